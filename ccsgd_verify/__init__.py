@@ -1,0 +1,52 @@
+"""Complex-Corrected SGD, and a harness that tells whether it can be trusted with your score.
+
+Names load on first use, so that the pytest plugin and ``--help`` import no numerical library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .harness.verify import verify as verify
+    from .method import scores as scores
+    from .method.ccsgd import ccsgd as ccsgd
+    from .method.gaussian import GaussianNoise as GaussianNoise
+    from .method.gradient import corrected_score as corrected_score
+    from .method.psd import random_psd as random_psd
+    from .method.run import DivergenceError as DivergenceError
+    from .method.schedules import PowerSchedule as PowerSchedule
+    from .method.two_point import TwoPointNoise as TwoPointNoise
+    from .method.uniform import UniformNoise as UniformNoise
+    from .problems.problem import Problem as Problem
+    from .results import Report as Report
+    from .results import Result as Result
+    from .results import Verdict as Verdict
+
+_HOMES = {
+    "DivergenceError": "method.run",
+    "GaussianNoise": "method.gaussian",
+    "PowerSchedule": "method.schedules",
+    "Problem": "problems.problem",
+    "Report": "results",
+    "Result": "results",
+    "TwoPointNoise": "method.two_point",
+    "UniformNoise": "method.uniform",
+    "Verdict": "results",
+    "ccsgd": "method.ccsgd",
+    "corrected_score": "method.gradient",
+    "random_psd": "method.psd",
+    "scores": "method",
+    "verify": "harness.verify",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

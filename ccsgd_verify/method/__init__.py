@@ -1,0 +1,3 @@
+"""The algorithm. Imports nothing else of this package."""
+
+from . import scores as scores

@@ -1,0 +1,66 @@
+"""Gaussian measurement error, whose conjugate has the same law."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arguments import MAX_DIM, Array, column_names, real_array, whole_number
+from .noise import Noise, Spreads
+
+# Asymmetry or a negative eigenvalue below this, in units of correlation, is rounding in how Ω was built.
+ROUNDING = 1e-10
+# Eigenvalues under this share of the largest are null: above eigh's error, below a condition number of 1e12.
+NULL_EIGENVALUE = 1e-14
+
+
+class GaussianNoise(Noise):
+    """U ~ N(0, Ω) for any positive semidefinite Ω, corrected by V ~ N(0, Ω).
+
+    Give ``cov`` of shape (d, d), or ``sd`` of shape (d,) or as ``{column: sd}``. Either may have a
+    leading axis with one entry per row of the data.
+
+    >>> GaussianNoise(sd=[0.5, 0]).cov
+    array([[0.25, 0.  ],
+           [0.  , 0.  ]])
+    """
+
+    tail_rate = None
+
+    def __init__(self, *, cov: ArrayLike | None = None, sd: Spreads | None = None) -> None:
+        if sd is not None and cov is None:
+            self._set_spreads("sd", sd)
+        elif cov is not None and sd is None:
+            self.columns = column_names(cov)
+            self.factor = _square_root(np.atleast_2d(real_array("cov", cov)))
+        else:
+            raise TypeError("GaussianNoise takes exactly one of cov= and sd=.")
+
+    def unit_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return rng.standard_normal(shape)
+
+    unit_conjugates = unit_errors
+
+
+def _square_root(cov: Array) -> Array:
+    """L with LL' = cov. Works on correlations, so that no column's units decide what counts as zero."""
+    if cov.ndim > 3 or cov.shape[-1] != cov.shape[-2] or not cov.size:
+        raise ValueError(
+            f"cov must be a square matrix, got shape {cov.shape}; standard deviations go in sd=."
+        )
+    whole_number("the size of cov", cov.shape[-1], most=MAX_DIM)
+    variances = np.diagonal(cov, axis1=-2, axis2=-1)
+    if variances.min() < 0:
+        raise ValueError(f"cov must be positive semidefinite, but it has the variance {variances.min():.3g}.")
+    sd = np.sqrt(variances)
+    scale = sd[..., :, None] * sd[..., None, :]
+    if np.any(np.abs(cov - cov.mT) > ROUNDING * scale):
+        raise ValueError(
+            f"cov must be symmetric, but it differs from its transpose by {np.abs(cov - cov.mT).max():.3g}."
+        )
+    correlation = np.divide(cov, scale, out=np.zeros_like(cov), where=scale > 0)
+    values, vectors = np.linalg.eigh(correlation)
+    if values.min() < -ROUNDING or cov[scale == 0].any():
+        lowest = np.linalg.eigvalsh(cov).min()
+        raise ValueError(f"cov must be positive semidefinite, but it has the eigenvalue {lowest:.3g}.")
+    kept = values > NULL_EIGENVALUE * values[..., -1:]
+    factor = sd[..., None] * vectors * np.sqrt(values * kept)[..., None, :]
+    return np.ascontiguousarray(factor[..., kept.reshape(-1, cov.shape[-1]).any(axis=0)])

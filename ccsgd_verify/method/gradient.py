@@ -1,0 +1,71 @@
+"""The corrected gradient, G = Re g(θ; W + iV, Y), averaged over m draws of V."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .adapter import Score, ScoreFunction
+from .arguments import (
+    BLOCK_VALUES,
+    MAX_DRAWS,
+    Array,
+    column_names,
+    observations,
+    parameters,
+    repeat,
+    take,
+    whole_number,
+)
+from .forms import adapt
+from .noise import Noise, noise_for
+from .streams import Seed, spawn
+
+
+def corrected_score(
+    score: ScoreFunction,
+    theta: ArrayLike,
+    w: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    noise: Noise,
+    m: int = 1,
+    rng: Seed,
+) -> Array:
+    """(1/m) Σ_k Re g(θ; w + iV_k, y) for each row of ``w``, with shape (n, p).
+
+    If w = z + U, its mean over U and V is g(θ; z, y). The response is never perturbed.
+
+    >>> from ccsgd_verify import GaussianNoise
+    >>> square = lambda theta, z: z**2
+    >>> corrected_score(square, [0], [[3]], noise=GaussianNoise(sd=[1]), m=100_000, rng=0).round(1)
+    array([[8.]])
+    """
+    theta, m = parameters("theta", theta), whole_number("m", m, most=MAX_DRAWS)
+    rows, y = observations(w, y)
+    noise = noise_for(noise, rows.shape[1], column_names(w), len(rows))
+    return corrected(adapt(score, theta, rows, y), theta, rows, y, noise, m, spawn(rng, 1)[0])
+
+
+def corrected(
+    score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, m: int, rng: np.random.Generator
+) -> Array:
+    """``corrected_score`` on checked arguments, with V straight from ``rng``."""
+    points_per_block = max(BLOCK_VALUES // max(noise.dim, score.n_params), 1)
+    rows_per_block = max(points_per_block // m, 1)
+    gradients = np.zeros((len(w), score.n_params))
+    for start in range(0, len(w), rows_per_block):
+        rows = slice(start, start + rows_per_block)
+        for done in range(0, m, points_per_block):
+            draws = min(points_per_block, m - done)
+            v = noise.rows(rows).conjugates(rng, (len(w[rows]), draws))
+            mean = corrected_at(score, theta[None], w[None, rows], take(y, (None, rows)), v[None])[0]
+            gradients[rows] += mean if draws == m else mean * (draws / m)
+    return gradients
+
+
+def corrected_at(score: Score, thetas: Array, w: Array, y: Array | None, v: Array) -> Array:
+    """G (R, n, p) from given draws v (R, n, m, d), for R values of θ that each have n rows w (R, n, d)."""
+    count, n, m, dim = v.shape
+    q = np.empty(v.shape, complex)
+    q.real, q.imag = w[:, :, None], v
+    values = score.each(thetas, q.reshape(count, n * m, dim), y if m == 1 else repeat(y, m, axis=1))
+    return values if m == 1 else np.einsum("rnmp->rnp", values.reshape(count, n, m, -1)) / m

@@ -1,0 +1,51 @@
+"""Step sizes η_1, η_2, …, fixed before any draw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arguments import Array, positive_number, real_array
+
+StepSize = ArrayLike | Callable[[Array], ArrayLike]
+
+
+@dataclass(frozen=True)
+class PowerSchedule:
+    """η_t = c / (t + offset)^power, for t = 1, 2, …. The rate theorems need 1/2 < power ≤ 1.
+
+    >>> PowerSchedule(2, offset=3)(np.array([1, 2]))
+    array([0.5, 0.4])
+    """
+
+    c: float
+    offset: float = 0.0
+    power: float = 1.0
+
+    def __post_init__(self) -> None:
+        positive_number("c", self.c)
+        for name, value in (("offset", self.offset), ("power", self.power)):
+            if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+                raise ValueError(f"{name} must be a finite number that is not negative, got {value!r}.")
+
+    def __call__(self, t: ArrayLike) -> Array:
+        return np.asarray(self.c / (np.asarray(t, float) + self.offset) ** self.power)
+
+
+def step_sizes(step_size: StepSize, done: int, steps: int) -> Array:
+    """η for the ``steps`` steps that follow the first ``done``."""
+    if callable(step_size):
+        sizes = real_array("step_size", step_size(np.arange(done + 1, done + steps + 1)))
+    else:
+        sizes = real_array("step_size", step_size)
+        sizes = sizes[done : done + steps] if sizes.ndim else sizes
+    if sizes.shape not in ((), (steps,)):
+        raise ValueError(
+            f"step_size must be a number, a schedule or one value for each of the {done + steps} steps, "
+            f"got shape {np.shape(sizes if callable(step_size) else step_size)}."
+        )
+    if sizes.min() < 0:
+        raise ValueError(f"step_size must not be negative, got {sizes.min():g}.")
+    return np.broadcast_to(sizes, steps)

@@ -1,0 +1,41 @@
+"""Built-in scores, g = (h(θ'z) − y) z. Each takes one row, a batch, or a batch with a θ per row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arguments import Array
+
+__all__ = ["least_squares", "logistic", "poisson"]
+
+
+@dataclass(frozen=True)
+class SingleIndexScore:
+    """The score of a generalised linear model whose inverse link is ``mean``.
+
+    >>> least_squares([1.0, 2.0], [1.0, 1.0], 1.0)
+    array([2., 2.])
+    """
+
+    name: str
+    mean: Callable[[Array], Array]
+
+    def __call__(self, theta: ArrayLike, z: ArrayLike, y: ArrayLike) -> Array:
+        theta, z = np.asarray(theta), np.asarray(z)
+        index = z @ theta if theta.ndim == 1 else np.einsum("...j,...j->...", z, theta)
+        return np.asarray((self.mean(index) - np.asarray(y))[..., None] * z)
+
+    def __repr__(self) -> str:
+        return f"scores.{self.name}"
+
+
+def _expit(index: Array) -> Array:
+    # SciPy's expit has no complex loop, and 1 / (1 + exp(−x)) overflows.
+    return np.asarray((1 + np.tanh(index / 2)) / 2)
+
+
+least_squares = SingleIndexScore("least_squares", np.positive)
+poisson = SingleIndexScore("poisson", np.exp)
+logistic = SingleIndexScore("logistic", _expit)  # has poles at θ'z = ±iπ, so its correction is approximate
