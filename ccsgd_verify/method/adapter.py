@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -56,22 +57,27 @@ class Score:
 
     def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
         """Re g for R values of θ (R, p), each on its own rows z (R, n, d). The function may overwrite z."""
-        return self.unreduced(thetas, z, y).real.astype(float, copy=False)
+        calls, answers = self._answers(thetas, z, y)
+        values = np.array(next(answers), complex)
+        if calls > 1:
+            values = np.fromiter(chain([values], answers), np.dtype((complex, values.shape)), calls)
+        return values.real.reshape(*z.shape[:2], self.n_params)
 
     def unreduced(self, thetas: Array, z: Array, y: Array | None) -> Array:
         """As ``each``, but g as the function returned it, imaginary part and all."""
+        _, answers = self._answers(thetas, z, y)
+        return np.array(list(map(np.array, answers))).reshape(*z.shape[:2], self.n_params)
+
+    def _answers(self, thetas: Array, z: Array, y: Array | None) -> tuple[int, Iterator[Any]]:
+        """The number of calls, and their answers. Copy each before the next: it may be a reused buffer."""
         count, rows, dim = z.shape
         if self.form is Form.BATCH or (
             self.form is Form.BROADCAST and (count == 1 or rows >= ROWS_WORTH_A_CALL)
         ):
-            values = self._map(thetas.copy(), z, None if y is None else y.copy())
+            thetas = thetas.copy()
         else:
-            flat_y = None if y is None else y.reshape(count * rows, *y.shape[2:]).copy()
-            flat = np.repeat(thetas, rows, axis=0), z.reshape(count * rows, dim), flat_y
-            values = self._map(*flat) if self.form is Form.ROW else self._map(*(take(a, None) for a in flat))
-        return values.reshape(count, rows, self.n_params)
-
-    def _map(self, *arguments: Array | None) -> Array:
-        # np.array copies, because a function may return the same buffer from every call.
-        answers = list(map(np.array, map(self.function, *(a for a in arguments if a is not None))))
-        return answers[0] if len(answers) == 1 else np.array(answers)
+            shape = (count * rows,) if self.form is Form.ROW else (1, count * rows)
+            thetas = np.repeat(thetas, rows, axis=0).reshape(*shape, thetas.shape[1])
+            z = z.reshape(*shape, dim)
+            y = None if y is None else y.reshape(*shape, *y.shape[2:])
+        return len(z), map(self.function, thetas, z) if y is None else map(self.function, thetas, z, y.copy())

@@ -65,7 +65,11 @@ def corrected(
 def corrected_at(score: Score, thetas: Array, w: Array, y: Array | None, v: Array) -> Array:
     """G (R, n, p) from given draws v (R, n, m, d), for R values of θ that each have n rows w (R, n, d)."""
     count, n, m, dim = v.shape
-    q = np.empty(v.shape, complex)
-    q.real, q.imag = w[:, :, None], v
-    values = score.each(thetas, q.reshape(count, n * m, dim), y if m == 1 else repeat(y, m, axis=1))
+    q = w.astype(complex, order="C")
+    if len(q) < count:  # rows shared by every θ
+        q = np.repeat(q, count, axis=0)
+    if m > 1:
+        q, y = np.repeat(q, m, axis=1), repeat(y, m, axis=1)
+    q.imag = v.reshape(count, n * m, dim)
+    values = score.each(thetas, q, y)
     return values if m == 1 else np.einsum("rnmp->rnp", values.reshape(count, n, m, -1)) / m

@@ -1,6 +1,7 @@
 """What every noise law has: an error U, and a conjugate V such that E f(z + U + iV) = f(z)."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -83,7 +84,7 @@ class Noise(ABC):
         if self.per_row:
             return np.asarray(np.einsum("n...r,ndr->n...d", units, self.factor))
         shape = units.shape[:-1]
-        flat = units.reshape(int(np.prod(shape)), self.rank)
+        flat = units.reshape(math.prod(shape), self.rank)
         return np.dot(flat, self.factor.T).reshape(*shape, self.dim)  # type: ignore[no-any-return]
 
     def _row_count(self, n: int) -> int:
