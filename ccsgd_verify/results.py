@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
+from .report.codec import read_json, to_data, write_json
+from .report.files import StrPath
+from .report.status import counts_line
+
 
 class Verdict(StrEnum):
     PASS = "pass"
@@ -129,3 +133,37 @@ class Report:
             checks = ", ".join(dict.fromkeys(result.check for result in self.results))
             raise ValueError(f"check {check!r} is not in this report, which holds: {checks}.")
         return worst(verdicts)
+
+    def to_html(self, path: StrPath) -> None:
+        """Write one self-contained page, creating its folder if need be."""
+        from .report.html import write_html  # loads matplotlib
+
+        write_html([self], path)
+
+    def to_json(self, path: StrPath) -> None:
+        """Write strict JSON, from which ``from_json`` restores everything."""
+        write_json(self, path)
+
+    @classmethod
+    def from_json(cls, path: StrPath) -> "Report":
+        """Read what ``to_json`` wrote. A damaged, foreign or newer file is a ValueError."""
+        return read_json(cls, path)
+
+    def __eq__(self, other: object) -> bool:
+        # Compared as data, in which a NaN equals a NaN.
+        return bool(to_data(self) == to_data(other)) if isinstance(other, Report) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Report {self.verdict}; {counts_line(self)}>"
+
+    def __str__(self) -> str:
+        lines = [f"Verdict: {self.verdict} ({counts_line(self)})"]
+        for result in self.results:
+            if result.failed_unexpectedly or result.verdict is Verdict.INCONCLUSIVE:
+                lines.append(f"{result.verdict} {result.case_id}: {result.message} {result.advice}".rstrip())
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        from .report.html import notebook_frame  # loads matplotlib
+
+        return notebook_frame(self)

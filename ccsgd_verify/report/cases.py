@@ -1,0 +1,101 @@
+"""The cases of one or more runs, lined up by their ids and arranged by subject and check."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .status import Status, most_urgent, status_of
+
+if TYPE_CHECKING:
+    from ..results import Report, Result
+
+NUMBER = re.compile(r"[-+−]?\d[\d.,]*(e[-+]?\d+)?")
+
+
+@dataclass(eq=False)
+class Case:
+    """One case, with a status and a result for each run. It has no result where it did not finish."""
+
+    anchor: str
+    case_id: str
+    subject: str
+    check: str
+    statuses: list[Status]
+    results: list[Result | None]
+
+    @property
+    def variant(self) -> str:
+        return self.case_id.removeprefix(f"{self.subject}/{self.check}").removeprefix("/")
+
+    @cached_property
+    def status(self) -> Status:
+        return most_urgent(self.statuses)
+
+    @cached_property
+    def result(self) -> Result | None:
+        """The result that speaks for all the runs: the one that most needs attention."""
+        return min(filter(None, self.results), key=lambda result: status_of(result).rank, default=None)
+
+
+Grid = dict[str, dict[str, list[Case]]]
+
+
+def line_up(reports: Sequence[Report]) -> list[Case]:
+    cases: dict[tuple[str, int], Case] = {}
+    runs = len(reports)
+    for run, report in enumerate(reports):
+        seen: Counter[str] = Counter()  # so that a repeated id cannot hide a failure behind a pass
+        for case_id, subject, check, result in _entries(report):
+            seen[case_id] += 1
+            blank = Case(
+                f"case-{len(cases)}", case_id, subject, check, [Status.MISSING] * runs, [None] * runs
+            )
+            case = cases.setdefault((case_id, seen[case_id]), blank)
+            case.statuses[run] = status_of(result) if result else Status.UNFINISHED
+            case.results[run] = result
+    return list(cases.values())
+
+
+def _entries(report: Report) -> Iterator[tuple[str, str, str, Result | None]]:
+    for result in report.results:
+        yield result.case_id, result.subject, result.check, result
+    for case_id in report.unfinished:
+        subject, _, rest = case_id.partition("/")
+        yield case_id, subject, rest.partition("/")[0], None
+
+
+def grid_of(cases: Sequence[Case]) -> Grid:
+    grid: Grid = {}
+    for case in cases:
+        grid.setdefault(case.subject, {}).setdefault(case.check, []).append(case)
+    return grid
+
+
+def checks_of(cases: Sequence[Case]) -> list[str]:
+    return list(dict.fromkeys(case.check for case in cases))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The variants of one check of one subject that ended alike. ``result`` is the first one's."""
+
+    status: Status
+    result: Result
+    cases: list[Case]
+
+
+def findings_of(cases: Sequence[Case]) -> list[Finding]:
+    """What a reader should be told, most urgent first. Advice that differs only in figures is the same."""
+    groups: dict[tuple[object, ...], list[tuple[Result, Case]]] = defaultdict(list)
+    for case in cases:
+        if (result := case.result) and (status := status_of(result)).is_finding:
+            gist = NUMBER.sub("#", result.advice or result.message)
+            key = (case.subject, case.check, status, "" if status is Status.PASSED_AFTER_ALL else gist)
+            groups[key].append((result, case))
+    findings = [Finding(status_of(g[0][0]), g[0][0], [case for _, case in g]) for g in groups.values()]
+    return sorted(findings, key=lambda finding: finding.status.rank)

@@ -1,0 +1,211 @@
+"""A Chart as inline SVG. Its title, axis labels and legend are left to the page, where text can wrap."""
+
+from __future__ import annotations
+
+import io
+import math
+import textwrap
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .axis import Axis, position
+from .svg import compact
+
+if TYPE_CHECKING:
+    from ..results import Chart, Mark, Series
+
+WIDTH, HEIGHT = 330, 190  # points: about a phone's width, so that its labels stay legible there
+CHARACTER = 6.2  # points that a character of a tick label takes, at most
+MOST_MARKERS = 12  # on one curve; more would hide the line
+MOST_CATEGORY_LABELS = 16
+LONGEST_CATEGORY = 24  # characters
+
+# Okabe and Ito's colours. Dashes and markers differ too, so that nothing rests on colour.
+COLOURS = {
+    "measured": ("#0072b2",),
+    "control": ("#d55e00",),
+    "theory": ("#1b1f24",),
+    "other": ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#666666"),
+}
+DASHES: tuple[tuple[float, ...], ...] = ((), (4, 2), (1, 1.6), (6, 2, 1, 2), (8, 3), (2, 2))
+FIRST_DASHES = {"measured": 0, "control": 1, "theory": 2, "other": 3}
+MARKERS = "os^Dv<>"
+STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#8c959f",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "grid.color": "#e6e9ed",
+    "xtick.color": "#57606a",
+    "ytick.color": "#57606a",
+    "ytick.major.size": 0,
+    "lines.scale_dashes": True,
+}
+
+
+@dataclass(frozen=True)
+class Pen:
+    """How a series or a mark is drawn, in the chart and in its legend alike."""
+
+    colour: str
+    dashes: tuple[float, ...]
+    marker: str = ""
+    joined: bool = True
+
+    @property
+    def line(self) -> dict[str, Any]:
+        return {"color": self.colour, "linestyle": (0, self.dashes) if self.joined else "none"}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    chart: Chart
+    svg: str
+    series: list[tuple[Series, Pen]]
+    marks: list[tuple[Mark, Pen]]
+    left_out: dict[str, int]  # by label, the number of points that the axes cannot show
+
+
+def draw(chart: Chart, name: str) -> Drawing:
+    """``name`` keeps the ids inside this SVG apart from those of others on the page."""
+    series = list(zip(chart.series, _pens(chart), strict=True))
+    marks = [(mark, Pen("#57606a", DASHES[(4 + i) % len(DASHES)])) for i, mark in enumerate(chart.marks)]
+    left_out = {s.label: lost for s in chart.series if (lost := len(s.y) - len(_shown(chart, s)))}
+    if not any(_shown(chart, s) for s in chart.series):
+        return Drawing(chart, "", series, marks, left_out)
+    document = io.StringIO()
+    # The caller's own matplotlib settings neither reach the chart nor are changed by it.
+    with matplotlib.style.context(["default", {**STYLE, "svg.hashsalt": name}]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
+        _figure(chart, series, marks).savefig(document, format="svg", transparent=True)
+    return Drawing(chart, compact(document.getvalue()), series, marks, left_out)
+
+
+def _pens(chart: Chart) -> list[Pen]:
+    pens = []
+    seen: Counter[str] = Counter()
+    for index, series in enumerate(chart.series):
+        colours, repeat = COLOURS[series.role], seen[series.role]
+        seen[series.role] += 1
+        joined = not chart.categories and len(series.x) > 1
+        marker = "" if series.role == "theory" and joined else MARKERS[index % len(MARKERS)]
+        dashes = DASHES[(FIRST_DASHES[series.role] + repeat) % len(DASHES)]
+        pens.append(Pen(colours[repeat % len(colours)], dashes, marker, joined))
+    return pens
+
+
+def _shown(chart: Chart, series: Series) -> list[tuple[float, float]]:
+    return [
+        (x, y)
+        for x, y in zip(series.x, series.y, strict=False)
+        if math.isfinite(position(x, chart.log_x and not chart.categories))
+        and math.isfinite(position(y, chart.log_y))
+    ]
+
+
+def _axes(chart: Chart) -> tuple[Axis, Axis]:
+    def marked(axis: str) -> list[float]:
+        return [
+            v for mark in chart.marks if mark.axis == axis for v in (mark.at, mark.until) if v is not None
+        ]
+
+    ys = [value for series in chart.series for value in (*series.y, *series.low, *series.high)]
+    y_axis = Axis.around(ys + marked("y"), chart.log_y)
+    if chart.categories:
+        return Axis(-0.5, len(chart.categories) - 0.5, log=False), y_axis
+    return Axis.around([x for series in chart.series for x in series.x] + marked("x"), chart.log_x), y_axis
+
+
+def _figure(chart: Chart, series: Sequence[tuple[Series, Pen]], marks: Sequence[tuple[Mark, Pen]]) -> Figure:
+    x_axis, y_axis = _axes(chart)
+    figure, axes = _frame(_category_ticks(chart.categories) or x_axis.ticks(), y_axis.ticks())
+    axes.set(xlim=(x_axis.low, x_axis.high), ylim=(y_axis.low, y_axis.high))
+    for mark, pen in marks:
+        _draw_mark(axes, mark, pen, x_axis if mark.axis == "x" else y_axis)
+    for index, (one, pen) in enumerate(series):
+        # Side by side within a category, so that equal values do not hide one another.
+        shift = 0.5 * ((index + 0.5) / len(series) - 0.5) if chart.categories else 0
+        _draw_series(axes, one, pen, [x_axis.place(x) + shift for x in one.x], y_axis)
+    return figure
+
+
+def _category_ticks(categories: Sequence[str]) -> dict[float, str]:
+    def label(category: str) -> str:
+        text = "".join(character if character.isprintable() else " " for character in category)
+        return text if len(text) <= LONGEST_CATEGORY else text[: LONGEST_CATEGORY - 1] + "…"
+
+    step = max(1, math.ceil(len(categories) / MOST_CATEGORY_LABELS))
+    return {index: label(categories[index]) for index in range(0, len(categories), step)}
+
+
+def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure, Axes]:
+    """Margins are worked out from the labels' lengths: a layout engine would draw everything twice."""
+    left = 8 + CHARACTER * max(map(len, y_ticks.values()), default=0)
+    room = max(1, int((WIDTH - left) / max(1, len(x_ticks)) / CHARACTER))
+    lines = [textwrap.wrap(label, room, break_long_words=False) for label in x_ticks.values()]
+    slanted = any(len(label) > 2 or any(len(line) > room for line in label) for label in lines)
+    if slanted:
+        extent = 0.7 * CHARACTER * max(map(len, x_ticks.values()))
+        left, bottom = max(left, extent), 16 + extent
+    else:
+        bottom = 10 + 12 * max(map(len, lines), default=1)
+    height = HEIGHT + bottom
+    figure = Figure(figsize=(WIDTH / 72, height / 72))
+    axes = figure.add_axes((left / WIDTH, bottom / height, 1 - (left + 14) / WIDTH, (HEIGHT - 6) / height))
+    if slanted:
+        axes.set_xticks(list(x_ticks), x_ticks.values(), rotation=45, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(list(x_ticks), ["\n".join(label) for label in lines])
+    axes.set_yticks(list(y_ticks), y_ticks.values())
+    return figure, axes
+
+
+def _draw_mark(axes: Axes, mark: Mark, pen: Pen, axis: Axis) -> None:
+    line, span = (axes.axvline, axes.axvspan) if mark.axis == "x" else (axes.axhline, axes.axhspan)
+    if mark.until is None:
+        line(axis.place(mark.at), linewidth=1, **pen.line)
+    else:
+        ends = axis.reach(mark.at), axis.reach(mark.until)
+        span(
+            *ends,
+            facecolor=(pen.colour, 0.12),
+            edgecolor=pen.colour,
+            linewidth=0.5,
+            linestyle=(0, pen.dashes),
+        )
+
+
+def _draw_series(axes: Axes, series: Series, pen: Pen, xs: Sequence[float], y_axis: Axis) -> None:
+    if band := list(zip(xs, map(y_axis.reach, series.low), map(y_axis.reach, series.high), strict=False)):
+        at, low, high = zip(*band, strict=True)
+        if pen.joined:
+            axes.fill_between(at, low, high, color=pen.colour, alpha=0.18, linewidth=0)
+        else:  # one path with gaps, which is far smaller than a path for each bar
+            bars = [point for x, *ends in band for point in ((x, ends[0]), (x, ends[1]), (x, math.nan))]
+            axes.plot(*zip(*bars, strict=True), color=pen.colour, linewidth=1.5)
+    ys = [y_axis.place(y) for y in series.y[: len(xs)]]
+    # Without its marker, a point between two gaps would not show at all.
+    sparse = pen.joined and not any(map(math.isnan, ys))
+    axes.plot(
+        xs[: len(ys)],
+        ys,
+        linewidth=1.5,
+        marker=pen.marker,
+        markersize=4.5,
+        markerfacecolor=pen.colour if series.role == "measured" else "white",
+        markevery=max(1, math.ceil(len(ys) / MOST_MARKERS)) if sparse else 1,
+        zorder=3 if series.role == "theory" else 2.5,
+        **pen.line,
+    )

@@ -1,0 +1,127 @@
+"""The summary that a run prints: a table, what to do about each failure, and the verdict."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from .cases import Case, Finding, Grid, checks_of, findings_of, grid_of, line_up
+from .status import Status, counted, counts_line, most_urgent, overall, reason
+
+if TYPE_CHECKING:
+    from ..results import Report
+
+STYLES = {
+    Status.FAIL: "bold red",
+    Status.INCONCLUSIVE: "bold yellow",
+    Status.UNFINISHED: "yellow",
+    Status.PASSED_AFTER_ALL: "bold cyan",
+    Status.EXPECTED_FAILURE: "cyan",
+    Status.PASS: "green",
+    Status.SKIPPED: "dim",
+}
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # they would drive the terminal
+NAME_WIDTH = 20  # columns that the narrow table keeps for subjects' names
+CODE_WIDTH = 4  # a status's code and its padding
+
+
+def print_summary(report: Report, console: Console) -> None:
+    cases = line_up([report])
+    if cases:
+        _print_grid(cases, console)
+    for finding in findings_of(cases):
+        console.print()
+        _print_finding(finding, console)
+    verdict = overall([report])
+    console.print()
+    if report.partial:
+        left_out = counted(len(report.unfinished), "case")
+        console.print(Text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))
+    console.print(Text(counts_line(report)))
+    why = reason((case.status for case in cases), verdict)
+    console.print(Text.assemble((f"Verdict: {verdict.word.upper()}", f"bold {STYLES[verdict]}"), f". {why}"))
+
+
+def _text(words: str, console: Console, style: str = "") -> Text:
+    """Users' words as they are: never markup, and never something that the terminal cannot encode."""
+    visible = CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], words)
+    return Text(visible.encode(console.encoding, "backslashreplace").decode(console.encoding), style)
+
+
+def _table(*headers: Text) -> Table:
+    columns = [Column(header, overflow="fold") for header in headers]
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+
+
+def _print_grid(cases: Sequence[Case], console: Console) -> None:
+    """In words, with a column per subject, where that fits; else in codes, with a column per check."""
+    grid, checks = grid_of(cases), checks_of(cases)
+    table = _table(Text("check"), *(_text(subject, console) for subject in grid))
+    for check in checks:
+        table.add_row(_text(check, console), *(_in_words(row.get(check, [])) for row in grid.values()))
+    unbounded = console.options.update_width(2 * console.width)
+    if console.measure(table, options=unbounded).maximum <= console.width:
+        console.print(table)
+        return
+    step = max(1, (console.width - NAME_WIDTH) // CODE_WIDTH)
+    for start in range(0, len(checks), step):
+        _print_in_codes(grid, dict(enumerate(checks[start : start + step], start + 1)), console)
+    used = [status for status in Status if any(case.status is status for case in cases)]
+    console.print(Text(", ".join(f"{status.code} = {status.word}" for status in used), "dim"))
+
+
+def _in_words(cell: Sequence[Case]) -> Text:
+    if not cell:
+        return Text()
+    status = most_urgent(case.status for case in cell)
+    share = f" {sum(case.status is status for case in cell)}/{len(cell)}" if len(cell) > 1 else ""
+    return Text(status.word + share, STYLES[status])
+
+
+def _in_code(cell: Sequence[Case]) -> Text:
+    if not cell:
+        return Text()
+    status = most_urgent(case.status for case in cell)
+    return Text(status.code, STYLES[status])
+
+
+def _print_in_codes(grid: Grid, checks: dict[int, str], console: Console) -> None:
+    table = _table(Text("subject"), *(Text(str(number)) for number in checks))
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    for subject, row in grid.items():
+        table.add_row(_text(subject, console), *(_in_code(row.get(check, [])) for check in checks.values()))
+    console.print(table)
+    console.print(_text(", ".join(f"{number}={check}" for number, check in checks.items()), console, "dim"))
+
+
+def _print_finding(finding: Finding, console: Console) -> None:
+    def say(words: str) -> None:
+        console.print(Padding(_text(words, console), (0, 0, 0, 2), expand=False))
+
+    def announce(name: str) -> None:
+        label = Text(f"{finding.status.word.upper()} ", STYLES[finding.status])
+        console.print(label + _text(name, console, "bold"), soft_wrap=True)
+
+    if finding.result.expected_failure is not None and finding.status is not Status.INCONCLUSIVE:
+        variants = ", ".join(case.variant for case in finding.cases if case.variant)
+        announce(f"{finding.result.subject}/{finding.result.check}" + (f" ({variants})" if variants else ""))
+        say(f"Expected to fail: {finding.result.expected_failure}")
+        return
+    advice = ""
+    for result in filter(None, (case.result for case in finding.cases)):
+        announce(result.case_id)
+        say(result.message)
+        if result.advice:
+            say(f"What to do: {'as above.' if result.advice == advice else result.advice}")
+        advice = result.advice
+        if result.replay:
+            say("Replay:")
+            console.print(_text(result.replay, console), soft_wrap=True)
