@@ -14,7 +14,7 @@ from .status import Status, most_urgent, status_of
 if TYPE_CHECKING:
     from ..results import Report, Result
 
-NUMBER = re.compile(r"[-+−]?\d[\d.,]*(e[-+]?\d+)?")
+NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)*(e[-+]?\d+)?")
 
 
 @dataclass(eq=False)

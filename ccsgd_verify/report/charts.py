@@ -9,6 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.style
@@ -36,6 +37,7 @@ COLOURS = {
 }
 DASHES: tuple[tuple[float, ...], ...] = ((), (4, 2), (1, 1.6), (6, 2, 1, 2), (8, 3), (2, 2))
 FIRST_DASHES = {"measured": 0, "control": 1, "theory": 2, "other": 3}
+MARK_DASHES = ((), (8, 4), (8, 3, 1, 3), (3, 5))
 MARKERS = "os^Dv<>"
 STYLE = {
     "svg.fonttype": "none",
@@ -51,7 +53,6 @@ STYLE = {
     "xtick.color": "#57606a",
     "ytick.color": "#57606a",
     "ytick.major.size": 0,
-    "lines.scale_dashes": True,
 }
 
 
@@ -81,7 +82,7 @@ class Drawing:
 def draw(chart: Chart, name: str) -> Drawing:
     """``name`` keeps the ids inside this SVG apart from those of others on the page."""
     series = list(zip(chart.series, _pens(chart), strict=True))
-    marks = [(mark, Pen("#57606a", DASHES[(4 + i) % len(DASHES)])) for i, mark in enumerate(chart.marks)]
+    marks = [(mark, Pen("#57606a", dashes)) for mark, dashes in zip(chart.marks, cycle(MARK_DASHES))]
     left_out = {s.label: lost for s in chart.series if (lost := len(s.y) - len(_shown(chart, s)))}
     if not any(_shown(chart, s) for s in chart.series):
         return Drawing(chart, "", series, marks, left_out)

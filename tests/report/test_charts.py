@@ -1,0 +1,92 @@
+import math
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ccsgd_verify.report.axis import Axis
+from ccsgd_verify.report.charts import draw
+from ccsgd_verify.results import Chart, Mark, Series
+
+
+def chart_of(x, y, low=(), high=(), **options):
+    return Chart("title", "x", "y", (Series("CCSGD", "measured", x, y, low, high),), **options)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(st.lists(st.floats(), max_size=3), st.booleans())
+def test_an_axis_holds_its_values_and_has_distinct_ticks(values, log):
+    axis = Axis.around(values, log)
+    assert all(math.isnan(place) or axis.low < place < axis.high for place in map(axis.place, values))
+    labels = list(axis.ticks().values())
+    assert 2 <= len(set(labels)) == len(labels) <= 8
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("values", [(1, 64), (3, 4), (1e-17, 4e-16), (1e-9, 1e9), (0.01, 500)])
+def test_a_tick_stands_where_its_label_says(values, log):
+    axis = Axis.around(values, log)
+    for place, label in axis.ticks().items():
+        number = re.sub("^10(?=[⁻⁰¹²³⁴⁵⁶⁷⁸⁹])", "1e", label).translate(
+            str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789")
+        )
+        assert axis.place(float(number)) == pytest.approx(place, rel=1e-9, abs=0)
+
+
+def test_points_are_drawn_at_their_ticks():
+    svg = ElementTree.fromstring(draw(chart_of((1, 2), (1e-2, 1e2), log_y=True), "a").svg)
+    heights = {text.text: float(text.get("y")) for text in svg.iter("text")}
+    points = [float(use.get("y")) for use in svg.iter("use") if "#0072b2" in use.get("style")]
+    # A label's baseline lies a little under its tick.
+    assert points == pytest.approx([heights["0.01"] - 3, heights["100"] - 3], abs=1.5)
+
+
+@pytest.mark.parametrize(("log", "lost"), [(False, 3), (True, 5)])
+def test_points_that_cannot_be_shown_are_counted(log, lost):
+    y = (1.0, math.nan, math.inf, 0.0, -1.0, 1.7e308, 1e200)
+    marks = (Mark("a", "x", math.inf), Mark("b", "y", -1.0, math.inf), Mark("c", "y", math.nan, 1.0))
+    chart = chart_of(range(1, 8), y, (-math.inf,) * 7, y, log_x=log, log_y=log, marks=marks)
+    drawing = draw(chart, "a")
+    assert drawing.left_out == {"CCSGD": lost}
+    assert "<path" in drawing.svg
+    assert not re.search(r"\b(nan|inf)\b", drawing.svg)
+
+
+def test_a_chart_with_nothing_to_show_has_no_empty_frame():
+    drawing = draw(chart_of((1, 2), (0, 0), log_y=True), "a")
+    assert (drawing.svg, drawing.left_out) == ("", {"CCSGD": 2})
+
+
+def test_categories_stay_text():
+    names = (r"$\oops$", "<b>&", "血圧", "1.2345")
+    svg = draw(chart_of(range(5), range(5), categories=(*names, "\x00")), "a").svg
+    assert set(names) <= {text.text for text in ElementTree.fromstring(svg).iter("text")}
+
+
+def test_series_differ_in_more_than_colour():
+    roles = ["measured", "measured", "control", "theory", "theory", *["other"] * 4]
+    series = tuple(Series(str(i), role, (1, 2), (i, i)) for i, role in enumerate(roles))
+    pens = [pen for _, pen in draw(Chart("", "", "", series), "a").series]
+    assert len({(pen.dashes, pen.marker) for pen in pens}) == len(roles)
+
+
+def test_the_callers_settings_are_neither_used_nor_changed(charts):
+    plain = draw(charts[0], "a").svg
+    with matplotlib.rc_context({"text.usetex": True, "lines.marker": "x", "svg.fonttype": "path"}):
+        assert draw(charts[0], "a").svg == plain
+        assert matplotlib.rcParams["svg.fonttype"] == "path"
+
+
+def test_pyplot_is_not_loaded():
+    code = (
+        "import sys; from ccsgd_verify.results import Chart, Series;"
+        "from ccsgd_verify.report.charts import draw;"
+        "draw(Chart('', '', '', (Series('', 'measured', (1,), (1,)),)), 'a');"
+        "print('matplotlib.pyplot' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -1,0 +1,66 @@
+import io
+import re
+
+import pytest
+from rich.console import Console
+
+from ccsgd_verify.report.terminal import print_summary
+
+
+def summary(report, encoding="utf-8"):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
+    print_summary(report, Console(file=stream, width=80, force_terminal=False))
+    stream.seek(0)
+    return stream.read()
+
+
+def test_it_tells_what_failed_what_to_do_and_the_verdict(mixed):
+    text = summary(mixed)
+    assert re.search(r"identity +pass +fail 2/3 +passed after all", text)
+    for result in mixed.results:
+        needs_action = result.failed_unexpectedly or result.verdict == "inconclusive"
+        assert (result.replay in text) == (result.message in text) == needs_action
+        assert result.advice in text
+    assert "PASSED AFTER ALL logistic/identity" in text
+    assert "Partial run: 1 case did not finish." in text
+    assert text.splitlines()[-1] == "Verdict: FAIL. 2 of 10 cases failed."
+
+
+@pytest.mark.parametrize("checks", [7, 14, 40])
+def test_many_checks_fit_80_columns_and_none_is_lost(make_result, make_report, checks):
+    results = [
+        make_result(f"{'a_long_name_' * 3}{subject}/variance_scaling_{check}")
+        for subject in range(9)
+        for check in range(checks)
+    ]
+    text = summary(make_report(*results))
+    assert max(map(len, text.splitlines())) <= 80
+    assert len(re.findall(r"\bok\b(?! =)", text)) == len(results)
+    assert f"{checks}=variance_scaling_{checks - 1}" in text
+
+
+def test_a_long_command_stays_on_one_line(make_result, make_report):
+    command = "ccsgd-verify run 'my models.py' " + "--case 'x[bold]:smile:/identity' " * 5 + "--seed 1"
+    assert command in summary(make_report(make_result("x/identity", "fail", replay=command))).splitlines()
+
+
+def test_users_text_is_neither_markup_nor_a_control_sequence(make_result, make_report):
+    result = make_result("[red]x/identity", "fail", message="z[/i] :smile: \x1b[2J", advice="use z[i]")
+    text = summary(make_report(result))
+    assert text.count("[red]x") == 3  # table, heading and command
+    assert r"z[/i] :smile: \x1b[2J" in text
+    assert "use z[i]" in text
+
+
+def test_a_terminal_without_greek_gets_escapes(make_result, make_report):
+    assert r"\u03b8" in summary(make_report(make_result("θ/identity", "fail")), encoding="ascii")
+
+
+def test_a_run_that_checked_nothing_is_not_a_pass(make_report):
+    assert "Verdict: INCONCLUSIVE" in summary(make_report())
+
+
+def test_a_report_prints_briefly(mixed):
+    assert repr(mixed).startswith("<Report fail; 10 cases: 2 fail, 1 inconclusive, 1 unfinished,")
+    assert len(str(mixed).splitlines()) == 4
+    assert "Lower the noise." in str(mixed)
