@@ -16,9 +16,8 @@ from .status import Status, counted, counts_line, most_urgent, overall, reason, 
 if TYPE_CHECKING:
     from ..results import Report
 
-FEW_CHARTS = 60  # up to here every chart is drawn, which takes a few seconds
-MOST_CHARTS = 300  # at 10 to 15 kB each, the page stays small enough to send by mail
-FEW_CASES = 20  # up to here every case starts unfolded
+MOST_CHARTS = 300  # they take some ten seconds to draw, and leave a page small enough to send by mail
+FEW_SUBJECTS = 3  # up to here the page names them in its title, and unfolds a case for each check
 
 
 def write_html(reports: Sequence[Report], path: StrPath) -> None:
@@ -53,10 +52,11 @@ def render(reports: Sequence[Report]) -> str:
         counts_line=counts_line,
         reports=reports,
         runs=_run_names(reports),
-        drawings=_drawings(cases, grid),
-        few_cases=len(cases) <= FEW_CASES,
+        drawings=_drawings(cases),
+        unfolded=_unfolded(cases, grid),
     )
     return environment.get_template("page.html").render(
+        about=", ".join(grid) if 0 < len(grid) <= FEW_SUBJECTS else counted(len(grid), "subject"),
         verdict=verdict,
         reason=reason((case.status for case in cases), verdict),
         counts=tally(case.status for case in cases),
@@ -79,20 +79,29 @@ def _run_names(reports: Sequence[Report]) -> list[str]:
     ]
 
 
-def _drawings(cases: Sequence[Case], grid: Grid) -> dict[Case, list[Drawing]]:
-    """Every chart of a small report. Of a large one, the findings' and one variant's for each other cell."""
+def _leads(grid: Grid) -> list[Case]:
+    """For each subject and check, the variant that stands for the others: the first of the worst."""
+    return [min(cell, key=lambda case: case.status.rank) for row in grid.values() for cell in row.values()]
+
+
+def _unfolded(cases: Sequence[Case], grid: Grid) -> set[Case]:
+    unsettled = {case for case in cases if case.status in (Status.FAIL, Status.INCONCLUSIVE)}
+    leads = _leads(grid) if len(grid) <= FEW_SUBJECTS else []
+    return unsettled | {case for case in leads if case.result and case.status is not Status.SKIPPED}
+
+
+def _drawings(cases: Sequence[Case]) -> dict[Case, list[Drawing]]:
+    """As many charts as there is room for: the findings' first, then the leads', then the rest."""
     charts = {case: case.result.charts for case in cases if case.result and case.result.charts}
-    chosen = list(charts)
-    if sum(map(len, charts.values())) > FEW_CHARTS:
-        findings = findings_of(chosen)
-        cells = [[case for case in cell if case in charts] for row in grid.values() for cell in row.values()]
-        chosen = [
-            *(finding.cases[0] for finding in findings),
-            *(case for finding in findings for case in finding.cases),
-            *(min(cell, key=lambda case: case.status.rank) for cell in cells if cell),
-        ]
+    findings = findings_of(list(charts))
+    in_order = [
+        *(finding.cases[0] for finding in findings),
+        *(case for finding in findings for case in finding.cases),
+        *_leads(grid_of(list(charts))),
+        *charts,
+    ]
     drawings, room = {}, MOST_CHARTS
-    for case in dict.fromkeys(chosen):
+    for case in dict.fromkeys(in_order):
         if (room := room - len(charts[case])) < 0:
             break
         drawings[case] = [draw(chart, f"{case.anchor}-{i}") for i, chart in enumerate(charts[case])]

@@ -110,13 +110,16 @@ def test_a_partial_or_empty_run_is_not_a_pass(make_result, make_report):
 
 
 @pytest.mark.usefixtures("one_drawing")
-def test_a_large_report_draws_its_failures_and_one_variant_of_the_rest(make_result, make_report, charts):
+def test_short_of_room_failures_are_drawn_first_then_a_variant_each(
+    make_result, make_report, charts, monkeypatch
+):
+    monkeypatch.setattr(html, "MOST_CHARTS", 24)
     results = [make_result(f"s{i // 5}/identity/v{i % 5}", charts=charts) for i in range(50)]
     results[-2:] = [make_result(result.case_id, "fail", charts=charts) for result in results[-2:]]
     page = html.render([make_report(*results)])
     cards = page.split('<details class="case"')[1:]
-    assert [i for i, card in enumerate(cards) if 'class="plot"' in card] == [*range(0, 45, 5), 48, 49]
-    assert "charts are drawn for 11 cases" in words(page)
+    assert [i for i, card in enumerate(cards) if 'class="plot"' in card] == [0, 1, *range(5, 45, 5), 48, 49]
+    assert "charts are drawn for 12 cases" in words(page)
 
 
 @pytest.mark.usefixtures("one_drawing")
