@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .fitting.errors import FitError as FitError
+    from .fitting.fit import fit as fit
+    from .fitting.replicates import Replicates as Replicates
     from .harness.verify import verify as verify
     from .method import scores as scores
     from .method.ccsgd import ccsgd as ccsgd
@@ -24,9 +27,11 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "DivergenceError": "method.run",
+    "FitError": "fitting.errors",
     "GaussianNoise": "method.gaussian",
     "PowerSchedule": "method.schedules",
     "Problem": "problems.problem",
+    "Replicates": "fitting.replicates",
     "Report": "results",
     "Result": "results",
     "TwoPointNoise": "method.two_point",
@@ -34,6 +39,7 @@ _HOMES = {
     "Verdict": "results",
     "ccsgd": "method.ccsgd",
     "corrected_score": "method.gradient",
+    "fit": "fitting.fit",
     "random_psd": "method.psd",
     "scores": "method",
     "verify": "harness.verify",

@@ -1,0 +1,55 @@
+"""What only the built-in scores have: an offset, a range for the response, and closed forms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..method import scores
+from ..method.arguments import Array
+from ..method.gaussian import GaussianNoise
+from ..method.noise import Noise
+from .equation import ExactMean
+
+RESPONSE_RANGES = {"poisson": (0, np.inf), "logistic": (0, 1)}
+
+
+@dataclass(frozen=True)
+class WithOffset:
+    """A built-in score whose y has two columns, the response and the offset."""
+
+    score: scores.SingleIndexScore
+
+    def __call__(self, theta: Array, z: Array, y: Array) -> Array:
+        return np.asarray((self.score.mean(z @ theta + y[..., 1]) - y[..., 0])[..., None] * z)
+
+
+def response_and_offset(score: scores.SingleIndexScore, y: Array | None, offset: Array | None) -> Array:
+    if y is None or y.ndim != 1:
+        raise ValueError(f"y must be one column for {score!r}, got {None if y is None else y.shape}.")
+    low, high = RESPONSE_RANGES.get(score.name, (-np.inf, np.inf))
+    if y.min() < low or y.max() > high:
+        raise ValueError(f"y must lie in [{low}, {high}] for {score!r}, got {y.min():g} to {y.max():g}.")
+    if offset is not None and offset.shape not in (y.shape, (len(y), 1)):
+        raise ValueError(f"offset must have shape {y.shape}, one per row, got {offset.shape}.")
+    return np.column_stack([y, np.zeros_like(y) if offset is None else offset])
+
+
+def exact_mean(score: object, noise: Noise) -> ExactMean | None:
+    """The limit of the corrected score as m → ∞, where it has a closed form."""
+    if score == scores.least_squares:  # quadratic in V, so of any law only Ω matters
+        return _least_squares
+    return _poisson if score == scores.poisson and isinstance(noise, GaussianNoise) else None
+
+
+def _least_squares(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
+    return np.asarray((w @ theta + y[:, 1] - y[:, 0])[:, None] * w - _omega_times(theta, noise))
+
+
+def _poisson(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
+    shift = _omega_times(theta, noise)
+    mean = np.exp(w @ theta + y[:, 1] - shift @ theta / 2)
+    return np.asarray((mean - y[:, 0])[:, None] * w - mean[:, None] * shift)
+
+
+def _omega_times(theta: Array, noise: Noise) -> Array:
+    return np.asarray(np.einsum("...dr,...r->...d", noise.factor, theta @ noise.factor))

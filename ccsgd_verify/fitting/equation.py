@@ -1,0 +1,46 @@
+"""The estimating equation: the corrected score of every row, as a function of θ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ..method.adapter import Score
+from ..method.arguments import Array
+from ..method.gradient import corrected
+from ..method.noise import Noise
+from ..method.streams import named_stream
+
+Rows = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
+ExactMean = Callable[[Array, Array, Array, Noise], Array]  # θ, w, y, noise → E[G | w] (n, p)
+
+
+@dataclass(frozen=True)
+class Equation:
+    score: Score
+    w: Array
+    y: Array | None
+    noise: Noise
+    exact_mean: ExactMean | None = None
+
+    @property
+    def simulated(self) -> bool:
+        return self.exact_mean is None and self.noise.rank > 0
+
+    def naive(self, theta: Array) -> Array:
+        return self.score(theta, self.w, self.y)
+
+    def corrected(self, m: int, seed: int) -> Rows:
+        """The mean over m draws of V per row: the same draws at every θ, so that it is smooth in θ."""
+
+        def rows(theta: Array) -> Array:
+            if self.exact_mean is not None and self.y is not None:
+                return self.exact_mean(theta, self.w, self.y, self.noise)
+            return corrected(self.score, theta, self.w, self.y, self.noise, m, named_stream("fit", seed))
+
+        return rows if self.noise.rank else self.naive
+
+    def with_noise(self, noise: Noise) -> "Equation":
+        return replace(self, noise=noise)
+
+    def scaled(self, factor: float) -> "Equation":
+        """The equation that corrects for ``factor`` times Ω."""
+        return self.with_noise(self.noise.scaled(factor**0.5))

@@ -1,0 +1,126 @@
+"""The door to fitting: checks the arguments, then fits naively, then corrects."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..method.adapter import Score, ScoreError, ScoreFunction, quietly
+from ..method.arguments import MAX_DIM, Array, column_names, observations, parameters, whole_number
+from ..method.forms import adapt
+from ..method.noise import Noise, noise_for
+from ..method.scores import SingleIndexScore
+from ..method.streams import Seed, spawn
+from .builtin import WithOffset, exact_mean, response_and_offset
+from .data import complete, require_aligned, require_independent_columns, require_signal
+from .epochs import Estimate
+from .equation import Equation
+from .errors import FitError
+from .frame import Frame
+from .naive import naive_fit
+from .replicates import Nudge, Replicates
+from .result import Fit
+from .solve import solve
+from .tangent import Tangent
+
+
+def fit(
+    score: ScoreFunction,
+    w: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    noise: Noise | Replicates,
+    offset: ArrayLike | None = None,
+    n_params: int | None = None,
+    theta0: ArrayLike | None = None,
+    rng: Seed = 0,
+) -> Fit:
+    """Solve Σ_i E_V Re g(θ; w_i + iV, y_i) = 0, with sandwich standard errors, or raise ``FitError``.
+
+    ``w`` holds its own constant column. ``offset`` is for the built-in scores; your own gets further
+    error-free data as columns of ``y``. θ starts from ``theta0``, or else from ``n_params`` zeros, one
+    per column of ``w`` by default.
+
+    >>> from ccsgd_verify import GaussianNoise, scores
+    >>> fit(scores.least_squares, [[-2], [-2], [2], [2]], [-4, -2, 2, 4], noise=GaussianNoise(sd=[1])).params
+    array([2.])
+    """
+    replicates = noise.tables if isinstance(noise, Replicates) else {}
+    require_aligned({"w": w, "y": y, "offset": offset, **replicates})
+    rows, responses = observations(complete("w", w), None if y is None else complete("y", y))
+    columns = column_names(w)
+    labels = columns or range(rows.shape[1])
+    start = _start(theta0, n_params, rows.shape)
+    function, responses = _with_offset(score, responses, offset)
+    law, nudges = (
+        noise.for_data(rows, labels)
+        if isinstance(noise, Replicates)
+        else (noise_for(noise, rows.shape[1], labels, len(rows)), [])
+    )
+    seed = int(spawn(rng, 1)[0].integers(2**63))
+    require_independent_columns(rows, labels)
+    require_signal(rows, law, labels)
+
+    with quietly():
+        equation = Equation(
+            _adapted(function, start, rows, responses), rows, responses, law, exact_mean(score, law)
+        )
+        frame, naive = naive_fit(equation.naive, start)
+        estimate, bias_bound = _correct(equation, nudges, frame, naive, seed)
+    names = tuple(theta0.index) if isinstance(theta0, pd.Series) else columns
+    heading = {
+        "Score": getattr(score, "__name__", repr(score)),
+        "Noise": "estimated from replicates, which the standard errors allow for" if nudges else repr(law),
+    }
+    refit = partial(_refit, equation, nudges, frame, naive, seed)
+    names = names if names and len(names) == len(start) else None
+    return Fit(len(rows), bias_bound, estimate, naive, names, heading, refit)
+
+
+def _start(theta0: ArrayLike | None, n_params: int | None, shape: tuple[int, ...]) -> Array:
+    size = None if n_params is None else whole_number("n_params", n_params, most=MAX_DIM)
+    start = np.zeros(size or shape[1]) if theta0 is None else parameters("theta0", theta0, size)
+    if shape[0] <= max(len(start), shape[1]):
+        raise FitError(f"w has {shape[0]} rows, too few for {shape[1]} columns and {len(start)} parameters.")
+    return start
+
+
+def _with_offset(
+    score: ScoreFunction, y: Array | None, offset: ArrayLike | None
+) -> tuple[ScoreFunction, Array | None]:
+    if isinstance(score, SingleIndexScore):
+        offset = None if offset is None else complete("offset", offset)
+        return WithOffset(score), response_and_offset(score, y, offset)
+    if offset is not None:
+        raise ValueError("offset is for the built-in scores; give your own its offset as a column of y.")
+    return score, y
+
+
+def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -> Score:
+    try:
+        score = adapt(function, start, w, y)
+    except ScoreError as error:
+        raise FitError(
+            f"The score fails the contract. {error} θ was given {len(start)} entries; n_params sets that."
+        ) from error
+    if broken := np.count_nonzero(~np.isfinite(score(start, w, y)).all(axis=1)):
+        raise FitError(f"The score is not finite on {broken} rows at θ = {start}; pass a theta0 where it is.")
+    return score
+
+
+def _correct(
+    equation: Equation, nudges: Sequence[Nudge], frame: Frame, naive: Tangent, seed: int
+) -> tuple[Estimate, float]:
+    return solve(equation, nudges, frame, naive, np.random.default_rng(seed)), 0.0
+
+
+def _refit(
+    equation: Equation, nudges: Sequence[Nudge], frame: Frame, naive: Tangent, seed: int, factor: float
+) -> Tangent:
+    equation = equation.scaled(factor)
+    nudges = [Nudge(nudge.noise.scaled(factor**0.5), nudge.influence) for nudge in nudges]
+    require_signal(equation.w, equation.noise, range(equation.noise.dim))
+    with quietly():
+        return _correct(equation, nudges, frame, naive, seed)[0].tangent

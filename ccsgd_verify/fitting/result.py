@@ -1,0 +1,139 @@
+"""What a fit returns, in the manner of statsmodels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from ..method.arguments import Array, positive_number
+from .epochs import Estimate
+from .errors import FitError
+from .tangent import Tangent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FACTORS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
+PANELS_PER_ROW = 3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """Vectors are Series and tables are DataFrames if the parameters have names; otherwise arrays."""
+
+    nobs: int
+    bias_bound: float  # on what the correction leaves, in standard errors
+    _estimate: Estimate
+    _naive: Tangent
+    _names: Sequence[Any] | None
+    _heading: dict[str, str]
+    _refit: Callable[[float], Tangent]
+
+    @property
+    def params(self) -> Any:
+        return self._labelled(self._estimate.tangent.root)
+
+    @property
+    def bse(self) -> Any:
+        return self._labelled(self._estimate.tangent.bse)
+
+    @property
+    def pvalues(self) -> Any:
+        return 2 * ndtr(-np.abs(self.params / self.bse))
+
+    @property
+    def naive_params(self) -> Any:
+        return self._labelled(self._naive.root)
+
+    @property
+    def naive_bse(self) -> Any:
+        return self._labelled(self._naive.bse)
+
+    @property
+    def monte_carlo_error(self) -> float:
+        """The sd of ``params`` over seeds, in standard errors."""
+        return self._estimate.monte_carlo_error
+
+    def cov_params(self) -> Any:
+        return self._labelled(self._estimate.tangent.cov, self._names)
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Lower and upper limits, a row per parameter."""
+        if positive_number("alpha", alpha) >= 1:
+            raise ValueError(f"alpha must be below 1, such as 0.05 for 95% intervals; got {alpha}.")
+        return self._labelled(_limits(self._estimate.tangent, alpha))
+
+    def summary(self) -> str:
+        low, high = _limits(self._estimate.tangent, 0.05).T
+        columns = {"corrected": self.params, "std err": self.bse, "P>|z|": np.round(self.pvalues, 4)}
+        columns |= {
+            "[0.025": low,
+            "0.975]": high,
+            "naive": self.naive_params,
+            "naive std err": self.naive_bse,
+        }
+        table = pd.DataFrame({name: np.asarray(values) for name, values in columns.items()}, self._labels)
+        simulated = f"{self.monte_carlo_error:.2g} standard errors, at {self._estimate.draws:,} draws per row"
+        facts = self._heading | {
+            "Observations": f"{self.nobs:,}",
+            "Monte Carlo error": simulated if self._estimate.draws else "none, nothing was simulated",
+            "Bias bound": f"{self.bias_bound:.2g} standard errors",
+        }
+        lines = [f"{name + ':':<19}{fact}" for name, fact in facts.items()]
+        return "\n".join([*lines, "", table.to_string(float_format="{:.5g}".format)])
+
+    def sensitivity(self, factors: Sequence[float] = FACTORS) -> pd.DataFrame:
+        """Estimates and 95% limits if Ω were each factor times as large; NaN where that fit is refused.
+
+        The rows are the factors, and the columns are ("params" | "low" | "high", parameter).
+        """
+        rows = [self._at(positive_number("each factor", factor) if factor else 0) for factor in factors]
+        columns = pd.MultiIndex.from_product([["params", "low", "high"], self._labels])
+        return pd.DataFrame(rows, pd.Index(factors, name="factor"), columns)
+
+    def plot_sensitivity(self, factors: Sequence[float] = FACTORS) -> "Figure":
+        """``sensitivity`` with a panel per parameter. A cross marks a factor at which there is no fit."""
+        from matplotlib.figure import Figure
+
+        table, count = self.sensitivity(factors).sort_index(), len(self._labels)
+        down, across = -(-count // PANELS_PER_ROW), min(count, PANELS_PER_ROW)
+        figure = Figure(figsize=(3.4 * across, 2.6 * down + 0.4), layout="constrained")
+        refused = table.index[table.isna().any(axis=1)]
+        for index, label in enumerate(self._labels):
+            axes = figure.add_subplot(down, across, index + 1)
+            line, low, high = (table[part].iloc[:, index] for part in ("params", "low", "high"))
+            axes.fill_between(table.index, low, high, alpha=0.2, linewidth=0)
+            axes.plot(table.index, line, marker=".")
+            axes.plot(refused, np.full(len(refused), 0.04), "x", transform=axes.get_xaxis_transform())
+            axes.axvline(1, color="grey", linestyle=":")
+            axes.set_title(str(label), parse_math=False)
+        figure.supxlabel("factor on Ω (0 is the naive fit)", fontsize="medium")
+        return figure
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _at(self, factor: float) -> Array:
+        try:
+            known = {0.0: self._naive, 1.0: self._estimate.tangent}
+            tangent = known.get(factor) or self._refit(factor)
+        except FitError:
+            return np.full(3 * len(self._labels), np.nan)
+        return np.concatenate([tangent.root, *_limits(tangent, 0.05).T])
+
+    @property
+    def _labels(self) -> list[Any]:
+        return list(self._names or (f"theta[{index}]" for index in range(len(self._naive.theta))))
+
+    def _labelled(self, values: Array, columns: Sequence[Any] | None = None) -> Any:
+        if self._names is None:
+            return values
+        index = list(self._names)
+        return pd.Series(values, index) if values.ndim == 1 else pd.DataFrame(values, index, columns)
+
+
+def _limits(tangent: Tangent, alpha: float) -> Array:
+    return np.asarray(tangent.root[:, None] + np.outer(tangent.bse, [1, -1]) * ndtri(alpha / 2))
