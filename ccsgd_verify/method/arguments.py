@@ -43,15 +43,22 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def real_array(name: str, value: ArrayLike) -> Array:
-    """``value`` as finite doubles. Does not copy an array that already is."""
+def numeric_array(name: str, value: ArrayLike) -> Array:
+    """``value`` as real numbers of any width. A memory map stays unread."""
     try:
         array = np.asarray(value)
-        if array.dtype.kind == "c":
-            raise TypeError("it is complex")
-        array = array.astype(float, copy=False)
+        if array.dtype.kind in "cmM":
+            raise TypeError("it is complex" if array.dtype.kind == "c" else "it holds dates or times")
+        if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+            raise TypeError("it has masked values")
+        return array if array.dtype.kind in "biuf" else array.astype(float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers: {error}.") from None
+        raise ValueError(f"{name} must be an array of real numbers: {str(error).rstrip('.')}.") from None
+
+
+def real_array(name: str, value: ArrayLike) -> Array:
+    """``value`` as finite doubles. Does not copy an array that already is."""
+    array = numeric_array(name, value).astype(float, copy=False)
     if missing := array.size - np.count_nonzero(np.isfinite(array)):
         raise ValueError(f"{name} must be finite, but {missing} of its values are NaN or infinite.")
     return array

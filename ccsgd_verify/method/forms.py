@@ -11,6 +11,8 @@ from .streams import named_stream
 
 # A batch and its rows may be summed in another order; this allows for that even in single precision.
 AGREEMENT = 1e-4
+# In double precision a faster form must do better: a small term that sums over the batch grows with it.
+CLOSE_AGREEMENT = 1e-10
 
 Answer = Array | ScoreError
 
@@ -27,8 +29,9 @@ def adapt(
     if not callable(function):
         raise TypeError(f"score must be a function of (theta, z) or (theta, z, y), got {function!r}.")
     width = width or len(theta)
-    thetas, z, y = _probe_inputs(theta, z, y)
-    n = len(z)
+    sizes = (z.shape[1], len(theta), width, *(() if y is None else y.shape[1:]))
+    n = next(n for n in count(5) if n not in sizes)  # or a wrong axis would fit
+    thetas, z, y = probe_inputs(theta, z, y, n)
 
     def ask(theta: Array, rows: int | slice, shape: tuple[int, ...]) -> Answer:
         return _ask(function, theta, z[rows], take(y, rows), (*shape, width))
@@ -51,12 +54,33 @@ def adapt(
             return Score(function, Form.ROW, width)
         _require_repeatable(as_batch, batch)
         alone = in_batches_of_one(thetas[[0] * n])
-        if _agree(batch, rows) or _agree(batch, alone):
-            broadcasts = _agree(ask(thetas, slice(None), (n,)), in_batches_of_one(thetas))
+        close = AGREEMENT if batch.dtype in (np.float32, np.complex64) else CLOSE_AGREEMENT
+        if _agree(batch, rows, close) or _agree(batch, alone, close):
+            broadcasts = _agree(ask(thetas, slice(None), (n,)), in_batches_of_one(thetas), close)
             return Score(function, Form.BROADCAST if broadcasts else Form.BATCH, width)
         if _agree(rows, alone):  # written for one row, with a sum that swallows a whole batch
             return Score(function, Form.ROW, width)
+        if _agree(batch, rows) or _agree(batch, alone):
+            return Score(function, Form.BATCH, width)
+        # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
+        if not isinstance(rows, ScoreError) and not _agree(batch[::-1], ask(thetas[0], np.s_[::-1], (n,))):
+            return Score(function, Form.ROW, width)
     raise coupled_rows()
+
+
+def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Array | None) -> Score:
+    """As ``adapt``, and refuses a function that takes no complex z."""
+    score = adapt(function, theta, w, y)
+    if score is not function:
+        try:
+            with quietly():
+                score(theta, w[:1] + 0j, take(y, slice(1)))
+        except Exception as error:
+            raise ScoreError(
+                f"Given complex z, the score raised {type(error).__name__}: {str(error).rstrip('.')}.",
+                "Write it with functions that take complex numbers, such as np.exp and np.sin.",
+            ) from error
+    return score
 
 
 def coupled_rows() -> ScoreError:
@@ -73,13 +97,16 @@ def not_deterministic() -> ScoreError:
     )
 
 
-def _probe_inputs(theta: Array, z: Array, y: Array | None) -> tuple[Array, Array, Array | None]:
-    """Rows whose number is neither d nor p, each with a θ of its own; at θ = 0 most mistakes cancel."""
-    n = next(n for n in count(5) if n not in (z.shape[1], len(theta)))
+def probe_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array, Array, Array | None]:
+    """n rows, each with a θ of its own near ``theta``; at θ = 0 most mistakes cancel."""
     rows = np.linspace(0, len(z) - 1, n).round().astype(int)
     reach = 0.1 * np.abs(theta) + 0.3 / (1 + np.abs(z[rows]).sum(axis=1).max())
-    thetas = theta + reach * named_stream("forms").uniform(0.2, 1, (n, len(theta)))
-    return thetas, z[rows], take(y, rows)
+    stream = named_stream("forms")
+    thetas = theta + reach * stream.uniform(0.2, 1, (n, len(theta)))
+    z = z[rows]
+    if (z == z[0]).all():  # equal rows, and above all zeros, would make every form agree
+        z = z + 0.01 * (1 + np.abs(z)) * stream.random(z.shape)
+    return thetas, z, take(y, rows)
 
 
 def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape: tuple[int, ...]) -> Answer:
@@ -103,11 +130,11 @@ def _stack(answers: list[Answer]) -> Answer:
     return errors[0] if errors else np.concatenate(answers)  # type: ignore[arg-type]
 
 
-def _agree(first: Answer, second: Answer) -> bool:
+def _agree(first: Answer, second: Answer, tolerance: float = AGREEMENT) -> bool:
     if isinstance(first, ScoreError) or isinstance(second, ScoreError):
         return False
     size = np.abs(first).max(axis=0, where=np.isfinite(first), initial=0)
-    return bool(np.isclose(first, second, rtol=0, atol=AGREEMENT * size, equal_nan=True).all())
+    return bool(np.isclose(first, second, rtol=0, atol=tolerance * size, equal_nan=True).all())
 
 
 def _require_repeatable(call: Callable[[], Answer], first: Answer) -> None:

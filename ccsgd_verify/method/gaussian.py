@@ -8,6 +8,7 @@ from .noise import Noise, Spreads
 
 # Asymmetry or a negative eigenvalue below this, in units of correlation, is rounding in how Ω was built.
 ROUNDING = 1e-10
+SINGLE_ROUNDING = 1e-5  # the same, for an Ω that is given in single precision
 # Eigenvalues under this share of the largest are null: above eigh's error, below a condition number of 1e12.
 NULL_EIGENVALUE = 1e-14
 
@@ -30,7 +31,7 @@ class GaussianNoise(Noise):
             self._set_spreads("sd", sd)
         elif cov is not None and sd is None:
             self.columns = column_names(cov)
-            self.factor = _square_root(np.atleast_2d(real_array("cov", cov)))
+            self.factor = _square_root(np.atleast_2d(real_array("cov", cov)), _rounding(cov))
         else:
             raise TypeError("GaussianNoise takes exactly one of cov= and sd=.")
 
@@ -40,7 +41,11 @@ class GaussianNoise(Noise):
     unit_conjugates = unit_errors
 
 
-def _square_root(cov: Array) -> Array:
+def _rounding(cov: ArrayLike) -> float:
+    return SINGLE_ROUNDING if np.asarray(cov).dtype == np.float32 else ROUNDING
+
+
+def _square_root(cov: Array, rounding: float) -> Array:
     """L with LL' = cov. Works on correlations, so that no column's units decide what counts as zero."""
     if cov.ndim > 3 or cov.shape[-1] != cov.shape[-2] or not cov.size:
         raise ValueError(
@@ -52,15 +57,18 @@ def _square_root(cov: Array) -> Array:
         raise ValueError(f"cov must be positive semidefinite, but it has the variance {variances.min():.3g}.")
     sd = np.sqrt(variances)
     scale = sd[..., :, None] * sd[..., None, :]
-    if np.any(np.abs(cov - cov.mT) > ROUNDING * scale):
+    if np.any(np.abs(cov - cov.mT) > rounding * scale):
         raise ValueError(
             f"cov must be symmetric, but it differs from its transpose by {np.abs(cov - cov.mT).max():.3g}."
         )
     correlation = np.divide(cov, scale, out=np.zeros_like(cov), where=scale > 0)
     values, vectors = np.linalg.eigh(correlation)
-    if values.min() < -ROUNDING or cov[scale == 0].any():
-        lowest = np.linalg.eigvalsh(cov).min()
-        raise ValueError(f"cov must be positive semidefinite, but it has the eigenvalue {lowest:.3g}.")
+    if cov[scale == 0].any():
+        raise ValueError("cov must be positive semidefinite, but a column of variance 0 has a covariance.")
+    if values.min() < -rounding:
+        raise ValueError(
+            f"cov must be positive semidefinite, but its correlations have the eigenvalue {values.min():.3g}."
+        )
     kept = values > NULL_EIGENVALUE * values[..., -1:]
     factor = sd[..., None] * vectors * np.sqrt(values * kept)[..., None, :]
     return np.ascontiguousarray(factor[..., kept.reshape(-1, cov.shape[-1]).any(axis=0)])

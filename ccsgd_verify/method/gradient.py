@@ -1,5 +1,8 @@
 """The corrected gradient, G = Re g(θ; W + iV, Y), averaged over m draws of V."""
 
+from collections.abc import Iterator
+from typing import cast
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,8 +18,10 @@ from .arguments import (
     take,
     whole_number,
 )
-from .forms import adapt
+from .forms import adapt_for_correction
 from .noise import Noise, noise_for
+from .scores import SingleIndexScore
+from .single_index import corrected_single_index, shortcut_pays
 from .streams import Seed, spawn
 
 
@@ -32,7 +37,8 @@ def corrected_score(
 ) -> Array:
     """(1/m) Σ_k Re g(θ; w + iV_k, y) for each row of ``w``, with shape (n, p).
 
-    If w = z + U, its mean over U and V is g(θ; z, y). The response is never perturbed.
+    If w = z + U, its mean over U and V is g(θ; z, y). The response is never perturbed. Where it pays,
+    the built-in scores under Gaussian noise draw that same law from m + rank normals a row, not m · rank.
 
     >>> from ccsgd_verify import GaussianNoise
     >>> square = lambda theta, z: z**2
@@ -42,24 +48,39 @@ def corrected_score(
     theta, m = parameters("theta", theta), whole_number("m", m, most=MAX_DRAWS)
     rows, y = observations(w, y)
     noise = noise_for(noise, rows.shape[1], column_names(w), len(rows))
-    return corrected(adapt(score, theta, rows, y), theta, rows, y, noise, m, spawn(rng, 1)[0])
+    adapted = adapt_for_correction(score, theta, rows, y)
+    return corrected(adapted, theta, rows, y, noise, m, spawn(rng, 1)[0])
 
 
 def corrected(
     score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, m: int, rng: np.random.Generator
 ) -> Array:
     """``corrected_score`` on checked arguments, with V straight from ``rng``."""
-    points_per_block = max(BLOCK_VALUES // max(noise.dim, score.n_params), 1)
-    rows_per_block = max(points_per_block // m, 1)
+    if y is not None and shortcut_pays(score, y, noise, m):
+        return corrected_single_index(cast(SingleIndexScore, score.function), theta, w, y, noise, m, rng)
     gradients = np.zeros((len(w), score.n_params))
-    for start in range(0, len(w), rows_per_block):
-        rows = slice(start, start + rows_per_block)
-        for done in range(0, m, points_per_block):
-            draws = min(points_per_block, m - done)
-            v = noise.rows(rows).conjugates(rng, (len(w[rows]), draws))
-            mean = corrected_at(score, theta[None], w[None, rows], take(y, (None, rows)), v[None])[0]
-            gradients[rows] += mean if draws == m else mean * (draws / m)
+    for rows, share in corrected_blocks(score, theta, w, y, noise, m, rng):
+        gradients[rows] += share
     return gradients
+
+
+def corrected_blocks(
+    score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, m: int, rng: np.random.Generator
+) -> Iterator[tuple[slice, Array]]:
+    """The literal algorithm, a block at a time: some rows, and the block's share of their G."""
+    for rows, draws in draw_blocks(len(w), m, max(noise.dim, score.n_params)):
+        v = noise.rows(rows).conjugates(rng, (len(w[rows]), draws))
+        mean = corrected_at(score, theta[None], w[None, rows], take(y, (None, rows)), v[None])[0]
+        yield rows, mean if draws == m else mean * (draws / m)
+
+
+def draw_blocks(n: int, m: int, width: int) -> Iterator[tuple[slice, int]]:
+    """Cuts m draws for each of n rows into blocks, in order: whole rows, or some of one row's draws."""
+    draws_per_block = max(BLOCK_VALUES // width, 1)
+    rows_per_block = max(draws_per_block // m, 1)
+    for start in range(0, n, rows_per_block):
+        for done in range(0, m, draws_per_block):
+            yield slice(start, start + rows_per_block), min(draws_per_block, m - done)
 
 
 def corrected_at(score: Score, thetas: Array, w: Array, y: Array | None, v: Array) -> Array:

@@ -61,11 +61,11 @@ class Noise(ABC):
 
     def errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """U of shape (*shape, d), straight from ``rng``."""
-        return self._mix(self.unit_errors(rng, (*shape, self.rank)))
+        return self.mix(self.unit_errors(rng, (*shape, self.rank)))
 
     def conjugates(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """V of shape (*shape, d), straight from ``rng``."""
-        return self._mix(self.unit_conjugates(rng, (*shape, self.rank)))
+        return self.mix(self.unit_conjugates(rng, (*shape, self.rank)))
 
     def scaled(self, by: float) -> Self:
         """The same law, with every standard deviation multiplied."""
@@ -80,7 +80,8 @@ class Noise(ABC):
         other.factor = factor
         return other
 
-    def _mix(self, units: Array) -> Array:
+    def mix(self, units: Array) -> Array:
+        """Unit coordinates (…, rank) as errors in the data's columns (…, d)."""
         if self.per_row:
             return np.asarray(np.einsum("n...r,ndr->n...d", units, self.factor))
         shape = units.shape[:-1]

@@ -1,20 +1,25 @@
 """All replicates take each step together, and V is drawn for many steps at once."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from .arguments import BLOCK_VALUES, Array, take
-from .gradient import corrected_at
+from .gradient import corrected_at, corrected_blocks
 from .run import DivergenceError, Run, Task
+
+# Draws held for all replicates together, 8 MB: with fewer, the calls to each one's stream would dominate.
+MOST_VALUES = 2**20
 
 
 def run_numpy(task: Task) -> Run:
-    thetas = np.tile(task.theta0, (len(task.w), 1))
+    thetas = np.array([task.start_of(r) for r in range(len(task.w))])
     total = np.zeros_like(thetas)
-    for t, (eta, (w, y, v)) in enumerate(zip(task.step_sizes, _batches(task), strict=True), start=1):
-        thetas = descend(thetas, eta, corrected_at(task.score, thetas, w, y, v), task.theta0, task.radius)
-        if not np.isfinite(np.vdot(thetas, thetas)):
+    for t, (eta, gradients) in enumerate(zip(task.step_sizes, _steps(task), strict=True), task.done + 1):
+        thetas = descend(thetas, eta, gradients(thetas), task.theta0, task.radius)
+        if not math.isfinite(np.vdot(thetas, thetas)):
             raise DivergenceError(t)
         total += thetas
     return Run(thetas, total / len(task.step_sizes))
@@ -24,7 +29,8 @@ def descend(
     thetas: Array, eta: float, gradients: Array, centre: Array | float, radius: float | None
 ) -> Array:
     """One step for each replicate (R, p) along the mean of its gradients (R, n, p), kept inside a ball."""
-    thetas = np.asarray(thetas - eta / gradients.shape[1] * np.einsum("rnp->rp", gradients))
+    n = gradients.shape[1]
+    thetas = np.asarray(thetas - eta / n * (gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)))
     if radius is None:
         return thetas
     distances = np.linalg.norm(thetas - centre, axis=1, keepdims=True)
@@ -33,13 +39,29 @@ def descend(
     return np.asarray(centre + (thetas - centre) * (radius / np.maximum(distances, radius)))
 
 
-def _batches(task: Task) -> Iterator[tuple[Array, Array | None, Array]]:
-    size = task.batch_size
-    rows_per_block = size * max(BLOCK_VALUES // (size * task.m * task.noise.dim * len(task.w)), 1)
-    for start in range(0, task.w.shape[1], rows_per_block):
+def _steps(task: Task) -> Iterator[Callable[[Array], Array]]:
+    """For each step, the function from the replicates' θ to their gradients."""
+    count, n, _ = task.w.shape
+    size = min(task.batch_size, n)
+    steps_per_block = min(BLOCK_VALUES, MOST_VALUES // count) // (size * task.m * task.width)
+    rows_per_block = size * max(steps_per_block, 1)
+    for start in range(0, n, rows_per_block):
         rows = slice(start, start + rows_per_block)
+        if not steps_per_block:
+            yield partial(_large_step, task, rows)
+            continue
         w, y, noise = task.w[:, rows], take(task.y, np.s_[:, rows]), task.noise.rows(rows)
         v = np.array([noise.conjugates(stream, (w.shape[1], task.m)) for stream in task.streams])
         for first in range(0, w.shape[1], size):
             batch = np.s_[:, first : first + size]
-            yield w[batch], take(y, batch), v[batch]
+            yield partial(corrected_at, task.score, w=w[batch], y=take(y, batch), v=v[batch])
+
+
+def _large_step(task: Task, rows: slice, thetas: Array) -> Array:
+    """The mean gradients (R, 1, p) of a step whose draws are too many to hold at once."""
+    sums, noise = np.zeros_like(thetas), task.noise.rows(rows)
+    for r, stream in enumerate(task.streams):
+        w, y = task.w[r, rows], take(task.y, (r, rows))
+        for _, share in corrected_blocks(task.score, thetas[r], w, y, noise, task.m, stream):
+            sums[r] += np.einsum("np->p", share)
+    return sums[:, None] / len(w)

@@ -1,5 +1,6 @@
 """What an engine is given, and what comes back."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,17 @@ class Task:
     batch_size: int
     radius: float | None
     streams: list[np.random.Generator]
+    # A long run is a task for each piece of its data, which takes up where the last one stopped.
+    resumed: Array | None = None  # (R, p)
+    done: int = 0  # steps
+
+    @property
+    def width(self) -> int:
+        """Numbers held for each draw."""
+        return max(self.noise.dim, self.score.n_params)
+
+    def start_of(self, replicate: int) -> Array:
+        return self.theta0 if self.resumed is None else np.asarray(self.resumed[replicate])
 
 
 @dataclass(frozen=True)
@@ -45,3 +57,16 @@ class Run:
 
     theta: Array
     average: Array
+
+
+def gather(run: Callable[[int], Run], replicates: Iterable[int]) -> Run:
+    """Stacks runs made one after another. If any diverge, the earliest step is the one reported."""
+    runs, errors = [], []
+    for replicate in replicates:
+        try:
+            runs.append(run(replicate))
+        except DivergenceError as error:
+            errors.append(error)
+    if errors:
+        raise min(errors, key=lambda error: error.step)
+    return Run(np.vstack([run.theta for run in runs]), np.vstack([run.average for run in runs]))

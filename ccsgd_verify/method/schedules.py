@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arguments import Array, positive_number, real_array
+from .arguments import Array, numeric_array, positive_number, real_array
 
 StepSize = ArrayLike | Callable[[Array], ArrayLike]
 
@@ -37,15 +37,39 @@ class PowerSchedule:
 def step_sizes(step_size: StepSize, done: int, steps: int) -> Array:
     """η for the ``steps`` steps that follow the first ``done``."""
     if callable(step_size):
-        sizes = real_array("step_size", step_size(np.arange(done + 1, done + steps + 1)))
+        sizes = real_array("step_size", _scheduled(step_size, np.arange(done + 1, done + steps + 1)))
     else:
-        sizes = real_array("step_size", step_size)
-        sizes = sizes[done : done + steps] if sizes.ndim else sizes
+        sizes = numeric_array("step_size", step_size)
+        sizes = real_array("step_size", sizes[done : done + steps] if sizes.ndim else sizes)
     if sizes.shape not in ((), (steps,)):
-        raise ValueError(
-            f"step_size must be a number, a schedule or one value for each of the {done + steps} steps, "
-            f"got shape {np.shape(sizes if callable(step_size) else step_size)}."
-        )
+        raise _wrong_shape(np.shape(sizes if callable(step_size) else step_size), done + steps)
     if sizes.min() < 0:
         raise ValueError(f"step_size must not be negative, got {sizes.min():g}.")
     return np.broadcast_to(sizes, steps)
+
+
+def checked_step_size(step_size: StepSize, steps: int | None) -> StepSize:
+    """Checks a number or an array in full, and its length if the number of ``steps`` is known."""
+    if callable(step_size):
+        return step_size
+    sizes = real_array("step_size", step_size)
+    if sizes.ndim and steps is not None and sizes.shape != (steps,):
+        raise _wrong_shape(sizes.shape, steps)
+    step_sizes(sizes, 0, max(len(sizes) if sizes.ndim else 1, 1))
+    return sizes
+
+
+def _scheduled(schedule: Callable[[Array], ArrayLike], t: Array) -> ArrayLike:
+    try:
+        return schedule(t)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"step_size must take an array of step numbers, as PowerSchedule does, but it raised {error!r}."
+        ) from error
+
+
+def _wrong_shape(shape: tuple[int, ...], steps: int) -> ValueError:
+    return ValueError(
+        f"step_size must be a number, a schedule or one value for each of the {steps} steps, "
+        f"got shape {shape}."
+    )

@@ -1,31 +1,35 @@
 """The algorithm as it is stated, one step at a time: the reference for the faster engines."""
 
+from functools import partial
+
 import numpy as np
 
 from .arguments import Array, repeat, take
-from .run import DivergenceError, Run, Task
+from .run import DivergenceError, Run, Task, gather
 
 
 def run_textbook(task: Task) -> Run:
-    lasts, averages = zip(*(_replicate(task, r) for r in range(len(task.w))), strict=True)
-    return Run(np.array(lasts), np.array(averages))
+    return gather(partial(_replicate, task), range(len(task.w)))
 
 
-def _replicate(task: Task, r: int) -> tuple[Array, Array]:
-    theta, total = task.theta0, np.zeros_like(task.theta0)
+def _replicate(task: Task, r: int) -> Run:
+    theta, total = task.start_of(r), np.zeros_like(task.theta0)
     for t, eta in enumerate(task.step_sizes):
-        batch = slice(t * task.batch_size, (t + 1) * task.batch_size)
-        w, y = task.w[r, batch], take(task.y, (r, batch))
-
-        v = task.noise.rows(batch).conjugates(task.streams[r], (len(w), task.m))
-        q = w[:, None] + 1j * v
-        gradient = task.score(theta, np.concatenate(q), repeat(y, task.m)).mean(axis=0)
+        batch = range(t * task.batch_size, min((t + 1) * task.batch_size, task.w.shape[1]))
+        gradient = sum(_corrected(task, theta, r, row) for row in batch) / len(batch)
         theta = theta - eta * gradient
 
         distance = np.linalg.norm(theta - task.theta0)
         if not np.isfinite(distance):
-            raise DivergenceError(t + 1)
+            raise DivergenceError(task.done + t + 1)
         if task.radius is not None and distance > task.radius:
             theta = task.theta0 + (theta - task.theta0) * (task.radius / distance)
         total += theta
-    return theta, total / len(task.step_sizes)
+    return Run(theta, total / len(task.step_sizes))
+
+
+def _corrected(task: Task, theta: Array, r: int, row: int) -> Array:
+    """The mean of Re g(θ; W + iV, Y) over m draws of V."""
+    w, y = task.w[r, row], take(task.y, (r, [row]))
+    v = task.noise.rows([row]).conjugates(task.streams[r], (1, task.m))[0]
+    return np.asarray(task.score(theta, w + 1j * v, repeat(y, task.m)).mean(axis=0))

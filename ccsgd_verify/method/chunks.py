@@ -1,0 +1,126 @@
+"""Reads the data of a run in pieces of one size, so that neither memory nor the result depends on chunks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arguments import MAX_DIM, Array, column_names, numeric_array, real_array, take, whole_number
+
+Data = ArrayLike | Iterator[ArrayLike] | Iterator[tuple[ArrayLike, ArrayLike]]
+Rows = tuple[Array, Array | None]  # w (R, n, d), and y (R, n) or (R, n, k)
+
+PIECE_VALUES = 2**18  # numbers per piece and replicate: enough that starting an engine costs nothing
+MOST_PIECE_VALUES = 2**23  # over all replicates: 64 MB
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What all chunks must share."""
+
+    replicates: int | None  # None where w has no such axis
+    dim: int
+    columns: tuple[Any, ...] | None
+    response: tuple[int, ...] | None  # the shape of one row's y
+
+    def __str__(self) -> str:
+        replicates = "" if self.replicates is None else f"{self.replicates} replicates, "
+        columns = f"{self.dim} columns" if self.columns is None else f"the columns {list(self.columns)}"
+        response = "no y" if self.response is None else f"a y of shape {self.response} per row"
+        return f"{replicates}{columns} and {response}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Chunks whose shapes are checked. ``rows`` is None for an iterator, whose length is not known."""
+
+    layout: Layout
+    rows: int | None
+    chunks: Iterator[Rows]
+
+    def pieces(self, batch_size: int) -> Iterator[Rows]:
+        """Finite doubles, in whole mini-batches but for the last."""
+        values = min(PIECE_VALUES, MOST_PIECE_VALUES // (self.layout.replicates or 1))
+        size = batch_size * max(values // (self.layout.dim * batch_size), 1)
+        held: list[Rows] = []
+        missing = size
+        for w, y in self.chunks:
+            while w.shape[1] >= missing:
+                yield _join([*held, (w[:, :missing], take(y, np.s_[:, :missing]))])
+                w, y, held, missing = w[:, missing:], take(y, np.s_[:, missing:]), [], size
+            if w.shape[1]:  # copied, because a reader may fill the same buffer again
+                held.append((w.copy(), None if y is None else y.copy()))
+                missing -= w.shape[1]
+        if held:
+            yield _join(held)
+
+
+def read(w: Data, y: ArrayLike | None) -> Source:
+    if not isinstance(w, Iterator):
+        layout, rows = _shaped(w, y)
+        if not rows[0].shape[1]:
+            raise ValueError(f"w must have at least one row, got shape {np.shape(w)}.")
+        # Bad values are refused before any work, except on disk, where that would double the reading.
+        if not isinstance(w, np.memmap):
+            for name, values in zip("wy", rows, strict=True):
+                _require_finite(name, values)
+        return Source(layout, rows[0].shape[1], iter([rows]))
+    if y is not None:
+        raise ValueError("y must be left out when w is an iterator; let the iterator yield pairs (w, y).")
+    shaped = (chunk for chunk in map(_unpacked, w) if chunk[1][0].shape[1])
+    if (first := next(shaped, None)) is None:
+        raise ValueError("w must yield at least one row, but the iterator is empty or already used up.")
+    return Source(first[0], None, _alike(first[0], chain([first], shaped)))
+
+
+def _unpacked(chunk: Any) -> tuple[Layout, Rows]:
+    if not isinstance(chunk, tuple):
+        return _shaped(chunk, None)
+    if len(chunk) != 2:
+        raise ValueError(f"w must yield arrays or pairs (w, y), got a tuple of length {len(chunk)}.")
+    return _shaped(*chunk)
+
+
+def _alike(layout: Layout, chunks: Iterator[tuple[Layout, Rows]]) -> Iterator[Rows]:
+    for other, rows in chunks:
+        if other != layout:
+            raise ValueError(f"Every chunk must have {layout}, as the first has; got one with {other}.")
+        yield rows
+
+
+def _shaped(w: ArrayLike, y: ArrayLike | None) -> tuple[Layout, Rows]:
+    rows = numeric_array("w", w)
+    if rows.ndim not in (2, 3) or not rows.shape[-1] or rows.shape[:-2] == (0,):
+        raise ValueError(
+            f"w must have shape (n, d), a row per observation, or (R, n, d) for replicates; got {rows.shape}."
+        )
+    dim = whole_number("the number of columns of w", rows.shape[-1], most=MAX_DIM)
+    lead = rows.shape[:-1]
+    responses = None if y is None else numeric_array("y", y)
+    if responses is not None:
+        if responses.shape[: len(lead)] != lead or responses.ndim > rows.ndim:
+            raise ValueError(
+                f"y must have shape {lead}, or one more axis, to match the rows of w; got {responses.shape}."
+            )
+        responses = responses[..., 0] if responses.shape == (*lead, 1) else responses
+    response = None if responses is None else responses.shape[len(lead) :]
+    if rows.ndim == 3:
+        return Layout(len(rows), dim, None, response), (rows, responses)
+    return Layout(None, dim, column_names(w), response), (rows[None], take(responses, None))
+
+
+def _require_finite(name: str, values: Array | None) -> None:
+    # The extremes show any NaN or infinity, without a second array as large as the data.
+    if values is not None and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
+        real_array(name, values)
+
+
+def _join(parts: list[Rows]) -> Rows:
+    def joined(name: str, arrays: tuple[Any, ...]) -> Array:
+        return real_array(name, arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1))
+
+    w, y = zip(*parts, strict=True)
+    return joined("w", w), None if y[0] is None else joined("y", y)

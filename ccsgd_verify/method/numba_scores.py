@@ -1,0 +1,128 @@
+"""Hands a user's score to numba, with the plain functions that it calls and today's values of its names."""
+
+import dis
+import hashlib
+import marshal
+import operator
+import pickle
+from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import is_jitted, overload
+
+from .arguments import Array
+from .numba_kernels import compiled
+from .scores import SingleIndexScore
+
+# numba has its own versions of these libraries' functions.
+LIBRARIES = ("builtins", "cmath", "math", "numba", "numpy", "operator", "scipy")
+
+
+def jitted(value: Any) -> Any:
+    """A fresh numba function for a plain one; any other value as it is."""
+    if isinstance(value, SingleIndexScore):
+        return _single_index(jitted(value.mean))
+    if (function := _users_function(value)) is None:
+        return value
+    names = function.__globals__ | {name: jitted(item) for name, item in _globals_read(function).items()}
+    cells = tuple(CellType(jitted(cell.cell_contents)) for cell in function.__closure__ or ())
+    # numba takes a keyword-only argument for a positional one, and overlooks its default.
+    keywords = function.__kwdefaults__ or {}
+    defaults = (*(function.__defaults__ or ()), *keywords.values())
+    code = function.__code__
+    code = code.replace(co_argcount=code.co_argcount + len(keywords), co_kwonlyargcount=0)
+    return compiled(boundscheck=True)(FunctionType(code, names, None, defaults or None, cells))
+
+
+def fingerprint(value: Any, attributes: frozenset[str] = frozenset()) -> bytes:
+    """Changes with anything that numba would freeze into the compiled ``value``."""
+    if (function := _users_function(value)) is not None:
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        read = [*_globals_read(function).values(), *cells, function.__defaults__, function.__kwdefaults__]
+        attributes = frozenset(_names(function.__code__))
+        parts = [marshal.dumps(function.__code__, 2), *(fingerprint(item, attributes) for item in read)]
+    elif isinstance(value, ModuleType):
+        names = [] if _in_library(value.__name__) else sorted(attributes & vars(value).keys())
+        parts = [value.__name__.encode(), *(fingerprint(vars(value)[n], attributes - {n}) for n in names)]
+    elif isinstance(value, SingleIndexScore):
+        parts = [fingerprint(value.mean)]
+    else:
+        parts = [pickle.dumps(value)]
+    return hashlib.sha256(b"".join(parts)).digest()
+
+
+def _users_function(value: Any) -> FunctionType | None:
+    # One that is compiled already may hold values that its names no longer have.
+    value = value.py_func if is_jitted(value) else value
+    return value if isinstance(value, FunctionType) and not _in_library(value.__module__) else None
+
+
+def _in_library(module: str | None) -> bool:
+    return str(module).partition(".")[0] in LIBRARIES
+
+
+def _globals_read(function: FunctionType) -> dict[str, Any]:
+    known = function.__globals__
+    return {name: known[name] for name in _names(function.__code__, "LOAD_GLOBAL") if name in known}
+
+
+def _names(code: CodeType, operation: str | None = None) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if step.opcode in dis.hasname and operation in (None, step.opname):
+            yield step.argval
+        elif isinstance(step.argval, CodeType):
+            yield from _names(step.argval, operation)
+
+
+def _single_index(mean: Callable[[Any], Any]) -> Any:
+    @compiled()
+    def score(theta: Array, z: Array, y: Any) -> Any:
+        return ((mean(z @ theta) - y) * z.T).T
+
+    return score
+
+
+def _mixed_product(a, b):  # type: ignore[no-untyped-def]  # numba wants the signature of the lambdas
+    """numba refuses a product of complex and real arrays, as in ``z @ theta``; NumPy's is meant."""
+    if not all(isinstance(x, numba.types.Array) for x in (a, b)) or a.dtype == b.dtype:
+        return None
+    return {
+        (1, 1): lambda a, b: _inner(a, b),
+        (2, 1): lambda a, b: _apply(a, b),
+        (1, 2): lambda a, b: _apply(b.T, a),
+        (2, 2): lambda a, b: _product(a, b),
+    }.get((a.ndim, b.ndim)) if numba.types.complex128 in (a.dtype, b.dtype) else None  # fmt: skip
+
+
+@compiled()
+def _inner(a: Array, b: Array) -> complex:
+    if len(a) != len(b):
+        raise ValueError("the arrays of a product differ in length")
+    total = 0j
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@compiled()
+def _apply(a: Array, b: Array) -> Array:
+    out = np.empty(len(a), np.complex128)
+    for i in range(len(a)):
+        out[i] = _inner(a[i], b)
+    return out
+
+
+@compiled()
+def _product(a: Array, b: Array) -> Array:
+    out = np.empty((len(a), b.shape[1]), np.complex128)
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            out[i, j] = _inner(a[i], b[:, j])
+    return out
+
+
+overload(operator.matmul)(_mixed_product)
+overload(np.dot)(_mixed_product)

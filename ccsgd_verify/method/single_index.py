@@ -1,0 +1,56 @@
+"""The mean over m Gaussian draws for g = (h(θ'z) − y) z, from m + rank normals instead of m · rank.
+
+With V_k = Lξ_k and h_k = h(θ'W + iθ'V_k), G = (mean Re h_k − y) W − L mean(ξ_k Im h_k). Each h_k depends on
+ξ_k only along e = L'θ / ‖L'θ‖. Across e, the sum of the ξ_k Im h_k is one normal of variance Σ (Im h_k)².
+"""
+
+import numpy as np
+
+from .adapter import Score
+from .arguments import BLOCK_VALUES, Array
+from .gaussian import GaussianNoise
+from .noise import Noise
+from .scores import SingleIndexScore
+
+# The shortcut's bookkeeping outweighs a smaller saving in normals than this.
+LEAST_SAVING = 4
+
+
+def shortcut_pays(score: Score, y: Array | None, noise: Noise, m: int) -> bool:
+    # Exact types, because a subclass may do something else with its draws.
+    return (
+        (type(score), type(score.function), type(noise)) == (Score, SingleIndexScore, GaussianNoise)
+        and y is not None
+        and y.ndim == 1
+        and m * noise.rank >= LEAST_SAVING * (m + noise.rank)
+    )
+
+
+def corrected_single_index(
+    score: SingleIndexScore, theta: Array, w: Array, y: Array, noise: Noise, m: int, rng: np.random.Generator
+) -> Array:
+    """G (n, d), with the law of the literal algorithm but not its values."""
+    gradients = np.empty(w.shape)
+    rows_per_block = max(BLOCK_VALUES // (m + noise.dim), 1)
+    for start in range(0, len(w), rows_per_block):
+        rows = slice(start, start + rows_per_block)
+        gradients[rows] = _block(score, theta, w[rows], y[rows], noise.rows(rows), m, rng)
+    return gradients
+
+
+def _block(
+    score: SingleIndexScore, theta: Array, w: Array, y: Array, noise: Noise, m: int, rng: np.random.Generator
+) -> Array:
+    loadings = theta @ noise.factor
+    sd = np.linalg.norm(loadings, axis=-1, keepdims=True)
+    direction = np.divide(loadings, sd, out=np.zeros_like(loadings), where=sd > 0)
+    along, across = np.hsplit(rng.standard_normal((len(w), m + noise.rank)), [m])
+
+    index = np.empty(along.shape, complex)
+    index.real, index.imag = (w @ theta)[:, None], sd * along
+    h = score.mean(index)
+
+    across = across - np.vecdot(across, direction)[:, None] * direction
+    spread = np.sqrt(np.vecdot(h.imag, h.imag))
+    units = np.vecdot(h.imag, along)[:, None] * direction + spread[:, None] * across
+    return np.asarray((h.real.mean(axis=1) - y)[:, None] * w - noise.mix(units / m))
