@@ -110,8 +110,8 @@ def main(folder):
             met = distance <= ESTIMATE_TOLERANCE and bse_error <= BSE_TOLERANCE
             missed |= not met
             print(
-                f"  {'plain function' if plain else 'built-in':<15} worst of {len(results)} seeds: estimates "
-                f"{distance:.3f} standard errors, standard errors {bse_error:.2%}  {'ok' if met else 'MISSED'}"
+                f"  {'plain function' if plain else 'built-in':<15} worst of {len(results)} seeds: "
+                f"estimates {distance:.3f} SE, standard errors {bse_error:.2%}  {'ok' if met else 'MISSED'}"
             )
     return int(missed)
 

@@ -7,24 +7,20 @@ Jacobian is never singular. Where that path ends early, every root that is left 
 
 import numpy as np
 
-from ..method.arguments import Array
 from .equation import Equation, Rows
 from .frame import Frame
-from .tangent import CONVERGED, Tangent
+from .tangent import CONTRACTION, CONVERGED, Tangent, same_branch
 
-# Newton's method stays with one root while each step is at most this share of the one before, and the
-# Jacobian changes by at most this share of itself (the conditions of the Newton–Kantorovich theorem).
-CONTRACTION = 0.5
 # A path that cannot advance by this share of Ω has ended.
 SHORTEST_ADVANCE = 2**-10
 
 
 class LostRootError(ArithmeticError):
-    """The path ended at ``theta``, with ``share`` of Ω corrected."""
+    """The path ended at ``last``, with ``share`` of Ω corrected."""
 
-    def __init__(self, share: float, theta: Array) -> None:
-        super().__init__(share, theta)
-        self.share, self.theta = share, theta
+    def __init__(self, share: float, last: Tangent) -> None:
+        super().__init__(share, last)
+        self.share, self.last = share, last
 
 
 def follow(equation: Equation, frame: Frame, naive: Tangent, m: int, seed: int) -> Tangent:
@@ -35,15 +31,8 @@ def follow(equation: Equation, frame: Frame, naive: Tangent, m: int, seed: int) 
         if found := _newton(equation.scaled(share + advance).corrected(m, seed), frame, tangent):
             tangent, share, advance = found, share + advance, 2 * advance
         elif (advance := advance / 2) < SHORTEST_ADVANCE:
-            raise LostRootError(share, tangent.theta)
+            raise LostRootError(share, tangent)
     return tangent
-
-
-def same_branch(before: Tangent, after: Tangent) -> bool:
-    if not after.finite:
-        return False
-    ratios = np.linalg.eigvals(np.linalg.solve(before.jacobian, after.jacobian))
-    return bool(np.abs(ratios - 1).max() <= CONTRACTION)
 
 
 def _newton(rows: Rows, frame: Frame, tangent: Tangent) -> Tangent | None:

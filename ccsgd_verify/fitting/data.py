@@ -78,8 +78,9 @@ def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
     variances = centred.var(axis=0)
     for column in np.flatnonzero(noisy & (np.diag(omega) >= variances)):
         raise FitError(
-            f"The noise is larger than the variance of column {labels[column]!r}: {omega[column, column]:.4g} "
-            f"against {variances[column]:.4g}. Check its units, and that sd= was not given a variance."
+            f"The noise is larger than the variance of column {labels[column]!r}: "
+            f"{omega[column, column]:.4g} against {variances[column]:.4g}. "
+            f"Check its units, and that sd= was not given a variance."
         )
     if not noisy.any():
         return

@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..method.arguments import Array
-from .branch import LostRootError, same_branch
+from .branch import LostRootError
 from .equation import Equation
-from .errors import FitError
 from .frame import Frame
 from .replicates import Nudge
-from .tangent import Tangent
+from .tangent import Tangent, same_branch
 
 EPOCHS = 8  # to a round: enough for their scatter to measure the Monte Carlo error
 FIRST_DRAWS = 2**12  # in a first epoch, over all rows: fewer would cost as much, in overhead
@@ -30,8 +29,18 @@ LAST_STEP = 0.1
 BSE_DRIFT = 0.02
 # Draws grow by at most this factor in a round, so that the costly rounds start from a good θ.
 MAX_GROWTH = 32
-# An epoch may take this many draws per row, or this many in all if that is more: about a second per 1,000 rows.
-MAX_DRAWS_PER_ROW, MAX_DRAWS_IN_ALL = 2**13, 2**22
+# An epoch may take this many draws in all, about a third of a second's worth ...
+MAX_DRAWS_IN_ALL = 2**22
+# ... or on many rows this many per row: the estimates' precision is set by draws per row, the slopes' by all.
+MAX_DRAWS_PER_ROW, MAX_SLOPE_DRAWS_PER_ROW = 2**13, 2**6
+
+
+class UnsettledError(ArithmeticError):
+    """The draws ran out near ``last``."""
+
+    def __init__(self, last: Tangent) -> None:
+        super().__init__(last)
+        self.last = last
 
 
 @dataclass(frozen=True)
@@ -47,12 +56,12 @@ def settle(
     """The root of the exactly corrected equation, from a ``pilot`` near it."""
     if not equation.simulated:
         tangent = frame.tangent(equation.corrected(1, 0), pilot.root)
-        extra = _noise_influence(equation, nudges, tangent, 1, 0)
+        extra = _noise_influence(equation, nudges, frame, tangent, 1, 0)
         return Estimate(replace(tangent, rows=tangent.rows + extra))
-    most = max(MAX_DRAWS_PER_ROW, MAX_DRAWS_IN_ALL // len(equation.w))
+    most = MAX_DRAWS_IN_ALL // len(equation.w)
     last, m = pilot, FIRST_DRAWS // len(equation.w) + 1
     m_slopes = m
-    while max(m, m_slopes) <= most:
+    while m <= max(most, MAX_DRAWS_PER_ROW) and m_slopes <= max(most, MAX_SLOPE_DRAWS_PER_ROW):
         tangent, error, bse_error = _round(equation, nudges, frame, last, m, m_slopes, rng)
         drift = tangent.share_of_sandwich(tangent.sandwich - last.sandwich) / 2
         precise = error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR
@@ -61,10 +70,7 @@ def settle(
         m *= 2 if precise else _growth(error / ESTIMATE_ERROR)
         m_slopes *= 2 if precise else _growth(bse_error / BSE_ERROR)
         last = tangent
-    raise FitError(
-        f"The Monte Carlo error does not settle within {EPOCHS * most:,} draws per row. The corrected score "
-        f"varies too much at this noise, or its equation barely has a root; verify the score at this noise."
-    )
+    raise UnsettledError(last)
 
 
 def _growth(excess: float) -> int:
@@ -89,12 +95,12 @@ def _round(
     for seed, slope_seed in rng.integers(2**63, size=(EPOCHS, 2)).tolist():
         slopes = frame.tangent(equation.corrected(m_slopes, slope_seed), theta)
         jacobians.append(slopes.jacobian)
-        extras.append(_noise_influence(equation, nudges, slopes, m_slopes, slope_seed))
-        rows.append(equation.corrected(m, seed)(theta) @ frame.basis)
+        extras.append(_noise_influence(equation, nudges, frame, slopes, m_slopes, slope_seed))
+        rows.append(equation.corrected(m, seed)(theta) @ frame.gauges)
     mean = np.mean(rows, axis=0)
     tangent = Tangent(theta, frame.basis, mean + np.mean(extras, axis=0), np.mean(jacobians, axis=0))
     if not same_branch(last, tangent):
-        raise LostRootError(1.0, last.theta)
+        raise LostRootError(1.0, last)
     scatter = np.concatenate([tangent.influence_of(epoch - mean) for epoch in rows])
     drifts = [
         tangent.share_of_sandwich(
@@ -107,10 +113,12 @@ def _round(
     return tangent, error, float(np.linalg.norm(drifts) / 2 / pairs**0.5)
 
 
-def _noise_influence(equation: Equation, nudges: Sequence[Nudge], at: Tangent, m: int, seed: int) -> Array:
+def _noise_influence(
+    equation: Equation, nudges: Sequence[Nudge], frame: Frame, at: Tangent, m: int, seed: int
+) -> Array:
     """What each row adds to the equation through the estimate of Ω. It sums to zero, so moves no root."""
     total = np.zeros_like(at.rows)
     for nudge in nudges:
-        moved = equation.with_noise(nudge.noise).corrected(m, seed)(at.theta) @ at.basis
+        moved = equation.with_noise(nudge.noise).corrected(m, seed)(at.theta) @ frame.gauges
         total += np.outer(nudge.influence, (moved - at.rows).mean(axis=0))
     return total

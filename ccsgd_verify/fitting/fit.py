@@ -1,8 +1,5 @@
 """The door to fitting: checks the arguments, then fits naively, then corrects."""
 
-from collections.abc import Sequence
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -14,16 +11,13 @@ from ..method.noise import Noise, noise_for
 from ..method.scores import SingleIndexScore
 from ..method.streams import Seed, spawn
 from .builtin import WithOffset, exact_mean, response_and_offset
+from .correction import Correction
 from .data import complete, require_aligned, require_independent_columns, require_signal
-from .epochs import Estimate
 from .equation import Equation
 from .errors import FitError
-from .frame import Frame
 from .naive import naive_fit
-from .replicates import Nudge, Replicates
+from .replicates import Replicates
 from .result import Fit
-from .solve import solve
-from .tangent import Tangent
 
 
 def fit(
@@ -68,15 +62,15 @@ def fit(
             _adapted(function, start, rows, responses), rows, responses, law, exact_mean(score, law)
         )
         frame, naive = naive_fit(equation.naive, start)
-        estimate, bias_bound = _correct(equation, nudges, frame, naive, seed)
+        correction = Correction(equation, nudges, frame, naive, seed)
+        estimate, bias_bound = correction.solve()
     names = tuple(theta0.index) if isinstance(theta0, pd.Series) else columns
     heading = {
         "Score": getattr(score, "__name__", repr(score)),
         "Noise": "estimated from replicates, which the standard errors allow for" if nudges else repr(law),
     }
-    refit = partial(_refit, equation, nudges, frame, naive, seed)
     names = names if names and len(names) == len(start) else None
-    return Fit(len(rows), bias_bound, estimate, naive, names, heading, refit)
+    return Fit(len(rows), bias_bound, estimate, naive, names, heading, correction.refit)
 
 
 def _start(theta0: ArrayLike | None, n_params: int | None, shape: tuple[int, ...]) -> Array:
@@ -108,19 +102,3 @@ def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -
     if broken := np.count_nonzero(~np.isfinite(score(start, w, y)).all(axis=1)):
         raise FitError(f"The score is not finite on {broken} rows at θ = {start}; pass a theta0 where it is.")
     return score
-
-
-def _correct(
-    equation: Equation, nudges: Sequence[Nudge], frame: Frame, naive: Tangent, seed: int
-) -> tuple[Estimate, float]:
-    return solve(equation, nudges, frame, naive, np.random.default_rng(seed)), 0.0
-
-
-def _refit(
-    equation: Equation, nudges: Sequence[Nudge], frame: Frame, naive: Tangent, seed: int, factor: float
-) -> Tangent:
-    equation = equation.scaled(factor)
-    nudges = [Nudge(nudge.noise.scaled(factor**0.5), nudge.influence) for nudge in nudges]
-    require_signal(equation.w, equation.noise, range(equation.noise.dim))
-    with quietly():
-        return _correct(equation, nudges, frame, naive, seed)[0].tangent

@@ -36,42 +36,46 @@ class SingularError(ArithmeticError):
 @dataclass(frozen=True)
 class Frame:
     basis: Array  # (p, p): its columns are directions of θ
-    strides: Array  # (p,): how far along each the score is straight
+    gauges: Array  # (p, p): its columns are combinations of the score's components
+    strides: Array  # (p,): how far along each direction the score is straight
 
     def tangent(self, rows: Rows, theta: Array) -> Tangent:
-        here = rows(theta)
-        lengths = FORWARD_SHARE * self.strides
-        # Rows are differenced and rotated before they are summed, so that a shifted column keeps its digits.
+        here, lengths = rows(theta), FORWARD_SHARE * self.strides
+        # Rows are differenced and combined before they are summed, so that a shifted column keeps its digits.
         changes = [
-            ((rows(theta + move) - here) @ self.basis).mean(axis=0) for move in (self.basis * lengths).T
+            ((rows(theta + move) - here) @ self.gauges).mean(axis=0) for move in (self.basis * lengths).T
         ]
-        return Tangent(theta, self.basis, here @ self.basis, np.transpose(changes) / lengths)
+        return Tangent(theta, self.basis, here @ self.gauges, np.transpose(changes) / lengths)
 
 
 def whitened(rows: Rows, theta: Array, frame: Frame) -> tuple[Frame, Tangent]:
-    """``frame`` turned and stretched until the Jacobian at θ is near a rotation, and the tangent there."""
+    """``frame`` turned and stretched until the Jacobian at θ is the identity, and the tangent there."""
     here = rows(theta)
     for _ in range(REFINEMENTS):
-        basis = frame.basis
-        found = [_slope(rows, theta, here, basis, j, stride) for j, stride in enumerate(frame.strides)]
+        found = [_slope(rows, theta, here, frame, j) for j in range(len(theta))]
         strides, slopes = map(np.array, zip(*found, strict=True))
-        _, values, vectors = np.linalg.svd(slopes.T)
-        turn = vectors.T / np.sqrt(np.maximum(values, RESOLVED * values[0]))
-        frame = Frame(basis @ turn, 1 / np.linalg.norm(turn / strides[:, None], axis=0))
+        left, values, right = np.linalg.svd(slopes.T)
+        if not values[0] > 0:
+            break
+        stretch = np.maximum(values, RESOLVED * values[0]) ** -0.5
+        turn = right.T * stretch
+        strides = 1 / np.linalg.norm(turn / strides[:, None], axis=0)
+        frame = Frame(frame.basis @ turn, frame.gauges @ (left * stretch), strides)
         if values[0] < WELL_CONDITIONED * values[-1]:
-            if np.linalg.cond(basis / np.linalg.norm(basis, axis=1, keepdims=True)) > PARALLEL:
+            if np.linalg.cond(frame.basis / np.linalg.norm(frame.basis, axis=1, keepdims=True)) > PARALLEL:
                 break
-            return frame, Tangent(theta, frame.basis, here @ frame.basis, turn.T @ slopes.T @ turn)
+            return frame, Tangent(theta, frame.basis, here @ frame.gauges, np.eye(len(theta)))
     raise SingularError
 
 
-def _slope(rows: Rows, theta: Array, here: Array, basis: Array, j: int, stride: float) -> tuple[float, Array]:
+def _slope(rows: Rows, theta: Array, here: Array, frame: Frame, j: int) -> tuple[float, Array]:
     """A stride along direction j, and the derivative of the mean score along it."""
 
     def change(length: float) -> Array:
-        return np.asarray((rows(theta + length * basis[:, j]) - here) @ basis)
+        return np.asarray((rows(theta + length * frame.basis[:, j]) - here) @ frame.gauges)
 
-    size, near = np.linalg.norm(here @ basis), change(stride)
+    stride = frame.strides[j]
+    size, near = np.linalg.norm(here @ frame.gauges), change(stride)
     for _ in range(DECADES):
         if not np.linalg.norm(near) < CLEAR_CHANGE * size:
             break

@@ -10,15 +10,18 @@ from ..method.arguments import Array
 
 # A parameter that one row determines has no spread to measure against. These floors, as a share of the
 # mean variance and of the parameter itself, keep rounding from counting as many standard errors.
-VARIANCE_FLOOR = 1e-3
+VARIANCE_FLOOR = 1e-2
 PARAMETER_FLOOR = 1e-9
 # A Newton step under this many standard errors is the last: what it leaves is of the order of its square.
 CONVERGED = 1e-3
+# Newton's method stays with one root while each step is at most this share of the one before, and the
+# Jacobian changes by at most this share of itself (the conditions of the Newton–Kantorovich theorem).
+CONTRACTION = 0.5
 
 
 @dataclass(frozen=True)
 class Tangent:
-    """``rows`` and ``jacobian`` are in the coordinates of ``basis``, and so is all that is not marked."""
+    """In the coordinates of a frame, but for θ and what is marked as being in the user's."""
 
     theta: Array
     basis: Array  # (p, p): its columns are directions of θ
@@ -72,3 +75,10 @@ class Tangent:
         own = np.abs(np.diag(self.cov)) + (PARAMETER_FLOOR * self.theta) ** 2 + tiny
         parameters = np.diag(self.basis @ variance @ self.basis.T) / own
         return float(np.abs([combinations, parameters]).max())
+
+
+def same_branch(before: Tangent, after: Tangent) -> bool:
+    if not after.finite:
+        return False
+    ratios = np.linalg.eigvals(np.linalg.solve(before.jacobian, after.jacobian))
+    return bool(np.abs(ratios - 1).max() <= CONTRACTION)

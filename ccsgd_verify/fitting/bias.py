@@ -1,0 +1,68 @@
+"""How far a score that is not entire may move the estimates, in standard errors.
+
+The bias is the identity check's radial quadrature, about the observed rows since the clean ones are
+unknown. It is carried to the estimates by the equation's Jacobian.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..checks.probe import Probe
+from ..checks.quadrature import mean_bias
+from ..method.adapter import Form, Score
+from ..method.arguments import Array, take
+from ..method.gaussian import GaussianNoise
+from .equation import Equation
+from .frame import Frame
+from .tangent import Tangent
+
+TOLERABLE = 0.1  # standard errors: a 95% interval then loses a tenth of a point of coverage
+MARGIN = 4  # standard errors of the quadrature, which samples the rows
+MAX_QUADRATURES = 8  # averaged before a bound that is mostly margin is allowed to refuse a fit
+# The quadrature is for Gaussian noise. The other laws' V has exponential tails, which a Gaussian of this
+# many times the sd outweighs as far out as one draw in 10⁸.
+WIDER = 2
+
+
+@dataclass(frozen=True)
+class BiasBound:
+    size: float  # in standard errors, for the parameter that is moved most
+    singular: bool  # whether a circle within the noise's reach showed that the score is not entire
+
+    @property
+    def matters(self) -> bool:
+        return self.singular and not self.size <= TOLERABLE
+
+
+def bias_bound(equation: Equation, frame: Frame, tangent: Tangent, rng: np.random.Generator) -> BiasBound:
+    if not equation.simulated:
+        return BiasBound(0.0, singular=False)
+    probe = _standardised(equation, frame, tangent)
+    noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.tail_rate is None else WIDER))
+    found = []
+    for count in range(1, MAX_QUADRATURES + 1):
+        found.append(mean_bias(probe, noise, rng))
+        biases, errors, real = zip(*found, strict=True)
+        bias, margin = np.abs(np.mean(biases, axis=0)), MARGIN * np.linalg.norm(errors, axis=0) / count
+        bound = BiasBound(float(np.max(bias + margin)), any(real))
+        if not bound.matters or np.max(bias - margin) > TOLERABLE:
+            break
+    return bound
+
+
+def _standardised(equation: Equation, frame: Frame, tangent: Tangent) -> Probe:
+    """The score with the noise's own coordinates as z, the row's number as y, and values in standard errors.
+
+    So the quadrature sees one unit noise even where each row has its own.
+    """
+    n, rank = len(equation.w), equation.noise.rank
+    factor = np.broadcast_to(equation.noise.factor, (n, equation.noise.dim, rank))
+    bse = np.where(tangent.bse > 0, tangent.bse, np.inf)
+    to_errors = np.linalg.solve(tangent.jacobian.T, tangent.basis.T / bse)
+
+    def shift(theta: Array, units: Array, rows: Array) -> Array:
+        z = equation.w[rows] + np.einsum("ndr,nr->nd", factor[rows], units)
+        return np.asarray(equation.score(theta, z, take(equation.y, rows)) @ frame.gauges @ to_errors)
+
+    return Probe.at(Score(shift, Form.BATCH, len(bse)), tangent.theta, np.zeros((n, rank)), np.arange(n))
