@@ -58,9 +58,7 @@ class Axis:
             ticks = {value: _label(value) for value in _round_values(self.low, self.high)}
         elif self.high - self.low > 2.3:  # at least two powers of ten
             powers = _round_values(self.low, self.high, integer=True)
-            ticks = {
-                power: _power_label(round(power), plain=self.low > -4 and self.high < 5) for power in powers
-            }
+            ticks = {power: _power_label(round(power), plain=self.low > -4 and self.high < 5) for power in powers}
         elif self.high - self.low > 0.8:  # at least two of 1, 2, 5, 10
             decades = range(math.floor(self.low), math.ceil(self.high))
             ticks = {k + math.log10(digit): _label(digit * 10.0**k) for k in decades for digit in (1, 2, 5)}

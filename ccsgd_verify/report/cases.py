@@ -52,9 +52,7 @@ def line_up(reports: Sequence[Report]) -> list[Case]:
         seen: Counter[str] = Counter()  # so that a repeated id cannot hide a failure behind a pass
         for case_id, subject, check, result in _entries(report):
             seen[case_id] += 1
-            blank = Case(
-                f"case-{len(cases)}", case_id, subject, check, [Status.MISSING] * runs, [None] * runs
-            )
+            blank = Case(f"case-{len(cases)}", case_id, subject, check, [Status.MISSING] * runs, [None] * runs)
             case = cases.setdefault((case_id, seen[case_id]), blank)
             case.statuses[run] = status_of(result) if result else Status.UNFINISHED
             case.results[run] = result

@@ -111,16 +111,13 @@ def _shown(chart: Chart, series: Series) -> list[tuple[float, float]]:
     return [
         (x, y)
         for x, y in zip(series.x, series.y, strict=False)
-        if math.isfinite(position(x, chart.log_x and not chart.categories))
-        and math.isfinite(position(y, chart.log_y))
+        if math.isfinite(position(x, chart.log_x and not chart.categories)) and math.isfinite(position(y, chart.log_y))
     ]
 
 
 def _axes(chart: Chart) -> tuple[Axis, Axis]:
     def marked(axis: str) -> list[float]:
-        return [
-            v for mark in chart.marks if mark.axis == axis for v in (mark.at, mark.until) if v is not None
-        ]
+        return [v for mark in chart.marks if mark.axis == axis for v in (mark.at, mark.until) if v is not None]
 
     ys = [value for series in chart.series for value in (*series.y, *series.low, *series.high)]
     y_axis = Axis.around(ys + marked("y"), chart.log_y)
@@ -156,9 +153,9 @@ def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure
     left = 8 + CHARACTER * max(map(len, y_ticks.values()), default=0)
     room = max(1, int((WIDTH - left) / max(1, len(x_ticks)) / CHARACTER))
     lines = [textwrap.wrap(label, room, break_long_words=False) for label in x_ticks.values()]
-    slanted = any(len(label) > 2 or any(len(line) > room for line in label) for label in lines)
+    slanted = any(len(label) > 3 or any(len(line) > room for line in label) for label in lines)
     if slanted:
-        extent = 0.7 * CHARACTER * max(map(len, x_ticks.values()))
+        extent = 0.62 * CHARACTER * max(map(len, x_ticks.values()))
         left, bottom = max(left, extent), 16 + extent
     else:
         bottom = 10 + 12 * max(map(len, lines), default=1)
@@ -204,9 +201,10 @@ def _draw_series(axes: Axes, series: Series, pen: Pen, xs: Sequence[float], y_ax
         ys,
         linewidth=1.5,
         marker=pen.marker,
-        markersize=4.5,
+        # A small filled marker over a larger hollow one: both show where two curves coincide.
+        markersize=4 if series.role == "measured" else 6,
         markerfacecolor=pen.colour if series.role == "measured" else "white",
         markevery=max(1, math.ceil(len(ys) / MOST_MARKERS)) if sparse else 1,
-        zorder=3 if series.role == "theory" else 2.5,
+        zorder=3 if series.role in ("measured", "theory") else 2.5,
         **pen.line,
     )

@@ -72,9 +72,7 @@ def render(reports: Sequence[Report]) -> str:
 def _run_names(reports: Sequence[Report]) -> list[str]:
     pythons = [report.versions.get("Python") for report in reports]
     return [
-        f"Run {run}"
-        if python is None
-        else f"Python {python}" + (f", run {run}" * (pythons.count(python) > 1))
+        f"Run {run}" if python is None else f"Python {python}" + (f", run {run}" * (pythons.count(python) > 1))
         for run, python in enumerate(pythons, 1)
     ]
 
@@ -111,7 +109,7 @@ def _drawings(cases: Sequence[Case]) -> dict[Case, list[Drawing]]:
 def _number(value: float | str) -> str:
     if isinstance(value, str | bool):
         return str(value)
-    if isinstance(value, int) or 1000 <= abs(value) < 1e6:
+    if isinstance(value, int) or 999 <= abs(value) < 1e6:
         return f"{round(value):,}"
-    digits, _, power = f"{value:.4g}".partition("e")
+    digits, _, power = f"{value:.3g}".partition("e")
     return f"{digits}e{int(power)}" if power else digits.replace("inf", "∞").replace("nan", "not a number")

@@ -60,9 +60,7 @@ def make_result():
 def make_report():
     def make(*results, python="3.12.1", unfinished=()):
         versions = {"Python": python, "numpy": "2.1.0"}
-        return Report(
-            results=results, seed=7, effort="quick", alpha=1e-3, versions=versions, unfinished=unfinished
-        )
+        return Report(results=results, seed=7, effort="quick", alpha=1e-3, versions=versions, unfinished=unfinished)
 
     return make
 

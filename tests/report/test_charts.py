@@ -32,9 +32,7 @@ def test_an_axis_holds_its_values_and_has_distinct_ticks(values, log):
 def test_a_tick_stands_where_its_label_says(values, log):
     axis = Axis.around(values, log)
     for place, label in axis.ticks().items():
-        number = re.sub("^10(?=[⁻⁰¹²³⁴⁵⁶⁷⁸⁹])", "1e", label).translate(
-            str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789")
-        )
+        number = re.sub("^10(?=[⁻⁰¹²³⁴⁵⁶⁷⁸⁹])", "1e", label).translate(str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789"))
         assert axis.place(float(number)) == pytest.approx(place, rel=1e-9, abs=0)
 
 

@@ -33,9 +33,7 @@ def one_drawing(monkeypatch, charts):
 
 
 def test_the_page_runs_from_the_verdict_to_the_replay_commands(page):
-    places = [
-        page.index(f'id="{name}"') for name in ("verdict", "findings", "overview", "evidence", "reproduce")
-    ]
+    places = [page.index(f'id="{name}"') for name in ("verdict", "findings", "overview", "evidence", "reproduce")]
     assert places == sorted(places)
     assert "Failed 2 of 10 cases failed. Partial run: 1 case did not finish." in words(page)
     assert "seed 7 effort quick" in words(page)
@@ -77,9 +75,7 @@ def test_users_text_stays_text(make_result, make_report):
     series = Series(text, "measured", (0,), (1,), (0,), (2,), text)
     chart = Chart(text, text, text, (series,), (Mark(text, "y", 1),), categories=(text,))
     fields = dict.fromkeys(("message", "advice", "claim", "units", "replay", "expected_failure"), text)
-    result = make_result(
-        f"{text}/{text}/{text}", "fail", estimate=1, evidence={text: text}, charts=(chart,), **fields
-    )
+    result = make_result(f"{text}/{text}/{text}", "fail", estimate=1, evidence={text: text}, charts=(chart,), **fields)
     report = make_report(result, python=text, unfinished=(f"{text}/b",))
     for reports in ([report], [report, report]):
         page = html.render(reports)
@@ -110,9 +106,7 @@ def test_a_partial_or_empty_run_is_not_a_pass(make_result, make_report):
 
 
 @pytest.mark.usefixtures("one_drawing")
-def test_short_of_room_failures_are_drawn_first_then_a_variant_each(
-    make_result, make_report, charts, monkeypatch
-):
+def test_short_of_room_failures_are_drawn_first_then_a_variant_each(make_result, make_report, charts, monkeypatch):
     monkeypatch.setattr(html, "MOST_CHARTS", 24)
     results = [make_result(f"s{i // 5}/identity/v{i % 5}", charts=charts) for i in range(50)]
     results[-2:] = [make_result(result.case_id, "fail", charts=charts) for result in results[-2:]]
