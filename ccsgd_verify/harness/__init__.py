@@ -1,0 +1,1 @@
+"""Plans the cases, seeds them, runs their stages and gathers a Report."""

@@ -1,0 +1,1 @@
+"""The subjects of verification, and the built-in problems."""

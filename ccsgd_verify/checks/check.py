@@ -1,0 +1,107 @@
+"""What a check is, and what it hands back to the harness."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from ..results import Chart, Verdict
+
+T = TypeVar("T")
+
+# What a simulation keeps of a block: values that merge by ``+``, such as Moments and counts.
+Sample = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How small an error a pass must exclude. A bias may be the larger of the two shares."""
+
+    name: str
+    bias_share: float  # of the uncorrected bias
+    sd_share: float  # of the score's standard deviation
+
+    def pick(self, quick: T, standard: T, thorough: T) -> T:
+        return {"quick": quick, "standard": standard, "thorough": thorough}[self.name]
+
+
+EFFORTS = {
+    effort.name: effort
+    for effort in (Effort("quick", 0.3, 0.03), Effort("standard", 0.1, 0.01), Effort("thorough", 0.03, 0.003))
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One look's conclusion; the fields that ``Result`` has too mean the same there.
+
+    A failure with ``rejected`` tests, each a name and a direction, stands only if a fresh sample repeats
+    one of them. ``shortfall`` is how many times the sample would settle an inconclusive look.
+    """
+
+    verdict: Verdict
+    message: str
+    advice: str = ""
+    estimate: float | None = None
+    tolerance: float | None = None
+    detectable: float | None = None
+    units: str = ""
+    evidence: Mapping[str, float | int | str] = field(default_factory=dict)
+    charts: tuple[Chart, ...] = ()
+    rejected: frozenset[tuple[str, bool]] = frozenset()
+    shortfall: float = 1.0
+
+
+class Experiment(ABC):
+    """A statistical test, ready to run. Sizes count independent replicates."""
+
+    first_size: int
+    largest_size: int
+    block_size: int  # the most to simulate at once
+
+    @abstractmethod
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample: ...
+
+    @abstractmethod
+    def judge(self, sample: Sample, level: float) -> Finding:
+        """Reads the merged sample, and never calls the score."""
+
+
+@dataclass(frozen=True)
+class Setting(Generic[T]):
+    """What a case starts from: what is known of its subject, and a stream of its own."""
+
+    study: T
+    variant: str
+    effort: Effort
+    rng: np.random.Generator
+
+
+def one_variant(subject: Any, effort: Effort) -> tuple[str, ...]:
+    return ("",)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A claim and its test. ``design`` decides at once, or returns the experiment that will.
+
+    ``variants`` names a subject's cases without calling its score. When a ``gate`` fails, the checks that
+    are not gates are skipped. An ``optional`` check runs at thorough effort, or when it is named.
+    """
+
+    name: str
+    claim: str
+    design: Callable[[Setting[Any]], Finding | Experiment]
+    variants: Callable[[Any, Effort], tuple[str, ...]] = one_variant
+    gate: bool = False
+    optional: bool = False
+
+
+class Decided(Exception):
+    """Ends a design early, from any depth, with what there is to say."""
+
+    def __init__(self, verdict: Verdict, message: str, advice: str = "") -> None:
+        super().__init__(verdict, message, advice)
+        self.finding = Finding(verdict, message, advice)

@@ -1,0 +1,230 @@
+"""Claim: the error of CCSGD falls at the schedule's rate, and to the clean optimum.
+
+Rate and limit are tested apart, because V ~ 0.98Ω has the right slope. Each replicate is paired with clean
+SGD on the same rows, which cancels the finite-time bias that any nonlinear score has. A pass is about
+preconditioned mini-batch steps from the optimum: plain steps, or a distant start, may still diverge.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..method.adapter import Form
+from ..method.arguments import BLOCK_VALUES, Array
+from ..method.numpy_engine import descend
+from ..method.schedules import PowerSchedule
+from ..results import Chart, Mark, Series, Verdict
+from ..stats.estimates import Estimates
+from ..stats.moments import Moments
+from ..stats.slopes import log_log_slope, slope_weights
+from .basin import Arm, Basin, gradients, strongly_convex_optimum
+from .check import Check, Decided, Experiment, Finding, Sample, Setting
+from .conclusions import banded, bias_tolerance, conclude, floats, replicates_for, vector
+from .noises import affordable_noise, one_family
+from .study import Study
+
+# c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
+SCHEDULE = PowerSchedule(2, offset=3)
+FIRST_CHECKPOINT, CHECKPOINTS = 4, 8
+NAIVE_SHARE = 8  # one replicate in this many also runs uncorrected: the control needs no precision
+# The predicted slope is for a linear recursion with additive noise. After the first and longest step,
+# the gradient may bend by this share of the step, and its variance may grow by this share.
+MOST_BEND, MOST_EXTRA_VARIANCE = 0.2, 0.08
+BATCH_DOUBLINGS = 4
+RATE, LIMIT, ROOT = (
+    "slope's departure from theory",
+    "limit's error",
+    "gap from the given optimum to the score's root",
+)
+UNITS = "standard deviations of one observation's estimate"
+ADVICE = {
+    LIMIT: "CCSGD settles away from where SGD on clean data does. The holomorphy check names the likely cause.",
+    ROOT: "The clean score is not zero on average at optimum=. One of the score, the sample and the optimum is wrong.",
+    RATE: "The error stalls or grows. Check that sample returns independent rows, drawn with the rng it is given.",
+}
+
+
+class Runs(Experiment):
+    def __init__(self, setting: Setting[Study]) -> None:
+        strongly_convex_optimum(setting.study)
+        self.effort, self.steps = setting.effort, setting.effort.pick(24, 64, 200)
+        self.basin, self.batch = _basin_and_batch(setting, self.steps)
+        self.given = setting.study.problem.optimum is not None
+        rank, p = self.basin.rank, len(self.basin.optimum)
+        # The root's own error adds under 1% to the last squared error.
+        self.root = np.zeros(p) if self.given else self.basin.clean_root(setting.rng, 100 * self.batch * self.steps)
+        self.radius = 12 * (p / self.batch) ** 0.5 + 3 * float(np.linalg.norm(self.basin.naive_pull))
+        self.checkpoints = np.unique(np.geomspace(FIRST_CHECKPOINT, self.steps, CHECKPOINTS).round().astype(int))
+        self.times = self.checkpoints + SCHEDULE.offset
+        self.theory = _linear_recursion(self.steps)[self.checkpoints] * rank / self.batch
+
+        self.band = self.effort.pick(0.25, 0.1, 0.05)
+        slope_sd = (2 / rank) ** 0.5 * 1.2 / np.log(self.times[-1] / self.times[0])
+        # A squared error is χ², whose kurtosis is 3 + 12 / rank.
+        self.first_size = max(100 * (4 + 12 // rank), replicates_for(self.band, slope_sd) // 2)
+        self.largest_size = 4 * self.first_size
+        self.block_size = NAIVE_SHARE * max(
+            2 * BLOCK_VALUES // (NAIVE_SHARE * self.batch * max(p, self.basin.noise.dim)), 1
+        )
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        counts: dict[Arm, int] = {"corrected": size, "clean": size, "naive": -(-size // NAIVE_SHARE)}
+        positions = {arm: np.tile(self.root, (count, 1)) for arm, count in counts.items()}
+        history, projected = [], np.zeros(size, bool)
+        for t in range(1, self.steps + 1):
+            batches = self.basin.batches(rng, size, self.batch)
+            for arm, position in positions.items():
+                gradient = self.basin.gradients(arm, position, batches.first(len(position)))
+                positions[arm] = descend(position, float(SCHEDULE(t)), gradient, 0.0, self.radius)
+            projected |= np.linalg.norm(positions["corrected"], axis=1) > 0.999 * self.radius
+            if t in self.checkpoints:
+                history.append(dict(positions))
+
+        paths = {arm: np.stack([past[arm] - self.root for past in history], axis=1) for arm in counts}
+        errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
+        ends = {arm: path[:, -1] @ self.basin.axes.T / self.basin.sd for arm, path in paths.items()}
+        followed = self.basin.axes[self._most_biased]
+        return {
+            **{f"{arm} errors": Moments.of(errors[arm], joint=True) for arm in counts},
+            **{f"{arm} path": Moments.of(paths[arm] @ followed) for arm in counts},
+            "slope": Moments.of(errors["corrected"] / self.theory @ slope_weights(self.times)),
+            "limit": Moments.of(ends["corrected"] - ends["clean"]),
+            "root": Moments.of(ends["clean"]),
+            "naive limit": Moments.of(ends["naive"] - ends["clean"][: counts["naive"]]),
+            "projected": int(projected.sum()),
+            "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
+        }
+
+    @property
+    def _most_biased(self) -> int:
+        return int(np.argmax(np.abs(self.basin.axes @ self.basin.naive_pull / self.basin.sd)))
+
+    def judge(self, sample: Sample, level: float) -> Finding:
+        slope, error = log_log_slope(self.times, sample["corrected errors"])
+        predicted = float(slope_weights(self.times) @ np.log(self.theory))
+        tolerance = bias_tolerance(self.effort, sample["naive limit"].mean)
+        labels = [f"in θ[{j}]" for j in range(len(self.root))]
+
+        def limit(key: str, name: str) -> Estimates:
+            return Estimates.of_means(
+                sample[key],
+                name=name,
+                units=UNITS,
+                tolerance=tolerance,
+                labels=labels,
+                exact=False,
+                rounding=1e-3 * tolerance,
+            )
+
+        rate = Estimates(
+            name=RATE,
+            units="in log error per log t",
+            value=np.array([slope - predicted]),
+            error=np.array([error]),
+            tail_load=sample["slope"].tail_load,
+            tolerance=self.band,
+            exact=False,
+        )
+        runs = sample["limit"].count
+        return conclude(
+            [limit("limit", LIMIT), *([limit("root", ROOT)] if self.given else []), rate],
+            level,
+            passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum. "
+            "The steps were preconditioned by the Hessian; plain steps may diverge.",
+            advice=ADVICE,
+            evidence={
+                "noise": repr(self.basin.noise),
+                "clean optimum": vector(self._optimum),
+                "runs": f"{runs:,} of {self.steps} steps η = 2/(t + 3) on H⁻¹g, {self.batch} rows each",
+                "runs that were projected": sample["projected"],
+                "runs that diverged": sample["diverged"],
+            },
+            charts=self._charts(sample),
+            control=replace(limit("naive limit", "uncorrected limit"), exact=True, tail_load=np.zeros(len(labels))),
+        )
+
+    @property
+    def _optimum(self) -> Array:
+        return np.asarray(self.basin.optimum + self.basin.axes @ self.root)
+
+    def _charts(self, sample: Sample) -> tuple[Chart, ...]:
+        rows, j = self.checkpoints * self.batch, self._most_biased
+
+        def curves(kind: str, offset: float = 0.0) -> tuple[Series, Series]:
+            ours, naive = sample[f"corrected {kind}"], sample[f"naive {kind}"]
+            return (
+                banded("CCSGD", "measured", rows, offset + ours.mean, ours.error),
+                banded("uncorrected SGD", "control", rows, offset + naive.mean, naive.error),
+            )
+
+        theory = Series("theory", "theory", floats(rows), floats(self.theory))
+        x_label, fit = f"rows seen (steps t × {self.batch})", float(self._optimum[j])
+        return (
+            Chart(
+                "Error against t",
+                x_label,
+                "mean squared error (whitened)",
+                (*curves("errors"), theory),
+                log_x=True,
+                log_y=True,
+            ),
+            Chart(
+                f"θ[{j}], which noise biases most",
+                x_label,
+                f"mean of θ[{j}], started at the clean fit",
+                curves("path", fit),
+                (Mark("clean fit", "y", fit),),
+                log_x=True,
+            ),
+        )
+
+
+def _linear_recursion(steps: int) -> Array:
+    """The variance of δ ← (1 − η)δ + ηξ from 0, after each number of steps, for ξ of variance 1."""
+    variances = [0.0]
+    for eta in SCHEDULE(np.arange(1, steps + 1)):
+        variances.append((1 - eta) ** 2 * variances[-1] + eta**2)
+    return np.array(variances)
+
+
+def _basin_and_batch(setting: Setting[Study], steps: int) -> tuple[Basin, int]:
+    """The smallest batch that keeps runs near the optimum. A random Ω shrinks to suit; the user's never."""
+    study, rng, noise = setting.study, setting.rng, affordable_noise(setting)
+    smallest = setting.effort.pick(32, 64, 128)
+    sizes = smallest * 2 ** np.arange(BATCH_DOUBLINGS + 1 + max(int(np.log2(study.score.n_params / 8)), 0))
+    for scale in (1.0,) if study.problem.noise is not None else (1.0, 0.5, 0.25, 0.1):
+        basin = Basin.of(study, noise.scaled(scale), rng)
+        if (batch := next((int(size) for size in sizes if _stays_linear(basin, size, rng)), None)) is None:
+            continue
+        if study.problem.noise is not None and study.score.form is not Form.ROW and setting.effort.name != "quick":
+            # Enough rows, within reason, for the uncorrected bias to stand clear of the error in the report.
+            to_show_stall = 6 * basin.rank / (steps * (basin.naive_pull @ basin.naive_pull) + 1e-12)
+            batch = max(batch, int(min(to_show_stall, 4 * smallest)))
+        return basin, batch
+    raise Decided(
+        Verdict.INCONCLUSIVE,
+        f"Even batches of {sizes[-1]:,} rows throw θ too far from the optimum for a sample to show the rate.",
+        "The corrected score is very noisy beside its curvature, so expect CCSGD to need tiny steps, a large m "
+        "or projection. A smaller noise would settle the check.",
+    )
+
+
+def _stays_linear(basin: Basin, batch: int, rng: np.random.Generator) -> bool:
+    trials, p = 8, len(basin.optimum)
+    steps = rng.standard_normal((trials, p))
+    steps *= SCHEDULE(1) * (basin.rank / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
+    # A direction in which the gradient does not vary is never stepped in.
+    steps[:, : p - basin.rank] = 0
+    batches = basin.batches(rng, trials, 512)
+    ahead, here, behind = (
+        gradients(basin.study, "corrected", basin.optimum + sign * steps @ basin.axes.T, batches) @ basin.whitener.T
+        for sign in (1, 0, -1)
+    )
+    bend = np.linalg.norm((ahead + behind - 2 * here).mean(axis=1)) / 2 / np.linalg.norm(steps)
+    extra_variance = (ahead - here).var(axis=1).sum(axis=1).mean() / basin.rank
+    return bool(bend <= MOST_BEND and extra_variance <= MOST_EXTRA_VARIANCE)
+
+
+CONVERGENCE = Check(
+    "convergence", "The error falls at the schedule's rate, and to the clean optimum.", Runs, one_family
+)

@@ -1,0 +1,149 @@
+"""The bias of the correction under Gaussian noise, by radial quadrature of circle means.
+
+In the noise's own coordinates U + iV is a complex normal vector. Its modulus along the axis to which the
+score is most sensitive is Rayleigh, and is integrated on a grid, so that a pole which one draw in 10⁹
+would reach is weighed exactly. The other coordinates are drawn at random.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..method.arguments import Array
+from ..method.noise import Noise
+from .circles import COARSE, FINE, REACH, residuals
+from .probe import ROUNDING_ALLOWANCE, Probe, complex_normal, ratio
+
+NEGLIGIBLE = 1e-6  # of the score's size: it would take 10¹² observations to notice
+SHELLS = np.linspace(0, REACH, 17)
+NODES, GRIDS = 40, 12  # interleaved grids: their spread bounds the error of their mean
+MARGIN = 6  # standard errors of that mean; wide, because twelve values are far from normal
+ROWS, MOST_REFINED = 8, 4
+
+
+@dataclass(frozen=True)
+class Bias:
+    """The largest bias at the one row of ``probe``, as a share of the score's size, give or take ``error``.
+
+    ``absolute`` is the same in the score's own units. ``real`` says that a circle confirmed a defect.
+    """
+
+    probe: Probe
+    component: int
+    share: float
+    error: float
+    absolute: float
+    real: bool = False
+
+    @property
+    def negligible(self) -> bool:
+        return abs(self.share) + self.error <= tolerance(self.probe)
+
+    @property
+    def matters(self) -> bool:
+        return self.real and abs(self.share) - self.error > tolerance(self.probe)
+
+    @property
+    def severity(self) -> tuple[bool, bool, float]:
+        return self.matters, not self.negligible, abs(self.share)
+
+
+def tolerance(probe: Probe) -> float:
+    return max(NEGLIGIBLE, ROUNDING_ALLOWANCE * probe.precision)
+
+
+def worst_bias(probe: Probe, noise: Noise, rng: np.random.Generator) -> Bias:
+    """The largest bias over the rows of ``probe``. A rough bound picks the rows that deserve a fine grid."""
+    axis = probe.leading_axis(noise)
+    found = []
+    for rank, bound in enumerate(_bounds(probe, noise, axis, rng)):
+        found.append(bound if bound.negligible or rank >= MOST_REFINED else _refined(bound.probe, noise, axis, rng))
+        if bound.negligible or found[-1].matters:
+            break
+    return max(found, key=lambda bias: bias.severity)
+
+
+def mean_bias(probe: Probe, noise: Noise, rng: np.random.Generator) -> tuple[Array, Array, bool]:
+    """The bias (p,) averaged over the rows of ``probe``, its standard error, and whether it is real."""
+    return _integral(probe, noise, probe.leading_axis(noise), rng)
+
+
+def harmless_scale(probe: Probe, noise: Noise, rng: np.random.Generator) -> float:
+    """The largest multiple of the noise, up to 4, at which the bias is negligible; 0 if under 1/256."""
+    axis = probe.leading_axis(noise)
+    low, high = -8.0, 2.0
+    for _ in range(7):
+        middle = (low + high) / 2
+        negligible = _bounds(probe, noise.scaled(2**middle), axis, rng)[0].negligible
+        low, high = (middle, high) if negligible else (low, middle)
+    return 2**low if low > -8 else 0.0
+
+
+def describe(bias: Bias) -> str:
+    if bias.negligible:
+        return f"The bias at this noise is negligible: at most {abs(bias.share) + bias.error:.0e} of the score's size."
+    return (
+        f"The bias at this noise is {bias.absolute:.2g} in component {bias.component} at {bias.probe.place()}, "
+        f"which is {abs(bias.share):.2g} ± {bias.error:.1g} of the score's size."
+    )
+
+
+def describe_harmless_noise(probe: Probe, noise: Noise, rng: np.random.Generator) -> str:
+    if not (scale := harmless_scale(probe, noise, rng)):
+        return "It does not become negligible even at a hundredth of this noise."
+    largest_sd = scale * np.sqrt(np.diag(noise.cov).max())
+    return f"It stays under {tolerance(probe):.0e} up to {scale:.2g} times this noise (largest sd {largest_sd:.2g})."
+
+
+def _bounds(probe: Probe, noise: Noise, axis: Array, rng: np.random.Generator) -> list[Bias]:
+    """Upper bounds for the first rows and for those with a defect in reach, the largest first."""
+    wide = residuals(probe, _offsets(noise, axis, np.full(len(probe), 5.0), rng), rng, COARSE)
+    suspects = np.argsort(-np.where(wide.cleared, 0, wide.relative), kind="stable")[:ROWS]
+    chosen = probe.rows(np.union1d(np.arange(min(ROWS // 2, len(probe))), suspects))
+
+    radii = np.tile(SHELLS[1:], len(chosen))
+    on_shells = chosen.rows(np.repeat(np.arange(len(chosen)), len(SHELLS) - 1))
+    found = residuals(on_shells, _offsets(noise, axis, radii, rng), rng, COARSE + FINE[:2], until_steady=True)
+    # A defect's residual grows with the radius, so a shell's outer edge bounds the shell.
+    masses = -np.diff(np.exp(-(SHELLS**2) / 2))
+    bounds = masses @ np.abs(found.value).reshape(len(chosen), len(masses), -1)
+    sizes = masses @ found.scale.reshape(len(chosen), len(masses), -1)
+    biases = [_largest(chosen.rows([row]), bounds[row] / 2, bounds[row] / 2, sizes[row]) for row in range(len(chosen))]
+    return sorted(biases, key=lambda bias: -(bias.share + bias.error))
+
+
+def _refined(probe: Probe, noise: Noise, axis: Array, rng: np.random.Generator) -> Bias:
+    bias, error, real = _integral(probe, noise, axis, rng)
+    one_sd = residuals(probe, _offsets(noise, axis, np.ones(1), rng), rng, COARSE[:1])
+    return _largest(probe, bias, MARGIN * error, one_sd.scale[0], real)
+
+
+def _integral(probe: Probe, noise: Noise, axis: Array, rng: np.random.Generator) -> tuple[Array, Array, bool]:
+    spacing = REACH / (NODES * GRIDS)
+    radii = (np.arange(NODES * GRIDS) + rng.random()) * spacing
+    rows = probe.rows(rng.integers(len(probe), size=len(radii)))
+    found = residuals(rows, _offsets(noise, axis, radii, rng), rng, COARSE + FINE[:2], until_steady=True)
+    values = found.value.copy()
+    # A circle that grazes a pole never steadies; its neighbours say what its shell contributes.
+    read = found.cleared | found.real.any(axis=1)
+    if found.real.any():
+        for column in values.T:
+            column[~read] = np.interp(radii[~read], radii[read], column[read])
+    weights = radii * np.exp(-(radii**2) / 2) * spacing * GRIDS
+    grids = (weights[:, None] * values).reshape(NODES, GRIDS, -1).sum(axis=0)
+    return grids.mean(axis=0), grids.std(axis=0, ddof=1) / GRIDS**0.5, bool(found.real.any())
+
+
+def _offsets(noise: Noise, axis: Array, radii: Array, rng: np.random.Generator) -> Array:
+    draws = complex_normal(rng, (len(radii), noise.rank))
+    return np.asarray((draws + (radii - draws @ axis)[:, None] * axis) @ noise.factor.T)
+
+
+def _largest(probe: Probe, bias: Array, error: Array, size_in_noise: Array, real: bool = False) -> Bias:
+    # Where the model fits exactly the clean score vanishes, and only its size under noise is a yardstick.
+    size = probe.size + np.abs(probe.clean[0])
+    size = np.where(size > NEGLIGIBLE * size_in_noise, size, np.fmin(size_in_noise, 1 / NEGLIGIBLE))
+    shares, errors = ratio(bias, size), np.nan_to_num(ratio(error, size), nan=np.inf)
+    surely = np.nan_to_num(np.abs(shares) - errors, nan=-np.inf)
+    worst = int(np.argmax(surely if surely.max() > tolerance(probe) else np.nan_to_num(np.abs(shares)) + errors))
+    return Bias(probe, worst, float(np.nan_to_num(shares[worst])), float(errors[worst]), float(bias[worst]), real)

@@ -1,0 +1,97 @@
+"""Turns the cases of one subject into results, sharing what is worked out once."""
+
+import traceback
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..checks.check import Decided, Experiment, Finding, Setting
+from ..checks.suites import suite_of
+from ..method.adapter import ScoreError
+from ..method.streams import named_stream
+from ..results import Result, Stage, Verdict
+from .plan import Case, slug
+from .stages import ParcelMap, settle, working
+
+
+@dataclass(frozen=True)
+class Examination:
+    """A subject's study and the results of its gates, by case id."""
+
+    study: Any
+    gates: dict[str, Result]
+
+    @classmethod
+    def open(cls, case: Case) -> Self:
+        """The same for every case of the subject."""
+        gates = case.gates()
+        try:
+            with working():
+                study = suite_of(case.subject).study(case.subject, named_stream(case.seed, slug(case.label)))
+        except Exception as error:
+            breach = (
+                Finding(Verdict.FAIL, error.message, error.advice) if isinstance(error, ScoreError) else _crash(error)
+            )
+            return cls(None, {gates[0].id: _result(gates[0], breach)})
+        return cls(study, {gate.id: _run(gate, study, map) for gate in gates})
+
+    @property
+    def closed_gates(self) -> list[Result]:
+        """The results that keep the other cases from running."""
+        return [gate for gate in self.gates.values() if gate.verdict is Verdict.FAIL or self.study is None]
+
+    def result(self, case: Case, parcel_map: ParcelMap = map) -> Result:
+        if case.id in self.gates:
+            return self.gates[case.id]
+        if self.closed_gates:
+            return _result(
+                case, Finding(Verdict.SKIPPED, f"Not run, because {self.closed_gates[0].check} did not pass.")
+            )
+        return _run(case, self.study, parcel_map)
+
+
+def _run(case: Case, study: Any, parcel_map: ParcelMap) -> Result:
+    stream = (case.seed, case.id)
+    try:
+        with working():
+            design = case.check.design(Setting(study, case.variant, case.effort, named_stream(*stream)))
+            if isinstance(design, Experiment):
+                return _result(case, *settle(design, case.level, stream, parcel_map))
+            return _result(case, design)
+    except Decided as decided:
+        return _result(case, decided.finding)
+    except Exception as error:
+        return _result(case, _crash(error))
+
+
+def _crash(error: Exception) -> Finding:
+    """Neither a pass nor a failure: the fault may be in the user's functions or in ours."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return Finding(
+        Verdict.INCONCLUSIVE,
+        f"The check could not finish: {frame.name} ({Path(frame.filename).name}, line {frame.lineno}) raised "
+        f"{type(error).__name__}: {error}",
+        "If that is your code, it must accept any θ near theta0, and z as far out as the noise reaches.",
+    )
+
+
+def _result(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> Result:
+    shared = {field.name for field in fields(Finding)} & {field.name for field in fields(Result)}
+    values = {name: _plain(getattr(finding, name)) for name in shared}
+    values["evidence"] = {key: _plain(value) for key, value in finding.evidence.items()}
+    return Result(
+        subject=case.label,
+        check=case.check.name,
+        case_id=case.id,
+        claim=case.check.claim,
+        level=case.level,
+        expected_failure=case.subject.expected_failures.get(case.check.name),
+        stages=stages,
+        **values,
+    )
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,122 @@
+"""Lists the cases of a run and fixes their level, without calling any score."""
+
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Self
+
+from ..checks.check import EFFORTS, Check, Effort
+from ..checks.suites import suite_of
+from ..method.arguments import one_of, positive_number, whole_number
+from ..problems.subject import Subject
+from ..results import Report, Result
+from ..stats.budget import stage_level
+
+
+@dataclass(frozen=True)
+class Case:
+    """One check of one subject at one noise. ``label`` is the subject's name, made unique in its run."""
+
+    subject: Subject
+    label: str
+    check: Check
+    variant: str
+    effort: Effort
+    seed: int
+    level: float
+
+    @property
+    def id(self) -> str:
+        return "/".join(filter(None, (slug(self.label), self.check.name, self.variant)))
+
+    def gates(self) -> list["Case"]:
+        """The cases of this subject that must not fail for the others to run."""
+        return [replace(self, check=check, variant="") for check in suite_of(self.subject).checks if check.gate]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every case that the subjects have, and the ones that are selected to run."""
+
+    everything: tuple[Case, ...]
+    cases: tuple[Case, ...]
+    seed: int
+    effort: str
+    alpha: float
+
+    def select(self, names: str | Iterable[str]) -> Self:
+        """The cases of the named checks, or with the named ids. Their levels do not change."""
+        wanted = [names] if isinstance(names, str) else list(names)
+        checks = list(dict.fromkeys(case.check.name for case in self.everything))
+        known = {*checks, *(case.id for case in self.everything)}
+        if unknown := [name for name in wanted if not isinstance(name, str) or name not in known]:
+            raise ValueError(
+                f"{unknown[0]!r} is neither a check nor a case of this run; the checks are {', '.join(checks)}, "
+                f"and a case looks like {self.everything[0].id}."
+            )
+        if not wanted:
+            raise ValueError("checks is empty; name at least one check, or leave it out to run them all.")
+        return replace(self, cases=tuple(c for c in self.everything if c.check.name in wanted or c.id in wanted))
+
+    def at_level(self, level: float) -> Self:
+        """The same cases at the level of a larger run, to replay them as they ran there."""
+        return replace(self, cases=tuple(replace(case, level=level) for case in self.cases))
+
+    def report(self, results: Iterable[Result]) -> Report:
+        """Results in the order of the plan; selected cases without one are marked as unfinished."""
+        found = {result.case_id: result for result in results}
+        libraries = {name: version(name) for name in ("ccsgd_verify", "numpy", "scipy")}
+        return Report(
+            results=tuple(found[case.id] for case in self.everything if case.id in found),
+            seed=self.seed,
+            effort=self.effort,
+            alpha=self.alpha,
+            versions={"Python": platform.python_version(), **libraries},
+            unfinished=tuple(case.id for case in self.cases if case.id not in found),
+        )
+
+
+def plan(subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha: float) -> Plan:
+    subjects = _subjects(subjects)
+    seed, chosen = whole_number("seed", seed, least=0), EFFORTS[one_of("effort", effort, EFFORTS)]
+    if (alpha := positive_number("alpha", alpha)) >= 1:
+        raise ValueError(f"alpha must be a probability under 1, got {alpha:g}.")
+    specs = [
+        (subject, label, check, variant)
+        for subject, label in zip(subjects, _labels(subjects), strict=True)
+        for check in suite_of(subject).checks
+        for variant in check.variants(subject, chosen)
+    ]
+    level = stage_level(alpha, len(specs))
+    everything = tuple(Case(*spec, chosen, seed, level) for spec in specs)
+    by_default = tuple(case for case in everything if effort == "thorough" or not case.check.optional)
+    return Plan(everything, by_default, seed, effort, alpha)
+
+
+def slug(label: str) -> str:
+    """A name as it stands in an id: safe in a shell, a URL and ``pytest -k``."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", label).strip("_.-") or "subject"
+
+
+def _subjects(given: Subject | Iterable[Subject]) -> list[Subject]:
+    subjects = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not subjects:
+        raise ValueError("subjects is empty; give at least one Problem.")
+    for subject in subjects:
+        if not isinstance(subject, Subject):
+            raise TypeError(f"subjects must be such as Problem(score, dim=...), got {subject!r:.60}.")
+        checks = [check.name for check in suite_of(subject).checks]
+        for name in subject.expected_failures:
+            one_of("each key of expected_failures", name, checks)
+    return subjects  # type: ignore[return-value]
+
+
+def _labels(subjects: Sequence[Subject]) -> list[str]:
+    labels: dict[str, str] = {}
+    for subject in subjects:
+        candidates = (subject.name if k == 1 else f"{subject.name}-{k}" for k in range(1, len(subjects) + 2))
+        label = next(label for label in candidates if slug(label) not in labels)
+        labels[slug(label)] = label
+    return list(labels.values())

@@ -1,0 +1,21 @@
+import numpy as np
+
+from ...method.arguments import Array
+from ...method.gaussian import GaussianNoise
+from ..problem import Problem
+from .regression import regression
+
+
+def feature_regression(noise_sd: float = 0.3) -> Problem:
+    """The manuscript's regression on sin z, cos 0.7z and z², at a milder noise than its sd of 1.2."""
+    noise = GaussianNoise(sd=[noise_sd])
+    return regression("feature_regression", features, _mixture, [0.8, -0.6, 0.2], dim=1, response_sd=0, noise=noise)
+
+
+def features(z: Array) -> Array:
+    x = z[..., 0]
+    return np.stack((np.sin(x), np.cos(0.7 * x), x * x), axis=-1)
+
+
+def _mixture(rng: np.random.Generator, n: int) -> Array:
+    return np.where(rng.random((n, 1)) < 0.8, -0.5, 2.0) + 0.8 * rng.standard_normal((n, 1))

@@ -1,0 +1,23 @@
+import numpy as np
+
+from ...method.arguments import Array
+from ...method.noise import Noise
+from ..problem import Problem
+from .regression import regression
+
+
+def fourier(noise: Noise | None = None) -> Problem:
+    """Regression on the Fourier features sin z₀, cos z₁ and sin(z₀ + z₁)."""
+    return regression(
+        "fourier",
+        _features,
+        lambda rng, n: rng.uniform(-np.pi, np.pi, (n, 2)),
+        [0.7, -0.4, 0.5],
+        dim=2,
+        noise=noise,
+    )
+
+
+def _features(z: Array) -> Array:
+    first, second = z[..., 0], z[..., 1]
+    return np.stack((np.sin(first), np.cos(second), np.sin(first + second)), axis=-1)

@@ -1,0 +1,23 @@
+import numpy as np
+
+from ...method.arguments import Array
+from ...method.noise import Noise
+from ..problem import Problem
+from .regression import regression
+
+
+def polynomial(noise: Noise | None = None) -> Problem:
+    """Regression on the polynomial features z₀, z₁, z₀z₁ and z₀²."""
+    return regression(
+        "polynomial",
+        _features,
+        lambda rng, n: rng.uniform(-2, 2, (n, 2)),
+        [0.8, -0.5, 0.3, 0.2],
+        dim=2,
+        noise=noise,
+    )
+
+
+def _features(z: Array) -> Array:
+    first, second = z[..., 0], z[..., 1]
+    return np.stack((first, second, first * second, first * first), axis=-1)

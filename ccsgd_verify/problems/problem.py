@@ -1,0 +1,106 @@
+"""A score to verify, with what its author knows about the data and the noise."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..method.adapter import ScoreFunction
+from ..method.arguments import (
+    MAX_DIM,
+    Array,
+    column_names,
+    observations,
+    parameters,
+    take,
+    whole_number,
+)
+from ..method.noise import Noise, noise_for
+from ..method.streams import named_stream
+from .subject import Subject, require_function
+
+Sampler = Callable[[np.random.Generator, int], Any]
+
+
+@dataclass(frozen=True)
+class DataRows:
+    """A sampler that resamples the rows of a data set."""
+
+    z: Array
+    y: Array | None
+
+    def __call__(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
+        rows = rng.integers(len(self.z), size=n)
+        return self.z.take(rows, axis=0), take(self.y, rows)
+
+
+class Problem(Subject):
+    """The score g(θ; z) or g(θ; z, y) of a model whose ``dim`` inputs z are measured with error.
+
+    ``sample(rng, n)`` returns n clean rows z, or (z, y); without it z is standard normal and y is 0 or 1.
+    Verdicts are about ``noise``, or without it about random Ω of every family. θ is probed near ``theta0``
+    and near ``optimum``, which is found from the clean score when absent. ``loss(theta, z[, y])`` is
+    checked against the score. ``expected_failures`` maps a check to the reason why it should fail.
+
+    >>> Problem(lambda theta, z: theta - z, dim=2, name="mean")
+    <Problem mean>
+    """
+
+    def __init__(
+        self,
+        score: ScoreFunction,
+        *,
+        dim: int,
+        n_params: int | None = None,
+        sample: Sampler | None = None,
+        noise: Noise | None = None,
+        theta0: ArrayLike | None = None,
+        optimum: ArrayLike | None = None,
+        loss: ScoreFunction | None = None,
+        expected_failures: Mapping[str, str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        require_function("score", score, "(theta, z) or (theta, z, y)")
+        super().__init__(score, name, expected_failures)
+        self.score, self.sample, self.loss = score, sample, loss
+        self.dim = whole_number("dim", dim, most=MAX_DIM)
+        self.n_params = self.dim if n_params is None else whole_number("n_params", n_params, most=MAX_DIM)
+        self.noise = None if noise is None else noise_for(noise, self.dim)
+        self.optimum = None if optimum is None else self._point("optimum", optimum)
+        default_start = np.zeros(self.n_params) if self.optimum is None else self.optimum
+        self.theta0 = default_start if theta0 is None else self._point("theta0", theta0)
+        if loss is not None:
+            require_function("loss", loss, "the score's arguments")
+        if sample is not None:
+            require_function("sample", sample, "(rng, n)")
+            self.draw(named_stream("sample"), self.dim + 3)
+
+    @classmethod
+    def from_data(cls, score: ScoreFunction, z: ArrayLike, y: ArrayLike | None = None, **same: Any) -> Self:
+        """A problem whose clean distribution is the rows of arrays or DataFrames, resampled."""
+        rows, y = observations(z, y, name="z")
+        if same.get("noise") is not None:
+            same["noise"] = noise_for(same["noise"], rows.shape[1], column_names(z))
+        data = DataRows(rows.copy(), None if y is None else y.copy())
+        return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
+
+    def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
+        """n clean rows and their responses."""
+        if self.sample is None:
+            return rng.standard_normal((n, self.dim)), rng.integers(2, size=n).astype(float)
+        drawn = self.sample(rng, n)
+        z, y = drawn if isinstance(drawn, tuple) and len(drawn) == 2 else (drawn, None)
+        z, y = observations(z, y, name="the z that sample returns")
+        if z.shape != (n, self.dim):
+            raise ValueError(f"sample(rng, {n}) must return z of shape {(n, self.dim)}, got {z.shape}.")
+        return z, y
+
+    def _point(self, name: str, value: ArrayLike) -> Array:
+        theta = parameters(name, value)
+        if len(theta) != self.n_params:
+            raise ValueError(
+                f"{name} has {len(theta)} values but n_params is {self.n_params}; set n_params if it differs from dim."
+            )
+        return theta

@@ -1,0 +1,130 @@
+"""From estimates and their errors to a decision: rejected, settled or neither."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from .moments import Array, Moments
+
+# One-sided tails break the t-test (21% false failures on a sine score); below this kurtosis / n it holds.
+TAIL_GUARD = 0.01
+POWER = 0.9  # an error is "detectable" if it is found this often
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimates:
+    """Departures from a claim, all zero if it holds, with their standard errors.
+
+    An ``exact`` claim is rejected when an interval excludes zero, and an asymptotic one only when it lies
+    wholly outside the tolerance. An ``upper_only`` claim is a bound, which negative values satisfy.
+    An infinite tolerance makes estimates that can reject, but that a pass does not wait for.
+    ``rounding`` is the departure that arithmetic alone explains.
+    """
+
+    name: str
+    units: str
+    value: Array
+    error: Array
+    tail_load: Array
+    tolerance: Array | float
+    labels: Sequence[str] = ()
+    exact: bool = True
+    upper_only: bool = False
+    rounding: Array | float = 0.0
+
+    @classmethod
+    def of_means(
+        cls,
+        moments: Moments,
+        *,
+        name: str,
+        units: str,
+        tolerance: Array | float,
+        labels: Sequence[str] = (),
+        unit: Array | float = 1.0,
+        exact: bool = True,
+        rounding: Array | float = 0.0,
+    ) -> Self:
+        """The claim that means are zero. ``tolerance`` and ``rounding`` are multiples of ``unit``."""
+        # Rounding noise has tails of any shape, and no test should wait for them to settle.
+        constant = np.sqrt(moments.variance) / unit <= rounding
+        return cls(
+            name=name,
+            units=units,
+            value=moments.mean / unit,
+            error=moments.error / unit,
+            tail_load=np.where(constant, 0.0, moments.tail_load),
+            tolerance=tolerance,
+            labels=labels,
+            exact=exact,
+            rounding=rounding,
+        )
+
+    def label(self, index: int) -> str:
+        return f"{self.name} {self.labels[index]}" if self.labels else self.name
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Estimates held against their intervals, of ``z`` standard errors to each side."""
+
+    estimates: Estimates
+    z: float
+
+    @cached_property
+    def half_width(self) -> Array:
+        return self.z * self.estimates.error
+
+    @cached_property
+    def tolerance(self) -> Array:
+        return np.broadcast_to(self.estimates.tolerance + self.estimates.rounding, self.half_width.shape)
+
+    @cached_property
+    def departure(self) -> Array:
+        return self.estimates.value if self.estimates.upper_only else np.abs(self.estimates.value)
+
+    @cached_property
+    def trusted(self) -> Array:
+        """Where the normal approximation may be believed."""
+        return np.asarray((self.estimates.tail_load < TAIL_GUARD) & np.isfinite(self.departure + self.half_width))
+
+    @cached_property
+    def rejected(self) -> Array:
+        return np.asarray(self.trusted & (self.departure - self.half_width > self._allowed))
+
+    @cached_property
+    def settled(self) -> Array:
+        inside = self.trusted & (self.departure + self.half_width <= self.tolerance)
+        return np.asarray(inside | np.isinf(self.tolerance))
+
+    @cached_property
+    def detectable(self) -> Array:
+        return np.asarray(self._allowed + (self.z + ndtri(POWER)) * self.estimates.error)
+
+    @cached_property
+    def shortfall(self) -> Array:
+        """How many times the sample would settle each estimate, if the claim holds."""
+        room = self.tolerance - (np.minimum(self.departure, 0) if self.estimates.upper_only else 0)
+        # Twice the half-width: an estimate that is not rejected may itself lie one half-width from zero.
+        # Twice the kurtosis: a small sample underestimates it.
+        needed = np.maximum((2 * self.half_width / room) ** 2, 2 * self.estimates.tail_load / TAIL_GUARD)
+        return np.where(self.settled, 0.0, np.nan_to_num(needed, nan=np.inf, posinf=np.inf))
+
+    @property
+    def _allowed(self) -> Array | float:
+        return self.estimates.rounding if self.estimates.exact else self.tolerance
+
+
+def assess(groups: Sequence[Estimates], level: float) -> list[Assessment]:
+    """Intervals that hold together, over all the groups, with probability 1 − level (Bonferroni)."""
+    tests = sum(group.value.size for group in groups)
+    return [Assessment(group, critical_value(level / tests)) for group in groups]
+
+
+def critical_value(level: float) -> float:
+    """The two-sided normal quantile; the tail guard implies 100 replicates or more, and mostly 300."""
+    return float(-ndtri(level / 2))
