@@ -9,6 +9,8 @@ from .report.codec import read_json, to_data, write_json
 from .report.files import StrPath
 from .report.status import counts_line
 
+Role = Literal["measured", "control", "theory", "other"]
+
 
 class Verdict(StrEnum):
     PASS = "pass"
@@ -22,7 +24,7 @@ class Series:
     """One labelled curve or set of points. ``band`` says what ``low`` and ``high`` mean."""
 
     label: str
-    role: Literal["measured", "control", "theory", "other"]
+    role: Role
     x: tuple[float, ...]
     y: tuple[float, ...]
     low: tuple[float, ...] = ()
