@@ -31,19 +31,21 @@ def conclude(
     """
     assessments = assess(groups, level)
     rejected = frozenset(
-        (a.estimates.label(i), bool(a.estimates.value[i] > 0)) for a in assessments for i in np.flatnonzero(a.rejected)
+        (a.estimates.label(int(i)), bool(a.estimates.value[i] > 0))
+        for a in assessments
+        for i in np.flatnonzero(a.rejected)
     )
     shortfall = max(float(a.shortfall.max()) for a in assessments)
     if rejected:
         shown = next(a for a in assessments if a.rejected.any())
-        index = int(np.argmax(np.where(shown.rejected, shown.departure, -np.inf)))
+        index = _worst_rejected(shown)
         verdict, message = (
             Verdict.FAIL,
             f"{_interval(shown, index)}, where it should be {_due(shown, index)}.",
         )
         advice = advice if isinstance(advice, str) else advice[shown.estimates.name]
     elif all(a.settled.all() for a in assessments):
-        shown, index = assessments[0], int(np.argmax(assessments[0].detectable))
+        shown, index = assessments[0], _least_certain(assessments[0])
         seen = f"An error of {shown.detectable[index]:.2g} {shown.estimates.units} would have been found."
         verdict, message, advice = Verdict.PASS, f"{passed} {seen}", ""
     else:
@@ -70,7 +72,8 @@ def conclude(
 
 def bias_tolerance(effort: Effort, uncorrected_bias: Array) -> Array:
     """In standard deviations of the score, as ``uncorrected_bias`` is."""
-    return np.maximum(effort.bias_share * np.abs(np.nan_to_num(uncorrected_bias, posinf=0, neginf=0)), effort.sd_share)
+    known = np.abs(np.nan_to_num(uncorrected_bias, posinf=0, neginf=0))
+    return np.asarray(np.maximum(effort.bias_share * known, effort.sd_share))
 
 
 def replicates_for(tolerance: float, sd: float = 1.0) -> int:
@@ -112,9 +115,18 @@ def vector(values: Array) -> str:
     return "(" + ", ".join(f"{value:.3g}" for value in values[:6]) + (", …)" if len(values) > 6 else ")")
 
 
+def _worst_rejected(shown: Assessment) -> int:
+    return int(np.argmax(np.where(shown.rejected, shown.departure, -np.inf)))
+
+
+def _least_certain(shown: Assessment) -> int:
+    return int(np.argmax(np.where(shown.trusted, shown.detectable, -np.inf)))
+
+
 def _interval(shown: Assessment, index: int) -> str:
     estimates = shown.estimates
-    return f"The {estimates.label(index)} is {estimates.value[index]:.3g} ± {shown.half_width[index]:.2g} {estimates.units}"
+    figure = f"{estimates.value[index]:.3g} ± {shown.half_width[index]:.2g} {estimates.units}"
+    return f"The {estimates.label(index)} is {figure}"
 
 
 def _due(shown: Assessment, index: int) -> str:
@@ -141,10 +153,10 @@ def _unsettled(shown: Assessment, index: int) -> tuple[str, str]:
 
 
 def _summary(shown: Assessment) -> str:
-    index = int(np.argmax(np.where(shown.trusted, shown.departure, -np.inf)))
+    index = _worst_rejected(shown) if shown.rejected.any() else _least_certain(shown)
     estimates = shown.estimates
     figure = f"{estimates.value[index]:.2g} ± {shown.half_width[index]:.2g} {estimates.units}"
-    where = f", largest {estimates.labels[index]}" if estimates.labels else ""
+    where = f", at worst ({estimates.labels[index]})" if estimates.labels else ""
     tolerance = f"; tolerance {shown.tolerance[index]:.2g}" if np.isfinite(shown.tolerance[index]) else ""
     return f"{figure}{where}{tolerance}; detectable {shown.detectable[index]:.2g}"
 

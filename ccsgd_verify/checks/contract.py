@@ -27,7 +27,7 @@ SLOW = "This score takes one row at a time; written for a batch, it would be ver
 
 def design(setting: Setting[Study]) -> Finding:
     study, problem = setting.study, setting.study.problem
-    message = "The score takes complex z, is finite, real, deterministic and keeps rows apart."
+    message = "The score keeps every rule."
     if problem.sample is None:
         message += " No sample was given, so z is standard normal" + ("." if study.y is None else " and y is 0 or 1.")
     evidence = {

@@ -194,12 +194,12 @@ def _basin_and_batch(setting: Setting[Study], steps: int) -> tuple[Basin, int]:
     sizes = smallest * 2 ** np.arange(BATCH_DOUBLINGS + 1 + max(int(np.log2(study.score.n_params / 8)), 0))
     for scale in (1.0,) if study.problem.noise is not None else (1.0, 0.5, 0.25, 0.1):
         basin = Basin.of(study, noise.scaled(scale), rng)
-        if (batch := next((int(size) for size in sizes if _stays_linear(basin, size, rng)), None)) is None:
+        if (batch := next((int(size) for size in sizes if _stays_linear(basin, int(size), rng)), None)) is None:
             continue
         if study.problem.noise is not None and study.score.form is not Form.ROW and setting.effort.name != "quick":
             # Enough rows, within reason, for the uncorrected bias to stand clear of the error in the report.
-            to_show_stall = 6 * basin.rank / (steps * (basin.naive_pull @ basin.naive_pull) + 1e-12)
-            batch = max(batch, int(min(to_show_stall, 4 * smallest)))
+            to_show_stall = 16 * basin.rank / (steps * (basin.naive_pull @ basin.naive_pull) + 1e-12)
+            batch = max(batch, int(min(to_show_stall, 8 * smallest)))
         return basin, batch
     raise Decided(
         Verdict.INCONCLUSIVE,

@@ -48,7 +48,7 @@ POLE_ADVICE = (
 
 def diagnose(defect: Defect, noise: Noise, rng: np.random.Generator) -> Cause:
     probe, offset = defect.probe, defect.offset
-    if _ignores_imaginary_part(probe, offset, defect.component):
+    if _ignores_imaginary_part(probe, offset):
         return DROPPED
     if not residuals(probe, 1e-3 * offset[None], rng, COARSE).cleared[0]:
         return NOWHERE_SMOOTH
@@ -65,7 +65,7 @@ def pole_distance(defect: Defect, noise: Noise) -> float | None:
 
     def magnitude(turns: Array) -> Array:
         values = defect.probe.near((turns.reshape(-1, 1) * defect.offset)[None])[0, :, defect.component]
-        return np.abs(np.nan_to_num(values)).reshape(turns.shape)
+        return np.asarray(np.abs(np.nan_to_num(values)).reshape(turns.shape))
 
     def square(points: int) -> Array:
         side = np.linspace(-1, 1, points)
@@ -79,19 +79,19 @@ def pole_distance(defect: Defect, noise: Noise) -> float | None:
     peaks = ratio(heights[..., 2, 2], rings).ravel()
     candidates = inner.ravel()[np.argsort(-peaks)[:8]]
     for centre in sorted(candidates, key=abs):
-        width, first = 0.05, None
+        width, first = 0.05, np.median(magnitude(centre + 0.05 * square(12)))
         for _ in range(11):
             zoom = centre + width * square(12)
             found = magnitude(zoom)
-            centre, width, first = zoom.flat[np.argmax(found)], width / 4, first or np.median(found)
+            centre, width = zoom.flat[np.argmax(found)], width / 4
         if found.max() > BLOW_UP * first and magnitude(centre + 1e-3 * square(2)).max() < found.max() / 100:
             return float(abs(centre) * np.linalg.norm(np.linalg.pinv(noise.factor) @ defect.offset))
     return None
 
 
-def _ignores_imaginary_part(probe: Probe, offset: Array, component: int) -> bool:
-    points = np.exp(1j * np.arange(1, 9))[:, None] * offset / 4
-    full, real = (probe.near(moved[None])[0, :, component] for moved in (points, points.real + 0j))
+def _ignores_imaginary_part(probe: Probe, offset: Array) -> bool:
+    points = np.exp(1j * np.arange(1, 17))[:, None] * offset
+    full, real = (probe.near(moved[None])[0] for moved in (points, points.real + 0j))
     return bool(np.abs(full - real).max() <= ROUNDING_ALLOWANCE * probe.precision * np.abs(real).max())
 
 

@@ -10,7 +10,7 @@ from .probe import Probe
 
 # Standard deviations. The verdict is about the limit, so it is read far out, where lower terms are gone.
 RADII = np.geomspace(0.5, 64, 29)
-STRIDE = 2  # of those radii between the three that give the limit: wide enough to drown oscillation
+STRIDE = 2  # of those radii over which a trend is read: wide enough to drown oscillation
 TURNS = np.exp(2j * np.pi * np.arange(48) / 48)
 
 
@@ -85,7 +85,7 @@ def envelope(probe: Probe, noise: Noise, direction: Array) -> Envelope:
     if readable <= 4 * STRIDE:
         return Envelope(probe, direction, RADII[:1], np.full(1, np.inf), log_density[:1], np.nan)
 
-    last = [-1 - 2 * STRIDE, -1 - STRIDE, -1]
+    last = slice(-1 - 3 * STRIDE, None)
     radii = RADII[:readable]
     if noise.tail_rate is None:
         load = 2 * np.polyfit(radii[last], log_peak[last], 2)[0]

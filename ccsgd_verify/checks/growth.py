@@ -91,7 +91,7 @@ def _finite(finding: Finding, worst: Envelope, noise: Noise) -> Finding:
         if 2 * worst.load > 0.02 and (worst.order > 1 or noise.tail_rate is not None):
             message += f" {_limit(worst, noise)}"
         if with_theta:
-            message += " The growth increases with θ, so keep θ bounded: project with radius=."
+            message += " The growth increases with θ, so project θ onto a ball (the radius option of ccsgd)."
     return replace(finding, verdict=Verdict.PASS, message=message, advice="", evidence=evidence)
 
 

@@ -11,8 +11,8 @@ from ..method.noise import Noise
 from .conclusions import vector
 
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
-# Exponentials of large arguments lose three digits; this makes 1e-12 of double precision.
-ROUNDING_ALLOWANCE = 4500
+# Exponentials of large arguments lose three digits; this is some 4,500 units in the last place.
+ROUNDING_ALLOWANCE = 1e-12 / DOUBLE
 
 
 @dataclass(frozen=True)

@@ -69,14 +69,19 @@ def mean_bias(probe: Probe, noise: Noise, rng: np.random.Generator) -> tuple[Arr
 
 
 def harmless_scale(probe: Probe, noise: Noise, rng: np.random.Generator) -> float:
-    """The largest multiple of the noise, up to 4, at which the bias is negligible; 0 if under 1/256."""
+    """The largest multiple of the noise, up to 4, at which the bias is negligible; 0 if under 0.01."""
     axis = probe.leading_axis(noise)
-    low, high = -8.0, 2.0
+
+    def harmless(scale: float) -> bool:
+        return _bounds(probe, noise.scaled(scale), axis, rng)[0].negligible
+
+    low, high = 0.01, 4.0
+    if not harmless(low):
+        return 0.0
     for _ in range(7):
-        middle = (low + high) / 2
-        negligible = _bounds(probe, noise.scaled(2**middle), axis, rng)[0].negligible
-        low, high = (middle, high) if negligible else (low, middle)
-    return 2**low if low > -8 else 0.0
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if harmless(middle) else (low, middle)
+    return low
 
 
 def describe(bias: Bias) -> str:

@@ -99,7 +99,7 @@ def study_problem(problem: Problem, rng: np.random.Generator) -> Study:
 def noise_scales(problem: Problem, z: Array) -> Array:
     """The noise's sd in each column or, for random Ω, the largest that is tried: the column's own."""
     if problem.noise is not None:
-        return np.sqrt(np.diag(problem.noise.cov))
+        return np.asarray(np.sqrt(np.diag(problem.noise.cov)))
     varies = np.ptp(z, axis=0) > 0
     return np.asarray(z.std(axis=0) * varies if varies.any() else np.ones(problem.dim))
 

@@ -110,7 +110,7 @@ def _subjects(given: Subject | Iterable[Subject]) -> list[Subject]:
         checks = [check.name for check in suite_of(subject).checks]
         for name in subject.expected_failures:
             one_of("each key of expected_failures", name, checks)
-    return subjects  # type: ignore[return-value]
+    return subjects
 
 
 def _labels(subjects: Sequence[Subject]) -> list[str]:

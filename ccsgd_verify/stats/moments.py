@@ -63,7 +63,7 @@ class Moments:
     @property
     def error(self) -> Array:
         """The standard error of each mean."""
-        return np.sqrt(self.variance / self.count)
+        return np.asarray(np.sqrt(self.variance / self.count))
 
     @property
     def tail_load(self) -> Array:
