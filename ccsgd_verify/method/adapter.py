@@ -71,9 +71,7 @@ class Score:
     def _answers(self, thetas: Array, z: Array, y: Array | None) -> tuple[int, Iterator[Any]]:
         """The number of calls, and their answers. Copy each before the next: it may be a reused buffer."""
         count, rows, dim = z.shape
-        if self.form is Form.BATCH or (
-            self.form is Form.BROADCAST and (count == 1 or rows >= ROWS_WORTH_A_CALL)
-        ):
+        if self.form is Form.BATCH or (self.form is Form.BROADCAST and (count == 1 or rows >= ROWS_WORTH_A_CALL)):
             thetas = thetas.copy()
         else:
             shape = (count * rows,) if self.form is Form.ROW else (1, count * rows)

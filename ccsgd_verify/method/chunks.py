@@ -40,6 +40,7 @@ class Source:
     layout: Layout
     rows: int | None
     chunks: Iterator[Rows]
+    finite: bool = False  # whether the values are checked too
 
     def pieces(self, batch_size: int) -> Iterator[Rows]:
         """Finite doubles, in whole mini-batches but for the last."""
@@ -49,13 +50,21 @@ class Source:
         missing = size
         for w, y in self.chunks:
             while w.shape[1] >= missing:
-                yield _join([*held, (w[:, :missing], take(y, np.s_[:, :missing]))])
+                yield self._join([*held, (w[:, :missing], take(y, np.s_[:, :missing]))])
                 w, y, held, missing = w[:, missing:], take(y, np.s_[:, missing:]), [], size
             if w.shape[1]:  # copied, because a reader may fill the same buffer again
                 held.append((w.copy(), None if y is None else y.copy()))
                 missing -= w.shape[1]
         if held:
-            yield _join(held)
+            yield self._join(held)
+
+    def _join(self, parts: list[Rows]) -> Rows:
+        def joined(name: str, arrays: tuple[Any, ...]) -> Array:
+            array = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1)
+            return np.asarray(array, float) if self.finite else real_array(name, array)
+
+        w, y = zip(*parts, strict=True)
+        return joined("w", w), None if y[0] is None else joined("y", y)
 
 
 def read(w: Data, y: ArrayLike | None) -> Source:
@@ -64,10 +73,10 @@ def read(w: Data, y: ArrayLike | None) -> Source:
         if not rows[0].shape[1]:
             raise ValueError(f"w must have at least one row, got shape {np.shape(w)}.")
         # Bad values are refused before any work, except on disk, where that would double the reading.
-        if not isinstance(w, np.memmap):
+        if in_memory := not isinstance(w, np.memmap):
             for name, values in zip("wy", rows, strict=True):
                 _require_finite(name, values)
-        return Source(layout, rows[0].shape[1], iter([rows]))
+        return Source(layout, rows[0].shape[1], iter([rows]), finite=in_memory)
     if y is not None:
         raise ValueError("y must be left out when w is an iterator; let the iterator yield pairs (w, y).")
     shaped = (chunk for chunk in map(_unpacked, w) if chunk[1][0].shape[1])
@@ -113,14 +122,7 @@ def _shaped(w: ArrayLike, y: ArrayLike | None) -> tuple[Layout, Rows]:
 
 
 def _require_finite(name: str, values: Array | None) -> None:
-    # The extremes show any NaN or infinity, without a second array as large as the data.
-    if values is not None and not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
-        real_array(name, values)
-
-
-def _join(parts: list[Rows]) -> Rows:
-    def joined(name: str, arrays: tuple[Any, ...]) -> Array:
-        return real_array(name, arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1))
-
-    w, y = zip(*parts, strict=True)
-    return joined("w", w), None if y[0] is None else joined("y", y)
+    # The sum shows any NaN or infinity, without a second array as large as the data.
+    with np.errstate(all="ignore"):
+        if values is not None and not np.isfinite(values.sum(dtype=float)):
+            real_array(name, values)

@@ -22,7 +22,7 @@ NUMPY_CALL = 3e-6  # one call of a score
 NUMPY_VALUE = 1.5e-8  # one coordinate of one draw, beyond what the built-in kernel spends on it
 COMPILED_CALL = 3e-7  # numba allocates a user's small arrays one at a time
 LOADING = 0.7  # importing numba, and the built-in kernel from its cache
-COMPILING = 5.0
+COMPILING = 6.0
 
 
 def engine_name(engine: object) -> str:

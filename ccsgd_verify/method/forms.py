@@ -17,9 +17,7 @@ CLOSE_AGREEMENT = 1e-10
 Answer = Array | ScoreError
 
 
-def adapt(
-    function: ScoreFunction, theta: Array, z: Array, y: Array | None, width: int | None = None
-) -> Score:
+def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, width: int | None = None) -> Score:
     """``function`` in the fastest form that agrees with the slower ones, tried near θ on rows of z and y.
 
     ``width`` is the number of values per row, if that is not the length of θ.

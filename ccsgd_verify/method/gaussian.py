@@ -48,9 +48,7 @@ def _rounding(cov: ArrayLike) -> float:
 def _square_root(cov: Array, rounding: float) -> Array:
     """L with LL' = cov. Works on correlations, so that no column's units decide what counts as zero."""
     if cov.ndim > 3 or cov.shape[-1] != cov.shape[-2] or not cov.size:
-        raise ValueError(
-            f"cov must be a square matrix, got shape {cov.shape}; standard deviations go in sd=."
-        )
+        raise ValueError(f"cov must be a square matrix, got shape {cov.shape}; standard deviations go in sd=.")
     whole_number("the size of cov", cov.shape[-1], most=MAX_DIM)
     variances = np.diagonal(cov, axis1=-2, axis2=-1)
     if variances.min() < 0:

@@ -119,9 +119,7 @@ class Noise(ABC):
         return f"{type(self).__name__} with sd ({shown}){shape}"
 
 
-def noise_for(
-    noise: object, dim: int, columns: Sequence[Any] | None = None, rows: int | None = None
-) -> Noise:
+def noise_for(noise: object, dim: int, columns: Sequence[Any] | None = None, rows: int | None = None) -> Noise:
     """``noise`` laid out over the data's columns. ``rows`` is None where noise may not differ by row."""
     if not isinstance(noise, Noise):
         raise TypeError(
@@ -132,16 +130,12 @@ def noise_for(
     columns = list(range(dim) if columns is None else columns)
     if noise.columns is not None:
         if unknown := [name for name in noise.columns if columns.count(name) != 1]:
-            raise ValueError(
-                f"noise names {unknown[0]!r}, which is not exactly one of the columns {columns}."
-            )
+            raise ValueError(f"noise names {unknown[0]!r}, which is not exactly one of the columns {columns}.")
         placement = np.eye(dim)[:, [columns.index(name) for name in noise.columns]]
         noise = noise._with_factor(placement @ noise.factor)
         noise.columns = None
     if noise.dim != dim:
-        raise ValueError(
-            f"noise has dimension {noise.dim} but the data have {dim} columns; give 0 to error-free ones."
-        )
+        raise ValueError(f"noise has dimension {noise.dim} but the data have {dim} columns; give 0 to error-free ones.")
     if noise.per_row and len(noise.factor) != rows:
         wanted = "one noise for all rows is needed here" if rows is None else f"the data have {rows}"
         raise ValueError(f"noise describes {len(noise.factor)} rows, but {wanted}.")

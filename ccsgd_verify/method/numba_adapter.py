@@ -12,7 +12,7 @@ from .adapter import Form, Score, ScoreError, quietly
 from .arguments import Array, take
 from .forms import probe_inputs
 from .gradient import corrected_at
-from .numba_kernels import CENTRE, GRADIENT, THETA, advance, compiled
+from .numba_kernels import CENTRE, GRADIENT, THETA, advance, compiled, inner
 from .numba_scores import fingerprint, jitted
 from .run import Task
 from .streams import named_stream
@@ -50,9 +50,7 @@ def checked_kernel(task: Task) -> Kernel:
     for by_row in (True,) if task.score.form is Form.ROW else (True, False):
         try:
             with quietly():
-                kernel = _kernel(
-                    _Frozen(task.score.function, fingerprint(task.score.function)), by_row, response
-                )
+                kernel = _kernel(_Frozen(task.score.function, fingerprint(task.score.function)), by_row, response)
                 if _agrees(kernel, task):
                     return kernel
             differs = True
@@ -69,9 +67,9 @@ def columns(y: Array | None, rows: int) -> Array:
 
 @lru_cache(KEPT_KERNELS)
 def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
-    call = compiled()((ROW_CALLS if by_row else CALLS)[response](jitted(score.function)))
+    call = inner(inline="always")((ROW_CALLS if by_row else CALLS)[response](jitted(score.function)))
 
-    @compiled()
+    @inner()
     def add_rows(_: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
         theta, q, own_y = np.empty(state.shape[1]), np.empty(w.shape[1], np.complex128), np.empty(y.shape[1])
         for i in range(first, last):
@@ -82,7 +80,7 @@ def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
                     q[j] = complex(w[i, j], v[i, k, j])
                 _accumulate(state, np.asarray(call(theta, q, own_y)), 1)
 
-    @compiled()
+    @inner()
     def add_batch(_: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
         m = v.shape[1]
         q = np.empty(((last - first) * m, w.shape[1]), np.complex128)
@@ -110,7 +108,7 @@ def _copy(source: Array, target: Array) -> None:
         target[j] = source[j]
 
 
-@compiled()
+@inner()
 def _accumulate(state: Array, values: Array, points: int) -> None:
     if values.size != points * state.shape[1]:
         raise ValueError("the score returned another number of values than there are parameters")
@@ -132,9 +130,7 @@ def _agrees(kernel: Kernel, task: Task) -> bool:
     plain = corrected_at(task.score, thetas, w[:, None], take(y, np.s_[:, None]), v[:, None])[:, 0]
     finite = np.isfinite(plain).all(axis=1)
     fast, plain = states[finite, GRADIENT] / 2, plain[finite]
-    return bool(finite.any()) and np.allclose(
-        fast, plain, AGREEMENT, AGREEMENT * np.median(np.abs(plain), axis=0)
-    )
+    return bool(finite.any()) and np.allclose(fast, plain, AGREEMENT, AGREEMENT * np.median(np.abs(plain), axis=0))
 
 
 def _gist(error: Exception) -> str:

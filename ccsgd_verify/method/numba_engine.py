@@ -23,8 +23,8 @@ from .numba_kernels import (
     THETA,
     TOTAL,
     advance_single_index,
-    fill_normals,
 )
+from .numba_normals import standard_normal
 from .run import DivergenceError, Run, Task, gather
 
 LINKS = ((scores.least_squares, LEAST_SQUARES), (scores.poisson, POISSON), (scores.logistic, LOGISTIC))
@@ -66,10 +66,9 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
 
 
 def _conjugates(noise: Noise, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
-    if type(noise) is not GaussianNoise:
+    if type(noise) is not GaussianNoise or type(rng.bit_generator) is not np.random.SFC64:
         return _plain(noise.conjugates(rng, shape))
-    normals = np.empty(math.prod(shape) * noise.rank)
-    fill_normals(rng, normals)
+    normals = standard_normal(rng.bit_generator, math.prod(shape) * noise.rank)
     return _plain(noise.mix(normals.reshape(*shape, noise.rank)))
 
 

@@ -1,4 +1,4 @@
-"""The compiled loops. They share one file, because numba's cache notices changes to that file alone."""
+"""The compiled steps. They share one file, because numba's cache notices changes to that file alone."""
 
 import math
 from collections.abc import Callable
@@ -20,11 +20,9 @@ def compiled(**options: object) -> Callable[[F], F]:
     return cast(Callable[[F], F], numba.njit(nogil=True, error_model="numpy", **options))
 
 
-@compiled(cache=True)
-def fill_normals(rng: np.random.Generator, out: Array) -> None:
-    """The very numbers of ``rng.standard_normal``, several times as fast."""
-    for i in range(len(out)):
-        out[i] = rng.standard_normal()
+def inner(**options: object) -> Callable[[F], F]:
+    """For a function that only compiled code calls, and that compiles faster without a door from Python."""
+    return compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
 
 
 @compiled(inline="always")
@@ -53,9 +51,21 @@ def advance(add: Any, link: int, state: Array, w: Array, y: Array, v: Array, pla
 def _descend(state: Array, eta: float, radius: float) -> bool:
     squared = 0.0
     for j in range(state.shape[1]):
-        state[THETA, j] -= eta * state[GRADIENT, j]
+        squared += _move(state, j, eta * state[GRADIENT, j])
         state[GRADIENT, j] = 0
-        squared += (state[THETA, j] - state[CENTRE, j]) ** 2
+    return _project(state, squared, radius)
+
+
+@compiled(inline="always")
+def _move(state: Array, j: int, step: float) -> float:
+    """Moves one coordinate, and returns its squared distance from the centre."""
+    state[THETA, j] = theta = state[THETA, j] - step
+    return float((theta - state[CENTRE, j]) ** 2)
+
+
+@compiled(inline="always")
+def _project(state: Array, squared: float, radius: float) -> bool:
+    """Ends a step, and tells whether θ is still finite."""
     if squared > radius * radius:
         shrink = radius / math.sqrt(squared)
         for j in range(state.shape[1]):
@@ -67,21 +77,24 @@ def _descend(state: Array, eta: float, radius: float) -> bool:
 
 @compiled(inline="always")
 def _add_single_index(link: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
-    """Re[(h − y)(w + iv)] = (Re h − y) w − (Im h) v."""
     for i in range(first, last):
         for k in range(v.shape[1]):
-            real = imaginary = 0.0
+            residual = _mean(link, state, w, v, i, k) - y[i, 0]
             for j in range(w.shape[1]):
-                real += state[THETA, j] * w[i, j]
-                imaginary += state[THETA, j] * v[i, k, j]
-            h = complex(real, imaginary)
-            if link == POISSON:
-                h = np.exp(h)
-            elif link == LOGISTIC:
-                h = _expit(h)
-            residual = h.real - y[i, 0]
-            for j in range(w.shape[1]):
-                state[GRADIENT, j] += residual * w[i, j] - h.imag * v[i, k, j]
+                state[GRADIENT, j] += residual.real * w[i, j] - residual.imag * v[i, k, j]
+
+
+@compiled(inline="always")
+def _mean(link: int, state: Array, w: Array, v: Array, i: int, k: int) -> complex:
+    """h(θ'(w + iv)) for row i and its draw k."""
+    real = imaginary = 0.0
+    for j in range(w.shape[1]):
+        real += state[THETA, j] * w[i, j]
+        imaginary += state[THETA, j] * v[i, k, j]
+    index = complex(real, imaginary)
+    if link == LEAST_SQUARES:
+        return index
+    return complex(np.exp(index)) if link == POISSON else _expit(index)
 
 
 @compiled(inline="always")
@@ -90,6 +103,17 @@ def _expit(index: complex) -> complex:
     return complex((1 if index.real > 0 else small) / (1 + small))
 
 
-@compiled(cache=True)
+# It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
+@compiled(cache=True, _nrt=False)
 def advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
-    return advance(_add_single_index, link, state, w, y, v, plan, seen)
+    step_sizes, draws_per_step, _, radius = plan
+    if draws_per_step > 1:
+        return advance(_add_single_index, link, state, w, y, v, plan, seen)
+    for i in range(len(w)):  # the default, one draw a step, has no gradient to add up first
+        residual, squared = _mean(link, state, w, v, i, 0) - y[i, 0], 0.0
+        real, imaginary = step_sizes[seen + i] * residual.real, step_sizes[seen + i] * residual.imag
+        for j in range(w.shape[1]):
+            squared += _move(state, j, real * w[i, j] - imaginary * v[i, 0, j])
+        if not _project(state, squared, radius):
+            return seen + i + 1
+    return 0

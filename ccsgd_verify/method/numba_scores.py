@@ -14,7 +14,7 @@ import numpy as np
 from numba.extending import is_jitted, overload
 
 from .arguments import Array
-from .numba_kernels import compiled
+from .numba_kernels import inner
 from .scores import SingleIndexScore
 
 # numba has its own versions of these libraries' functions.
@@ -34,7 +34,7 @@ def jitted(value: Any) -> Any:
     defaults = (*(function.__defaults__ or ()), *keywords.values())
     code = function.__code__
     code = code.replace(co_argcount=code.co_argcount + len(keywords), co_kwonlyargcount=0)
-    return compiled(boundscheck=True)(FunctionType(code, names, None, defaults or None, cells))
+    return inner(boundscheck=True)(FunctionType(code, names, None, defaults or None, cells))
 
 
 def fingerprint(value: Any, attributes: frozenset[str] = frozenset()) -> bytes:
@@ -78,7 +78,7 @@ def _names(code: CodeType, operation: str | None = None) -> Iterator[str]:
 
 
 def _single_index(mean: Callable[[Any], Any]) -> Any:
-    @compiled()
+    @inner()
     def score(theta: Array, z: Array, y: Any) -> Any:
         return ((mean(z @ theta) - y) * z.T).T
 
@@ -90,15 +90,15 @@ def _mixed_product(a, b):  # type: ignore[no-untyped-def]  # numba wants the sig
     if not all(isinstance(x, numba.types.Array) for x in (a, b)) or a.dtype == b.dtype:
         return None
     return {
-        (1, 1): lambda a, b: _inner(a, b),
+        (1, 1): lambda a, b: _dot(a, b),
         (2, 1): lambda a, b: _apply(a, b),
         (1, 2): lambda a, b: _apply(b.T, a),
         (2, 2): lambda a, b: _product(a, b),
     }.get((a.ndim, b.ndim)) if numba.types.complex128 in (a.dtype, b.dtype) else None  # fmt: skip
 
 
-@compiled()
-def _inner(a: Array, b: Array) -> complex:
+@inner()
+def _dot(a: Array, b: Array) -> complex:
     if len(a) != len(b):
         raise ValueError("the arrays of a product differ in length")
     total = 0j
@@ -107,20 +107,20 @@ def _inner(a: Array, b: Array) -> complex:
     return total
 
 
-@compiled()
+@inner()
 def _apply(a: Array, b: Array) -> Array:
     out = np.empty(len(a), np.complex128)
     for i in range(len(a)):
-        out[i] = _inner(a[i], b)
+        out[i] = _dot(a[i], b)
     return out
 
 
-@compiled()
+@inner()
 def _product(a: Array, b: Array) -> Array:
     out = np.empty((len(a), b.shape[1]), np.complex128)
     for i in range(len(a)):
         for j in range(b.shape[1]):
-            out[i, j] = _inner(a[i], b[:, j])
+            out[i, j] = _dot(a[i], b[:, j])
     return out
 
 

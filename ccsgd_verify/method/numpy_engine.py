@@ -25,9 +25,7 @@ def run_numpy(task: Task) -> Run:
     return Run(thetas, total / len(task.step_sizes))
 
 
-def descend(
-    thetas: Array, eta: float, gradients: Array, centre: Array | float, radius: float | None
-) -> Array:
+def descend(thetas: Array, eta: float, gradients: Array, centre: Array | float, radius: float | None) -> Array:
     """One step for each replicate (R, p) along the mean of its gradients (R, n, p), kept inside a ball."""
     n = gradients.shape[1]
     thetas = np.asarray(thetas - eta / n * (gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)))

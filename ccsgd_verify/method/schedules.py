@@ -70,6 +70,5 @@ def _scheduled(schedule: Callable[[Array], ArrayLike], t: Array) -> ArrayLike:
 
 def _wrong_shape(shape: tuple[int, ...], steps: int) -> ValueError:
     return ValueError(
-        f"step_size must be a number, a schedule or one value for each of the {steps} steps, "
-        f"got shape {shape}."
+        f"step_size must be a number, a schedule or one value for each of the {steps} steps, got shape {shape}."
     )

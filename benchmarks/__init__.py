@@ -1,0 +1,1 @@
+"""Ratios of costs, each measured side by side in one run: ``python -m benchmarks``."""

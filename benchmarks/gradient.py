@@ -1,0 +1,39 @@
+"""``corrected_score`` against its floor, and against the obvious loop."""
+
+import numpy as np
+
+import ccsgd_verify as cv
+from ccsgd_verify.method.arguments import BLOCK_VALUES
+from ccsgd_verify.method.streams import named_stream
+
+from .data import poisson, regression
+from .timing import Row, best_seconds
+
+ROWS, DIM = 1_000_000, 10
+LOOP_ROWS = 5_000  # the loop costs the same for every row, and would take a minute on all of them
+
+
+def ratios() -> list[Row]:
+    theta, w, y, noise = regression(ROWS, DIM)
+    rng, cov, block = named_stream("floor"), noise.cov, BLOCK_VALUES // DIM
+    q = w[:block] + 1j * noise.conjugate(rng, block)
+
+    def floor() -> None:
+        for start in range(0, ROWS, block):
+            rows = min(block, ROWS - start)
+            rng.standard_normal((rows, DIM))
+            poisson(theta, q[:rows], y[start : start + rows])
+
+    def loop() -> None:
+        for i in range(LOOP_ROWS):
+            v = rng.multivariate_normal(np.zeros(DIM), cov)
+            poisson(theta, w[i : i + 1] + 1j * v, y[i : i + 1])
+
+    ours, least, looped = best_seconds(
+        lambda: cv.corrected_score(poisson, theta, w, y, noise=noise, rng=0), floor, loop
+    )
+    work = "corrected_score, 1e6 rows, a batched Poisson score"
+    return [
+        (work, "its normals and its score calls, in cache-sized blocks", "at most 1.4×", ours / least),
+        (work, "a multivariate_normal per draw", "at least 200× faster", looped * ROWS / LOOP_ROWS / ours),
+    ]
