@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+LEVEL = 1e-8  # for each comparison of means, so that the whole folder fails falsely about once in a million
+
+
+@pytest.fixture(scope="session")
+def has_mean():
+    """Whether every column of independent draws has the expected mean, by a z test."""
+
+    def test(draws, expected):
+        errors = (draws - expected).reshape(len(draws), -1)
+        # Halved tails allow for the skewness that is left in a mean of this many draws.
+        limit = stats.norm.isf(LEVEL / 4 / errors.shape[1]) * errors.std(axis=0) / len(errors) ** 0.5
+        return bool((np.abs(errors.mean(axis=0)) <= limit + 1e-12).all())
+
+    return test
+
+
+@pytest.fixture(scope="session")
+def has_cov(has_mean):
+    """The same for the covariance about a known mean."""
+
+    def test(draws, mean, cov):
+        return has_mean((draws - mean)[:, :, None] * (draws - mean)[:, None, :], cov)
+
+    return test
+
+
+@pytest.fixture(params=["textbook", "numpy", "numba"])
+def engine(request):
+    if request.param == "numba":
+        pytest.importorskip("numba")
+    return request.param
+
+
+@pytest.fixture
+def data():
+    """Rows w (60, 3) and counts y."""
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((60, 3)), rng.poisson(1.0, 60).astype(float)
