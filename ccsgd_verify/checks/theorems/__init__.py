@@ -1,0 +1,1 @@
+"""The optional checks: one file for each theorem about variances, rates and limit laws."""
