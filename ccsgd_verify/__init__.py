@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .baselines.compare import compare as compare
     from .fitting.errors import FitError as FitError
     from .fitting.fit import fit as fit
     from .fitting.replicates import Replicates as Replicates
@@ -20,15 +21,19 @@ if TYPE_CHECKING:
     from .method.schedules import PowerSchedule as PowerSchedule
     from .method.two_point import TwoPointNoise as TwoPointNoise
     from .method.uniform import UniformNoise as UniformNoise
+    from .problems.black_box import BlackBox as BlackBox
+    from .problems.implementation import Implementation as Implementation
     from .problems.problem import Problem as Problem
     from .results import Report as Report
     from .results import Result as Result
     from .results import Verdict as Verdict
 
 _HOMES = {
+    "BlackBox": "problems.black_box",
     "DivergenceError": "method.run",
     "FitError": "fitting.errors",
     "GaussianNoise": "method.gaussian",
+    "Implementation": "problems.implementation",
     "PowerSchedule": "method.schedules",
     "Problem": "problems.problem",
     "Replicates": "fitting.replicates",
@@ -38,6 +43,7 @@ _HOMES = {
     "UniformNoise": "method.uniform",
     "Verdict": "results",
     "ccsgd": "method.ccsgd",
+    "compare": "baselines.compare",
     "corrected_score": "method.gradient",
     "fit": "fitting.fit",
     "random_psd": "method.psd",

@@ -1,0 +1,88 @@
+"""One CCSGD loop whose parts can be swapped, from which both catalogues of loops are made."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..method.adapter import ScoreFunction
+from ..method.arguments import Array
+from ..problems.black_box import BlackBox
+from ..problems.implementation import Implementation, Loop
+from ..problems.problem import Problem
+from ..problems.subject import Subject
+
+Normals = Callable[[np.random.Generator, int, int, int], Iterable[Array]]  # (rng, T, m, d) → T arrays (m, d)
+
+
+def eigh_factor(cov: Array) -> Array:
+    values, vectors = np.linalg.eigh(cov)
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+
+
+def jittered_cholesky(cov: Array, jitter: float = 1e-12) -> Array:
+    return np.linalg.cholesky(cov + jitter * np.eye(len(cov)))
+
+
+def each_step(draw: Callable[[np.random.Generator, tuple[int, int]], Array]) -> Normals:
+    return lambda rng, steps, m, d: (draw(rng, (m, d)) for _ in range(steps))
+
+
+def up_front(rng: np.random.Generator, steps: int, m: int, d: int) -> Array:
+    return rng.standard_normal((steps, m, d))
+
+
+def box_muller(rng: np.random.Generator, *shape: int) -> Array:
+    return np.asarray(np.sqrt(-2 * np.log1p(-rng.random(shape))) * np.cos(2 * np.pi * rng.random(shape)))
+
+
+def real_mean(score: ScoreFunction, theta: Array, w: Array, v: Array, y: Any) -> Array:
+    return np.asarray(score(theta, w + 1j * v, y).real.sum(axis=0) / len(v))
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The defaults are correct. ``path`` holds the iterates so far."""
+
+    factor: Callable[[Array], Array] = eigh_factor
+    normals: Normals = each_step(lambda rng, shape: rng.standard_normal(shape))  # noqa: RUF009
+    data: Callable[[Array, Array, Array], tuple[Array, Array, Array]] = lambda w, y, step_sizes: (w, y, step_sizes)
+    query: Callable[[list[Array]], Array] = lambda path: path[-1]
+    gradient: Callable[[ScoreFunction, Array, Array, Array, Any], Array] = real_mean
+    update: Callable[[Array, float, Array], Array] = lambda theta, eta, g: theta - eta * g
+    result: Callable[[list[Array]], Any] = lambda path: path[-1]
+
+    def __call__(
+        self,
+        score: ScoreFunction,
+        theta0: Array,
+        w: Array,
+        y: Array,
+        cov: Array,
+        step_sizes: Array,
+        m: int,
+        rng: np.random.Generator,
+    ) -> Any:
+        factor, path = self.factor(cov), [theta0]
+        normals = self.normals(rng, len(w), m, len(cov))
+        for w_t, y_t, eta, normal in zip(*self.data(w, y, step_sizes), normals, strict=False):
+            gradient = self.gradient(score, self.query(path), w_t, normal @ factor.T, y_t)
+            path.append(self.update(path[-1], eta, gradient))
+        return self.result(path)
+
+
+def catalogue(
+    loops: Mapping[str, Loop], boxes: Mapping[str, tuple[Loop, Callable[[], Problem]]]
+) -> dict[str, Callable[[], Subject]]:
+    """Makers of subjects, by name. A black box is a loop with a problem's score built in."""
+    return {
+        **{name: partial(Implementation, loop, name=name) for name, loop in loops.items()},
+        **{name: partial(_boxed, name, *box) for name, box in boxes.items()},
+    }
+
+
+def _boxed(name: str, loop: Loop, make_problem: Callable[[], Problem]) -> BlackBox:
+    problem = make_problem()
+    return BlackBox(partial(loop, problem.score), problem, name=name)
