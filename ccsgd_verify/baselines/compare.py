@@ -1,0 +1,128 @@
+"""CCSGD beside the baselines, on a user's own problem."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from ..checks.conclusions import vector
+from ..checks.study import Study, study_problem
+from ..harness.stages import working
+from ..method.arguments import one_of, whole_number
+from ..method.gaussian import GaussianNoise
+from ..method.noise import Noise
+from ..method.streams import named_stream
+from ..problems.problem import Problem
+from ..problems.subject import require_function
+from . import reference
+from .blocks import Block, ErrorSampler, draw_block, real_errors
+from .calibration import Calibration
+from .comparison import Comparison, Limit
+from .roots import MeanUpdate, Root, find_root
+from .update import Update
+
+Method = Callable[[Block], list[tuple[float, Update]]]  # its runs, each with its weight in the estimate
+
+CLEAN = "clean data"
+BLOCKS = 16  # their spread gives a standard error to within a fifth
+LEAST_ROWS = 64 * BLOCKS  # with fewer, roots are too far from normal for a standard error to mean much
+PAIRS_PER_ROW = 64  # that a block's calibration is fitted to, so that it adds little to the block's error
+MOST_PAIRS = 2**17  # its basis is held in memory
+
+
+def compare(
+    problem: Problem,
+    *,
+    methods: str | Iterable[str] | None = None,
+    error: ErrorSampler | None = None,
+    rows: int = 8192,
+    seed: int = 0,
+) -> Comparison:
+    """Where CCSGD and each baseline end on ``problem``, which needs its ``sample`` and its ``noise``.
+
+    A limit is the stable root of the method's mean update, over noisy copies of ``rows`` clean rows.
+    ``methods`` selects lines of the table by name, and changes no figure. The last lines show CCSGD under
+    a wrong belief about the error. To try a case of your own, let ``error(rng, n)`` draw the real error
+    (n, d): every method then meets that, while it believes in the problem's ``noise``.
+
+    >>> from ccsgd_verify import GaussianNoise
+    >>> sample = lambda rng, n: rng.standard_normal((n, 1))
+    >>> variance = Problem(lambda theta, z: theta - z**2, dim=1, sample=sample, noise=GaussianNoise(sd=[1]))
+    >>> round(compare(variance, methods="naive")["naive"].squared_bias)
+    1
+    """
+    noise = _noise_of(problem)
+    rows, seed = whole_number("rows", rows, least=LEAST_ROWS), whole_number("seed", seed, least=0)
+    if error is not None:
+        require_function("error", error, "(rng, n)")
+        real_errors(noise, error, named_stream("error"), problem.dim + 3)
+    with working():
+        study = study_problem(problem, named_stream(seed, "study"))
+        known = _methods(study, noise, error, named_stream(seed, "calibration"), rows // BLOCKS)
+        names = [methods] if isinstance(methods, str) else known if methods is None else methods
+        chosen = {name: known[name] for name in (one_of("methods", name, known) for name in names)}
+        blocks = [draw_block(study, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
+        clean = _clean_root(study, blocks)
+        limits = {CLEAN: Limit.of([(1.0, clean)], clean)}
+        limits |= {name: _limit(study, blocks, method, clean) for name, method in chosen.items()}
+    believed = "" if error is None else ", which is not the real error"
+    return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
+
+
+def _noise_of(problem: Problem) -> Noise:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem, got {problem!r:.60}.")
+    if problem.sample is None:
+        raise ValueError("problem has no sample, and limits depend on the data; give sample= or use Problem.from_data.")
+    if problem.noise is None or not problem.noise.rank:
+        raise ValueError("problem has no noise, so every method would agree; give it a noise= that is not zero.")
+    return problem.noise
+
+
+def _methods(
+    study: Study, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, block_rows: int
+) -> dict[str, Method]:
+    def taylor(order: int) -> Method:
+        return lambda b: [(1, reference.taylor(b.w, noise, order, along=b.normal, precision=study.precision))]
+
+    def calibrated(block: Block) -> list[tuple[float, Update]]:
+        z, _ = study.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS))
+        expected_z = Calibration.fit(z, z + real_errors(noise, error, rng, len(z)), rng)
+        return [(1, reference.regression_calibration(block.w, expected_z))]
+
+    def ccsgd(factor: float) -> Method:
+        """Told that the covariance is ``factor`` times Ω."""
+        return lambda b: [(1, Update(b.w, [(1, 1j * factor**0.5 * b.v)]))]
+
+    methods: dict[str, Method] = {
+        "CCSGD": ccsgd(1),
+        "naive": lambda b: [(1, reference.naive(b.w))],
+        "Taylor, order 2": taylor(2),
+        "Taylor, order 4": taylor(4),
+        "fixed imaginary shift": lambda b: [(1, reference.imaginary_shift(b.w, noise))],
+        "quadratic SIMEX": lambda b: reference.simex(b.w, b.added),
+        "regression calibration": calibrated,
+    }
+    if error is None:
+        methods |= {"CCSGD, variance 20% low": ccsgd(0.8), "CCSGD, variance 20% high": ccsgd(1.2)}
+        if isinstance(noise, GaussianNoise):
+            methods["CCSGD, Laplace error"] = lambda b: [(1, Update(b.z + b.laplace, [(1, 1j * b.v)]))]
+    return methods
+
+
+def _clean_root(study: Study, blocks: list[Block]) -> Root:
+    start = study.problem.theta0 if study.optimum is None else study.optimum
+    root = find_root(MeanUpdate.of(study, [(Update(block.z), block.y) for block in blocks]), start)
+    if root is None or root.stability != "stable":
+        raise ValueError(
+            f"problem has no clear, isolated minimum near θ = {vector(start)} to measure bias from; "
+            "check the score's sign, look for collinear columns, or give a nearer theta0= or more rows=."
+        )
+    return root
+
+
+def _limit(study: Study, blocks: list[Block], method: Method, clean: Root) -> Limit:
+    runs = []
+    for run in zip(*map(method, blocks), strict=True):
+        mean = MeanUpdate.of(study, [(update, block.y) for (_, update), block in zip(run, blocks, strict=True)])
+        runs.append((run[0][0], find_root(mean, clean.theta)))
+    return Limit.of(runs, clean)

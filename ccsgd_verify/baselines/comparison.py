@@ -1,0 +1,97 @@
+"""Each method's limit and squared bias, and the table that shows them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..checks.conclusions import vector
+from ..method.arguments import Array
+from ..stats.moments import Moments
+from .roots import Root
+
+# Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.
+HEAVY_TAILS = 0.1
+ROUNDING = 1e-7  # of a root's own spread: differences below this have tails of any shape
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Where a method ends, and its squared distance from the clean optimum, each with its standard error.
+
+    The four are None where the method has no stable limit or the sample cannot tell; ``note`` says which.
+    """
+
+    theta: Array | None = None
+    theta_error: Array | None = None
+    squared_bias: float | None = None
+    squared_bias_error: float | None = None
+    note: str = ""
+
+    @classmethod
+    def of(cls, runs: Sequence[tuple[float, Root | None]], clean: Root) -> Self:
+        """The weighted sum of the runs' roots. The bias is from the clean root of the same rows."""
+        found = [(weight, root) for weight, root in runs if root is not None]
+        if len(found) < len(runs):
+            return cls(note="No stable limit: its mean update has no isolated root that could be found.")
+        for _, root in found:
+            if root.stability == "unstable":
+                return cls(note=f"No stable limit: SGD runs away from its root at {vector(root.theta)}.")
+            if root.stability == "unclear":
+                return cls(note="This sample cannot tell whether it has a stable limit; raise rows=.")
+        theta = np.sum([weight * root.theta for weight, root in found], axis=0)
+        influence = np.sum([weight * root.influence for weight, root in found], axis=0)
+        paired = influence - clean.influence
+        error = np.sqrt(np.diag(_covariance(influence)))
+        note = "A few rows carry its Monte Carlo error, which may be understated." if _heavy(paired, influence) else ""
+        return cls(theta, error, *_squared_length(theta - clean.theta, _covariance(paired)), note)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Mapping[str, Limit]):
+    """The limits by method. Prints as a table."""
+
+    title: str
+    limits: Mapping[str, Limit]
+
+    def __getitem__(self, method: str) -> Limit:
+        return self.limits[method]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.limits)
+
+    def __len__(self) -> int:
+        return len(self.limits)
+
+    def __repr__(self) -> str:
+        rows = [("method", "squared bias", "±", "limit", "± at most")]
+        rows += [(method, *_cells(limit)) for method, limit in self.items()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        notes = [f"{method}: {limit.note}" for method, limit in self.items() if limit.note]
+        return "\n".join([self.title, "", *table, "", "± is one Monte Carlo standard error.", *notes])
+
+
+def _cells(limit: Limit) -> tuple[str, str, str, str]:
+    if limit.theta is None or limit.theta_error is None:
+        return "-", "", "see below", ""
+    bias = f"{limit.squared_bias:.3g}", f"{limit.squared_bias_error:.2g}"
+    return *bias, vector(limit.theta), f"{limit.theta_error.max():.2g}"
+
+
+def _covariance(influence: Array) -> Array:
+    """From whole blocks, because each has a calibration of its own, whose error its rows share."""
+    return np.asarray(Moments.of(influence.mean(axis=1), joint=True).covariance / len(influence))
+
+
+def _squared_length(bias: Array, covariance: Array) -> tuple[float, float]:
+    """‖bias‖² less what Monte Carlo error adds to it, and the standard error of that."""
+    variance = 4 * bias @ covariance @ bias + 2 * np.sum(covariance**2)
+    return max(float(bias @ bias - np.trace(covariance)), 0.0), float(np.sqrt(variance))
+
+
+def _heavy(paired: Array, influence: Array) -> bool:
+    moments = Moments.of(np.concatenate(paired))
+    varies = np.sqrt(moments.variance) > ROUNDING * influence.std(axis=(0, 1))
+    return bool((moments.tail_load[varies] > HEAVY_TAILS).any())
