@@ -1,6 +1,7 @@
 """Complex-Corrected SGD, and a harness that tells whether it can be trusted with your score.
 
 Names load on first use, so that the pytest plugin and ``--help`` import no numerical library.
+PYTEST_DONT_REWRITE, or pytest warns whenever this package was imported before it started.
 """
 
 from importlib import import_module
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .problems.black_box import BlackBox as BlackBox
     from .problems.implementation import Implementation as Implementation
     from .problems.problem import Problem as Problem
+    from .pytest_plugin import parametrize_with_checks as parametrize_with_checks
     from .results import Report as Report
     from .results import Result as Result
     from .results import Verdict as Verdict
@@ -46,6 +48,7 @@ _HOMES = {
     "compare": "baselines.compare",
     "corrected_score": "method.gradient",
     "fit": "fitting.fit",
+    "parametrize_with_checks": "pytest_plugin",
     "random_psd": "method.psd",
     "scores": "method",
     "verify": "harness.verify",
