@@ -58,11 +58,12 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
             return Score(function, Form.BROADCAST if broadcasts else Form.BATCH, width)
         if _agree(rows, alone):  # written for one row, with a sum that swallows a whole batch
             return Score(function, Form.ROW, width)
+        # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
+        backwards = ask(thetas[0], np.s_[::-1], (n,))
+        if not isinstance(rows, ScoreError) and not _agree(batch[::-1], backwards, close):
+            return Score(function, Form.ROW, width)
         if _agree(batch, rows) or _agree(batch, alone):
             return Score(function, Form.BATCH, width)
-        # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
-        if not isinstance(rows, ScoreError) and not _agree(batch[::-1], ask(thetas[0], np.s_[::-1], (n,))):
-            return Score(function, Form.ROW, width)
     raise coupled_rows()
 
 

@@ -21,37 +21,46 @@ from .scores import SingleIndexScore
 LIBRARIES = ("builtins", "cmath", "math", "numba", "numpy", "operator", "scipy")
 
 
-def jitted(value: Any) -> Any:
-    """A fresh numba function for a plain one; any other value as it is."""
+def jitted(value: Any, used: frozenset[str] = frozenset()) -> Any:
+    """A fresh numba function for a plain one, also among the ``used`` names of a module; else ``value``."""
     if isinstance(value, SingleIndexScore):
         return _single_index(jitted(value.mean))
+    if isinstance(value, ModuleType) and not _in_library(value.__name__):
+        module = ModuleType(value.__name__)
+        vars(module).update({name: jitted(item, used - {name}) for name, item in _attributes(value, used)})
+        return module
     if (function := _users_function(value)) is None:
         return value
-    names = function.__globals__ | {name: jitted(item) for name, item in _globals_read(function).items()}
-    cells = tuple(CellType(jitted(cell.cell_contents)) for cell in function.__closure__ or ())
-    # numba takes a keyword-only argument for a positional one, and overlooks its default.
-    keywords = function.__kwdefaults__ or {}
-    defaults = (*(function.__defaults__ or ()), *keywords.values())
     code = function.__code__
-    code = code.replace(co_argcount=code.co_argcount + len(keywords), co_kwonlyargcount=0)
+    used = frozenset(_names(code))
+    names = function.__globals__ | {name: jitted(item, used) for name, item in _globals_read(function).items()}
+    cells = tuple(CellType(jitted(cell.cell_contents, used)) for cell in function.__closure__ or ())
+    # numba overlooks the default of a keyword-only argument.
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
     return inner(boundscheck=True)(FunctionType(code, names, None, defaults or None, cells))
 
 
-def fingerprint(value: Any, attributes: frozenset[str] = frozenset()) -> bytes:
-    """Changes with anything that numba would freeze into the compiled ``value``."""
+def fingerprint(value: Any, used: frozenset[str] = frozenset()) -> bytes:
+    """Changes with anything that numba would freeze into ``jitted(value)``."""
     if (function := _users_function(value)) is not None:
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         read = [*_globals_read(function).values(), *cells, function.__defaults__, function.__kwdefaults__]
-        attributes = frozenset(_names(function.__code__))
-        parts = [marshal.dumps(function.__code__, 2), *(fingerprint(item, attributes) for item in read)]
+        used = frozenset(_names(function.__code__))
+        # Later versions of marshal depend on reference counts.
+        parts = [marshal.dumps(function.__code__, 2), *(fingerprint(item, used) for item in read)]
     elif isinstance(value, ModuleType):
-        names = [] if _in_library(value.__name__) else sorted(attributes & vars(value).keys())
-        parts = [value.__name__.encode(), *(fingerprint(vars(value)[n], attributes - {n}) for n in names)]
+        attributes = [] if _in_library(value.__name__) else _attributes(value, used)
+        parts = [value.__name__.encode(), *(fingerprint(item, used - {name}) for name, item in attributes)]
     elif isinstance(value, SingleIndexScore):
-        parts = [fingerprint(value.mean)]
+        parts = [b"single index", fingerprint(value.mean)]
     else:
         parts = [pickle.dumps(value)]
     return hashlib.sha256(b"".join(parts)).digest()
+
+
+def _attributes(module: ModuleType, used: frozenset[str]) -> list[tuple[str, Any]]:
+    return [(name, getattr(module, name)) for name in sorted(used) if hasattr(module, name)]
 
 
 def _users_function(value: Any) -> FunctionType | None:

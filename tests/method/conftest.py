@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-LEVEL = 1e-8  # for each comparison of means, so that the whole folder fails falsely about once in a million
+LEVEL = 1e-8  # nominal, for each comparison: far enough out to allow for the skewness of these means
 
 
 @pytest.fixture(scope="session")
@@ -11,8 +11,7 @@ def has_mean():
 
     def test(draws, expected):
         errors = (draws - expected).reshape(len(draws), -1)
-        # Halved tails allow for the skewness that is left in a mean of this many draws.
-        limit = stats.norm.isf(LEVEL / 4 / errors.shape[1]) * errors.std(axis=0) / len(errors) ** 0.5
+        limit = stats.norm.isf(LEVEL / 2 / errors.shape[1]) * errors.std(axis=0) / len(errors) ** 0.5
         return bool((np.abs(errors.mean(axis=0)) <= limit + 1e-12).all())
 
     return test

@@ -79,11 +79,11 @@ def test_a_built_in_problem_without_a_response_runs():
 
 
 def test_a_wrapped_built_in_score_and_mixed_products_compile():
-    inner, matrix, z = cv.scores.least_squares, np.arange(6.0).reshape(3, 2), np.arange(3) + 1j
+    matrix, z = np.arange(6.0).reshape(3, 2), np.arange(3) + 1j
 
     def score(z):
         rows = z.reshape(1, 3)
-        return inner(matrix[0], z @ matrix, 1.0)[0] + np.dot(rows, matrix)[0, 1]
+        return cv.scores.least_squares(matrix[0], z @ matrix, 1.0)[0] + np.dot(rows, matrix)[0, 1]
 
     plain = jitted(score)
     assert numba.njit(lambda z: plain(z))(z) == pytest.approx(score(z))
