@@ -1,0 +1,103 @@
+"""Claim: without noise, the loop is plain SGD on the problem's score.
+
+Ω is made so small that V cannot matter, and then the result is known. A pass means that it was right to
+single precision in every trial. It says nothing of how V enters, which the other checks compare in law.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...method.arguments import Array, repeat, take
+from ...method.gaussian import GaussianNoise
+from ...method.psd import FAMILIES, random_psd
+from ...results import Verdict
+from ..check import Check, Finding, Setting
+from ..conclusions import vector
+from ..probe import DOUBLE, ROUNDING_ALLOWANCE, SINGLE, root_mean_square
+from ..study import Study, noise_scales
+from .box import Box, reference, total_step
+from .calling import JITTER, Inputs, as_theta, call, in_single_precision, new_seed, seeded_globals
+
+VANISHING = 1e-14  # times Ω: it keeps its rank, so a loop that needs a Cholesky factor still has one
+# Steps, m, and how many times further from the centre than usual θ starts. Far starts make large gradients.
+TRIALS = ((1, 1, 1), (1, 3, 1), (2, 1, 1), (7, 2, 1), (1100, 1, 1), (1, 1, 30), (1, 2, 1e3), (1, 1, 1e6))
+LARGEST_GRADIENT = 1e12  # beyond it a single-precision loop may overflow
+PERTURBED = 8  # reference runs with rounding and jitter of their own, which show how much those can matter
+MARGIN = 30  # times their spread
+MOST_DOUBT = 0.01  # of the move: a trial in which rounding can do more than this shows nothing
+ADVICE = (
+    "If one step is wrong, compare the built-in score with the problem's, and look for clipping or a sum over m. "
+    "If only longer runs are, look at the order of rows and step sizes, and at which θ is used and returned."
+)
+
+
+def check_wiring(setting: Setting[Box]) -> Finding:
+    box, rng, compared = setting.study, setting.rng, 0
+    with seeded_globals(rng):
+        for inputs in _trials(box.study, rng):
+            if (known := _known_end(box.study, inputs, rng)) is None:
+                continue
+            due, doubt = known
+            end = as_theta(call(box.run, inputs, new_seed(rng)), inputs)
+            rounding = len(inputs.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
+            if not (np.abs(end - due) <= doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))).all():
+                raise inputs.failure(_mismatch(inputs, due, end), ADVICE)
+            compared += 1
+    if compared < len(TRIALS) // 2:
+        message = f"Rounding moves this score too much for all but {compared} of the runs to be compared."
+        return Finding(Verdict.INCONCLUSIVE, message, "Standardise the columns.")
+    return Finding(Verdict.PASS, f"With vanishing noise, each of {compared} runs ended where plain SGD does.")
+
+
+def _trials(study: Study, rng: np.random.Generator) -> Iterator[Inputs]:
+    problem, centre = study.problem, study.centres[-1]
+    scales = noise_scales(problem, study.z)
+    if problem.noise is None:
+        omegas = {f"{name} Ω".replace("_", "-"): random_psd(rng, problem.dim, family=name) for name in FAMILIES}
+        omegas = {f"a vanishing {words}": omega * np.outer(scales, scales) for words, omega in omegas.items()}
+        omegas["Ω = 0"] = np.zeros((problem.dim, problem.dim))
+    else:
+        omegas = {"a vanishing multiple of Ω": problem.noise.cov}
+    still = GaussianNoise(sd=np.zeros(problem.dim))
+    total = total_step(study, study.probe(centre.near(rng), rng), still, rng)
+    for k, (words, omega) in enumerate(omegas.items()):
+        for steps, m, further in TRIALS if k == 0 else TRIALS[3:4]:
+            z, y = study.draw(rng, steps)
+            step_sizes = total / steps * rng.uniform(0.3, 1.7, steps)
+            yield Inputs(centre.near(rng, further), z, y, VANISHING * omega, step_sizes, m, words)
+
+
+def _known_end(study: Study, inputs: Inputs, rng: np.random.Generator) -> tuple[Array, Array] | None:
+    """Plain SGD's result and what rounding may add to it, unless the trial is beyond what the score can do."""
+    count = 1 + PERTURBED
+    exact = np.arange(count) == 0
+
+    def perturbed(values: Array) -> Array:
+        errors = rng.standard_normal((count, *values.shape))
+        errors[exact] = 0
+        return np.asarray(values * (1 + SINGLE * errors))
+
+    starts, w = perturbed(inputs.theta0), perturbed(inputs.w)
+    v = rng.standard_normal(w.shape) * np.minimum(JITTER**0.5, 1e-3 * root_mean_square(study.z))
+    v[exact] = 0
+    try:
+        y = repeat(take(inputs.y, None), count)
+        moves = reference(study.score, starts, w, y, v[:, :, None], inputs.step_sizes) - starts
+    except (ArithmeticError, ValueError):  # θ is outside the score's domain
+        return None
+    move = np.abs(moves[0])
+    doubt = MARGIN * (root_mean_square(moves[1:] - moves[0]) + (inputs.m + len(inputs.w) ** 0.5) * SINGLE * move)
+    usable = move.max() < LARGEST_GRADIENT * inputs.step_sizes.sum() and doubt.max() < MOST_DOUBT * move.max()
+    return (inputs.theta0 + moves[0], doubt) if usable else None
+
+
+def _mismatch(inputs: Inputs, due: Array, end: Array) -> str:
+    move, made = due - inputs.theta0, end - inputs.theta0
+    factor = made @ move / (move @ move)
+    if np.abs(made - factor * move).max() < MOST_DOUBT * np.abs(made - move).max():
+        return f"Without noise the loop moves θ by {factor:.4g} times what plain SGD does."
+    return f"Without noise the loop moves θ by {vector(made)}, and plain SGD by {vector(move)}."
+
+
+WIRING = Check("wiring", "Without noise, the loop is plain SGD on the problem's score.", check_wiring, gate=True)
