@@ -10,7 +10,7 @@ from ..method.streams import named_stream
 from .bias import TOLERABLE, BiasBound, bias_bound
 from .branch import LostRootError, follow
 from .data import require_signal
-from .epochs import Estimate, UnsettledError, settle
+from .epochs import AMPLE, FRUGAL, Budget, Estimate, UnsettledError, settle
 from .equation import Equation
 from .errors import FitError
 from .frame import Frame
@@ -33,17 +33,16 @@ class Correction:
 
     def solve(self) -> tuple[Estimate, float]:
         """The estimate, and a bound on its bias in standard errors."""
-        self._tolerable_bias(self.naive)  # attenuation understates it, but this refusal is quick
+        # Attenuation understates the bias at the naive fit, but a refusal there is quick.
+        budget = FRUGAL if self._tolerable_bias(self.naive).singular else AMPLE
         try:
-            estimate = self._root()
+            estimate = self._root(budget)
         except (LostRootError, UnsettledError) as failure:
             raise FitError(_explanation(failure, self._tolerable_bias(failure.last))) from None
         _require_spread(estimate.tangent)
         bias = self._tolerable_bias(estimate.tangent).size
         if not bias <= TOLERABLE:
-            raise FitError(
-                "The score's bias cannot be bounded: it overflows or is erratic within the noise's reach."
-            )
+            raise FitError("The score's bias cannot be bounded: it overflows or is erratic within the noise's reach.")
         return estimate, bias
 
     def refit(self, factor: float) -> Tangent:
@@ -54,19 +53,19 @@ class Correction:
         with quietly():
             return replace(self, equation=equation, nudges=nudges).solve()[0].tangent
 
-    def _root(self) -> Estimate:
+    def _root(self, budget: Budget) -> Estimate:
         try:
-            return self._root_from(*FIRST_PILOT)
+            return self._root_from(*FIRST_PILOT, budget)
         except LostRootError as lost:
             if not self.equation.simulated or lost.share < CLEARLY_LOST:
                 raise
-        return self._root_from(*SECOND_PILOT)
+        return self._root_from(*SECOND_PILOT, budget)
 
-    def _root_from(self, draws: int, least_per_row: int) -> Estimate:
+    def _root_from(self, draws: int, least_per_row: int, budget: Budget) -> Estimate:
         rng = named_stream(self.seed, draws)
         m = max(draws // len(self.equation.w), least_per_row)
         pilot = follow(self.equation, self.frame, self.naive, m, int(rng.integers(2**63)))
-        return settle(self.equation, self.nudges, self.frame, pilot, rng)
+        return settle(self.equation, self.nudges, self.frame, pilot, m // 2, budget, rng)
 
     def _tolerable_bias(self, tangent: Tangent) -> BiasBound:
         bound = bias_bound(self.equation, self.frame, tangent, named_stream(self.seed, "bias"))

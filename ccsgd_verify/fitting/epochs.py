@@ -7,6 +7,7 @@ under 0.03% of it. So the sandwich is that of the exactly corrected score.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,21 +19,34 @@ from .replicates import Nudge
 from .tangent import Tangent, same_branch
 
 EPOCHS = 8  # to a round: enough for their scatter to measure the Monte Carlo error
-FIRST_DRAWS = 2**12  # in a first epoch, over all rows: fewer would cost as much, in overhead
 # Monte Carlo sd of the estimates, in standard errors: the promised 0.1 is more than six of them.
 ESTIMATE_ERROR = 0.015
-# Relative Monte Carlo sd of the standard errors: the promised 5% is ten of them.
-BSE_ERROR = 0.005
-# The sandwich is taken before the last step, which must be under this many standard errors ...
+# Relative Monte Carlo sd of the standard errors: the promised 5% is more than six of them.
+BSE_ERROR = 0.0075
+# The last step is under this many standard errors, and changes them by under this share of themselves.
+# What it leaves is of the order of the square.
 LAST_STEP = 0.1
-# ... and follow a step that moved the standard errors by under this share.
-BSE_DRIFT = 0.02
 # Draws grow by at most this factor in a round, so that the costly rounds start from a good θ.
 MAX_GROWTH = 32
-# An epoch may take this many draws in all, about a third of a second's worth ...
-MAX_DRAWS_IN_ALL = 2**22
-# ... or on many rows this many per row: the estimates' precision is set by draws per row, the slopes' by all.
-MAX_DRAWS_PER_ROW, MAX_SLOPE_DRAWS_PER_ROW = 2**13, 2**6
+MAX_ROUNDS = 8  # a regression takes two or three
+
+
+class Budget(NamedTuple):
+    """The most draws in an epoch: ``in_all``, or on many rows so many per row.
+
+    The estimates' precision is set by the draws per row, and the slopes' by the draws in all.
+    """
+
+    in_all: int
+    per_row: int
+    slopes_per_row: int
+    retries: bool  # whether a round that took the most may be tried again
+
+
+AMPLE = Budget(2**22, 2**13, 2**6, retries=False)
+# Near a pole the slopes have Cauchy tails, and their mean is no better for more draws. But a round
+# that met no wild draw is as good as it looks.
+FRUGAL = Budget(2**16, 2**8, 2, retries=True)
 
 
 class UnsettledError(ArithmeticError):
@@ -51,24 +65,32 @@ class Estimate:
 
 
 def settle(
-    equation: Equation, nudges: Sequence[Nudge], frame: Frame, pilot: Tangent, rng: np.random.Generator
+    equation: Equation,
+    nudges: Sequence[Nudge],
+    frame: Frame,
+    pilot: Tangent,
+    m: int,
+    budget: Budget,
+    rng: np.random.Generator,
 ) -> Estimate:
-    """The root of the exactly corrected equation, from a ``pilot`` near it."""
+    """The root of the exactly corrected equation, from a ``pilot`` near it and m draws per row at first."""
     if not equation.simulated:
         tangent = frame.tangent(equation.corrected(1, 0), pilot.root)
         extra = _noise_influence(equation, nudges, frame, tangent, 1, 0)
         return Estimate(replace(tangent, rows=tangent.rows + extra))
-    most = MAX_DRAWS_IN_ALL // len(equation.w)
-    last, m = pilot, FIRST_DRAWS // len(equation.w) + 1
-    m_slopes = m
-    while m <= max(most, MAX_DRAWS_PER_ROW) and m_slopes <= max(most, MAX_SLOPE_DRAWS_PER_ROW):
+    most = max(budget.in_all // len(equation.w), budget.per_row)
+    most_slopes = max(budget.in_all // len(equation.w), budget.slopes_per_row)
+    last, m_slopes = pilot, m
+    for _ in range(MAX_ROUNDS):
         tangent, error, bse_error = _round(equation, nudges, frame, last, m, m_slopes, rng)
         drift = tangent.share_of_sandwich(tangent.sandwich - last.sandwich) / 2
-        precise = error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR
-        if precise and tangent.step_length <= LAST_STEP and drift <= BSE_DRIFT:
+        if error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR and max(tangent.step_length, drift) <= LAST_STEP:
             return Estimate(tangent, EPOCHS * m, error)
-        m *= 2 if precise else _growth(error / ESTIMATE_ERROR)
-        m_slopes *= 2 if precise else _growth(bse_error / BSE_ERROR)
+        hopeless = m * (error / ESTIMATE_ERROR) ** 2 > MAX_GROWTH * most
+        if not budget.retries and (hopeless or m >= most or m_slopes >= most_slopes):
+            break
+        m_slopes = min(m_slopes * _growth(bse_error / BSE_ERROR), most_slopes)
+        m = min(max(m * _growth(error / ESTIMATE_ERROR), m_slopes), most)
         last = tangent
     raise UnsettledError(last)
 
@@ -93,19 +115,19 @@ def _round(
     """
     theta, rows, extras, jacobians = last.root, [], [], []
     for seed, slope_seed in rng.integers(2**63, size=(EPOCHS, 2)).tolist():
-        slopes = frame.tangent(equation.corrected(m_slopes, slope_seed), theta)
+        rows.append(equation.corrected(m, seed)(theta) @ frame.gauges)
+        # At the epoch's own root, so that the slopes' scatter includes what the error in θ does to them.
+        own_root = replace(last, theta=theta, rows=rows[-1]).root
+        slopes = frame.tangent(equation.corrected(m_slopes, slope_seed), own_root)
         jacobians.append(slopes.jacobian)
         extras.append(_noise_influence(equation, nudges, frame, slopes, m_slopes, slope_seed))
-        rows.append(equation.corrected(m, seed)(theta) @ frame.gauges)
     mean = np.mean(rows, axis=0)
     tangent = Tangent(theta, frame.basis, mean + np.mean(extras, axis=0), np.mean(jacobians, axis=0))
     if not same_branch(last, tangent):
         raise LostRootError(1.0, last)
     scatter = np.concatenate([tangent.influence_of(epoch - mean) for epoch in rows])
     drifts = [
-        tangent.share_of_sandwich(
-            Tangent(theta, frame.basis, mean + extra, jacobian).sandwich - tangent.sandwich
-        )
+        tangent.share_of_sandwich(Tangent(theta, frame.basis, mean + extra, jacobian).sandwich - tangent.sandwich)
         for extra, jacobian in zip(extras, jacobians, strict=True)
     ]
     pairs = EPOCHS * (EPOCHS - 1)

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..checks.admission import admit
 from ..method.adapter import Score, ScoreError, ScoreFunction, quietly
 from ..method.arguments import MAX_DIM, Array, column_names, observations, parameters, whole_number
 from ..method.forms import adapt
 from ..method.noise import Noise, noise_for
 from ..method.scores import SingleIndexScore
-from ..method.streams import Seed, spawn
+from ..method.streams import Seed, named_stream, spawn
 from .builtin import WithOffset, exact_mean, response_and_offset
 from .correction import Correction
 from .data import complete, require_aligned, require_independent_columns, require_signal
@@ -47,6 +48,8 @@ def fit(
     columns = column_names(w)
     labels = columns or range(rows.shape[1])
     start = _start(theta0, n_params, rows.shape)
+    if isinstance(score, SingleIndexScore) and len(start) != len(labels):
+        raise ValueError(f"{score!r} has one parameter per column of w, {len(labels)}; got {len(start)}.")
     function, responses = _with_offset(score, responses, offset)
     law, nudges = (
         noise.for_data(rows, labels)
@@ -57,13 +60,17 @@ def fit(
     require_independent_columns(rows, labels)
     require_signal(rows, law, labels)
 
-    with quietly():
-        equation = Equation(
-            _adapted(function, start, rows, responses), rows, responses, law, exact_mean(score, law)
-        )
-        frame, naive = naive_fit(equation.naive, start)
-        correction = Correction(equation, nudges, frame, naive, seed)
-        estimate, bias_bound = correction.solve()
+    try:
+        with quietly():
+            adapted = _adapted(function, start, rows, responses)
+            equation = Equation(adapted, rows, responses, law, exact_mean(score, law))
+            _admit(equation, start)
+            frame, naive = naive_fit(equation.naive, start)
+            _admit(equation, naive.root)  # at θ = 0 most mistakes cancel
+            correction = Correction(equation, nudges, frame, naive, seed)
+            estimate, bias_bound = correction.solve()
+    except ScoreError as error:
+        raise FitError(f"The score fails the contract. {error}") from error
     names = tuple(theta0.index) if isinstance(theta0, pd.Series) else columns
     heading = {
         "Score": getattr(score, "__name__", repr(score)),
@@ -81,9 +88,7 @@ def _start(theta0: ArrayLike | None, n_params: int | None, shape: tuple[int, ...
     return start
 
 
-def _with_offset(
-    score: ScoreFunction, y: Array | None, offset: ArrayLike | None
-) -> tuple[ScoreFunction, Array | None]:
+def _with_offset(score: ScoreFunction, y: Array | None, offset: ArrayLike | None) -> tuple[ScoreFunction, Array | None]:
     if isinstance(score, SingleIndexScore):
         offset = None if offset is None else complete("offset", offset)
         return WithOffset(score), response_and_offset(score, y, offset)
@@ -96,9 +101,12 @@ def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -
     try:
         score = adapt(function, start, w, y)
     except ScoreError as error:
-        raise FitError(
-            f"The score fails the contract. {error} θ was given {len(start)} entries; n_params sets that."
-        ) from error
+        raise ScoreError(str(error), f"θ was given {len(start)} entries; n_params sets that.") from error
     if broken := np.count_nonzero(~np.isfinite(score(start, w, y)).all(axis=1)):
         raise FitError(f"The score is not finite on {broken} rows at θ = {start}; pass a theta0 where it is.")
     return score
+
+
+def _admit(equation: Equation, theta: Array) -> None:
+    offsets = 1j * equation.noise.conjugates(named_stream("contract"), (len(equation.w),))
+    admit(equation.score, theta[None], equation.w, equation.y, offsets)

@@ -42,9 +42,7 @@ class Frame:
     def tangent(self, rows: Rows, theta: Array) -> Tangent:
         here, lengths = rows(theta), FORWARD_SHARE * self.strides
         # Rows are differenced and combined before they are summed, so that a shifted column keeps its digits.
-        changes = [
-            ((rows(theta + move) - here) @ self.gauges).mean(axis=0) for move in (self.basis * lengths).T
-        ]
+        changes = [((rows(theta + move) - here) @ self.gauges).mean(axis=0) for move in (self.basis * lengths).T]
         return Tangent(theta, self.basis, here @ self.gauges, np.transpose(changes) / lengths)
 
 

@@ -90,9 +90,7 @@ def _curvatures(frame: Frame) -> tuple[Array, Array] | None:
     hessian = _hessian(frame)
     values, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     skew = axes.T @ (hessian - hessian.T) @ axes
-    return (
-        (values, axes) if (np.abs(skew) < SYMMETRIC * np.abs(np.outer(values, values)) ** 0.5).all() else None
-    )
+    return (values, axes) if (np.abs(skew) < SYMMETRIC * np.abs(np.outer(values, values)) ** 0.5).all() else None
 
 
 def _require_extremum(frame: Frame) -> None:

@@ -40,9 +40,7 @@ class Replicates:
 
     def __init__(self, measurements: Mapping[Any, ArrayLike]) -> None:
         if not isinstance(measurements, Mapping) or not measurements:
-            raise TypeError(
-                'Replicates takes {column of w: table}, such as {"sbp": frame[["sbp1", "sbp2"]]}.'
-            )
+            raise TypeError('Replicates takes {column of w: table}, such as {"sbp": frame[["sbp1", "sbp2"]]}.')
         self.tables = {f"the replicates of {name!r}": table for name, table in measurements.items()}
         self.columns = tuple(measurements)
         require_aligned(dict(self.tables))

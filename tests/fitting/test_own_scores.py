@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import ccsgd_verify as cv
+
+FORMS = {
+    "one row": lambda theta, z, y: (np.exp(z @ theta) - y) * z,
+    "real part only": lambda theta, z, y: ((np.exp(z @ theta) - y)[:, None] * z).real,
+    "log-likelihood's sign": lambda theta, z, y: (y - np.exp(z @ theta))[:, None] * z,
+    "single precision": lambda theta, z, y: ((np.exp(z @ theta) - y)[:, None] * z).real.astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_however_the_score_is_written(form, simulate, agrees):
+    data = simulate("poisson", n=100, sd=0.25)
+    exact = cv.fit(cv.scores.poisson, data.w, data.y, noise=data.noise)
+    assert agrees(cv.fit(FORMS[form], data.w, data.y, noise=data.noise), exact)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_moment_equations_with_no_response(sign):
+    def score(theta, z):
+        return np.column_stack([z[:, 0] - theta[0], sign * ((z[:, 0] - theta[0]) ** 2 - theta[1])])
+
+    w = np.random.default_rng(0).normal(1e4, 100, (300, 1))
+    fit = cv.fit(score, w, noise=cv.GaussianNoise(sd=[50]), n_params=2)
+    bse = np.array([w.std(), np.square(w - w.mean()).std()]) / 300**0.5
+    assert np.abs((fit.params - [w.mean(), w.var() - 50**2]) / bse).max() < 0.1
+    np.testing.assert_allclose(fit.bse, bse, rtol=0.05)
+
+
+def test_nonlinear_regression_from_a_start_that_is_not_convex(simulate, integrated, sandwich, agrees):
+    def score(theta, z, y):
+        growth = np.exp(theta[1] * z)
+        return (theta[0] * growth - y[:, None]) * np.hstack([growth, theta[0] * z * growth])
+
+    data = simulate("least_squares", n=200, sd=0.3)
+    w, y = data.w[["x"]], data.rng.normal(2 * np.exp(0.4 * data.z))
+    fit = cv.fit(score, w, y, noise=data.noise, theta0=pd.Series({"level": 0, "rate": 0}))
+    assert agrees(fit, sandwich(integrated(score, w, y, 0, 0.3), [2, 0.4]))
+    assert list(fit.params.index) == ["level", "rate"]
+
+
+def test_the_search_leaves_a_maximum_for_a_minimum():
+    def double_well(theta, z):
+        return theta**3 - theta - z
+
+    w = np.random.default_rng(0).normal(0, 0.1, (100, 1))
+    fit = cv.fit(double_well, w - w.mean(), noise=cv.GaussianNoise(sd=[0.05]), theta0=[0.1])
+    assert fit.params[0] == pytest.approx(1)
