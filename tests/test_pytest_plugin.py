@@ -1,0 +1,275 @@
+"""The plugin as its users meet it. Runs are in this process, unless they need a process of their own."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import ccsgd_verify as cv
+
+pytest_plugins = ["pytester"]
+
+QUICK = "--ccsgd-effort=quick"
+SUBJECTS = """
+import os
+import numpy as np
+import pytest
+import ccsgd_verify as cv
+
+def problem(score, name, **more):
+    return cv.Problem(score, dim=2, noise=cv.GaussianNoise(sd=[0.3, 0]), name=name, **more)
+
+def kinked(theta, z):
+    return theta * np.abs(z)
+
+sound = problem(cv.scores.least_squares, "sound")
+faulty = problem(kinked, "faulty")
+broken = problem(lambda theta, z: 1 / 0, "broken")
+"""
+
+
+def module(arguments, preamble="", name="test_it", body="check()"):
+    return f"{preamble}\n@cv.parametrize_with_checks({arguments})\ndef {name}(check):\n    {body}\n"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _libraries_loaded():
+    """pytester forgets the modules that a run imports, and compiled ones cannot be imported twice."""
+    cv.verify(cv.Problem(cv.scores.least_squares, dim=1), effort="quick")._repr_html_()
+
+
+@pytest.fixture
+def run(pytester):
+    """Runs pytest on the subjects and some tests, and returns the outcome with the report."""
+
+    def run(tests, *options, apart=False):
+        pytester.makepyfile(test_score=SUBJECTS + tests)
+        options = (QUICK, "--ccsgd-report=out/page.html", *options)
+        outcome = (
+            pytester.runpytest_subprocess(*options) if apart else pytester.runpytest(*options, no_reraise_ctrlc=True)
+        )
+        return outcome, cv.Report.from_json(pytester.path / "out/page.json")
+
+    return run
+
+
+def verdicts(report):
+    return {result.case_id: result.verdict for result in report.results}
+
+
+def without_replays(report):
+    return replace(report, results=tuple(replace(result, replay="") for result in report.results))
+
+
+def subjects(*names):
+    namespace = {}
+    exec(SUBJECTS, namespace)
+    return [namespace[name] for name in names]
+
+
+def shell(command, folder):
+    return subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
+
+
+def test_serial_and_xdist_runs_equal_verify(run, pytester):
+    tests = module("[sound, faulty, broken], checks=['contract', 'holomorphy', 'unbiasedness'], alpha=1e-5")
+    serial, report = run(tests, "--ccsgd-seed=7")
+    page = (pytester.path / "out/page.html").read_text(encoding="utf-8")
+    parallel, parallel_report = run(tests, "--ccsgd-seed=7", "-n2", apart=True)
+
+    checks = ["contract", "holomorphy", "unbiasedness"]
+    direct = cv.verify(subjects("sound", "faulty", "broken"), checks=checks, seed=7, effort="quick", alpha=1e-5)
+    assert without_replays(report) == without_replays(direct)
+    assert parallel_report == report
+    assert (pytester.path / "out/page.html").read_text(encoding="utf-8") == page
+    for outcome in (serial, parallel):
+        outcome.assert_outcomes(passed=4, failed=3, skipped=2)
+        outcome.stdout.fnmatch_lines(["9 cases: 3 fail, 4 pass, 2 skipped", "Verdict: FAIL*"])
+
+
+def test_k_selects_by_case_id_and_changes_no_result(run):
+    outcome, report = run(module("[sound, faulty], alpha=1e-6"), "-k", "sound/unbiasedness")
+    outcome.assert_outcomes(passed=1, deselected=13)
+    together = cv.verify(subjects("sound", "faulty"), checks="sound/unbiasedness", effort="quick", alpha=1e-6)
+    alone = cv.verify(subjects("sound"), checks="unbiasedness", effort="quick", alpha=1e-6)
+    assert without_replays(report) == without_replays(together)
+    assert report.results[0].level < alone.results[0].level
+
+
+def test_ids_follow_the_effort(pytester):
+    pytester.makepyfile(SUBJECTS + module("cv.Problem(kinked, dim=2), checks='unbiasedness'"))
+    quick, standard = ([item.name for item in pytester.inline_genitems(*options)[0]] for options in ([QUICK], []))
+    assert quick == ["test_it[kinked/unbiasedness/dense]"]
+    assert set(standard) > set(quick)
+
+
+def test_expected_failures(run):
+    expecting = "problem(kinked, 'p', expected_failures={'holomorphy': 'a kink', 'growth': 'a guess'})"
+    outcome, report = run(module(f"{expecting}, checks=['holomorphy', 'growth']"), "-rx", "-o", "xfail_strict=true")
+    outcome.assert_outcomes(xfailed=1, xpassed=1)
+    outcome.stdout.fnmatch_lines(["PASSED AFTER ALL p/growth", "XFAIL *holomorphy* a kink"])
+    assert (outcome.ret, report.verdict) == (0, "pass")
+
+
+def test_an_inconclusive_check_fails_even_where_a_failure_is_expected(run):
+    no_minimum = (
+        "problem(lambda theta, z: 1 + z * z, 'slope', sample=lambda rng, n: rng.random((n, 2)), "
+        "expected_failures={'convergence': 'no optimum'})"
+    )
+    outcome, report = run(module(f"{no_minimum}, checks='convergence'"))
+    outcome.assert_outcomes(failed=1)
+    outcome.stdout.fnmatch_lines(["1 case: 1 inconclusive"])
+    assert report.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("arguments", "options"), [("broken", ["-k", "identity"]), ("broken, checks='identity'", [])])
+def test_a_failed_gate_without_a_test_fails_the_tests_behind_it(run, arguments, options):
+    outcome, report = run(module(arguments), *options)
+    assert outcome.ret == 1
+    outcome.stdout.fnmatch_lines(["FAIL broken/contract: *ZeroDivisionError*", "*test_it?broken/identity*"])
+    assert verdicts(report) == {"broken/contract": "fail", "broken/identity": "skipped"}
+    assert "[broken/identity]" in report.results[0].replay
+
+
+def test_subjects_with_one_name_keep_their_own_results(run):
+    tests = module("problem(kinked, 'sound'), checks='holomorphy'", name="test_first")
+    tests += """
+class TestMore:
+    @pytest.mark.parametrize("again", [1, 2])
+    @cv.parametrize_with_checks((subject for subject in [sound]), checks="holomorphy")
+    def test_second(self, check, again):
+        assert check().verdict == "pass"
+"""
+    outcome, report = run(tests)
+    outcome.assert_outcomes(failed=1, passed=2)
+    assert verdicts(report) == {
+        "sound.test_first/holomorphy": "fail",
+        "sound.test_second/holomorphy": "pass",
+        "sound.test_second-2/holomorphy": "pass",
+    }
+    assert report.alpha == 2e-3
+    assert run(tests, "-k", "first")[1].results == report.results[:1]
+
+
+def test_a_subject_is_studied_once_and_on_one_blas_thread(run, monkeypatch):
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    from ccsgd_verify.checks.suites import SUITES
+
+    suite, threads = SUITES[cv.Problem], []
+
+    def study(problem, rng):
+        threads.append(
+            max((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default=1)
+        )
+        return suite.study(problem, rng)
+
+    monkeypatch.setitem(SUITES, cv.Problem, replace(suite, study=study))
+    with threadpool_limits(2):
+        outcome, _ = run(
+            module("sound, checks=['contract', 'growth']") + module("sound, checks='holomorphy'", name="test_2")
+        )
+    outcome.assert_outcomes(passed=3)
+    assert threads == [1]
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome", "verdict"),
+    [
+        ("check", "failed", "inconclusive"),
+        ("1 / 0", "failed", "inconclusive"),
+        ("pytest.skip('no')", "skipped", "skipped"),
+    ],
+)
+def test_a_test_that_never_calls_check_is_no_pass(run, body, outcome, verdict):
+    result, report = run(module("sound, checks='holomorphy'", body=body))
+    result.assert_outcomes(**{outcome: 1})
+    assert verdicts(report) == {"sound/holomorphy": verdict}
+
+
+def test_a_crashed_worker_shows_in_the_report(run):
+    outcome, report = run(
+        module("[problem(lambda theta, z: os._exit(1), 'fatal'), sound], checks='holomorphy'"), "-n1", apart=True
+    )
+    assert (outcome.ret, report.verdict) == (1, "inconclusive")
+    assert verdicts(report) == {"fatal/holomorphy": "inconclusive", "sound/holomorphy": "pass"}
+    assert "crashed" in report.results[0].message
+    assert "[fatal/holomorphy]" in report.results[0].replay
+
+
+def test_ctrl_c_keeps_the_finished_cases(run):
+    interrupting = "def interrupt(theta, z):\n    raise KeyboardInterrupt"
+    outcome, report = run(module("[sound, problem(interrupt, 'stop'), faulty], checks='holomorphy'", interrupting))
+    assert outcome.ret == pytest.ExitCode.INTERRUPTED
+    assert verdicts(report) == {"sound/holomorphy": "pass"}
+    assert (report.unfinished, report.verdict) == (("stop/holomorphy", "faulty/holomorphy"), "inconclusive")
+
+
+def test_stopping_at_another_tests_failure_leaves_a_partial_report(run):
+    _, report = run("def test_other():\n    assert False\n" + module("sound, checks='holomorphy'"), "-x")
+    assert (report.results, report.unfinished) == ((), ("sound/holomorphy",))
+
+
+def test_a_module_that_cannot_be_collected_leaves_a_partial_report(run, pytester):
+    pytester.makepyfile(test_lost="import nothing_of_that_name")
+    _, report = run(module("sound, checks='holomorphy'"), "--continue-on-collection-errors")
+    assert (report.verdict_of("holomorphy"), report.unfinished) == ("pass", ("test_lost.py/collection",))
+
+
+def test_a_run_without_cases_replaces_an_earlier_report(run):
+    tests = module("sound, checks='holomorphy'")
+    assert [run(tests, "-k", word)[1].verdict for word in ("sound", "absent")] == ["pass", "inconclusive"]
+
+
+@pytest.mark.parametrize("folder", ["-it's $HOME; é", "a/[b]"])
+def test_the_replay_command_works_as_printed(pytester, folder):
+    name = 'it\'s "$(x)" [1]::é\udcff'
+    tests = f"""
+class TestIt:
+    @cv.parametrize_with_checks([sound, problem(kinked, {name!a})], checks=["growth", "unbiasedness"])
+    def test_it(self, check):
+        print(check().estimate)
+"""
+    (pytester.path / folder).mkdir(parents=True)
+    (pytester.path / folder / "verify_it.py").write_text(SUBJECTS + tests)
+    (pytester.path / "own config.ini").write_text("[pytest]\npython_files=verify_*.py\naddopts=--ccsgd-report=all.html")
+    first = pytester.runpytest("-c", "own config.ini", "--ccsgd-seed=5", QUICK)
+    whole = (pytester.path / "all.json").read_bytes()
+    (failure,) = [r for r in cv.Report.from_json(pytester.path / "all.json").results if r.verdict == "fail"]
+    (command,) = {line for line in first.outlines if " -m pytest " in line and line == line.strip()}
+    assert command == failure.replay
+
+    again = shell(command, pytester.path)
+    assert again.returncode == 1, again.stdout + again.stderr
+    assert "1 case: 1 fail" in again.stdout
+    assert failure.message in again.stdout
+    assert (pytester.path / "all.json").read_bytes() == whole
+
+
+def test_an_unrelated_run_loads_nothing_and_prints_nothing(pytester):
+    pytester.makepyfile("""
+        import sys
+
+        def test_other(pytestconfig):
+            assert pytestconfig.pluginmanager.has_plugin("ccsgd")
+            assert not {"numpy", "matplotlib", "scipy", "jinja2", "rich"} & set(sys.modules)
+    """)
+    program = "import ccsgd_verify, pytest; raise SystemExit(pytest.main(['-q', '-Werror']))"
+    outcome = pytester.run(sys.executable, "-c", program)
+    outcome.assert_outcomes(passed=1)
+    assert "ccsgd" not in outcome.stdout.str() + outcome.stderr.str()
+
+
+@pytest.mark.parametrize("option", ["--ccsgd-seed=-1", "--ccsgd-report=a.json", "--ccsgd-report=file/a.html"])
+def test_a_wrong_option_is_refused(pytester, option):
+    (pytester.path / "file").touch()
+    outcome = pytester.runpytest(option)
+    assert outcome.ret == pytest.ExitCode.USAGE_ERROR
+    assert option.partition("=")[0] in outcome.stderr.str()
+
+
+@pytest.mark.parametrize(("wrong", "word"), [({"checks": ["identiy"]}, "identiy"), ({"alpha": 2}, "alpha")])
+def test_a_wrong_argument_is_refused_by_the_decorator(wrong, word):
+    with pytest.raises(ValueError, match=word):
+        cv.parametrize_with_checks(subjects("sound"), **wrong)
