@@ -19,7 +19,9 @@ def naive(w: ArrayLike) -> Update:
     return Update(observations(w, None)[0])
 
 
-def taylor(w: ArrayLike, noise: Noise, order: int, *, along: Array | None = None, precision: float = DOUBLE) -> Update:
+def taylor(
+    w: ArrayLike, noise: Noise, order: int, *, along: ArrayLike | None = None, precision: float = DOUBLE
+) -> Update:
     """g − Δg/2 at order 2, and that + Δ²g/8 at order 4, where Δ = Σ Ω_jk ∂_j ∂_k.
 
     The derivatives are real differences, sized for a score of relative rounding error ``precision``. Order 4
@@ -32,7 +34,7 @@ def taylor(w: ArrayLike, noise: Noise, order: int, *, along: Array | None = None
     if order not in (2, 4):
         raise ValueError(f"order must be 2 or 4, got {order!r}.")
     rows, factor = _rows_and_factor(w, noise)
-    directions = _cubature(factor, order) if along is None else [(1.0, along)]
+    directions = _cubature(factor, order) if along is None else [(1.0, _like(rows, "along", along))]
     terms: list[tuple[float, Array | float]] = [
         (share * weight, sign * length * direction)
         for share, direction in directions
