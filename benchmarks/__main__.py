@@ -5,8 +5,8 @@ from importlib import import_module
 import click
 from threadpoolctl import threadpool_limits
 
-# Each is a module with a function ``ratios``. The last three take minutes.
-NAMES = ("gradient", "engine", "shortcut", "fitting", "scale", "overhead", "wide", "jobs")
+# Each is a module with a function ``ratios``. The last two take minutes.
+NAMES = ("gradient", "engine", "shortcut", "fitting", "scale", "fitting", "overhead", "wide", "jobs")
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

@@ -58,9 +58,11 @@ class Score:
     def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
         """Re g for R values of θ (R, p), each on its own rows z (R, n, d). The function may overwrite z."""
         calls, answers = self._answers(thetas, z, y)
-        values = np.array(next(answers), complex)
-        if calls > 1:
-            values = np.fromiter(chain([values], answers), np.dtype((complex, values.shape)), calls)
+        first = np.asarray(next(answers))
+        if calls == 1:
+            values = first.real.astype(float)
+        else:
+            values = np.fromiter(chain([first], answers), np.dtype((complex, first.shape)), calls)
         return values.real.reshape(*z.shape[:2], self.n_params)
 
     def unreduced(self, thetas: Array, z: Array, y: Array | None) -> Array:

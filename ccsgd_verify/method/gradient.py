@@ -60,7 +60,8 @@ def corrected(
         return corrected_single_index(cast(SingleIndexScore, score.function), theta, w, y, noise, m, rng)
     gradients = np.zeros((len(w), score.n_params))
     for rows, share in corrected_blocks(score, theta, w, y, noise, m, rng):
-        gradients[rows] += share
+        # Only a lone row can come in several shares, and adding to fresh pages faults them in twice.
+        gradients[rows] = share if len(share) > 1 else gradients[rows] + share
     return gradients
 
 
