@@ -22,11 +22,12 @@ MOVE = 0.25  # how far a short run takes θ, in parameter units: well above roun
 
 @dataclass(frozen=True)
 class Box:
-    """``run`` takes no score. ``opaque`` says that its results are all that is ever seen of it."""
+    """``run`` takes no score. Long runs start ``far`` times further from the optimum than the probes are."""
 
     run: Loop
     study: Study
-    opaque: bool = True
+    far: float = 2.0
+    most_draws: int = 32  # for each step, where the mean is tested: the power grows with T · m
 
 
 def study_black_box(black_box: BlackBox, rng: np.random.Generator) -> Box:

@@ -64,7 +64,7 @@ def as_theta(returned: object, inputs: Inputs) -> Array:
     if theta is None or returned is None:
         raise inputs.failure(f"The loop returned {returned!r:.60}, not an array.", "Return the last iterate alone.")
     if theta.shape != inputs.theta0.shape:
-        message = f"The loop returned shape {np.shape(returned)}, not {inputs.theta0.shape}."  # type: ignore[arg-type]
+        message = f"The loop returned shape {np.asarray(returned).shape}, not {inputs.theta0.shape}."
         raise inputs.failure(message, "Return the last iterate alone.")
     if theta.imag.any():
         raise inputs.failure("The loop returned a complex θ.", "Step along the real part of the score.")

@@ -103,16 +103,17 @@ class Comparison(Experiment):
 
         precision = SINGLE if in_single_precision(ours).mean() > 0.5 else DOUBLE
         moved = np.nan_to_num(np.median(np.abs(ends[:, :-1] - self.start), axis=1, keepdims=True), posinf=0)
+        moved += np.median(moved, axis=0)  # a gradient that is small by cancellation rounds as a typical one
         rounding = steps**0.5 * (precision * (np.abs(self.start) + study.centres[-1].units) + SINGLE * moved)
         return np.asarray(ends + BLUR * rounding * rng.standard_normal(ends.shape))
 
     def _end(self, inputs: Inputs, seed: int) -> Array:
         try:
             return as_theta(call(self.box.run, inputs, seed), inputs)
-        except Decided as decided:
-            if isinstance(decided.__cause__, ArithmeticError):  # how a loop says that it diverged
-                return np.full(len(self.start), np.nan)
-            raise
+        except Decided:
+            # A loop may raise when it diverges. If that was the reason, it does not with far shorter steps.
+            as_theta(call(self.box.run, replace(inputs, step_sizes=inputs.step_sizes / LOST), seed), inputs)
+            return np.full(len(self.start), np.nan)
 
     def judge(self, sample: Sample, level: float) -> Finding:
         runs, lost, lost_in_all = sample[POSITION].count * len(self.designs), sample["lost"], sample["lost in all"]

@@ -52,7 +52,7 @@ class LongRuns(Comparison):
 def compare_paths(setting: Setting[Box]) -> Comparison:
     box, rng, effort = setting.study, setting.rng, setting.effort
     optimum, hessian = strongly_convex_optimum(box.study)
-    noise, start = noise_of(setting), box.study.centres[-1].near(rng, further=2)
+    noise, start = noise_of(setting), box.study.centres[-1].near(rng, box.far)
     curvatures = np.linalg.eigvals(hessian).real
     first = min(FIRST_STEP / curvatures.sum(), total_step(box.study, box.study.probe(optimum, rng), noise, rng))
     designs = [

@@ -51,8 +51,7 @@ def compare_draws(setting: Setting[Box]) -> Comparison:
 
 
 def compare_means(setting: Setting[Box]) -> Comparison:
-    # The power grows with T · m, and is needed only where nothing else measures the scale of V.
-    m = setting.effort.pick(4, 16, 32) if setting.study.opaque else 2
+    m = min(setting.effort.pick(4, 16, 32), setting.study.most_draws)
     design = _design(setting.effort.pick(8, 32, 64), m)
     passed = f"The mean of the gradients {design.words} is the reference's."
     return _short_runs(setting, [design], setting.effort.pick(0.4, 0.25, 0.1), passed, {POSITION: SCALE})

@@ -12,7 +12,7 @@ from ...method.arguments import Array, repeat, take
 from ...method.gaussian import GaussianNoise
 from ...method.psd import FAMILIES, random_psd
 from ...results import Verdict
-from ..check import Check, Finding, Setting
+from ..check import Check, Decided, Finding, Setting
 from ..conclusions import vector
 from ..probe import DOUBLE, ROUNDING_ALLOWANCE, SINGLE, root_mean_square
 from ..study import Study, noise_scales
@@ -33,29 +33,42 @@ ADVICE = (
 
 
 def check_wiring(setting: Setting[Box]) -> Finding:
-    box, rng, compared = setting.study, setting.rng, 0
+    box, rng = setting.study, setting.rng
     with seeded_globals(rng):
-        for inputs in _trials(box.study, rng):
-            if (known := _known_end(box.study, inputs, rng)) is None:
-                continue
-            due, doubt = known
-            end = as_theta(call(box.run, inputs, new_seed(rng)), inputs)
-            rounding = len(inputs.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
-            if not (np.abs(end - due) <= doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))).all():
-                raise inputs.failure(_mismatch(inputs, due, end), ADVICE)
-            compared += 1
+        compared = sum(_compare(box, inputs, far, rng) for inputs, far in _trials(box.study, rng))
     if compared < len(TRIALS) // 2:
         message = f"Rounding moves this score too much for all but {compared} of the runs to be compared."
         return Finding(Verdict.INCONCLUSIVE, message, "Standardise the columns.")
     return Finding(Verdict.PASS, f"With vanishing noise, each of {compared} runs ended where plain SGD does.")
 
 
-def _trials(study: Study, rng: np.random.Generator) -> Iterator[Inputs]:
+def _compare(box: Box, inputs: Inputs, far: bool, rng: np.random.Generator) -> bool:
+    """Whether the trial could be judged. Far from the centre a loop may overflow where the score does not."""
+    if (known := _known_end(box.study, inputs, rng)) is None:
+        return False
+    due, doubt = known
+    try:
+        end = as_theta(call(box.run, inputs, new_seed(rng)), inputs)
+    except Decided:
+        if far:
+            return False
+        raise
+    if far and not np.isfinite(end).all():
+        return False
+    rounding = len(inputs.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
+    if not (np.abs(end - due) <= doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))).all():
+        raise inputs.failure(_mismatch(inputs, due, end), ADVICE)
+    return True
+
+
+def _trials(study: Study, rng: np.random.Generator) -> Iterator[tuple[Inputs, bool]]:
     problem, centre = study.problem, study.centres[-1]
     scales = noise_scales(problem, study.z)
     if problem.noise is None:
-        omegas = {f"{name} Ω".replace("_", "-"): random_psd(rng, problem.dim, family=name) for name in FAMILIES}
-        omegas = {f"a vanishing {words}": omega * np.outer(scales, scales) for words, omega in omegas.items()}
+        omegas = {
+            f"a vanishing Ω ({name})": random_psd(rng, problem.dim, family=name) * np.outer(scales, scales)
+            for name in FAMILIES
+        }
         omegas["Ω = 0"] = np.zeros((problem.dim, problem.dim))
     else:
         omegas = {"a vanishing multiple of Ω": problem.noise.cov}
@@ -65,7 +78,7 @@ def _trials(study: Study, rng: np.random.Generator) -> Iterator[Inputs]:
         for steps, m, further in TRIALS if k == 0 else TRIALS[3:4]:
             z, y = study.draw(rng, steps)
             step_sizes = total / steps * rng.uniform(0.3, 1.7, steps)
-            yield Inputs(centre.near(rng, further), z, y, VANISHING * omega, step_sizes, m, words)
+            yield Inputs(centre.near(rng, further), z, y, VANISHING * omega, step_sizes, m, words), further > 1
 
 
 def _known_end(study: Study, inputs: Inputs, rng: np.random.Generator) -> tuple[Array, Array] | None:

@@ -45,4 +45,5 @@ def require_no_leak(v: Array, inputs: Inputs) -> None:
     leak = ((v @ axes[:, values < allowed]) ** 2).mean(axis=0).max(initial=0)
     # Sound draws have a variance under 2 · allowed there, and their mean square is past this with chance 1e-20.
     if leak > 2 * allowed * (2 + 100 / len(v)):
-        raise inputs.failure(f"V has variance {leak:.2g} in a direction in which Ω has none.", FACTOR)
+        named = name_covariance(v.T @ v / len(v), inputs.cov, digits=2) or ""
+        raise inputs.failure(f"{named} V has variance {leak:.2g} in a direction where Ω has none.".strip(), FACTOR)

@@ -24,7 +24,8 @@ def _with_score(check: Check, make_problem: Callable[..., Problem]) -> Check:
 
 def _design(check: Check, make_problem: Callable[..., Problem], setting: Setting[Wired]) -> Finding | Experiment:
     problem = make_problem(noise=GaussianNoise(cov=OMEGA))
-    box = Box(partial(setting.study.run, problem.score), study_problem(problem, setting.rng), opaque=False)
+    # Least squares is safe from any start. Few draws will do, since the sampler check has measured V itself.
+    box = Box(partial(setting.study.run, problem.score), study_problem(problem, setting.rng), far=8, most_draws=2)
     return check.design(Setting(box, setting.variant, setting.effort, setting.rng))
 
 

@@ -53,7 +53,7 @@ def features(x: Array, inputs: Inputs, axes: Array) -> Array:
 
 
 def _odd(x: Array) -> Array:
-    return x.clip(-CLIP, CLIP) / CLIPPED_SD
+    return np.asarray(x.clip(-CLIP, CLIP) / CLIPPED_SD)
 
 
 def _cosine(x: Array, frequency: float) -> Array:

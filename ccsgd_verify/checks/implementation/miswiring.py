@@ -7,7 +7,7 @@ from ..check import Decided
 from ..conclusions import vector
 from .recording import Recording
 
-ALIKE = 1e-5  # a guess that is this close, relative to the step, is taken for what the loop did
+ALIKE = 1e-3  # a guess that leaves this share of the error unexplained is taken for what the loop did
 ROWS = "Step t must call the score at θ_t, W_t + iV and Y_t, and take each row once, in order."
 UPDATE = "The update must be θ − step_sizes[t] · (the mean of Re g over the m draws), and nothing else."
 RESULT = "Return θ_{T+1}, the iterate after the last step."
@@ -51,7 +51,7 @@ def wrong_step(recording: Recording, t: int, here: Array, following: Array) -> D
         return inputs.failure(_wrong_result(recording, theta, move, following[-1]), RESULT)
     if not made.any():
         return inputs.failure(f"θ is stale: step {t + 2} called the score at θ_{t + 1}, not θ_{t + 2}.", ROWS)
-    guess = next((words for words, other in _guesses(recording, t, here) if _alike(made, other, made)), None)
+    guess = next((words for words, other in _guesses(recording, t, here) if _alike(made, other, made - move)), None)
     if guess is None:
         return inputs.failure(f"Step {t + 1} {_unexplained(theta, move, made, answers)}.", UPDATE)
     return inputs.failure(f"Step {t + 1} {guess}.", UPDATE)
@@ -79,7 +79,10 @@ def _guesses(recording: Recording, t: int, here: Array) -> list[tuple[str, Array
 
 def _unexplained(theta: Array, move: Array, made: Array, answers: Array) -> str:
     size, factor = np.abs(answers.real.mean(axis=0)).max(), made @ move / (move @ move)
-    if np.abs(made - factor * move).max() <= ALIKE * np.abs(made - move).max():
+    decay = (made - move) @ theta / (theta @ theta)
+    if len(theta) > 1 and _alike(made, move + decay * theta, made - move):
+        return f"also shrinks θ by the share {decay:.2g}, as weight decay does"
+    if _alike(made, factor * move, made - move):
         return f"is {factor:.7g} times as long as it should be, at a gradient of size {size:.2g}: rescaled or clipped"
     return (
         f"moves θ = {vector(theta)} by {vector(-made)}, which is {np.abs(made - move).max():.2g} away from −η Re g, "

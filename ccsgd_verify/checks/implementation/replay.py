@@ -5,12 +5,13 @@ N(b, AA'), which must be N(0, I ⊗ Ω). A loop that draws in another way is not
 """
 
 from collections.abc import Callable
+from itertools import combinations
 
 import numpy as np
 
 from ...method.arguments import Array
 from ..black_box.calling import Inputs, new_seed
-from .covariances import FACTOR, INDEPENDENT, multiple_of, name_covariance, require_no_leak
+from .covariances import FACTOR, INDEPENDENT, multiple_of, name_covariance
 from .trials import Trial, allowed_variance
 
 Draws = Callable[[Inputs, int], Array]  # (inputs, seed) → V (T, m, d)
@@ -22,7 +23,10 @@ TRIALS = (
     Trial("low_rank", 3, m=1, steps=2, rank=1, scale=9),
     Trial("error_free", 3, m=2, steps=2, rank=2),
     Trial("diagonal", 3, m=2, steps=1, scale=25),
-    Trial("ill_conditioned", 4, m=1, steps=2),
+    Trial("ill_conditioned", 4, m=1, steps=2, scale=2),
+    Trial("dense", 3, m=1, steps=1, scale=1e-5),
+    Trial("dense", 3, m=1, steps=1, scale=1e4),
+    Trial("low_rank", 50, m=1, steps=1, rank=40, scale=0.5),
     Trial("dense", 1, m=2, steps=2, scale=0.25),
     Trial("dense", 2, m=2, steps=1, scale=0),
 )
@@ -38,12 +42,12 @@ def replay_trials(draws: Draws, rng: np.random.Generator) -> int:
     found = 0
     for trial in TRIALS:
         inputs, unknowns = trial.inputs(rng), trial.steps * trial.m * trial.dim + SPARE_NORMALS
-        replayable = found or trial is TRIALS[0]
-        seeds = [new_seed(rng) for _ in range(unknowns + SPARE_RUNS if replayable else 1)]
+        seeds = [new_seed(rng) for _ in range(unknowns + SPARE_RUNS)]
         v = np.array([draws(inputs, seed) for seed in seeds]).reshape(len(seeds), -1)
-        if replayable and np.isfinite(v).all():
+        if np.isfinite(v).all():
             found += any(_found_exactly(inputs, v, _normals(seeds, unknowns, kind)) for kind in (float, np.float32))
-        require_no_leak(v.reshape(-1, trial.dim), inputs)
+        if not found:  # a loop that draws in another way does so for every Ω
+            break
     return found
 
 
@@ -67,7 +71,7 @@ def _found_exactly(inputs: Inputs, v: Array, normals: Array) -> bool:
     blocks = joint.reshape(count, dim, count, dim).swapaxes(1, 2)
     for draw in range(count):
         _require_omega(blocks[draw, draw], inputs, allowed)
-    for first, second in zip(*np.triu_indices(count, 1), strict=True):
+    for first, second in combinations(range(count), 2):
         if np.abs(blocks[first, second]).max() > allowed:
             raise inputs.failure(_dependence(blocks[first, second], inputs, first, second), INDEPENDENT)
     return True

@@ -32,7 +32,8 @@ LONG_TRIALS = (
     Trial("dense", 12, m=1),
     Trial("low_rank", 12, m=2, rank=9, scale=0.25),
     Trial("error_free", 12, m=5, rank=10, scale=0.04),
-    Trial("diagonal", 12, m=8, scale=4),
+    Trial("diagonal", 12, m=8, scale=400),
+    Trial("dense", 8, m=70, scale=2),
     Trial("ill_conditioned", 13, m=4),
     Trial("dense", 1, m=16, scale=0.25),
 )
@@ -71,6 +72,8 @@ class LongRuns(Experiment):
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         with seeded_globals(rng):
             samples = [self._run(k, size, rng) for k in range(len(LONG_TRIALS))]
+            for inputs in (trial.inputs(rng) for trial in TRIALS):
+                require_no_leak(draws_of(self.loop, inputs, new_seed(rng)).reshape(-1, len(inputs.cov)), inputs)
         return {f"{name} {k}": value for k, sample in enumerate(samples) for name, value in sample.items()}
 
     def _run(self, k: int, size: int, rng: np.random.Generator) -> Sample:

@@ -23,7 +23,7 @@ WORDS = {
 class Trial:
     """A kind of run. ``scale`` is the largest eigenvalue of Ω.
 
-    Gradients and steps have sizes that run through the powers of two between the given exponents.
+    Gradients and moves have sizes that run through the powers of two between the given exponents.
     """
 
     family: str
@@ -33,6 +33,7 @@ class Trial:
     rank: int | None = None
     scale: float = 1.0
     n_params: int | None = None
+    w_sd: float = 1.0
     gradients: tuple[int, int] = (0, 0)
     moves: tuple[int, int] = (0, 0)
 
@@ -49,7 +50,7 @@ class Trial:
         marks = 1 + rng.choice(MOST_STEPS, self.steps, replace=False) / MOST_STEPS
         return Inputs(
             theta0=_single(rng.standard_normal(self.n_params or self.dim)) * moves[0],
-            w=_single(rng.standard_normal((self.steps, self.dim))),
+            w=_single(rng.normal(0, self.w_sd, (self.steps, self.dim))),
             y=marks * gradients * rng.choice([-1, 1], self.steps),
             cov=self.omega(rng) if cov is None else cov,
             step_sizes=_single(2 ** rng.uniform(-3, 1, self.steps)) * moves / gradients,

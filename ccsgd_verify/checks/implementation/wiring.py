@@ -32,6 +32,7 @@ TRIALS = (
     Trial("error_free", 4, m=5, rank=2, scale=0.01),
     Trial("ill_conditioned", 4, m=2),
     Trial("dense", 3, m=2, scale=0),
+    Trial("dense", 3, m=2, w_sd=1e4),
     *(Trial("dense", 3, m=m, steps=40, gradients=(0, 40)) for m in (1, 3)),
     Trial("dense", 3, m=2, steps=40, gradients=(-40, 24), moves=(-40, 24)),
     Trial("dense", 3, m=1, steps=1100),
