@@ -1,0 +1,166 @@
+"""Short runs about the optimum, and the recursion that predicts them.
+
+The prediction is the exact recursion of G(θ*) + A(θ − θ*), with A the Jacobian of G on the same draw. For
+a score that is linear in θ that is G itself; for any other, batches grow until the rest is negligible. Its
+moments are measured on separate rows, afresh in each stage, so that a confirmation repeats them too.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ...method.arguments import BLOCK_VALUES, Array
+from ...method.numpy_engine import descend
+from ...method.schedules import PowerSchedule
+from ...results import Verdict
+from ...stats.estimates import Estimates
+from ...stats.moments import Moments
+from ..basin import Arm, Basin, Batches, gradients
+from ..check import Decided, Setting
+from ..study import Study
+from .premises import noise_of_finite_variance, require_optimum
+from .recursion import LinearGradient
+
+MOST_PARAMETERS = 12  # the recursion's map grows as p⁴
+SPREAD = 0.08  # times 1/batch: about the largest variance of a whitened coordinate under the schedules used
+BATCHES = 8 * 2 ** np.arange(8)
+AFFORDABLE_BATCH = 32  # a random Ω shrinks until this will do
+KURTOSIS_PER_ROW = 8  # of G, for each row of a batch: the iterates' excess kurtosis is then under 1/2
+NONLINEAR_SHARE = 0.25  # of the tolerance: what the linearised recursion may miss
+ROOT_ROWS = 300  # times the rows of a run, so that the root's own error adds 0.3% to a squared error
+PILOT_ROWS = 16_384
+# Runs near an optimum that is wrong, or towards a limit that is biased, also miss the prediction.
+ADVICE = (
+    "If the convergence check fails too, it names the cause. Otherwise check that sample returns independent "
+    "rows, drawn with the rng it is given."
+)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A basin centred on the clean root. ``law_rows`` rows for each run measure the gradient's moments."""
+
+    basin: Basin
+    batch: int
+    law_rows: int
+
+    @classmethod
+    def of(cls, setting: Setting[Study], steps: int, tolerance: float) -> Self:
+        study, rng = setting.study, setting.rng
+        require_optimum(study)
+        if study.score.n_params > MOST_PARAMETERS:
+            raise Decided(Verdict.SKIPPED, f"The exact recursion is kept to {MOST_PARAMETERS} parameters or fewer.")
+        noise = noise_of_finite_variance(setting)
+        for scale in (1.0,) if study.problem.noise is not None else (1.0, 0.6, 0.3):
+            basin = Basin.of(study, noise.scaled(scale), rng)
+            pilot = Moments.of(row_gradients(basin, np.zeros(1), basin.batches(rng, 1, PILOT_ROWS))[0, :, loud(basin)])
+            kurtosis = float(pilot.tail_load.max() * PILOT_ROWS)
+            enough = map(int, BATCHES[kurtosis <= KURTOSIS_PER_ROW * BATCHES])
+            batch = next((n for n in enough if _missed(basin, n, rng) <= NONLINEAR_SHARE * tolerance), None)
+            if batch is not None and batch <= AFFORDABLE_BATCH:
+                break
+        if batch is None or batch > setting.effort.pick(256, 512, 1024):
+            raise Decided(
+                Verdict.INCONCLUSIVE,
+                f"The corrected gradient is too wild (kurtosis {kurtosis:.2g} or more), or the score too curved, "
+                "for runs of an affordable size to show the theorem.",
+                "The theorem may hold, but rare runs carry the error. A smaller noise would settle the check.",
+            )
+        if study.problem.optimum is None:
+            basin = replace(
+                basin, optimum=basin.optimum + basin.axes @ basin.clean_root(rng, ROOT_ROWS * batch * steps)
+            )
+        # With as many rows as the kurtosis, S is known a little better than the runs' covariance.
+        return cls(basin, batch, max(int(kurtosis), 24))
+
+    @property
+    def block_size(self) -> int:
+        return max(2 * BLOCK_VALUES // (self.batch * max(len(self.basin.optimum), self.basin.noise.dim)), 8)
+
+    def walk(
+        self, schedules: Sequence[PowerSchedule], start: Array, steps: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """The positions (schedule, run, p) after each step. The schedules share their rows."""
+        positions = np.array([start] * len(schedules))
+        for t in range(1, steps + 1):
+            batches = self.basin.batches(rng, len(start), self.batch)
+            positions = np.array(
+                [
+                    descend(position, float(schedule(t)), self.basin.gradients("corrected", position, batches), 0, None)
+                    for schedule, position in zip(schedules, positions, strict=True)
+                ]
+            )
+            yield positions
+
+    def measure(self, runs: int, rng: np.random.Generator) -> Moments:
+        """The joint moments of (A, G) at the root, on single rows."""
+        p = len(self.basin.optimum)
+        batches = self.basin.batches(rng, 1, runs * self.law_rows)
+        step = 0.05 * (SPREAD / self.batch) ** 0.5  # small beside the runs' spread, large beside rounding
+        here, *ahead = (row_gradients(self.basin, x, batches)[0] for x in step * np.eye(p + 1, p, -1))
+        return Moments.of(np.stack([*((there - here) / step for there in ahead), here], axis=2), joint=True)
+
+    def law(self, measured: Moments) -> LinearGradient:
+        """One step's gradient as the theory has it: unbiased, and the mean of independent rows."""
+        p = len(self.basin.optimum)
+        mean = measured.mean.reshape(p, p + 1) * (np.arange(p + 1) < p)
+        return LinearGradient(mean, measured.covariance.reshape(p, p + 1, p, p + 1)).averaged(self.batch)
+
+    def with_law_error(self, estimates: Estimates, measured: Moments, sensitivity: Array | float) -> Estimates:
+        """Adds the error of the prediction, whose relative errors move the estimates ``sensitivity`` times."""
+        p, kept = len(self.basin.optimum), loud(self.basin)
+        of_covariance = measured.tail_load.reshape(p, p + 1)[kept, -1].max() ** 0.5
+        of_hessian = measured.error.reshape(p, p + 1)[:, :-1][kept, kept].max()
+        return replace(
+            estimates, error=np.hypot(estimates.error, sensitivity * np.hypot(of_covariance, 2 * of_hessian))
+        )
+
+    def evidence(self, runs: int, steps: int) -> dict[str, str]:
+        return {
+            "noise": repr(self.basin.noise),
+            "runs": f"{runs:,} of {steps} steps, preconditioned by the Hessian, {self.batch} rows each",
+        }
+
+
+def loud(basin: Basin) -> slice:
+    """The coordinates in which the gradient varies."""
+    return slice(len(basin.optimum) - basin.rank, None)
+
+
+def row_gradients(basin: Basin, positions: Array, batches: Batches, arm: Arm = "corrected") -> Array:
+    """Each row's whitened gradient (R, n, p), at one position or at R."""
+    thetas = basin.optimum + np.broadcast_to(positions, (len(batches.z), len(basin.optimum))) @ basin.axes.T
+    return np.asarray(gradients(basin.study, arm, thetas, batches) @ basin.whitener.T)
+
+
+def _missed(basin: Basin, batch: int, rng: np.random.Generator) -> float:
+    """About the share of the iterates' variance that comes from what linearising leaves out."""
+    trials, kept = 16, loud(basin)
+    steps = np.zeros((trials, len(basin.optimum)))
+    steps[:, kept] = rng.standard_normal((trials, basin.rank))
+    steps *= (basin.rank * SPREAD / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
+    batches = basin.batches(rng, trials, 256)
+    ahead, halfway, here, behind = (row_gradients(basin, s * steps, batches)[..., kept] for s in (1, 0.5, 0, -1))
+    quadratic = (ahead + behind) / 2 - here
+    cubic = 4 / 3 * (ahead - 2 * halfway + here - quadratic / 2)
+    bend, twist = (np.linalg.norm(term.mean(axis=1)) / np.linalg.norm(steps) for term in (quadratic, cubic))
+    extra_variance = 2 * np.mean(quadratic * here)
+    # In one dimension a quadratic drift changes the variance by some 8 bend², and a cubic one by 3 twist.
+    return float(8 * bend**2 + 3 * twist + abs(extra_variance))
+
+
+def computed(name: str, units: str, departures: dict[str, float], tolerance: float) -> Estimates:
+    """Departures that were worked out, and so have no sampling error."""
+    zeros = np.zeros(len(departures))
+    return Estimates(
+        name=name,
+        units=units,
+        value=np.array([*departures.values()]),
+        error=zeros,
+        tail_load=zeros,
+        tolerance=tolerance,
+        labels=[*departures],
+        exact=False,
+    )

@@ -1,0 +1,147 @@
+"""Claim: E‖G − ∇F‖² ≤ σ² + ρ‖∇F‖², and a batch of n rows has 1/n of that.
+
+The constants come from single draws, by ‖a + b‖² ≤ 2‖a‖² + 2‖b‖²: σ² is twice the variance of G(θ*), and ρ
+twice the largest variance of G(θ) − G(θ*) over ‖∇F(θ)‖². Batches are held to them near the optimum. A
+failure means that no σ² exists, or that G is biased or its rows dependent. If ρ grows as θ moves away, the
+uniformity assumption fails and the bound holds only on a ball: that is reported, and is no fault of the code.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...method.arguments import BLOCK_VALUES, Array
+from ...results import Chart, Series, Verdict
+from ...stats.estimates import Estimates
+from ...stats.moments import Moments
+from ..basin import Arm, Batches, draw_batches, gradients
+from ..check import Check, Decided, Experiment, Finding, Sample, Setting
+from ..conclusions import banded, conclude, floats
+from ..noises import affordable_noise, one_family
+from ..probe import ROUNDING_ALLOWANCE, root_mean_square
+from ..study import Study
+from .bench import ADVICE
+from .premises import has_infinite_variance, require_optimum
+
+BATCH = 32
+PILOT_ROWS = 8192  # its ∇F adds BATCH / PILOT_ROWS to a variance
+FIRST_BATCHES = 2500  # a squared normal has a kurtosis of 15, and the tail guard wants 100 times that
+DISTANCES = np.array([1, 2, 4, 8, 16, 32])  # multiples of the ball's radius
+MOST_GROWTH = 10  # in 1 + ρ over those distances; for a score that is linear in θ there is none
+PROJECT = "Project θ onto a ball (the radius option of ccsgd): without that, no rate theorem applies."
+
+
+def constants(at_optimum: float, of_changes: Array, slopes: Array) -> tuple[float, float]:
+    """σ² and ρ, from the variance of G(θ*) and, at some θ, the variances of G(θ) − G(θ*) and ‖∇F(θ)‖²."""
+    return 2 * float(at_optimum), 2 * float(np.max(of_changes / slopes))
+
+
+class Bound(Experiment):
+    def __init__(self, setting: Setting[Study]) -> None:
+        study, rng = setting.study, setting.rng
+        require_optimum(study)
+        self.study, self.noise = study, affordable_noise(setting)
+        if has_infinite_variance(setting, self.noise):
+            message = "No σ² bounds the variance, which is infinite at this noise."
+            raise Decided(Verdict.FAIL, message, "The growth check gives the noise that the score can bear.")
+        centre = study.centres[-1]
+        self.thetas = np.array([centre.theta, _flattest(study), *(centre.near(rng) for _ in range(2))])
+        pilot = draw_batches(study, self.noise, rng, 1, PILOT_ROWS)
+        corrected = self._gradients("corrected", self.thetas[:2], pilot)
+        if (corrected[0].std(axis=0) <= ROUNDING_ALLOWANCE * study.precision * root_mean_square(corrected[1])).all():
+            raise Decided(Verdict.SKIPPED, "The gradient has no noise at the optimum, so σ² is 0.")
+        self.clean_means = self._gradients("clean", self.thetas, pilot).mean(axis=1)
+        # The change from the optimum, on the same rows, has far less error than the mean itself.
+        self.slopes = ((self.clean_means - self.clean_means[0]) ** 2).sum(axis=1)
+        self.far_rho = np.array([self._rho_at(distance, pilot) for distance in DISTANCES])
+
+        self.first_size = FIRST_BATCHES * setting.effort.pick(1, 2, 8)
+        self.largest_size = 16 * self.first_size
+        self.block_size = max(BLOCK_VALUES // (BATCH * max(self.noise.dim, len(centre.theta))), 8)
+
+    def _gradients(self, arm: Arm, thetas: Array, rows: Batches) -> Array:
+        """At each θ, on the same rows: (θ, row, p)."""
+        return np.concatenate([gradients(self.study, arm, theta[None], rows) for theta in thetas])
+
+    def _rho_at(self, distance: float, pilot: Batches) -> float:
+        thetas = self.thetas[0] + distance * (self.thetas - self.thetas[0])
+        try:
+            corrected, clean = (self._gradients(arm, thetas, pilot) for arm in ("corrected", "clean"))
+        except (ArithmeticError, ValueError):  # an overflow, or the edge of the parameters' domain
+            return np.inf
+        slopes = ((clean[1:] - clean[0]).mean(axis=1) ** 2).sum(axis=1)
+        rho = constants(0, (corrected[1:] - corrected[0]).var(axis=1).sum(axis=1), slopes)[1]
+        return rho if np.isfinite(rho) else np.inf
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        values = self._gradients("corrected", self.thetas, draw_batches(self.study, self.noise, rng, 1, size * BATCH))
+        means = np.einsum("krnp->rkp", values.reshape(len(values), size, BATCH, -1)) / BATCH
+        values[1:] -= values[0]
+        return {
+            "batches": Moments.of(BATCH * ((means - self.clean_means) ** 2).sum(axis=2)),
+            "draws": Moments.of(values.swapaxes(0, 1)),
+        }
+
+    def judge(self, sample: Sample, level: float) -> Finding:
+        draws, batches = sample["draws"], sample["batches"]
+        variances = draws.variance.reshape(len(self.thetas), -1)
+        sigma2, rho = constants(variances[0].sum(), variances[1:].sum(axis=1), self.slopes[1:])
+        bound = sigma2 + rho * self.slopes
+        # The kurtosis over n of the single draws is the squared relative error of σ².
+        sigma2_load = np.average(draws.tail_load[: variances.shape[1]], weights=variances[0])
+        excess = Estimates(
+            name="variance's excess over the bound",
+            units="of the bound",
+            value=batches.mean / bound - 1,
+            error=batches.error / bound,
+            tail_load=np.maximum(batches.tail_load, sigma2_load),
+            tolerance=0.0,
+            labels=["at the optimum", *(f"at point {k}" for k in range(1, len(bound)))],
+            upper_only=True,
+        )
+        uniform = bool(1 + self.far_rho.max() <= MOST_GROWTH * (1 + self.far_rho[0]))
+        reach = (
+            "ρ does not grow with θ."
+            if uniform
+            else f"But ρ appears to grow without bound as θ moves away, to {self.far_rho.max():.2g}, so the bound "
+            "holds on a ball and not for every θ."
+        )
+        finding = conclude(
+            [excess],
+            level,
+            passed=f"Near the optimum the bound holds with σ² = {sigma2:.3g} and ρ = {rho:.3g}. {reach}",
+            advice=ADVICE,
+            evidence={"noise": repr(self.noise), "uniform in θ": "yes" if uniform else "no"},
+            charts=self._charts(batches, bound),
+        )
+        if finding.verdict is not Verdict.PASS:
+            return finding
+        evidence = {**finding.evidence, "σ²": sigma2, "ρ": rho}
+        return replace(finding, evidence=evidence, advice="" if uniform else PROJECT)
+
+    def _charts(self, batches: Moments, bound: Array) -> tuple[Chart, Chart]:
+        order = np.argsort(self.slopes)
+        measured = banded("measured", "measured", self.slopes[order], batches.mean[order], batches.error[order])
+        theory = Series("σ² + ρ‖∇F‖²", "theory", floats(self.slopes[order]), floats(bound[order]))
+        needed = Series("needed", "measured", floats(DISTANCES), floats(1 + self.far_rho))
+        x_label = "distance from the optimum (radii of the ball tested)"
+        return (
+            Chart("Variance against its bound", "‖∇F‖²", "n E‖G − ∇F‖²", (measured, theory)),
+            Chart("ρ against distance", x_label, "1 + ρ", (needed,), log_x=True, log_y=True),
+        )
+
+
+def _flattest(study: Study) -> Array:
+    """The point on the ball where ‖∇F‖ is least, which usually decides ρ."""
+    centre = study.centres[-1]
+    direction = np.linalg.svd(np.asarray(study.hessian) * centre.units)[2][-1]
+    return np.asarray(centre.theta + centre.spread * centre.units * direction)
+
+
+RELATIVE_VARIANCE = Check(
+    "relative_variance",
+    "E‖G − ∇F‖² ≤ σ² + ρ‖∇F‖² near the optimum. Also says whether the same σ² and ρ serve far from it.",
+    Bound,
+    one_family,
+    optional=True,
+)
