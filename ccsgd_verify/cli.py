@@ -2,13 +2,16 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from .results import Report, Verdict, worst
+
+T = TypeVar("T")
 
 EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
 ALPHA = 1e-3
@@ -36,6 +39,14 @@ def usage_errors() -> Iterator[None]:
         yield
     except (OSError, TypeError, ValueError) as error:
         raise WrongUsage(str(error)) from error
+
+
+def with_progress(items: Iterable[T], doing: str, total: int) -> Iterable[T]:
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(items, doing, total, console=console, transient=True, disable=not console.is_terminal)
 
 
 @click.group(epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 inconclusive.")
@@ -72,7 +83,6 @@ def run(
     problem. With none, every built-in is verified.
     """
     from rich.console import Console
-    from rich.progress import track
 
     from .harness.cluster import connect, on_cluster
     from .harness.plan import Case, plan
@@ -94,16 +104,7 @@ def run(
         return shlex.join(["ccsgd-verify", "run", *targets, *options, str(folder)])
 
     results = in_processes(planned.cases, jobs) if client is None else on_cluster(planned.cases, client)
-    progress = Console(stderr=True)
-    shown = track(
-        results,
-        "Verifying",
-        len(planned.cases),
-        console=progress,
-        transient=True,
-        disable=not progress.is_terminal,
-    )
-    report = gather(planned, shown, replay)
+    report = gather(planned, with_progress(results, "Verifying", len(planned.cases)), replay)
     with usage_errors():
         report.to_json(out / "report.json")
         report.to_html(out / "report.html")
@@ -153,3 +154,40 @@ def report(files: tuple[str, ...], out: Path) -> None:
         write_html(reports, out / "report.html")
     click.echo(f"Report: {out / 'report.html'}")
     sys.exit(EXIT_STATUS[worst(report.verdict for report in reports)])
+
+
+@main.command()
+@out_option
+@click.option(
+    "--runs",
+    type=click.IntRange(min=1),
+    default=3000,
+    show_default=True,
+    help="Runs of sound subjects. Each fault gets a thirtieth as many.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The first seed.")
+@jobs_option
+def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
+    """Measure the harness's own error rates, and write calibration.json.
+
+    Run it again after an interruption and it resumes. Exits with 1 if a rate plainly misses its target.
+    """
+    from rich.console import Console
+
+    from .calibration.journal import outcomes
+    from .calibration.output import print_tables, write_tables
+    from .calibration.summary import summarise
+    from .calibration.trials import trials
+
+    with usage_errors():
+        out.mkdir(parents=True, exist_ok=True)
+    planned = trials(runs, seed)
+    try:
+        tables = summarise(with_progress(outcomes(planned, out, jobs), "Calibrating", len(planned)))
+    except KeyboardInterrupt:
+        click.echo("Interrupted. The same command resumes from here.", err=True)
+        sys.exit(EXIT_STATUS[Verdict.INCONCLUSIVE])
+    write_tables(tables, f"ccsgd-verify calibrate --runs {runs} --seed {seed}", out / "calibration.json")
+    print_tables(tables, Console())
+    missed = any(rate.missed for rates in tables.values() for rate in rates)
+    sys.exit(EXIT_STATUS[Verdict.FAIL if missed else Verdict.PASS])

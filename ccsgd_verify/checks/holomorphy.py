@@ -24,24 +24,26 @@ UNITS = "of the score's size on a circle"
 def design(setting: Setting[Study]) -> Finding:
     noise, rng = full_noise(setting), setting.rng
     surveys, circles = [], 0
-    for probe in setting.study.probes(rng, setting.effort.pick(4, 8, 24)):
-        rows, offsets = circles_in_reach(probe, noise, rng, sweep=setting.effort.pick(64, 192, 192))
+    for probe in setting.study.probes(rng, setting.effort.pick(4, 8, 24), rows=2048):
+        rows, offsets = circles_in_reach(
+            probe.interleave_extremes(), noise, rng, sweep=setting.effort.pick(64, 192, 192)
+        )
         surveys.append(survey(rows, offsets, rng))
         circles += len(rows)
         if (defect := surveys[-1].defect) is not None:
-            message, advice = _explain(defect, probe, noise, rng)
+            message, advice = _explain(defect, probe.rows(slice(128)), noise, rng)
             threshold = surveys[-1].threshold
             evidence = {"noise": repr(noise)}
-            return Finding(Verdict.FAIL, message, advice, defect.share, threshold, threshold, UNITS, evidence)
+            return Finding(Verdict.FAIL, message, advice, defect.share, threshold, 2 * threshold, UNITS, evidence)
 
     threshold = max(found.threshold for found in surveys)
     finding = Finding(
         Verdict.PASS,
         f"The mean value property holds on all {circles:,} circles, out to {REACH:g} standard deviations. "
-        f"A defect of {threshold:.0e} {UNITS} would have been found.",
+        f"A defect of {2 * threshold:.0e} {UNITS} would have been found.",
         estimate=max(found.largest for found in surveys),
         tolerance=threshold,
-        detectable=threshold,
+        detectable=2 * threshold,
         units=UNITS,
         evidence={"noise": repr(noise)},
     )

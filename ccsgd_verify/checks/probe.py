@@ -38,6 +38,12 @@ class Probe:
     def rows(self, index: Any) -> Self:
         return replace(self, z=self.z[index], y=take(self.y, index), clean=self.clean[index])
 
+    def interleave_extremes(self) -> Self:
+        """The same rows with the most unusual in every other place: guards and clips hide among those."""
+        values = np.hstack([self.z, self.clean])
+        unusual = ratio(np.abs(values - np.median(values, axis=0)), values.std(axis=0)).max(axis=1)
+        return self.rows(np.column_stack([np.arange(len(self)), np.argsort(-unusual)]).ravel())
+
     def near(self, offsets: Array) -> Array:
         """Re g (n, k, p) at k offsets (n, k, d) from each row."""
         n, k, dim = offsets.shape

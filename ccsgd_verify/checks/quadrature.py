@@ -129,11 +129,11 @@ def _integral(probe: Probe, noise: Noise, axis: Array, rng: np.random.Generator)
     rows = probe.rows(rng.integers(len(probe), size=len(radii)))
     found = residuals(rows, _offsets(noise, axis, radii, rng), rng, COARSE + FINE[:2], until_steady=True)
     values = found.value.copy()
-    # A circle that grazes a pole never steadies; its neighbours say what its shell contributes.
-    read = found.cleared | found.real.any(axis=1)
-    if found.real.any():
-        for column in values.T:
-            column[~read] = np.interp(radii[~read], radii[read], column[read])
+    # A circle that grazes a pole never steadies, and its error is unbounded; its steady neighbours cap it.
+    for column, real in zip(values.T, found.real.T, strict=True):
+        if real.any():
+            cap = np.interp(radii, radii[real], np.abs(column[real]))
+            column[:] = np.where(found.finite, np.clip(column, -cap, cap), column)
     weights = radii * np.exp(-(radii**2) / 2) * spacing * GRIDS
     grids = (weights[:, None] * values).reshape(NODES, GRIDS, -1).sum(axis=0)
     return grids.mean(axis=0), grids.std(axis=0, ddof=1) / GRIDS**0.5, bool(found.real.any())

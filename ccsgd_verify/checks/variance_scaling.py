@@ -26,6 +26,8 @@ DRAWS = np.array([1, 2, 4, 8])
 MOST = int(DRAWS[-1])
 ROWS, PILOT_DRAWS = 48, 128
 THEORY_DRAWS = 4
+# The floor is carried by large U. Drawn this much wider and weighted back, an exponential tail is bounded.
+WIDENING = 1.7
 SLOPE_SD = 1.4  # of one replicate's estimate: two logarithms of χ²₁, over log 8
 SLOPE, DIRECT, FLOOR = (
     "slope's departure from −1",
@@ -49,9 +51,9 @@ class Pairs(Experiment):
         spread = root_mean_square(noisy_residuals(self.probe, self.noise, rng, PILOT_DRAWS)[0], axis=1)
         rounding = ROUNDING_ALLOWANCE * study.precision * (self.probe.size + root_mean_square(spread))
         self.weights = ratio(1.0 * (root_mean_square(spread) > rounding), spread + 0.1 * root_mean_square(spread))
-        if (
-            root_mean_square(np.subtract(*self._pair(self.probe, self._noisy(self.probe, rng), 1, rng))) <= rounding
-        ).all():
+        self.axis = self.probe.leading_axis(self.noise)
+        first, second = self._pair(self.probe, self.probe.z + self.noise.errors(rng, (ROWS,)), 1, rng)
+        if (root_mean_square(first - second) <= rounding).all():
             raise Decided(
                 Verdict.SKIPPED,
                 "V does not move the score, as when it is affine in z: there is nothing to average.",
@@ -62,8 +64,20 @@ class Pairs(Experiment):
         self.largest_size = effort.pick(120_000, 500_000, 4_000_000)
         self.block_size = max(BLOCK_VALUES // (2 * max(self.noise.dim, study.score.n_params)), 16)
 
-    def _noisy(self, rows: Probe, rng: np.random.Generator) -> Array:
-        return np.asarray(rows.z + self.noise.errors(rng, (len(rows),)))
+    def _widened_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """U with its weights (*shape, 1), by importance sampling along the score's leading axis."""
+        if self.noise.tail_rate is not None:
+            return self.noise.errors(rng, shape), np.ones((*shape, 1))
+        units = self.noise.unit_errors(rng, (*shape, self.noise.rank))
+        along = (units @ self.axis)[..., None]
+        widened = units + (WIDENING - 1) * along * self.axis
+        return widened @ self.noise.factor.T, WIDENING * np.exp((1 - WIDENING**2) / 2 * along**2)
+
+    def _theory(self, rows: Probe, rng: np.random.Generator) -> Array:
+        """Twice the squared error of one draw at Ω/2: (n, p)."""
+        (u, v), likelihoods = self._widened_errors(rng, (2, len(rows), THEORY_DRAWS))
+        residuals = rows.near((u + 1j * v) / 2**0.5) - rows.clean[:, None]
+        return np.asarray(2 * np.einsum("nkp->np", likelihoods.prod(axis=0) * residuals**2) / THEORY_DRAWS)
 
     def _pair(self, rows: Probe, w: Array, m: int, rng: np.random.Generator) -> Array:
         """Two m-averages at each W, less the clean score: (2, n, p)."""
@@ -74,7 +88,8 @@ class Pairs(Experiment):
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         chosen = rng.integers(len(self.probe), size=size)
         rows, weights = self.probe.rows(chosen), self.weights[chosen] ** 2
-        w = self._noisy(rows, rng)
+        errors, likelihood = self._widened_errors(rng, (size,))
+        w = rows.z + errors
         singles = np.array([self._pair(rows, w, 1, rng) for _ in range(MOST)])
         averages = [self._pair(rows, w, m, rng) for m in DRAWS[1:]]
         by_hand = singles.mean(axis=0)
@@ -86,11 +101,11 @@ class Pairs(Experiment):
             return np.asarray(np.einsum("...np,np->n...", values, weights) / weights.shape[1])
 
         variances = np.array([variance(singles.swapaxes(0, 1)).mean(axis=0), *map(variance, averages)])
-        scaled = pooled(variances) * DRAWS
         # The offset only keeps the logarithm finite on rows that V does not move.
         ours, theirs = (np.log(pooled(variance(pair)) + 1e-30) for pair in (averages[-1], by_hand))
         floor = np.prod((averages[-1] + by_hand) / 2, axis=0)
-        theory = 2 * (noisy_residuals(rows, self.noise.scaled(0.5**0.5), rng, THEORY_DRAWS)[0] ** 2).mean(axis=1)
+        variances, floor, theory = variances * likelihood, floor * likelihood, self._theory(rows, rng)
+        scaled = pooled(variances) * DRAWS
         return {
             "slope": Moments.of((ours - theirs) / np.log(MOST)),
             "direct": Moments.of(scaled[:, 1:] - scaled[:, :1]),

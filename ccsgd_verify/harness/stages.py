@@ -13,7 +13,7 @@ from ..method.streams import named_stream
 from ..results import Stage, Verdict
 from ..stats.budget import CONFIRMATION, LOOKS
 
-BLOCKS_PER_PARCEL = 16  # a parcel has a stream of its own, and is what another machine is sent
+BLOCKS_PER_PARCEL = 4  # a parcel has a stream of its own, and is what another machine is sent
 HOPELESS = 30  # times the largest sample: a case that needs more is not worth a further look
 
 Parcel = tuple[int, tuple[object, ...]]

@@ -13,6 +13,7 @@ from .streams import named_stream
 AGREEMENT = 1e-4
 # In double precision a faster form must do better: a small term that sums over the batch grows with it.
 CLOSE_AGREEMENT = 1e-10
+REPEATS = 30  # before rows are blamed: on so few of them, two calls with dropout often agree by luck
 
 Answer = Array | ScoreError
 
@@ -64,6 +65,8 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
             return Score(function, Form.ROW, width)
         if _agree(batch, rows) or _agree(batch, alone):
             return Score(function, Form.BATCH, width)
+        for _ in range(REPEATS):
+            _require_repeatable(as_batch, batch)
     raise coupled_rows()
 
 

@@ -69,4 +69,4 @@ class Moments:
     def tail_load(self) -> Array:
         """Kurtosis over n: near 1 when a single replicate carries the variance."""
         load = np.divide(self.fourths, self.squares**2, out=np.zeros_like(self.mean), where=self.squares != 0)
-        return np.nan_to_num(load, nan=1.0, posinf=1.0)
+        return np.asarray(np.nan_to_num(load, nan=1.0, posinf=1.0))

@@ -1,0 +1,47 @@
+"""Shows a calibration's rates in the terminal, and stores them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from ..report.files import write_atomically
+from .summary import Rate
+
+Tables = Mapping[str, Sequence[Rate]]
+
+
+def print_tables(tables: Tables, console: Console) -> None:
+    for title, rates in tables.items():
+        table = Table("", "count", "95% interval", "target", "where", title=title, title_justify="left", box=None)
+        for rate in rates:
+            low, high = rate.interval()
+            where = ", ".join(f"{place} {count}" for place, count in (rate.where or {}).items())
+            target = _target(rate) + rate.missed * " MISSED"
+            table.add_row(rate.name, f"{rate.count}/{rate.total}", f"{100 * low:.3g}–{100 * high:.3g}%", target, where)
+        console.print(table, "")
+
+
+def write_tables(tables: Tables, command: str, path: Path) -> None:
+    rows = {
+        title: {
+            rate.name: {
+                "count": rate.count,
+                "of": rate.total,
+                "95% interval": [round(end, 5) for end in rate.interval()],
+                **({"target": _target(rate), "missed": rate.missed} if _target(rate) else {}),
+                **({"where": rate.where} if rate.where else {}),
+            }
+            for rate in rates
+        }
+        for title, rates in tables.items()
+    }
+    write_atomically(path, json.dumps({"command": command, **rows}, indent=1, ensure_ascii=False) + "\n")
+
+
+def _target(rate: Rate) -> str:
+    if rate.at_least:
+        return f"≥ {100 * rate.at_least:g}%"
+    return f"≤ {100 * rate.at_most:g}%" if rate.at_most < 1 else ""

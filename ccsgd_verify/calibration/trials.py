@@ -1,0 +1,103 @@
+"""The runs that a calibration is made of, and what is kept of each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..harness.plan import plan
+from ..harness.runner import in_processes
+from ..harness.verify import verify
+from ..problems.builtin import BUILT_IN
+from ..problems.subject import Subject
+from ..results import Report, Verdict
+from .faulty_loops import FAULTY_LOOPS
+from .faulty_scores import FAULTY_SCORES
+from .planted_errors import PLANTED_ERRORS
+from .sound_loops import SOUND_LOOPS
+from .sound_problems import SOUND_PROBLEMS
+from .theorem_controls import THEOREM_CONTROLS
+
+Part = Literal["sound", "built_in", "theorems", "faults", "power"]
+Outcome = dict[str, Any]
+
+ALPHA = 1e-3
+MULTIPLES = (0.25, 0.5, 0.75, 1.0, 1.5)  # of the error that a passing run said it could detect
+SOUND: dict[str, Callable[[], Subject]] = {**SOUND_PROBLEMS, **SOUND_LOOPS}
+FAULTY: dict[str, Callable[[], Subject]] = {**FAULTY_SCORES, **FAULTY_LOOPS}
+# Sound runs for each seed of the other parts, which cost more or need fewer.
+RUNS_PER_SEED = {"built_in": 150, "theorems": 150, "faults": 30, "power": 30}
+
+
+@dataclass(frozen=True)
+class Trial:
+    part: Part
+    subject: str
+    seed: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.part} {self.subject} {self.seed}"
+
+    def run(self) -> Outcome:
+        runners = {"sound": _sound, "built_in": _built_in, "theorems": _theorems, "faults": _fault, "power": _power}
+        return runners[self.part](self.subject, self.seed)
+
+
+def trials(runs: int, first_seed: int) -> list[Trial]:
+    """``runs`` sound runs, each with a seed of its own, and the other parts in proportion."""
+    subjects: dict[Part, list[str]] = {
+        "faults": [*FAULTY, *THEOREM_CONTROLS],
+        "power": list(PLANTED_ERRORS),
+        "built_in": list(BUILT_IN),
+        "theorems": list(BUILT_IN),
+    }
+    sound = list(SOUND)
+    return [Trial("sound", sound[k % len(sound)], first_seed + k) for k in range(runs)] + [
+        Trial(part, name, first_seed + k)
+        for part, names in subjects.items()
+        for k in range(-(-runs // RUNS_PER_SEED[part]))
+        for name in names
+    ]
+
+
+def _sound(name: str, seed: int) -> Outcome:
+    return _tally(verify(SOUND[name](), seed=seed, effort="quick", alpha=ALPHA))
+
+
+def _built_in(name: str, seed: int) -> Outcome:
+    return _tally(verify(BUILT_IN[name](), seed=seed, alpha=ALPHA))
+
+
+def _theorems(name: str, seed: int) -> Outcome:
+    subject = BUILT_IN[name]()
+    optional = [c.id for c in plan(subject, seed=seed, effort="quick", alpha=ALPHA).everything if c.check.optional]
+    return _tally(verify(subject, checks=optional, seed=seed, effort="quick", alpha=ALPHA))
+
+
+def _fault(name: str, seed: int) -> Outcome:
+    """The first check that fails. The exact ones come first in every suite, and the rest are not run."""
+    build, check = THEOREM_CONTROLS.get(name) or (FAULTY[name], None)
+    planned = plan(build(), seed=seed, effort="standard", alpha=ALPHA)
+    results = in_processes((planned.select(check) if check else planned).cases, 1)
+    return {"found by": next((result.check for result in results if result.verdict is Verdict.FAIL), None)}
+
+
+def _power(name: str, seed: int) -> Outcome:
+    """Plants multiples of the detectable error that one seed states, and looks for them with another."""
+    check = name.split("/")[0]
+    (stated,) = verify(PLANTED_ERRORS[name](0.0), checks=check, seed=2 * seed, effort="quick").results
+    if stated.verdict is not Verdict.PASS or stated.detectable is None:
+        return {"found": None}
+    planted = (PLANTED_ERRORS[name](multiple * stated.detectable) for multiple in MULTIPLES)
+    reports = (verify(problem, checks=check, seed=2 * seed + 1, effort="quick") for problem in planted)
+    return {"found": [report.verdict is Verdict.FAIL for report in reports]}
+
+
+def _tally(report: Report) -> Outcome:
+    looks = [stage for result in report.results for stage in result.stages if not stage.confirming]
+    return {
+        "failed": [result.case_id for result in report.results if result.failed_unexpectedly],
+        "inconclusive": [result.case_id for result in report.results if result.verdict is Verdict.INCONCLUSIVE],
+        "looks": len(looks),
+        "rejections": sum(stage.rejected for stage in looks),
+    }
