@@ -34,7 +34,7 @@ def ratios() -> list[Row]:
         for q, response in zip(points, y, strict=False):
             theta -= STEP_SIZE * ((q @ theta - response) * q).real
 
-    ours, looped, theirs = best_seconds(compiled, loop, lambda: uncorrected.fit(w, y))
+    ours, looped, theirs = best_seconds(compiled, loop, lambda: uncorrected.fit(w, y), rounds=20)
     work = 'ccsgd(engine="numba"), least squares, 1e6 rows'
     return [
         (work, "a NumPy loop with V drawn up front", "at least 30× faster", looped * ROWS / LOOP_ROWS / ours),

@@ -75,9 +75,9 @@ def corrected_blocks(
         yield rows, mean if draws == m else mean * (draws / m)
 
 
-def draw_blocks(n: int, m: int, width: int) -> Iterator[tuple[slice, int]]:
+def draw_blocks(n: int, m: int, width: int, values: int = BLOCK_VALUES) -> Iterator[tuple[slice, int]]:
     """Cuts m draws for each of n rows into blocks, in order: whole rows, or some of one row's draws."""
-    draws_per_block = max(BLOCK_VALUES // width, 1)
+    draws_per_block = max(values // width, 1)
     rows_per_block = max(draws_per_block // m, 1)
     for start in range(0, n, rows_per_block):
         for done in range(0, m, draws_per_block):

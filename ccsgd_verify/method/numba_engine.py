@@ -27,6 +27,7 @@ from .numba_kernels import (
 from .numba_normals import standard_normal
 from .run import DivergenceError, Run, Task, gather
 
+KERNEL_VALUES = 2**17  # numbers per call of a kernel, beside which the Python between calls is small
 LINKS = ((scores.least_squares, LEAST_SQUARES), (scores.poisson, POISSON), (scores.logistic, LOGISTIC))
 
 
@@ -57,7 +58,7 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
     all_draws = len(w) * task.m
     plan = _plain(task.step_sizes), min(task.batch_size * task.m, all_draws), all_draws, task.radius or np.inf
     seen = 0
-    for rows, draws in draw_blocks(len(w), task.m, task.width):
+    for rows, draws in draw_blocks(len(w), task.m, task.width, KERNEL_VALUES):
         v = _conjugates(task.noise.rows(rows), task.streams[r], (len(w[rows]), draws))
         if step := kernel(state, _plain(w[rows]), _plain(y[rows]), v, plan, seen):
             raise DivergenceError(task.done + step)

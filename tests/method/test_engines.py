@@ -56,7 +56,7 @@ class TestAgreementWithTheTextbook:
         options = options | {"noise": noise, "score": getattr(cv.scores, name)}
         assert_same(run(stacked, engine, **options), run(stacked, "textbook", **options))
 
-    @pytest.mark.parametrize(("m", "batch_size"), [(12_000, 2), (700, 20)])
+    @pytest.mark.parametrize(("m", "batch_size"), [(45_000, 2), (2_500, 20)])
     def test_steps_larger_than_a_block(self, engine, data, m, batch_size):
         few = [part[: 2 * batch_size + 1] for part in data]
         options = {"m": m, "batch_size": batch_size, "score": cv.scores.least_squares}
