@@ -8,6 +8,7 @@ would reach is weighed exactly. The other coordinates are drawn at random.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from ..method.arguments import Array
 from ..method.noise import Noise
@@ -18,7 +19,8 @@ NEGLIGIBLE = 1e-6  # of the score's size: it would take 10¹² observations to n
 SHELLS = np.linspace(0, REACH, 17)
 NODES, GRIDS = 40, 12  # interleaved grids: their spread bounds the error of their mean
 MARGIN = 6  # standard errors of that mean; wide, because twelve values are far from normal
-ROWS, MOST_REFINED = 8, 4
+NEIGHBOURS = 9  # nodes in a median: more than twice as many as graze one pole
+ROWS, MOST_REFINED = 8, 4  # rows that get a rough bound, and of those a fine grid
 
 
 @dataclass(frozen=True)
@@ -128,12 +130,9 @@ def _integral(probe: Probe, noise: Noise, axis: Array, rng: np.random.Generator)
     radii = (np.arange(NODES * GRIDS) + rng.random()) * spacing
     rows = probe.rows(rng.integers(len(probe), size=len(radii)))
     found = residuals(rows, _offsets(noise, axis, radii, rng), rng, COARSE + FINE[:2], until_steady=True)
-    values = found.value.copy()
-    # A circle that grazes a pole never steadies, and its error is unbounded; its steady neighbours cap it.
-    for column, real in zip(values.T, found.real.T, strict=True):
-        if real.any():
-            cap = np.interp(radii, radii[real], np.abs(column[real]))
-            column[:] = np.where(found.finite, np.clip(column, -cap, cap), column)
+    # A circle that grazes a pole never steadies, and its error is unbounded. A median keeps the step's edge.
+    grazing = found.finite & ~found.cleared & ~found.real.any(axis=1)
+    values = np.where(grazing[:, None], median_filter(found.value, (NEIGHBOURS, 1)), found.value)
     weights = radii * np.exp(-(radii**2) / 2) * spacing * GRIDS
     grids = (weights[:, None] * values).reshape(NODES, GRIDS, -1).sum(axis=0)
     return grids.mean(axis=0), grids.std(axis=0, ddof=1) / GRIDS**0.5, bool(found.real.any())

@@ -9,7 +9,6 @@ from ccsgd_verify.checks.probe import Probe
 from ccsgd_verify.checks.quadrature import harmless_scale, mean_bias
 from ccsgd_verify.method.forms import adapt
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the instruments overflow on purpose
 
 
