@@ -10,6 +10,9 @@ from .probe import Probe
 
 # Standard deviations. The verdict is about the limit, so it is read far out, where lower terms are gone.
 RADII = np.geomspace(0.5, 64, 29)
+# A density with exponential tails takes 1,024 standard deviations to fall as far as a normal one does in 64.
+LONG_RADII = np.geomspace(0.5, 1024, 45)
+BORDER = 1e-6  # growth this near the density's decay is level with it, and a level integrand diverges
 STRIDE = 2  # of those radii over which a trend is read: wide enough to drown oscillation
 TURNS = np.exp(2j * np.pi * np.arange(48) / 48)
 
@@ -31,10 +34,12 @@ class Envelope:
     def decays(self, power: int) -> bool:
         """Whether M^power times the density is falling at the last radius that could be read."""
         integrand = power * self.log_peak + self.log_density
-        return len(self.radii) > 2 * STRIDE and bool(integrand[-1] < integrand[-1 - STRIDE])
+        return len(self.radii) > 2 * STRIDE and bool(
+            integrand[-1 - STRIDE] - integrand[-1] > -BORDER * self.log_density[-1]
+        )
 
     def diverges(self, power: int) -> bool:
-        return power * self.load >= 1 and not self.decays(power)
+        return power * self.load >= 1 - BORDER and not self.decays(power)
 
     def converges(self, power: int) -> bool:
         return power * self.load < 1 and self.decays(power)
@@ -71,13 +76,11 @@ def steepest_envelope(probe: Probe, noise: Noise, rng: np.random.Generator, rays
 
 def envelope(probe: Probe, noise: Noise, direction: Array) -> Envelope:
     if noise.tail_rate is None:
-        points, log_density = RADII[:, None] * TURNS, -(RADII**2) / 2
+        radii, points, log_density = RADII, RADII[:, None] * TURNS, -(RADII**2) / 2
     else:  # U is bounded, so only the imaginary part travels
-        points, log_density = (
-            TURNS.real + 1j * RADII[:, None] * np.resize([1, -1], len(TURNS)),
-            -noise.tail_rate * RADII,
-        )
-    peaks = np.abs(probe.near(points.reshape(1, -1, 1) * direction)).reshape(len(RADII), -1).max(axis=1)
+        radii, log_density = LONG_RADII, -noise.tail_rate * LONG_RADII
+        points = TURNS.real + 1j * radii[:, None] * np.resize([1, -1], len(TURNS))
+    peaks = np.abs(probe.near(points.reshape(1, -1, 1) * direction)).reshape(len(radii), -1).max(axis=1)
     if np.isnan(peaks).all():  # one radius raised, and took the others with it
         peaks = np.array([np.abs(probe.near(ring[None, :, None] * direction)).max() for ring in points])
     readable = int(np.isfinite(peaks).cumprod().sum())
@@ -86,7 +89,7 @@ def envelope(probe: Probe, noise: Noise, direction: Array) -> Envelope:
         return Envelope(probe, direction, RADII[:1], np.full(1, np.inf), log_density[:1], np.nan)
 
     last = slice(-1 - 3 * STRIDE, None)
-    radii = RADII[:readable]
+    radii = radii[:readable]
     if noise.tail_rate is None:
         load = 2 * np.polyfit(radii[last], log_peak[last], 2)[0]
     else:
