@@ -59,6 +59,11 @@ def _regression(name: str, sample: Sampler, noise: Noise) -> Problem:
     return Problem(scores.least_squares, dim=2, sample=sample, noise=noise, optimum=OPTIMUM, name=name)
 
 
+def _location(name: str, sample: Sampler) -> Problem:
+    noise = GaussianNoise(sd=MILD)
+    return Problem(lambda theta, z: theta - z, dim=2, sample=sample, noise=noise, optimum=[0, 0], name=name)
+
+
 def _twisted_pairs(name: str) -> Problem:
     """Neighbouring rows covary by +0.5 in one column and −0.5 in the other.
 
@@ -69,8 +74,7 @@ def _twisted_pairs(name: str) -> Problem:
         first, fresh = rng.standard_normal((2, -(-n // 2), 2))
         return np.stack([first, first * [0.5, -0.5] + 0.75**0.5 * fresh], axis=1).reshape(-1, 2)[:n]
 
-    noise = GaussianNoise(sd=MILD)
-    return Problem(lambda theta, z: theta - z, dim=2, sample=sample, noise=noise, optimum=[0, 0], name=name)
+    return _location(name, sample)
 
 
 def _mean_of(function: Callable[[Array], Array], name: str, noise: Noise) -> Problem:
@@ -101,7 +105,7 @@ _CONTROLS: dict[str, tuple[Callable[[str], Problem], str]] = {
     "rows_four_times": (_repeating(4), "relative_variance"),
     "rows_twice_in_a_run": (_repeating(2), "rates"),
     "weak_v_stalls": (_WEAK, "rates"),
-    "rows_sixteen_times": (_repeating(16), "error_bounds"),
+    "rows_sixteen_times": (partial(_location, sample=lambda rng, n: _repeated(16, rng, n)[0]), "error_bounds"),
     "twisted_pairs": (_twisted_pairs, "limit_laws"),
     "weak_v_off_centre": (_WEAK, "limit_laws"),
     "gaussian_v_on_uniform_error": (partial(_COSINE, noise=_UniformWithGaussianV(half_width=[1.5])), "identity"),

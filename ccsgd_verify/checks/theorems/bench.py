@@ -28,9 +28,10 @@ SPREAD = 0.08  # times 1/batch: about the largest variance of a whitened coordin
 BATCHES = 8 * 2 ** np.arange(8)
 AFFORDABLE_BATCH = 32  # a random Ω shrinks until this will do
 KURTOSIS_PER_ROW = 8  # of G, for each row of a batch: the iterates' excess kurtosis is then under 1/2
-NONLINEAR_SHARE = 0.25  # of the tolerance: what the linearised recursion may miss
+SLOPE_PER_ROW = 4  # of the steepest row: with steps under 1/4, no one row can then throw a run outwards
+NONLINEAR_SHARE = 0.3  # of the tolerance: what the linearised recursion may miss
 ROOT_ROWS = 300  # times the rows of a run, so that the root's own error adds 0.3% to a squared error
-PILOT_ROWS = 16_384
+PILOT_ROWS = 32_768
 # Runs near an optimum that is wrong, or towards a limit that is biased, also miss the prediction.
 ADVICE = (
     "If the convergence check fails too, it names the cause. Otherwise check that sample returns independent "
@@ -55,9 +56,8 @@ class Bench:
         noise = noise_of_finite_variance(setting)
         for scale in (1.0,) if study.problem.noise is not None else (1.0, 0.6, 0.3):
             basin = Basin.of(study, noise.scaled(scale), rng)
-            pilot = Moments.of(row_gradients(basin, np.zeros(1), basin.batches(rng, 1, PILOT_ROWS))[0, :, loud(basin)])
-            kurtosis = float(pilot.tail_load.max() * PILOT_ROWS)
-            enough = map(int, BATCHES[kurtosis <= KURTOSIS_PER_ROW * BATCHES])
+            kurtosis, steepest = _tails(basin, rng)
+            enough = map(int, BATCHES[max(kurtosis / KURTOSIS_PER_ROW, steepest / SLOPE_PER_ROW) <= BATCHES])
             batch = next((n for n in enough if _missed(basin, n, rng) <= NONLINEAR_SHARE * tolerance), None)
             if batch is not None and batch <= AFFORDABLE_BATCH:
                 break
@@ -133,6 +133,17 @@ def row_gradients(basin: Basin, positions: Array, batches: Batches, arm: Arm = "
     """Each row's whitened gradient (R, n, p), at one position or at R."""
     thetas = basin.optimum + np.broadcast_to(positions, (len(batches.z), len(basin.optimum))) @ basin.axes.T
     return np.asarray(gradients(basin.study, arm, thetas, batches) @ basin.whitener.T)
+
+
+def _tails(basin: Basin, rng: np.random.Generator) -> tuple[float, float]:
+    """The largest kurtosis of G at the optimum, and the largest norm of one row's Jacobian."""
+    kept, rows, step = loud(basin), basin.batches(rng, 1, PILOT_ROWS), 0.01
+    here = row_gradients(basin, np.zeros(1), rows)[0, :, kept]
+    squares = sum(
+        ((row_gradients(basin, step * axis, rows)[0, :, kept] - here) ** 2).sum(axis=1)
+        for axis in np.eye(len(basin.optimum))[kept]
+    )
+    return float(Moments.of(here).tail_load.max() * PILOT_ROWS), float(np.max(squares) ** 0.5 / step)
 
 
 def _missed(basin: Basin, batch: int, rng: np.random.Generator) -> float:

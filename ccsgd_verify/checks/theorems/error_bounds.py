@@ -30,19 +30,18 @@ ASYMMETRY = 1e-2  # in a Jacobian of unit diagonal: more than differences in sin
 BATCH_FACTOR = 4  # these steps are longer than those that the bench sized its batch for
 REACH = 3  # times the spread after one step of Newton's length: how far around the path the constants are measured
 POINTS, PILOT_ROWS = 8, 2048
-CLEAN_ROWS = 16  # for one unbiased estimate of ∇F
-FIRST_RUNS = 2000  # the tail guard wants 100 times the kurtosis of a squared error, which is up to 15
+FIRST_RUNS = 2500  # the tail guard wants 100 times the kurtosis of a squared error, which is up to 15
 CONVEX, NON_CONVEX = "convex", "non-convex"
 MEASURED = {CONVEX: "F(θ̄) − F*", NON_CONVEX: "weighted mean of ‖∇F‖²"}
 
 
 class Bounds(Experiment):
     def __init__(self, setting: Setting[Study]) -> None:
-        rng, self.steps = setting.rng, setting.effort.pick(12, 24, 64)
+        rng, self.steps = setting.rng, setting.effort.pick(10, 16, 32)
         bench = Bench.of(setting, BATCH_FACTOR * self.steps, tolerance=0.5)
         self.basin = _in_newton_coordinates(bench.basin)
         self.bench = replace(bench, basin=self.basin, batch=BATCH_FACTOR * bench.batch)
-        self.checkpoints = np.geomspace(3, self.steps, 3).round().astype(int)
+        self.checkpoints = np.array([self.steps // 2, self.steps])
 
         p, rows = len(self.basin.optimum), self.basin.batches(rng, 1, 8 * PILOT_ROWS)
         variance = row_gradients(self.basin, np.zeros(p), rows)[0].var(axis=0).sum() / self.bench.batch
@@ -62,11 +61,11 @@ class Bounds(Experiment):
         self.schedule = PowerSchedule(1 / (self.smoothness * (1 + self.rho)), power=POWER)
         self.etas = self.schedule(np.arange(1, self.steps + 1))
         total, squares = (np.cumsum(self.etas**k)[self.checkpoints - 1] for k in (1, 2))
-        first_gap = self._gaps(np.tile(self.start, (PILOT_ROWS, 1)), rng, nodes=12).mean()
+        first_gap = self._gaps(np.tile(self.start, (PILOT_ROWS // 16, 1)), rng, nodes=12).mean()
         self.bounds = {NON_CONVEX: (2 * first_gap + self.smoothness * self.sigma2 * squares) / total}
         if curvatures.min() > 0:
             self.bounds[CONVEX] = (self.start @ self.start + self.sigma2 * squares) / (2 * total)
-        self.first_size, self.largest_size, self.block_size = FIRST_RUNS, 10 * FIRST_RUNS, self.bench.block_size
+        self.first_size, self.largest_size, self.block_size = FIRST_RUNS, 16 * FIRST_RUNS, self.bench.block_size
 
     def _survey(self, position: Array, rng: np.random.Generator) -> tuple[Array, float, float]:
         """The Hessian's eigenvalues, the variance of G's change from the optimum, and ‖∇F‖²."""
@@ -86,23 +85,25 @@ class Bounds(Experiment):
             ((here - at_optimum) ** 2).sum(),
         )
 
-    def _clean_gradients(self, positions: Array, rng: np.random.Generator) -> Array:
-        """Unbiased for ∇F (k, R, p) at positions (k, R, p). Subtracting the score at the optimum removes most noise."""
-        rows = self.basin.batches(rng, positions.shape[1], CLEAN_ROWS, m=0)
+    def _clean_gradients(self, positions: Array, count: int, rng: np.random.Generator) -> Array:
+        """∇F (k, R, p) at each position, from ``count`` rows. The score at the optimum cancels most of the noise."""
+        rows = self.basin.batches(rng, positions.shape[1], count, m=0)
         at_optimum, *others = (self.basin.gradients("clean", x, rows)[:, 0] for x in (0 * positions[0], *positions))
         return np.asarray(np.array(others) - at_optimum)
 
     def _gaps(self, positions: Array, rng: np.random.Generator, nodes: int = 3) -> Array:
         """F − F* (R,), by integrating ∇F along the line from the optimum."""
         shares, weights = roots_sh_legendre(nodes)
-        along = self._clean_gradients(shares[:, None, None] * positions, rng)
+        along = self._clean_gradients(shares[:, None, None] * positions, self.bench.batch // 2, rng)
         return np.asarray(np.einsum("k,krp,rp->r", weights, along, positions))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         start = np.tile(self.start, (size, 1))
         path = np.concatenate([start[None], *self.bench.walk([self.schedule], start, self.steps - 1, rng)])
         # The product of two independent estimates is unbiased for the square.
-        slopes = np.einsum("trp,trp->tr", self._clean_gradients(path, rng), self._clean_gradients(path, rng))
+        visited, count = path.reshape(1, -1, len(self.start)), self.bench.batch // 8
+        first, second = (self._clean_gradients(visited, count, rng).reshape(path.shape) for _ in range(2))
+        slopes = np.einsum("trp,trp->tr", first, second)
 
         def weighted(values: Array) -> list[Array]:
             return [np.average(values[:t], axis=0, weights=self.etas[:t]) for t in self.checkpoints]

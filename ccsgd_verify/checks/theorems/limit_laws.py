@@ -26,12 +26,12 @@ from . import limit_covariances
 from .bench import ADVICE, Bench, computed, loud
 from .recursion import LinearGradient, exact_moments
 
-SCHEDULES = (PowerSchedule(0.5, 3, 0.6), PowerSchedule(1, 3))
+SCHEDULES = (PowerSchedule(0.5, 9, 0.6), PowerSchedule(1, 7))
 STIFFEST, CORRELATION = 2.5, 0.5  # the Hessian's eigenvalues run from 1 to the first; the second skews its axes
 NOMINAL = np.array([0.5, 0.95])  # a wrong shape moves these two coverages in opposite directions
 FAR = 2**17
 FAR_TOLERANCE = 0.02  # the average's departure falls only as T^{α − 1}, and is 1% there
-FIRST_RUNS = 2600  # the kurtosis of a squared normal is 15, and of a 95% indicator 18
+FIRST_RUNS = 3600  # a squared normal has a kurtosis of 15, and the worst of a dozen samples shows twice that
 COVARIANCE, COVERAGE = "covariance's departure from the recursion", "coverage's departure from nominal"
 LIMIT = "recursion's departure from the limit law"
 FORMULA = "The stated covariance is not the limit of the recursion, whatever the score."
@@ -59,7 +59,7 @@ ESTIMATORS = tuple(Estimator(schedule, average) for average in (False, True) for
 
 class LimitLaws(Experiment):
     def __init__(self, setting: Setting[Study]) -> None:
-        self.steps, self.tolerance = setting.effort.pick(24, 32, 48), setting.effort.pick(0.3, 0.15, 0.075)
+        self.steps, self.tolerance = setting.effort.pick(24, 32, 40), setting.effort.pick(0.3, 0.15, 0.1)
         bench = Bench.of(setting, self.steps, self.tolerance)
         basin, self.loud = bench.basin, loud(bench.basin)
         self.hessian = np.eye(len(basin.optimum))

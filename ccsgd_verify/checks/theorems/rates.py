@@ -26,7 +26,7 @@ from . import limit_covariances
 from .bench import ADVICE, SPREAD, Bench, computed, loud
 from .recursion import LinearGradient, exact_moments
 
-OFFSET = 3
+OFFSET = 5
 CHECKPOINTS = 6
 FAR = np.array([5_000, 50_000])
 FAR_TOLERANCE = 0.02  # lower-order terms still move a slope by 0.005 there, and a missing log t by 0.1
@@ -54,7 +54,7 @@ REGIMES = (
 
 class Rates(Experiment):
     def __init__(self, setting: Setting[Study]) -> None:
-        self.steps, self.tolerance = setting.effort.pick(24, 40, 64), setting.effort.pick(0.3, 0.15, 0.075)
+        self.steps, self.tolerance = setting.effort.pick(24, 32, 48), setting.effort.pick(0.3, 0.15, 0.1)
         self.bench = Bench.of(setting, self.steps, self.tolerance)
         self.checkpoints = np.geomspace(3, self.steps, CHECKPOINTS).round().astype(int)
         self.times = self.checkpoints + OFFSET
@@ -62,8 +62,8 @@ class Rates(Experiment):
         self.start_sd = np.zeros(len(basin.optimum))
         self.start_sd[loud(basin)] = (SPREAD / self.bench.batch) ** 0.5
         # A squared error is χ², whose kurtosis is 3 + 12 / rank. The prediction's own error adds about 1.
-        self.first_size = max(150 * (3 + 12 // basin.rank), replicates_for(self.tolerance, (2 / basin.rank + 1) ** 0.5))
-        self.largest_size, self.block_size = 5 * self.first_size, self.bench.block_size
+        self.first_size = max(200 * (3 + 12 // basin.rank), replicates_for(self.tolerance, (2 / basin.rank + 1) ** 0.5))
+        self.largest_size, self.block_size = 8 * self.first_size, self.bench.block_size
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         # Random signs, so that an error in the root cancels from the squared error to first order.

@@ -23,8 +23,9 @@ from ..study import Study
 from .bench import ADVICE
 from .premises import has_infinite_variance, require_optimum
 
-BATCH = 32
-PILOT_ROWS = 8192  # its ∇F adds BATCH / PILOT_ROWS to a variance
+BATCHES = (32, 256)  # the least and the most rows
+ROWS_PER_KURTOSIS = 4  # of single draws: a batch's mean is then near enough normal
+PILOT_ROWS = 8192  # the error in its ∇F adds at most 3% to a batch's variance
 FIRST_BATCHES = 2500  # a squared normal has a kurtosis of 15, and the tail guard wants 100 times that
 DISTANCES = np.array([1, 2, 4, 8, 16, 32])  # multiples of the ball's radius
 MOST_GROWTH = 10  # in 1 + ρ over those distances; for a score that is linear in θ there is none
@@ -47,7 +48,7 @@ class Bound(Experiment):
         centre = study.centres[-1]
         self.thetas = np.array([centre.theta, _flattest(study), *(centre.near(rng) for _ in range(2))])
         pilot = draw_batches(study, self.noise, rng, 1, PILOT_ROWS)
-        corrected = self._gradients("corrected", self.thetas[:2], pilot)
+        corrected = self._gradients("corrected", self.thetas, pilot)
         if (corrected[0].std(axis=0) <= ROUNDING_ALLOWANCE * study.precision * root_mean_square(corrected[1])).all():
             raise Decided(Verdict.SKIPPED, "The gradient has no noise at the optimum, so σ² is 0.")
         self.clean_means = self._gradients("clean", self.thetas, pilot).mean(axis=1)
@@ -55,9 +56,11 @@ class Bound(Experiment):
         self.slopes = ((self.clean_means - self.clean_means[0]) ** 2).sum(axis=1)
         self.far_rho = np.array([self._rho_at(distance, pilot) for distance in DISTANCES])
 
-        self.first_size = FIRST_BATCHES * setting.effort.pick(1, 2, 8)
-        self.largest_size = 16 * self.first_size
-        self.block_size = max(BLOCK_VALUES // (BATCH * max(self.noise.dim, len(centre.theta))), 8)
+        kurtosis = max(_load(Moments.of(values)) for values in corrected) * PILOT_ROWS
+        self.batch = int(np.clip(ROWS_PER_KURTOSIS * np.nan_to_num(kurtosis), *BATCHES))
+        self.first_size = FIRST_BATCHES * setting.effort.pick(1, 2, 4)
+        self.largest_size = 8 * self.first_size
+        self.block_size = max(BLOCK_VALUES // (self.batch * max(self.noise.dim, len(centre.theta))), 8)
 
     def _gradients(self, arm: Arm, thetas: Array, rows: Batches) -> Array:
         """At each θ, on the same rows: (θ, row, p)."""
@@ -74,27 +77,26 @@ class Bound(Experiment):
         return rho if np.isfinite(rho) else np.inf
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        values = self._gradients("corrected", self.thetas, draw_batches(self.study, self.noise, rng, 1, size * BATCH))
-        means = np.einsum("krnp->rkp", values.reshape(len(values), size, BATCH, -1)) / BATCH
-        values[1:] -= values[0]
+        values = self._gradients(
+            "corrected", self.thetas, draw_batches(self.study, self.noise, rng, 1, size * self.batch)
+        )
+        means = np.einsum("krnp->rkp", values.reshape(len(values), size, self.batch, -1)) / self.batch
         return {
-            "batches": Moments.of(BATCH * ((means - self.clean_means) ** 2).sum(axis=2)),
-            "draws": Moments.of(values.swapaxes(0, 1)),
+            "batches": Moments.of(self.batch * ((means - self.clean_means) ** 2).sum(axis=2)),
+            "optimum": Moments.of(values[0]),
+            "changes": Moments.of((values[1:] - values[0]).swapaxes(0, 1)),
         }
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        draws, batches = sample["draws"], sample["batches"]
-        variances = draws.variance.reshape(len(self.thetas), -1)
-        sigma2, rho = constants(variances[0].sum(), variances[1:].sum(axis=1), self.slopes[1:])
+        batches, changes = sample["batches"], sample["changes"].variance.reshape(len(self.thetas) - 1, -1)
+        sigma2, rho = constants(sample["optimum"].variance.sum(), changes.sum(axis=1), self.slopes[1:])
         bound = sigma2 + rho * self.slopes
-        # The kurtosis over n of the single draws is the squared relative error of σ².
-        sigma2_load = np.average(draws.tail_load[: variances.shape[1]], weights=variances[0])
         excess = Estimates(
             name="variance's excess over the bound",
             units="of the bound",
             value=batches.mean / bound - 1,
             error=batches.error / bound,
-            tail_load=np.maximum(batches.tail_load, sigma2_load),
+            tail_load=np.maximum(batches.tail_load, _load(sample["optimum"])),
             tolerance=0.0,
             labels=["at the optimum", *(f"at point {k}" for k in range(1, len(bound)))],
             upper_only=True,
@@ -129,6 +131,11 @@ class Bound(Experiment):
             Chart("Variance against its bound", "‖∇F‖²", "n E‖G − ∇F‖²", (measured, theory)),
             Chart("ρ against distance", x_label, "1 + ρ", (needed,), log_x=True, log_y=True),
         )
+
+
+def _load(draws: Moments) -> float:
+    """Kurtosis over n, which is the squared relative error of the total variance."""
+    return float(draws.tail_load @ draws.variance / draws.variance.sum())
 
 
 def _flattest(study: Study) -> Array:
