@@ -63,8 +63,8 @@ def require_aligned(tables: dict[str, object]) -> None:
 
 def require_independent_columns(w: Array, labels: Sequence[Any]) -> None:
     lengths = np.linalg.norm(w, axis=0)
-    triangle = np.linalg.qr(w / np.where(lengths > 0, lengths, 1), mode="r")
-    for column in np.flatnonzero(np.abs(np.diag(triangle)) < COLLINEAR)[:1]:
+    triangle = np.asarray(np.linalg.qr(w / np.where(lengths > 0, lengths, 1), mode="r"))
+    for column in np.flatnonzero(np.abs(np.diag(triangle)) < COLLINEAR).tolist():
         weights = np.linalg.solve(triangle[:column, :column], triangle[:column, column])
         relation = f"a combination of {_named(weights, labels)}" if weights.any() else "zero in every row"
         raise FitError(f"The columns of w are collinear: {labels[column]!r} is {relation}; drop it.")
@@ -76,7 +76,7 @@ def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
     omega = np.einsum("ndr,ner->de", factor, factor) / len(factor)
     noisy, centred = np.diag(omega) > 0, w - w.mean(axis=0)
     variances = centred.var(axis=0)
-    for column in np.flatnonzero(noisy & (np.diag(omega) >= variances)):
+    for column in np.flatnonzero(noisy & (np.diag(omega) >= variances)).tolist():
         raise FitError(
             f"The noise is larger than the variance of column {labels[column]!r}: "
             f"{omega[column, column]:.4g} against {variances[column]:.4g}. "
@@ -91,7 +91,7 @@ def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
     own -= others @ np.linalg.lstsq(others, own)[0]
     values, vectors = np.linalg.eigh(own.T @ own / len(w) - omega[np.ix_(noisy, noisy)] / np.outer(sd, sd))
     if values[0] <= 0:
-        names = _named(vectors[:, 0], [labels[column] for column in np.flatnonzero(noisy)])
+        names = _named(vectors[:, 0], [labels[column] for column in np.flatnonzero(noisy).tolist()])
         raise FitError(
             f"The noise is larger than the variance that the other columns leave in {names}, so the "
             f"corrected equation has no root to trust. Check the noise, or drop a nearly collinear column."
@@ -100,4 +100,4 @@ def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
 
 def _named(weights: Array, labels: Sequence[Any]) -> str:
     sizes = np.abs(weights)
-    return ", ".join(repr(labels[index]) for index in np.flatnonzero(sizes > WORTH_NAMING * sizes.max()))
+    return ", ".join(repr(labels[index]) for index in np.flatnonzero(sizes > WORTH_NAMING * sizes.max()).tolist())

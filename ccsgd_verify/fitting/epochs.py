@@ -19,6 +19,7 @@ from .replicates import Nudge
 from .tangent import Tangent, same_branch
 
 EPOCHS = 8  # to a round: enough for their scatter to measure the Monte Carlo error
+ROWS_HEAD_START = 4  # times the slopes' first draws: it costs about as much, and often saves a round
 # Monte Carlo sd of the estimates, in standard errors: the promised 0.1 is more than six of them.
 ESTIMATE_ERROR = 0.015
 # Relative Monte Carlo sd of the standard errors: the promised 5% is more than six of them.
@@ -73,14 +74,14 @@ def settle(
     budget: Budget,
     rng: np.random.Generator,
 ) -> Estimate:
-    """The root of the exactly corrected equation, from a ``pilot`` near it and m draws per row at first."""
+    """The root of the exactly corrected equation, from a ``pilot`` near it and m draws per row for the first slopes."""
     if not equation.simulated:
         tangent = frame.tangent(equation.corrected(1, 0), pilot.root)
         extra = _noise_influence(equation, nudges, frame, tangent, 1, 0)
         return Estimate(replace(tangent, rows=tangent.rows + extra))
     most = max(budget.in_all // len(equation.w), budget.per_row)
     most_slopes = max(budget.in_all // len(equation.w), budget.slopes_per_row)
-    last, m_slopes = pilot, m
+    last, m_slopes, m = pilot, m, ROWS_HEAD_START * m
     for _ in range(MAX_ROUNDS):
         tangent, error, bse_error = _round(equation, nudges, frame, last, m, m_slopes, rng)
         drift = tangent.share_of_sandwich(tangent.sandwich - last.sandwich) / 2

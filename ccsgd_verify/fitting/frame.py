@@ -42,7 +42,7 @@ class Frame:
     def tangent(self, rows: Rows, theta: Array) -> Tangent:
         here, lengths = rows(theta), FORWARD_SHARE * self.strides
         # Rows are differenced and combined before they are summed, so that a shifted column keeps its digits.
-        changes = [((rows(theta + move) - here) @ self.gauges).mean(axis=0) for move in (self.basis * lengths).T]
+        changes = [_mean((rows(theta + move) - here) @ self.gauges) for move in (self.basis * lengths).T]
         return Tangent(theta, self.basis, here @ self.gauges, np.transpose(changes) / lengths)
 
 
@@ -83,9 +83,13 @@ def _slope(rows: Rows, theta: Array, here: Array, frame: Frame, j: int) -> tuple
         # Both points lie on one side: about θ = 0 an odd score would look straight at any distance.
         bend = change(2 * stride) - 2 * near
         if np.linalg.norm(bend) < STRAIGHT * np.linalg.norm(near) < np.inf:
-            return stride, (near - bend / 2).mean(axis=0) / stride
+            return stride, _mean(near - bend / 2) / stride
         if not near.any():
             break
         stride /= 10
         near = change(stride)
     raise SingularError
+
+
+def _mean(rows: Array) -> Array:
+    return np.asarray(np.ones(len(rows)) @ rows / len(rows))  # mean(axis=0) is slow on so few columns
