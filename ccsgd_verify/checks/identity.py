@@ -92,11 +92,10 @@ class MonteCarlo(Experiment):
 
     def judge(self, sample: Sample, level: float) -> Finding:
         corrected, naive = sample["corrected"], sample["naive"]
-        rounding = np.concatenate(
-            [ROUNDING_ALLOWANCE * p.precision * (p.size + np.abs(p.clean[0])) for p in self.points]
-        )
-        # A component that the noise does not move has no spread, and is held to rounding.
-        unit = np.sqrt(corrected.variance) + rounding + np.finfo(float).tiny
+        size = np.concatenate([point.size + np.abs(point.clean[0]) for point in self.points])
+        rounding, sd = ROUNDING_ALLOWANCE * self.points[0].precision * size, np.sqrt(corrected.variance)
+        # A component that the noise does not move has no spread to be measured in, and is held to rounding.
+        unit = np.where(sd <= rounding, size + np.finfo(float).tiny, sd)
         tolerance = bias_tolerance(self.effort, naive.mean / unit)
         labels = [f"of component {j} at {point.place()}" for point in self.points for j in range(len(point.theta))]
         bias = Estimates.of_means(
