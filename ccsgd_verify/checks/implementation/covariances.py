@@ -9,6 +9,7 @@ from .trials import allowed_variance
 FACTOR = "Draw V = L n from standard normals n, where LL' = Ω: for draws in rows, that is n @ L.T."
 INDEPENDENT = "Make a fresh draw for each step and each of its m calls. Re g is even in V, so −V repeats V."
 EXPLAINS = 0.2  # a guess is named when it leaves less than this share of the error unexplained
+NAMING_DRAWS = 100  # with fewer, a sample covariance may resemble any guess
 
 
 def multiple_of(cov: Array, omega: Array) -> float:
@@ -45,5 +46,6 @@ def require_no_leak(v: Array, inputs: Inputs) -> None:
     leak = ((v @ axes[:, values < allowed]) ** 2).mean(axis=0).max(initial=0)
     # Sound draws have a variance under 2 · allowed there, and their mean square is past this with chance 1e-20.
     if leak > 2 * allowed * (2 + 100 / len(v)):
-        named = name_covariance(v.T @ v / len(v), inputs.cov, digits=2) or ""
-        raise inputs.failure(f"{named} V has variance {leak:.2g} in a direction where Ω has none.".strip(), FACTOR)
+        named = name_covariance(v.T @ v / len(v), inputs.cov, digits=2) if len(v) >= NAMING_DRAWS else None
+        message = f"V has variance {leak:.2g} in a direction where Ω has none."
+        raise inputs.failure(f"{named} {message}" if named else message, FACTOR)

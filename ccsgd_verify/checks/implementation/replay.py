@@ -19,8 +19,8 @@ Draws = Callable[[Inputs, int], Array]  # (inputs, seed) → V (T, m, d)
 TRIALS = (
     Trial("dense", 3, m=1, steps=3),
     Trial("dense", 3, m=3, steps=2, scale=0.25),
-    Trial("low_rank", 4, m=2, steps=2, rank=2, scale=0.04),
-    Trial("low_rank", 3, m=1, steps=2, rank=1, scale=9),
+    Trial("low_rank", 4, m=2, steps=2, rank=3, scale=0.04),
+    Trial("low_rank", 2, m=1, steps=2, rank=1, scale=9),
     Trial("error_free", 3, m=2, steps=2, rank=2),
     Trial("diagonal", 3, m=2, steps=1, scale=25),
     Trial("ill_conditioned", 4, m=1, steps=2, scale=2),
