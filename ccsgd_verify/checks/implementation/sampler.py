@@ -67,7 +67,7 @@ class LongRuns(Experiment):
         effort = setting.effort if self.loop.finding.verdict is Verdict.PASS else EFFORTS["quick"]
         self.tolerance, self.scale_tolerance = effort.pick((0.2, 0.05), (0.1, 0.02), (0.035, 0.007))
         self.first_size, self.largest_size = FIRST_DRAWS, effort.pick(10_000, 40_000, 400_000)
-        self.block_size = MOST_STEPS
+        self.block_size = MOST_STEPS // 2  # a run is held in memory whole, with some 100 features for each draw
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         with seeded_globals(rng):
