@@ -35,9 +35,9 @@ def sample(rng, n):
 
 
 def initial_weights(rng):
-    """Small amplitudes, and frequencies that reach the target's own, which is 3."""
-    amplitudes = rng.standard_normal(UNITS) / UNITS**0.5
-    return np.concatenate([[0], amplitudes, np.linspace(0.1, 3, UNITS), rng.uniform(-np.pi, np.pi, UNITS)])
+    """From the law that the manuscript's training starts from."""
+    amplitudes, frequencies = rng.standard_normal((2, UNITS))
+    return np.concatenate([[0], amplitudes / UNITS**0.5, frequencies, rng.uniform(-0.5, 0.5, UNITS)])
 
 
 problem = cv.Problem(

@@ -3,7 +3,7 @@
 The error W − Z is regressed on W, so columns without error stay as they are, whatever the rank of Ω.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -38,15 +38,14 @@ class Calibration:
         basis = fullest._basis(w)
         gram, moments = basis.T @ basis + RIDGE * n * np.eye(basis.shape[1]), basis.T @ errors
 
-        def fitted(bends: int) -> tuple[float, Self]:
-            size = 1 + dim + bends
-            coefficients = np.linalg.solve(gram[:size, :size], moments[:size])
-            left = (errors - basis[:, :size] @ coefficients).var(axis=0) + RIDGE * errors.var(axis=0)
-            fewer = replace(fullest, directions=fullest.directions[:bends], knots=fullest.knots[:bends])
-            return (n * np.log(left[noisy]) + size * np.log(n)).sum(), replace(fewer, coefficients=coefficients)
+        def bic(coefficients: Array) -> float:
+            left = (errors - basis[:, : len(coefficients)] @ coefficients).var(axis=0) + RIDGE * errors.var(axis=0)
+            return float((n * np.log(left[noisy]) + len(coefficients) * np.log(n)).sum())
 
-        candidates = map(fitted, (0, len(fullest.knots) - OBLIQUE_BENDS, len(fullest.knots)))
-        return min(candidates, key=lambda candidate: candidate[0])[1]
+        sizes = (1 + dim, len(gram) - OBLIQUE_BENDS, len(gram))
+        coefficients = min((np.linalg.solve(gram[:size, :size], moments[:size]) for size in sizes), key=bic)
+        kept = slice(len(coefficients) - 1 - dim)
+        return cls(fullest.centre, scale, fullest.directions[kept], fullest.knots[kept], coefficients)
 
     def __call__(self, w: Array) -> Array:
         return np.asarray(w - self._basis(w) @ self.coefficients)

@@ -13,7 +13,7 @@ from .roots import Root
 
 # Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.
 HEAVY_TAILS = 0.1
-ROUNDING = 1e-7  # of a root's own spread: differences below this have tails of any shape
+NEGLIGIBLE = 1e-3  # of a root's own Monte Carlo error: the tails of a difference below this do not matter
 
 
 @dataclass(frozen=True)
@@ -93,5 +93,5 @@ def _squared_length(bias: Array, covariance: Array) -> tuple[float, float]:
 
 def _heavy(paired: Array, influence: Array) -> bool:
     moments = Moments.of(np.concatenate(paired))
-    varies = np.sqrt(moments.variance) > ROUNDING * influence.std(axis=(0, 1))
+    varies = np.sqrt(moments.variance) > NEGLIGIBLE * influence.std(axis=(0, 1))
     return bool((moments.tail_load[varies] > HEAVY_TAILS).any())
