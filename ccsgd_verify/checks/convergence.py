@@ -47,7 +47,10 @@ ADVICE = {
 class Runs(Experiment):
     def __init__(self, setting: Setting[Study]) -> None:
         strongly_convex_optimum(setting.study)
-        self.effort, self.steps = setting.effort, setting.effort.pick(24, 64, 200)
+        self.effort = setting.effort
+        # Many parameters need large batches, and steady the squared error: a shorter run shows the slope.
+        shortened = self.effort.pick(24, 64, 200) * 10 // max(setting.study.score.n_params, 10)
+        self.steps = max(shortened, self.effort.pick(16, 24, 80))
         self.basin, self.batch = _basin_and_batch(setting, self.steps)
         self.given = setting.study.problem.optimum is not None
         rank, p = self.basin.rank, len(self.basin.optimum)
