@@ -168,7 +168,7 @@ def _far_departures(rank: int) -> Estimates:
         weights = np.array([_noise_weights(estimator, value) for value in values])
         exact = vectors @ (weights @ weights.T * in_eigenbasis) @ vectors.T
         ratios = np.linalg.eigvals(np.linalg.solve(estimator.limit(hessian, covariance, FAR), exact))
-        departures[f"({estimator.name})"] = float(np.abs(ratios - 1).max())
+        departures[f"for {estimator.name}"] = float(np.abs(ratios - 1).max())
     return computed(LIMIT, "of the limit's variance", departures, FAR_TOLERANCE)
 
 

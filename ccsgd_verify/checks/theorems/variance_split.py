@@ -119,6 +119,8 @@ class Split(Experiment):
                 evidence[name] = f"{value:.3g} (standard error {error:.2g})"
         else:
             passed += ", for the score with its extremes capped; its tails are too heavy to measure v_obs and v_sim"
+        if terms[1, 0] < self.tolerance * terms[0, 0]:
+            passed += ". v_sim is too small here to matter, and variance_scaling tests it alone"
         charts = (_chart(groups[0], predicted[:, 0]),)
         return conclude(groups, level, passed=f"{passed}.", advice=ADVICE, evidence=evidence, charts=charts)
 
