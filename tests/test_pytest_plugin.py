@@ -132,6 +132,19 @@ def test_a_failed_gate_without_a_test_fails_the_tests_behind_it(run, arguments, 
     assert "[broken/identity]" in report.results[0].replay
 
 
+def test_skipping_a_failed_gates_test_does_not_turn_the_run_green(run):
+    outcome, report = run(module("broken", body="pytest.skip() if 'contract' in repr(check) else check()"))
+    outcome.assert_outcomes(skipped=7)
+    assert (outcome.ret, report.verdict) == (1, "fail")
+
+
+def test_loops_are_subjects_too(run):
+    loops = "[cv.Implementation(lambda score, theta0, *rest: theta0), cv.BlackBox(lambda theta0, *rest: theta0, sound)]"
+    outcome, report = run(module(loops), "-k", "not wiring")
+    assert outcome.ret == 1
+    assert verdicts(report)["implementation/wiring"] == verdicts(report)["blackbox/wiring"] == "fail"
+
+
 def test_subjects_with_one_name_keep_their_own_results(run):
     tests = module("problem(kinked, 'sound'), checks='holomorphy'", name="test_first")
     tests += """

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pytest
 
@@ -18,7 +18,9 @@ class Order:
     """The arguments of one call of ``parametrize_with_checks``, whose subjects share a budget."""
 
     def __init__(self, subjects: Subject | Iterable[Subject], checks: str | Iterable[str] | None, alpha: float) -> None:
-        self.subjects, self.checks, self.alpha = _kept(subjects), _kept(checks), alpha
+        self.subjects: Subject | Iterable[Subject] = _kept(subjects)
+        self.checks: str | Iterable[str] | None = _kept(checks)
+        self.alpha = alpha
         self.plan(0, "thorough")  # has every case, and refuses a wrong argument where it was written
 
     def plan(self, seed: int, effort: str) -> Plan:
@@ -55,7 +57,7 @@ def end_test(result: Result, untested_gates: Iterable[Result]) -> None:
         pytest.skip(_printable(result.message))
 
 
-def _kept(given: T | Iterable[T]) -> T | Iterable[T]:
+def _kept(given: T) -> T | list[Any]:
     """A generator can be read only once, and a list may change before the tests are collected."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else given
 

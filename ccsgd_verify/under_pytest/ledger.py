@@ -36,7 +36,9 @@ class Ledger:
         if not report.passed:
             self.mishaps[report.nodeid] = report
 
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == pytest.ExitCode.OK and self._a_skip_hides_a_failure():
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
         # Even with no cases, or the page of an earlier run would stand for this one.
         if self.page is not None:
             report = self.report()
@@ -68,6 +70,14 @@ class Ledger:
             unfinished=(*(case_id for case_id in self.agenda.order if case_id in missing), *sorted(self.uncollected)),
         )
 
+    def _a_skip_hides_a_failure(self) -> bool:
+        """A gate runs for the tests behind it, even when its own test is skipped."""
+        failed = {result.case_id for result in self.results if result.failed_unexpectedly}
+        return any(
+            stand_in.case_id in failed and node_id in self.mishaps and _skip_reason(self.mishaps[node_id])
+            for node_id, stand_in in self.agenda.stand_ins.items()
+        )
+
     def _stand_ins(self) -> list[Result]:
         finished = {result.case_id for result in self.results}
         return [
@@ -77,11 +87,15 @@ class Ledger:
         ]
 
 
+def _skip_reason(report: pytest.TestReport) -> str | None:
+    """None for an xfail, which pytest counts as skipped too."""
+    return report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else None
+
+
 def _explained(stand_in: Result, mishap: pytest.TestReport) -> Result:
     if str(mishap.when) == CRASH:
         return replace(stand_in, message="The worker process crashed while it ran this case.", advice=CRASH_ADVICE)
-    if isinstance(mishap.longrepr, tuple):
-        reason = mishap.longrepr[2].removeprefix("Skipped: ")
+    if reason := _skip_reason(mishap):
         return replace(stand_in, verdict=Verdict.SKIPPED, message=f"pytest skipped the test: {reason}")
     advice = "Make sure that the test calls check(). pytest's output says what stopped it."
     return replace(stand_in, message="The test ended without a result from check().", advice=advice)

@@ -40,7 +40,7 @@ def _options(config: pytest.Config) -> list[str]:
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in (*CARRIED, REPORT):
         parser.add_argument(flag, dest=flag, action="append", nargs="?", default=[])
-    typed = vars(parser.parse_known_args(config.invocation_params.args)[0])
+    typed = vars(parser.parse_known_args(list(map(str, config.invocation_params.args)))[0])
     options = [word for flag in CARRIED for value in typed[flag] if value is not None for word in (flag, value)]
     if config.option.ccsgd_report and not typed[REPORT]:
         options.append(f"{REPORT}=")  # it comes from addopts, and one case must not overwrite the report of them all
