@@ -96,6 +96,9 @@ def strongly_convex_optimum(study: Study) -> tuple[Array, Array]:
     """The optimum and its Hessian, or else the reason why no rate can be checked."""
     if study.problem.sample is None:
         raise Decided(Verdict.SKIPPED, "No sample was given, so there is no optimum to converge to.")
+    if study.overparameterised:
+        message = "The objective is not convex and most parameters are redundant, so no rate theorem applies."
+        raise Decided(Verdict.SKIPPED, message)
     reversed_sign = "SGD moves against the score, so it must be the gradient of a loss: check its sign."
     if study.uphill:
         raise Decided(Verdict.FAIL, "The score's root is a maximum, and SGD runs away from it.", reversed_sign)

@@ -71,6 +71,12 @@ class Objective:
         """A relative curvature under this is within the error of the differences."""
         return float(30 * self.precision ** (2 / 3))
 
+    def spans_few_directions(self, theta: Array) -> bool:
+        """Whether the rows' scores move θ in at most half of its directions, as in a network with spare units."""
+        scores = self.score(theta, self.z, self.y)
+        scores = ratio(scores, root_mean_square(scores))
+        return bool(np.linalg.matrix_rank(scores.T @ scores, rtol=self.flat, hermitian=True) <= len(theta) / 2)
+
     def descend(self, start: Array, sign: int = 1) -> Array | None:
         """The stable root of sign · gradient that lies downhill from ``start``, if one is found."""
         theta, reach, flat_steps = start, 1.0, 0

@@ -53,6 +53,7 @@ class Study:
     hessian: Array | None = None
     curvature: float = 0.0
     uphill: bool = False
+    overparameterised: bool = False  # and not convex, so that no optimum was looked for
 
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
         z, y = self.problem.draw(rng, n)
@@ -119,7 +120,11 @@ def _with_optimum(study: Study, rng: np.random.Generator) -> Study:
 
     optimum = problem.optimum
     if optimum is None and problem.sample is not None:
-        if objective.curvatures(objective.hessian(start.theta)).max() < 0:
+        curvatures = objective.curvatures(objective.hessian(start.theta))
+        indefinite = min(curvatures.max(), -curvatures.min()) > objective.flat
+        if indefinite and objective.spans_few_directions(start.theta):
+            return replace(study, overparameterised=True)
+        if curvatures.max() < 0:
             uphill = objective.descend(start.theta, sign=-1) is not None
             optimum = objective.descend(start.theta)
             study = replace(study, uphill=uphill and optimum is None)

@@ -23,6 +23,7 @@ from .study import Study
 
 STEPS = 5
 FIRST_PATHS = 700  # products of near-normal terms have a kurtosis up to 6, and the tail guard wants 100 times it
+PATH_PILOTS = 8  # a component may all but vanish at one θ, and be many times that size along the paths
 OFF_PATH = 1.5  # times the spread of the probes
 INSTRUMENTS = ("on the path", "by position", "by last residual", "frozen, near start", "frozen, near end")
 UNITS = "standard deviations of the score"
@@ -44,14 +45,21 @@ class State:
         sd = np.hypot(probe.clean.std(axis=0), residual_sd) + 1e-3 * probe.size + np.finfo(float).tiny
         return cls(probe.theta, probe.size, sd, residual_sd / sd)
 
+    @classmethod
+    def typical(cls, states: list["State"]) -> "State":
+        sizes = root_mean_square(np.array([(s.clean_size, s.sd, s.sd * s.residual_share) for s in states]))
+        return cls(states[0].theta, sizes[0], sizes[1], sizes[2] / sizes[1])
+
 
 class Paths(Experiment):
     def __init__(self, setting: Setting[Study]) -> None:
         study, rng = setting.study, setting.rng
         self.study, self.effort, self.noise = study, setting.effort, affordable_noise(setting)
         self.centre = study.centres[-1]
-        thetas = [self.centre.near(rng), *(study.centres[k].near(rng, OFF_PATH) for k in (0, -1))]
-        self.on_path, *self.frozen = (State.of(study.probe(theta, rng, 1024), self.noise, rng) for theta in thetas)
+        thetas = [self.centre.near(rng) for _ in range(PATH_PILOTS)]
+        thetas += [study.centres[k].near(rng, OFF_PATH) for k in (0, -1)]
+        states = [State.of(study.probe(theta, rng, 1024), self.noise, rng) for theta in thetas]
+        self.on_path, self.frozen = State.typical(states[:PATH_PILOTS]), states[PATH_PILOTS:]
 
         self.batch = self.effort.pick(14, 32, 128)
         self.first_size = FIRST_PATHS
