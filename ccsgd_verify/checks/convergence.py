@@ -63,8 +63,8 @@ class Runs(Experiment):
 
         self.band = self.effort.pick(0.25, 0.1, 0.05)
         slope_sd = (2 / rank) ** 0.5 * 1.2 / np.log(self.times[-1] / self.times[0])
-        # A squared error is χ², whose kurtosis is 3 + 12 / rank.
-        self.first_size = max(100 * (4 + 12 // rank), replicates_for(self.band, slope_sd) // 2)
+        # For the tail guard: χ² has kurtosis 3 + 12 / rank, and the worst of many normal columns shows 4.5.
+        self.first_size = max(100 * (4 + 12 // rank), 500, replicates_for(self.band, slope_sd) // 2)
         self.largest_size = 8 * self.first_size
         self.block_size = NAIVE_SHARE * max(
             2 * BLOCK_VALUES // (NAIVE_SHARE * self.batch * max(p, self.basin.noise.dim)), 1
