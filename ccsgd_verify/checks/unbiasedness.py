@@ -23,6 +23,8 @@ from .study import Study
 
 STEPS = 5
 FIRST_PATHS = 700  # products of near-normal terms have a kurtosis up to 6, and the tail guard wants 100 times it
+# Paths that share θ share a call of the score. Each has rows of its own, so their sums are still uncorrelated.
+PATHS_PER_THETA = 8
 PATH_PILOTS = 8  # a component may all but vanish at one θ, and be many times that size along the paths
 OFF_PATH = 1.5  # times the spread of the probes
 INSTRUMENTS = ("on the path", "by position", "by last residual", "frozen, near start", "frozen, near end")
@@ -73,15 +75,15 @@ class Paths(Experiment):
 
     def _along_paths(self, size: int, rng: np.random.Generator) -> Array:
         """Instrument-weighted mean residuals, (instrument, arm, path, p). Positions are in a unit ball."""
-        p, state = len(self.centre.theta), self.on_path
-        positions = descend(rng.standard_normal((size, p)) / p**0.5, 0.0, np.zeros((size, 1, p)), 0.0, 1.0)
+        p, state, groups = len(self.centre.theta), self.on_path, -(-size // PATHS_PER_THETA)
+        positions = descend(rng.standard_normal((groups, p)) / p**0.5, 0.0, np.zeros((groups, 1, p)), 0.0, 1.0)
         last, sums = np.zeros((size, p)), np.zeros((3, 2, size, p))
         for _ in range(STEPS):
             thetas = self.centre.theta + positions * self.centre.units * self.centre.spread
-            gradients, residuals = self._residuals(thetas, self.batch, state, rng)
-            residuals = np.einsum("arnp->arp", residuals) / self.batch
-            instruments = np.array([np.ones_like(last), np.tanh(positions * p**0.5), np.tanh(last)])
-            sums += instruments[:, None] * residuals
+            gradients, residuals = self._residuals(thetas, PATHS_PER_THETA * self.batch, state, rng)
+            residuals = np.einsum("arnp->arp", residuals.reshape(2, -1, self.batch, p))[:, :size] / self.batch
+            whereabouts = np.repeat(positions * p**0.5, PATHS_PER_THETA, axis=0)[:size]
+            sums += np.array([np.ones_like(last), np.tanh(whereabouts), np.tanh(last)])[:, None] * residuals
             positions = descend(positions, p**-0.5, gradients / state.sd, 0.0, 1.0)
             last = ratio(residuals[0], state.residual_share / self.batch**0.5)
         return sums / STEPS

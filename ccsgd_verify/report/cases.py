@@ -30,7 +30,7 @@ class Case:
 
     @property
     def variant(self) -> str:
-        return self.case_id.removeprefix(f"{self.subject}/{self.check}").removeprefix("/")
+        return "/".join(self.case_id.split("/")[2:])
 
     @cached_property
     def status(self) -> Status:
