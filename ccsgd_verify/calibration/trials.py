@@ -25,7 +25,7 @@ MULTIPLES = (0.25, 0.5, 0.75, 1.0, 1.5)  # of the error that a passing run said 
 SOUND: dict[str, Callable[[], Subject]] = {**SOUND_PROBLEMS, **SOUND_LOOPS}
 FAULTY: dict[str, Callable[[], Subject]] = {**FAULTY_SCORES, **FAULTY_LOOPS}
 # Sound runs for each seed of the other parts, which cost more or need fewer.
-RUNS_PER_SEED = {"built_in": 150, "theorems": 150, "faults": 30, "power": 30}
+RUNS_PER_SEED = {"built_in": 150, "theorems": 300, "faults": 30, "power": 30}
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,14 @@ def trials(runs: int, first_seed: int) -> list[Trial]:
         "built_in": list(BUILT_IN),
         "theorems": list(BUILT_IN),
     }
-    sound = list(SOUND)
-    return [Trial("sound", sound[k % len(sound)], first_seed + k) for k in range(runs)] + [
-        Trial(part, name, first_seed + k)
-        for part, names in subjects.items()
-        for k in range(-(-runs // RUNS_PER_SEED[part]))
-        for name in names
-    ]
+    sound, planned = list(SOUND), []
+    # The parts take turns, so that the journal of an unfinished calibration says something of each.
+    for k in range(runs):
+        planned.append(Trial("sound", sound[k % len(sound)], first_seed + k))
+        for part, names in subjects.items():
+            turn, waiting = divmod(k, RUNS_PER_SEED[part])
+            planned += [] if waiting else [Trial(part, name, first_seed + turn) for name in names]
+    return planned
 
 
 def _sound(name: str, seed: int) -> Outcome:
