@@ -105,13 +105,18 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The results of one run. ``unfinished`` names the cases that an interruption left out."""
+    """The results of one run.
+
+    ``checks`` names all that its subjects have, selected or not, and ``unfinished`` the cases that an
+    interruption left out.
+    """
 
     results: tuple[Result, ...]
     seed: int
     effort: str
     alpha: float
     versions: Mapping[str, str] = field(default_factory=dict)
+    checks: tuple[str, ...] = ()
     unfinished: tuple[str, ...] = ()
 
     @property
@@ -128,12 +133,11 @@ class Report:
         return Verdict.PASS if claim_held and not unsettled and not self.partial else Verdict.INCONCLUSIVE
 
     def verdict_of(self, check: str) -> Verdict:
-        """The worst verdict among the cases of one check."""
+        """The worst verdict among the cases of one check; skipped if it was not selected."""
         verdicts = [result.verdict for result in self.results if result.check == check]
         verdicts += [Verdict.INCONCLUSIVE for case_id in self.unfinished if case_id.split("/")[1] == check]
-        if not verdicts:
-            checks = ", ".join(dict.fromkeys(result.check for result in self.results))
-            raise ValueError(f"check {check!r} is not in this report, which holds: {checks}.")
+        if not verdicts and check not in self.checks:
+            raise ValueError(f"check must be one of {', '.join(self.checks)}; got {check!r}.")
         return worst(verdicts)
 
     def to_html(self, path: StrPath) -> None:

@@ -46,14 +46,17 @@ class Plan:
     effort: str
     alpha: float
 
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(case.check.name for case in self.everything))
+
     def select(self, names: str | Iterable[str]) -> Self:
         """The cases of the named checks, or with the named ids. Their levels do not change."""
         wanted = [names] if isinstance(names, str) else list(names)
-        checks = list(dict.fromkeys(case.check.name for case in self.everything))
-        known = {*checks, *(case.id for case in self.everything)}
+        known = {*self.checks, *(case.id for case in self.everything)}
         if unknown := [name for name in wanted if not isinstance(name, str) or name not in known]:
             raise ValueError(
-                f"{unknown[0]!r} is neither a check nor a case of this run; the checks are {', '.join(checks)}, "
+                f"{unknown[0]!r} is neither a check nor a case of this run; the checks are {', '.join(self.checks)}, "
                 f"and a case looks like {self.everything[0].id}."
             )
         if not wanted:
@@ -74,6 +77,7 @@ class Plan:
             effort=self.effort,
             alpha=self.alpha,
             versions={"Python": platform.python_version(), **libraries},
+            checks=self.checks,
             unfinished=tuple(case.id for case in self.cases if case.id not in found),
         )
 

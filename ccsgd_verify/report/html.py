@@ -64,6 +64,7 @@ def render(reports: Sequence[Report]) -> str:
         cases=cases,
         grid=grid,
         checks=checks_of(cases),
+        offered=list(dict.fromkeys(check for report in reports for check in report.checks)),
         findings=findings_of(cases),
         packages=list(dict.fromkeys(name for report in reports for name in report.versions)),
     )

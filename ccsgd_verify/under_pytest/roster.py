@@ -144,8 +144,9 @@ def _agenda(rows: Iterable[Row], selected: dict[str, Entry]) -> Agenda:
     plans = {entry.row.first.order: entry.row.first.plan for entry in selected.values()}
     # Each call has a budget of its own, so the run's is their sum.
     alpha = min(sum(plan.alpha for plan in plans.values()), 1.0)
+    checks = tuple(dict.fromkeys(check for plan in plans.values() for check in plan.checks))
     return Agenda(
-        replace(next(iter(plans.values())).report([]), alpha=alpha, unfinished=()),
+        replace(next(iter(plans.values())).report([]), alpha=alpha, checks=checks, unfinished=()),
         tuple(row.shown_id(case_id) for row in rows for case_id in row.case_ids),
         {node_id: entry.row.shown(_stand_in(entry.case)) for node_id, entry in selected.items()},
     )

@@ -4,6 +4,8 @@ import ccsgd_verify as cv
 from ccsgd_verify.calibration.faulty_loops import FAULTY_LOOPS
 from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS
 
+pytestmark = pytest.mark.slow
+
 # The check that fails, and words of its message.
 NAMED = {
     "no_v": ("sampler", "V is zero"),

@@ -10,6 +10,8 @@ import ccsgd_verify as cv
 from ccsgd_verify.baselines.calibration import Calibration
 from ccsgd_verify.checks.theorems.recursion import exact_moments
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 # Worked out by a separate quadrature, without these implementations.
 SQUARED_BIASES = {

@@ -11,6 +11,8 @@ from click.testing import CliRunner
 import ccsgd_verify as cv
 from ccsgd_verify.cli import main
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 
 # The score kills the first worker that reaches a Monte Carlo stage, if the test has left it a trigger.

@@ -104,3 +104,14 @@ def test_ctrl_c_keeps_the_finished_cases_and_is_no_pass():
         ("interrupted/growth",),
         *["inconclusive"] * 2,
     )
+
+
+def test_a_check_that_was_not_selected_is_skipped_and_a_misspelt_one_is_an_error(tmp_path):
+    report = cv.verify(square(), checks="growth")
+    assert report.verdict_of("identity") == "skipped"
+    with pytest.raises(ValueError, match="identiy"):
+        report.verdict_of("identiy")
+    report.to_html(tmp_path / "page.html")
+    assert "Not part of this run: contract, holomorphy, identity" in (tmp_path / "page.html").read_text(
+        encoding="utf-8"
+    )

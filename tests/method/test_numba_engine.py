@@ -17,6 +17,8 @@ from ccsgd_verify.method import numba_adapter, numba_engine  # noqa: E402
 from ccsgd_verify.method.numba_normals import TAIL, standard_normal  # noqa: E402
 from ccsgd_verify.method.numba_scores import fingerprint, jitted  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 RIDGE, LARGE = 0.5, 10**10
 settings = ModuleType("settings")
 settings.scale = 1.0

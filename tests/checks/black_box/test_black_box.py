@@ -13,6 +13,8 @@ from ccsgd_verify.checks.check import EFFORTS, Setting
 from ccsgd_verify.problems.builtin.least_squares import least_squares
 from ccsgd_verify.problems.builtin.poisson import poisson
 
+pytestmark = pytest.mark.slow
+
 
 def verify(loop, problem, score=None, **options):
     report = cv.verify(cv.BlackBox(partial(loop, score or problem.score), problem), effort="quick", **options)

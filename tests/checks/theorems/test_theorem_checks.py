@@ -10,6 +10,8 @@ from ccsgd_verify.checks.theorems.catalogue import THEOREMS
 from ccsgd_verify.method.numpy_engine import descend
 from ccsgd_verify.problems.builtin import feature_regression, least_squares, poisson
 
+pytestmark = pytest.mark.slow
+
 NAMES = [check.name for check in THEOREMS]
 NOISE = cv.GaussianNoise(sd=[0.5, 0.5])
 
