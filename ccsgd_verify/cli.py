@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that ``--help`` loads no numerical library."""
 
 import shlex
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -97,11 +98,14 @@ def run(
         out.mkdir(parents=True, exist_ok=True)
         client = None if scheduler is None else connect(scheduler)
 
+    # In an environment that is not activated, the bare name is not a command.
+    program = "ccsgd-verify" if shutil.which("ccsgd-verify") else sys.argv[0]
+
     def replay(case: Case) -> str:
         # A folder of its own, so that replaying one case does not overwrite the report of them all.
         folder = out if out.name == "replay" else out / "replay"
         options = f"--case {case.id} --seed {seed} --effort {effort} --level {case.level!r} --out".split()
-        return shlex.join(["ccsgd-verify", "run", *targets, *options, str(folder)])
+        return shlex.join([program, "run", *targets, *options, str(folder)])
 
     results = in_processes(planned.cases, jobs) if client is None else on_cluster(planned.cases, client)
     report = gather(planned, with_progress(results, "Verifying", len(planned.cases)), replay)
