@@ -9,28 +9,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..method.adapter import Form
 from ..method.arguments import BLOCK_VALUES, Array
 from ..method.numpy_engine import descend
 from ..method.schedules import PowerSchedule
-from ..results import Chart, Mark, Series, Verdict
+from ..results import Chart, Mark, Series
 from ..stats.estimates import Estimates
 from ..stats.moments import Moments
 from ..stats.slopes import log_log_slope, slope_weights
-from .basin import Arm, Basin, gradients, strongly_convex_optimum
-from .check import Check, Decided, Experiment, Finding, Sample, Setting
+from .basin import Arm, strongly_convex_optimum
+from .batch_size import basin_and_batch
+from .check import Check, Experiment, Finding, Sample, Setting
 from .conclusions import banded, bias_tolerance, conclude, floats, replicates_for, vector
-from .noises import affordable_noise, one_family
+from .noises import one_family
 from .study import Study
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
 FIRST_CHECKPOINT, CHECKPOINTS = 4, 8
 NAIVE_SHARE = 8  # one replicate in this many also runs uncorrected: the control needs no precision
-# The predicted slope is for a linear recursion with additive noise. After the first and longest step,
-# the gradient may bend by this share of the step, and its variance may grow by this share.
-MOST_BEND, MOST_EXTRA_VARIANCE = 0.2, 0.08
-BATCH_DOUBLINGS = 4
 RATE, LIMIT, ROOT = (
     "slope's departure from theory",
     "limit's error",
@@ -51,7 +47,7 @@ class Runs(Experiment):
         # Many parameters need large batches, and steady the squared error: a shorter run shows the slope.
         shortened = self.effort.pick(24, 64, 200) * 10 // max(setting.study.score.n_params, 10)
         self.steps = max(shortened, self.effort.pick(16, 24, 80))
-        self.basin, self.batch = _basin_and_batch(setting, self.steps)
+        self.basin, self.batch = basin_and_batch(setting, self.steps, float(SCHEDULE(1)))
         self.given = setting.study.problem.optimum is not None
         rank, p = self.basin.rank, len(self.basin.optimum)
         # The root's own error adds under 1% to the last squared error.
@@ -188,44 +184,6 @@ def _linear_recursion(steps: int) -> Array:
     for eta in SCHEDULE(np.arange(1, steps + 1)):
         variances.append((1 - eta) ** 2 * variances[-1] + eta**2)
     return np.array(variances)
-
-
-def _basin_and_batch(setting: Setting[Study], steps: int) -> tuple[Basin, int]:
-    """The smallest batch that keeps runs near the optimum. A random Ω shrinks to suit; the user's never."""
-    study, rng, noise = setting.study, setting.rng, affordable_noise(setting)
-    smallest = setting.effort.pick(32, 64, 128)
-    sizes = smallest * 2 ** np.arange(BATCH_DOUBLINGS + 1 + max(int(np.log2(study.score.n_params / 8)), 0))
-    for scale in (1.0,) if study.problem.noise is not None else (1.0, 0.5, 0.25, 0.1):
-        basin = Basin.of(study, noise.scaled(scale), rng)
-        if (batch := next((int(size) for size in sizes if _stays_linear(basin, int(size), rng)), None)) is None:
-            continue
-        if study.problem.noise is not None and study.score.form is not Form.ROW and setting.effort.name != "quick":
-            # Enough rows, within reason, for the uncorrected bias to stand clear of the error in the report.
-            to_show_stall = 16 * basin.rank / (steps * (basin.naive_pull @ basin.naive_pull) + 1e-12)
-            batch = max(batch, int(min(to_show_stall, 8 * smallest)))
-        return basin, batch
-    raise Decided(
-        Verdict.INCONCLUSIVE,
-        f"Even batches of {sizes[-1]:,} rows throw θ too far from the optimum for a sample to show the rate.",
-        "The corrected score is very noisy beside its curvature, so expect CCSGD to need tiny steps, a large m "
-        "or projection. A smaller noise would settle the check.",
-    )
-
-
-def _stays_linear(basin: Basin, batch: int, rng: np.random.Generator) -> bool:
-    trials, p = 8, len(basin.optimum)
-    steps = rng.standard_normal((trials, p))
-    steps *= SCHEDULE(1) * (basin.rank / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
-    # A direction in which the gradient does not vary is never stepped in.
-    steps[:, : p - basin.rank] = 0
-    batches = basin.batches(rng, trials, 512)
-    ahead, here, behind = (
-        gradients(basin.study, "corrected", basin.optimum + sign * steps @ basin.axes.T, batches) @ basin.whitener.T
-        for sign in (1, 0, -1)
-    )
-    bend = np.linalg.norm((ahead + behind - 2 * here).mean(axis=1)) / 2 / np.linalg.norm(steps)
-    extra_variance = (ahead - here).var(axis=1).sum(axis=1).mean() / basin.rank
-    return bool(bend <= MOST_BEND and extra_variance <= MOST_EXTRA_VARIANCE)
 
 
 CONVERGENCE = Check(

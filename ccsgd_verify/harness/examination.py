@@ -34,7 +34,7 @@ class Examination:
             breach = (
                 Finding(Verdict.FAIL, error.message, error.advice) if isinstance(error, ScoreError) else _crash(error)
             )
-            return cls(None, {gates[0].id: _result(gates[0], breach)})
+            return cls(None, {gates[0].id: result_of(gates[0], breach)})
         return cls(study, {gate.id: _run(gate, study, map) for gate in gates})
 
     @property
@@ -46,7 +46,7 @@ class Examination:
         if case.id in self.gates:
             return self.gates[case.id]
         if self.closed_gates:
-            return _result(
+            return result_of(
                 case, Finding(Verdict.SKIPPED, f"Not run, because {self.closed_gates[0].check} did not pass.")
             )
         return _run(case, self.study, parcel_map)
@@ -58,12 +58,12 @@ def _run(case: Case, study: Any, parcel_map: ParcelMap) -> Result:
         with working():
             design = case.check.design(Setting(study, case.variant, case.effort, named_stream(*stream)))
             if isinstance(design, Experiment):
-                return _result(case, *settle(design, case.level, stream, parcel_map))
-            return _result(case, design)
+                return result_of(case, *settle(design, case.level, stream, parcel_map))
+            return result_of(case, design)
     except Decided as decided:
-        return _result(case, decided.finding)
+        return result_of(case, decided.finding)
     except Exception as error:
-        return _result(case, _crash(error))
+        return result_of(case, _crash(error))
 
 
 def _crash(error: Exception) -> Finding:
@@ -77,7 +77,7 @@ def _crash(error: Exception) -> Finding:
     )
 
 
-def _result(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> Result:
+def result_of(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> Result:
     shared = {field.name for field in fields(Finding)} & {field.name for field in fields(Result)}
     values = {name: _plain(getattr(finding, name)) for name in shared}
     values["evidence"] = {key: _plain(value) for key, value in finding.evidence.items()}

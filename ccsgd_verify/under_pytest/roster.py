@@ -7,7 +7,8 @@ from itertools import count
 
 import pytest
 
-from ..harness.examination import Examination
+from ..checks.check import Finding
+from ..harness.examination import Examination, result_of
 from ..harness.plan import Case, slug
 from ..problems.subject import Subject
 from ..results import Result, Verdict
@@ -16,6 +17,7 @@ from .note import Agenda, Note
 from .replay import replay_command
 
 NAME = "ccsgd-roster"
+NO_FINDING = Finding(Verdict.INCONCLUSIVE, "")
 
 
 @dataclass(eq=False)
@@ -148,17 +150,5 @@ def _agenda(rows: Iterable[Row], selected: dict[str, Entry]) -> Agenda:
     return Agenda(
         replace(next(iter(plans.values())).report([]), alpha=alpha, checks=checks, unfinished=()),
         tuple(row.shown_id(case_id) for row in rows for case_id in row.case_ids),
-        {node_id: entry.row.shown(_stand_in(entry.case)) for node_id, entry in selected.items()},
-    )
-
-
-def _stand_in(case: Case) -> Result:
-    return Result(
-        subject=case.label,
-        check=case.check.name,
-        case_id=case.id,
-        claim=case.check.claim,
-        level=case.level,
-        verdict=Verdict.INCONCLUSIVE,
-        message="",
+        {node_id: entry.row.shown(result_of(entry.case, NO_FINDING)) for node_id, entry in selected.items()},
     )

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ccsgd_verify.report.json_file import result_from_data, result_to_data
+from ccsgd_verify import Result
+from ccsgd_verify.report.codec import from_data, to_data
 from ccsgd_verify.results import Report, Verdict
 
 SAMPLE = Path(__file__).with_name("format_1.json")
@@ -41,10 +42,10 @@ def test_text_that_utf8_refuses_survives(make_result, make_report, tmp_path):
 
 def test_numpy_numbers_become_plain_ones(make_result):
     evidence = {"rows": np.int64(3), "size": np.float32(0.5), "name": np.str_("a"), "top": np.float64("inf")}
-    data = result_to_data(make_result("a/identity", evidence=evidence))
+    data = to_data(make_result("a/identity", evidence=evidence))
     assert [type(value) for value in data["evidence"].values()] == [int, float, str, dict]
     assert type(data["verdict"]) is str
-    restored = result_from_data(data)
+    restored = from_data(Result, data, "result")
     assert restored.evidence == {"rows": 3, "size": 0.5, "name": "a", "top": math.inf}
     assert restored.verdict is Verdict.PASS
 
@@ -80,5 +81,5 @@ def test_a_foreign_file_is_refused(tmp_path, content):
 
 
 def test_reading_results_loads_no_numerical_library():
-    code = "import sys, ccsgd_verify.report.json_file; print({'numpy', 'matplotlib'} & set(sys.modules))"
+    code = "import sys, ccsgd_verify.results; print({'numpy', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
