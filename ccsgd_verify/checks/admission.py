@@ -1,11 +1,12 @@
 """The rules that a score must keep before anything can be said of it. A breach raises ScoreError."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from ..method.adapter import Form, Score, ScoreError, ScoreFunction
+from ..method.adapter import Form, Score, ScoreError, ScoreFunction, describe_error
 from ..method.arguments import Array, take
 from ..method.forms import adapt, coupled_rows, not_deterministic
 from .probe import DOUBLE, ROUNDING_ALLOWANCE, SINGLE, Probe, ratio, root_mean_square
@@ -24,13 +25,15 @@ COMPLEX_ADVICE = {
 
 
 def adapt_with_or_without_response(function: ScoreFunction, theta: Array, z: Array, y: Array) -> tuple[Score, bool]:
-    """The score, and whether it takes y. An optional third argument is left at its default if that works."""
-    try:
-        return adapt(function, theta, z, None), False
-    except ScoreError:
-        if not _accepts_three_arguments(function):
+    """The score, and whether it takes y. A third argument is y unless it has a default other than None."""
+    if _has_room_for_response(function):
+        try:
+            return adapt(function, theta, z, y), True
+        except ScoreError:
+            with suppress(ScoreError):
+                return adapt(function, theta, z, None), False
             raise
-    return adapt(function, theta, z, y), True
+    return adapt(function, theta, z, None), False
 
 
 def admit(score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array) -> tuple[Score, float]:
@@ -56,22 +59,19 @@ def admit(score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array
     return score, precision
 
 
-def _accepts_three_arguments(function: ScoreFunction) -> bool:
+def _has_room_for_response(function: ScoreFunction) -> bool:
     try:
-        inspect.signature(function).bind(None, None, None)
+        signature = inspect.signature(function)
+        third = signature.parameters[list(signature.bind(None, None, None).arguments)[-1]]
     except TypeError:
         return False
     except ValueError:  # compiled code has no signature to read
-        pass
-    return True
+        return True
+    return third.default is None or third.default is third.empty
 
 
 def _answers(score: Score, theta: Array, z: Array, y: Array | None) -> Array:
     return np.asarray(score.unreduced(theta[None], z[None].copy(), take(y, None))[0])
-
-
-def _raised(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip().rstrip('.')}."
 
 
 def _leaves_theta_alone(score: Score, theta: Array, z: Array, y: Array | None) -> None:
@@ -80,7 +80,7 @@ def _leaves_theta_alone(score: Score, theta: Array, z: Array, y: Array | None) -
     try:
         score.function(handed, *(data[rows].copy() for data in (z, y) if data is not None))
     except Exception as error:
-        raise ScoreError(f"The score raised {_raised(error)}") from error
+        raise ScoreError(f"The score raised {describe_error(error)}.") from error
     if not np.array_equal(handed, theta):
         raise ScoreError(
             "The score modified theta in place.",
@@ -92,7 +92,7 @@ def _is_finite_and_real(score: Score, theta: Array, z: Array, y: Array | None) -
     try:
         values = _answers(score, theta, z, y)
     except Exception as error:
-        raise ScoreError(f"On a batch of {len(z)} real rows the score raised {_raised(error)}") from error
+        raise ScoreError(f"On a batch of {len(z)} real rows the score raised {describe_error(error)}.") from error
     probe = Probe(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE)
     if len(broken := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         raise ScoreError(
@@ -113,7 +113,9 @@ def _takes_complex_input(score: Score, theta: Array, q: Array, y: Array | None) 
     except Exception as error:
         general = "CCSGD evaluates the score at W + iV, so every step of it must accept complex numbers."
         advice = next((text for sign, text in COMPLEX_ADVICE.items() if sign in str(error).lower()), general)
-        raise ScoreError(f"The score works on real z, but on complex z it raised {_raised(error)}", advice) from error
+        raise ScoreError(
+            f"The score works on real z, but on complex z it raised {describe_error(error)}.", advice
+        ) from error
 
 
 def _is_deterministic(score: Score, theta: Array, z: Array, y: Array | None) -> None:

@@ -22,9 +22,8 @@ def basin_and_batch(setting: Setting[Study], steps: int, first_step: float) -> t
     sizes = smallest * 2 ** np.arange(BATCH_DOUBLINGS + 1 + max(int(np.log2(study.score.n_params / 8)), 0))
     for scale in (1.0,) if study.problem.noise is not None else (1.0, 0.5, 0.25, 0.1):
         basin = Basin.of(study, noise.scaled(scale), rng)
-        if (
-            batch := next((int(size) for size in sizes if _stays_linear(basin, int(size), first_step, rng)), None)
-        ) is None:
+        batch = next((size for size in sizes.tolist() if _stays_linear(basin, size, first_step, rng)), None)
+        if batch is None:
             continue
         if study.problem.noise is not None and study.score.form is not Form.ROW and setting.effort.name != "quick":
             # Enough rows, within reason, for the uncorrected bias to stand clear of the error in the report.

@@ -64,6 +64,9 @@ def _against_loss(finding: Finding, setting: Setting[Study], function: ScoreFunc
         values = loss(probe.theta, probe.z, probe.y)
         if study.precision > 1e3 * DOUBLE or np.array_equal(values, values.astype(np.float32)):
             tolerance = SINGLE_LOSS_TOLERANCE
+        # A loss that is large beside its change has lost digits before any difference is taken.
+        lost = ratio(8 * DOUBLE * np.abs(values) / (LOSS_STEPS[0] * centre.units), probe.size + np.abs(probe.clean))
+        tolerance = max(tolerance, min(float(np.nan_to_num(lost).max()), SINGLE_LOSS_TOLERANCE))
         gradient = _differences(loss, probe, centre.units)
         gaps = np.nan_to_num(ratio(np.abs(gradient - probe.clean), probe.size + np.abs(gradient)), nan=np.inf)
         largest = max(largest, float(gaps.max()))

@@ -12,14 +12,15 @@ import numpy as np
 from ..method.arguments import BLOCK_VALUES, Array
 from ..method.numpy_engine import descend
 from ..method.schedules import PowerSchedule
-from ..results import Chart, Mark, Series
+from ..results import Chart, Mark, Series, Verdict
 from ..stats.estimates import Estimates
 from ..stats.moments import Moments
 from ..stats.slopes import log_log_slope, slope_weights
 from .basin import Arm, strongly_convex_optimum
 from .batch_size import basin_and_batch
-from .check import Check, Experiment, Finding, Sample, Setting
+from .check import Check, Decided, Experiment, Finding, Sample, Setting
 from .conclusions import banded, bias_tolerance, conclude, floats, replicates_for, vector
+from .given_root import WRONG_ROOT, GivenRoot
 from .noises import one_family
 from .study import Study
 
@@ -35,14 +36,13 @@ RATE, LIMIT, ROOT = (
 UNITS = "standard deviations of one observation's estimate"
 ADVICE = {
     LIMIT: "CCSGD settles away from where SGD on clean data does. The holomorphy check names the likely cause.",
-    ROOT: "The clean score is not zero on average at optimum=. One of the score, the sample and the optimum is wrong.",
+    ROOT: WRONG_ROOT,
     RATE: "The error stalls or grows. Check that sample returns independent rows, drawn with the rng it is given.",
 }
 
 
 class Runs(Experiment):
     def __init__(self, setting: Setting[Study]) -> None:
-        strongly_convex_optimum(setting.study)
         self.effort = setting.effort
         # Many parameters need large batches, and steady the squared error: a shorter run shows the slope.
         shortened = self.effort.pick(24, 64, 200) * 10 // max(setting.study.score.n_params, 10)
@@ -186,6 +186,18 @@ def _linear_recursion(steps: int) -> Array:
     return np.array(variances)
 
 
+def design(setting: Setting[Study]) -> Experiment:
+    study = setting.study
+    try:
+        strongly_convex_optimum(study)
+    except Decided as no_rate:
+        given = study.problem.optimum
+        if no_rate.finding.verdict is Verdict.SKIPPED and given is not None and study.problem.sample is not None:
+            return GivenRoot(study, given, setting.effort, no_rate.finding)
+        raise
+    return Runs(setting)
+
+
 CONVERGENCE = Check(
-    "convergence", "The error falls at the schedule's rate, and to the clean optimum.", Runs, one_family
+    "convergence", "The error falls at the schedule's rate, and to the clean optimum.", design, one_family
 )

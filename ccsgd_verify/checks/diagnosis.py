@@ -30,8 +30,8 @@ NOWHERE_SMOOTH = Cause(
     "z @ theta for vdot. An absolute value or a sign of a noisy quantity cannot be corrected this way.",
 )
 KINKED = Cause(
-    "it has a kink or a jump within the noise's reach",
-    "Look for np.maximum, np.clip, np.where or a comparison on something that depends on z: ReLU and Huber "
+    "it has a kink, a jump or the edge of its domain within the noise's reach",
+    "Look for np.maximum, np.clip, np.where, a comparison, log or sqrt on something that depends on z: ReLU and Huber "
     "losses have no entire extension. Remove the guard, move it out of reach, or use a smooth loss.",
 )
 CUT = Cause(

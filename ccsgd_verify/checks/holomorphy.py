@@ -24,14 +24,12 @@ UNITS = "of the score's size on a circle"
 def design(setting: Setting[Study]) -> Finding:
     noise, rng = full_noise(setting), setting.rng
     surveys, circles = [], 0
-    for probe in setting.study.probes(rng, setting.effort.pick(4, 8, 24), rows=2048):
-        rows, offsets = circles_in_reach(
-            probe.interleave_extremes(), noise, rng, sweep=setting.effort.pick(64, 192, 192)
-        )
+    for probe in setting.study.searching_probes(rng, setting.effort.pick(4, 8, 24), rows=512):
+        rows, offsets = circles_in_reach(probe, noise, rng, sweep=setting.effort.pick(64, 192, 192))
         surveys.append(survey(rows, offsets, rng))
         circles += len(rows)
         if (defect := surveys[-1].defect) is not None:
-            message, advice = _explain(defect, probe.rows(slice(128)), noise, rng)
+            message, advice = _explain(defect, probe.rows(slice(200)), noise, rng)
             threshold = surveys[-1].threshold
             evidence = {"noise": repr(noise)}
             return Finding(Verdict.FAIL, message, advice, defect.share, threshold, 2 * threshold, UNITS, evidence)

@@ -30,7 +30,7 @@ UNITS = "standard deviations of the score"
 
 def design(setting: Setting[Study]) -> Finding | Experiment:
     noise, rng, effort = affordable_noise(setting), setting.rng, setting.effort
-    probes = setting.study.probes(rng, effort.pick(POINTS, 6, 16), rows=effort.pick(64, 128, 256))
+    probes = setting.study.searching_probes(rng, effort.pick(POINTS, 6, 16), rows=effort.pick(64, 128, 256))
     evidence = {"noise": repr(noise)}
     envelopes = [steepest_envelope(probe, noise, rng) for probe in probes[:POINTS]]
     if wild := next((found for found in envelopes if found.diverges(1)), None):

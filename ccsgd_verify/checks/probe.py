@@ -40,7 +40,7 @@ class Probe:
 
     def interleave_extremes(self) -> Self:
         """The same rows with the most unusual in every other place: guards and clips hide among those."""
-        values = np.hstack([self.z, self.clean])
+        values = np.column_stack([part for part in (self.z, self.y, self.clean) if part is not None])
         unusual = ratio(np.abs(values - np.median(values, axis=0)), values.std(axis=0)).max(axis=1)
         return self.rows(np.column_stack([np.arange(len(self)), np.argsort(-unusual)]).ravel())
 

@@ -16,6 +16,7 @@ PILOT_ROWS = 1024
 OPTIMUM_ROWS = 8192  # good to a hundredth of the score's spread; the convergence check refines it
 MOST_DATA_ROWS = 100_000  # a data set up to this size is used whole, so that its optimum is exact
 UNIT_ROWS = 128
+SEARCHED_ROWS = 2048  # at each of several θ, so that one row in a thousand is rarely missed
 # How far θ is probed from a centre, in parameter units. The origin is no estimate of anything, and most
 # scores are trivial there, so the probes go further from it.
 SPREAD, ORIGIN_SPREAD = 0.25, 1.0
@@ -66,6 +67,10 @@ class Study:
 
     def probe(self, theta: Array, rng: np.random.Generator, rows: int = 256) -> Probe:
         return Probe.at(self.score, theta, *self.draw(rng, rows), self.precision)
+
+    def searching_probes(self, rng: np.random.Generator, count: int, rows: int) -> list[Probe]:
+        """Probes for the exact checks, in which every other row is among the most unusual of many."""
+        return [probe.interleave_extremes().rows(slice(rows)) for probe in self.probes(rng, count, SEARCHED_ROWS)]
 
     def probes(self, rng: np.random.Generator, count: int, rows: int = 256) -> list[Probe]:
         """Each centre itself, but for the origin, and then points near them, the optimum's first."""

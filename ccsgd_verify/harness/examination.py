@@ -1,15 +1,13 @@
 """Turns the cases of one subject into results, sharing what is worked out once."""
 
-import traceback
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from ..checks.check import Decided, Experiment, Finding, Setting
 from ..checks.suites import suite_of
-from ..method.adapter import ScoreError
+from ..method.adapter import ScoreError, describe_error
 from ..method.streams import named_stream
 from ..results import Result, Stage, Verdict
 from .plan import Case, slug
@@ -68,11 +66,9 @@ def _run(case: Case, study: Any, parcel_map: ParcelMap) -> Result:
 
 def _crash(error: Exception) -> Finding:
     """Neither a pass nor a failure: the fault may be in the user's functions or in ours."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
     return Finding(
         Verdict.INCONCLUSIVE,
-        f"The check could not finish: {frame.name} ({Path(frame.filename).name}, line {frame.lineno}) raised "
-        f"{type(error).__name__}: {error}",
+        f"The check could not finish, because of {describe_error(error)}.",
         "If that is your code, it must accept any θ near theta0, and z as far out as the noise reaches.",
     )
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..method.adapter import describe_error
 from ..problems.builtin import BUILT_IN
 from ..problems.subject import Subject
 
@@ -43,4 +44,4 @@ def _names(source: str) -> Mapping[str, Any]:
     try:
         return runpy.run_path(source) if is_file else vars(import_module(source))
     except (Exception, SystemExit) as error:
-        raise ValueError(f"Loading {source} raised {type(error).__name__}: {error}") from error
+        raise ValueError(f"Loading {source} raised {describe_error(error)}.") from error

@@ -1,11 +1,14 @@
 """One way to call a score, however its author wrote it."""
 
+import sysconfig
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +30,14 @@ class ScoreError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.message} {self.advice}".strip()
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception from someone's code in one clause, with the last line outside a library that it came through."""
+    installed = (str(Path(__file__).parents[1]), sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), "<")
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(installed)]
+    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno}, in {frames[-1].name})" if frames else ""
+    return f"{type(error).__name__}: {str(error).strip().rstrip('.')}{where}"
 
 
 class Form(StrEnum):

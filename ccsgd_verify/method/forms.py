@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from .adapter import Form, Score, ScoreError, ScoreFunction, quietly
+from .adapter import Form, Score, ScoreError, ScoreFunction, describe_error, quietly
 from .arguments import Array, take
 from .streams import named_stream
 
@@ -57,11 +57,12 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
         if _agree(batch, rows, close) or _agree(batch, alone, close):
             broadcasts = _agree(ask(thetas, slice(None), (n,)), in_batches_of_one(thetas), close)
             return Score(function, Form.BROADCAST if broadcasts else Form.BATCH, width)
-        if _agree(rows, alone):  # written for one row, with a sum that swallows a whole batch
-            return Score(function, Form.ROW, width)
         # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
         backwards = ask(thetas[0], np.s_[::-1], (n,))
         if not isinstance(rows, ScoreError) and not _agree(batch[::-1], backwards, close):
+            return Score(function, Form.ROW, width)
+        # Written for one row, with a sum that swallows a whole batch; but one row has no use for a mean of y.
+        if _agree(rows, alone) and not _reads_other_responses(function, thetas[0], z, y, batch):
             return Score(function, Form.ROW, width)
         if _agree(batch, rows) or _agree(batch, alone):
             return Score(function, Form.BATCH, width)
@@ -79,7 +80,7 @@ def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Arr
                 score(theta, w[:1] + 0j, take(y, slice(1)))
         except Exception as error:
             raise ScoreError(
-                f"Given complex z, the score raised {type(error).__name__}: {str(error).rstrip('.')}.",
+                f"Given complex z, the score raised {describe_error(error)}.",
                 "Write it with functions that take complex numbers, such as np.exp and np.sin.",
             ) from error
     return score
@@ -88,7 +89,8 @@ def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Arr
 def coupled_rows() -> ScoreError:
     return ScoreError(
         "The score's rows are coupled: the answer for one row changes with the other rows of the batch.",
-        "Look for a mean, a sum or len() over the batch. Centre or scale the data before the score sees it.",
+        "Look for a mean, a sum or len() over the batch, and centre or scale the data before the score sees it. "
+        "A sum that is meant for one row needs axis=-1.",
     )
 
 
@@ -111,12 +113,19 @@ def probe_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array
     return thetas, z, take(y, rows)
 
 
+def _reads_other_responses(function: ScoreFunction, theta: Array, z: Array, y: Array | None, batch: Array) -> bool:
+    if y is None:
+        return False
+    again = _ask(function, theta, z, np.concatenate([y[:1], 2 * y[1:] + 1]), batch.shape)
+    return not isinstance(again, ScoreError) and not _agree(batch[:1], again[:1])
+
+
 def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape: tuple[int, ...]) -> Answer:
     arguments = [argument.copy() for argument in (theta, z, y) if argument is not None]
     try:
         answer = np.array(function(*arguments))
     except Exception as error:
-        return ScoreError(f"raised {type(error).__name__}: {error}")
+        return ScoreError(f"raised {describe_error(error)}")
     if answer.dtype.kind not in "biufc":
         return ScoreError(f"returned {answer!r:.60}, which is not an array of numbers")
     if answer.shape != shape and (*answer.shape, 1) != shape:
@@ -149,5 +158,8 @@ def _unusable(batch: ScoreError, rows: ScoreError) -> ScoreError:
         message = f"The score {batch.message}."
     else:
         message = f"Given a batch, the score {batch.message}; given one observation, it {rows.message}."
-    check_inputs = "Check that it takes (theta, z) or (theta, z, y), in the sizes that were given."
+    check_inputs = (
+        "It is called as score(theta, z) or score(theta, z, y). Set n_params if θ and z differ in length. "
+        "y arrives as floats, with shape (n,) if it is one column: index with y.astype(int)."
+    )
     return ScoreError(message, batch.advice or rows.advice or check_inputs)

@@ -90,3 +90,16 @@ def test_tails_that_no_sample_can_support_are_inconclusive():
     report = cv.verify(feature_regression(noise_sd=1.2), checks=["identity", "convergence"], effort="quick")
     assert [result.verdict for result in report.results] == ["pass", "inconclusive"]
     assert report.results[1].advice
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "skipped"), (-1, "fail")])
+@pytest.mark.parametrize("response_sd", [0, 1])
+def test_a_given_optimum_is_checked_even_where_the_hessian_is_singular(sign, verdict, response_sd):
+    def collinear(rng, n):
+        z = rng.standard_normal((n, 1)) * [1, 3]
+        return z, z[:, 0] + response_sd * rng.standard_normal(n)
+
+    def score(theta, z, y):
+        return cv.scores.least_squares(theta, z, sign * y)
+
+    assert result_of("convergence", score, sample=collinear, optimum=[0.7, 0.1]).verdict == verdict

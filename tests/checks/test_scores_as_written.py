@@ -112,6 +112,8 @@ def shrinks(theta, z, y):
             lambda theta, z, y: linear(theta, z, y) * (np.random.default_rng().random((len(z), 1)) < 0.9),
             "deterministic",
         ),
+        (lambda theta, z, y: (z @ theta - y + np.mean(y))[..., None] * z, "coupled"),
+        (lambda theta, z, y: undefined, "test_scores_as_written.py, line"),  # noqa: F821
         (shrinks, "modified theta"),
     ],
 )
@@ -137,3 +139,29 @@ def test_the_loss_is_held_against_the_score(factor, verdict, advice):
 def test_random_noises_find_a_pole_and_clear_an_exponential():
     assert cv.verify(cv.Problem(cv.scores.logistic, dim=3), checks="holomorphy").verdict == "fail"
     assert cv.verify(cv.Problem(cv.scores.poisson, dim=3), checks=EXACT).verdict == "pass"
+
+
+def test_a_fault_in_a_small_subgroup_of_y_is_found():
+    z, flagged = np.random.default_rng(0).standard_normal((500, 1)), np.arange(500) == 0
+    problem = cv.Problem.from_data(
+        lambda theta, z, y: theta - np.where(y[:, None] == 1, z.real, z) ** 2,
+        z,
+        flagged,
+        noise=cv.GaussianNoise(sd=[1]),
+    )
+    report = cv.verify(problem, checks=["holomorphy", "identity"], effort="quick")
+    assert [result.verdict for result in report.results] == ["fail", "fail"]
+
+
+def test_an_optional_response_is_given():
+    def score(theta, z, y=None):
+        return theta - z if y is None else linear(theta, np.abs(z), y)
+
+    assert check(score, "holomorphy").verdict == "fail"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.01, "fail")])
+def test_a_loss_in_large_units_is_still_checked(factor, verdict):
+    z = np.random.default_rng(0).standard_normal((100, 2))
+    problem = cv.Problem.from_data(linear, z, 1e8 * (z[:, 0] + 3), loss=lambda t, z, y: factor * (z @ t - y) ** 2 / 2)
+    assert cv.verify(problem, checks="contract").verdict_of("contract") == verdict

@@ -72,7 +72,7 @@ def test_one_parameter_needs_no_axis(function):
         (lambda t, z, y: t - z + z.mean(axis=0), "coupled"),
         (lambda t, z, y: batch(t, z, y) / len(z), "coupled"),
         (lambda t, z, y: z * np.random.default_rng().random(z.shape), "not deterministic"),
-        (lambda t, z: z, r"TypeError.*\(theta, z\) or \(theta, z, y\)"),
+        (lambda t, z: z, r"TypeError.*\(theta, z\) or score\(theta, z, y\)"),
         (lambda t, z, y: None, "not an array of numbers"),
     ],
 )
