@@ -1,5 +1,6 @@
 """The uncorrected fit, by Newton's method in a whitened frame. The corrected root is followed from it."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -18,6 +19,11 @@ FLATTER = 0.5
 MAX_TRIALS = 60
 # A Jacobian this near its transpose, relative to its eigenvalues, is a Hessian up to differencing errors.
 SYMMETRIC = 1e-2
+# A stretch is smooth if the rows' second difference on it is under this share of their first. Across a pole
+# of 1/θ the share is above 1.
+SMOOTH = 0.5
+
+LineSearch = Callable[[Rows, Array, Array, Array], Array | None]  # rows, start, step, gauge → the next θ
 
 
 def naive_fit(rows: Rows, theta0: Array) -> tuple[Frame, Tangent]:
@@ -31,10 +37,9 @@ def naive_fit(rows: Rows, theta0: Array) -> tuple[Frame, Tangent]:
             "score there. Remove a redundant parameter, or pass a theta0 at which each one matters."
         ) from None
     gradient = _curvatures(start[0]) is not None
-    # The search that need not go downhill serves other equations, such as a log-likelihood's gradient.
-    for downhill in (True, False) if gradient else (False,):
+    for direction, line_search in _attempts(gradient):
         with suppress(SingularError, np.linalg.LinAlgError):
-            if found := _search(rows, *start, downhill):
+            if found := _search(rows, *start, direction, line_search):
                 if gradient:
                     _require_extremum(found[0])
                 return found
@@ -45,7 +50,18 @@ def naive_fit(rows: Rows, theta0: Array) -> tuple[Frame, Tangent]:
     )
 
 
-def _search(rows: Rows, frame: Frame, tangent: Tangent, downhill: bool) -> tuple[Frame, Tangent] | None:
+def _attempts(gradient: bool) -> Iterator[tuple[int, LineSearch]]:
+    """Ways to search, the cheapest first: down the loss (1), up it (−1), or wherever Newton's step leads (0)."""
+    # A search that need not go downhill serves other equations, such as a log-likelihood's gradient.
+    for direction in (1, 0) if gradient else (0,):
+        yield direction, _leap
+    for direction in (1, -1) if gradient else (0,):
+        yield direction, _walk
+
+
+def _search(
+    rows: Rows, frame: Frame, tangent: Tangent, direction: int, line_search: LineSearch
+) -> tuple[Frame, Tangent] | None:
     for _ in range(MAX_STEPS):
         if not tangent.finite:
             break
@@ -54,18 +70,18 @@ def _search(rows: Rows, frame: Frame, tangent: Tangent, downhill: bool) -> tuple
             settled = same_branch(tangent, frame.tangent(rows, tangent.root))
             return whitened(rows, tangent.root, frame) if settled else None
         step = gauge = tangent.step
-        if downhill and (curvatures := _curvatures(frame)) is not None:
-            # Newton's step, reversed along the axes on which it would climb.
-            step = (curvatures[1] * np.sign(curvatures[0])) @ (curvatures[1].T @ step)
-            gauge = _hessian(frame).T @ step
-        theta = _line_search(rows, tangent.theta, frame.basis @ step, frame.gauges @ gauge)
+        if direction and (curvatures := _curvatures(frame)) is not None:
+            # Newton's step, reversed along the axes on which it would go the wrong way.
+            step = (curvatures[1] * np.sign(direction * curvatures[0])) @ (curvatures[1].T @ step)
+            gauge = direction * _hessian(frame).T @ step
+        theta = line_search(rows, tangent.theta, frame.basis @ step, frame.gauges @ gauge)
         if theta is None:
             break
         frame, tangent = whitened(rows, theta, frame)
     return None
 
 
-def _line_search(rows: Rows, start: Array, step: Array, gauge: Array) -> Array | None:
+def _leap(rows: Rows, start: Array, step: Array, gauge: Array) -> Array | None:
     """A point along ``step`` at which the mean score, read along ``gauge``, is much nearer zero."""
     descent = -(rows(start) @ gauge).mean()
     short, length, long = 0.0, 1.0, np.inf
@@ -77,6 +93,26 @@ def _line_search(rows: Rows, start: Array, step: Array, gauge: Array) -> Array |
         short, long = (length, long) if -np.inf < slope < 0 else (short, length)
         length = min(2 * length, (short + long) / 2)
     return None
+
+
+def _walk(rows: Rows, start: Array, step: Array, gauge: Array) -> Array | None:
+    """``_leap``, but over smooth stretches only: past a pole, such as a variance of 0, the score is near zero too."""
+
+    def read(length: float) -> Array:
+        return np.asarray(rows(start + length * step) @ gauge)
+
+    behind = read(0)
+    descent, reached, stride = -behind.mean(), 0.0, 1.0
+    for _ in range(MAX_TRIALS):
+        middle, ahead = read(reached + stride / 2), read(reached + stride)
+        smooth = np.linalg.norm(ahead - 2 * middle + behind) <= SMOOTH * np.linalg.norm(ahead - behind) < np.inf
+        if not smooth or ahead.mean() > FLATTER * descent:
+            stride /= 2
+            continue
+        reached, behind, stride = reached + stride, ahead, 2 * stride
+        if ahead.mean() >= -FLATTER * descent:
+            break
+    return np.asarray(start + reached * step) if reached else None
 
 
 def _hessian(frame: Frame) -> Array:

@@ -50,3 +50,20 @@ def test_the_search_leaves_a_maximum_for_a_minimum():
     w = np.random.default_rng(0).normal(0, 0.1, (100, 1))
     fit = cv.fit(double_well, w - w.mean(), noise=cv.GaussianNoise(sd=[0.05]), theta0=[0.1])
     assert fit.params[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("sign", "unit"), [(1, 1), (1, 1e4), (-1, 1e-4)])
+@pytest.mark.parametrize("start", [[0, 0, 5], [1, 2, 4], [0, 0, 50]])
+def test_the_search_does_not_cross_a_variance_of_zero(start, sign, unit):
+    def score(theta, z, y):
+        residual, variance = y - z @ theta[:2], theta[2]
+        return sign * np.column_stack([-residual[:, None] * z, (1 - residual**2 / variance) / 2]) / variance
+
+    rng = np.random.default_rng(0)
+    z, error, scatter = rng.standard_normal((3, 300))
+    w, y = np.column_stack([np.ones(300), z + 0.5 * error]), unit * (1 + 2 * z + scatter)
+    noise = cv.GaussianNoise(sd=[0, 0.5])
+    fit = cv.fit(score, w, y, noise=noise, theta0=np.multiply(start, [unit, unit, unit**2]))
+    beta = np.linalg.solve(w.T @ w / 300 - noise.cov, w.T @ y / 300)
+    variance = np.mean((y - w @ beta) ** 2) - beta @ noise.cov @ beta
+    assert np.abs((fit.params - [*beta, variance]) / fit.bse).max() < 0.1
