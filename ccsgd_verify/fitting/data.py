@@ -1,11 +1,9 @@
-"""Reads a data set, and refuses one from which no score could give an estimate."""
+"""Refuses a data set from which no score could give an estimate."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 
 from ..method.arguments import Array
 from ..method.noise import Noise
@@ -15,50 +13,6 @@ from .errors import FitError
 COLLINEAR = 1e-9
 # A column with less than this share of the largest weight in a combination is not worth naming.
 WORTH_NAMING = 1e-3
-
-
-def numbers(name: str, table: ArrayLike) -> Array:
-    """``table`` as doubles, with NaN for every kind of missing value, masked entries among them."""
-    try:
-        frame = pd.DataFrame(np.atleast_1d(table) if np.ndim(table) == 0 else table)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a column or a table of numbers: {error}.") from None
-    values = np.empty(frame.shape)
-    for index, (label, column) in enumerate(frame.items()):
-        try:
-            if column.dtype.kind in "cmM":
-                raise TypeError(f"it has the type {column.dtype}")
-            values[:, index] = column.to_numpy(dtype=float, na_value=np.nan)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"Column {label!r} of {name} must hold real numbers: {error}.") from None
-    return values if np.ndim(table) == 2 else values[:, 0]
-
-
-def complete(name: str, table: ArrayLike) -> Array:
-    """``numbers``, none of which may be missing."""
-    values = numbers(name, table)
-    counts = np.atleast_1d(np.count_nonzero(~np.isfinite(values), axis=0))
-    if counts.any():
-        labels = pd.DataFrame(table).columns
-        places = [
-            f"{count} in column {label!r}" if values.ndim == 2 or label != 0 else f"{count}"
-            for label, count in zip(labels, counts, strict=True)
-            if count
-        ]
-        raise FitError(
-            f"{name} has missing or infinite values: {', '.join(places)} of {len(values)} rows; "
-            f"drop or impute those rows."
-        )
-    return values
-
-
-def require_aligned(tables: dict[str, object]) -> None:
-    """Rows are matched by position, so labels that disagree mean that the wrong rows would meet."""
-    labelled = {name: t.index for name, t in tables.items() if isinstance(t, pd.Series | pd.DataFrame)}
-    for name, index in labelled.items():
-        first = next(iter(labelled))
-        if not index.equals(labelled[first]):
-            raise ValueError(f"{name} and {first} have different row labels; take both from one table.")
 
 
 def require_independent_columns(w: Array, labels: Sequence[Any]) -> None:

@@ -8,12 +8,14 @@ from ..checks.admission import admit
 from ..method.adapter import Score, ScoreError, ScoreFunction, quietly
 from ..method.arguments import MAX_DIM, Array, column_names, observations, parameters, whole_number
 from ..method.forms import adapt
-from ..method.noise import Noise, noise_for
+from ..method.labels import in_column_order, require_aligned
+from ..method.noise import Noise, if_labelled, noise_for
 from ..method.scores import SingleIndexScore
 from ..method.streams import Seed, named_stream, spawn
+from ..method.tables import complete
 from .builtin import WithOffset, exact_mean, response_and_offset
 from .correction import Correction
-from .data import complete, require_aligned, require_independent_columns, require_signal
+from .data import require_independent_columns, require_signal
 from .equation import Equation
 from .errors import FitError
 from .naive import naive_fit
@@ -43,10 +45,11 @@ def fit(
     array([2.])
     """
     replicates = noise.tables if isinstance(noise, Replicates) else {}
-    require_aligned({"w": w, "y": y, "offset": offset, **replicates})
-    rows, responses = observations(complete("w", w), None if y is None else complete("y", y))
+    require_aligned({"w": w, "y": y, "offset": offset, "noise": if_labelled(noise), **replicates})
+    rows, responses = observations(complete("w", w, FitError), None if y is None else complete("y", y, FitError))
     columns = column_names(w)
     labels = columns or range(rows.shape[1])
+    theta0 = in_column_order(theta0, columns, rows.shape[1])
     start = _start(theta0, n_params, rows.shape)
     if isinstance(score, SingleIndexScore) and len(start) != len(labels):
         raise ValueError(f"{score!r} has one parameter per column of w, {len(labels)}; got {len(start)}.")
@@ -90,7 +93,7 @@ def _start(theta0: ArrayLike | None, n_params: int | None, shape: tuple[int, ...
 
 def _with_offset(score: ScoreFunction, y: Array | None, offset: ArrayLike | None) -> tuple[ScoreFunction, Array | None]:
     if isinstance(score, SingleIndexScore):
-        offset = None if offset is None else complete("offset", offset)
+        offset = None if offset is None else complete("offset", offset, FitError)
         return WithOffset(score), response_and_offset(score, y, offset)
     if offset is not None:
         raise ValueError("offset is for the built-in scores; give your own its offset as a column of y.")

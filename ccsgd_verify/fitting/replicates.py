@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from ..method.arguments import Array
 from ..method.gaussian import GaussianNoise
+from ..method.labels import require_aligned
 from ..method.noise import Noise, noise_for
-from .data import COLLINEAR, numbers, require_aligned
+from ..method.tables import numbers
+from .data import COLLINEAR
 from .errors import FitError
 
 # The relative change in Ω over which the score is differenced: far above rounding, and still linear.
@@ -43,7 +45,7 @@ class Replicates:
             raise TypeError('Replicates takes {column of w: table}, such as {"sbp": frame[["sbp1", "sbp2"]]}.')
         self.tables = {f"the replicates of {name!r}": table for name, table in measurements.items()}
         self.columns = tuple(measurements)
-        require_aligned(dict(self.tables))
+        require_aligned(self.tables)
         self._values = _stacked({name: numbers(name, table) for name, table in self.tables.items()})
         self._counts = np.count_nonzero(~np.isnan(self._values[..., 0]), axis=1)
         self._means = np.nansum(self._values, axis=1) / np.maximum(self._counts, 1)[:, None]

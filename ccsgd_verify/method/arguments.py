@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .labels import require_aligned, row_labels
+
 Array = NDArray[Any]
 
 MAX_DIM = 2_000  # Ω and the Hessian are dense, and are factorised in cubic time
@@ -89,6 +91,8 @@ def observations(w: ArrayLike, y: ArrayLike | None, *, name: str = "w") -> tuple
     responses = real_array("y", y)
     if responses.ndim not in (1, 2) or len(responses) != len(rows):
         raise ValueError(f"y must have {len(rows)} rows, as {name} has, got shape {responses.shape}.")
+    if row_labels(y) is not None:
+        require_aligned({name: w, "y": y})
     # A single column would broadcast against (n,) inside a score, into an n-by-n matrix.
     return rows, responses[:, 0] if responses.shape[1:] == (1,) else responses
 

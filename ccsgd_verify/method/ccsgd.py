@@ -12,7 +12,8 @@ from .arguments import MAX_DRAWS, parameters, positive_number, take, whole_numbe
 from .chunks import Data, Rows, read
 from .engines import Engine, engine_for, engine_name
 from .forms import adapt_for_correction
-from .noise import Noise, noise_for
+from .labels import in_column_order
+from .noise import Noise, if_labelled, noise_for
 from .run import Run, Task
 from .schedules import StepSize, checked_step_size, step_sizes
 from .streams import Seed, spawn
@@ -43,7 +44,7 @@ def ccsgd(
     score
         g(θ, z) or g(θ, z, y), written for one row or for a batch. It must take complex z.
     theta0
-        θ_1, of shape (p,).
+        θ_1, of shape (p,). A Series that is labelled by the columns of ``w`` is put in their order.
     w
         Rows (n, d), or (R, n, d) for R independent replicates. A memory map is read piece by piece. So is
         an iterator of such arrays or of tuples (w, y), and the result does not depend on how it is cut.
@@ -85,11 +86,12 @@ def ccsgd(
     >>> run.theta.round(1)
     array([2.])
     """
-    theta0, engine = parameters("theta0", theta0), engine_name(engine)
+    engine = engine_name(engine)
     m, batch_size = whole_number("m", m, most=MAX_DRAWS), whole_number("batch_size", batch_size)
     radius = None if radius is None else positive_number("radius", radius)
-    source = read(w, y)
+    source = read(w, y, if_labelled(noise))
     layout, rows = source.layout, source.rows
+    theta0 = parameters("theta0", in_column_order(theta0, layout.columns, layout.dim))
     if rows is None and isinstance(noise, Noise) and noise.per_row:
         rows = len(noise.factor)
     noise = noise_for(noise, layout.dim, layout.columns, rows)

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arguments import MAX_DIM, Array, column_names, numeric_array, real_array, take, whole_number
+from .labels import require_aligned
+from .noise import Noise
 
 Data = ArrayLike | Iterator[ArrayLike] | Iterator[tuple[ArrayLike, ArrayLike]]
 Rows = tuple[Array, Array | None]  # w (R, n, d), and y (R, n) or (R, n, k)
@@ -67,9 +69,12 @@ class Source:
         return joined("w", w), None if y[0] is None else joined("y", y)
 
 
-def read(w: Data, y: ArrayLike | None) -> Source:
+def read(w: Data, y: ArrayLike | None, noise: Noise | None = None) -> Source:
+    """The data of a run. Their row labels must agree with those of ``noise``, which is None if it has none."""
     if not isinstance(w, Iterator):
         layout, rows = _shaped(w, y)
+        if layout.replicates is None:
+            require_aligned({"w": w, "y": y, "noise": noise})
         if not rows[0].shape[1]:
             raise ValueError(f"w must have at least one row, got shape {np.shape(w)}.")
         # Bad values are refused before any work, except on disk, where that would double the reading.
@@ -79,18 +84,31 @@ def read(w: Data, y: ArrayLike | None) -> Source:
         return Source(layout, rows[0].shape[1], iter([rows]), finite=in_memory)
     if y is not None:
         raise ValueError("y must be left out when w is an iterator; let the iterator yield pairs (w, y).")
-    shaped = (chunk for chunk in map(_unpacked, w) if chunk[1][0].shape[1])
+    shaped = _with_rows(w, noise)
     if (first := next(shaped, None)) is None:
         raise ValueError("w must yield at least one row, but the iterator is empty or already used up.")
     return Source(first[0], None, _alike(first[0], chain([first], shaped)))
 
 
-def _unpacked(chunk: Any) -> tuple[Layout, Rows]:
+def _with_rows(chunks: Iterator[Any], noise: Noise | None) -> Iterator[tuple[Layout, Rows]]:
+    """The chunks that are not empty."""
+    seen = 0
+    for w, y in map(_unpacked, chunks):
+        layout, rows = _shaped(w, y)
+        span = slice(seen, seen := seen + rows[0].shape[1])
+        if seen == span.start:
+            continue
+        if layout.replicates is None:
+            require_aligned({"w": w, "y": y, "noise": None if noise is None else noise.rows(span)})
+        yield layout, rows
+
+
+def _unpacked(chunk: Any) -> tuple[Any, ...]:
     if not isinstance(chunk, tuple):
-        return _shaped(chunk, None)
+        return chunk, None
     if len(chunk) != 2:
         raise ValueError(f"w must yield arrays or pairs (w, y), got a tuple of length {len(chunk)}.")
-    return _shaped(*chunk)
+    return chunk
 
 
 def _alike(layout: Layout, chunks: Iterator[tuple[Layout, Rows]]) -> Iterator[Rows]:

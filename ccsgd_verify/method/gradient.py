@@ -19,7 +19,8 @@ from .arguments import (
     whole_number,
 )
 from .forms import adapt_for_correction
-from .noise import Noise, noise_for
+from .labels import in_column_order, require_aligned
+from .noise import Noise, if_labelled, noise_for
 from .scores import SingleIndexScore
 from .single_index import corrected_single_index, shortcut_pays
 from .streams import Seed, spawn
@@ -45,9 +46,11 @@ def corrected_score(
     >>> corrected_score(square, [0], [[3]], noise=GaussianNoise(sd=[1]), m=100_000, rng=0).round(1)
     array([[8.]])
     """
-    theta, m = parameters("theta", theta), whole_number("m", m, most=MAX_DRAWS)
+    m, columns = whole_number("m", m, most=MAX_DRAWS), column_names(w)
+    require_aligned({"w": w, "y": y, "noise": if_labelled(noise)})
     rows, y = observations(w, y)
-    noise = noise_for(noise, rows.shape[1], column_names(w), len(rows))
+    theta = parameters("theta", in_column_order(theta, columns, rows.shape[1]))
+    noise = noise_for(noise, rows.shape[1], columns, len(rows))
     adapted = adapt_for_correction(score, theta, rows, y)
     return corrected(adapted, theta, rows, y, noise, m, spawn(rng, 1)[0])
 

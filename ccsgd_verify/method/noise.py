@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arguments import MAX_DIM, Array, real_array, whole_number
+from .labels import require_aligned, row_labels
 from .streams import Seed, spawn
 
 Spreads = ArrayLike | Mapping[Any, ArrayLike]
@@ -19,11 +20,12 @@ class Noise(ABC):
     """U = factor @ (independent coordinates of unit variance), and V likewise.
 
     ``factor`` has shape (d, rank), or (n, d, rank) where each row of the data has its own noise.
-    ``columns`` is set where the noise was given by column name.
+    ``columns`` is set where the noise was given by column name, and ``index`` where its rows had labels.
     """
 
     factor: Array
     columns: tuple[Any, ...] | None = None
+    index: Any = None
 
     # λ: a unit coordinate of V has density of order exp(−λ|v|). None means Gaussian tails, the only
     # law for which U + iV is circularly symmetric.
@@ -73,7 +75,11 @@ class Noise(ABC):
 
     def rows(self, index: Any) -> Self:
         """The noise of some rows of the data."""
-        return self._with_factor(self.factor[index]) if self.per_row else self
+        if not self.per_row:
+            return self
+        part = self._with_factor(self.factor[index])
+        part.index = None if self.index is None else self.index[index]
+        return part
 
     def _with_factor(self, factor: Array) -> Self:
         other = copy.copy(self)
@@ -97,9 +103,12 @@ class Noise(ABC):
         """Independent coordinates, given as a list, a table with a row per observation, or by name."""
         if hasattr(spreads, "items") and hasattr(spreads, "keys"):
             self.columns = tuple(spreads.keys())
-            values = [real_array(f"{name}[{key!r}]", value) for key, value in spreads.items()]
+            given = [(f"{name}[{key!r}]", value) for key, value in spreads.items()]
+            values = [real_array(label, value) for label, value in given]
             if not values or len({value.shape for value in values} - {()}) > 1:
                 raise ValueError(f"{name} must give each named column one number, or one number per row.")
+            require_aligned(dict(given))
+            self.index = next((row_labels(value) for _, value in given if row_labels(value) is not None), None)
             spreads = np.stack(np.broadcast_arrays(*values), axis=-1)
         sd = np.atleast_1d(real_array(name, spreads)) * sd_per_unit
         if sd.ndim > 2 or not sd.size:
@@ -117,6 +126,11 @@ class Noise(ABC):
         shown = ", ".join(f"{value:.3g}" for value in sd[:8]) + (", …" if self.dim > 8 else "")
         shape = f", correlated, rank {self.rank}" if correlated else ""
         return f"{type(self).__name__} with sd ({shown}){shape}"
+
+
+def if_labelled(noise: object) -> Noise | None:
+    """``noise``, if it is a noise law whose rows have labels. What is no noise law is for ``noise_for`` to refuse."""
+    return noise if isinstance(noise, Noise) and noise.index is not None else None
 
 
 def noise_for(noise: object, dim: int, columns: Sequence[Any] | None = None, rows: int | None = None) -> Noise:

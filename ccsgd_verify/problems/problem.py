@@ -17,8 +17,10 @@ from ..method.arguments import (
     take,
     whole_number,
 )
+from ..method.labels import in_column_order, require_aligned
 from ..method.noise import Noise, noise_for
 from ..method.streams import named_stream
+from ..method.tables import complete
 from .subject import Subject, require_function
 
 Sampler = Callable[[np.random.Generator, int], Any]
@@ -43,6 +45,7 @@ class Problem(Subject):
     Verdicts are about ``noise``, or without it about random Ω of every family. θ is probed near ``theta0``
     and near ``optimum``, which is found from the clean score when absent. ``loss(theta, z[, y])`` is
     checked against the score. ``expected_failures`` maps a check to the reason why it should fail.
+    If z is a DataFrame, ``noise``, ``theta0`` and ``optimum`` may go by the names of its columns.
 
     >>> Problem(lambda theta, z: theta - z, dim=2, name="mean")
     <Problem mean>
@@ -67,22 +70,25 @@ class Problem(Subject):
         self.score, self.sample, self.loss = score, sample, loss
         self.dim = whole_number("dim", dim, most=MAX_DIM)
         self.n_params = self.dim if n_params is None else whole_number("n_params", n_params, most=MAX_DIM)
-        self.noise = None if noise is None else noise_for(noise, self.dim)
-        self.optimum = None if optimum is None else self._point("optimum", optimum)
+        columns = None if sample is None else self._trial_columns(sample)
+        self.noise = None if noise is None else noise_for(noise, self.dim, columns)
+        self.optimum = None if optimum is None else self._point("optimum", optimum, columns)
         default_start = np.zeros(self.n_params) if self.optimum is None else self.optimum
-        self.theta0 = default_start if theta0 is None else self._point("theta0", theta0)
+        self.theta0 = default_start if theta0 is None else self._point("theta0", theta0, columns)
         if loss is not None:
             require_function("loss", loss, "the score's arguments")
-        if sample is not None:
-            require_function("sample", sample, "(rng, n)")
-            self.draw(named_stream("sample"), self.dim + 3)
 
     @classmethod
     def from_data(cls, score: ScoreFunction, z: ArrayLike, y: ArrayLike | None = None, **same: Any) -> Self:
         """A problem whose clean distribution is the rows of arrays or DataFrames, resampled."""
-        rows, y = observations(z, y, name="z")
+        require_aligned({"z": z, "y": y})
+        rows, y = observations(complete("z", z), None if y is None else complete("y", y), name="z")
+        columns = column_names(z)
+        for point in same.keys() & {"theta0", "optimum"}:
+            if same[point] is not None:
+                same[point] = parameters(point, in_column_order(same[point], columns, rows.shape[1]))
         if same.get("noise") is not None:
-            same["noise"] = noise_for(same["noise"], rows.shape[1], column_names(z))
+            same["noise"] = noise_for(same["noise"], rows.shape[1], columns)
         data = DataRows(rows.copy(), None if y is None else y.copy())
         return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
 
@@ -90,17 +96,36 @@ class Problem(Subject):
         """n clean rows and their responses."""
         if self.sample is None:
             return rng.standard_normal((n, self.dim)), rng.integers(2, size=n).astype(float)
-        drawn = self.sample(rng, n)
-        z, y = drawn if isinstance(drawn, tuple) and len(drawn) == 2 else (drawn, None)
+        return self._checked(*_pair(self.sample(rng, n)), n)
+
+    def _trial_columns(self, sample: Sampler) -> tuple[Any, ...] | None:
+        """Tries ``sample`` once, and gives the names of its columns if it has any."""
+        require_function("sample", sample, "(rng, n)")
+        n = self.dim + 3
+        try:
+            z, y = _pair(sample(named_stream("sample"), n))
+        except Exception as error:
+            raise ValueError(
+                f"sample(rng, n) must take a NumPy Generator and then a number of rows, but with n = {n} it "
+                f"raised {type(error).__name__}: {str(error).rstrip('.')}."
+            ) from error
+        self._checked(z, y, n)
+        return column_names(z)
+
+    def _checked(self, z: Any, y: Any, n: int) -> tuple[Array, Array | None]:
         z, y = observations(z, y, name="the z that sample returns")
         if z.shape != (n, self.dim):
             raise ValueError(f"sample(rng, {n}) must return z of shape {(n, self.dim)}, got {z.shape}.")
         return z, y
 
-    def _point(self, name: str, value: ArrayLike) -> Array:
-        theta = parameters(name, value)
+    def _point(self, name: str, value: ArrayLike, columns: tuple[Any, ...] | None) -> Array:
+        theta = parameters(name, in_column_order(value, columns, self.dim))
         if len(theta) != self.n_params:
             raise ValueError(
                 f"{name} has {len(theta)} values but n_params is {self.n_params}; set n_params if it differs from dim."
             )
         return theta
+
+
+def _pair(drawn: Any) -> tuple[Any, Any]:
+    return drawn if isinstance(drawn, tuple) and len(drawn) == 2 else (drawn, None)

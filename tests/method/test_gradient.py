@@ -114,7 +114,7 @@ def test_lists_integers_and_tables_work_as_arrays_do():
         ({"m": 2.0}, "m must be a whole number"),
         ({"m": 10**9}, "m must be at most"),
         ({"theta": [[1, 2]]}, "theta must have shape"),
-        ({"theta": [1, 2, 3]}, "in the sizes that were given"),
+        ({"theta": [1, 2, 3]}, "θ and z differ in length"),
         ({"w": [1, 2]}, r"w must have shape \(n, d\)"),
         ({"w": [[1, 2], [3]]}, "w must be an array of real numbers"),
         ({"w": [[1, np.nan]]}, "w must be finite"),
@@ -130,3 +130,21 @@ def test_bad_input_is_named(bad, complaint):
     good = {"score": cv.scores.poisson, "theta": THETA, "w": [Z], "y": [Y], "noise": NOISE, "rng": 0}
     with pytest.raises((TypeError, ValueError), match=complaint):
         cv.corrected_score(**good | bad)
+
+
+def test_a_row_that_overflows_is_returned_as_it_is():
+    with np.errstate(all="ignore"):
+        rows = cv.corrected_score(cv.scores.poisson, [1], [[0], [800]], [1, 1], noise=cv.GaussianNoise(sd=[1]), rng=0)
+    assert np.isfinite(rows[:, 0]).tolist() == [True, False]
+
+
+def test_a_score_gets_floats_and_a_flat_response():
+    seen = []
+
+    def score(theta, z, y):
+        seen.append((z.shape, y.shape, z.dtype, y.dtype))
+        return (z @ theta - y)[:, None] * z
+
+    w = np.arange(14).reshape(7, 2)
+    cv.corrected_score(score, [1, 1], w, w[:, :1], noise=cv.GaussianNoise(sd=[1, 0]), rng=0)
+    assert seen[-1] == ((7, 2), (7,), complex, float)

@@ -40,7 +40,7 @@ def test_from_data_takes_frames_and_named_noise_and_keeps_rows_together():
 
 
 def test_from_data_refuses_missing_values_and_unknown_columns():
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.raises(ValueError, match="missing or infinite values: 1 in column 1"):
         cv.Problem.from_data(SCORE, [[1, np.nan]], [1])
     with pytest.raises(ValueError, match="'spb'"):
         cv.Problem.from_data(SCORE, pd.DataFrame({"sbp": [1, 2]}), [1, 2], noise=cv.GaussianNoise(sd={"spb": 1}))
@@ -57,3 +57,41 @@ def test_the_stated_optimum_is_the_root_of_the_clean_score(name):
 
     assert problem.name == name
     assert standard_errors_from_zero(problem.optimum) < 6 < standard_errors_from_zero(problem.optimum + 0.2)
+
+
+@pytest.mark.parametrize(
+    ("z", "y", "message"),
+    [
+        (pd.DataFrame({"age": [1, 2], "sbp": [3, np.nan]}), [1, 2], "z has missing .* 1 in column 'sbp' of 2 rows"),
+        (pd.DataFrame({"age": pd.array([1, None], "Int64")}), [1, 2], "z has missing .* 1 in column 'age'"),
+        (pd.DataFrame({"age": [1, 2], "sex": "m"}), [1, 2], "Column 'sex' of z must hold real numbers"),
+        ([[1, "m"], [2, "f"]], [1, 2], "Column 1 of z must hold real numbers"),
+        ([[1], [2]], pd.Series([1, None], name="visits"), "y has missing .* 1 in column 'visits'"),
+    ],
+)
+def test_from_data_names_a_bad_column(z, y, message):
+    with pytest.raises(ValueError, match=message):
+        cv.Problem.from_data(SCORE, z, y)
+
+
+def test_a_sample_that_returns_a_frame_names_the_columns():
+    def sample(rng, n):
+        return pd.DataFrame(rng.normal(size=(n, 2)), columns=["b", "a"]), rng.normal(size=n)
+
+    noise, optimum = cv.GaussianNoise(sd={"a": 3}), pd.Series({"a": 1, "b": 2})
+    problem = cv.Problem(SCORE, dim=2, sample=sample, noise=noise, optimum=optimum)
+    np.testing.assert_array_equal(problem.noise.cov, [[0, 0], [0, 9]])
+    np.testing.assert_array_equal(problem.optimum, [2, 1])
+
+
+def test_a_sample_whose_rows_and_responses_disagree_is_refused():
+    def sample(rng, n):
+        return pd.DataFrame(rng.normal(size=(n, 2))), pd.Series(rng.normal(size=n))[::-1]
+
+    with pytest.raises(ValueError, match="different row labels"):
+        cv.Problem(SCORE, dim=2, sample=sample)
+
+
+def test_a_sample_that_raises_is_named_with_the_cause():
+    with pytest.raises(ValueError, match=r"^sample\(rng, n\) .* AttributeError: 'int' object has no .*'normal'"):
+        cv.Problem(SCORE, dim=2, sample=lambda n, rng: rng.normal(size=(n, 2)))
