@@ -159,7 +159,7 @@ def _unusable(batch: ScoreError, rows: ScoreError) -> ScoreError:
     else:
         message = f"Given a batch, the score {batch.message}; given one observation, it {rows.message}."
     check_inputs = (
-        "It is called as score(theta, z) or score(theta, z, y). Set n_params if θ and z differ in length. "
+        "It is called as score(theta, z) or score(theta, z, y). Give θ its full length (n_params in a Problem). "
         "y arrives as floats, with shape (n,) if it is one column: index with y.astype(int)."
     )
     return ScoreError(message, batch.advice or rows.advice or check_inputs)
