@@ -64,7 +64,7 @@ def without_replays(report):
 
 def subjects(*names):
     namespace = {}
-    exec(SUBJECTS, namespace)
+    exec(compile(SUBJECTS.lstrip(), "test_score.py", "exec"), namespace)
     return [namespace[name] for name in names]
 
 

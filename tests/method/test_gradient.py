@@ -114,7 +114,7 @@ def test_lists_integers_and_tables_work_as_arrays_do():
         ({"m": 2.0}, "m must be a whole number"),
         ({"m": 10**9}, "m must be at most"),
         ({"theta": [[1, 2]]}, "theta must have shape"),
-        ({"theta": [1, 2, 3]}, "θ and z differ in length"),
+        ({"theta": [1, 2, 3]}, "Give θ its full length"),
         ({"w": [1, 2]}, r"w must have shape \(n, d\)"),
         ({"w": [[1, 2], [3]]}, "w must be an array of real numbers"),
         ({"w": [[1, np.nan]]}, "w must be finite"),
