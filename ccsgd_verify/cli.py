@@ -89,6 +89,7 @@ def run(
     from .harness.plan import Case, plan
     from .harness.runner import gather, in_processes
     from .harness.targets import load
+    from .report.html import write_html
     from .report.terminal import print_summary
 
     with usage_errors():
@@ -111,7 +112,7 @@ def run(
     report = gather(planned, with_progress(results, "Verifying", len(planned.cases)), replay)
     with usage_errors():
         report.to_json(out / "report.json")
-        report.to_html(out / "report.html")
+        write_html([report], out / "report.html", jobs)
     print_summary(report, Console())
     click.echo(f"Report: {out / 'report.html'}")
     sys.exit(EXIT_STATUS[report.verdict])

@@ -108,3 +108,12 @@ def test_the_readme_s_first_command_passes_and_shows_uncorrected_sgd_stalling():
     # statsmodels' Poisson fit of the clean data has 0.03538 for the noisy column.
     assert corrected.y[-1] == pytest.approx(0.03538, abs=5e-4)
     assert naive.y[-1] < 0.031
+
+
+def test_two_jobs_write_the_same_page_as_one():
+    pages = []
+    for jobs in (1, 2):
+        invoke("run", "my_models.py:sound", "--effort", "quick", "--jobs", jobs)
+        pages.append(Path("reports/report.html").read_text(encoding="utf-8"))
+    assert "<svg" in pages[0]
+    assert pages[0] == pages[1]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from joblib import Parallel, delayed
 from markupsafe import escape
 
 from .cases import Case, Grid, checks_of, findings_of, grid_of, line_up
@@ -20,8 +21,9 @@ MOST_CHARTS = 300  # they take some ten seconds to draw, and leave a page small 
 FEW_SUBJECTS = 3  # up to here the page names them in its title, and unfolds a case for each check
 
 
-def write_html(reports: Sequence[Report], path: StrPath) -> None:
-    write_atomically(path, render(reports))
+def write_html(reports: Sequence[Report], path: StrPath, n_jobs: int = 1) -> None:
+    """``n_jobs`` processes draw the charts, which is most of the work."""
+    write_atomically(path, render(reports, n_jobs))
 
 
 def notebook_frame(report: Report) -> str:
@@ -33,7 +35,7 @@ def notebook_frame(report: Report) -> str:
     )
 
 
-def render(reports: Sequence[Report]) -> str:
+def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
     if not reports:
         raise ValueError("reports is empty; give at least one report.")
     cases = line_up(reports)
@@ -52,7 +54,7 @@ def render(reports: Sequence[Report]) -> str:
         counts_line=counts_line,
         reports=reports,
         runs=_run_names(reports),
-        drawings=_drawings(cases),
+        drawings=_drawings(cases, n_jobs),
         unfolded=_unfolded(cases, grid),
     )
     return environment.get_template("page.html").render(
@@ -89,7 +91,7 @@ def _unfolded(cases: Sequence[Case], grid: Grid) -> set[Case]:
     return unsettled | {case for case in leads if case.result and case.status is not Status.SKIPPED}
 
 
-def _drawings(cases: Sequence[Case]) -> dict[Case, list[Drawing]]:
+def _drawings(cases: Sequence[Case], n_jobs: int) -> dict[Case, list[Drawing]]:
     """As many charts as there is room for: the findings' first, then the leads', then the rest."""
     charts = {case: case.result.charts for case in cases if case.result and case.result.charts}
     findings = findings_of(list(charts))
@@ -99,12 +101,15 @@ def _drawings(cases: Sequence[Case]) -> dict[Case, list[Drawing]]:
         *_leads(grid_of(list(charts))),
         *charts,
     ]
-    drawings, room = {}, MOST_CHARTS
+    chosen, room = [], MOST_CHARTS
     for case in dict.fromkeys(in_order):
         if (room := room - len(charts[case])) < 0:
             break
-        drawings[case] = [draw(chart, f"{case.anchor}-{i}") for i, chart in enumerate(charts[case])]
-    return drawings
+        chosen.append(case)
+    jobs = (delayed(draw)(chart, f"{case.anchor}-{i}") for case in chosen for i, chart in enumerate(charts[case]))
+    # With the runner's options, joblib reuses the runner's processes.
+    drawn = iter(Parallel(n_jobs, max_nbytes=None)(jobs))
+    return {case: [next(drawn) for _ in charts[case]] for case in chosen}
 
 
 def _number(value: float | str) -> str:
