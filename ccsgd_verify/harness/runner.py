@@ -13,13 +13,13 @@ from .plan import Case, Plan
 
 def in_processes(cases: Sequence[Case], n_jobs: int) -> Iterator[Result]:
     """Results as they finish. A gate that failed is among them even if it was not selected."""
+    groups = by_subject(cases)
     if n_jobs == 1:
-        for group in by_subject(cases):
+        for group in groups:
             examination = Examination.open(group[0])
             yield from examination.closed_gates
             yield from map(examination.result, group)
         return
-    groups = by_subject(cases)
     # Memory maps would make a large data set read-only in the workers, and nowhere else.
     with Parallel(n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None) as parallel:
         examinations = dict(parallel(delayed(_open)(group[0]) for group in groups))
