@@ -30,7 +30,7 @@ LINKS = {
 }
 
 
-class Study(NamedTuple):
+class Pilot(NamedTuple):
     name: str
     model: str
     w: pd.DataFrame
@@ -44,19 +44,19 @@ def studies(folder):
     nhanes = pd.read_csv(folder / "nhanes3_sbp.csv").dropna(subset="sbp1")
     w = sm.add_constant(nhanes[["sbp1", "sex", "age", "smoke", "diabetes"]])
     sd = (nhanes.sbp1 - nhanes.sbp2).std() / 2**0.5
-    yield Study("NHANES III", "poisson", w, nhanes.d, "sbp1", sd, np.log(nhanes.t))
+    yield Pilot("NHANES III", "poisson", w, nhanes.d, "sbp1", sd, np.log(nhanes.t))
 
     heart = pd.read_csv(folder / "framingham641.csv")
     w = sm.add_constant(heart.assign(sbp=(heart.sbp1 + heart.sbp2) / 2)[["sbp", "smoking"]])
-    yield Study("Framingham", "logistic", w, heart.disease, "sbp", (heart.sbp1 - heart.sbp2).std() / 2)
+    yield Pilot("Framingham", "logistic", w, heart.disease, "sbp", (heart.sbp1 - heart.sbp2).std() / 2)
 
     jets = pd.read_csv(folder / "nemmen2012_jets.csv")
-    yield Study("Jets", "least_squares", sm.add_constant(jets[["x"]]), jets.y, "x", jets.errx)
+    yield Pilot("Jets", "least_squares", sm.add_constant(jets[["x"]]), jets.y, "x", jets.errx)
 
     rand = sm.datasets.randhie.load_pandas().data
     w = sm.add_constant(rand[["disea", "lncoins", "physlm"]])
     w["disea"] += np.random.default_rng(0).normal(0, 4, len(w))
-    yield Study("RAND", "poisson", w, rand.mdvis, "disea", 4)
+    yield Pilot("RAND", "poisson", w, rand.mdvis, "disea", 4)
 
 
 def exact(study):

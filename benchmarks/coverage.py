@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 import ccsgd_verify as cv
+from ccsgd_verify._util.arrays import Array
 from ccsgd_verify.fitting.result import Fit
-from ccsgd_verify.method.arguments import Array
 
 from .data import poisson
 

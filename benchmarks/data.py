@@ -3,7 +3,7 @@
 import numpy as np
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.arguments import Array
+from ccsgd_verify._util.arrays import Array
 
 
 def regression(n: int, dim: int) -> tuple[Array, Array, Array, cv.GaussianNoise]:

@@ -6,7 +6,7 @@ import numpy as np
 import statsmodels.api as sm
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.arguments import Array
+from ccsgd_verify._util.arrays import Array
 
 from .data import poisson
 from .timing import Row, best_seconds

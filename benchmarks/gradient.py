@@ -3,8 +3,8 @@
 import numpy as np
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.arguments import BLOCK_VALUES
-from ccsgd_verify.method.streams import named_stream
+from ccsgd_verify._util.blocks import BLOCK_VALUES
+from ccsgd_verify._util.streams import named_stream
 
 from .data import poisson, regression
 from .timing import Row, best_seconds

@@ -48,8 +48,8 @@ def _whole_over_inside() -> float:
     problem = cv.Problem(watch.wrap(poisson), dim=DIM, sample=watch.wrap(partial(_sample, theta)), noise=noise)
     with patch.multiple(
         cv.GaussianNoise,
-        unit_errors=watch.wrap(cv.GaussianNoise.unit_errors),
-        unit_conjugates=watch.wrap(cv.GaussianNoise.unit_conjugates),
+        draw_unit_u=watch.wrap(cv.GaussianNoise.draw_unit_u),
+        draw_unit_v=watch.wrap(cv.GaussianNoise.draw_unit_v),
     ):
         start = time.perf_counter()
         report = cv.verify(problem)

@@ -19,12 +19,12 @@ def ratios() -> list[Row]:
     def correct(times: int) -> None:
         cv.corrected_score(poisson, theta, w, y, noise=noise, m=20 * times, rng=0)
 
-    def descend(times: int) -> None:
+    def sgd_step(times: int) -> None:
         chunks = ((w, y) for _ in range(20 * times))
         score = cv.scores.least_squares
         cv.ccsgd(score, np.zeros(DIM), chunks, noise=noise, step_size=1e-3, engine="numba", rng=0)
 
-    return [*_tenfold("corrected_score, 2e6 draws", correct), *_tenfold("ccsgd, 2e6 rows in chunks", descend)]
+    return [*_tenfold("corrected_score, 2e6 draws", correct), *_tenfold("ccsgd, 2e6 rows in chunks", sgd_step)]
 
 
 def _tenfold(name: str, work: Callable[[int], None]) -> list[Row]:

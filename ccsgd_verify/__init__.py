@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from .harness.verify import verify as verify
     from .method import scores as scores
     from .method.ccsgd import ccsgd as ccsgd
-    from .method.gaussian import GaussianNoise as GaussianNoise
+    from .method.engines.task import DivergenceError as DivergenceError
     from .method.gradient import corrected_score as corrected_score
-    from .method.psd import random_psd as random_psd
-    from .method.run import DivergenceError as DivergenceError
+    from .method.noise.gaussian import GaussianNoise as GaussianNoise
+    from .method.noise.psd import random_psd as random_psd
+    from .method.noise.two_point import TwoPointNoise as TwoPointNoise
+    from .method.noise.uniform import UniformNoise as UniformNoise
     from .method.schedules import PowerSchedule as PowerSchedule
-    from .method.two_point import TwoPointNoise as TwoPointNoise
-    from .method.uniform import UniformNoise as UniformNoise
     from .problems.black_box import BlackBox as BlackBox
     from .problems.implementation import Implementation as Implementation
     from .problems.problem import Problem as Problem
@@ -32,24 +32,24 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "BlackBox": "problems.black_box",
-    "DivergenceError": "method.run",
+    "DivergenceError": "method.engines.task",
     "FitError": "fitting.errors",
-    "GaussianNoise": "method.gaussian",
+    "GaussianNoise": "method.noise.gaussian",
     "Implementation": "problems.implementation",
     "PowerSchedule": "method.schedules",
     "Problem": "problems.problem",
     "Replicates": "fitting.replicates",
     "Report": "results",
     "Result": "results",
-    "TwoPointNoise": "method.two_point",
-    "UniformNoise": "method.uniform",
+    "TwoPointNoise": "method.noise.two_point",
+    "UniformNoise": "method.noise.uniform",
     "Verdict": "results",
     "ccsgd": "method.ccsgd",
     "compare": "baselines.compare",
     "corrected_score": "method.gradient",
     "fit": "fitting.fit",
     "parametrize_with_checks": "pytest_plugin",
-    "random_psd": "method.psd",
+    "random_psd": "method.noise.psd",
     "scores": "method",
     "verify": "harness.verify",
 }

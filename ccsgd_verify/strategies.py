@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from .method.arguments import MAX_DIM, Array, one_of, positive_number, whole_number
-from .method.gaussian import GaussianNoise
-from .method.noise import Noise, noise_for
-from .method.psd import FAMILIES
-from .method.two_point import TwoPointNoise
-from .method.uniform import UniformNoise
+from ._util.arrays import Array
+from ._util.validation import MAX_DIM, one_of, positive_number, whole_number
+from .method.noise.base import Noise, noise_for
+from .method.noise.gaussian import GaussianNoise
+from .method.noise.psd import FAMILIES
+from .method.noise.two_point import TwoPointNoise
+from .method.noise.uniform import UniformNoise
 from .problems.builtin.regression import regression
 from .problems.problem import Problem
 

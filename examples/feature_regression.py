@@ -17,9 +17,9 @@ from feature_regression_runs import simulate
 from matplotlib.figure import Figure
 from scipy.stats import chi2
 
-from ccsgd_verify.checks.theorems.limit_covariances import last_iterate
-from ccsgd_verify.checks.theorems.recursion import exact_moments
 from ccsgd_verify.report.charts import COLOURS, STYLE
+from ccsgd_verify.theory.limit_covariances import last_iterate
+from ccsgd_verify.theory.recursion import exact_moments
 
 TIMES = np.array([int(leading * 10**power) for power in range(1, 9) for leading in (1, 1.5, 2, 3, 5, 7)])
 WINDOW_START = 50_000  # the manuscript fits its slope from here to the end

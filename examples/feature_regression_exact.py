@@ -6,8 +6,8 @@ from scipy.special import softmax
 import ccsgd_verify as cv
 from ccsgd_verify.baselines import reference
 from ccsgd_verify.baselines.update import Update
-from ccsgd_verify.checks.theorems.recursion import LinearGradient
 from ccsgd_verify.problems.builtin.feature_regression import feature_regression, features
+from ccsgd_verify.theory.recursion import LinearGradient
 
 NOISE_SD = 1.2
 WEIGHTS, MEANS, SPREAD = (0.8, 0.2), (-0.5, 2.0), 0.8  # Z is a mixture of two normal laws

@@ -8,7 +8,7 @@ from feature_regression_exact import MEANS, NOISE_SD, OPTIMUM, SCHEDULE, SPREAD,
 try:
     from numba import njit
 
-    from ccsgd_verify.method.numba_normals import standard_normal
+    from ccsgd_verify.method.engines.numba.normals import standard_normal
 except ImportError:
     raise SystemExit('This example needs numba; install it with: pip install "ccsgd-verify[fast]".') from None
 

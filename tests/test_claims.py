@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.psd import FAMILIES
+from ccsgd_verify.method.noise.psd import FAMILIES
 from ccsgd_verify.strategies import holomorphic_problems, noises, psd_matrices
 
 CLAIMS = ("identity", "unbiasedness", "variance_scaling", "convergence")
@@ -47,14 +47,14 @@ def test_the_claims_hold():
 class HalfCorrected(cv.GaussianNoise):
     """V ~ N(0, Ω/2)."""
 
-    def unit_conjugates(self, rng, shape):
+    def draw_unit_v(self, rng, shape):
         return rng.standard_normal(shape) / 2**0.5
 
 
 class DrawnOnce(cv.GaussianNoise):
     """The m draws for an observation are all the same one."""
 
-    def unit_conjugates(self, rng, shape):
+    def draw_unit_v(self, rng, shape):
         return np.repeat(rng.standard_normal((*shape[:-2], 1, shape[-1])), shape[-2], axis=-2)
 
 

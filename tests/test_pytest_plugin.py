@@ -172,13 +172,13 @@ def test_a_subject_is_studied_once_and_on_one_blas_thread(run, monkeypatch):
 
     suite, threads = SUITES[cv.Problem], []
 
-    def study(problem, rng):
+    def pilot(problem, rng):
         threads.append(
             max((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default=1)
         )
-        return suite.study(problem, rng)
+        return suite.pilot(problem, rng)
 
-    monkeypatch.setitem(SUITES, cv.Problem, replace(suite, study=study))
+    monkeypatch.setitem(SUITES, cv.Problem, replace(suite, pilot=pilot))
     with threadpool_limits(2):
         outcome, _ = run(
             module("sound, checks=['contract', 'growth']") + module("sound, checks='holomorphy'", name="test_2")

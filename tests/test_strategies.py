@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, Phase, find, given, settings
 from hypothesis import strategies as st
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.psd import FAMILIES
+from ccsgd_verify.method.noise.psd import FAMILIES
 from ccsgd_verify.strategies import holomorphic_problems, noises, psd_matrices
 
 SEEDED = settings(

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks.study import Study
-from ..method.arguments import Array, real_array, repeat
-from ..method.gaussian import GaussianNoise
-from ..method.noise import Noise
+from .._util.arrays import Array, repeat
+from .._util.validation import real_array
+from ..analysis.pilot import Pilot
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
 
 ErrorSampler = Callable[[np.random.Generator, int], ArrayLike]
 
@@ -38,9 +39,9 @@ class Block:
         return np.asarray(self.z + self.u)
 
 
-def draw_block(study: Study, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, rows: int) -> Block:
+def draw_block(pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, rows: int) -> Block:
     """``error`` draws the real error, where that is not ``noise``."""
-    z, y = study.draw(rng, rows)
+    z, y = pilot.draw(rng, rows)
     shape = (rows, 1, noise.rank)
     turns = np.exp(2j * np.pi * np.arange(COPIES) / COPIES)[:, None]
     circles = (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) * turns
@@ -49,7 +50,7 @@ def draw_block(study: Study, noise: Noise, error: ErrorSampler | None, rng: np.r
     if isinstance(noise, GaussianNoise):
         u, v, added = first, normal, normal
     else:
-        u, v, added = (draw(rng, (rows * COPIES,)) for draw in (noise.errors, noise.conjugates, noise.errors))
+        u, v, added = (draw(rng, (rows * COPIES,)) for draw in (noise.draw_u, noise.draw_v, noise.draw_u))
     if error is not None:
         u = real_errors(noise, error, rng, rows * COPIES)
     return Block(z.repeat(COPIES, axis=0), repeat(y, COPIES), u, v, normal, added, laplace)
@@ -57,7 +58,7 @@ def draw_block(study: Study, noise: Noise, error: ErrorSampler | None, rng: np.r
 
 def real_errors(noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, n: int) -> Array:
     if error is None:
-        return noise.errors(rng, (n,))
+        return noise.draw_u(rng, (n,))
     errors = real_array("what error returns", error(rng, n))
     if errors.shape != (n, noise.dim):
         raise ValueError(f"error(rng, {n}) must return an array of shape {(n, noise.dim)}, got {errors.shape}.")

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from ..checks.conclusions import vector
-from ..checks.study import Study, study_problem
-from ..harness.stages import working
-from ..method.arguments import one_of, whole_number
-from ..method.gaussian import GaussianNoise
-from ..method.noise import Noise
-from ..method.streams import named_stream
+from .._util.quiet import working
+from .._util.streams import named_stream
+from .._util.text import vector
+from .._util.validation import one_of, whole_number
+from ..analysis.pilot import Pilot, pilot_study
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
 from ..problems.problem import Problem
 from ..problems.subject import require_function
 from . import reference
 from .blocks import Block, ErrorSampler, draw_block, real_errors
-from .calibration import Calibration
 from .comparison import Comparison, Limit
+from .expected_z import ExpectedZ
 from .roots import MeanUpdate, Root, find_root
 from .update import Update
 
@@ -56,14 +56,14 @@ def compare(
         require_function("error", error, "(rng, n)")
         real_errors(noise, error, named_stream("error"), problem.dim + 3)
     with working():
-        study = study_problem(problem, named_stream(seed, "study"))
-        known = _methods(study, noise, error, named_stream(seed, "calibration"), rows // BLOCKS)
+        pilot = pilot_study(problem, named_stream(seed, "study"))
+        known = _methods(pilot, noise, error, named_stream(seed, "calibration"), rows // BLOCKS)
         names = [methods] if isinstance(methods, str) else known if methods is None else methods
         chosen = {name: known[name] for name in (one_of("methods", name, known) for name in names)}
-        blocks = [draw_block(study, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
-        clean = _clean_root(study, blocks)
+        blocks = [draw_block(pilot, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
+        clean = _clean_root(pilot, blocks)
         limits = {CLEAN: Limit.of([(1.0, clean)], clean)}
-        limits |= {name: _limit(study, blocks, method, clean) for name, method in chosen.items()}
+        limits |= {name: _limit(pilot, blocks, method, clean) for name, method in chosen.items()}
     believed = "" if error is None else ", which is not the real error"
     return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
 
@@ -79,14 +79,14 @@ def _noise_of(problem: Problem) -> Noise:
 
 
 def _methods(
-    study: Study, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, block_rows: int
+    pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, block_rows: int
 ) -> dict[str, Method]:
     def taylor(order: int) -> Method:
-        return lambda b: [(1, reference.taylor(b.w, noise, order, along=b.normal, precision=study.precision))]
+        return lambda b: [(1, reference.taylor(b.w, noise, order, along=b.normal, precision=pilot.precision))]
 
     def calibrated(block: Block) -> list[tuple[float, Update]]:
-        z, _ = study.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS))
-        expected_z = Calibration.fit(z, z + real_errors(noise, error, rng, len(z)), rng)
+        z, _ = pilot.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS))
+        expected_z = ExpectedZ.fit(z, z + real_errors(noise, error, rng, len(z)), rng)
         return [(1, reference.regression_calibration(block.w, expected_z))]
 
     def ccsgd(factor: float) -> Method:
@@ -109,9 +109,9 @@ def _methods(
     return methods
 
 
-def _clean_root(study: Study, blocks: list[Block]) -> Root:
-    start = study.problem.theta0 if study.optimum is None else study.optimum
-    root = find_root(MeanUpdate.of(study, [(Update(block.z), block.y) for block in blocks]), start)
+def _clean_root(pilot: Pilot, blocks: list[Block]) -> Root:
+    start = pilot.problem.theta0 if pilot.optimum is None else pilot.optimum
+    root = find_root(MeanUpdate.of(pilot, [(Update(block.z), block.y) for block in blocks]), start)
     if root is None or root.stability != "stable":
         raise ValueError(
             f"problem has no clear, isolated minimum near θ = {vector(start)} to measure bias from; "
@@ -120,9 +120,9 @@ def _clean_root(study: Study, blocks: list[Block]) -> Root:
     return root
 
 
-def _limit(study: Study, blocks: list[Block], method: Method, clean: Root) -> Limit:
+def _limit(pilot: Pilot, blocks: list[Block], method: Method, clean: Root) -> Limit:
     runs = []
     for run in zip(*map(method, blocks), strict=True):
-        mean = MeanUpdate.of(study, [(update, block.y) for (_, update), block in zip(run, blocks, strict=True)])
+        mean = MeanUpdate.of(pilot, [(update, block.y) for (_, update), block in zip(run, blocks, strict=True)])
         runs.append((run[0][0], find_root(mean, clean.theta)))
     return Limit.of(runs, clean)

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..checks.conclusions import vector
-from ..method.arguments import Array
+from .._util.arrays import Array
+from .._util.text import vector
 from ..stats.moments import Moments
 from .roots import Root
 
@@ -94,4 +94,4 @@ def _squared_length(bias: Array, covariance: Array) -> tuple[float, float]:
 def _heavy(paired: Array, influence: Array) -> bool:
     moments = Moments.of(np.concatenate(paired))
     varies = np.sqrt(moments.variance) > NEGLIGIBLE * influence.std(axis=(0, 1))
-    return bool((moments.tail_load[varies] > HEAVY_TAILS).any())
+    return bool((moments.kurtosis_over_n[varies] > HEAVY_TAILS).any())

@@ -6,9 +6,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks.probe import DOUBLE
-from ..method.arguments import Array, column_names, observations, real_array
-from ..method.noise import Noise, noise_for
+from .._util.arrays import Array
+from .._util.precision import DOUBLE
+from .._util.validation import column_names, observations, real_array
+from ..method.noise.base import Noise, noise_for
 from .update import Update
 
 SIMEX_WEIGHTS = (3.0, -3.0, 1.0)  # the parabola through λ = 0, 1 and 2, read at λ = −1
@@ -62,7 +63,7 @@ def simex(w: ArrayLike, added: ArrayLike) -> list[tuple[float, Update]]:
 
 
 def regression_calibration(w: ArrayLike, expected_z: Callable[[Array], ArrayLike]) -> Update:
-    """g(E[Z | W]). ``expected_z(w)`` is known in closed form, or is a ``Calibration``."""
+    """g(E[Z | W]). ``expected_z(w)`` is known in closed form, or is a ``ExpectedZ``."""
     rows = observations(w, None)[0]
     return Update(_like(rows, "what expected_z returns", expected_z(rows)))
 

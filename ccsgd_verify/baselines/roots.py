@@ -7,9 +7,9 @@ from typing import Literal, Self
 import numpy as np
 from scipy import optimize, stats
 
-from ..checks.geometry import Objective
-from ..checks.study import Study
-from ..method.arguments import Array
+from .._util.arrays import Array
+from ..analysis.geometry import Objective
+from ..analysis.pilot import Pilot
 from .blocks import COPIES
 from .update import Update
 
@@ -25,8 +25,8 @@ class MeanUpdate(Objective):
     blocks: Sequence[tuple[Update, Array | None]]
 
     @classmethod
-    def of(cls, study: Study, blocks: Sequence[tuple[Update, Array | None]]) -> Self:
-        return cls(study.score, study.z, study.y, study.centres[-1].units, study.precision, blocks)
+    def of(cls, pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]]) -> Self:
+        return cls(pilot.score, pilot.z, pilot.y, pilot.centres[-1].units, pilot.precision, blocks)
 
     def gradient(self, theta: Array) -> Array:
         means = [np.einsum("np->p", update.of(self.score, theta, y)) / len(update.w) for update, y in self.blocks]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._util.arrays import Array
+from .._util.validation import observations, parameters
 from ..method.adapter import Score, ScoreFunction
-from ..method.arguments import Array, observations, parameters
 from ..method.forms import adapt
 
 

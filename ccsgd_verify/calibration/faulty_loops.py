@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
-from ..method.arguments import Array
 from ..problems.builtin import BUILT_IN
 from .loop import Parts, box_muller, catalogue, each_step, eigh_factor, jittered_cholesky, real_mean, up_front
 

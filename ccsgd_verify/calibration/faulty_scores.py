@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
-from ..method.arguments import Array
-from ..method.gaussian import GaussianNoise
+from ..method.noise.gaussian import GaussianNoise
 from ..method.scores import least_squares, logistic
 from ..problems.builtin import BUILT_IN
 from ..problems.problem import Problem

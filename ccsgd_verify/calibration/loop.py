@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
-from ..method.arguments import Array
 from ..problems.black_box import BlackBox
 from ..problems.implementation import Implementation, Loop
 from ..problems.problem import Problem

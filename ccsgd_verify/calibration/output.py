@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from ..report.files import write_atomically
+from .._util.files import write_atomically
 from .summary import Rate
 
 Tables = Mapping[str, Sequence[Rate]]

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..method.arguments import Array
-from ..method.gaussian import GaussianNoise
-from ..method.noise import Noise
-from ..method.uniform import UniformNoise
+from .._util.arrays import Array
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
+from ..method.noise.uniform import UniformNoise
 from ..problems.problem import Problem
 
 NOISE_SD = 0.4
@@ -25,9 +25,9 @@ class _SlowToAverage(GaussianNoise):
         super().__init__(sd=[NOISE_SD])
         self.departure = departure
 
-    def conjugates(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    def draw_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         draws_per_row = shape[-1] if len(shape) > 2 else 1
-        return np.asarray(super().conjugates(rng, shape) * draws_per_row ** (self.departure / 4))
+        return np.asarray(super().draw_v(rng, shape) * draws_per_row ** (self.departure / 4))
 
 
 def _problem(bias: float = 0.0, noise: Noise | None = None, power: int = 2) -> Problem:

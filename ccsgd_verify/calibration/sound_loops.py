@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import sqrtm
 from scipy.special import ndtri
 
+from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
-from ..method.arguments import Array
 from ..method.ccsgd import ccsgd
-from ..method.gaussian import GaussianNoise
+from ..method.noise.gaussian import GaussianNoise
 from ..problems.builtin import BUILT_IN
 from ..problems.implementation import Loop
 from .loop import Parts, box_muller, catalogue, each_step, eigh_factor, jittered_cholesky, real_mean, up_front

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._util.arrays import Array
 from ..method import scores
-from ..method.arguments import Array
-from ..method.gaussian import GaussianNoise
-from ..method.psd import random_psd
-from ..method.two_point import TwoPointNoise
-from ..method.uniform import UniformNoise
+from ..method.noise.gaussian import GaussianNoise
+from ..method.noise.psd import random_psd
+from ..method.noise.two_point import TwoPointNoise
+from ..method.noise.uniform import UniformNoise
 from ..problems.builtin import BUILT_IN
 from ..problems.builtin.least_squares import least_squares
 from ..problems.builtin.poisson import poisson

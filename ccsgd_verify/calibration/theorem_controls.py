@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from .._util.arrays import Array
 from ..method import scores
-from ..method.arguments import Array
-from ..method.gaussian import GaussianNoise
-from ..method.noise import Noise
-from ..method.two_point import TwoPointNoise
-from ..method.uniform import UniformNoise
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
+from ..method.noise.two_point import TwoPointNoise
+from ..method.noise.uniform import UniformNoise
 from ..problems.problem import Problem, Sampler
 from ..problems.subject import Subject
 
@@ -21,26 +21,26 @@ MILD, STRONG = [0.2, 0.2], [0.8, 0.8]
 class _SharedConjugates(GaussianNoise):
     """One V for all m draws of a row."""
 
-    def conjugates(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    def draw_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         if len(shape) < 3:
-            return super().conjugates(rng, shape)
-        return np.repeat(super().conjugates(rng, (*shape[:-1], 1)), shape[-1], axis=-2)
+            return super().draw_v(rng, shape)
+        return np.repeat(super().draw_v(rng, (*shape[:-1], 1)), shape[-1], axis=-2)
 
 
 class _WeakConjugates(GaussianNoise):
     """V has half the standard deviation that it should."""
 
-    def unit_conjugates(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.standard_normal(shape) / 2
 
 
 class _UniformWithGaussianV(UniformNoise):
-    def unit_conjugates(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.standard_normal(shape)
 
 
 class _TwoPointWithGaussianV(TwoPointNoise):
-    def unit_conjugates(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.standard_normal(shape)
 
 

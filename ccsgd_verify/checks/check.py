@@ -8,29 +8,12 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..results import Chart, Verdict
+from .effort import Effort
 
 T = TypeVar("T")
 
 # What a simulation keeps of a block: values that merge by ``+``, such as Moments and counts.
 Sample = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How small an error a pass must exclude. A bias may be the larger of the two shares."""
-
-    name: str
-    bias_share: float  # of the uncorrected bias
-    sd_share: float  # of the score's standard deviation
-
-    def pick(self, quick: T, standard: T, thorough: T) -> T:
-        return {"quick": quick, "standard": standard, "thorough": thorough}[self.name]
-
-
-EFFORTS = {
-    effort.name: effort
-    for effort in (Effort("quick", 0.3, 0.03), Effort("standard", 0.1, 0.01), Effort("thorough", 0.03, 0.003))
-}
 
 
 @dataclass(frozen=True)
@@ -70,10 +53,10 @@ class Experiment(ABC):
 
 
 @dataclass(frozen=True)
-class Setting(Generic[T]):
+class CheckContext(Generic[T]):
     """What a case starts from: what is known of its subject, and a stream of its own."""
 
-    study: T
+    pilot: T
     variant: str
     effort: Effort
     rng: np.random.Generator
@@ -87,15 +70,15 @@ def one_variant(subject: Any, effort: Effort) -> tuple[str, ...]:
 class Check:
     """A claim and its test. ``design`` decides at once, or returns the experiment that will.
 
-    ``variants`` names a subject's cases without calling its score. When a ``gate`` fails, the checks that
+    ``variants`` names a subject's cases without calling its score. When a ``prerequisite`` fails, the checks that
     are not gates are skipped. An ``optional`` check runs at thorough effort, or when it is named.
     """
 
     name: str
     claim: str
-    design: Callable[[Setting[Any]], Finding | Experiment]
+    design: Callable[[CheckContext[Any]], Finding | Experiment]
     variants: Callable[[Any, Effort], tuple[str, ...]] = one_variant
-    gate: bool = False
+    prerequisite: bool = False
     optional: bool = False
 
 

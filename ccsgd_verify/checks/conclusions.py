@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..method.arguments import Array
+from .._util.arrays import Array
 from ..results import Chart, Mark, Role, Series, Verdict
 from ..stats.estimates import Assessment, Estimates, assess, critical_value
-from .check import Effort, Finding
+from .check import Finding
+from .effort import Effort
 
 ARMS: tuple[tuple[str, Role], ...] = (("corrected", "measured"), ("uncorrected", "control"))
 # Standard errors from zero to the far end of a typical interval: some 4 of half-width, and 2.5 of luck.
@@ -111,10 +112,6 @@ def banded(label: str, role: Role, x: Sequence[float] | Array, y: Array, error: 
     return Series(label, role, floats(x), floats(y), floats(y - half_width), floats(y + half_width), "95% interval")
 
 
-def vector(values: Array) -> str:
-    return "(" + ", ".join(f"{value:.3g}" for value in values[:6]) + (", …)" if len(values) > 6 else ")")
-
-
 def _worst_rejected(shown: Assessment) -> int:
     return int(np.argmax(np.where(shown.rejected, shown.departure, -np.inf)))
 
@@ -146,7 +143,7 @@ def _unsettled(shown: Assessment, index: int) -> tuple[str, str]:
     if not shown.trusted[index]:
         return (
             f"The {label} cannot be judged: a few extreme draws carry its variance "
-            f"(kurtosis / n is {shown.estimates.tail_load[index]:.2g}, and must be under 0.01).",
+            f"(kurtosis / n is {shown.estimates.kurtosis_over_n[index]:.2g}, and must be under 0.01).",
             f"{more} Tails this heavy also make CCSGD erratic; a smaller noise lightens them.",
         )
     return f"{_interval(shown, index)}, too vague for the tolerance of {shown.tolerance[index]:.2g}.", more

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from ..method.arguments import Array
-from ..method.gaussian import GaussianNoise
-from ..method.noise import Noise
-from ..method.psd import FAMILIES, random_psd
+from .._util.arrays import Array, ratio, root_mean_square
+from ..analysis.pilot import Pilot, noise_scales
+from ..analysis.score_at import ScoreAt
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
+from ..method.noise.psd import FAMILIES, random_psd
 from ..problems.problem import Problem
 from ..results import Verdict
-from .check import Decided, Effort, Setting
-from .probe import Probe, ratio, root_mean_square
-from .study import Study, noise_scales
+from .check import CheckContext, Decided
+from .effort import Effort
 
 # Doubling the noise multiplies a linear score's variance by 4. This much more is θ'Ωθ = 0.4 for
 # exp(θ'z), beyond which the kurtosis soon outruns any sample.
@@ -26,7 +27,7 @@ def every_family(problem: Problem, effort: Effort) -> tuple[str, ...]:
 
 def some_families(problem: Problem, effort: Effort) -> tuple[str, ...]:
     """For the dearer checks: one family at quick effort."""
-    return effort.pick(one_family(problem, effort), *2 * [every_family(problem, effort)])
+    return every_family(problem, effort) if effort.tries_every_family else one_family(problem, effort)
 
 
 def one_family(problem: Problem, effort: Effort) -> tuple[str, ...]:
@@ -34,29 +35,29 @@ def one_family(problem: Problem, effort: Effort) -> tuple[str, ...]:
     return ("dense",) if problem.noise is None else ("",)
 
 
-def full_noise(setting: Setting[Study]) -> Noise:
+def full_noise(context: CheckContext[Pilot]) -> Noise:
     """The user's noise, or a random one as large as the spread of the data."""
-    problem = setting.study.problem
+    problem = context.pilot.problem
     if problem.noise is not None:
         if not problem.noise.rank:
             raise Decided(Verdict.SKIPPED, "The noise is zero, so there is nothing to correct.")
         return problem.noise
-    scales = noise_scales(problem, setting.study.z)
+    scales = noise_scales(problem, context.pilot.z)
     noisy = np.flatnonzero(scales)
     cov = np.zeros((problem.dim, problem.dim))
-    cov[np.ix_(noisy, noisy)] = random_psd(setting.rng, len(noisy), family=setting.variant)
+    cov[np.ix_(noisy, noisy)] = random_psd(context.rng, len(noisy), family=context.variant)
     return GaussianNoise(cov=cov * np.outer(scales, scales))
 
 
-def affordable_noise(setting: Setting[Study]) -> Noise:
+def affordable_noise(context: CheckContext[Pilot]) -> Noise:
     """The user's noise, never rescaled, or a random one small enough for Monte Carlo to measure."""
-    noise, study, rng = full_noise(setting), setting.study, setting.rng
-    if study.problem.noise is not None:
+    noise, pilot, rng = full_noise(context), context.pilot, context.rng
+    if pilot.problem.noise is not None:
         return noise
-    probes = study.probes(rng, 3, rows=1024)
-    draws = noise.errors(rng, (1024, 1)) + 1j * noise.conjugates(rng, (1024, 1))
+    near_centres = pilot.near_centres(rng, 3, rows=1024)
+    draws = noise.draw_u(rng, (1024, 1)) + 1j * noise.draw_v(rng, (1024, 1))
     scales = 0.7 ** np.arange(30)
-    scale = next((s for s in scales if all(_nearly_linear(probe, s * draws) for probe in probes)), 0.1)
+    scale = next((s for s in scales if all(_nearly_linear(score_at, s * draws) for score_at in near_centres)), 0.1)
     return noise.scaled(scale * SMALLEST_SCALE ** rng.random())
 
 
@@ -70,16 +71,16 @@ def row_weights(clean: Array, size: Array) -> Array:
     return np.asarray(1 / np.maximum(extremity / 3, 1))
 
 
-def noisy_residuals(probe: Probe, noise: Noise, rng: np.random.Generator, draws: int) -> tuple[Array, Array]:
+def noisy_residuals(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws: int) -> tuple[Array, Array]:
     """The corrected and the uncorrected score less the clean one, (rows, draws, p), on the same U."""
-    errors = noise.errors(rng, (len(probe), draws))
-    corrected = probe.near(errors + 1j * noise.conjugates(rng, (len(probe), draws)))
-    return corrected - probe.clean[:, None], probe.near(errors) - probe.clean[:, None]
+    errors = noise.draw_u(rng, (len(score_at), draws))
+    corrected = score_at.near(errors + 1j * noise.draw_v(rng, (len(score_at), draws)))
+    return corrected - score_at.clean[:, None], score_at.near(errors) - score_at.clean[:, None]
 
 
-def _nearly_linear(probe: Probe, draws: Array) -> bool:
-    weights = row_weights(probe.clean, probe.size)
-    whole, half = (root_mean_square(weights * (probe.near(s * draws)[:, 0] - probe.clean)) for s in (1, 0.5))
+def _nearly_linear(score_at: ScoreAt, draws: Array) -> bool:
+    weights = row_weights(score_at.clean, score_at.size)
+    whole, half = (root_mean_square(weights * (score_at.near(s * draws)[:, 0] - score_at.clean)) for s in (1, 0.5))
     # A component that is quadratic in the noise is tame at every scale, once it is small.
-    matters = whole > 0.05 * probe.size
+    matters = whole > 0.05 * score_at.size
     return bool(np.isfinite(whole).all() and (whole**2 <= 4 * MOST_EXCESS_VARIANCE * half**2)[matters].all())

@@ -6,42 +6,42 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.pilot import pilot_study
 from ..problems.black_box import BlackBox
 from ..problems.implementation import Implementation
 from ..problems.problem import Problem
 from ..problems.subject import Subject
-from .black_box.box import study_black_box
-from .black_box.suite import BLACK_BOX_CHECKS
 from .check import Check
-from .contract import CONTRACT
-from .convergence import CONVERGENCE
-from .growth import GROWTH
-from .holomorphy import HOLOMORPHY
-from .identity import IDENTITY
-from .implementation.end_to_end import END_TO_END
-from .implementation.sampler import SAMPLER
-from .implementation.wiring import WIRING, study_implementation
-from .study import study_problem
-from .theorems.catalogue import THEOREMS
-from .unbiasedness import UNBIASEDNESS
-from .variance_scaling import VARIANCE_SCALING
+from .loop.black_box.suite import BLACK_BOX_CHECKS
+from .loop.implementation.end_to_end import END_TO_END
+from .loop.implementation.sampler import SAMPLER
+from .loop.implementation.wiring import WIRING, trace_implementation
+from .loop.under_test import prepare_black_box
+from .score.contract import CONTRACT
+from .score.convergence import CONVERGENCE
+from .score.growth import GROWTH
+from .score.holomorphy import HOLOMORPHY
+from .score.identity import IDENTITY
+from .score.suite import THEOREMS
+from .score.unbiasedness import UNBIASEDNESS
+from .score.variance_scaling import VARIANCE_SCALING
 
 
 @dataclass(frozen=True)
 class Suite:
-    """``study`` makes the ``Setting.study`` of every check. Its ScoreError fails the first, which is a gate."""
+    """``pilot`` makes the ``CheckContext.pilot`` of every check. Its ScoreError fails the first, which is a gate."""
 
-    study: Callable[[Any, np.random.Generator], Any]
+    pilot: Callable[[Any, np.random.Generator], Any]
     checks: tuple[Check, ...]
 
 
 SUITES: dict[type[Subject], Suite] = {
     Problem: Suite(
-        study_problem,
+        pilot_study,
         (CONTRACT, HOLOMORPHY, GROWTH, IDENTITY, UNBIASEDNESS, VARIANCE_SCALING, CONVERGENCE, *THEOREMS),
     ),
-    Implementation: Suite(study_implementation, (WIRING, SAMPLER, *END_TO_END)),
-    BlackBox: Suite(study_black_box, BLACK_BOX_CHECKS),
+    Implementation: Suite(trace_implementation, (WIRING, SAMPLER, *END_TO_END)),
+    BlackBox: Suite(prepare_black_box, BLACK_BOX_CHECKS),
 }
 
 

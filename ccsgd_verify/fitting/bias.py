@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checks.probe import Probe
-from ..checks.quadrature import mean_bias
+from .._util.arrays import Array, take
+from ..analysis.bias import mean_bias
+from ..analysis.linearisation import Linearisation
+from ..analysis.preconditioner import Preconditioner
+from ..analysis.score_at import ScoreAt
 from ..method.adapter import Form, Score
-from ..method.arguments import Array, take
-from ..method.gaussian import GaussianNoise
+from ..method.noise.gaussian import GaussianNoise
 from .equation import Equation
-from .frame import Frame
-from .tangent import Tangent
 
 TOLERABLE = 0.1  # standard errors: a 95% interval then loses a tenth of a point of coverage
 MARGIN = 4  # standard errors of the quadrature, which samples the rows
@@ -35,14 +35,16 @@ class BiasBound:
         return self.singular and not self.size <= TOLERABLE
 
 
-def bias_bound(equation: Equation, frame: Frame, tangent: Tangent, rng: np.random.Generator) -> BiasBound:
+def bias_bound(
+    equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, rng: np.random.Generator
+) -> BiasBound:
     if not equation.simulated:
         return BiasBound(0.0, singular=False)
-    probe = _standardised(equation, frame, tangent)
+    score_at = _standardised(equation, preconditioner, linearisation)
     noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.tail_rate is None else WIDER))
     found = []
     for count in range(1, MAX_QUADRATURES + 1):
-        found.append(mean_bias(probe, noise, rng))
+        found.append(mean_bias(score_at, noise, rng))
         biases, errors, real = zip(*found, strict=True)
         bias, margin = np.abs(np.mean(biases, axis=0)), MARGIN * np.linalg.norm(errors, axis=0) / count
         bound = BiasBound(float(np.max(bias + margin)), any(real))
@@ -51,18 +53,18 @@ def bias_bound(equation: Equation, frame: Frame, tangent: Tangent, rng: np.rando
     return bound
 
 
-def _standardised(equation: Equation, frame: Frame, tangent: Tangent) -> Probe:
+def _standardised(equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation) -> ScoreAt:
     """The score with the noise's own coordinates as z, the row's number as y, and values in standard errors.
 
     So the quadrature sees one unit noise even where each row has its own.
     """
     n, rank = len(equation.w), equation.noise.rank
     factor = np.broadcast_to(equation.noise.factor, (n, equation.noise.dim, rank))
-    bse = np.where(tangent.bse > 0, tangent.bse, np.inf)
-    to_errors = np.linalg.solve(tangent.jacobian.T, tangent.basis.T / bse)
+    bse = np.where(linearisation.bse > 0, linearisation.bse, np.inf)
+    to_errors = np.linalg.solve(linearisation.jacobian.T, linearisation.basis.T / bse)
 
     def shift(theta: Array, units: Array, rows: Array) -> Array:
         z = equation.w[rows] + np.einsum("ndr,nr->nd", factor[rows], units)
-        return np.asarray(equation.score(theta, z, take(equation.y, rows)) @ frame.gauges @ to_errors)
+        return np.asarray(equation.score(theta, z, take(equation.y, rows)) @ preconditioner.left @ to_errors)
 
-    return Probe.at(Score(shift, Form.BATCH, len(bse)), tangent.theta, np.zeros((n, rank)), np.arange(n))
+    return ScoreAt.of(Score(shift, Form.BATCH, len(bse)), linearisation.theta, np.zeros((n, rank)), np.arange(n))

@@ -7,9 +7,9 @@ Jacobian is never singular. Where that path ends early, every root that is left 
 
 import numpy as np
 
-from .equation import Equation, Rows
-from .frame import Frame
-from .tangent import CONTRACTION, CONVERGED, Tangent, same_branch
+from ..analysis.linearisation import CONTRACTION, CONVERGED, Linearisation, Rows, same_branch
+from ..analysis.preconditioner import Preconditioner
+from .equation import Equation
 
 # A path that cannot advance by this share of Ω has ended.
 SHORTEST_ADVANCE = 2**-10
@@ -18,29 +18,31 @@ SHORTEST_ADVANCE = 2**-10
 class LostRootError(ArithmeticError):
     """The path ended at ``last``, with ``share`` of Ω corrected."""
 
-    def __init__(self, share: float, last: Tangent) -> None:
+    def __init__(self, share: float, last: Linearisation) -> None:
         super().__init__(share, last)
         self.share, self.last = share, last
 
 
-def follow(equation: Equation, frame: Frame, naive: Tangent, m: int, seed: int) -> Tangent:
+def follow(
+    equation: Equation, preconditioner: Preconditioner, naive: Linearisation, m: int, seed: int
+) -> Linearisation:
     """The tangent at the root of the equation corrected with m fixed draws per row."""
-    tangent, share, advance = naive, 0.0, 1.0
+    linearisation, share, advance = naive, 0.0, 1.0
     while share < 1:
         advance = min(advance, 1 - share)
-        if found := _newton(equation.scaled(share + advance).corrected(m, seed), frame, tangent):
-            tangent, share, advance = found, share + advance, 2 * advance
+        if found := _newton(equation.scaled(share + advance).corrected(m, seed), preconditioner, linearisation):
+            linearisation, share, advance = found, share + advance, 2 * advance
         elif (advance := advance / 2) < SHORTEST_ADVANCE:
-            raise LostRootError(share, tangent)
-    return tangent
+            raise LostRootError(share, linearisation)
+    return linearisation
 
 
-def _newton(rows: Rows, frame: Frame, tangent: Tangent) -> Tangent | None:
+def _newton(rows: Rows, preconditioner: Preconditioner, linearisation: Linearisation) -> Linearisation | None:
     longest = np.inf
-    while same_branch(tangent, tangent := frame.tangent(rows, tangent.root)):
-        if tangent.step_length < CONVERGED:
-            return tangent
-        length = float(np.linalg.norm(tangent.step))
+    while same_branch(linearisation, linearisation := preconditioner.linearisation(rows, linearisation.root)):
+        if linearisation.step_length < CONVERGED:
+            return linearisation
+        length = float(np.linalg.norm(linearisation.step))
         if not length < longest:
             break
         longest = CONTRACTION * length

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._util.arrays import Array
 from ..method import scores
-from ..method.arguments import Array
-from ..method.gaussian import GaussianNoise
-from ..method.noise import Noise
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
 from .equation import ExactMean
 
 RESPONSE_RANGES = {"poisson": (0, np.inf), "logistic": (0, 1)}

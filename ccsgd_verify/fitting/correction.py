@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..method.adapter import quietly
-from ..method.streams import named_stream
+from .._util.quiet import quietly
+from .._util.streams import named_stream
+from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
+from ..analysis.preconditioner import Preconditioner
 from .bias import TOLERABLE, BiasBound, bias_bound
 from .branch import LostRootError, follow
 from .data import require_signal
 from .epochs import AMPLE, FRUGAL, Budget, Estimate, UnsettledError, settle
 from .equation import Equation
 from .errors import FitError
-from .frame import Frame
 from .replicates import Nudge
-from .tangent import PARAMETER_FLOOR, Tangent
 
 # Draws with which the root is followed, over all rows and at least per row. The larger have the last word.
 FIRST_PILOT, SECOND_PILOT = (2**13, 2), (2**17, 8)
@@ -27,8 +27,8 @@ CLEARLY_LOST = 0.6
 class Correction:
     equation: Equation
     nudges: Sequence[Nudge]
-    frame: Frame
-    naive: Tangent
+    preconditioner: Preconditioner
+    naive: Linearisation
     seed: int
 
     def solve(self) -> tuple[Estimate, float]:
@@ -39,19 +39,19 @@ class Correction:
             estimate = self._root(budget)
         except (LostRootError, UnsettledError) as failure:
             raise FitError(_explanation(failure, self._tolerable_bias(failure.last))) from None
-        _require_spread(estimate.tangent)
-        bias = self._tolerable_bias(estimate.tangent).size
+        _require_spread(estimate.linearisation)
+        bias = self._tolerable_bias(estimate.linearisation).size
         if not bias <= TOLERABLE:
             raise FitError("The score's bias cannot be bounded: it overflows or is erratic within the noise's reach.")
         return estimate, bias
 
-    def refit(self, factor: float) -> Tangent:
+    def refit(self, factor: float) -> Linearisation:
         """The fit if Ω were ``factor`` times as large."""
         equation = self.equation.scaled(factor)
         require_signal(equation.w, equation.noise, range(equation.noise.dim))
         nudges = [replace(nudge, noise=nudge.noise.scaled(factor**0.5)) for nudge in self.nudges]
         with quietly():
-            return replace(self, equation=equation, nudges=nudges).solve()[0].tangent
+            return replace(self, equation=equation, nudges=nudges).solve()[0].linearisation
 
     def _root(self, budget: Budget) -> Estimate:
         try:
@@ -64,11 +64,11 @@ class Correction:
     def _root_from(self, draws: int, least_per_row: int, budget: Budget) -> Estimate:
         rng = named_stream(self.seed, draws)
         m = max(draws // len(self.equation.w), least_per_row)
-        pilot = follow(self.equation, self.frame, self.naive, m, int(rng.integers(2**63)))
-        return settle(self.equation, self.nudges, self.frame, pilot, m // 2, budget, rng)
+        pilot = follow(self.equation, self.preconditioner, self.naive, m, int(rng.integers(2**63)))
+        return settle(self.equation, self.nudges, self.preconditioner, pilot, m // 2, budget, rng)
 
-    def _tolerable_bias(self, tangent: Tangent) -> BiasBound:
-        bound = bias_bound(self.equation, self.frame, tangent, named_stream(self.seed, "bias"))
+    def _tolerable_bias(self, linearisation: Linearisation) -> BiasBound:
+        bound = bias_bound(self.equation, self.preconditioner, linearisation, named_stream(self.seed, "bias"))
         if bound.matters:
             raise FitError(
                 f"The score's bias at this noise matters: it may move an estimate by {bound.size:.2g} "
@@ -96,8 +96,8 @@ def _explanation(failure: LostRootError | UnsettledError, bias: BiasBound) -> st
     )
 
 
-def _require_spread(tangent: Tangent) -> None:
-    for index in np.flatnonzero(tangent.bse <= 1e-3 * PARAMETER_FLOOR * np.abs(tangent.root)):
+def _require_spread(linearisation: Linearisation) -> None:
+    for index in np.flatnonzero(linearisation.bse <= 1e-3 * PARAMETER_FLOOR * np.abs(linearisation.root)):
         raise FitError(
             f"Parameter {index} has no standard error, for the score vanishes on every row that bears on it. "
             f"Either the model fits them exactly, or the start is a spurious root and needs another theta0."

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..method.arguments import Array
-from ..method.noise import Noise
+from .._util.arrays import Array
+from ..method.noise.base import Noise
 from .errors import FitError
 
 # A column that the others predict to this share of its length keeps under seven digits of its own.

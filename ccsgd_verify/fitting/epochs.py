@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..method.arguments import Array
+from .._util.arrays import Array
+from ..analysis.linearisation import Linearisation, same_branch
+from ..analysis.preconditioner import Preconditioner
 from .branch import LostRootError
 from .equation import Equation
-from .frame import Frame
 from .replicates import Nudge
-from .tangent import Tangent, same_branch
 
 EPOCHS = 8  # to a round: enough for their scatter to measure the Monte Carlo error
 ROWS_HEAD_START = 4  # times the slopes' first draws: it costs about as much, and often saves a round
@@ -53,14 +53,14 @@ FRUGAL = Budget(2**16, 2**8, 2, retries=True)
 class UnsettledError(ArithmeticError):
     """The draws ran out near ``last``."""
 
-    def __init__(self, last: Tangent) -> None:
+    def __init__(self, last: Linearisation) -> None:
         super().__init__(last)
         self.last = last
 
 
 @dataclass(frozen=True)
 class Estimate:
-    tangent: Tangent
+    linearisation: Linearisation
     draws: int = 0  # per row in the last round; 0 where nothing was simulated
     monte_carlo_error: float = 0.0  # in standard errors
 
@@ -68,31 +68,31 @@ class Estimate:
 def settle(
     equation: Equation,
     nudges: Sequence[Nudge],
-    frame: Frame,
-    pilot: Tangent,
+    preconditioner: Preconditioner,
+    pilot: Linearisation,
     m: int,
     budget: Budget,
     rng: np.random.Generator,
 ) -> Estimate:
     """The root of the exactly corrected equation, from a ``pilot`` near it and m draws per row for the first slopes."""
     if not equation.simulated:
-        tangent = frame.tangent(equation.corrected(1, 0), pilot.root)
-        extra = _noise_influence(equation, nudges, frame, tangent, 1, 0)
-        return Estimate(replace(tangent, rows=tangent.rows + extra))
+        linearisation = preconditioner.linearisation(equation.corrected(1, 0), pilot.root)
+        extra = _noise_influence(equation, nudges, preconditioner, linearisation, 1, 0)
+        return Estimate(replace(linearisation, rows=linearisation.rows + extra))
     most = max(budget.in_all // len(equation.w), budget.per_row)
     most_slopes = max(budget.in_all // len(equation.w), budget.slopes_per_row)
     last, m_slopes, m = pilot, m, ROWS_HEAD_START * m
     for _ in range(MAX_ROUNDS):
-        tangent, error, bse_error = _round(equation, nudges, frame, last, m, m_slopes, rng)
-        drift = tangent.share_of_sandwich(tangent.sandwich - last.sandwich) / 2
-        if error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR and max(tangent.step_length, drift) <= LAST_STEP:
-            return Estimate(tangent, EPOCHS * m, error)
+        linearisation, error, bse_error = _round(equation, nudges, preconditioner, last, m, m_slopes, rng)
+        drift = linearisation.share_of_sandwich(linearisation.sandwich - last.sandwich) / 2
+        if error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR and max(linearisation.step_length, drift) <= LAST_STEP:
+            return Estimate(linearisation, EPOCHS * m, error)
         hopeless = m * (error / ESTIMATE_ERROR) ** 2 > MAX_GROWTH * most
         if not budget.retries and (hopeless or m >= most or m_slopes >= most_slopes):
             break
         m_slopes = min(m_slopes * _growth(bse_error / BSE_ERROR), most_slopes)
         m = min(max(m * _growth(error / ESTIMATE_ERROR), m_slopes), most)
-        last = tangent
+        last = linearisation
     raise UnsettledError(last)
 
 
@@ -104,44 +104,48 @@ def _growth(excess: float) -> int:
 def _round(
     equation: Equation,
     nudges: Sequence[Nudge],
-    frame: Frame,
-    last: Tangent,
+    preconditioner: Preconditioner,
+    last: Linearisation,
     m: int,
     m_slopes: int,
     rng: np.random.Generator,
-) -> tuple[Tangent, float, float]:
+) -> tuple[Linearisation, float, float]:
     """The tangent at ``last.root``, and the Monte Carlo errors of its root and of its standard errors.
 
     Slopes cost p + 1 passes but need fewer draws than the rows do, so each has an m of its own.
     """
     theta, rows, extras, jacobians = last.root, [], [], []
     for seed, slope_seed in rng.integers(2**63, size=(EPOCHS, 2)).tolist():
-        rows.append(equation.corrected(m, seed)(theta) @ frame.gauges)
+        rows.append(equation.corrected(m, seed)(theta) @ preconditioner.left)
         # At the epoch's own root, so that the slopes' scatter includes what the error in θ does to them.
         own_root = replace(last, theta=theta, rows=rows[-1]).root
-        slopes = frame.tangent(equation.corrected(m_slopes, slope_seed), own_root)
+        slopes = preconditioner.linearisation(equation.corrected(m_slopes, slope_seed), own_root)
         jacobians.append(slopes.jacobian)
-        extras.append(_noise_influence(equation, nudges, frame, slopes, m_slopes, slope_seed))
+        extras.append(_noise_influence(equation, nudges, preconditioner, slopes, m_slopes, slope_seed))
     mean = np.mean(rows, axis=0)
-    tangent = Tangent(theta, frame.basis, mean + np.mean(extras, axis=0), np.mean(jacobians, axis=0))
-    if not same_branch(last, tangent):
+    linearisation = Linearisation(
+        theta, preconditioner.basis, mean + np.mean(extras, axis=0), np.mean(jacobians, axis=0)
+    )
+    if not same_branch(last, linearisation):
         raise LostRootError(1.0, last)
-    scatter = np.concatenate([tangent.influence_of(epoch - mean) for epoch in rows])
+    scatter = np.concatenate([linearisation.influence_of(epoch - mean) for epoch in rows])
     drifts = [
-        tangent.share_of_sandwich(Tangent(theta, frame.basis, mean + extra, jacobian).sandwich - tangent.sandwich)
+        linearisation.share_of_sandwich(
+            Linearisation(theta, preconditioner.basis, mean + extra, jacobian).sandwich - linearisation.sandwich
+        )
         for extra, jacobian in zip(extras, jacobians, strict=True)
     ]
     pairs = EPOCHS * (EPOCHS - 1)
-    error = (tangent.share_of_sandwich(scatter.T @ scatter) / pairs) ** 0.5
-    return tangent, error, float(np.linalg.norm(drifts) / 2 / pairs**0.5)
+    error = (linearisation.share_of_sandwich(scatter.T @ scatter) / pairs) ** 0.5
+    return linearisation, error, float(np.linalg.norm(drifts) / 2 / pairs**0.5)
 
 
 def _noise_influence(
-    equation: Equation, nudges: Sequence[Nudge], frame: Frame, at: Tangent, m: int, seed: int
+    equation: Equation, nudges: Sequence[Nudge], preconditioner: Preconditioner, at: Linearisation, m: int, seed: int
 ) -> Array:
     """What each row adds to the equation through the estimate of Ω. It sums to zero, so moves no root."""
     total = np.zeros_like(at.rows)
     for nudge in nudges:
-        moved = equation.with_noise(nudge.noise).corrected(m, seed)(at.theta) @ frame.gauges
+        moved = equation.with_noise(nudge.noise).corrected(m, seed)(at.theta) @ preconditioner.left
         total += np.outer(nudge.influence, (moved - at.rows).mean(axis=0))
     return total

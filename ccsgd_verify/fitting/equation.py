@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from .._util.arrays import Array
+from .._util.streams import named_stream
+from ..analysis.linearisation import Rows
 from ..method.adapter import Score
-from ..method.arguments import Array
 from ..method.gradient import corrected
-from ..method.noise import Noise
-from ..method.streams import named_stream
+from ..method.noise.base import Noise
 
-Rows = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
 ExactMean = Callable[[Array, Array, Array, Noise], Array]  # θ, w, y, noise → E[G | w] (n, p)
 
 

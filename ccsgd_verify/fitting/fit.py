@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..checks.admission import admit
-from ..method.adapter import Score, ScoreError, ScoreFunction, quietly
-from ..method.arguments import MAX_DIM, Array, column_names, observations, parameters, whole_number
+from .._util.arrays import Array
+from .._util.labels import in_column_order, require_aligned
+from .._util.quiet import quietly
+from .._util.streams import Seed, named_stream, spawn
+from .._util.tables import complete
+from .._util.validation import MAX_DIM, column_names, observations, parameters, whole_number
+from ..analysis.admission import admit
+from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.forms import adapt
-from ..method.labels import in_column_order, require_aligned
-from ..method.noise import Noise, if_labelled, noise_for
+from ..method.noise.base import Noise, if_labelled, noise_for
 from ..method.scores import SingleIndexScore
-from ..method.streams import Seed, named_stream, spawn
-from ..method.tables import complete
 from .builtin import WithOffset, exact_mean, response_and_offset
 from .correction import Correction
 from .data import require_independent_columns, require_signal
@@ -68,9 +70,9 @@ def fit(
             adapted = _adapted(function, start, rows, responses)
             equation = Equation(adapted, rows, responses, law, exact_mean(score, law))
             _admit(equation, start)
-            frame, naive = naive_fit(equation.naive, start)
+            preconditioner, naive = naive_fit(equation.naive, start)
             _admit(equation, naive.root)  # at θ = 0 most mistakes cancel
-            correction = Correction(equation, nudges, frame, naive, seed)
+            correction = Correction(equation, nudges, preconditioner, naive, seed)
             estimate, bias_bound = correction.solve()
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
@@ -111,5 +113,5 @@ def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -
 
 
 def _admit(equation: Equation, theta: Array) -> None:
-    offsets = 1j * equation.noise.conjugates(named_stream("contract"), (len(equation.w),))
+    offsets = 1j * equation.noise.draw_v(named_stream("contract"), (len(equation.w),))
     admit(equation.score, theta[None], equation.w, equation.y, offsets)

@@ -5,11 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..method.arguments import Array
-from .equation import Rows
+from .._util.arrays import Array
+from ..analysis.linearisation import CONVERGED, Linearisation, Rows, same_branch
+from ..analysis.preconditioner import Preconditioner, SingularError, whitened
 from .errors import FitError
-from .frame import Frame, SingularError, whitened
-from .tangent import CONVERGED, Tangent, same_branch
 
 # Newton's method takes under twenty steps on a regression; a search that takes this many is running away.
 MAX_STEPS = 100
@@ -26,11 +25,11 @@ SMOOTH = 0.5
 LineSearch = Callable[[Rows, Array, Array, Array], Array | None]  # rows, start, step, gauge → the next θ
 
 
-def naive_fit(rows: Rows, theta0: Array) -> tuple[Frame, Tangent]:
+def naive_fit(rows: Rows, theta0: Array) -> tuple[Preconditioner, Linearisation]:
     """A minimum of the loss whose gradient the score is; failing that, any root that is not a saddle."""
     identity = np.eye(len(theta0))
     try:
-        start = whitened(rows, theta0, Frame(identity, identity, np.ones(len(theta0))))
+        start = whitened(rows, theta0, Preconditioner(identity, identity, np.ones(len(theta0))))
     except SingularError:
         raise FitError(
             "The parameters are not identified at the start: some combination of them has no effect on the "
@@ -60,24 +59,24 @@ def _attempts(gradient: bool) -> Iterator[tuple[int, LineSearch]]:
 
 
 def _search(
-    rows: Rows, frame: Frame, tangent: Tangent, direction: int, line_search: LineSearch
-) -> tuple[Frame, Tangent] | None:
+    rows: Rows, preconditioner: Preconditioner, linearisation: Linearisation, direction: int, line_search: LineSearch
+) -> tuple[Preconditioner, Linearisation] | None:
     for _ in range(MAX_STEPS):
-        if not tangent.finite:
+        if not linearisation.finite:
             break
-        if tangent.step_length < CONVERGED:
+        if linearisation.step_length < CONVERGED:
             # At infinity, or along a ridge of roots, the Jacobian never settles.
-            settled = same_branch(tangent, frame.tangent(rows, tangent.root))
-            return whitened(rows, tangent.root, frame) if settled else None
-        step = gauge = tangent.step
-        if direction and (curvatures := _curvatures(frame)) is not None:
+            settled = same_branch(linearisation, preconditioner.linearisation(rows, linearisation.root))
+            return whitened(rows, linearisation.root, preconditioner) if settled else None
+        step = gauge = linearisation.step
+        if direction and (curvatures := _curvatures(preconditioner)) is not None:
             # Newton's step, reversed along the axes on which it would go the wrong way.
             step = (curvatures[1] * np.sign(direction * curvatures[0])) @ (curvatures[1].T @ step)
-            gauge = direction * _hessian(frame).T @ step
-        theta = line_search(rows, tangent.theta, frame.basis @ step, frame.gauges @ gauge)
+            gauge = direction * _hessian(preconditioner).T @ step
+        theta = line_search(rows, linearisation.theta, preconditioner.basis @ step, preconditioner.left @ gauge)
         if theta is None:
             break
-        frame, tangent = whitened(rows, theta, frame)
+        preconditioner, linearisation = whitened(rows, theta, preconditioner)
     return None
 
 
@@ -115,22 +114,22 @@ def _walk(rows: Rows, start: Array, step: Array, gauge: Array) -> Array | None:
     return np.asarray(start + reached * step) if reached else None
 
 
-def _hessian(frame: Frame) -> Array:
+def _hessian(preconditioner: Preconditioner) -> Array:
     """basis' J basis, given that gauges' J basis is the identity."""
-    units = np.linalg.norm(frame.gauges, axis=1, keepdims=True)
-    return np.asarray(np.linalg.solve(frame.gauges / units, frame.basis / units).T)
+    units = np.linalg.norm(preconditioner.left, axis=1, keepdims=True)
+    return np.asarray(np.linalg.solve(preconditioner.left / units, preconditioner.basis / units).T)
 
 
-def _curvatures(frame: Frame) -> tuple[Array, Array] | None:
+def _curvatures(preconditioner: Preconditioner) -> tuple[Array, Array] | None:
     """The Hessian's eigenvalues and axes, or None if the score is not the gradient of anything."""
-    hessian = _hessian(frame)
+    hessian = _hessian(preconditioner)
     values, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     skew = axes.T @ (hessian - hessian.T) @ axes
     return (values, axes) if (np.abs(skew) < SYMMETRIC * np.abs(np.outer(values, values)) ** 0.5).all() else None
 
 
-def _require_extremum(frame: Frame) -> None:
-    curvatures = _curvatures(frame)
+def _require_extremum(preconditioner: Preconditioner) -> None:
+    curvatures = _curvatures(preconditioner)
     if curvatures is not None and curvatures[0][0] < 0 < curvatures[0][-1]:
         raise FitError(
             "The only root found is spurious: a saddle point of the loss, not a minimum. Pass a theta0 near "

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..method.arguments import Array
-from ..method.gaussian import GaussianNoise
-from ..method.labels import require_aligned
-from ..method.noise import Noise, noise_for
-from ..method.tables import numbers
+from .._util.arrays import Array
+from .._util.labels import require_aligned
+from .._util.tables import numbers
+from ..method.noise.base import Noise, noise_for
+from ..method.noise.gaussian import GaussianNoise
 from .data import COLLINEAR
 from .errors import FitError
 

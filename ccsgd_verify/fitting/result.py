@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from ..method.arguments import Array, positive_number
+from .._util.arrays import Array
+from .._util.validation import positive_number
+from ..analysis.linearisation import Linearisation
 from .epochs import Estimate
 from .errors import FitError
-from .tangent import Tangent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,18 +28,18 @@ class Fit:
     nobs: int
     bias_bound: float  # on what the correction leaves, in standard errors
     _estimate: Estimate
-    _naive: Tangent
+    _naive: Linearisation
     _names: Sequence[Any] | None
     _heading: dict[str, str]
-    _refit: Callable[[float], Tangent]
+    _refit: Callable[[float], Linearisation]
 
     @property
     def params(self) -> Any:
-        return self._labelled(self._estimate.tangent.root)
+        return self._labelled(self._estimate.linearisation.root)
 
     @property
     def bse(self) -> Any:
-        return self._labelled(self._estimate.tangent.bse)
+        return self._labelled(self._estimate.linearisation.bse)
 
     @property
     def pvalues(self) -> Any:
@@ -58,16 +59,16 @@ class Fit:
         return self._estimate.monte_carlo_error
 
     def cov_params(self) -> Any:
-        return self._labelled(self._estimate.tangent.cov, self._names)
+        return self._labelled(self._estimate.linearisation.cov, self._names)
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Lower and upper limits, a row per parameter."""
         if positive_number("alpha", alpha) >= 1:
             raise ValueError(f"alpha must be below 1, such as 0.05 for 95% intervals; got {alpha}.")
-        return self._labelled(_limits(self._estimate.tangent, alpha))
+        return self._labelled(_limits(self._estimate.linearisation, alpha))
 
     def summary(self) -> str:
-        low, high = _limits(self._estimate.tangent, 0.05).T
+        low, high = _limits(self._estimate.linearisation, 0.05).T
         columns = {"corrected": self.params, "std err": self.bse, "P>|z|": np.round(self.pvalues, 4)}
         columns |= {
             "[0.025": low,
@@ -118,11 +119,11 @@ class Fit:
 
     def _at(self, factor: float) -> Array:
         try:
-            known = {0.0: self._naive, 1.0: self._estimate.tangent}
-            tangent = known.get(factor) or self._refit(factor)
+            known = {0.0: self._naive, 1.0: self._estimate.linearisation}
+            linearisation = known.get(factor) or self._refit(factor)
         except FitError:
             return np.full(3 * len(self._labels), np.nan)
-        return np.concatenate([tangent.root, *_limits(tangent, 0.05).T])
+        return np.concatenate([linearisation.root, *_limits(linearisation, 0.05).T])
 
     @property
     def _labels(self) -> list[Any]:
@@ -135,5 +136,5 @@ class Fit:
         return pd.Series(values, index) if values.ndim == 1 else pd.DataFrame(values, index, columns)
 
 
-def _limits(tangent: Tangent, alpha: float) -> Array:
-    return np.asarray(tangent.root[:, None] + np.outer(tangent.bse, [1, -1]) * ndtri(alpha / 2))
+def _limits(linearisation: Linearisation, alpha: float) -> Array:
+    return np.asarray(linearisation.root[:, None] + np.outer(linearisation.bse, [1, -1]) * ndtri(alpha / 2))

@@ -5,10 +5,10 @@ from typing import Any
 
 from ..checks.check import Sample
 from ..results import Result
-from .examination import Examination
 from .plan import Case
 from .runner import by_subject
 from .stages import Parcel
+from .subject_run import SubjectRun
 
 CONNECT_SECONDS = 10
 
@@ -28,19 +28,19 @@ def on_cluster(cases: Sequence[Case], client: Any) -> Iterator[Result]:
     with client:
         futures = []
         for group in by_subject(cases):
-            examination = client.submit(Examination.open, group[0], pure=False)
-            futures.append(client.submit(_closed_gates, examination))
-            futures += [client.submit(_results, examination, case, pure=False) for case in group]
+            subject_run = client.submit(SubjectRun.open, group[0], pure=False)
+            futures.append(client.submit(_failed_prerequisites, subject_run))
+            futures += [client.submit(_results, subject_run, case, pure=False) for case in group]
         for future in as_completed(futures):
             yield from future.result()
 
 
-def _closed_gates(examination: Examination) -> list[Result]:
-    return examination.closed_gates
+def _failed_prerequisites(subject_run: SubjectRun) -> list[Result]:
+    return subject_run.failed_prerequisites
 
 
-def _results(examination: Examination, case: Case) -> list[Result]:
-    return [examination.result(case, _share_out)]
+def _results(subject_run: SubjectRun, case: Case) -> list[Result]:
+    return [subject_run.result(case, _share_out)]
 
 
 def _share_out(simulate: Callable[[Parcel], Sample], parcels: list[Parcel]) -> list[Sample]:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Self
 
-from ..checks.check import EFFORTS, Check, Effort
+from .._util.validation import one_of, positive_number, whole_number
+from ..checks.check import Check
+from ..checks.effort import EFFORTS, Effort
 from ..checks.suites import suite_of
-from ..method.arguments import one_of, positive_number, whole_number
 from ..problems.subject import Subject
 from ..results import Report, Result
 from ..stats.budget import stage_level
@@ -31,9 +32,9 @@ class Case:
     def id(self) -> str:
         return "/".join(filter(None, (slug(self.label), self.check.name, self.variant)))
 
-    def gates(self) -> list["Case"]:
+    def prerequisites(self) -> list["Case"]:
         """The cases of this subject that must not fail for the others to run."""
-        return [replace(self, check=check, variant="") for check in suite_of(self.subject).checks if check.gate]
+        return [replace(self, check=check, variant="") for check in suite_of(self.subject).checks if check.prerequisite]
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def plan(subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha
     ]
     level = stage_level(alpha, len(specs))
     everything = tuple(Case(*spec, chosen, seed, level) for spec in specs)
-    by_default = tuple(case for case in everything if effort == "thorough" or not case.check.optional)
+    by_default = tuple(case for case in everything if chosen.runs_optional_checks or not case.check.optional)
     return Plan(everything, by_default, seed, effort, alpha)
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from joblib import Parallel, delayed
 
 from ..results import Report, Result
-from .examination import Examination
 from .plan import Case, Plan
+from .subject_run import SubjectRun
 
 
 def in_processes(cases: Sequence[Case], n_jobs: int) -> Iterator[Result]:
@@ -16,18 +16,18 @@ def in_processes(cases: Sequence[Case], n_jobs: int) -> Iterator[Result]:
     groups = by_subject(cases)
     if n_jobs == 1:
         for group in groups:
-            examination = Examination.open(group[0])
-            yield from examination.closed_gates
-            yield from map(examination.result, group)
+            subject_run = SubjectRun.open(group[0])
+            yield from subject_run.failed_prerequisites
+            yield from map(subject_run.result, group)
         return
     # Memory maps would make a large data set read-only in the workers, and nowhere else.
     with Parallel(n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None) as parallel:
-        examinations = dict(parallel(delayed(_open)(group[0]) for group in groups))
-        for examination in examinations.values():
-            yield from examination.closed_gates
+        subject_runs = dict(parallel(delayed(_open)(group[0]) for group in groups))
+        for subject_run in subject_runs.values():
+            yield from subject_run.failed_prerequisites
         # The dearest checks are listed last, and should not be the last to start.
         ordered = [case for group in groups for case in reversed(group)]
-        yield from parallel(delayed(examinations[case.label].result)(case) for case in ordered)
+        yield from parallel(delayed(subject_runs[case.label].result)(case) for case in ordered)
 
 
 def by_subject(cases: Sequence[Case]) -> list[list[Case]]:
@@ -47,5 +47,5 @@ def gather(plan: Plan, results: Iterable[Result], replay: Callable[[Case], str])
     return plan.report(finished)
 
 
-def _open(case: Case) -> tuple[str, Examination]:
-    return case.label, Examination.open(case)
+def _open(case: Case) -> tuple[str, SubjectRun]:
+    return case.label, SubjectRun.open(case)

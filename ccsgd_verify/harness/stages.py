@@ -1,15 +1,12 @@
 """The one driver of every statistical check: looks of growing size, and the confirmation of a rejection."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
 
-from threadpoolctl import ThreadpoolController
-
+from .._util.quiet import working
+from .._util.streams import named_stream
 from ..checks.check import Experiment, Finding, Sample
-from ..method.adapter import quietly
-from ..method.streams import named_stream
 from ..results import Stage, Verdict
 from ..stats.budget import CONFIRMATION, LOOKS
 
@@ -57,18 +54,6 @@ def settle(
         # The last look is generous, because there is none after it.
         size = int(min((4 if look == LOOKS - 1 else 1.2) * needed, largest))
     return finding, tuple(stages)
-
-
-@contextmanager
-def working() -> Iterator[None]:
-    """No warnings, and one BLAS thread: workers do not multiply threads, and sums keep their order."""
-    with quietly(), _thread_pools().limit(limits=1):
-        yield
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _simulate(experiment: Experiment, parcel: Parcel) -> Sample:

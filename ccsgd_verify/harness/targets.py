@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..method.adapter import describe_error
+from .._util.text import describe_error
 from ..problems.builtin import BUILT_IN
 from ..problems.subject import Subject
 

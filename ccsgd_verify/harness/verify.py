@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..method.arguments import whole_number
+from .._util.validation import whole_number
 from ..problems.subject import Subject
 from ..results import Report
 from .plan import Case, plan

@@ -1,19 +1,14 @@
 """One way to call a score, however its author wrote it."""
 
-import sysconfig
-import traceback
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .arguments import Array, take
+from .._util.arrays import Array, take
 
 ScoreFunction = Callable[..., Any]
 
@@ -32,26 +27,10 @@ class ScoreError(ValueError):
         return f"{self.message} {self.advice}".strip()
 
 
-def describe_error(error: BaseException) -> str:
-    """An exception from someone's code in one clause, with the last line outside a library that it came through."""
-    installed = (str(Path(__file__).parents[1]), sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), "<")
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(installed)]
-    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno}, in {frames[-1].name})" if frames else ""
-    return f"{type(error).__name__}: {str(error).strip().rstrip('.')}{where}"
-
-
 class Form(StrEnum):
     ROW = "one observation"  # θ (p,), z (d,) → (p,)
     BATCH = "a batch"  # θ (p,), z (n, d) → (n, p)
     BROADCAST = "a batch with a θ per row"  # θ (n, p), z (n, d) → (n, p) as well
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Probes overflow and cast on purpose; they are judged by their values, not by their warnings."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        yield
 
 
 @dataclass(frozen=True)

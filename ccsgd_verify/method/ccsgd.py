@@ -7,16 +7,17 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._util.arrays import take
+from .._util.labels import in_column_order
+from .._util.streams import Seed, spawn
+from .._util.validation import MAX_DRAWS, parameters, positive_number, whole_number
 from .adapter import Score, ScoreFunction
-from .arguments import MAX_DRAWS, parameters, positive_number, take, whole_number
 from .chunks import Data, Rows, read
-from .engines import Engine, engine_for, engine_name
+from .engines.choice import Engine, engine_for, engine_name
+from .engines.task import Run, Task
 from .forms import adapt_for_correction
-from .labels import in_column_order
-from .noise import Noise, if_labelled, noise_for
-from .run import Run, Task
+from .noise.base import Noise, if_labelled, noise_for
 from .schedules import StepSize, checked_step_size, step_sizes
-from .streams import Seed, spawn
 
 
 def ccsgd(

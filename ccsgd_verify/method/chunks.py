@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arguments import MAX_DIM, Array, column_names, numeric_array, real_array, take, whole_number
-from .labels import require_aligned
-from .noise import Noise
+from .._util.arrays import Array, take
+from .._util.labels import require_aligned
+from .._util.validation import MAX_DIM, column_names, numeric_array, real_array, whole_number
+from .noise.base import Noise
 
 Data = ArrayLike | Iterator[ArrayLike] | Iterator[tuple[ArrayLike, ArrayLike]]
 Rows = tuple[Array, Array | None]  # w (R, n, d), and y (R, n) or (R, n, k)

@@ -5,9 +5,11 @@ from itertools import count
 
 import numpy as np
 
-from .adapter import Form, Score, ScoreError, ScoreFunction, describe_error, quietly
-from .arguments import Array, take
-from .streams import named_stream
+from .._util.arrays import Array, take
+from .._util.quiet import quietly
+from .._util.streams import named_stream
+from .._util.text import describe_error
+from .adapter import Form, Score, ScoreError, ScoreFunction
 
 # A batch and its rows may be summed in another order; this allows for that even in single precision.
 AGREEMENT = 1e-4

@@ -6,24 +6,16 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._util.arrays import Array, repeat, take
+from .._util.blocks import BLOCK_VALUES
+from .._util.labels import in_column_order, require_aligned
+from .._util.streams import Seed, spawn
+from .._util.validation import MAX_DRAWS, column_names, observations, parameters, whole_number
 from .adapter import Score, ScoreFunction
-from .arguments import (
-    BLOCK_VALUES,
-    MAX_DRAWS,
-    Array,
-    column_names,
-    observations,
-    parameters,
-    repeat,
-    take,
-    whole_number,
-)
 from .forms import adapt_for_correction
-from .labels import in_column_order, require_aligned
-from .noise import Noise, if_labelled, noise_for
+from .noise.base import Noise, if_labelled, noise_for
 from .scores import SingleIndexScore
 from .single_index import corrected_single_index, shortcut_pays
-from .streams import Seed, spawn
 
 
 def corrected_score(
@@ -73,7 +65,7 @@ def corrected_blocks(
 ) -> Iterator[tuple[slice, Array]]:
     """The literal algorithm, a block at a time: some rows, and the block's share of their G."""
     for rows, draws in draw_blocks(len(w), m, max(noise.dim, score.n_params)):
-        v = noise.rows(rows).conjugates(rng, (len(w[rows]), draws))
+        v = noise.rows(rows).draw_v(rng, (len(w[rows]), draws))
         mean = corrected_at(score, theta[None], w[None, rows], take(y, (None, rows)), v[None])[0]
         yield rows, mean if draws == m else mean * (draws / m)
 

@@ -7,7 +7,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arguments import Array, numeric_array, positive_number, real_array
+from .._util.arrays import Array
+from .._util.validation import numeric_array, positive_number, real_array
 
 StepSize = ArrayLike | Callable[[Array], ArrayLike]
 

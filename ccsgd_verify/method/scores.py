@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arguments import Array
+from .._util.arrays import Array
 
 __all__ = ["least_squares", "logistic", "poisson"]
 

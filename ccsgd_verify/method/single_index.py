@@ -6,10 +6,11 @@ With V_k = Lξ_k and h_k = h(θ'W + iθ'V_k), G = (mean Re h_k − y) W − L me
 
 import numpy as np
 
+from .._util.arrays import Array
+from .._util.blocks import BLOCK_VALUES
 from .adapter import Score
-from .arguments import BLOCK_VALUES, Array
-from .gaussian import GaussianNoise
-from .noise import Noise
+from .noise.base import Noise
+from .noise.gaussian import GaussianNoise
 from .scores import SingleIndexScore
 
 # The shortcut's bookkeeping outweighs a smaller saving in normals than this.

@@ -7,20 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._util.arrays import Array, take
+from .._util.labels import in_column_order, require_aligned
+from .._util.streams import named_stream
+from .._util.tables import complete
+from .._util.validation import MAX_DIM, column_names, observations, parameters, whole_number
 from ..method.adapter import ScoreFunction
-from ..method.arguments import (
-    MAX_DIM,
-    Array,
-    column_names,
-    observations,
-    parameters,
-    take,
-    whole_number,
-)
-from ..method.labels import in_column_order, require_aligned
-from ..method.noise import Noise, noise_for
-from ..method.streams import named_stream
-from ..method.tables import complete
+from ..method.noise.base import Noise, noise_for
 from .subject import Subject, require_function
 
 Sampler = Callable[[np.random.Generator, int], Any]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .status import Status, most_urgent, status_of
+from ..results.status import Status, most_urgent, status_of
 
 if TYPE_CHECKING:
     from ..results import Report, Result
@@ -18,7 +18,7 @@ NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)*(e[-+]?\d+)?")
 
 
 @dataclass(eq=False)
-class Case:
+class CaseRow:
     """One case, with a status and a result for each run. It has no result where it did not finish."""
 
     anchor: str
@@ -42,17 +42,17 @@ class Case:
         return min(filter(None, self.results), key=lambda result: status_of(result).rank, default=None)
 
 
-Grid = dict[str, dict[str, list[Case]]]
+Grid = dict[str, dict[str, list[CaseRow]]]
 
 
-def line_up(reports: Sequence[Report]) -> list[Case]:
-    cases: dict[tuple[str, int], Case] = {}
+def line_up(reports: Sequence[Report]) -> list[CaseRow]:
+    cases: dict[tuple[str, int], CaseRow] = {}
     runs = len(reports)
     for run, report in enumerate(reports):
         seen: Counter[str] = Counter()  # so that a repeated id cannot hide a failure behind a pass
         for case_id, subject, check, result in _entries(report):
             seen[case_id] += 1
-            blank = Case(f"case-{len(cases)}", case_id, subject, check, [Status.MISSING] * runs, [None] * runs)
+            blank = CaseRow(f"case-{len(cases)}", case_id, subject, check, [Status.MISSING] * runs, [None] * runs)
             case = cases.setdefault((case_id, seen[case_id]), blank)
             case.statuses[run] = status_of(result) if result else Status.UNFINISHED
             case.results[run] = result
@@ -67,33 +67,33 @@ def _entries(report: Report) -> Iterator[tuple[str, str, str, Result | None]]:
         yield case_id, subject, rest.partition("/")[0], None
 
 
-def grid_of(cases: Sequence[Case]) -> Grid:
+def grid_of(cases: Sequence[CaseRow]) -> Grid:
     grid: Grid = {}
     for case in cases:
         grid.setdefault(case.subject, {}).setdefault(case.check, []).append(case)
     return grid
 
 
-def checks_of(cases: Sequence[Case]) -> list[str]:
+def checks_of(cases: Sequence[CaseRow]) -> list[str]:
     return list(dict.fromkeys(case.check for case in cases))
 
 
 @dataclass(frozen=True)
-class Finding:
+class Notice:
     """The variants of one check of one subject that ended alike. ``result`` is the first one's."""
 
     status: Status
     result: Result
-    cases: list[Case]
+    cases: list[CaseRow]
 
 
-def findings_of(cases: Sequence[Case]) -> list[Finding]:
+def notices_of(cases: Sequence[CaseRow]) -> list[Notice]:
     """What a reader should be told, most urgent first. Advice that differs only in figures is the same."""
-    groups: dict[tuple[object, ...], list[tuple[Result, Case]]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[tuple[Result, CaseRow]]] = defaultdict(list)
     for case in cases:
         if (result := case.result) and (status := status_of(result)).is_finding:
             gist = NUMBER.sub("#", result.advice or result.message)
             key = (case.subject, case.check, status, "" if status is Status.PASSED_AFTER_ALL else gist)
             groups[key].append((result, case))
-    findings = [Finding(status_of(g[0][0]), g[0][0], [case for _, case in g]) for g in groups.values()]
+    findings = [Notice(status_of(g[0][0]), g[0][0], [case for _, case in g]) for g in groups.values()]
     return sorted(findings, key=lambda finding: finding.status.rank)

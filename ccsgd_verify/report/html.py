@@ -9,10 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from joblib import Parallel, delayed
 from markupsafe import escape
 
-from .cases import Case, Grid, checks_of, findings_of, grid_of, line_up
+from .._util.files import StrPath, write_atomically
+from .._util.text import counted
+from ..results.report import counts_line, overall
+from ..results.status import Status, most_urgent, reason, status_of, tally
+from .cases import CaseRow, Grid, checks_of, grid_of, line_up, notices_of
 from .charts import Drawing, draw
-from .files import StrPath, write_atomically
-from .status import Status, counted, counts_line, most_urgent, overall, reason, status_of, tally
 
 if TYPE_CHECKING:
     from ..results import Report
@@ -67,7 +69,7 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
         grid=grid,
         checks=checks_of(cases),
         offered=list(dict.fromkeys(check for report in reports for check in report.checks)),
-        findings=findings_of(cases),
+        findings=notices_of(cases),
         packages=list(dict.fromkeys(name for report in reports for name in report.versions)),
     )
 
@@ -80,21 +82,21 @@ def _run_names(reports: Sequence[Report]) -> list[str]:
     ]
 
 
-def _leads(grid: Grid) -> list[Case]:
+def _leads(grid: Grid) -> list[CaseRow]:
     """For each subject and check, the variant that stands for the others: the first of the worst."""
     return [min(cell, key=lambda case: case.status.rank) for row in grid.values() for cell in row.values()]
 
 
-def _unfolded(cases: Sequence[Case], grid: Grid) -> set[Case]:
+def _unfolded(cases: Sequence[CaseRow], grid: Grid) -> set[CaseRow]:
     unsettled = {case for case in cases if case.status in (Status.FAIL, Status.INCONCLUSIVE)}
     leads = _leads(grid) if len(grid) <= FEW_SUBJECTS else []
     return unsettled | {case for case in leads if case.result and case.status is not Status.SKIPPED}
 
 
-def _drawings(cases: Sequence[Case], n_jobs: int) -> dict[Case, list[Drawing]]:
+def _drawings(cases: Sequence[CaseRow], n_jobs: int) -> dict[CaseRow, list[Drawing]]:
     """As many charts as there is room for: the findings' first, then the leads', then the rest."""
     charts = {case: case.result.charts for case in cases if case.result and case.result.charts}
-    findings = findings_of(list(charts))
+    findings = notices_of(list(charts))
     in_order = [
         *(finding.cases[0] for finding in findings),
         *(case for finding in findings for case in finding.cases),

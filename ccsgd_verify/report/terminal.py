@@ -12,8 +12,10 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from .cases import Case, Finding, Grid, checks_of, findings_of, grid_of, line_up
-from .status import Status, counted, counts_line, most_urgent, overall, reason
+from .._util.text import counted
+from ..results.report import counts_line, overall
+from ..results.status import Status, most_urgent, reason
+from .cases import CaseRow, Grid, Notice, checks_of, grid_of, line_up, notices_of
 
 if TYPE_CHECKING:
     from ..results import Report
@@ -36,7 +38,7 @@ def print_summary(report: Report, console: Console) -> None:
     cases = line_up([report])
     if cases:
         _print_grid(cases, console)
-    for finding in findings_of(cases):
+    for finding in notices_of(cases):
         console.print()
         _print_finding(finding, console)
     verdict = overall([report])
@@ -60,7 +62,7 @@ def _table(*headers: Text) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
-def _print_grid(cases: Sequence[Case], console: Console) -> None:
+def _print_grid(cases: Sequence[CaseRow], console: Console) -> None:
     """In words, with a column per subject, where that fits; else in codes, with a column per check."""
     grid, checks = grid_of(cases), checks_of(cases)
     table = _table(Text("check"), *(_text(subject, console) for subject in grid))
@@ -77,7 +79,7 @@ def _print_grid(cases: Sequence[Case], console: Console) -> None:
     console.print(Text(", ".join(f"{status.code} = {status.word}" for status in used), "dim"))
 
 
-def _in_words(cell: Sequence[Case]) -> Text:
+def _in_words(cell: Sequence[CaseRow]) -> Text:
     if not cell:
         return Text()
     status = most_urgent(case.status for case in cell)
@@ -85,7 +87,7 @@ def _in_words(cell: Sequence[Case]) -> Text:
     return Text(status.word + share, STYLES[status])
 
 
-def _in_code(cell: Sequence[Case]) -> Text:
+def _in_code(cell: Sequence[CaseRow]) -> Text:
     if not cell:
         return Text()
     status = most_urgent(case.status for case in cell)
@@ -102,7 +104,7 @@ def _print_in_codes(grid: Grid, checks: dict[int, str], console: Console) -> Non
     console.print(_text(", ".join(f"{number}={check}" for number, check in checks.items()), console, "dim"))
 
 
-def _print_finding(finding: Finding, console: Console) -> None:
+def _print_finding(finding: Notice, console: Console) -> None:
     def say(words: str) -> None:
         console.print(Padding(_text(words, console), (0, 0, 0, 2), expand=False))
 

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from .moments import Array, Moments
+from .._util.arrays import Array
+from .moments import Moments
 
 # One-sided tails break the t-test (21% false failures on a sine score); below this kurtosis / n it holds.
 TAIL_GUARD = 0.01
@@ -29,7 +30,7 @@ class Estimates:
     units: str
     value: Array
     error: Array
-    tail_load: Array
+    kurtosis_over_n: Array
     tolerance: Array | float
     labels: Sequence[str] = ()
     exact: bool = True
@@ -57,7 +58,7 @@ class Estimates:
             units=units,
             value=moments.mean / unit,
             error=moments.error / unit,
-            tail_load=np.where(constant, 0.0, moments.tail_load),
+            kurtosis_over_n=np.where(constant, 0.0, moments.kurtosis_over_n),
             tolerance=tolerance,
             labels=labels,
             exact=exact,
@@ -90,7 +91,7 @@ class Assessment:
     @cached_property
     def trusted(self) -> Array:
         """Where the normal approximation may be believed."""
-        return np.asarray((self.estimates.tail_load < TAIL_GUARD) & np.isfinite(self.departure + self.half_width))
+        return np.asarray((self.estimates.kurtosis_over_n < TAIL_GUARD) & np.isfinite(self.departure + self.half_width))
 
     @cached_property
     def rejected(self) -> Array:
@@ -111,7 +112,7 @@ class Assessment:
         room = self.tolerance - (np.minimum(self.departure, 0) if self.estimates.upper_only else 0)
         # Twice the half-width: an estimate that is not rejected may itself lie one half-width from zero.
         # Twice the kurtosis: a small sample underestimates it.
-        needed = np.maximum((2 * self.half_width / room) ** 2, 2 * self.estimates.tail_load / TAIL_GUARD)
+        needed = np.maximum((2 * self.half_width / room) ** 2, 2 * self.estimates.kurtosis_over_n / TAIL_GUARD)
         return np.where(self.settled, 0.0, np.nan_to_num(needed, nan=np.inf, posinf=np.inf))
 
     @property

@@ -1,12 +1,11 @@
 """Summaries of a sample that merge, so that memory does not grow with the sample."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from .._util.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Moments:
         return np.asarray(np.sqrt(self.variance / self.count))
 
     @property
-    def tail_load(self) -> Array:
+    def kurtosis_over_n(self) -> Array:
         """Kurtosis over n: near 1 when a single replicate carries the variance."""
         load = np.divide(self.fourths, self.squares**2, out=np.zeros_like(self.mean), where=self.squares != 0)
         return np.asarray(np.nan_to_num(load, nan=1.0, posinf=1.0))

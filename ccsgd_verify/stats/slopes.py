@@ -5,7 +5,8 @@ Points on one path are correlated, so ordinary regression errors would fail corr
 
 import numpy as np
 
-from .moments import Array, Moments
+from .._util.arrays import Array
+from .moments import Moments
 
 
 def slope_weights(x: Array) -> Array:

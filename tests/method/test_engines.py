@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.method import engines
 from ccsgd_verify.method.adapter import Form, Score
+from ccsgd_verify.method.engines import choice as engines
 
 THETA0 = np.array([0.1, -0.1, 0.2])
 NOISES = {
@@ -96,7 +96,7 @@ def test_least_squares_follows_its_exact_mean(engine, has_mean):
     """With Z ~ N(0, I), E θ_{t+1} − θ* = (1 − η)(E θ_t − θ*), and uncorrected SGD has another limit."""
     noise, truth, rng = cv.GaussianNoise(sd=[1, 0, 0.5]), np.array([1.0, -1, 0.5]), np.random.default_rng(0)
     z = rng.standard_normal((200, 30, 3))
-    noisy = z + noise.errors(rng, z.shape[:2]), z @ truth
+    noisy = z + noise.draw_u(rng, z.shape[:2]), z @ truth
     expected = truth + 0.95**30 * (THETA0 - truth)
     options = {"score": cv.scores.least_squares, "step_size": 0.05}
     assert has_mean(run(noisy, engine, noise=noise, **options).theta, expected)
@@ -119,7 +119,7 @@ def test_a_score_instance_is_called_once_a_step_and_never_probed(name, data, mon
 
 def test_without_numba_auto_works_and_asking_for_it_says_how_to_install_it(data, monkeypatch):
     monkeypatch.setitem(sys.modules, "numba", None)
-    monkeypatch.delitem(sys.modules, "ccsgd_verify.method.numba_engine", raising=False)
+    monkeypatch.delitem(sys.modules, "ccsgd_verify.method.engines.numba.engine", raising=False)
     monkeypatch.setattr(engines, "LOADING", 0)
     np.testing.assert_array_equal(run(data, "auto").theta, run(data, "numpy").theta)
     with pytest.raises(ImportError, match=r"pip install .ccsgd-verify\[fast\]"):

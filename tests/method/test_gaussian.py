@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.psd import FAMILIES
+from ccsgd_verify.method.noise.psd import FAMILIES
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)

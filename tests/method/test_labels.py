@@ -14,12 +14,12 @@ SHUFFLED = TABLE.sample(frac=1, random_state=0)
 W, Y = SHUFFLED[["const", "x"]], SHUFFLED.y
 
 
-def descend(theta, w, y, noise):
+def sgd_step(theta, w, y, noise):
     return cv.ccsgd(SCORE, theta, w, y, noise=noise, step_size=0.01, rng=0).theta
 
 
 def descend_in_chunks(theta, w, y, noise):
-    return descend(theta, ((w[i : i + 25], y[i : i + 25]) for i in range(0, 100, 25)), None, noise)
+    return sgd_step(theta, ((w[i : i + 25], y[i : i + 25]) for i in range(0, 100, 25)), None, noise)
 
 
 def correct(theta, w, y, noise):
@@ -35,7 +35,7 @@ def pose(theta, w, y, noise):
     return problem.theta0, problem.optimum
 
 
-DOORS = [descend, descend_in_chunks, correct, fit, pose]
+DOORS = [sgd_step, descend_in_chunks, correct, fit, pose]
 
 
 @pytest.mark.parametrize("door", DOORS)
@@ -60,7 +60,7 @@ def test_a_response_in_another_order_is_refused(door):
     np.testing.assert_array_equal(door([0, 0], W, Y, NOISE), door([0, 0], W.to_numpy(), Y.to_numpy(), NOISE))
 
 
-@pytest.mark.parametrize("door", [descend, descend_in_chunks, correct, fit])
+@pytest.mark.parametrize("door", [sgd_step, descend_in_chunks, correct, fit])
 @pytest.mark.parametrize("spreads", [lambda sd: {"x": sd}, lambda sd: sd.to_frame("x")])
 def test_noise_in_another_order_is_refused(door, spreads):
     run = partial(door, [0, 1], W, Y)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.noise import noise_for
+from ccsgd_verify.method.noise.base import noise_for
 
 LAWS = {
     "gaussian": lambda size: cv.GaussianNoise(sd=size),

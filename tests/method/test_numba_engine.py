@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.method import engines
 from ccsgd_verify.method.adapter import Form, Score, ScoreError
+from ccsgd_verify.method.engines import choice as engines
 from ccsgd_verify.problems.builtin import BUILT_IN
 
 numba = pytest.importorskip("numba")
 
-from ccsgd_verify.method import numba_adapter, numba_engine  # noqa: E402
-from ccsgd_verify.method.numba_normals import TAIL, standard_normal  # noqa: E402
-from ccsgd_verify.method.numba_scores import fingerprint, jitted  # noqa: E402
+from ccsgd_verify.method.engines.numba import adapter as numba_adapter  # noqa: E402
+from ccsgd_verify.method.engines.numba import engine as numba_engine  # noqa: E402
+from ccsgd_verify.method.engines.numba.normals import TAIL, standard_normal  # noqa: E402
+from ccsgd_verify.method.engines.numba.scores import fingerprint, jitted  # noqa: E402
 
 pytestmark = pytest.mark.slow
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.method.psd import FAMILIES
+from ccsgd_verify.method.noise.psd import FAMILIES
 
 
 @pytest.mark.parametrize("family", FAMILIES)

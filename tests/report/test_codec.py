@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from ccsgd_verify import Result
-from ccsgd_verify.report.codec import from_data, to_data
 from ccsgd_verify.results import Report, Verdict
+from ccsgd_verify.results.codec import from_data, to_data
 
 SAMPLE = Path(__file__).with_name("format_1.json")
 

@@ -8,8 +8,8 @@ from ccsgd_verify.stats.moments import Moments
 from ccsgd_verify.stats.slopes import log_log_slope
 
 
-def one(value, error, *, tail_load=0.0, tolerance=1.0, **options):
-    arrays = {"value": np.array([value]), "error": np.array([error]), "tail_load": np.array([tail_load])}
+def one(value, error, *, kurtosis_over_n=0.0, tolerance=1.0, **options):
+    arrays = {"value": np.array([value]), "error": np.array([error]), "tail_load": np.array([kurtosis_over_n])}
     (found,) = assess([Estimates(name="x", units="", tolerance=tolerance, **arrays, **options)], 1e-3)
     return "rejected" if found.rejected[0] else "settled" if found.settled[0] else "open"
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from ...method.arguments import Array
-from ...method.gaussian import GaussianNoise
+from ..._util.arrays import Array
+from ...method.noise.gaussian import GaussianNoise
 from ..problem import Problem
 from .regression import regression
 

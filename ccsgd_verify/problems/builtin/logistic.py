@@ -1,8 +1,8 @@
 import numpy as np
 
+from ..._util.arrays import Array
 from ...method import scores
-from ...method.arguments import Array
-from ...method.gaussian import GaussianNoise
+from ...method.noise.gaussian import GaussianNoise
 from ..problem import Problem
 
 OPTIMUM = np.array([1.0, -0.5])

@@ -1,8 +1,8 @@
 import numpy as np
 
+from ..._util.arrays import Array
 from ...method import scores
-from ...method.arguments import Array
-from ...method.noise import Noise
+from ...method.noise.base import Noise
 from ..problem import Problem
 
 OPTIMUM = np.array([0.4, -0.3, 0.2])

@@ -1,7 +1,7 @@
 import numpy as np
 
-from ...method.arguments import Array
-from ...method.noise import Noise
+from ..._util.arrays import Array
+from ...method.noise.base import Noise
 from ..problem import Problem
 from .regression import regression
 

@@ -1,8 +1,8 @@
 import numpy as np
 
-from ...method.arguments import Array
-from ...method.noise import Noise
-from ...method.streams import Seed, generator
+from ..._util.arrays import Array
+from ..._util.streams import Seed, generator
+from ...method.noise.base import Noise
 from ..problem import Problem
 from .regression import regression
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...method.arguments import Array
-from ...method.noise import Noise
+from ..._util.arrays import Array
+from ...method.noise.base import Noise
 from ..problem import Problem
 
 

@@ -1,0 +1,27 @@
+"""The array type, and small operations on arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def take(y: Array | None, index: Any) -> Array | None:
+    """Index a response that may be absent."""
+    return None if y is None else y[index]
+
+
+def repeat(y: Array | None, times: int, axis: int = 0) -> Array | None:
+    """Repeat each row of a response that may be absent."""
+    return None if y is None else np.repeat(y, times, axis=axis)
+
+
+def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
+    return np.asarray(np.sqrt(np.mean(values**2, axis=axis)))
+
+
+def ratio(values: Array, scale: Array) -> Array:
+    """values / scale, and 0 where a component has no scale because it is always zero."""
+    return np.asarray(np.divide(values, scale, out=np.zeros(np.broadcast(values, scale).shape), where=scale != 0))

@@ -1,0 +1,7 @@
+"""How much of a difference rounding explains."""
+
+import numpy as np
+
+DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
+# Exponentials of large arguments lose three digits; this is some 4,500 units in the last place.
+ROUNDING_ALLOWANCE = 1e-12 / DOUBLE

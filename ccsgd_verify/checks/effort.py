@@ -1,0 +1,75 @@
+"""What each effort means: every tolerance and sample size that changes with it, in one table."""
+
+from dataclasses import dataclass, field, fields
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+
+
+def _row(quick: T, standard: T, thorough: T) -> T:
+    """A field of ``Effort``, with its value at each effort."""
+    return cast(T, field(metadata={"quick": quick, "standard": standard, "thorough": thorough}))
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How small an error a pass must exclude, and how much work the checks do to exclude it."""
+
+    name: str = _row("quick", "standard", "thorough")
+
+    # Which cases run.
+    runs_optional_checks: bool = _row(False, False, True)
+    tries_every_family: bool = _row(False, True, True)  # of random Ω, in the costly checks too
+
+    # A Monte Carlo bias passes if it is under the larger of these two.
+    bias_share: float = _row(0.3, 0.1, 0.03)  # of the uncorrected bias
+    sd_share: float = _row(0.03, 0.01, 0.003)  # of the score's standard deviation
+
+    # holomorphy, growth and identity
+    holomorphy_thetas: int = _row(4, 8, 24)
+    holomorphy_rows: int = _row(64, 192, 192)  # that get one wide circle each, at each θ
+    growth_thetas: int = _row(3, 6, 16)
+    identity_thetas: int = _row(3, 6, 16)
+    identity_rows: int = _row(64, 128, 256)
+    identity_draws: int = _row(16_000, 40_000, 200_000)
+
+    # unbiasedness and variance_scaling
+    unbiasedness_batch: int = _row(14, 32, 128)
+    scaling_tolerance: float = _row(0.15, 0.05, 0.025)  # in the slope of log variance on log m
+    scaling_most_pairs: int = _row(120_000, 500_000, 4_000_000)
+
+    # convergence
+    convergence_tolerance: float = _row(0.25, 0.1, 0.05)  # in the slope of log error on log t
+    convergence_steps: int = _row(24, 64, 200)  # up to ten parameters; runs with more are shorter ...
+    convergence_least_steps: int = _row(16, 24, 80)  # ... down to this
+    convergence_least_batch: int = _row(32, 64, 128)
+    shows_uncorrected_stall: bool = _row(False, True, True)  # by batches large enough for the chart to show it
+
+    # The theorem checks.
+    split_tolerance: float = _row(0.2, 0.07, 0.03)  # a share of the predicted variance
+    recursion_tolerance: float = _row(0.3, 0.15, 0.1)  # the same, in rates and limit_laws
+    recursion_most_batch: int = _row(256, 512, 1024)
+    rates_steps: int = _row(24, 32, 48)
+    limit_law_steps: int = _row(24, 32, 40)
+    error_bound_steps: int = _row(10, 16, 32)
+    variance_bound_batches: int = _row(2500, 5000, 10_000)  # the tail guard wants 100 times a kurtosis of 15
+
+    # The draws of a loop that takes its score as an argument.
+    sampler_variance_tolerance: float = _row(0.05, 0.02, 0.007)  # a share of Ω
+    sampler_feature_tolerance: float = _row(0.2, 0.1, 0.035)  # in standard deviations of one draw's term
+    sampler_most_draws: int = _row(10_000, 40_000, 400_000)
+
+    # A loop's results, ranked among the reference's. Tolerances are in standard deviations of the rank.
+    loop_law_tolerance: float = _row(0.4, 0.12, 0.05)
+    loop_mean_tolerance: float = _row(0.4, 0.25, 0.1)
+    loop_mean_steps: int = _row(8, 32, 64)
+    loop_mean_draws: int = _row(4, 16, 32)
+    loop_spread_tolerance: float = _row(0.4, 0.2, 0.08)
+    loop_convergence_tolerance: float = _row(0.5, 0.35, 0.2)
+    loop_horizons: tuple[int, ...] = _row((6, 40), (8, 32, 200), (10, 100, 1000))
+
+
+EFFORTS = {
+    name: Effort(**{row.name: row.metadata[name] for row in fields(Effort)})
+    for name in ("quick", "standard", "thorough")
+}

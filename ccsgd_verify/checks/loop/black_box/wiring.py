@@ -1,0 +1,118 @@
+"""Claim: without noise, the loop is plain SGD on the problem's score.
+
+Ω is made so small that V cannot matter, and then the result is known. A pass means that it was right to
+single precision in every trial. It says nothing of how V enters, which the other checks compare in law.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...._util.arrays import Array, repeat, root_mean_square, take
+from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
+from ...._util.text import vector
+from ....analysis.pilot import Pilot, noise_scales
+from ....method.noise.gaussian import GaussianNoise
+from ....method.noise.psd import FAMILIES, random_psd
+from ....results import Verdict
+from ...check import Check, CheckContext, Decided, Finding
+from ..calling import JITTER, Inputs, as_theta, call, in_single_precision, new_seed, seeded_globals
+from ..under_test import LoopUnderTest, reference, total_step
+
+VANISHING = 1e-14  # times Ω: it keeps its rank, so a loop that needs a Cholesky factor still has one
+# Steps, m, and how many times further from the centre than usual θ starts. Far starts make large gradients.
+TRIALS = ((1, 1, 1), (1, 3, 1), (2, 1, 1), (7, 2, 1), (1100, 1, 1), (1, 1, 30), (1, 2, 1e3), (1, 1, 1e6))
+LARGEST_GRADIENT = 1e12  # beyond it a single-precision loop may overflow
+PERTURBED = 8  # reference runs with rounding and jitter of their own, which show how much those can matter
+MARGIN = 30  # times their spread
+MOST_DOUBT = 0.01  # of the move: a trial in which rounding can do more than this shows nothing
+ADVICE = (
+    "If one step is wrong, compare the built-in score with the problem's, and look for clipping or a sum over m. "
+    "If only longer runs are, look at the order of rows and step sizes, and at which θ is used and returned."
+)
+
+
+def check_wiring(context: CheckContext[LoopUnderTest]) -> Finding:
+    loop, rng = context.pilot, context.rng
+    with seeded_globals(rng):
+        compared = sum(_compare(loop, inputs, far, rng) for inputs, far in _trials(loop.pilot, rng))
+    if compared < len(TRIALS) // 2:
+        message = f"Rounding moves this score too much for all but {compared} of the runs to be compared."
+        return Finding(Verdict.INCONCLUSIVE, message, "Standardise the columns.")
+    return Finding(Verdict.PASS, f"With vanishing noise, each of {compared} runs ended where plain SGD does.")
+
+
+def _compare(loop: LoopUnderTest, inputs: Inputs, far: bool, rng: np.random.Generator) -> bool:
+    """Whether the trial could be judged. Far from the centre a loop may overflow where the score does not."""
+    if (known := _known_end(loop.pilot, inputs, rng)) is None:
+        return False
+    due, doubt = known
+    try:
+        end = as_theta(call(loop.run, inputs, new_seed(rng)), inputs)
+    except Decided:
+        if far:
+            return False
+        raise
+    if far and not np.isfinite(end).all():
+        return False
+    rounding = len(inputs.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
+    if not (np.abs(end - due) <= doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))).all():
+        raise inputs.failure(_mismatch(inputs, due, end), ADVICE)
+    return True
+
+
+def _trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[tuple[Inputs, bool]]:
+    problem, centre = pilot.problem, pilot.centres[-1]
+    scales = noise_scales(problem, pilot.z)
+    if problem.noise is None:
+        omegas = {
+            f"a vanishing Ω ({name})": random_psd(rng, problem.dim, family=name) * np.outer(scales, scales)
+            for name in FAMILIES
+        }
+        omegas["Ω = 0"] = np.zeros((problem.dim, problem.dim))
+    else:
+        omegas = {"a vanishing multiple of Ω": problem.noise.cov}
+    still = GaussianNoise(sd=np.zeros(problem.dim))
+    total = total_step(pilot, pilot.score_at(centre.near(rng), rng), still, rng)
+    for k, (words, omega) in enumerate(omegas.items()):
+        for steps, m, further in TRIALS if k == 0 else TRIALS[3:4]:
+            z, y = pilot.draw(rng, steps)
+            step_sizes = total / steps * rng.uniform(0.3, 1.7, steps)
+            yield Inputs(centre.near(rng, further), z, y, VANISHING * omega, step_sizes, m, words), further > 1
+
+
+def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[Array, Array] | None:
+    """Plain SGD's result and what rounding may add to it, unless the trial is beyond what the score can do."""
+    count = 1 + PERTURBED
+    exact = np.arange(count) == 0
+
+    def perturbed(values: Array) -> Array:
+        errors = rng.standard_normal((count, *values.shape))
+        errors[exact] = 0
+        return np.asarray(values * (1 + SINGLE * errors))
+
+    starts, w = perturbed(inputs.theta0), perturbed(inputs.w)
+    v = rng.standard_normal(w.shape) * np.minimum(JITTER**0.5, 1e-3 * root_mean_square(pilot.z))
+    v[exact] = 0
+    try:
+        y = repeat(take(inputs.y, None), count)
+        moves = reference(pilot.score, starts, w, y, v[:, :, None], inputs.step_sizes) - starts
+    except (ArithmeticError, ValueError):  # θ is outside the score's domain
+        return None
+    move = np.abs(moves[0])
+    doubt = MARGIN * (root_mean_square(moves[1:] - moves[0]) + (inputs.m + len(inputs.w) ** 0.5) * SINGLE * move)
+    usable = move.max() < LARGEST_GRADIENT * inputs.step_sizes.sum() and doubt.max() < MOST_DOUBT * move.max()
+    return (inputs.theta0 + moves[0], doubt) if usable else None
+
+
+def _mismatch(inputs: Inputs, due: Array, end: Array) -> str:
+    move, made = due - inputs.theta0, end - inputs.theta0
+    factor = made @ move / (move @ move)
+    if np.abs(made - factor * move).max() < MOST_DOUBT * np.abs(made - move).max():
+        return f"Without noise the loop moves θ by {factor:.4g} times what plain SGD does."
+    return f"Without noise the loop moves θ by {vector(made)}, and plain SGD by {vector(move)}."
+
+
+WIRING = Check(
+    "wiring", "Without noise, the loop is plain SGD on the problem's score.", check_wiring, prerequisite=True
+)

@@ -1,0 +1,95 @@
+"""Calls someone's loop, and holds it to returning a θ."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from threading import RLock
+
+import numpy as np
+
+from ..._util.arrays import Array
+from ...problems.implementation import Loop
+from ...results import Verdict
+from ..check import Decided
+
+JITTER = 1e-8  # the most that a sound loop adds to the diagonal of Ω so that Cholesky succeeds
+RESEEDED = (
+    "Runs that were given different generators drew the same V.",
+    "Draw V from the rng that is passed in, and never from a fixed seed.",
+)
+
+_GLOBAL_STATE = RLock()
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The arguments of one run. ``noise`` puts Ω into words."""
+
+    theta0: Array
+    w: Array
+    y: Array | None
+    cov: Array
+    step_sizes: Array
+    m: int
+    noise: str
+
+    def __str__(self) -> str:
+        steps, dim = self.w.shape
+        return f"T = {steps:,}, d = {dim}, m = {self.m} and {self.noise}"
+
+    def failure(self, message: str, advice: str = "") -> Decided:
+        return Decided(Verdict.FAIL, f"{message} Seen with {self}.", advice)
+
+
+def call(run: Loop, inputs: Inputs, seed: int) -> object:
+    """What the loop returns, given copies. If it raises, the failure has that error as its cause."""
+    y = None if inputs.y is None else inputs.y.copy()
+    arrays = inputs.theta0.copy(), inputs.w.copy(), y, inputs.cov.copy(), inputs.step_sizes.copy()
+    try:
+        return run(*arrays, inputs.m, np.random.default_rng(seed))
+    except Exception as error:
+        advice = "The input was valid. Call the loop with such arguments to see the traceback."
+        if isinstance(error, np.linalg.LinAlgError):
+            advice = "Ω may be singular or zero, where Cholesky fails. Use eigh, and set negative eigenvalues to 0."
+        cause = f"{type(error).__name__}: {str(error).strip().rstrip('.'):.300}"
+        raise inputs.failure(f"The loop raised {cause}.", advice) from error
+
+
+def as_theta(returned: object, inputs: Inputs) -> Array:
+    try:
+        theta = np.array(returned, complex, ndmin=1)
+    except (TypeError, ValueError):
+        theta = None
+    if theta is None or returned is None:
+        raise inputs.failure(f"The loop returned {returned!r:.60}, not an array.", "Return the last iterate alone.")
+    if theta.shape != inputs.theta0.shape:
+        message = f"The loop returned shape {np.asarray(returned).shape}, not {inputs.theta0.shape}."
+        raise inputs.failure(message, "Return the last iterate alone.")
+    if theta.imag.any():
+        raise inputs.failure("The loop returned a complex θ.", "Step along the real part of the score.")
+    return theta.real
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
+
+
+def in_single_precision(values: Array) -> Array:
+    """Whether single precision holds each row exactly, which a computed double is all but never."""
+    return np.asarray((values.astype(np.float32) == values).all(axis=-1))
+
+
+@contextmanager
+def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+    """Makes a loop that draws from NumPy's or Python's global state reproducible, and then restores both."""
+    # The lock keeps one thread from rewinding the state under another, which would repeat its draws.
+    with _GLOBAL_STATE:
+        numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+        np.random.seed(rng.integers(2**32, size=4))  # noqa: NPY002
+        random.seed(new_seed(rng))
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)  # noqa: NPY002
+            random.setstate(python_state)

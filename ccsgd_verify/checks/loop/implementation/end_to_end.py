@@ -1,0 +1,41 @@
+"""The claims of the method, for the loop with a real score: it is then a black box, and checked as one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from ....analysis.pilot import pilot_study
+from ....method.noise.gaussian import GaussianNoise
+from ....problems.builtin.least_squares import least_squares
+from ....problems.builtin.poisson import poisson
+from ....problems.problem import Problem
+from ...check import Check, CheckContext, Experiment, Finding, one_variant
+from .. import convergence, short_runs
+from ..under_test import LoopUnderTest
+from .wiring import TracedLoop
+
+# Dense, and large enough that uncorrected SGD is plainly biased within a few steps.
+OMEGA = [[0.5, -0.15, 0.1], [-0.15, 0.4, -0.1], [0.1, -0.1, 0.3]]
+
+
+def _with_score(check: Check, make_problem: Callable[..., Problem]) -> Check:
+    return replace(check, design=partial(_design, check, make_problem), variants=one_variant)
+
+
+def _design(
+    check: Check, make_problem: Callable[..., Problem], context: CheckContext[TracedLoop]
+) -> Finding | Experiment:
+    problem = make_problem(noise=GaussianNoise(cov=OMEGA))
+    # Least squares is safe from any start. Few draws will do, since the sampler check has measured V itself.
+    loop = LoopUnderTest(
+        partial(context.pilot.run, problem.score), pilot_study(problem, context.rng), far=8, most_draws=2
+    )
+    return check.design(CheckContext(loop, context.variant, context.effort, context.rng))
+
+
+# Least squares sees only the second moment of V, and an exponential all of them.
+END_TO_END = (
+    _with_score(short_runs.UNBIASEDNESS, poisson),
+    _with_score(short_runs.VARIANCE_SCALING, poisson),
+    _with_score(convergence.CONVERGENCE, least_squares),
+)

@@ -1,0 +1,111 @@
+"""Names the mistake in a run that could not be traced. Nothing here decides a verdict."""
+
+import numpy as np
+
+from ...._util.arrays import Array
+from ...._util.text import vector
+from ...check import Decided
+from .recording import Recording
+
+ALIKE = 1e-3  # a guess that leaves this share of the error unexplained is taken for what the loop did
+ROWS = "Step t must call the score at θ_t, W_t + iV and Y_t, and take each row once, in order."
+UPDATE = "The update must be θ − step_sizes[t] · (the mean of Re g over the m draws), and nothing else."
+RESULT = "Return θ_{T+1}, the iterate after the last step."
+NOT_FINITE = "Look for the square root of an eigenvalue that rounding made negative."
+
+
+def wrong_point(recording: Recording, t: int, theta: Array) -> Decided:
+    """The step with index t should have asked for its row at ``theta``, and did not."""
+    inputs, step = recording.inputs, f"step {t + 1}"
+    if not np.isfinite(recording.q).all():
+        return inputs.failure("The score was given a V that is not finite.", NOT_FINITE)
+    if not len(at := _points_at(recording, theta)):
+        return inputs.failure(f"The score was never called for {step}, at θ_{t + 1} and row {t + 1}.", ROWS)
+    q, y = recording.q[at[-1]], recording.y[at[-1]]
+    by_w, by_y = np.flatnonzero(recording.same_w(q, inputs.w)), np.flatnonzero(inputs.y == y)
+    if not len(by_w):
+        gap = np.abs(q.real - inputs.w[t]).max()
+        message = f"The real part of q is not W: at {step} it is off by {gap:.2g}. V belongs in the imaginary part."
+    elif by_w[0] != t:
+        message = f"Rows are skipped, repeated or out of order: {step} took row {by_w[0] + 1}."
+    elif len(by_y):
+        message = f"The response is that of another row: {step} took the y of row {by_y[0] + 1}."
+    else:
+        message = f"The response was perturbed: at {step} it is off by {abs(y - np.asarray(inputs.y)[t]):.2g}."
+    return inputs.failure(message, ROWS)
+
+
+def wrong_step(recording: Recording, t: int, here: Array, following: Array) -> Decided:
+    """The answers at the points ``here`` lead to none of the ``following`` values of θ."""
+    inputs, last = recording.inputs, t + 1 == len(recording.inputs.w)
+    if not np.isfinite(recording.q[here]).all():
+        return inputs.failure("The score was given a V that is not finite.", NOT_FINITE)
+    theta, answers = recording.theta[here[-1]], recording.answers[here[-inputs.m :]]
+    move = inputs.step_sizes[t] * answers.real.mean(axis=0)
+    if not last and (not len(following) or len(_points_at(recording, theta - move))):
+        stale = len(following) and _alike(following[-1], theta, move)
+        if not stale:
+            return wrong_point(recording, t + 1, theta - move)
+    made = theta - following[-1]
+    if last and (t or not made.any()):  # the steps before were right, so the fault is likely in what is returned
+        return inputs.failure(_wrong_result(recording, theta, move, following[-1]), RESULT)
+    if not made.any():
+        return inputs.failure(f"θ is stale: step {t + 2} called the score at θ_{t + 1}, not θ_{t + 2}.", ROWS)
+    guess = next((words for words, other in _guesses(recording, t, here) if _alike(made, other, made - move)), None)
+    if guess is None:
+        return inputs.failure(f"Step {t + 1} {_unexplained(theta, move, made, answers)}.", UPDATE)
+    return inputs.failure(f"Step {t + 1} {guess}.", UPDATE)
+
+
+def _guesses(recording: Recording, t: int, here: Array) -> list[tuple[str, Array]]:
+    """Common mistakes, each with the move that it would make."""
+    m, etas = recording.inputs.m, recording.inputs.step_sizes
+    answers, eta = recording.answers[here[-m:]], etas[t]
+    mean, every = answers.real.mean(axis=0), recording.answers[here].real.mean(axis=0)
+    neighbours = {k % len(etas) for k in (0, t - 1, t + 1, -1)} - {t}
+    return [
+        ("goes up the gradient, not down", -eta * mean),
+        ("takes the sum over the m draws, not their mean", eta * m * mean),
+        (f"averages {len(here)} answers, not m = {m}", eta * every),
+        ("takes the modulus of the score, not its real part", eta * np.abs(answers).mean(axis=0)),
+        ("takes the modulus of the score, not its real part", eta * np.abs(answers.mean(axis=0))),
+        ("takes the imaginary part of the score, not its real part", eta * answers.imag.mean(axis=0)),
+        ("takes the median or a single one of the m draws, not their mean", eta * np.median(answers.real, axis=0)),
+        *(("uses only one of the m draws", eta * answer) for answer in answers.real),
+        *((f"uses the step size of step {k + 1}: step sizes are shifted", etas[k] * mean) for k in sorted(neighbours)),
+        ("is normalised or clipped to the length η", eta * mean / np.linalg.norm(mean)),
+    ]
+
+
+def _unexplained(theta: Array, move: Array, made: Array, answers: Array) -> str:
+    size, factor = np.abs(answers.real.mean(axis=0)).max(), made @ move / (move @ move)
+    decay = (made - move) @ theta / (theta @ theta)
+    if len(theta) > 1 and _alike(made, move + decay * theta, made - move):
+        return f"also shrinks θ by the share {decay:.2g}, as weight decay does"
+    if _alike(made, factor * move, made - move):
+        return f"is {factor:.7g} times as long as it should be, at a gradient of size {size:.2g}: rescaled or clipped"
+    return (
+        f"moves θ = {vector(theta)} by {vector(-made)}, which is {np.abs(made - move).max():.2g} away from −η Re g, "
+        f"at a gradient of size {size:.2g}: look for clipping, projection, momentum or a penalty"
+    )
+
+
+def _wrong_result(recording: Recording, theta: Array, move: Array, result: Array) -> str:
+    path = np.vstack([np.unique(recording.theta[recording.rows() >= 0], axis=0), theta - move])
+    total, start = path.sum(axis=0), recording.inputs.theta0
+    averages = (total / len(path), (total - start) / (len(path) - 1), (total - path[-1]) / (len(path) - 1))
+    if _alike(result, theta, move):
+        return "The loop returned θ_T, the iterate before the last step, not θ_{T+1}."
+    if any(_alike(result, average, move) for average in averages):
+        return "The loop returned the average of the iterates, not θ_{T+1}."
+    if len(_points_at(recording, theta - move)):
+        return "The loop returned another θ than θ_{T+1}; it may go on stepping after the last row."
+    return f"The loop returned {vector(result)}, where θ_{{T+1}} is {vector(theta - move)}."
+
+
+def _points_at(recording: Recording, theta: Array) -> Array:
+    return np.flatnonzero(np.abs(recording.theta - theta).max(axis=1) <= 1e-7 * np.abs(theta).max())
+
+
+def _alike(first: Array, second: Array, scale: Array) -> bool:
+    return bool(np.abs(first - second).max() <= ALIKE * np.abs(scale).max())

@@ -1,0 +1,64 @@
+"""A loop with its score in place, and the reference that it is compared with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._util.arrays import Array, root_mean_square, take
+from ..._util.precision import ROUNDING_ALLOWANCE
+from ...analysis.pilot import Pilot, pilot_study
+from ...analysis.score_at import ScoreAt
+from ...method.adapter import Score
+from ...method.gradient import corrected_at
+from ...method.noise.base import Noise
+from ...method.update_rule import sgd_step
+from ...problems.black_box import BlackBox
+from ...problems.implementation import Loop
+from ...results import Verdict
+from ..check import CheckContext, Decided
+from ..noises import affordable_noise, noisy_residuals
+
+MOVE = 0.25  # how far a short run takes θ, in parameter units: well above rounding, and far from diverging
+
+
+@dataclass(frozen=True)
+class LoopUnderTest:
+    """``run`` takes no score. Long runs start ``far`` times further from the optimum than the probes are."""
+
+    run: Loop
+    pilot: Pilot
+    far: float = 2.0
+    most_draws: int = 32  # for each step, where the mean is tested: the power grows with T · m
+
+
+def prepare_black_box(black_box: BlackBox, rng: np.random.Generator) -> LoopUnderTest:
+    return LoopUnderTest(black_box.run, pilot_study(black_box.problem, rng))
+
+
+def noise_of(context: CheckContext[LoopUnderTest]) -> Noise:
+    return affordable_noise(CheckContext(context.pilot.pilot, context.variant or "dense", context.effort, context.rng))
+
+
+def total_step(pilot: Pilot, score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> float:
+    """The sum of step sizes over which no parameter moves by more than ``MOVE``."""
+    size = score_at.size + root_mean_square(noisy_residuals(score_at, noise, rng, 2)[0], (0, 1))
+    if not np.isfinite(size).all():
+        raise Decided(Verdict.INCONCLUSIVE, "The score overflows at this noise.", "Verify the problem itself first.")
+    return MOVE / float((size / pilot.centres[-1].units).max() or 1.0)
+
+
+def require_v_to_matter(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> None:
+    change = score_at.near(1j * noise.draw_v(rng, (len(score_at), 1)))[:, 0] - score_at.clean
+    if (root_mean_square(change) <= ROUNDING_ALLOWANCE * score_at.precision * score_at.size).all():
+        raise Decided(Verdict.SKIPPED, "V does not move this score, so no result can show how it is drawn.")
+
+
+def reference(score: Score, thetas: Array, w: Array, y: Array | None, v: Array, step_sizes: Array) -> Array:
+    """θ_{T+1} of R runs from ``thetas`` (R, p), on rows w (R, T, d) and draws v (R, T, m, d).
+
+    Unlike an engine, it lets some runs diverge while the others go on.
+    """
+    for t, eta in enumerate(step_sizes):
+        step = np.s_[:, t : t + 1]
+        thetas = sgd_step(thetas, eta, corrected_at(score, thetas, w[step], take(y, step), v[step]), 0.0, None)
+    return thetas

@@ -1,0 +1,174 @@
+"""Claim: with η_1 ≤ 1/(L(1 + ρ)), the errors of CCSGD keep under two explicit bounds.
+
+    convex:      E F(θ̄) − F* ≤ (‖θ_1 − θ*‖² + σ² Ση²) / (2 Ση), for the η-weighted average θ̄
+    non-convex:  Σ η_t E‖∇F(θ_t)‖² / Ση ≤ (2(F(θ_1) − F*) + L σ² Ση²) / Ση
+
+F is integrated from the clean score, and L, σ² and ρ are measured where the runs go. Runs start at theta0
+if one was given, and otherwise near the optimum. The bounds are loose, so only a gross fault breaks them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import roots_sh_legendre
+
+from ..._util.arrays import Array
+from ...analysis.pilot import Pilot
+from ...analysis.whitened_problem import WhitenedProblem
+from ...method.schedules import PowerSchedule
+from ...results import Chart, Series, Verdict
+from ...stats.estimates import Estimates
+from ...stats.moments import Moments
+from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
+from ..conclusions import banded, conclude, floats
+from ..noises import one_family
+from .relative_variance import constants
+from .shared.local_runs import ADVICE, LocalRuns, row_gradients
+
+POWER = 0.6
+ASYMMETRY = 1e-2  # in a Jacobian of unit diagonal: more than differences in single precision explain
+BATCH_FACTOR = 4  # these steps are longer than those that the bench sized its batch for
+REACH = 3  # times the spread after one step of Newton's length: how far around the path the constants are measured
+POINTS, PILOT_ROWS = 8, 2048
+FIRST_RUNS = 2500  # the tail guard wants 100 times the kurtosis of a squared error, which is up to 15
+CONVEX, NON_CONVEX = "convex", "non-convex"
+MEASURED = {CONVEX: "F(θ̄) − F*", NON_CONVEX: "weighted mean of ‖∇F‖²"}
+
+
+class Bounds(Experiment):
+    def __init__(self, context: CheckContext[Pilot]) -> None:
+        rng, self.steps = context.rng, context.effort.error_bound_steps
+        local_runs = LocalRuns.of(context, BATCH_FACTOR * self.steps, tolerance=0.5)
+        self.whitened = _in_newton_coordinates(local_runs.whitened)
+        self.local_runs = replace(local_runs, whitened=self.whitened, batch=BATCH_FACTOR * local_runs.batch)
+        self.checkpoints = np.array([self.steps // 2, self.steps])
+
+        p, rows = len(self.whitened.optimum), self.whitened.batches(rng, 1, 8 * PILOT_ROWS)
+        variance = row_gradients(self.whitened, np.zeros(p), rows)[0].var(axis=0).sum() / self.local_runs.batch
+        around = rng.standard_normal((POINTS + 1, p))
+        around *= variance**0.5 / np.linalg.norm(around, axis=1, keepdims=True)
+        pilot = context.pilot
+        # The default theta0 is the origin or the optimum, and says nothing of where runs would start.
+        given = pilot.problem.theta0.any() and len(pilot.centres) > 1
+        self.start = (
+            np.linalg.solve(self.whitened.axes, pilot.problem.theta0 - self.whitened.optimum) if given else around[-1]
+        )
+        points = np.linspace(0, 1, POINTS)[:, None] * self.start + REACH * around[:-1]
+        curvatures, of_changes, slopes = map(np.array, zip(*(self._survey(x, rng) for x in points), strict=True))
+        self.smoothness = float(np.abs(curvatures).max())
+        self.sigma2, self.rho = constants(variance, of_changes / self.local_runs.batch, slopes)
+
+        self.schedule = PowerSchedule(1 / (self.smoothness * (1 + self.rho)), power=POWER)
+        self.etas = self.schedule(np.arange(1, self.steps + 1))
+        total, squares = (np.cumsum(self.etas**k)[self.checkpoints - 1] for k in (1, 2))
+        first_gap = self._gaps(np.tile(self.start, (PILOT_ROWS // 16, 1)), rng, nodes=12).mean()
+        self.bounds = {NON_CONVEX: (2 * first_gap + self.smoothness * self.sigma2 * squares) / total}
+        if curvatures.min() > 0:
+            self.bounds[CONVEX] = (self.start @ self.start + self.sigma2 * squares) / (2 * total)
+        self.first_size, self.largest_size, self.block_size = FIRST_RUNS, 16 * FIRST_RUNS, self.local_runs.block_size
+
+    def _survey(self, position: Array, rng: np.random.Generator) -> tuple[Array, float, float]:
+        """The Hessian's eigenvalues, the variance of G's change from the optimum, and ‖∇F‖²."""
+        p, rows = len(position), self.whitened.batches(rng, 1, PILOT_ROWS)
+        step = 0.01 * np.linalg.norm(position)
+        at_optimum, here, *ahead = (
+            row_gradients(self.whitened, x, rows, "clean")[0].mean(axis=0)
+            for x in (np.zeros(p), position, *(position + step * np.eye(p)))
+        )
+        hessian = (np.array(ahead) - here) / step
+        change = row_gradients(self.whitened, position, rows) - row_gradients(self.whitened, np.zeros(p), rows)
+        if not np.isfinite(hessian).all():
+            raise Decided(Verdict.SKIPPED, "The score is not finite near the path from theta0, so no L exists there.")
+        return (
+            np.linalg.eigvalsh(hessian + hessian.T) / 2,
+            change[0].var(axis=0).sum(),
+            ((here - at_optimum) ** 2).sum(),
+        )
+
+    def _clean_gradients(self, positions: Array, count: int, rng: np.random.Generator) -> Array:
+        """∇F (k, R, p) at each position, from ``count`` rows. The score at the optimum cancels most of the noise."""
+        rows = self.whitened.batches(rng, positions.shape[1], count, m=0)
+        at_optimum, *others = (self.whitened.gradients("clean", x, rows)[:, 0] for x in (0 * positions[0], *positions))
+        return np.asarray(np.array(others) - at_optimum)
+
+    def _gaps(self, positions: Array, rng: np.random.Generator, nodes: int = 3) -> Array:
+        """F − F* (R,), by integrating ∇F along the line from the optimum."""
+        shares, weights = roots_sh_legendre(nodes)
+        along = self._clean_gradients(shares[:, None, None] * positions, self.local_runs.batch // 2, rng)
+        return np.asarray(np.einsum("k,krp,rp->r", weights, along, positions))
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        start = np.tile(self.start, (size, 1))
+        path = np.concatenate([start[None], *self.local_runs.walk([self.schedule], start, self.steps - 1, rng)])
+        # The product of two independent estimates is unbiased for the square.
+        visited, count = path.reshape(1, -1, len(self.start)), self.local_runs.batch // 8
+        first, second = (self._clean_gradients(visited, count, rng).reshape(path.shape) for _ in range(2))
+        slopes = np.einsum("trp,trp->tr", first, second)
+
+        def weighted(values: Array) -> list[Array]:
+            return [np.average(values[:t], axis=0, weights=self.etas[:t]) for t in self.checkpoints]
+
+        return {
+            NON_CONVEX: Moments.of(np.transpose(weighted(slopes))),
+            CONVEX: Moments.of(np.transpose([self._gaps(average, rng) for average in weighted(path)])),
+        }
+
+    def judge(self, sample: Sample, level: float) -> Finding:
+        groups = [
+            Estimates(
+                name=f"excess over the {kind} bound",
+                units="of the bound",
+                value=sample[kind].mean / bound - 1,
+                error=sample[kind].error / bound,
+                kurtosis_over_n=sample[kind].kurtosis_over_n,
+                tolerance=0.0,
+                labels=[f"after {t} steps" for t in self.checkpoints],
+                upper_only=True,
+            )
+            for kind, bound in self.bounds.items()
+        ]
+        slack = {kind: float(bound[-1] / sample[kind].mean[-1]) for kind, bound in self.bounds.items()}
+        passed = f"The non-convex bound holds, at {slack[NON_CONVEX]:.3g} times the measured error"
+        passed += (
+            f", and so does the convex one, at {slack[CONVEX]:.3g} times."
+            if CONVEX in slack
+            else ". F is not convex where the runs go, so the convex bound does not apply."
+        )
+        return conclude(
+            groups,
+            level,
+            passed=passed,
+            advice=ADVICE,
+            evidence={
+                **self.local_runs.evidence(sample[CONVEX].count, self.steps),
+                "constants of a batch": f"L = {self.smoothness:.3g}, σ² = {self.sigma2:.3g}, ρ = {self.rho:.3g}",
+                **{f"{kind} bound over the measured error": factor for kind, factor in slack.items()},
+            },
+            charts=tuple(self._chart(kind, sample[kind]) for kind in self.bounds),
+        )
+
+    def _chart(self, kind: str, measured: Moments) -> Chart:
+        series = (
+            banded("CCSGD", "measured", self.checkpoints, measured.mean, measured.error),
+            Series("bound", "theory", floats(self.checkpoints), floats(self.bounds[kind])),
+        )
+        return Chart(f"The {kind} bound", "steps", MEASURED[kind], series, log_x=True, log_y=True)
+
+
+def _in_newton_coordinates(whitened: WhitenedProblem) -> WhitenedProblem:
+    """Coordinates where the Hessian is I and the steps still follow a gradient, which the basin's own do not."""
+    hessian = np.asarray(whitened.pilot.hessian)
+    scale = np.sqrt(np.abs(np.outer(np.diag(hessian), np.diag(hessian))))
+    if (np.abs(hessian - hessian.T) > ASYMMETRY * scale).any():
+        raise Decided(Verdict.SKIPPED, "The score is not the gradient of any objective, and the bounds are about one.")
+    whitener = np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2))
+    return replace(whitened, axes=whitener.T, whitener=whitener)
+
+
+ERROR_BOUNDS = Check(
+    "error_bounds",
+    "The errors keep under the explicit bounds for convex and for non-convex objectives.",
+    Bounds,
+    one_family,
+    optional=True,
+)

@@ -1,0 +1,213 @@
+"""Claim: the last iterate and the Polyak average are normal in the limit, with the stated covariances.
+
+Short runs are far from the limit, so the test has two links. Every entry of their covariance must be what
+the exact recursion predicts, and its normal regions must cover as they should; and the recursion, carried
+far beyond the runs, must arrive at the stated matrices. The preconditioner leaves a Hessian that is not I
+and does not commute with S, or the matrix equations would reduce to scalar ones.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy.linalg import solve_banded, toeplitz
+from scipy.special import chdtri, gammaln
+
+from ..._util.arrays import Array
+from ...analysis.pilot import Pilot
+from ...method.schedules import PowerSchedule
+from ...results import Chart, Mark
+from ...stats.estimates import Estimates
+from ...stats.moments import Moments
+from ...theory import limit_covariances
+from ...theory.recursion import LinearGradient, exact_moments
+from ..check import Check, CheckContext, Experiment, Finding, Sample
+from ..conclusions import banded, conclude, replicates_for
+from ..noises import one_family
+from .shared.local_runs import ADVICE, LocalRuns, computed, loud
+
+SCHEDULES = (PowerSchedule(0.5, 9, 0.6), PowerSchedule(1, 7))
+STIFFEST, CORRELATION = 2.5, 0.5  # the Hessian's eigenvalues run from 1 to the first; the second skews its axes
+NOMINAL = np.array([0.5, 0.95])  # a wrong shape moves these two coverages in opposite directions
+FAR = 2**17
+FAR_TOLERANCE = 0.02  # the average's departure falls only as T^{α − 1}, and is 1% there
+FIRST_RUNS = 3600  # a squared normal has a kurtosis of 15, and the worst of a dozen samples shows twice that
+COVARIANCE, COVERAGE = "covariance's departure from the recursion", "coverage's departure from nominal"
+LIMIT = "recursion's departure from the limit law"
+FORMULA = "The stated covariance is not the limit of the recursion, whatever the score."
+
+
+@dataclass(frozen=True)
+class Estimator:
+    schedule: PowerSchedule
+    average: bool
+
+    @property
+    def name(self) -> str:
+        return f"{'average' if self.average else 'last'}, α = {self.schedule.power:g}"
+
+    def limit(self, hessian: Array, covariance: Array, steps: int) -> Array:
+        """The covariance that the limit law implies after some steps."""
+        if self.average:
+            return limit_covariances.polyak_average(hessian, covariance, self.schedule) / steps
+        time = (steps + self.schedule.offset) ** self.schedule.power
+        return np.asarray(limit_covariances.last_iterate(hessian, covariance, self.schedule) / time)
+
+
+ESTIMATORS = tuple(Estimator(schedule, average) for average in (False, True) for schedule in SCHEDULES)
+
+
+class LimitLaws(Experiment):
+    def __init__(self, context: CheckContext[Pilot]) -> None:
+        self.steps, self.tolerance = context.effort.limit_law_steps, context.effort.recursion_tolerance
+        local_runs = LocalRuns.of(context, self.steps, self.tolerance)
+        whitened, self.loud = local_runs.whitened, loud(local_runs.whitened)
+        self.hessian = np.eye(len(whitened.optimum))
+        self.hessian[self.loud, self.loud] = _hessian(whitened.rank)
+        self.local_runs = replace(local_runs, whitened=replace(whitened, whitener=self.hessian @ whitened.whitener))
+        # A variance has a relative variance of 2 for each run, and the prediction's own error adds about 1.5.
+        self.first_size = max(FIRST_RUNS, replicates_for(self.tolerance, 3.5**0.5))
+        self.largest_size, self.block_size = 5 * self.first_size, local_runs.block_size
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        paths = np.array([*self.local_runs.walk(SCHEDULES, np.zeros((size, len(self.hessian))), self.steps, rng)])
+        # Kept whole, in a list, because the covariance that whitens them is known only from the merged sample.
+        ends = np.concatenate([paths[-1], paths.mean(axis=0)])[..., self.loud]
+        return {"ends": [ends], "law": self.local_runs.measure(size, rng)}
+
+    def judge(self, sample: Sample, level: float) -> Finding:
+        law, ends = self.local_runs.law(sample["law"]), np.concatenate(sample["ends"], axis=1)
+        standardised = [_whiten(end, self._predicted(law, e)) for e, end in zip(ESTIMATORS, ends, strict=True)]
+        covariance, coverage = self._covariance(standardised), self._coverage(standardised)
+        rank = ends.shape[2]
+        by_limit = {
+            f"coverage of the limit law's own 95% region ({e.name})": float(_covered(_whiten(end, limit))[:, -1].mean())
+            for e, end in zip(ESTIMATORS, ends, strict=True)
+            for limit in [e.limit(_hessian(rank), self._gradient_covariance(law), self.steps)]
+        }
+        return conclude(
+            [
+                self.local_runs.with_law_error(covariance, sample["law"], 1 + np.abs(covariance.value)),
+                # Scaling a covariance moves a coverage by at most this multiple of the change.
+                self.local_runs.with_law_error(coverage, sample["law"], np.tile(_steepness(rank), len(ESTIMATORS))),
+                _far_departures(rank),
+            ],
+            level,
+            passed="The last iterate and the Polyak average have the covariance and the coverage that the exact "
+            "recursion predicts, for α < 1 and α = 1, and the recursion goes on to the limit laws.",
+            advice={COVARIANCE: ADVICE, COVERAGE: ADVICE, LIMIT: FORMULA},
+            evidence={**self.local_runs.evidence(ends.shape[1], self.steps), **by_limit},
+            charts=(_covariance_chart(covariance, self.tolerance), _coverage_chart(coverage)),
+        )
+
+    def _predicted(self, law: LinearGradient, estimator: Estimator) -> Array:
+        start = np.zeros(len(self.hessian))
+        found = exact_moments(law, start, estimator.schedule, [self.steps], average=estimator.average)
+        return found.second[0, self.loud, self.loud]
+
+    def _gradient_covariance(self, law: LinearGradient) -> Array:
+        return law.covariance_at(np.zeros(len(self.hessian)))[self.loud, self.loud]
+
+    def _covariance(self, standardised: list[Array]) -> Estimates:
+        rows, columns = np.triu_indices(standardised[0].shape[1])
+        return Estimates.of_means(
+            Moments.of(np.hstack([x[:, rows] * x[:, columns] - (rows == columns) for x in standardised])),
+            name=COVARIANCE,
+            units="of the predicted variance",
+            tolerance=self.tolerance,
+            labels=[f"in entry {i}, {j} ({e.name})" for e in ESTIMATORS for i, j in zip(rows, columns, strict=True)],
+            exact=False,
+        )
+
+    def _coverage(self, standardised: list[Array]) -> Estimates:
+        # As many standard errors as a variance is allowed, and at least what that allowance itself would move.
+        per_variance = np.maximum(np.sqrt(NOMINAL * (1 - NOMINAL) / 2), _steepness(standardised[0].shape[1]))
+        return Estimates.of_means(
+            Moments.of(np.hstack([_covered(x) - NOMINAL for x in standardised])),
+            name=COVERAGE,
+            units="in probability",
+            tolerance=np.tile(self.tolerance * per_variance, len(ESTIMATORS)),
+            labels=[f"of the {nominal:.0%} region ({e.name})" for e in ESTIMATORS for nominal in NOMINAL],
+            exact=False,
+        )
+
+
+def _whiten(ends: Array, covariance: Array) -> Array:
+    if not np.isfinite(covariance).all():
+        return np.full_like(ends, np.nan)
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(ends @ (vectors / np.sqrt(values)) @ vectors.T)
+
+
+def _covered(standardised: Array) -> Array:
+    return np.asarray((standardised**2).sum(axis=1, keepdims=True) <= chdtri(standardised.shape[1], 1 - NOMINAL))
+
+
+def _steepness(rank: int) -> Array:
+    """The derivative of each coverage in the logarithm of the region's size."""
+    half_edge = chdtri(rank, 1 - NOMINAL) / 2
+    return np.asarray(np.exp(rank / 2 * np.log(half_edge) - half_edge - gammaln(rank / 2)))
+
+
+def _eigenpairs(rank: int) -> tuple[Array, Array]:
+    return np.linspace(1, STIFFEST, rank), np.linalg.cholesky(toeplitz(CORRELATION ** np.arange(rank)))
+
+
+def _hessian(rank: int) -> Array:
+    values, vectors = _eigenpairs(rank)
+    return np.asarray(vectors * values @ np.linalg.inv(vectors))
+
+
+@cache
+def _far_departures(rank: int) -> Estimates:
+    """The second link. Far out H and S are all that is left of a score, and the preconditioner fixes both."""
+    hessian, (values, vectors) = _hessian(rank), _eigenpairs(rank)
+    covariance, departures = hessian @ hessian.T, {}
+    in_eigenbasis = np.linalg.solve(vectors, np.linalg.solve(vectors, covariance).T)
+    for estimator in ESTIMATORS:
+        weights = np.array([_noise_weights(estimator, value) for value in values])
+        exact = vectors @ (weights @ weights.T * in_eigenbasis) @ vectors.T
+        ratios = np.linalg.eigvals(np.linalg.solve(estimator.limit(hessian, covariance, FAR), exact))
+        departures[f"for {estimator.name}"] = float(np.abs(ratios - 1).max())
+    return computed(LIMIT, "of the limit's variance", departures, FAR_TOLERANCE)
+
+
+def _noise_weights(estimator: Estimator, curvature: float) -> Array:
+    """The weight of each step's noise in the estimator: the recursion along one eigenvector, run backwards."""
+    etas = estimator.schedule(np.arange(1, FAR + 1))
+    share = np.full(FAR, 1 / FAR) if estimator.average else np.eye(1, FAR, FAR - 1)[0]  # of each iterate
+    return np.asarray(etas * solve_banded((0, 1), [etas * curvature - 1, np.ones(FAR)], share))
+
+
+def _covariance_chart(covariance: Estimates, tolerance: float) -> Chart:
+    values, errors = (part.reshape(len(ESTIMATORS), -1) for part in (covariance.value, covariance.error))
+    series = tuple(
+        banded(estimator.name, "other", np.arange(len(value)) + 1.0, value, error)
+        for estimator, value, error in zip(ESTIMATORS, values, errors, strict=True)
+    )
+    marks = (Mark("tolerance", "y", -tolerance, tolerance),)
+    return Chart(
+        "Covariance against the recursion", "entry of the upper triangle", "departure (whitened)", series, marks
+    )
+
+
+def _coverage_chart(coverage: Estimates) -> Chart:
+    widest = slice(len(NOMINAL) - 1, None, len(NOMINAL))
+    measured = NOMINAL[-1] + coverage.value[widest]
+    return Chart(
+        f"Coverage of the {NOMINAL[-1]:.0%} region",
+        "estimator",
+        "share of runs covered",
+        (banded("measured", "measured", range(len(ESTIMATORS)), measured, coverage.error[widest]),),
+        (Mark("nominal", "y", float(NOMINAL[-1])),),
+        categories=tuple(estimator.name for estimator in ESTIMATORS),
+    )
+
+
+LIMIT_LAWS = Check(
+    "limit_laws",
+    "The last iterate and the Polyak average are normal in the limit, with the stated covariances.",
+    LimitLaws,
+    one_family,
+    optional=True,
+)

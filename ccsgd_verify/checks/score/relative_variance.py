@@ -1,0 +1,154 @@
+"""Claim: E‖G − ∇F‖² ≤ σ² + ρ‖∇F‖², and a batch of n rows has 1/n of that.
+
+The constants come from single draws, by ‖a + b‖² ≤ 2‖a‖² + 2‖b‖²: σ² is twice the variance of G(θ*), and ρ
+twice the largest variance of G(θ) − G(θ*) over ‖∇F(θ)‖². Batches are held to them near the optimum. A
+failure means that no σ² exists, or that G is biased or its rows dependent. If ρ grows as θ moves away, the
+uniformity assumption fails and the bound holds only on a ball: that is reported, and is no fault of the code.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._util.arrays import Array, root_mean_square
+from ..._util.blocks import BLOCK_VALUES
+from ..._util.precision import ROUNDING_ALLOWANCE
+from ...analysis.pilot import Pilot
+from ...analysis.whitened_problem import Arm, Batches, draw_batches, gradients
+from ...results import Chart, Series, Verdict
+from ...stats.estimates import Estimates
+from ...stats.moments import Moments
+from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
+from ..conclusions import banded, conclude, floats
+from ..noises import affordable_noise, one_family
+from .shared.local_runs import ADVICE
+from .shared.premises import has_infinite_variance, require_optimum
+
+BATCHES = (32, 256)  # the least and the most rows
+ROWS_PER_KURTOSIS = 4  # of single draws: a batch's mean is then near enough normal
+PILOT_ROWS = 8192  # the error in its ∇F adds at most 3% to a batch's variance
+DISTANCES = np.array([1, 2, 4, 8, 16, 32])  # multiples of the ball's radius
+MOST_GROWTH = 10  # in 1 + ρ over those distances; for a score that is linear in θ there is none
+PROJECT = "Project θ onto a ball (the radius option of ccsgd): without that, no rate theorem applies."
+
+
+def constants(at_optimum: float, of_changes: Array, slopes: Array) -> tuple[float, float]:
+    """σ² and ρ, from the variance of G(θ*) and, at some θ, the variances of G(θ) − G(θ*) and ‖∇F(θ)‖²."""
+    return 2 * float(at_optimum), 2 * float(np.max(of_changes / slopes))
+
+
+class Bound(Experiment):
+    def __init__(self, context: CheckContext[Pilot]) -> None:
+        pilot, rng = context.pilot, context.rng
+        require_optimum(pilot)
+        self.pilot, self.noise = pilot, affordable_noise(context)
+        if has_infinite_variance(context, self.noise):
+            message = "No σ² bounds the variance, which is infinite at this noise."
+            raise Decided(Verdict.FAIL, message, "The growth check gives the noise that the score can bear.")
+        centre = pilot.centres[-1]
+        self.thetas = np.array([centre.theta, _flattest(pilot), *(centre.near(rng) for _ in range(2))])
+        preliminary = draw_batches(pilot, self.noise, rng, 1, PILOT_ROWS)
+        corrected = self._gradients("corrected", self.thetas, preliminary)
+        if (corrected[0].std(axis=0) <= ROUNDING_ALLOWANCE * pilot.precision * root_mean_square(corrected[1])).all():
+            raise Decided(Verdict.SKIPPED, "The gradient has no noise at the optimum, so σ² is 0.")
+        self.clean_means = self._gradients("clean", self.thetas, preliminary).mean(axis=1)
+        # The change from the optimum, on the same rows, has far less error than the mean itself.
+        self.slopes = ((self.clean_means - self.clean_means[0]) ** 2).sum(axis=1)
+        self.far_rho = np.array([self._rho_at(distance, preliminary) for distance in DISTANCES])
+
+        kurtosis = max(_load(Moments.of(values)) for values in corrected) * PILOT_ROWS
+        self.batch = int(np.clip(ROWS_PER_KURTOSIS * np.nan_to_num(kurtosis), *BATCHES))
+        self.first_size = context.effort.variance_bound_batches
+        self.largest_size = 8 * self.first_size
+        self.block_size = max(BLOCK_VALUES // (self.batch * max(self.noise.dim, len(centre.theta))), 8)
+
+    def _gradients(self, arm: Arm, thetas: Array, rows: Batches) -> Array:
+        """At each θ, on the same rows: (θ, row, p)."""
+        return np.concatenate([gradients(self.pilot, arm, theta[None], rows) for theta in thetas])
+
+    def _rho_at(self, distance: float, preliminary: Batches) -> float:
+        thetas = self.thetas[0] + distance * (self.thetas - self.thetas[0])
+        try:
+            corrected, clean = (self._gradients(arm, thetas, preliminary) for arm in ("corrected", "clean"))
+        except (ArithmeticError, ValueError):  # an overflow, or the edge of the parameters' domain
+            return np.inf
+        slopes = ((clean[1:] - clean[0]).mean(axis=1) ** 2).sum(axis=1)
+        rho = constants(0, (corrected[1:] - corrected[0]).var(axis=1).sum(axis=1), slopes)[1]
+        return rho if np.isfinite(rho) else np.inf
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        values = self._gradients(
+            "corrected", self.thetas, draw_batches(self.pilot, self.noise, rng, 1, size * self.batch)
+        )
+        means = np.einsum("krnp->rkp", values.reshape(len(values), size, self.batch, -1)) / self.batch
+        return {
+            "batches": Moments.of(self.batch * ((means - self.clean_means) ** 2).sum(axis=2)),
+            "optimum": Moments.of(values[0]),
+            "changes": Moments.of((values[1:] - values[0]).swapaxes(0, 1)),
+        }
+
+    def judge(self, sample: Sample, level: float) -> Finding:
+        batches, changes = sample["batches"], sample["changes"].variance.reshape(len(self.thetas) - 1, -1)
+        sigma2, rho = constants(sample["optimum"].variance.sum(), changes.sum(axis=1), self.slopes[1:])
+        bound = sigma2 + rho * self.slopes
+        excess = Estimates(
+            name="variance's excess over the bound",
+            units="of the bound",
+            value=batches.mean / bound - 1,
+            error=batches.error / bound,
+            kurtosis_over_n=np.maximum(batches.kurtosis_over_n, _load(sample["optimum"])),
+            tolerance=0.0,
+            labels=["at the optimum", *(f"at point {k}" for k in range(1, len(bound)))],
+            upper_only=True,
+        )
+        uniform = bool(1 + self.far_rho.max() <= MOST_GROWTH * (1 + self.far_rho[0]))
+        reach = (
+            "ρ does not grow with θ."
+            if uniform
+            else f"But ρ appears to grow without bound as θ moves away, to {self.far_rho.max():.2g}, so the bound "
+            "holds on a ball and not for every θ."
+        )
+        finding = conclude(
+            [excess],
+            level,
+            passed=f"Near the optimum the bound holds with σ² = {sigma2:.3g} and ρ = {rho:.3g}. {reach}",
+            advice=ADVICE,
+            evidence={"noise": repr(self.noise), "uniform in θ": "yes" if uniform else "no"},
+            charts=self._charts(batches, bound),
+        )
+        if finding.verdict is not Verdict.PASS:
+            return finding
+        evidence = {**finding.evidence, "σ²": sigma2, "ρ": rho}
+        return replace(finding, evidence=evidence, advice="" if uniform else PROJECT)
+
+    def _charts(self, batches: Moments, bound: Array) -> tuple[Chart, Chart]:
+        order = np.argsort(self.slopes)
+        measured = banded("measured", "measured", self.slopes[order], batches.mean[order], batches.error[order])
+        theory = Series("σ² + ρ‖∇F‖²", "theory", floats(self.slopes[order]), floats(bound[order]))
+        needed = Series("needed", "measured", floats(DISTANCES), floats(1 + self.far_rho))
+        x_label = "distance from the optimum (radii of the ball tested)"
+        return (
+            Chart("Variance against its bound", "‖∇F‖²", "n E‖G − ∇F‖²", (measured, theory)),
+            Chart("ρ against distance", x_label, "1 + ρ", (needed,), log_x=True, log_y=True),
+        )
+
+
+def _load(draws: Moments) -> float:
+    """Kurtosis over n, which is the squared relative error of the total variance."""
+    return float(draws.kurtosis_over_n @ draws.variance / draws.variance.sum())
+
+
+def _flattest(pilot: Pilot) -> Array:
+    """The point on the ball where ‖∇F‖ is least, which usually decides ρ."""
+    centre = pilot.centres[-1]
+    direction = np.linalg.svd(np.asarray(pilot.hessian) * centre.units)[2][-1]
+    return np.asarray(centre.theta + centre.spread * centre.units * direction)
+
+
+RELATIVE_VARIANCE = Check(
+    "relative_variance",
+    "E‖G − ∇F‖² ≤ σ² + ρ‖∇F‖² near the optimum. Also says whether the same σ² and ρ serve far from it.",
+    Bound,
+    one_family,
+    optional=True,
+)

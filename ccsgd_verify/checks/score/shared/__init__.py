@@ -1,0 +1,1 @@
+"""What several claims about a score have in common."""

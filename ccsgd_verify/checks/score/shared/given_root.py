@@ -1,0 +1,54 @@
+"""Where no rate theorem applies, a given optimum must still be a root of the mean clean score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...._util.arrays import Array, root_mean_square
+from ...._util.blocks import BLOCK_VALUES
+from ...._util.precision import ROUNDING_ALLOWANCE
+from ....analysis.pilot import Pilot
+from ....stats.estimates import Estimates
+from ....stats.moments import Moments
+from ...check import Experiment, Finding, Sample
+from ...conclusions import conclude, replicates_for
+from ...effort import Effort
+
+WRONG_ROOT = (
+    "The clean score is not zero on average at optimum=. One of the score, the sample and the optimum is wrong."
+)
+
+
+@dataclass
+class GivenRoot(Experiment):
+    """Can only fail: a root shows no convergence, so anything else leaves the case ``skipped``."""
+
+    pilot: Pilot
+    optimum: Array
+    effort: Effort
+    skipped: Finding
+
+    def __post_init__(self) -> None:
+        self.first_size = self.largest_size = replicates_for(self.effort.sd_share)
+        self.block_size = max(2 * BLOCK_VALUES // max(self.pilot.problem.dim, len(self.optimum)), 64)
+        # Where the model fits exactly, the score at the optimum is rounding; a step away shows its real size.
+        away = self.pilot.score(self.optimum + self.pilot.centres[-1].units, self.pilot.z, self.pilot.y)
+        self.rounding = ROUNDING_ALLOWANCE * self.pilot.precision * np.nan_to_num(root_mean_square(away))
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        return {"clean": Moments.of(self.pilot.score(self.optimum, *self.pilot.draw(rng, size)))}
+
+    def judge(self, sample: Sample, level: float) -> Finding:
+        unit = np.sqrt(sample["clean"].variance) + self.rounding + np.finfo(float).tiny
+        mean = Estimates.of_means(
+            sample["clean"],
+            name="mean clean score at the given optimum",
+            units="standard deviations of the score",
+            tolerance=self.effort.sd_share,
+            labels=[f"in component {j}" for j in range(len(self.optimum))],
+            unit=unit,
+            exact=False,
+            rounding=self.rounding / unit,
+        )
+        finding = conclude([mean], level, passed="", advice=WRONG_ROOT)
+        return finding if finding.rejected else self.skipped

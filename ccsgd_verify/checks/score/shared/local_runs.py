@@ -1,0 +1,181 @@
+"""Short runs about the optimum, and the recursion that predicts them.
+
+The prediction is the exact recursion of G(θ*) + A(θ − θ*), with A the Jacobian of G on the same draw. For
+a score that is linear in θ that is G itself; for any other, batches grow until the rest is negligible. Its
+moments are measured on separate rows, afresh in each stage, so that a confirmation repeats them too.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ...._util.arrays import Array
+from ...._util.blocks import BLOCK_VALUES
+from ....analysis.pilot import Pilot
+from ....analysis.whitened_problem import Arm, Batches, WhitenedProblem, gradients
+from ....method.schedules import PowerSchedule
+from ....method.update_rule import sgd_step
+from ....results import Verdict
+from ....stats.estimates import Estimates
+from ....stats.moments import Moments
+from ....theory.recursion import LinearGradient
+from ...check import CheckContext, Decided
+from ...optimum import whiten
+from .premises import noise_of_finite_variance, require_optimum
+
+MOST_PARAMETERS = 12  # the recursion's map grows as p⁴
+SPREAD = 0.08  # times 1/batch: about the largest variance of a whitened coordinate under the schedules used
+BATCHES = 8 * 2 ** np.arange(8)
+AFFORDABLE_BATCH = 32  # a random Ω shrinks until this will do
+KURTOSIS_PER_ROW = 8  # of G, for each row of a batch: the iterates' excess kurtosis is then under 1/2
+SLOPE_PER_ROW = 4  # of the steepest row: with steps under 1/4, no one row can then throw a run outwards
+NONLINEAR_SHARE = 0.3  # of the tolerance: what the linearised recursion may miss
+ROOT_ROWS = 300  # times the rows of a run, so that the root's own error adds 0.3% to a squared error
+PILOT_ROWS = 32_768
+# Runs near an optimum that is wrong, or towards a limit that is biased, also miss the prediction.
+ADVICE = (
+    "If the convergence check fails too, it names the cause. Otherwise check that sample returns independent "
+    "rows, drawn with the rng it is given."
+)
+
+
+@dataclass(frozen=True)
+class LocalRuns:
+    """A basin centred on the clean root. ``law_rows`` rows for each run measure the gradient's moments."""
+
+    whitened: WhitenedProblem
+    batch: int
+    law_rows: int
+
+    @classmethod
+    def of(cls, context: CheckContext[Pilot], steps: int, tolerance: float) -> Self:
+        pilot, rng = context.pilot, context.rng
+        require_optimum(pilot)
+        if pilot.score.n_params > MOST_PARAMETERS:
+            raise Decided(Verdict.SKIPPED, f"The exact recursion is kept to {MOST_PARAMETERS} parameters or fewer.")
+        noise = noise_of_finite_variance(context)
+        for scale in (1.0,) if pilot.problem.noise is not None else (1.0, 0.6, 0.3):
+            whitened = whiten(pilot, noise.scaled(scale), rng)
+            kurtosis, steepest = _tails(whitened, rng)
+            enough = map(int, BATCHES[max(kurtosis / KURTOSIS_PER_ROW, steepest / SLOPE_PER_ROW) <= BATCHES])
+            batch = next((n for n in enough if _missed(whitened, n, rng) <= NONLINEAR_SHARE * tolerance), None)
+            if batch is not None and batch <= AFFORDABLE_BATCH:
+                break
+        if batch is None or batch > context.effort.recursion_most_batch:
+            raise Decided(
+                Verdict.INCONCLUSIVE,
+                f"The corrected gradient is too wild (kurtosis {kurtosis:.2g} or more), or the score too curved, "
+                "for runs of an affordable size to show the theorem.",
+                "The theorem may hold, but rare runs carry the error. A smaller noise would settle the check.",
+            )
+        if pilot.problem.optimum is None:
+            whitened = replace(
+                whitened, optimum=whitened.optimum + whitened.axes @ whitened.clean_root(rng, ROOT_ROWS * batch * steps)
+            )
+        # With as many rows as the kurtosis, S is known a little better than the runs' covariance.
+        return cls(whitened, batch, max(int(kurtosis), 24))
+
+    @property
+    def block_size(self) -> int:
+        return max(2 * BLOCK_VALUES // (self.batch * max(len(self.whitened.optimum), self.whitened.noise.dim)), 8)
+
+    def walk(
+        self, schedules: Sequence[PowerSchedule], start: Array, steps: int, rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """The positions (schedule, run, p) after each step. The schedules share their rows."""
+        positions = np.array([start] * len(schedules))
+        for t in range(1, steps + 1):
+            batches = self.whitened.batches(rng, len(start), self.batch)
+            positions = np.array(
+                [
+                    sgd_step(
+                        position, float(schedule(t)), self.whitened.gradients("corrected", position, batches), 0, None
+                    )
+                    for schedule, position in zip(schedules, positions, strict=True)
+                ]
+            )
+            yield positions
+
+    def measure(self, runs: int, rng: np.random.Generator) -> Moments:
+        """The joint moments of (A, G) at the root, on single rows."""
+        p = len(self.whitened.optimum)
+        batches = self.whitened.batches(rng, 1, runs * self.law_rows)
+        step = 0.05 * (SPREAD / self.batch) ** 0.5  # small beside the runs' spread, large beside rounding
+        here, *ahead = (row_gradients(self.whitened, x, batches)[0] for x in step * np.eye(p + 1, p, -1))
+        return Moments.of(np.stack([*((there - here) / step for there in ahead), here], axis=2), joint=True)
+
+    def law(self, measured: Moments) -> LinearGradient:
+        """One step's gradient as the theory has it: unbiased, and the mean of independent rows."""
+        p = len(self.whitened.optimum)
+        mean = measured.mean.reshape(p, p + 1) * (np.arange(p + 1) < p)
+        return LinearGradient(mean, measured.covariance.reshape(p, p + 1, p, p + 1)).averaged(self.batch)
+
+    def with_law_error(self, estimates: Estimates, measured: Moments, sensitivity: Array | float) -> Estimates:
+        """Adds the error of the prediction, whose relative errors move the estimates ``sensitivity`` times."""
+        p, kept = len(self.whitened.optimum), loud(self.whitened)
+        of_covariance = measured.kurtosis_over_n.reshape(p, p + 1)[kept, -1].max() ** 0.5
+        of_hessian = measured.error.reshape(p, p + 1)[:, :-1][kept, kept].max()
+        return replace(
+            estimates, error=np.hypot(estimates.error, sensitivity * np.hypot(of_covariance, 2 * of_hessian))
+        )
+
+    def evidence(self, runs: int, steps: int) -> dict[str, str]:
+        return {
+            "noise": repr(self.whitened.noise),
+            "runs": f"{runs:,} of {steps} steps, preconditioned by the Hessian, {self.batch} rows each",
+        }
+
+
+def loud(whitened: WhitenedProblem) -> slice:
+    """The coordinates in which the gradient varies."""
+    return slice(len(whitened.optimum) - whitened.rank, None)
+
+
+def row_gradients(whitened: WhitenedProblem, positions: Array, batches: Batches, arm: Arm = "corrected") -> Array:
+    """Each row's whitened gradient (R, n, p), at one position or at R."""
+    thetas = whitened.optimum + np.broadcast_to(positions, (len(batches.z), len(whitened.optimum))) @ whitened.axes.T
+    return np.asarray(gradients(whitened.pilot, arm, thetas, batches) @ whitened.whitener.T)
+
+
+def _tails(whitened: WhitenedProblem, rng: np.random.Generator) -> tuple[float, float]:
+    """The largest kurtosis of G at the optimum, and the largest norm of one row's Jacobian."""
+    kept, rows, step = loud(whitened), whitened.batches(rng, 1, PILOT_ROWS), 0.01
+    here = row_gradients(whitened, np.zeros(1), rows)[0, :, kept]
+    squares = sum(
+        ((row_gradients(whitened, step * axis, rows)[0, :, kept] - here) ** 2).sum(axis=1)
+        for axis in np.eye(len(whitened.optimum))[kept]
+    )
+    return float(Moments.of(here).kurtosis_over_n.max() * PILOT_ROWS), float(np.max(squares) ** 0.5 / step)
+
+
+def _missed(whitened: WhitenedProblem, batch: int, rng: np.random.Generator) -> float:
+    """About the share of the iterates' variance that comes from what linearising leaves out."""
+    trials, kept = 16, loud(whitened)
+    steps = np.zeros((trials, len(whitened.optimum)))
+    steps[:, kept] = rng.standard_normal((trials, whitened.rank))
+    steps *= (whitened.rank * SPREAD / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
+    batches = whitened.batches(rng, trials, 256)
+    ahead, halfway, here, behind = (row_gradients(whitened, s * steps, batches)[..., kept] for s in (1, 0.5, 0, -1))
+    quadratic = (ahead + behind) / 2 - here
+    cubic = 4 / 3 * (ahead - 2 * halfway + here - quadratic / 2)
+    bend, twist = (np.linalg.norm(term.mean(axis=1)) / np.linalg.norm(steps) for term in (quadratic, cubic))
+    extra_variance = 2 * np.mean(quadratic * here)
+    # In one dimension a quadratic drift changes the variance by some 8 bend², and a cubic one by 3 twist.
+    return float(8 * bend**2 + 3 * twist + abs(extra_variance))
+
+
+def computed(name: str, units: str, departures: dict[str, float], tolerance: float) -> Estimates:
+    """Departures that were worked out, and so have no sampling error."""
+    zeros = np.zeros(len(departures))
+    return Estimates(
+        name=name,
+        units=units,
+        value=np.array([*departures.values()]),
+        error=zeros,
+        kurtosis_over_n=zeros,
+        tolerance=tolerance,
+        labels=[*departures],
+        exact=False,
+    )

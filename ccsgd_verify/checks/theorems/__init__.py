@@ -1,1 +1,0 @@
-"""The optional checks: one file for each theorem about variances, rates and limit laws."""

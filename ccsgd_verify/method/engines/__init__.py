@@ -1,0 +1,1 @@
+"""Three implementations of the same steps, kept independent so that each tests the others."""

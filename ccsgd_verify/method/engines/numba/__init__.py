@@ -1,0 +1,1 @@
+"""The compiled engine. Nothing imports it until a run wants it."""

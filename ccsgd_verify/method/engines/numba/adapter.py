@@ -1,0 +1,141 @@
+"""Builds the compiled loop around a user's score, and trusts it only once it agrees with the plain score."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ...._util.arrays import Array, take
+from ...._util.quiet import quietly
+from ...._util.streams import named_stream
+from ...adapter import Form, Score, ScoreError
+from ...forms import probe_inputs
+from ...gradient import corrected_at
+from ..task import Task
+from .kernels import CENTRE, GRADIENT, THETA, advance, compiled, inner
+from .scores import fingerprint, jitted
+
+Kernel = Callable[..., int]
+
+AGREEMENT = 1e-9  # the same operations in double precision, perhaps in another order
+PROBES = 32  # rows on which a compiled score is compared with the plain one
+KEPT_KERNELS = 64  # each holds its machine code, and a copy of the arrays that its score reads
+USE_NUMPY = 'Use engine="numpy", or write it with the NumPy functions that numba supports.'
+
+# How a score is called, by the number of axes of one row's y. The loop always holds y as columns.
+CALLS: dict[int | None, Callable[[Any], Any]] = {
+    None: lambda score: lambda theta, q, y: score(theta, q),
+    0: lambda score: lambda theta, q, y: score(theta, q, y.reshape(len(q))),
+    1: lambda score: lambda theta, q, y: score(theta, q, y),
+}
+ROW_CALLS = CALLS | {0: lambda score: lambda theta, q, y: score(theta, q, y[0])}
+
+
+@dataclass(frozen=True)
+class _Frozen:
+    """A function that counts as the same while its code and the values that it reads are the same."""
+
+    function: Any = field(compare=False)
+    fingerprint: bytes
+
+
+def checked_kernel(task: Task) -> Kernel:
+    if type(task.score) is not Score:
+        raise ScoreError(f"numba cannot compile a {type(task.score).__name__}.", USE_NUMPY)
+    response = None if task.y is None else task.y.ndim - 2
+    differs = False
+    # A score that takes a batch often takes one row as well, and then compiles to less.
+    for by_row in (True,) if task.score.form is Form.ROW else (True, False):
+        try:
+            with quietly():
+                kernel = _kernel(_Frozen(task.score.function, fingerprint(task.score.function)), by_row, response)
+                if _agrees(kernel, task):
+                    return kernel
+            differs = True
+        except Exception as error:
+            cause = error
+    if differs:
+        raise ScoreError("numba's version of the score gives other values than the score itself.", USE_NUMPY)
+    raise ScoreError(f"numba cannot compile the score ({_gist(cause)}).", USE_NUMPY) from cause
+
+
+def columns(y: Array | None, rows: int) -> Array:
+    return np.empty((rows, 0)) if y is None else y.reshape(rows, -1)
+
+
+@lru_cache(KEPT_KERNELS)
+def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
+    call = inner(inline="always")((ROW_CALLS if by_row else CALLS)[response](jitted(score.function)))
+
+    @inner()
+    def add_rows(_: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
+        theta, q, own_y = np.empty(state.shape[1]), np.empty(w.shape[1], np.complex128), np.empty(y.shape[1])
+        for i in range(first, last):
+            for k in range(v.shape[1]):
+                _copy(state[THETA], theta)
+                _copy(y[i], own_y)
+                for j in range(len(q)):
+                    q[j] = complex(w[i, j], v[i, k, j])
+                _accumulate(state, np.asarray(call(theta, q, own_y)), 1)
+
+    @inner()
+    def add_batch(_: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
+        m = v.shape[1]
+        q = np.empty(((last - first) * m, w.shape[1]), np.complex128)
+        own_y = np.empty((len(q), y.shape[1]))
+        for point in range(len(q)):
+            i, k = first + point // m, point % m
+            _copy(y[i], own_y[point])
+            for j in range(w.shape[1]):
+                q[point, j] = complex(w[i, j], v[i, k, j])
+        _accumulate(state, np.asarray(call(state[THETA].copy(), q, own_y)), len(q))
+
+    add = add_rows if by_row else add_batch
+
+    @compiled()
+    def kernel(state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
+        return advance(add, 0, state, w, y, v, plan, seen)
+
+    return kernel
+
+
+@compiled(inline="always")
+def _copy(source: Array, target: Array) -> None:
+    # A slice assignment takes numba seconds to compile.
+    for j in range(len(source)):
+        target[j] = source[j]
+
+
+@inner()
+def _accumulate(state: Array, values: Array, points: int) -> None:
+    if values.size != points * state.shape[1]:
+        raise ValueError("the score returned another number of values than there are parameters")
+    j = 0
+    for value in values.flat:
+        state[GRADIENT, j] += value.real
+        j = j + 1 if j + 1 < state.shape[1] else 0
+
+
+def _agrees(kernel: Kernel, task: Task) -> bool:
+    """Compares the mean over two draws, row by row. The plain score is called only if the other compiled."""
+    thetas, w, y = probe_inputs(task.theta0, task.w[0], take(task.y, 0), PROBES)
+    v = task.noise.rows(np.zeros(PROBES, int)).draw_v(named_stream("numba"), (PROBES, 2))
+    states, responses = np.zeros((PROBES, 4, thetas.shape[1])), columns(y, PROBES)
+    states[:, THETA] = states[:, CENTRE] = thetas
+    unfinished = np.ones(1), 4, 4, np.inf  # half a step, which leaves the sum in the state
+    for i, state in enumerate(states):
+        kernel(state, w[[i]], responses[[i]], v[[i]], unfinished, 0)
+    plain = corrected_at(task.score, thetas, w[:, None], take(y, np.s_[:, None]), v[:, None])[:, 0]
+    finite = np.isfinite(plain).all(axis=1)
+    fast, plain = states[finite, GRADIENT] / 2, plain[finite]
+    return bool(finite.any()) and np.allclose(fast, plain, AGREEMENT, AGREEMENT * np.median(np.abs(plain), axis=0))
+
+
+def _gist(error: Exception) -> str:
+    """The first line of numba's pages that says more than that it failed."""
+    text = re.sub(r"\x1b\[\d+m| at 0x\w+", "", str(error))  # colours and addresses
+    lines = [line.strip() for line in text.splitlines() if line.strip() and "Failed in" not in line]
+    return lines[0].rstrip(".:")[:200] if lines else type(error).__name__

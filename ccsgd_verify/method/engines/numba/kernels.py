@@ -1,0 +1,119 @@
+"""The compiled steps. They share one file, because numba's cache notices changes to that file alone."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from ...._util.arrays import Array
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+LEAST_SQUARES, POISSON, LOGISTIC = range(3)
+THETA, TOTAL, GRADIENT, CENTRE = range(4)  # the rows of a replicate's state
+
+
+def compiled(**options: object) -> Callable[[F], F]:
+    """Free of the interpreter's lock, and dividing by zero as NumPy does."""
+    return cast(Callable[[F], F], numba.njit(nogil=True, error_model="numpy", **options))
+
+
+def inner(**options: object) -> Callable[[F], F]:
+    """For a function that only compiled code calls, and that compiles faster without a door from Python."""
+    return compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+
+
+@compiled(inline="always")
+def advance(add: Any, link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
+    """Works through a block of draws v (n, m, d), which may begin or end in the middle of a step.
+
+    ``seen`` draws of this piece came before. Returns the step that diverged, counted from 1, or 0.
+    """
+    step_sizes, draws_per_step, all_draws, radius = plan
+    t, pending = divmod(seen, draws_per_step)
+    due = min(draws_per_step, all_draws - t * draws_per_step)
+    m, row = v.shape[1], 0
+    while row < len(w):
+        rows = 1 if due == m else min((due - pending) // m, len(w) - row)
+        add(link, state, w, y, v, row, row + rows)
+        row, pending = row + rows, pending + rows * m
+        if pending == due:
+            if not _descend(state, step_sizes[t] / due, radius):
+                return int(t + 1)
+            t, pending = t + 1, 0
+            due = min(draws_per_step, all_draws - t * draws_per_step)
+    return 0
+
+
+@compiled(inline="always")
+def _descend(state: Array, eta: float, radius: float) -> bool:
+    squared = 0.0
+    for j in range(state.shape[1]):
+        squared += _move(state, j, eta * state[GRADIENT, j])
+        state[GRADIENT, j] = 0
+    return _project(state, squared, radius)
+
+
+@compiled(inline="always")
+def _move(state: Array, j: int, step: float) -> float:
+    """Moves one coordinate, and returns its squared distance from the centre."""
+    state[THETA, j] = theta = state[THETA, j] - step
+    return float((theta - state[CENTRE, j]) ** 2)
+
+
+@compiled(inline="always")
+def _project(state: Array, squared: float, radius: float) -> bool:
+    """Ends a step, and tells whether θ is still finite."""
+    if squared > radius * radius:
+        shrink = radius / math.sqrt(squared)
+        for j in range(state.shape[1]):
+            state[THETA, j] = state[CENTRE, j] + (state[THETA, j] - state[CENTRE, j]) * shrink
+    for j in range(state.shape[1]):
+        state[TOTAL, j] += state[THETA, j]
+    return math.isfinite(squared)
+
+
+@compiled(inline="always")
+def _add_single_index(link: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
+    for i in range(first, last):
+        for k in range(v.shape[1]):
+            residual = _mean(link, state, w, v, i, k) - y[i, 0]
+            for j in range(w.shape[1]):
+                state[GRADIENT, j] += residual.real * w[i, j] - residual.imag * v[i, k, j]
+
+
+@compiled(inline="always")
+def _mean(link: int, state: Array, w: Array, v: Array, i: int, k: int) -> complex:
+    """h(θ'(w + iv)) for row i and its draw k."""
+    real = imaginary = 0.0
+    for j in range(w.shape[1]):
+        real += state[THETA, j] * w[i, j]
+        imaginary += state[THETA, j] * v[i, k, j]
+    index = complex(real, imaginary)
+    if link == LEAST_SQUARES:
+        return index
+    return complex(np.exp(index)) if link == POISSON else _expit(index)
+
+
+@compiled(inline="always")
+def _expit(index: complex) -> complex:
+    small = np.exp(-index if index.real > 0 else index)
+    return complex((1 if index.real > 0 else small) / (1 + small))
+
+
+# It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
+@compiled(cache=True, _nrt=False)
+def advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
+    step_sizes, draws_per_step, _, radius = plan
+    if draws_per_step > 1:
+        return advance(_add_single_index, link, state, w, y, v, plan, seen)
+    for i in range(len(w)):  # the default, one draw a step, has no gradient to add up first
+        residual, squared = _mean(link, state, w, v, i, 0) - y[i, 0], 0.0
+        real, imaginary = step_sizes[seen + i] * residual.real, step_sizes[seen + i] * residual.imag
+        for j in range(w.shape[1]):
+            squared += _move(state, j, real * w[i, j] - imaginary * v[i, 0, j])
+        if not _project(state, squared, radius):
+            return seen + i + 1
+    return 0

@@ -1,0 +1,83 @@
+"""The numbers of ``Generator(SFC64).standard_normal``, to rounding, with the generator inside the loop.
+
+Normals are most of the cost of a compiled step. NumPy and numba call the generator through a pointer for
+each one; this is the same ziggurat (Marsaglia and Tsang, 2000) on the same bits, without that call.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...._util.arrays import Array
+from .kernels import compiled
+
+TAIL = 3.6541528853610088  # where the tail must start for 256 layers of equal area to end at the peak
+U = np.uint64  # numba turns a mix of signed and unsigned integers into floats
+
+
+def _layer_widths() -> Array:
+    """The base, which has the tail's area too, and then the other layers from the peak down."""
+    height = math.exp(-(TAIL**2) / 2)
+    area = TAIL * height + math.sqrt(math.pi / 2) * math.erfc(TAIL / math.sqrt(2))
+    widths = [TAIL]
+    while len(widths) < 255:
+        widths.append(math.sqrt(-2 * math.log(area / widths[-1] + math.exp(-(widths[-1] ** 2) / 2))))
+    return np.array([area / height, *reversed(widths)])
+
+
+WIDTHS = _layer_widths()
+SURELY_UNDER = np.array([TAIL, 0, *WIDTHS[1:-1]])  # the width of the layer above
+HEIGHTS = np.array([1, *np.exp(-(WIDTHS[1:] ** 2) / 2)])
+SIGNED_UNITS = np.concatenate([WIDTHS, -WIDTHS]) / 2**52  # a branch on the sign would be a coin toss
+
+
+def standard_normal(bits: np.random.SFC64, size: int) -> Array:
+    state, normals = bits.state, np.empty(size)
+    _fill(state["state"]["state"], normals)
+    bits.state = state
+    return normals
+
+
+@compiled(cache=True)
+def _fill(words: Array, normals: Array) -> None:
+    state, filled = (words[0], words[1], words[2], words[3]), 0
+    while filled < len(normals):
+        state, bits = _next(state)
+        layer = bits & U(255)
+        x = np.int64((bits >> U(9)) & U(2**52 - 1)) * SIGNED_UNITS[bits & U(511)]
+        if abs(x) >= SURELY_UNDER[layer]:
+            if layer == 0:
+                state, x = _tail(state)
+                x = -x if (bits >> U(17)) & U(1) else x
+            else:
+                state, share = _uniform(state)
+                top, bottom = HEIGHTS[layer - U(1)], HEIGHTS[layer]
+                if bottom + share * (top - bottom) >= math.exp(-x * x / 2):
+                    continue
+        normals[filled] = x
+        filled += 1
+    words[0], words[1], words[2], words[3] = state
+
+
+@compiled()
+def _next(state: Any) -> Any:
+    a, b, c, counter = state
+    bits = a + b + counter
+    return (b ^ (b >> U(11)), c + (c << U(3)), ((c << U(24)) | (c >> U(40))) + bits, counter + U(1)), bits
+
+
+@compiled()
+def _uniform(state: Any) -> Any:
+    state, bits = _next(state)
+    return state, (bits >> U(11)) / 2.0**53
+
+
+@compiled()
+def _tail(state: Any) -> Any:
+    while True:
+        state, first = _uniform(state)
+        state, second = _uniform(state)
+        beyond = -math.log1p(-first) / TAIL
+        if -2 * math.log1p(-second) > beyond * beyond:
+            return state, TAIL + beyond

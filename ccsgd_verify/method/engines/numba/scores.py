@@ -1,0 +1,137 @@
+"""Hands a user's score to numba, with the plain functions that it calls and today's values of its names."""
+
+import dis
+import hashlib
+import marshal
+import operator
+import pickle
+from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import is_jitted, overload
+
+from ...._util.arrays import Array
+from ...scores import SingleIndexScore
+from .kernels import inner
+
+# numba has its own versions of these libraries' functions.
+LIBRARIES = ("builtins", "cmath", "math", "numba", "numpy", "operator", "scipy")
+
+
+def jitted(value: Any, used: frozenset[str] = frozenset()) -> Any:
+    """A fresh numba function for a plain one, also among the ``used`` names of a module; else ``value``."""
+    if isinstance(value, SingleIndexScore):
+        return _single_index(jitted(value.mean))
+    if isinstance(value, ModuleType) and not _in_library(value.__name__):
+        module = ModuleType(value.__name__)
+        vars(module).update({name: jitted(item, used - {name}) for name, item in _attributes(value, used)})
+        return module
+    if (function := _users_function(value)) is None:
+        return value
+    code = function.__code__
+    used = frozenset(_names(code))
+    names = function.__globals__ | {name: jitted(item, used) for name, item in _globals_read(function).items()}
+    cells = tuple(CellType(jitted(cell.cell_contents, used)) for cell in function.__closure__ or ())
+    # numba overlooks the default of a keyword-only argument.
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
+    return inner(boundscheck=True)(FunctionType(code, names, None, defaults or None, cells))
+
+
+def fingerprint(value: Any, used: frozenset[str] = frozenset()) -> bytes:
+    """Changes with anything that numba would freeze into ``jitted(value)``."""
+    if (function := _users_function(value)) is not None:
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        read = [*_globals_read(function).values(), *cells, function.__defaults__, function.__kwdefaults__]
+        used = frozenset(_names(function.__code__))
+        # Later versions of marshal depend on reference counts.
+        parts = [marshal.dumps(function.__code__, 2), *(fingerprint(item, used) for item in read)]
+    elif isinstance(value, ModuleType):
+        attributes = [] if _in_library(value.__name__) else _attributes(value, used)
+        parts = [value.__name__.encode(), *(fingerprint(item, used - {name}) for name, item in attributes)]
+    elif isinstance(value, SingleIndexScore):
+        parts = [b"single index", fingerprint(value.mean)]
+    else:
+        parts = [pickle.dumps(value)]
+    return hashlib.sha256(b"".join(parts)).digest()
+
+
+def _attributes(module: ModuleType, used: frozenset[str]) -> list[tuple[str, Any]]:
+    return [(name, getattr(module, name)) for name in sorted(used) if hasattr(module, name)]
+
+
+def _users_function(value: Any) -> FunctionType | None:
+    # One that is compiled already may hold values that its names no longer have.
+    value = value.py_func if is_jitted(value) else value
+    return value if isinstance(value, FunctionType) and not _in_library(value.__module__) else None
+
+
+def _in_library(module: str | None) -> bool:
+    return str(module).partition(".")[0] in LIBRARIES
+
+
+def _globals_read(function: FunctionType) -> dict[str, Any]:
+    known = function.__globals__
+    return {name: known[name] for name in _names(function.__code__, "LOAD_GLOBAL") if name in known}
+
+
+def _names(code: CodeType, operation: str | None = None) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if step.opcode in dis.hasname and operation in (None, step.opname):
+            yield step.argval
+        elif isinstance(step.argval, CodeType):
+            yield from _names(step.argval, operation)
+
+
+def _single_index(mean: Callable[[Any], Any]) -> Any:
+    @inner()
+    def score(theta: Array, z: Array, y: Any) -> Any:
+        return ((mean(z @ theta) - y) * z.T).T
+
+    return score
+
+
+def _mixed_product(a, b):  # type: ignore[no-untyped-def]  # numba wants the signature of the lambdas
+    """numba refuses a product of complex and real arrays, as in ``z @ theta``; NumPy's is meant."""
+    if not all(isinstance(x, numba.types.Array) for x in (a, b)) or a.dtype == b.dtype:
+        return None
+    return {
+        (1, 1): lambda a, b: _dot(a, b),
+        (2, 1): lambda a, b: _apply(a, b),
+        (1, 2): lambda a, b: _apply(b.T, a),
+        (2, 2): lambda a, b: _product(a, b),
+    }.get((a.ndim, b.ndim)) if numba.types.complex128 in (a.dtype, b.dtype) else None  # fmt: skip
+
+
+@inner()
+def _dot(a: Array, b: Array) -> complex:
+    if len(a) != len(b):
+        raise ValueError("the arrays of a product differ in length")
+    total = 0j
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@inner()
+def _apply(a: Array, b: Array) -> Array:
+    out = np.empty(len(a), np.complex128)
+    for i in range(len(a)):
+        out[i] = _dot(a[i], b)
+    return out
+
+
+@inner()
+def _product(a: Array, b: Array) -> Array:
+    out = np.empty((len(a), b.shape[1]), np.complex128)
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            out[i, j] = _dot(a[i], b[:, j])
+    return out
+
+
+overload(operator.matmul)(_mixed_product)
+overload(np.dot)(_mixed_product)

@@ -1,0 +1,72 @@
+"""What an engine is given, and what comes back."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._util.arrays import Array
+from ..adapter import Score
+from ..noise.base import Noise
+
+
+class DivergenceError(ArithmeticError):
+    """A run left the finite numbers at ``step``, counted from 1."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(step)
+        self.step = step
+
+    def __str__(self) -> str:
+        return (
+            f"CCSGD left the finite numbers at step {self.step}; "
+            f"lower step_size, standardise the columns, or project with radius=."
+        )
+
+
+@dataclass(frozen=True)
+class Task:
+    """R replicates of CCSGD, each with its own rows and its own stream for V."""
+
+    score: Score
+    theta0: Array  # (p,)
+    w: Array  # (R, n, d)
+    y: Array | None  # (R, n) or (R, n, k)
+    noise: Noise
+    step_sizes: Array  # one per mini-batch
+    m: int
+    batch_size: int
+    radius: float | None
+    streams: list[np.random.Generator]
+    # A long run is a task for each piece of its data, which takes up where the last one stopped.
+    resumed: Array | None = None  # (R, p)
+    done: int = 0  # steps
+
+    @property
+    def width(self) -> int:
+        """Numbers held for each draw."""
+        return max(self.noise.dim, self.score.n_params)
+
+    def start_of(self, replicate: int) -> Array:
+        return self.theta0 if self.resumed is None else np.asarray(self.resumed[replicate])
+
+
+@dataclass(frozen=True)
+class Run:
+    """``theta`` is the last iterate θ_{T+1}, and ``average`` the mean of θ_2, …, θ_{T+1}."""
+
+    theta: Array
+    average: Array
+
+
+def gather(run: Callable[[int], Run], replicates: Iterable[int]) -> Run:
+    """Stacks runs made one after another. If any diverge, the earliest step is the one reported."""
+    runs, errors = [], []
+    for replicate in replicates:
+        try:
+            runs.append(run(replicate))
+        except DivergenceError as error:
+            errors.append(error)
+    if errors:
+        raise min(errors, key=lambda error: error.step)
+    return Run(np.vstack([run.theta for run in runs]), np.vstack([run.average for run in runs]))

@@ -1,0 +1,157 @@
+"""What every noise law has: an error U, and a conjugate V such that E f(z + U + iV) = f(z)."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._util.arrays import Array
+from ..._util.labels import require_aligned, row_labels
+from ..._util.streams import Seed, spawn
+from ..._util.validation import MAX_DIM, real_array, whole_number
+
+Spreads = ArrayLike | Mapping[Any, ArrayLike]
+
+
+class Noise(ABC):
+    """U = factor @ (independent coordinates of unit variance), and V likewise.
+
+    ``factor`` has shape (d, rank), or (n, d, rank) where each row of the data has its own noise.
+    ``columns`` is set where the noise was given by column name, and ``index`` where its rows had labels.
+    """
+
+    factor: Array
+    columns: tuple[Any, ...] | None = None
+    index: Any = None
+
+    # λ: a unit coordinate of V has density of order exp(−λ|v|). None means Gaussian tails, the only
+    # law for which U + iV is circularly symmetric.
+    tail_rate: ClassVar[float | None]
+
+    @abstractmethod
+    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
+
+    @abstractmethod
+    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
+
+    @property
+    def dim(self) -> int:
+        return int(self.factor.shape[-2])
+
+    @property
+    def rank(self) -> int:
+        return int(self.factor.shape[-1])
+
+    @property
+    def per_row(self) -> bool:
+        return self.factor.ndim == 3
+
+    @property
+    def cov(self) -> Array:
+        return np.asarray(self.factor @ self.factor.mT)
+
+    def sample(self, rng: Seed, n: int) -> Array:
+        """n draws of the measurement error U, as rows."""
+        return self.draw_u(spawn(rng, 1, "U")[0], (self._row_count(n),))
+
+    def conjugate(self, rng: Seed, n: int) -> Array:
+        """n draws of the imaginary noise V, independent of ``sample`` even under the same seed."""
+        return self.draw_v(spawn(rng, 1)[0], (self._row_count(n),))
+
+    def draw_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """U of shape (*shape, d), straight from ``rng``."""
+        return self.mix(self.draw_unit_u(rng, (*shape, self.rank)))
+
+    def draw_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """V of shape (*shape, d), straight from ``rng``."""
+        return self.mix(self.draw_unit_v(rng, (*shape, self.rank)))
+
+    def scaled(self, by: float) -> Self:
+        """The same law, with every standard deviation multiplied."""
+        return self._with_factor(self.factor * by)
+
+    def rows(self, index: Any) -> Self:
+        """The noise of some rows of the data."""
+        if not self.per_row:
+            return self
+        part = self._with_factor(self.factor[index])
+        part.index = None if self.index is None else self.index[index]
+        return part
+
+    def _with_factor(self, factor: Array) -> Self:
+        other = copy.copy(self)
+        other.factor = factor
+        return other
+
+    def mix(self, units: Array) -> Array:
+        """Unit coordinates (…, rank) as errors in the data's columns (…, d)."""
+        if self.per_row:
+            return np.asarray(np.einsum("n...r,ndr->n...d", units, self.factor))
+        shape = units.shape[:-1]
+        flat = units.reshape(math.prod(shape), self.rank)
+        return np.dot(flat, self.factor.T).reshape(*shape, self.dim)  # type: ignore[no-any-return]
+
+    def _row_count(self, n: int) -> int:
+        if self.per_row and n != len(self.factor):
+            raise ValueError(f"n must be {len(self.factor)}, the rows that this noise describes, got {n}.")
+        return whole_number("n", n, least=0)
+
+    def _set_spreads(self, name: str, spreads: Spreads, sd_per_unit: float = 1.0) -> None:
+        """Independent coordinates, given as a list, a table with a row per observation, or by name."""
+        if hasattr(spreads, "items") and hasattr(spreads, "keys"):
+            self.columns = tuple(spreads.keys())
+            given = [(f"{name}[{key!r}]", value) for key, value in spreads.items()]
+            values = [real_array(label, value) for label, value in given]
+            if not values or len({value.shape for value in values} - {()}) > 1:
+                raise ValueError(f"{name} must give each named column one number, or one number per row.")
+            require_aligned(dict(given))
+            self.index = next((row_labels(value) for _, value in given if row_labels(value) is not None), None)
+            spreads = np.stack(np.broadcast_arrays(*values), axis=-1)
+        sd = np.atleast_1d(real_array(name, spreads)) * sd_per_unit
+        if sd.ndim > 2 or not sd.size:
+            raise ValueError(f"{name} must have shape (d,), or (n, d) to differ by row, got {sd.shape}.")
+        if sd.min() < 0:
+            raise ValueError(f"{name} must not be negative, got {sd.min() / sd_per_unit:g}.")
+        dim = whole_number(f"the length of {name}", sd.shape[-1], most=MAX_DIM)
+        self.factor = sd[..., None] * np.eye(dim)[:, sd.reshape(-1, dim).any(axis=0)]
+
+    def __repr__(self) -> str:
+        if self.per_row:
+            return f"{type(self).__name__} that differs over {len(self.factor)} rows"
+        sd = np.sqrt(np.diag(self.cov))
+        correlated = np.count_nonzero(self.cov) > np.count_nonzero(sd)
+        shown = ", ".join(f"{value:.3g}" for value in sd[:8]) + (", …" if self.dim > 8 else "")
+        shape = f", correlated, rank {self.rank}" if correlated else ""
+        return f"{type(self).__name__} with sd ({shown}){shape}"
+
+
+def if_labelled(noise: object) -> Noise | None:
+    """``noise``, if it is a noise law whose rows have labels. What is no noise law is for ``noise_for`` to refuse."""
+    return noise if isinstance(noise, Noise) and noise.index is not None else None
+
+
+def noise_for(noise: object, dim: int, columns: Sequence[Any] | None = None, rows: int | None = None) -> Noise:
+    """``noise`` laid out over the data's columns. ``rows`` is None where noise may not differ by row."""
+    if not isinstance(noise, Noise):
+        raise TypeError(
+            f"noise must be a noise law such as GaussianNoise(cov=...) or GaussianNoise(sd=...), "
+            f"got {type(noise).__name__}."
+        )
+    # A pandas Series or DataFrame with default labels names the columns of a plain array, too.
+    columns = list(range(dim) if columns is None else columns)
+    if noise.columns is not None:
+        if unknown := [name for name in noise.columns if columns.count(name) != 1]:
+            raise ValueError(f"noise names {unknown[0]!r}, which is not exactly one of the columns {columns}.")
+        placement = np.eye(dim)[:, [columns.index(name) for name in noise.columns]]
+        noise = noise._with_factor(placement @ noise.factor)
+        noise.columns = None
+    if noise.dim != dim:
+        raise ValueError(f"noise has dimension {noise.dim} but the data have {dim} columns; give 0 to error-free ones.")
+    if noise.per_row and len(noise.factor) != rows:
+        wanted = "one noise for all rows is needed here" if rows is None else f"the data have {rows}"
+        raise ValueError(f"noise describes {len(noise.factor)} rows, but {wanted}.")
+    return noise

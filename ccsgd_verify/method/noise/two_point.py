@@ -1,0 +1,26 @@
+"""Measurement error of a known size and a random sign."""
+
+import numpy as np
+
+from ..._util.arrays import Array
+from .base import Noise, Spreads
+
+
+class TwoPointNoise(Noise):
+    """Independent errors ±b, corrected by V = (2b/π) log tan(πR/2), R ~ Uniform(0, 1).
+
+    >>> TwoPointNoise(size=[2.0]).cov
+    array([[4.]])
+    """
+
+    tail_rate = np.pi / 2
+
+    def __init__(self, *, size: Spreads) -> None:
+        self._set_spreads("size", size)
+
+    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return np.where(rng.random(shape) < 0.5, -1.0, 1.0)
+
+    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        never_zero = 1 - rng.random(shape)
+        return np.asarray(2 / np.pi * np.log(np.tan(np.pi / 2 * never_zero)))

@@ -1,0 +1,27 @@
+"""Uniform measurement error, as from rounding."""
+
+import numpy as np
+
+from ..._util.arrays import Array
+from .base import Noise, Spreads
+
+UNIT_HALF_WIDTH = 3**0.5  # Uniform[−√3, √3] has variance 1
+
+
+class UniformNoise(Noise):
+    """Independent errors Uniform[−b, b], corrected by V = (b/π) log(R/(1 − R)), R ~ Uniform(0, 1).
+
+    >>> UniformNoise(half_width=[3.0]).cov.round(12)
+    array([[3.]])
+    """
+
+    tail_rate = np.pi / UNIT_HALF_WIDTH
+
+    def __init__(self, *, half_width: Spreads) -> None:
+        self._set_spreads("half_width", half_width, 1 / UNIT_HALF_WIDTH)
+
+    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return rng.uniform(-UNIT_HALF_WIDTH, UNIT_HALF_WIDTH, shape)
+
+    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return rng.logistic(0, UNIT_HALF_WIDTH / np.pi, shape)

@@ -1,0 +1,17 @@
+"""One step of SGD."""
+
+import numpy as np
+
+from .._util.arrays import Array
+
+
+def sgd_step(thetas: Array, eta: float, gradients: Array, centre: Array | float, radius: float | None) -> Array:
+    """One step for each replicate (R, p) along the mean of its gradients (R, n, p), kept inside a ball."""
+    n = gradients.shape[1]
+    thetas = np.asarray(thetas - eta / n * (gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)))
+    if radius is None:
+        return thetas
+    distances = np.linalg.norm(thetas - centre, axis=1, keepdims=True)
+    # An overflow must stay visible: radius / inf would put the replicate back at the centre.
+    distances[np.isinf(distances)] = np.nan
+    return np.asarray(centre + (thetas - centre) * (radius / np.maximum(distances, radius)))

@@ -1,0 +1,67 @@
+"""What a decorator asks for, and the ``check`` that a test is handed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pytest
+
+from ..harness.plan import Case, Plan, plan
+from ..problems.subject import Subject
+from ..report.terminal import CONTROL_CHARACTERS
+from ..results import Result, Verdict
+
+T = TypeVar("T")
+
+
+class Order:
+    """The arguments of one call of ``parametrize_with_checks``, whose subjects share a budget."""
+
+    def __init__(self, subjects: Subject | Iterable[Subject], checks: str | Iterable[str] | None, alpha: float) -> None:
+        self.subjects: Subject | Iterable[Subject] = _kept(subjects)
+        self.checks: str | Iterable[str] | None = _kept(checks)
+        self.alpha = alpha
+        self.plan(0, "thorough")  # has every case, and refuses a wrong argument where it was written
+
+    def plan(self, seed: int, effort: str) -> Plan:
+        planned = plan(self.subjects, seed=seed, effort=effort, alpha=self.alpha)
+        return planned if self.checks is None else planned.select(self.checks)
+
+
+@dataclass(frozen=True, eq=False)
+class CaseTest:
+    """Call it to run one case. It fails, skips or xfails the test, or else returns the Result."""
+
+    order: Order
+    plan: Plan
+    case: Case
+    run: Callable[[], Result]
+
+    def __call__(self) -> Result:
+        return self.run()
+
+    def __repr__(self) -> str:
+        return f"<check {self.case.id}>"
+
+
+def end_test(result: Result, untested_prerequisites: Iterable[Result]) -> None:
+    """A closed gate with no test of its own fails this one, or a broken score would look merely skipped."""
+    for found in (result, *untested_prerequisites):
+        if found.failed_unexpectedly or found.verdict is Verdict.INCONCLUSIVE:
+            lines = [f"{found.verdict.upper()} {found.case_id}: {found.message}"]
+            lines += [f"What to do: {found.advice}"] if found.advice else []
+            pytest.fail(_printable("\n".join([*lines, "Replay:", result.replay])), pytrace=False)
+    if result.verdict is Verdict.FAIL:
+        pytest.xfail(_printable(f"{result.expected_failure}"))
+    if result.verdict is Verdict.SKIPPED:
+        pytest.skip(_printable(result.message))
+
+
+def _kept(given: T) -> T | list[Any]:
+    """A generator can be read only once, and a list may change before the tests are collected."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else given
+
+
+def _printable(words: str) -> str:
+    visible = CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], words)
+    return visible.encode(errors="backslashreplace").decode()

@@ -1,0 +1,157 @@
+"""Knows which tests stand for which cases, runs them, and sends their results to the ledger."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import pytest
+
+from ..checks.check import Finding
+from ..harness.plan import Case, slug
+from ..harness.subject_run import SubjectRun, result_of
+from ..problems.subject import Subject
+from ..results import Result, Verdict
+from .case_test import CaseTest, Order, end_test
+from .note import Agenda, Note
+from .replay import replay_command
+
+NAME = "ccsgd-worker"
+NO_FINDING = Finding(Verdict.INCONCLUSIVE, "")
+
+
+@dataclass(eq=False)
+class Row:
+    """One subject in one test function, which is one row of the report's grid.
+
+    ``alias`` replaces a name that another row has too. Only the report shows it: random streams follow the
+    plan's ids, so that a result never depends on which other tests were collected.
+    """
+
+    function: str
+    first: CaseTest
+    alias: str = ""
+    replays: dict[str, str] = field(default_factory=dict)  # of its selected tests, by case id
+
+    @property
+    def case_ids(self) -> list[str]:
+        return [case.id for case in self.first.plan.everything if case.label == self.first.case.label]
+
+    def shown_id(self, case_id: str) -> str:
+        return f"{self.alias}/{case_id.partition('/')[2]}" if self.alias else case_id
+
+    def shown(self, result: Result) -> Result:
+        # A gate with no test of its own is replayed by any test that it holds up.
+        replay = self.replays.get(result.case_id) or next(iter(self.replays.values()))
+        return replace(
+            result, subject=self.alias or result.subject, case_id=self.shown_id(result.case_id), replay=replay
+        )
+
+
+@dataclass(frozen=True)
+class Entry:
+    row: Row
+    case: Case
+    replay: str
+    results: list[Result] = field(default_factory=list)
+
+
+class WorkerPlugin:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.rows: dict[tuple[object, ...], Row] = {}
+        self.entries: dict[pytest.Item, Entry] = {}
+        self.seen: Counter[tuple[object, ...]] = Counter()
+        self.subject_runs: dict[tuple[Subject, str, float], SubjectRun] = {}
+        self.unsent: list[Agenda] = []
+        self.current: Entry | None = None
+
+    @staticmethod
+    def of(config: pytest.Config) -> "WorkerPlugin":
+        if not config.pluginmanager.has_plugin(NAME):
+            config.pluginmanager.register(WorkerPlugin(config), NAME)
+        worker = config.pluginmanager.get_plugin(NAME)
+        assert isinstance(worker, WorkerPlugin)
+        return worker
+
+    def tests_for(self, order: Order) -> list[CaseTest]:
+        plan = order.plan(self.config.option.ccsgd_seed, self.config.option.ccsgd_effort)
+        return [CaseTest(order, plan, case, self._run_current) for case in plan.cases]
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if not isinstance(item, pytest.Function) or not hasattr(item, "callspec"):
+            return
+        if isinstance(test := item.callspec.params.get("check"), CaseTest):
+            function = (item.parent, item.originalname)
+            self.seen[function, test.case.id] += 1  # other parameters of the function repeat its cases
+            key = (function, test.case.label, self.seen[function, test.case.id])
+            row = self.rows.setdefault(key, Row(item.originalname, test))
+            self.entries[item] = Entry(row, test.case, replay_command(item))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        _tell_apart(list(self.rows.values()))
+        kept = set(session.items)
+        selected = {item.nodeid: entry for item, entry in self.entries.items() if item in kept}
+        for entry in selected.values():
+            entry.row.replays[entry.case.id] = entry.replay
+        if selected:
+            self.unsent = [_agenda(self.rows.values(), selected)]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self.current = self.entries.get(item)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        yield
+        if (entry := self.entries.get(item)) and not entry.results:
+            pytest.fail(f"The test checked nothing: it must call check().\nReplay:\n{entry.replay}", pytrace=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        entry = self.entries.get(item)
+        results = entry.results if entry and report.when == "call" else []
+        if results or self.unsent:
+            Note(tuple(self.unsent), tuple(results)).attach_to(report)
+            self.unsent = []
+        if results and report.passed and results[0].verdict is Verdict.PASS and results[0].expected_failure is not None:
+            report.wasxfail = "it was expected to fail"
+        return report
+
+    def _run_current(self) -> Result:
+        assert self.current is not None
+        row, case, results = self.current.row, self.current.case, self.current.results
+        key = (case.subject, case.label, case.level)
+        if key not in self.subject_runs:
+            self.subject_runs[key] = SubjectRun.open(case)
+        prerequisites = self.subject_runs[key].failed_prerequisites
+        result = row.shown(self.subject_runs[key].result(case))
+        results += [result, *map(row.shown, prerequisites)]
+        end_test(
+            result,
+            [row.shown(prerequisite) for prerequisite in prerequisites if prerequisite.case_id not in row.replays],
+        )
+        return result
+
+
+def _tell_apart(rows: list[Row]) -> None:
+    names = Counter(slug(row.first.case.label) for row in rows)
+    taken = set(names)
+    for row in rows:
+        if names[name := slug(row.first.case.label)] > 1:
+            candidates = (slug(f"{name}.{row.function}") + f"-{k}" * (k > 1) for k in count(1))
+            row.alias = next(alias for alias in candidates if alias not in taken)
+            taken.add(row.alias)
+
+
+def _agenda(rows: Iterable[Row], selected: dict[str, Entry]) -> Agenda:
+    plans = {entry.row.first.order: entry.row.first.plan for entry in selected.values()}
+    # Each call has a budget of its own, so the run's is their sum.
+    alpha = min(sum(plan.alpha for plan in plans.values()), 1.0)
+    checks = tuple(dict.fromkeys(check for plan in plans.values() for check in plan.checks))
+    return Agenda(
+        replace(next(iter(plans.values())).report([]), alpha=alpha, checks=checks, unfinished=()),
+        tuple(row.shown_id(case_id) for row in rows for case_id in row.case_ids),
+        {node_id: entry.row.shown(result_of(entry.case, NO_FINDING)) for node_id, entry in selected.items()},
+    )

@@ -1,0 +1,68 @@
+"""How a case is shown to a reader: its verdict, refined by whether a failure was expected and it ran."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import Enum
+
+from .._util.text import counted
+from .result import Result
+
+
+class Status(Enum):
+    """In order of need for attention. Each has a word, a symbol for the page and a code for the terminal."""
+
+    FAIL = "fail", "✕", "F"
+    INCONCLUSIVE = "inconclusive", "?", "?"
+    UNFINISHED = "unfinished", "…", ".."
+    MISSING = "missing", "∅", "m"
+    PASSED_AFTER_ALL = "passed after all", "!", "xp"
+    EXPECTED_FAILURE = "expected failure", "⊗", "xf"
+    PASS = "pass", "✓", "ok"
+    SKIPPED = "skipped", "–", "-"
+
+    def __init__(self, word: str, symbol: str, code: str) -> None:
+        self.word, self.symbol, self.code = word, symbol, code
+
+    @property
+    def rank(self) -> int:
+        return list(Status).index(self)
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether a case ran and found something that a reader should be told."""
+        return self not in (Status.UNFINISHED, Status.MISSING, Status.PASS, Status.SKIPPED)
+
+
+def status_of(result: Result) -> Status:
+    if result.expected_failure is not None and result.verdict == "fail":
+        return Status.EXPECTED_FAILURE
+    if result.expected_failure is not None and result.verdict == "pass":
+        return Status.PASSED_AFTER_ALL
+    return Status[result.verdict.upper()]
+
+
+def most_urgent(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=lambda status: status.rank)
+
+
+def tally(statuses: Iterable[Status]) -> dict[Status, int]:
+    counts = Counter(statuses)
+    return {status: counts[status] for status in Status if counts[status]}
+
+
+def reason(statuses: Iterable[Status], verdict: Status) -> str:
+    """One sentence that says why cases with these statuses have this verdict together."""
+    statuses = list(statuses)
+    counts, total = Counter(statuses), counted(len(statuses), "case")
+    if verdict is Status.FAIL:
+        return f"{counts[Status.FAIL]:,} of {total} failed."
+    if verdict is Status.PASS and counts[Status.EXPECTED_FAILURE]:
+        expected = counted(counts[Status.EXPECTED_FAILURE], "expected failure")
+        return f"Every claim that was checked held, apart from {expected}."
+    if verdict is Status.PASS:
+        return "Every claim that was checked held."
+    if counts[Status.INCONCLUSIVE]:
+        return f"{counts[Status.INCONCLUSIVE]:,} of {total} could not be settled, so this is not a pass."
+    if counts[Status.UNFINISHED]:
+        return "The run did not finish, so this is not a pass."
+    return "A run in which no claim about the method was shown to hold is not a pass."

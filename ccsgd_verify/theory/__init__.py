@@ -1,0 +1,1 @@
+"""What the theorems predict: exact recursions and limit covariances. Formulas only; nothing is simulated."""

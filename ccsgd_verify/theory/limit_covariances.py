@@ -1,0 +1,53 @@
+"""The covariances of SGD's limit laws, from the Hessian H and the gradient's covariance S at the optimum.
+
+H need not be symmetric, as under a preconditioner, but its eigenvalues must have positive real parts.
+"""
+
+import numpy as np
+from scipy.linalg import solve_continuous_lyapunov
+
+from .._util.arrays import Array
+from ..method.schedules import PowerSchedule
+
+
+def last_iterate(hessian: Array, covariance: Array, schedule: PowerSchedule) -> Array:
+    """The limiting covariance of t^{α/2}(θ_t − θ*).
+
+    For α < 1, HΣ + ΣH' = cS. For α = 1, (cH − I/2)Σ + Σ(cH − I/2)' = c²S.
+
+    >>> last_iterate(np.eye(1), np.eye(1), PowerSchedule(2)).round(4)
+    array([[1.3333]])
+    """
+    return _stationary(_drift(hessian, schedule), schedule.c**2 * covariance)
+
+
+def polyak_average(hessian: Array, covariance: Array, schedule: PowerSchedule) -> Array:
+    """The limiting covariance of √T(θ̄ − θ*), for the uniform average θ̄.
+
+    For α < 1 it is H⁻¹SH⁻¹. For α = 1 it is ∫₀¹ KSK' du, with K(u) = c u^{cH−I} ∫_u^1 v^{−cH} dv.
+    """
+    drift, p = _drift(hessian, schedule), len(hessian)
+    if schedule.power < 1:
+        return np.asarray(np.linalg.solve(hessian, np.linalg.solve(hessian, covariance).T))
+    # In log t, x = √t(θ − θ*) and y = √t(θ̄ − θ*) are stationary together, with y' = x − y/2. That gives the
+    # integral without inverting cH − I, which may be singular.
+    identity, zero = np.eye(p), np.zeros((p, p))
+    joint = np.block([[drift, zero], [-identity, identity / 2]])
+    return _stationary(joint, np.block([[schedule.c**2 * covariance, zero], [zero, zero]]))[p:, p:]
+
+
+def plateau(hessian: Array, covariance: Array, step: float) -> Array:
+    """ηP with HP + PH' = S: where the covariance settles under a constant step, to first order in η."""
+    return step * _stationary(hessian, covariance)
+
+
+def _drift(hessian: Array, schedule: PowerSchedule) -> Array:
+    if not 0.5 < schedule.power <= 1:
+        raise ValueError(f"schedule must have 1/2 < power ≤ 1 for a limit law to hold, got {schedule.power:g}.")
+    return np.asarray(schedule.c * hessian - (schedule.power == 1) * np.eye(len(hessian)) / 2)
+
+
+def _stationary(drift: Array, noise: Array) -> Array:
+    if not np.linalg.eigvals(drift).real.min() > 0:
+        raise ValueError("There is no limit law: it needs λ_min(H) > 0 and, if the power is 1, c λ_min(H) > 1/2.")
+    return np.asarray(solve_continuous_lyapunov(drift, noise))

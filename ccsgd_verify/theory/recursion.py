@@ -1,0 +1,144 @@
+"""The exact mean and second moment of SGD's iterates, for a gradient that is linear in θ.
+
+If G = Aθ − b, with (A, b) independent from step to step, then each step maps E xx', x = (θ, 1), linearly.
+The map is a quadratic in η, so long runs are products of small matrices.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._util.arrays import Array
+from .._util.blocks import BLOCK_VALUES
+from ..method.schedules import StepSize, step_sizes
+
+LARGEST_FOLDED = 32  # maps up to this size are cheaper to multiply in pairs than to apply one by one
+
+
+@dataclass(frozen=True)
+class LinearGradient:
+    """The moments of G = M (θ, 1), where M = (A, −b): ``mean`` (p, p + 1) and ``cov`` (p, p + 1, p, p + 1)."""
+
+    mean: Array
+    cov: Array
+
+    @classmethod
+    def from_draws(cls, a: Array, b: Array, weights: Array | None = None) -> Self:
+        """From draws a (n, p, p) and b (n, p), or from the nodes of a quadrature and their weights (n,)."""
+        draws = np.concatenate([a, -b[..., None]], axis=2)
+        cov = np.cov(draws.reshape(len(draws), -1), rowvar=False, aweights=weights, ddof=0)
+        return cls(np.average(draws, axis=0, weights=weights), cov.reshape(2 * draws.shape[1:]))
+
+    @classmethod
+    def additive(cls, hessian: Array, covariance: Array) -> Self:
+        """G = Hθ + ξ, where ξ has mean zero and a covariance that does not depend on θ."""
+        p = len(hessian)
+        cov = np.zeros((p, p + 1, p, p + 1))
+        cov[:, p, :, p] = covariance
+        return cls(np.column_stack([hessian, np.zeros(p)]), cov)
+
+    @property
+    def hessian(self) -> Array:
+        return self.mean[:, :-1]
+
+    @property
+    def root(self) -> Array:
+        """Where the mean gradient vanishes, which is where SGD settles."""
+        return np.asarray(-np.linalg.solve(self.hessian, self.mean[:, -1]))
+
+    def covariance_at(self, theta: Array) -> Array:
+        x = np.append(theta, 1.0)
+        return np.asarray(np.einsum("iajb,a,b->ij", self.cov, x, x))
+
+    def averaged(self, batch: int) -> Self:
+        """The mean of ``batch`` independent gradients."""
+        return replace(self, cov=self.cov / batch)
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """E θ (k, p) and E θθ' (k, p, p) at each of k checkpoints."""
+
+    mean: Array
+    second: Array
+
+    @property
+    def covariance(self) -> Array:
+        return np.asarray(self.second - self.mean[:, :, None] * self.mean[:, None])
+
+    def squared_error(self, optimum: Array) -> Array:
+        """E‖θ − optimum‖² (k,)."""
+        return np.asarray(np.einsum("kii->k", self.covariance) + ((self.mean - optimum) ** 2).sum(axis=1))
+
+
+def exact_moments(
+    gradient: LinearGradient,
+    start: Array,
+    step_size: StepSize,
+    checkpoints: Sequence[int] | Array,
+    *,
+    start_cov: Array | float = 0.0,
+    average: bool = False,
+) -> Trajectory:
+    """The moments of θ after each of an increasing number of steps, or of the uniform average of θ_2 … θ_{t+1}.
+
+    Steps of 1/t on G = θ + ξ average the ξ:
+
+    >>> gradient = LinearGradient.additive(np.eye(1), np.eye(1))
+    >>> exact_moments(gradient, np.ones(1), lambda t: 1 / t, [4, 100]).squared_error(np.zeros(1)).round(12)
+    array([0.25, 0.01])
+    """
+    if np.any(np.diff(checkpoints, prepend=0) <= 0):
+        raise ValueError(f"checkpoints must be increasing numbers of steps, from 1 on, got {checkpoints!r:.60}.")
+    p = len(start)
+    x = np.concatenate([start, np.zeros(p * average), [1.0]])  # θ, then the sum of the iterates if it is wanted
+    moments = np.outer(x, x)
+    moments[:p, :p] += start_cov
+    upper, basis = _symmetric_basis(len(x))
+    coefficients = np.array([image[:, *upper].T for image in _step_images(gradient, basis)])
+
+    state, states = moments[upper], []
+    block = max(4 * BLOCK_VALUES // len(state) ** 2, 1)
+    for first, last in zip([0, *checkpoints], checkpoints, strict=False):
+        for done in range(first, last, block):
+            state = _advance(state, coefficients, step_sizes(step_size, done, min(block, last - done)))
+        states.append(state)
+
+    found = np.tensordot(states, basis, 1)
+    wanted = slice(-1 - p, -1)
+    terms = np.asarray(checkpoints, float)[:, None] if average else np.ones((1, 1))
+    return Trajectory(found[:, wanted, -1] / terms, found[:, wanted, wanted] / terms[..., None] ** 2)
+
+
+def _symmetric_basis(size: int) -> tuple[tuple[Array, Array], Array]:
+    """The indices of the upper triangle, and for each the symmetric matrix that is 1 there."""
+    rows, columns = np.triu_indices(size)
+    basis = np.zeros((len(rows), size, size))
+    basis[np.arange(len(rows)), rows, columns] = basis[np.arange(len(rows)), columns, rows] = 1
+    return (rows, columns), basis
+
+
+def _step_images(gradient: LinearGradient, moments: Array) -> tuple[Array, Array, Array]:
+    """What the step x ← keep x − η push G makes of some values of E xx': the terms in 1, η and η²."""
+    p, size = len(gradient.mean), moments.shape[-1]
+    push = np.vstack([np.tile(np.eye(p), ((size - 1) // p, 1)), np.zeros(p)])
+    keep = np.eye(size)
+    keep[:, :p] = push
+    read = np.eye(size)[[*range(p), -1]]
+    drift = push @ gradient.mean @ read
+    cross = drift @ moments @ keep.T
+    noise = np.tensordot(read @ moments @ read.T, gradient.cov, ([1, 2], [1, 3]))
+    return keep @ moments @ keep.T, -(cross + cross.mT), drift @ moments @ drift.T + push @ noise @ push.T
+
+
+def _advance(state: Array, coefficients: Array, etas: Array) -> Array:
+    maps = np.tensordot(np.vander(etas, 3, increasing=True), coefficients, 1)
+    while len(maps) > 1 and len(state) <= LARGEST_FOLDED:
+        if len(maps) % 2:
+            state, maps = maps[0] @ state, maps[1:]
+        maps = maps[1::2] @ maps[::2]
+    for step in maps:
+        state = step @ state
+    return state

@@ -1,0 +1,90 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+import ccsgd_verify as cv
+from ccsgd_verify.calibration.loop import Parts
+from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS, engine
+from ccsgd_verify.checks.check import CheckContext
+from ccsgd_verify.checks.effort import EFFORTS
+from ccsgd_verify.checks.loop.rank_test import POSITION, SHAPE, SPREAD
+from ccsgd_verify.checks.loop.short_runs import compare_draws
+from ccsgd_verify.checks.loop.under_test import prepare_black_box
+from ccsgd_verify.problems.builtin.least_squares import least_squares
+from ccsgd_verify.problems.builtin.poisson import poisson
+
+pytestmark = pytest.mark.slow
+
+
+def verify(loop, problem, score=None, **options):
+    report = cv.verify(cv.BlackBox(partial(loop, score or problem.score), problem), effort="quick", **options)
+    return {result.check: result for result in report.results}
+
+
+@pytest.mark.parametrize("name", ["textbook", "numpy", "numba"])
+def test_our_engines_pass(name):
+    if name == "numba":
+        pytest.importorskip("numba")
+    results = verify(engine(name), poisson())
+    assert [result.verdict for result in results.values()] == 5 * ["pass"]
+    assert "V itself was not seen" in results["sampler"].message
+
+
+def test_another_score_than_the_problems_fails():
+    assert verify(Parts(), poisson(), cv.scores.least_squares)["wiring"].verdict == "fail"
+
+
+def test_clipping_that_ordinary_gradients_escape_fails():
+    clipped = Parts(update=lambda theta, eta, g: theta - eta * g.clip(-100, 100))
+    assert verify(clipped, least_squares())["wiring"].verdict == "fail"
+
+
+def test_cholesky_is_enough_only_where_the_noise_is_given_and_has_full_rank():
+    loop = Parts(factor=np.linalg.cholesky)
+    assert "LinAlgError" in verify(loop, least_squares())["wiring"].message
+    given = least_squares(noise=cv.GaussianNoise(sd=[0.5, 0.2, 0.3]))
+    assert {result.verdict for result in verify(loop, given).values()} == {"pass"}
+
+
+def test_what_an_affine_score_cannot_show_is_skipped():
+    def run(theta, w, y, cov, step_sizes, m, rng):
+        assert y is None
+        for w_t, eta in zip(w, step_sizes, strict=True):
+            theta = theta - eta * (theta - w_t)
+        return theta
+
+    report = cv.verify(cv.BlackBox(run, cv.Problem(lambda theta, z: theta - z, dim=2)), effort="quick")
+    assert [result.verdict for result in report.results] == ["pass", "skipped", "pass", "skipped", "skipped"]
+
+
+def test_runs_that_are_lost_more_often_than_the_references_fail():
+    def run(score, theta0, w, y, cov, step_sizes, m, rng):
+        lost = cov.max() > 1e-9 and rng.random() < 0.05
+        return np.full(3, np.nan) if lost else Parts()(score, theta0, w, y, cov, step_sizes, m, rng)
+
+    sampler = verify(run, least_squares())["sampler"]
+    assert sampler.verdict == "fail"
+    assert "diverged" in sampler.message
+
+
+def test_ranks_of_a_sound_loop_have_the_variance_that_the_test_assumes():
+    rng = np.random.default_rng(0)
+    box = prepare_black_box(SOUND_LOOPS["boxed_single_precision"](), rng)
+    sample = compare_draws(CheckContext(box, "", EFFORTS["quick"], rng)).simulate(1500, rng)
+    for name in (POSITION, SPREAD, SHAPE):
+        assert np.abs(sample[name].mean).max() < 6 / 1500**0.5
+        np.testing.assert_allclose(sample[name].variance, 1, atol=0.15)
+
+
+@pytest.mark.parametrize(
+    ("run", "problem", "error", "words"),
+    [
+        (Parts(), poisson(), TypeError, "Implementation"),
+        (partial(Parts(), None), cv.scores.poisson, TypeError, "must be the Problem"),
+        (partial(Parts(), None), poisson(cv.UniformNoise(half_width=[1, 1, 1])), ValueError, "Gaussian"),
+    ],
+)
+def test_wrong_arguments_are_refused(run, problem, error, words):
+    with pytest.raises(error, match=words):
+        cv.BlackBox(run, problem)
