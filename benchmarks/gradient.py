@@ -3,7 +3,7 @@
 import numpy as np
 
 import ccsgd_verify as cv
-from ccsgd_verify._util.blocks import BLOCK_VALUES
+from ccsgd_verify._util.blocks import block_length
 from ccsgd_verify._util.streams import named_stream
 
 from .data import poisson, regression
@@ -15,7 +15,7 @@ LOOP_ROWS = 5_000  # the loop costs the same for every row, and would take a min
 
 def ratios() -> list[Row]:
     theta, w, y, noise = regression(ROWS, DIM)
-    rng, cov, block = np.random.default_rng(0), noise.cov, BLOCK_VALUES // DIM
+    rng, cov, block = np.random.default_rng(0), noise.cov, block_length(2 * DIM)
     q = w[:block] + 1j * noise.conjugate(rng, block)
 
     def floor(rng: np.random.Generator) -> None:

@@ -13,10 +13,6 @@ from .labels import require_aligned, row_labels
 MAX_DIM = 2_000  # Ω and the Hessian are dense, and are factorised in cubic time
 MAX_DRAWS = 1_000_000  # averaging stops paying at an m in the tens or hundreds
 
-# glibc returns freed blocks to the system, and faults them in again, until it has once freed a larger one.
-# Freeing this one, whose pages are never touched, makes simulations in blocks up to three times as fast.
-np.empty(2**24, np.uint8)
-
 
 def whole_number(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):

@@ -69,13 +69,13 @@ def steepest_envelope(score_at: ScoreAt, noise: Noise, rng: np.random.Generator,
     columns = noise.factor[noise.factor.any(axis=1)]
     axes = np.vstack([score_at.leading_axis(noise), columns, rng.standard_normal((rays, noise.rank))])
     # Unit length in the norm on which the density depends.
-    axes /= np.linalg.norm(axes, ord=2 if noise.tail_rate is None else 1, axis=1, keepdims=True)
+    axes /= np.linalg.norm(axes, ord=2 if noise.is_gaussian else 1, axis=1, keepdims=True)
     found = [envelope(score_at.rows([k % len(score_at)]), noise, noise.factor @ axis) for k, axis in enumerate(axes)]
     return max(found, key=lambda candidate: candidate.severity)
 
 
 def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
-    if noise.tail_rate is None:
+    if noise.is_gaussian:
         radii, points, log_density = RADII, RADII[:, None] * TURNS, -(RADII**2) / 2
     else:  # U is bounded, so only the imaginary part travels
         radii, log_density = LONG_RADII, -noise.tail_rate * LONG_RADII
@@ -90,7 +90,7 @@ def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
 
     last = slice(-1 - 3 * STRIDE, None)
     radii = radii[:readable]
-    if noise.tail_rate is None:
+    if noise.is_gaussian:
         load = 2 * np.polyfit(radii[last], log_peak[last], 2)[0]
     else:
         load = np.polyfit(radii[last], log_peak[last], 1)[0] / noise.tail_rate

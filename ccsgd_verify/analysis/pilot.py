@@ -57,6 +57,11 @@ class Pilot:
     uphill: bool = False
     overparameterised: bool = False  # and not convex, so that no optimum was looked for
 
+    @property
+    def width(self) -> int:
+        """The numbers that one row adds to the score's input or to its output, whichever is more."""
+        return max(self.problem.dim, self.score.n_params)
+
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
         z, y = self.problem.draw(rng, n)
         return z, None if self.y is None else y

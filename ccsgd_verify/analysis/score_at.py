@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._util.arrays import Array, ratio, repeat, root_mean_square, take
-from .._util.blocks import BLOCK_VALUES
+from .._util.blocks import block_slices
 from .._util.precision import DOUBLE, SINGLE
 from .._util.text import vector
 from ..method.adapter import Score
@@ -52,8 +52,7 @@ class ScoreAt:
             return np.full((n, k, self.score.n_params), np.nan)
 
     def blocks(self, points_per_row: int) -> list[slice]:
-        rows = max(4 * BLOCK_VALUES // (points_per_row * max(self.z.shape[1], self.score.n_params)), 1)
-        return [slice(start, start + rows) for start in range(0, len(self), rows)]
+        return block_slices(len(self), points_per_row * max(self.z.shape[1], self.score.n_params))
 
     def jitter(self, offsets: Array) -> Array:
         """The rounding error (n, p) in Re g at each row, from its roughness over tiny steps along ``offsets``."""

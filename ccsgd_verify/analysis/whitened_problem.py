@@ -10,7 +10,7 @@ from typing import Literal, Self
 import numpy as np
 
 from .._util.arrays import Array, take
-from .._util.blocks import BLOCK_VALUES
+from .._util.blocks import block_length
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.gradient import corrected_at
 from ..method.noise.base import Noise
@@ -90,7 +90,7 @@ class WhitenedProblem:
 
     def clean_root(self, rng: np.random.Generator, rows: int) -> Array:
         """The position of the clean score's root, by one Newton step on ``rows`` fresh rows."""
-        block = max(4 * BLOCK_VALUES // max(self.noise.dim, len(self.optimum)), 256)
+        block = block_length(self.pilot.width)
         means = [
             self.pilot.score(self.optimum, *self.pilot.draw(rng, block)).mean(axis=0) for _ in range(-(-rows // block))
         ]

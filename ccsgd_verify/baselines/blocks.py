@@ -10,7 +10,6 @@ from .._util.arrays import Array, repeat
 from .._util.validation import real_array
 from ..analysis.pilot import Pilot
 from ..method.noise.base import Noise
-from ..method.noise.gaussian import GaussianNoise
 
 ErrorSampler = Callable[[np.random.Generator, int], ArrayLike]
 
@@ -47,7 +46,7 @@ def draw_block(pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.r
     circles = (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) * turns
     first, normal = (noise.mix(part.reshape(rows * COPIES, -1)) for part in (circles.real, circles.imag))
     laplace = first * np.sqrt(rng.standard_exponential((rows, 1))).repeat(COPIES, axis=0)
-    if isinstance(noise, GaussianNoise):
+    if noise.is_gaussian:
         u, v, added = first, normal, normal
     else:
         u, v, added = (draw(rng, (rows * COPIES,)) for draw in (noise.draw_u, noise.draw_v, noise.draw_u))

@@ -10,7 +10,6 @@ from .._util.text import vector
 from .._util.validation import one_of, whole_number
 from ..analysis.pilot import Pilot, pilot_study
 from ..method.noise.base import Noise
-from ..method.noise.gaussian import GaussianNoise
 from ..problems.problem import Problem
 from ..problems.subject import require_function
 from . import reference
@@ -104,7 +103,7 @@ def _methods(
     }
     if error is None:
         methods |= {"CCSGD, variance 20% low": ccsgd(0.8), "CCSGD, variance 20% high": ccsgd(1.2)}
-        if isinstance(noise, GaussianNoise):
+        if noise.is_gaussian:
             methods["CCSGD, Laplace error"] = lambda b: [(1, Update(b.z + b.laplace, [(1, 1j * b.v)]))]
     return methods
 

@@ -42,7 +42,9 @@ class Experiment(ABC):
 
     first_size: int
     largest_size: int
-    block_size: int  # the most to simulate at once
+    # From these the driver works out how many replicates to simulate at once; see ``block_length``.
+    values_per_replicate: int
+    kept_per_replicate: int = 1
 
     @abstractmethod
     def simulate(self, size: int, rng: np.random.Generator) -> Sample: ...

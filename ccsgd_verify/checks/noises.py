@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._util.arrays import Array, ratio, root_mean_square
+from ..analysis.derivatives import nonlinearity
 from ..analysis.pilot import Pilot, noise_scales
 from ..analysis.score_at import ScoreAt
 from ..method.noise.base import Noise
@@ -13,9 +14,8 @@ from ..results import Verdict
 from .check import CheckContext, Decided
 from .effort import Effort
 
-# Doubling the noise multiplies a linear score's variance by 4. This much more is θ'Ωθ = 0.4 for
-# exp(θ'z), beyond which the kurtosis soon outruns any sample.
-MOST_EXCESS_VARIANCE = 1.4
+# Of the score in the noise. For exp(θ'z) this is θ'Ωθ = 0.4, beyond which the kurtosis soon outruns any sample.
+MOST_NONLINEARITY = 0.31
 SMALLEST_SCALE = 0.3  # of the largest affordable noise
 
 
@@ -80,7 +80,7 @@ def noisy_residuals(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, d
 
 def _nearly_linear(score_at: ScoreAt, draws: Array) -> bool:
     weights = row_weights(score_at.clean, score_at.size)
-    whole, half = (root_mean_square(weights * (score_at.near(s * draws)[:, 0] - score_at.clean)) for s in (1, 0.5))
+    half, whole = (weights * (score_at.near(share * draws)[:, 0] - score_at.clean) for share in (0.5, 1))
     # A component that is quadratic in the noise is tame at every scale, once it is small.
-    matters = whole > 0.05 * score_at.size
-    return bool(np.isfinite(whole).all() and (whole**2 <= 4 * MOST_EXCESS_VARIANCE * half**2)[matters].all())
+    matters = np.flatnonzero(~(root_mean_square(whole) <= 0.05 * score_at.size))
+    return all(nonlinearity(np.zeros(1), half[:, j], whole[:, j]) <= MOST_NONLINEARITY for j in matters)

@@ -41,7 +41,7 @@ def bias_bound(
     if not equation.simulated:
         return BiasBound(0.0, singular=False)
     score_at = _standardised(equation, preconditioner, linearisation)
-    noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.tail_rate is None else WIDER))
+    noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.is_gaussian else WIDER))
     found = []
     for count in range(1, MAX_QUADRATURES + 1):
         found.append(mean_bias(score_at, noise, rng))

@@ -7,7 +7,6 @@ import numpy as np
 from .._util.arrays import Array
 from ..method import scores
 from ..method.noise.base import Noise
-from ..method.noise.gaussian import GaussianNoise
 from .equation import ExactMean
 
 RESPONSE_RANGES = {"poisson": (0, np.inf), "logistic": (0, 1)}
@@ -38,7 +37,7 @@ def exact_mean(score: object, noise: Noise) -> ExactMean | None:
     """The limit of the corrected score as m → ∞, where it has a closed form."""
     if score == scores.least_squares:  # quadratic in V, so of any law only Ω matters
         return _least_squares
-    return _poisson if score == scores.poisson and isinstance(noise, GaussianNoise) else None
+    return _poisson if score == scores.poisson and noise.is_gaussian else None
 
 
 def _least_squares(theta: Array, w: Array, y: Array, noise: Noise) -> Array:

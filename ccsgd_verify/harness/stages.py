@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
 
+from .._util.blocks import block_length
 from .._util.quiet import working
 from .._util.streams import named_stream
 from ..checks.check import Experiment, Finding, Sample
 from ..results import Stage, Verdict
 from ..stats.budget import CONFIRMATION, LOOKS
 
+LEAST_BLOCK = 8  # replicates: some experiments share a draw or a control run among this many
 BLOCKS_PER_PARCEL = 4  # a parcel has a stream of its own, and is what another machine is sent
 HOPELESS = 30  # times the largest sample: a case that needs more is not worth a further look
 
@@ -24,7 +26,7 @@ def settle(
     stages: list[Stage] = []
 
     def stage(size: int, at_level: float, *, confirming: bool = False) -> tuple[Sample, Finding]:
-        most = experiment.block_size * BLOCKS_PER_PARCEL
+        most = _block_size(experiment) * BLOCKS_PER_PARCEL
         parcels = [(part, (*stream, len(stages), k)) for k, part in enumerate(_split(size, most))]
         sample = reduce(_merge, parcel_map(partial(_simulate, experiment), parcels))
         finding = experiment.judge(sample, at_level)
@@ -56,11 +58,15 @@ def settle(
     return finding, tuple(stages)
 
 
+def _block_size(experiment: Experiment) -> int:
+    return block_length(experiment.values_per_replicate, kept=experiment.kept_per_replicate, least=LEAST_BLOCK)
+
+
 def _simulate(experiment: Experiment, parcel: Parcel) -> Sample:
     size, stream = parcel
     rng = named_stream(*stream)
     with working():
-        return reduce(_merge, (experiment.simulate(part, rng) for part in _split(size, experiment.block_size)))
+        return reduce(_merge, (experiment.simulate(part, rng) for part in _split(size, _block_size(experiment))))
 
 
 def _split(total: int, most: int) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array, repeat, take
-from .._util.blocks import BLOCK_VALUES
+from .._util.blocks import block_length
 from .._util.labels import in_column_order, require_aligned
 from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, column_names, observations, parameters, whole_number
@@ -64,15 +64,15 @@ def corrected_blocks(
     score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, m: int, rng: np.random.Generator
 ) -> Iterator[tuple[slice, Array]]:
     """The literal algorithm, a block at a time: some rows, and the block's share of their G."""
-    for rows, draws in draw_blocks(len(w), m, max(noise.dim, score.n_params)):
+    values_per_draw = 2 * max(noise.dim, score.n_params)  # complex numbers count twice
+    for rows, draws in draw_blocks(len(w), m, block_length(values_per_draw)):
         v = noise.rows(rows).draw_v(rng, (len(w[rows]), draws))
         mean = corrected_at(score, theta[None], w[None, rows], take(y, (None, rows)), v[None])[0]
         yield rows, mean if draws == m else mean * (draws / m)
 
 
-def draw_blocks(n: int, m: int, width: int, values: int = BLOCK_VALUES) -> Iterator[tuple[slice, int]]:
+def draw_blocks(n: int, m: int, draws_per_block: int) -> Iterator[tuple[slice, int]]:
     """Cuts m draws for each of n rows into blocks, in order: whole rows, or some of one row's draws."""
-    draws_per_block = max(values // width, 1)
     rows_per_block = max(draws_per_block // m, 1)
     for start in range(0, n, rows_per_block):
         for done in range(0, m, draws_per_block):

@@ -7,7 +7,7 @@ With V_k = Lξ_k and h_k = h(θ'W + iθ'V_k), G = (mean Re h_k − y) W − L me
 import numpy as np
 
 from .._util.arrays import Array
-from .._util.blocks import BLOCK_VALUES
+from .._util.blocks import block_slices
 from .adapter import Score
 from .noise.base import Noise
 from .noise.gaussian import GaussianNoise
@@ -32,9 +32,7 @@ def corrected_single_index(
 ) -> Array:
     """G (n, d), with the law of the literal algorithm but not its values."""
     gradients = np.empty(w.shape)
-    rows_per_block = max(BLOCK_VALUES // (m + noise.dim), 1)
-    for start in range(0, len(w), rows_per_block):
-        rows = slice(start, start + rows_per_block)
+    for rows in block_slices(len(w), 2 * (m + noise.dim)):
         gradients[rows] = _block(score, theta, w[rows], y[rows], noise.rows(rows), m, rng)
     return gradients
 

@@ -5,7 +5,7 @@ import numpy as np
 from .._util.arrays import Array
 
 
-def sgd_step(thetas: Array, eta: float, gradients: Array, centre: Array | float, radius: float | None) -> Array:
+def sgd_step(thetas: Array, eta: float | Array, gradients: Array, centre: Array | float, radius: float | None) -> Array:
     """One step for each replicate (R, p) along the mean of its gradients (R, n, p), kept inside a ball."""
     n = gradients.shape[1]
     thetas = np.asarray(thetas - eta / n * (gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)))

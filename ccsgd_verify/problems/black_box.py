@@ -28,7 +28,7 @@ class BlackBox(Subject):
         require_loop(run, ARGUMENTS, "a loop that takes the score goes to Implementation(run)")
         if not isinstance(problem, Problem):
             raise TypeError(f"problem must be the Problem whose score is built into run, got {problem!r:.60}.")
-        if problem.noise is not None and problem.noise.tail_rate is not None:
+        if problem.noise is not None and not problem.noise.is_gaussian:
             raise ValueError(f"problem must have Gaussian noise, since run is given only cov; got {problem.noise!r}.")
         super().__init__(run, name, expected_failures)
         self.run, self.problem = run, problem

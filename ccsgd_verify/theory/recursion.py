@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from .._util.arrays import Array
-from .._util.blocks import BLOCK_VALUES
+from .._util.blocks import block_length
 from ..method.schedules import StepSize, step_sizes
 
 LARGEST_FOLDED = 32  # maps up to this size are cheaper to multiply in pairs than to apply one by one
@@ -100,7 +100,7 @@ def exact_moments(
     coefficients = np.array([image[:, *upper].T for image in _step_images(gradient, basis)])
 
     state, states = moments[upper], []
-    block = max(4 * BLOCK_VALUES // len(state) ** 2, 1)
+    block = block_length(len(state) ** 2)
     for first, last in zip([0, *checkpoints], checkpoints, strict=False):
         for done in range(first, last, block):
             state = _advance(state, coefficients, step_sizes(step_size, done, min(block, last - done)))

@@ -23,7 +23,7 @@ class Scripted(Experiment):
 
     script: tuple
     plain: bool = False
-    first_size, largest_size, block_size = 100, 10_000, 7
+    first_size, largest_size, values_per_replicate = 100, 10_000, 10**6
 
     def __post_init__(self):
         self.draws, self.findings = [], {}

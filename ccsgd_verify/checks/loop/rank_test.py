@@ -12,7 +12,6 @@ import numpy as np
 from scipy.special import bdtrc
 
 from ..._util.arrays import Array, ratio, repeat, root_mean_square, take
-from ..._util.blocks import BLOCK_VALUES
 from ..._util.precision import DOUBLE, SINGLE
 from ...method.noise.base import Noise
 from ...results import Chart, Verdict
@@ -61,8 +60,9 @@ class RankTest(Experiment):
     def __post_init__(self) -> None:
         self.first_size = max(replicates_for(self.tolerance, sd=1.15), 250)  # which the tail guard accepts
         self.largest_size = 4 * self.first_size
-        values = max(len(d.step_sizes) * d.m for d in self.designs) * COPIES * max(self.noise.dim, len(self.start))
-        self.block_size = max(64 * BLOCK_VALUES // values, 1)
+        per_draw = COPIES * self.loop.pilot.width
+        self.values_per_replicate = per_draw * max(design.m for design in self.designs)
+        self.kept_per_replicate = per_draw * max(design.m * len(design.step_sizes) for design in self.designs)
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         with seeded_globals(rng):

@@ -1,5 +1,6 @@
 """A loop with its score in place, and the reference that it is compared with."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from ..._util.arrays import Array, root_mean_square, take
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis.pilot import Pilot, pilot_study
+from ...analysis.runs import simulate_runs
 from ...analysis.score_at import ScoreAt
 from ...method.adapter import Score
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
-from ...method.update_rule import sgd_step
 from ...problems.black_box import BlackBox
 from ...problems.implementation import Loop
 from ...results import Verdict
@@ -54,11 +55,11 @@ def require_v_to_matter(score_at: ScoreAt, noise: Noise, rng: np.random.Generato
 
 
 def reference(score: Score, thetas: Array, w: Array, y: Array | None, v: Array, step_sizes: Array) -> Array:
-    """θ_{T+1} of R runs from ``thetas`` (R, p), on rows w (R, T, d) and draws v (R, T, m, d).
+    """θ_{T+1} of R runs from ``thetas`` (R, p), on rows w (R, T, d) and draws v (R, T, m, d)."""
 
-    Unlike an engine, it lets some runs diverge while the others go on.
-    """
-    for t, eta in enumerate(step_sizes):
-        step = np.s_[:, t : t + 1]
-        thetas = sgd_step(thetas, eta, corrected_at(score, thetas, w[step], take(y, step), v[step]), 0.0, None)
-    return thetas
+    def gradients(done: int, iterates: Array) -> Array:
+        step = np.s_[:, done : done + 1]
+        return corrected_at(score, iterates, w[step], take(y, step), v[step])
+
+    (last,) = deque(simulate_runs(thetas, step_sizes, gradients), maxlen=1)
+    return last

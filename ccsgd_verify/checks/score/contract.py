@@ -11,6 +11,7 @@ import numpy as np
 from ..._util.arrays import Array, ratio
 from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from ..._util.text import vector
+from ...analysis.derivatives import jacobian
 from ...analysis.pilot import Pilot
 from ...analysis.score_at import ScoreAt
 from ...method.adapter import Form, Score, ScoreError, ScoreFunction
@@ -87,11 +88,10 @@ def _against_loss(finding: Finding, context: CheckContext[Pilot], function: Scor
 def _differences(loss: Score, score_at: ScoreAt, units: Array) -> Array:
     """The loss's gradient (n, p), each entry at the step that comes nearest to the score."""
 
-    def slope(step: Array) -> Array:
-        ahead, behind = (loss(score_at.theta + sign * step, score_at.z, score_at.y)[:, 0] for sign in (1, -1))
-        return np.asarray((ahead - behind) / (2 * step.max()))
+    def losses(theta: Array) -> Array:
+        return loss(theta, score_at.z, score_at.y)[:, 0]
 
-    tries = np.array([np.column_stack([slope(step) for step in np.diag(units * h)]) for h in LOSS_STEPS])
+    tries = np.array([jacobian(losses, score_at.theta, step * units, central=True) for step in LOSS_STEPS])
     nearest = np.nan_to_num(np.abs(tries - score_at.clean), nan=np.inf).argmin(axis=0)
     return np.take_along_axis(tries, nearest[None], axis=0)[0]  # type: ignore[no-any-return]
 

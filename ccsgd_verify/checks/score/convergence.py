@@ -10,16 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..._util.arrays import Array
-from ..._util.blocks import BLOCK_VALUES
 from ..._util.text import vector
 from ...analysis.pilot import Pilot
+from ...analysis.runs import simulate_runs
 from ...analysis.whitened_problem import Arm
 from ...method.schedules import PowerSchedule
-from ...method.update_rule import sgd_step
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...stats.slopes import log_log_slope, slope_weights
+from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_for
 from ..noises import one_family
@@ -58,31 +58,34 @@ class Runs(Experiment):
         self.radius = 12 * (p / self.batch) ** 0.5 + 3 * float(np.linalg.norm(self.whitened.naive_bias))
         self.checkpoints = np.unique(np.geomspace(FIRST_CHECKPOINT, self.steps, CHECKPOINTS).round().astype(int))
         self.times = self.checkpoints + SCHEDULE.offset
-        self.theory = _linear_recursion(self.steps)[self.checkpoints] * rank / self.batch
+        one_direction = exact_moments(
+            LinearGradient.additive(np.eye(1), np.eye(1)), np.zeros(1), SCHEDULE, self.checkpoints
+        )
+        self.theory = one_direction.second[:, 0, 0] * rank / self.batch
 
         self.band = self.effort.convergence_tolerance
         slope_sd = (2 / rank) ** 0.5 * 1.2 / np.log(self.times[-1] / self.times[0])
         # For the tail guard: χ² has kurtosis 3 + 12 / rank, and the worst of many normal columns shows 4.5.
         self.first_size = max(100 * (4 + 12 // rank), 500, replicates_for(self.band, slope_sd) // 2)
         self.largest_size = 8 * self.first_size
-        self.block_size = NAIVE_SHARE * max(
-            2 * BLOCK_VALUES // (NAIVE_SHARE * self.batch * max(p, self.whitened.noise.dim)), 1
-        )
+        self.values_per_replicate = self.batch * context.pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         counts: dict[Arm, int] = {"corrected": size, "clean": size, "naive": -(-size // NAIVE_SHARE)}
-        positions = {arm: np.tile(self.root, (count, 1)) for arm, count in counts.items()}
-        history, projected = [], np.zeros(size, bool)
-        for t in range(1, self.steps + 1):
-            batches = self.whitened.batches(rng, size, self.batch)
-            for arm, position in positions.items():
-                gradient = self.whitened.gradients(arm, position, batches.first(len(position)))
-                positions[arm] = sgd_step(position, float(SCHEDULE(t)), gradient, 0.0, self.radius)
-            projected |= np.linalg.norm(positions["corrected"], axis=1) > 0.999 * self.radius
-            if t in self.checkpoints:
-                history.append(dict(positions))
+        arms = dict(zip(counts, np.split(np.arange(sum(counts.values())), [size, 2 * size]), strict=True))
 
-        paths = {arm: np.stack([past[arm] - self.root for past in history], axis=1) for arm in counts}
+        def paired_gradients(done: int, positions: Array) -> Array:
+            batches = self.whitened.batches(rng, size, self.batch)
+            return np.concatenate(
+                [self.whitened.gradients(arm, positions[runs], batches.first(len(runs))) for arm, runs in arms.items()]
+            )
+
+        start = np.tile(self.root, (sum(counts.values()), 1))
+        history = np.stack(
+            [*simulate_runs(start, SCHEDULE(np.arange(1, self.steps + 1)), paired_gradients, self.radius)], axis=1
+        )
+        projected = (np.linalg.norm(history[:size], axis=2) > 0.999 * self.radius).any(axis=1)
+        paths = {arm: history[runs][:, self.checkpoints - 1] - self.root for arm, runs in arms.items()}
         errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
         ends = {arm: path[:, -1] @ self.whitened.axes.T / self.whitened.sd for arm, path in paths.items()}
         followed = self.whitened.axes[self._most_biased]
@@ -181,14 +184,6 @@ class Runs(Experiment):
                 log_x=True,
             ),
         )
-
-
-def _linear_recursion(steps: int) -> Array:
-    """The variance of δ ← (1 − η)δ + ηξ from 0, after each number of steps, for ξ of variance 1."""
-    variances = [0.0]
-    for eta in SCHEDULE(np.arange(1, steps + 1)):
-        variances.append((1 - eta) ** 2 * variances[-1] + eta**2)
-    return np.array(variances)
 
 
 def design(context: CheckContext[Pilot]) -> Experiment:

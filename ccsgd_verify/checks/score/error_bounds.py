@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from ..._util.arrays import Array
+from ...analysis.derivatives import jacobian
 from ...analysis.pilot import Pilot
 from ...analysis.whitened_problem import WhitenedProblem
 from ...method.schedules import PowerSchedule
@@ -65,17 +66,21 @@ class Bounds(Experiment):
         self.bounds = {NON_CONVEX: (2 * first_gap + self.smoothness * self.sigma2 * squares) / total}
         if curvatures.min() > 0:
             self.bounds[CONVEX] = (self.start @ self.start + self.sigma2 * squares) / (2 * total)
-        self.first_size, self.largest_size, self.block_size = FIRST_RUNS, 16 * FIRST_RUNS, self.local_runs.block_size
+        self.first_size, self.largest_size, self.values_per_replicate = (
+            FIRST_RUNS,
+            16 * FIRST_RUNS,
+            self.local_runs.values_per_run,
+        )
 
     def _survey(self, position: Array, rng: np.random.Generator) -> tuple[Array, float, float]:
         """The Hessian's eigenvalues, the variance of G's change from the optimum, and ‖∇F‖²."""
         p, rows = len(position), self.whitened.batches(rng, 1, PILOT_ROWS)
-        step = 0.01 * np.linalg.norm(position)
-        at_optimum, here, *ahead = (
-            row_gradients(self.whitened, x, rows, "clean")[0].mean(axis=0)
-            for x in (np.zeros(p), position, *(position + step * np.eye(p)))
-        )
-        hessian = (np.array(ahead) - here) / step
+
+        def mean_gradient(x: Array) -> Array:
+            return np.asarray(row_gradients(self.whitened, x, rows, "clean")[0].mean(axis=0))
+
+        at_optimum, here = mean_gradient(np.zeros(p)), mean_gradient(position)
+        hessian = jacobian(mean_gradient, position, 0.01 * float(np.linalg.norm(position)), value=here)
         change = row_gradients(self.whitened, position, rows) - row_gradients(self.whitened, np.zeros(p), rows)
         if not np.isfinite(hessian).all():
             raise Decided(Verdict.SKIPPED, "The score is not finite near the path from theta0, so no L exists there.")

@@ -70,7 +70,7 @@ def _too_fast(worst: Envelope, noise: Noise) -> str:
 
 def _limit(worst: Envelope, noise: Noise) -> str:
     # The load grows as the variance of a Gaussian noise, and as the sd of one with exponential tails.
-    gaussian = noise.tail_rate is None
+    gaussian = noise.is_gaussian
     if worst.order > (2 if gaussian else 1):
         return "It grows so fast that no noise is small enough in the limit."
     scale = (2 * worst.load) ** (-0.5 if gaussian else -1)
@@ -90,7 +90,7 @@ def _finite(finding: Finding, worst: Envelope, noise: Noise) -> Finding:
         evidence |= {"exponent a": worst.exponent, "depends on θ": "yes" if with_theta else "no"}
         if worst.order == 1:
             message += f" Its exponent is a = {worst.exponent:.2g}."
-        if 2 * worst.load > 0.02 and (worst.order > 1 or noise.tail_rate is not None):
+        if 2 * worst.load > 0.02 and (worst.order > 1 or not noise.is_gaussian):
             message += f" {_limit(worst, noise)}"
         if with_theta:
             message += " The growth increases with θ, so project θ onto a ball (the radius option of ccsgd)."

@@ -61,7 +61,7 @@ def _explain(defect: Defect, score_at: ScoreAt, noise: Noise, rng: np.random.Gen
         f"The score is not entire: {cause.what}. On a circle about {defect.score_at.place()}, the mean of "
         f"component {defect.component} is off by {defect.share:.2g} of its size."
     )
-    if noise.tail_rate is None:
+    if noise.is_gaussian:
         message += f" {describe(worst_bias(score_at, noise, rng))} {describe_harmless_noise(score_at, noise, rng)}"
     return message, cause.advice
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._util.arrays import ratio
-from ..._util.blocks import BLOCK_VALUES
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis import bias as quadrature
 from ...analysis.envelope import steepest_envelope
@@ -41,7 +40,7 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
         return Finding(Verdict.FAIL, message, "The growth check gives the noise that it can bear.", evidence=evidence)
 
     exact = None
-    if noise.tail_rate is None and all(found.converges(1) for found in envelopes):
+    if noise.is_gaussian and all(found.converges(1) for found in envelopes):
         exact = _by_quadrature(near_centres, noise, rng)
     charts = _against_noise_scale(near_centres[0], noise, rng)
     if exact is not None and exact.verdict is not Verdict.PASS:
@@ -87,7 +86,7 @@ class MonteCarlo(Experiment):
     def __post_init__(self) -> None:
         self.first_size = self.effort.identity_draws
         self.largest_size = self.first_size if self.exact else 10 * replicates_for(self.effort.sd_share)
-        self.block_size = max(2 * BLOCK_VALUES // max(self.noise.dim, len(self.points[0].theta)), 64)
+        self.values_per_replicate = max(self.noise.dim, len(self.points[0].theta))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         corrected, naive = zip(*(noisy_residuals(point, self.noise, rng, size) for point in self.points), strict=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy.linalg import solve_banded, toeplitz
+from scipy.linalg import toeplitz
 from scipy.special import chdtri, gammaln
 
 from ..._util.arrays import Array
@@ -67,7 +67,7 @@ class LimitLaws(Experiment):
         self.local_runs = replace(local_runs, whitened=replace(whitened, whitener=self.hessian @ whitened.whitener))
         # A variance has a relative variance of 2 for each run, and the prediction's own error adds about 1.5.
         self.first_size = max(FIRST_RUNS, replicates_for(self.tolerance, 3.5**0.5))
-        self.largest_size, self.block_size = 5 * self.first_size, local_runs.block_size
+        self.largest_size, self.values_per_replicate = 5 * self.first_size, local_runs.values_per_run
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         paths = np.array([*self.local_runs.walk(SCHEDULES, np.zeros((size, len(self.hessian))), self.steps, rng)])
@@ -90,7 +90,7 @@ class LimitLaws(Experiment):
                 self.local_runs.with_law_error(covariance, sample["law"], 1 + np.abs(covariance.value)),
                 # Scaling a covariance moves a coverage by at most this multiple of the change.
                 self.local_runs.with_law_error(coverage, sample["law"], np.tile(_steepness(rank), len(ESTIMATORS))),
-                _far_departures(rank),
+                _far_departures(),
             ],
             level,
             passed="The last iterate and the Polyak average have the covariance and the coverage that the exact "
@@ -149,34 +149,26 @@ def _steepness(rank: int) -> Array:
     return np.asarray(np.exp(rank / 2 * np.log(half_edge) - half_edge - gammaln(rank / 2)))
 
 
-def _eigenpairs(rank: int) -> tuple[Array, Array]:
-    return np.linspace(1, STIFFEST, rank), np.linalg.cholesky(toeplitz(CORRELATION ** np.arange(rank)))
-
-
 def _hessian(rank: int) -> Array:
-    values, vectors = _eigenpairs(rank)
+    values, vectors = np.linspace(1, STIFFEST, rank), np.linalg.cholesky(toeplitz(CORRELATION ** np.arange(rank)))
     return np.asarray(vectors * values @ np.linalg.inv(vectors))
 
 
 @cache
-def _far_departures(rank: int) -> Estimates:
-    """The second link. Far out H and S are all that is left of a score, and the preconditioner fixes both."""
-    hessian, (values, vectors) = _hessian(rank), _eigenpairs(rank)
-    covariance, departures = hessian @ hessian.T, {}
-    in_eigenbasis = np.linalg.solve(vectors, np.linalg.solve(vectors, covariance).T)
+def _far_departures() -> Estimates:
+    """How far the exact recursion is from each limit law after many steps.
+
+    Asymptotically the error depends on the score only through H and S, and the preconditioner fixes both. Two
+    dimensions are enough for them not to commute.
+    """
+    hessian = _hessian(2)
+    covariance = hessian @ hessian.T
+    gradient, departures = LinearGradient.additive(hessian, covariance), {}
     for estimator in ESTIMATORS:
-        weights = np.array([_noise_weights(estimator, value) for value in values])
-        exact = vectors @ (weights @ weights.T * in_eigenbasis) @ vectors.T
+        exact = exact_moments(gradient, np.zeros(2), estimator.schedule, [FAR], average=estimator.average).second[0]
         ratios = np.linalg.eigvals(np.linalg.solve(estimator.limit(hessian, covariance, FAR), exact))
         departures[f"for {estimator.name}"] = float(np.abs(ratios - 1).max())
     return computed(LIMIT, "of the limit's variance", departures, FAR_TOLERANCE)
-
-
-def _noise_weights(estimator: Estimator, curvature: float) -> Array:
-    """The weight of each step's noise in the estimator: the recursion along one eigenvector, run backwards."""
-    etas = estimator.schedule(np.arange(1, FAR + 1))
-    share = np.full(FAR, 1 / FAR) if estimator.average else np.eye(1, FAR, FAR - 1)[0]  # of each iterate
-    return np.asarray(etas * solve_banded((0, 1), [etas * curvature - 1, np.ones(FAR)], share))
 
 
 def _covariance_chart(covariance: Estimates, tolerance: float) -> Chart:

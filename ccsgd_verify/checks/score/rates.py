@@ -65,7 +65,7 @@ class Rates(Experiment):
         self.first_size = max(
             200 * (3 + 12 // whitened.rank), replicates_for(self.tolerance, (2 / whitened.rank + 1) ** 0.5)
         )
-        self.largest_size, self.block_size = 8 * self.first_size, self.local_runs.block_size
+        self.largest_size, self.values_per_replicate = 8 * self.first_size, self.local_runs.values_per_run
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         # Random signs, so that an error in the root cancels from the squared error to first order.

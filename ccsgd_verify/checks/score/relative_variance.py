@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..._util.arrays import Array, root_mean_square
-from ..._util.blocks import BLOCK_VALUES
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis.pilot import Pilot
 from ...analysis.whitened_problem import Arm, Batches, draw_batches, gradients
@@ -60,7 +59,7 @@ class Bound(Experiment):
         self.batch = int(np.clip(ROWS_PER_KURTOSIS * np.nan_to_num(kurtosis), *BATCHES))
         self.first_size = context.effort.variance_bound_batches
         self.largest_size = 8 * self.first_size
-        self.block_size = max(BLOCK_VALUES // (self.batch * max(self.noise.dim, len(centre.theta))), 8)
+        self.values_per_replicate = self.batch * pilot.width
 
     def _gradients(self, arm: Arm, thetas: Array, rows: Batches) -> Array:
         """At each θ, on the same rows: (θ, row, p)."""

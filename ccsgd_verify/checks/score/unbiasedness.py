@@ -10,13 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square
-from ..._util.blocks import BLOCK_VALUES
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis.pilot import Pilot
+from ...analysis.runs import simulate_runs
 from ...analysis.score_at import ScoreAt
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
-from ...method.update_rule import sgd_step
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
@@ -68,7 +67,7 @@ class Paths(Experiment):
         self.batch = self.effort.unbiasedness_batch
         self.first_size = FIRST_PATHS
         self.largest_size = 10 * replicates_for(self.effort.sd_share) // (STEPS * self.batch)
-        self.block_size = max(2 * BLOCK_VALUES // (self.batch * max(self.noise.dim, len(self.centre.theta))), 8)
+        self.values_per_replicate = self.batch * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         sums = [*self._along_paths(size, rng), *(self._at(state, size, rng) for state in self.frozen)]
@@ -78,17 +77,22 @@ class Paths(Experiment):
     def _along_paths(self, size: int, rng: np.random.Generator) -> Array:
         """Instrument-weighted mean residuals, (instrument, arm, path, p). Positions are in a unit ball."""
         p, state, groups = len(self.centre.theta), self.on_path, -(-size // PATHS_PER_THETA)
-        positions = sgd_step(rng.standard_normal((groups, p)) / p**0.5, 0.0, np.zeros((groups, 1, p)), 0.0, 1.0)
-        last, sums = np.zeros((size, p)), np.zeros((3, 2, size, p))
-        for _ in range(STEPS):
+        start = rng.standard_normal((groups, p)) / p**0.5
+        start /= np.maximum(np.linalg.norm(start, axis=1, keepdims=True), 1)
+        residuals = []
+
+        def recorded_gradients(done: int, positions: Array) -> Array:
             thetas = self.centre.theta + positions * self.centre.units * self.centre.spread
-            gradients, residuals = self._residuals(thetas, PATHS_PER_THETA * self.batch, state, rng)
-            residuals = np.einsum("arnp->arp", residuals.reshape(2, -1, self.batch, p))[:, :size] / self.batch
-            whereabouts = np.repeat(positions * p**0.5, PATHS_PER_THETA, axis=0)[:size]
-            sums += np.array([np.ones_like(last), np.tanh(whereabouts), np.tanh(last)])[:, None] * residuals
-            positions = sgd_step(positions, p**-0.5, gradients / state.sd, 0.0, 1.0)
-            last = ratio(residuals[0], state.residual_share / self.batch**0.5)
-        return sums / STEPS
+            gradients, by_row = self._residuals(thetas, PATHS_PER_THETA * self.batch, state, rng)
+            residuals.append(np.einsum("arnp->arp", by_row.reshape(2, -1, self.batch, p))[:, :size] / self.batch)
+            return np.asarray(gradients / state.sd)
+
+        *visited, _ = start, *simulate_runs(start, [p**-0.5] * STEPS, recorded_gradients, radius=1.0)
+        positions = np.repeat(np.array(visited) * p**0.5, PATHS_PER_THETA, axis=1)[:, :size]
+        standardised = ratio(np.array(residuals)[:, 0], state.residual_share / self.batch**0.5)
+        previous = np.concatenate([np.zeros((1, size, p)), standardised[:-1]])
+        instruments = np.array([np.ones_like(previous), np.tanh(positions), np.tanh(previous)])
+        return np.asarray(np.einsum("itrp,tarp->iarp", instruments, residuals) / STEPS)
 
     def _at(self, state: State, size: int, rng: np.random.Generator) -> Array:
         """As many draws as a path has, at a θ that does not move."""

@@ -11,7 +11,6 @@ where T_k scales as Ω^k. So theory puts the floor at twice the variance of one 
 import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square, take
-from ..._util.blocks import BLOCK_VALUES
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis.envelope import steepest_envelope
 from ...analysis.pilot import Pilot
@@ -64,11 +63,11 @@ class Pairs(Experiment):
         self.band, self.floor_tolerance = effort.scaling_tolerance, effort.bias_share
         self.first_size = max(6000, replicates_for(self.band, SLOPE_SD) // 2)
         self.largest_size = effort.scaling_most_pairs
-        self.block_size = max(BLOCK_VALUES // (2 * max(self.noise.dim, pilot.score.n_params)), 16)
+        self.values_per_replicate = int(DRAWS.mean().round()) * pilot.width
 
     def _widened_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """U with its weights (*shape, 1), by importance sampling along the score's leading axis."""
-        if self.noise.tail_rate is not None:
+        if not self.noise.is_gaussian:
             return self.noise.draw_u(rng, shape), np.ones((*shape, 1))
         units = self.noise.draw_unit_u(rng, (*shape, self.noise.rank))
         along = (units @ self.axis)[..., None]
@@ -130,7 +129,7 @@ class Pairs(Experiment):
             ),
         ]
         passed = "Given W, the variance falls as 1/m"
-        if self.noise.tail_rate is None:
+        if self.noise.is_gaussian:
             passed += ", and the floor is where theory puts it"
             groups.append(
                 Estimates.of_means(

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._util.arrays import Array, root_mean_square
-from ..._util.blocks import BLOCK_VALUES
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis.pilot import Pilot
 from ...analysis.whitened_problem import draw_batches, gradients
@@ -68,7 +67,7 @@ class Split(Experiment):
         self.tolerance = context.effort.split_tolerance
         self.first_size = max(3000, replicates_for(self.tolerance, 1.2))
         self.largest_size = 10 * self.first_size
-        self.block_size = max(2 * BLOCK_VALUES // (MOST * MOST * max(self.noise.dim, score.n_params)), 16)
+        self.values_per_replicate = MOST * MOST * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         rows = draw_batches(self.pilot, self.noise, rng, 1, size * MOST, m=0)

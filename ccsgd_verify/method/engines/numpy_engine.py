@@ -7,13 +7,10 @@ from functools import partial
 import numpy as np
 
 from ..._util.arrays import Array, take
-from ..._util.blocks import BLOCK_VALUES
+from ..._util.blocks import block_length
 from ..gradient import corrected_at, corrected_blocks
 from ..update_rule import sgd_step
 from .task import DivergenceError, Run, Task
-
-# Draws held for all replicates together, 8 MB: with fewer, the calls to each one's stream would dominate.
-MOST_VALUES = 2**20
 
 
 def run_numpy(task: Task) -> Run:
@@ -31,7 +28,10 @@ def _steps(task: Task) -> Iterator[Callable[[Array], Array]]:
     """For each step, the function from the replicates' θ to their gradients."""
     count, n, _ = task.w.shape
     size = min(task.batch_size, n)
-    steps_per_block = min(BLOCK_VALUES, MOST_VALUES // count) // (size * task.m * task.width)
+    step_values = size * task.m * task.width
+    steps_per_block = block_length(
+        2 * step_values, kept=2 * count * step_values, least=0
+    )  # complex numbers count twice
     rows_per_block = size * max(steps_per_block, 1)
     for start in range(0, n, rows_per_block):
         rows = slice(start, start + rows_per_block)

@@ -28,15 +28,19 @@ class Noise(ABC):
     columns: tuple[Any, ...] | None = None
     index: Any = None
 
-    # λ: a unit coordinate of V has density of order exp(−λ|v|). None means Gaussian tails, the only
-    # law for which U + iV is circularly symmetric.
-    tail_rate: ClassVar[float | None]
+    # λ: a unit coordinate of V has density of order exp(−λ|v|). It is infinite for the Gaussian law alone.
+    tail_rate: ClassVar[float]
 
     @abstractmethod
     def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
 
     @abstractmethod
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether U + iV is circularly symmetric, on which quadrature and the closed forms rest."""
+        return self.tail_rate == math.inf
 
     @property
     def dim(self) -> int:

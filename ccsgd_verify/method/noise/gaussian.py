@@ -25,7 +25,7 @@ class GaussianNoise(Noise):
            [0.  , 0.  ]])
     """
 
-    tail_rate = None
+    tail_rate = np.inf
 
     def __init__(self, *, cov: ArrayLike | None = None, sd: Spreads | None = None) -> None:
         if sd is not None and cov is None:

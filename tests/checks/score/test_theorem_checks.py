@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
+from ccsgd_verify.analysis import runs
 from ccsgd_verify.calibration.theorem_controls import THEOREM_CONTROLS
 from ccsgd_verify.checks.score import limit_laws, rates
 from ccsgd_verify.checks.score.shared import local_runs as local_runs
@@ -130,7 +131,7 @@ def test_skipped_with_the_reason(problem, checks, reason):
 
 @pytest.mark.parametrize("check", NAMES[2:])
 def test_an_engine_with_wrong_steps_fails(monkeypatch, check):
-    monkeypatch.setattr(local_runs, "sgd_step", lambda thetas, eta, *rest: sgd_step(thetas, 4 * eta, *rest))
+    monkeypatch.setattr(runs, "sgd_step", lambda thetas, eta, *rest: sgd_step(thetas, 4 * eta, *rest))
     assert verdicts(location(), check) == {check: "fail"}
 
 

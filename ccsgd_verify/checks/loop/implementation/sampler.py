@@ -25,7 +25,7 @@ from .features import SHARED, features, labels
 from .recording import Recording
 from .replay import TRIALS, replay_trials
 from .tracing import trace
-from .trials import MOST_STEPS, InputSpec, allowed_variance
+from .trials import InputSpec, allowed_variance
 from .wiring import TracedLoop
 
 # Many coordinates make a draw tell much more, at hardly more cost.
@@ -68,7 +68,7 @@ class SamplerTest(Experiment):
         effort = context.effort if self.loop.finding.verdict is Verdict.PASS else EFFORTS["quick"]
         self.tolerance, self.scale_tolerance = effort.sampler_feature_tolerance, effort.sampler_variance_tolerance
         self.first_size, self.largest_size = FIRST_DRAWS, effort.sampler_most_draws
-        self.block_size = MOST_STEPS // 2  # a run is held in memory whole, with some 100 features for each draw
+        self.values_per_replicate = 1  # the loop takes one row at a time, and a block is one run of it
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         with seeded_globals(rng):

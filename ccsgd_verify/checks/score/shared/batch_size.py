@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ....analysis.derivatives import nonlinearity
 from ....analysis.pilot import Pilot
 from ....analysis.whitened_problem import WhitenedProblem, gradients
 from ....method.adapter import Form
@@ -57,6 +58,6 @@ def _stays_linear(whitened: WhitenedProblem, batch: int, first_step: float, rng:
         @ whitened.whitener.T
         for sign in (1, 0, -1)
     )
-    bend = np.linalg.norm((ahead + behind - 2 * here).mean(axis=1)) / 2 / np.linalg.norm(steps)
+    bend = nonlinearity(behind.mean(axis=1), here.mean(axis=1), ahead.mean(axis=1))
     extra_variance = (ahead - here).var(axis=1).sum(axis=1).mean() / whitened.rank
     return bool(bend <= MOST_BEND and extra_variance <= MOST_EXTRA_VARIANCE)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...._util.arrays import Array, root_mean_square
-from ...._util.blocks import BLOCK_VALUES
 from ...._util.precision import ROUNDING_ALLOWANCE
 from ....analysis.pilot import Pilot
 from ....stats.estimates import Estimates
@@ -30,7 +29,7 @@ class GivenRoot(Experiment):
 
     def __post_init__(self) -> None:
         self.first_size = self.largest_size = replicates_for(self.effort.sd_share)
-        self.block_size = max(2 * BLOCK_VALUES // max(self.pilot.problem.dim, len(self.optimum)), 64)
+        self.values_per_replicate = self.pilot.width
         # Where the model fits exactly, the score at the optimum is rounding; a step away shows its real size.
         away = self.pilot.score(self.optimum + self.pilot.centres[-1].units, self.pilot.z, self.pilot.y)
         self.rounding = ROUNDING_ALLOWANCE * self.pilot.precision * np.nan_to_num(root_mean_square(away))

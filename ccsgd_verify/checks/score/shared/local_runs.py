@@ -12,11 +12,11 @@ from typing import Self
 import numpy as np
 
 from ...._util.arrays import Array
-from ...._util.blocks import BLOCK_VALUES
+from ....analysis.derivatives import jacobian, nonlinearity
 from ....analysis.pilot import Pilot
+from ....analysis.runs import simulate_runs
 from ....analysis.whitened_problem import Arm, Batches, WhitenedProblem, gradients
 from ....method.schedules import PowerSchedule
-from ....method.update_rule import sgd_step
 from ....results import Verdict
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
@@ -78,33 +78,35 @@ class LocalRuns:
         return cls(whitened, batch, max(int(kurtosis), 24))
 
     @property
-    def block_size(self) -> int:
-        return max(2 * BLOCK_VALUES // (self.batch * max(len(self.whitened.optimum), self.whitened.noise.dim)), 8)
+    def values_per_run(self) -> int:
+        return self.batch * self.whitened.pilot.width
 
     def walk(
         self, schedules: Sequence[PowerSchedule], start: Array, steps: int, rng: np.random.Generator
     ) -> Iterator[Array]:
         """The positions (schedule, run, p) after each step. The schedules share their rows."""
-        positions = np.array([start] * len(schedules))
-        for t in range(1, steps + 1):
+        shape = (len(schedules), *start.shape)
+
+        def shared_gradients(done: int, positions: Array) -> Array:
             batches = self.whitened.batches(rng, len(start), self.batch)
-            positions = np.array(
-                [
-                    sgd_step(
-                        position, float(schedule(t)), self.whitened.gradients("corrected", position, batches), 0, None
-                    )
-                    for schedule, position in zip(schedules, positions, strict=True)
-                ]
-            )
-            yield positions
+            return np.concatenate([self.whitened.gradients("corrected", x, batches) for x in positions.reshape(shape)])
+
+        by_schedule = np.transpose([schedule(np.arange(1, steps + 1)) for schedule in schedules])
+        step_sizes = by_schedule.repeat(len(start), axis=1)[..., None]
+        runs = simulate_runs(np.tile(start, (len(schedules), 1)), step_sizes, shared_gradients)
+        return (positions.reshape(shape) for positions in runs)
 
     def measure(self, runs: int, rng: np.random.Generator) -> Moments:
         """The joint moments of (A, G) at the root, on single rows."""
         p = len(self.whitened.optimum)
         batches = self.whitened.batches(rng, 1, runs * self.law_rows)
         step = 0.05 * (SPREAD / self.batch) ** 0.5  # small beside the runs' spread, large beside rounding
-        here, *ahead = (row_gradients(self.whitened, x, batches)[0] for x in step * np.eye(p + 1, p, -1))
-        return Moments.of(np.stack([*((there - here) / step for there in ahead), here], axis=2), joint=True)
+
+        def at(position: Array) -> Array:
+            return np.asarray(row_gradients(self.whitened, position, batches)[0])
+
+        value = at(np.zeros(p))
+        return Moments.of(np.dstack([jacobian(at, np.zeros(p), step, value=value), value]), joint=True)
 
     def law(self, measured: Moments) -> LinearGradient:
         """One step's gradient as the theory has it: unbiased, and the mean of independent rows."""
@@ -141,13 +143,15 @@ def row_gradients(whitened: WhitenedProblem, positions: Array, batches: Batches,
 
 def _tails(whitened: WhitenedProblem, rng: np.random.Generator) -> tuple[float, float]:
     """The largest kurtosis of G at the optimum, and the largest norm of one row's Jacobian."""
-    kept, rows, step = loud(whitened), whitened.batches(rng, 1, PILOT_ROWS), 0.01
-    here = row_gradients(whitened, np.zeros(1), rows)[0, :, kept]
-    squares = sum(
-        ((row_gradients(whitened, step * axis, rows)[0, :, kept] - here) ** 2).sum(axis=1)
-        for axis in np.eye(len(whitened.optimum))[kept]
-    )
-    return float(Moments.of(here).kurtosis_over_n.max() * PILOT_ROWS), float(np.max(squares) ** 0.5 / step)
+    kept, rows, origin = loud(whitened), whitened.batches(rng, 1, PILOT_ROWS), np.zeros(len(whitened.optimum))
+
+    def at(position: Array) -> Array:
+        return row_gradients(whitened, position, rows)[0, :, kept]
+
+    value = at(origin)
+    slopes = jacobian(at, origin, 0.01, directions=np.eye(len(origin))[:, kept], value=value)
+    kurtosis = Moments.of(value).kurtosis_over_n.max() * PILOT_ROWS
+    return float(kurtosis), float(np.linalg.norm(slopes, axis=(1, 2)).max())
 
 
 def _missed(whitened: WhitenedProblem, batch: int, rng: np.random.Generator) -> float:
@@ -160,7 +164,8 @@ def _missed(whitened: WhitenedProblem, batch: int, rng: np.random.Generator) -> 
     ahead, halfway, here, behind = (row_gradients(whitened, s * steps, batches)[..., kept] for s in (1, 0.5, 0, -1))
     quadratic = (ahead + behind) / 2 - here
     cubic = 4 / 3 * (ahead - 2 * halfway + here - quadratic / 2)
-    bend, twist = (np.linalg.norm(term.mean(axis=1)) / np.linalg.norm(steps) for term in (quadratic, cubic))
+    bend = nonlinearity(behind.mean(axis=1), here.mean(axis=1), ahead.mean(axis=1))
+    twist = np.linalg.norm(cubic.mean(axis=1)) / np.linalg.norm(steps)
     extra_variance = 2 * np.mean(quadratic * here)
     # In one dimension a quadratic drift changes the variance by some 8 bend², and a cubic one by 3 twist.
     return float(8 * bend**2 + 3 * twist + abs(extra_variance))

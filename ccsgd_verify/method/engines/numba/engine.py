@@ -50,7 +50,7 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
     all_draws = len(w) * task.m
     plan = _plain(task.step_sizes), min(task.batch_size * task.m, all_draws), all_draws, task.radius or np.inf
     seen = 0
-    for rows, draws in draw_blocks(len(w), task.m, task.width, KERNEL_VALUES):
+    for rows, draws in draw_blocks(len(w), task.m, max(KERNEL_VALUES // task.width, 1)):
         v = _conjugates(task.noise.rows(rows), task.streams[r], (len(w[rows]), draws))
         if step := kernel(state, _plain(w[rows]), _plain(y[rows]), v, plan, seen):
             raise DivergenceError(task.done + step)
