@@ -25,3 +25,8 @@ def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
 def ratio(values: Array, scale: Array) -> Array:
     """values / scale, and 0 where a component has no scale because it is always zero."""
     return np.asarray(np.divide(values, scale, out=np.zeros(np.broadcast(values, scale).shape), where=scale != 0))
+
+
+def column_means(rows: Array) -> Array:
+    """``rows.mean(axis=0)``, which is slow on many rows of few columns."""
+    return np.asarray(np.ones(len(rows)) @ rows / len(rows))

@@ -6,12 +6,15 @@ import numpy as np
 
 from .._util.arrays import Array, take
 from .._util.streams import complex_normal
-from ..method.adapter import Score, ScoreError
+from ..method.adapter import Score
 from ..method.forms import adapt
 from ..problems.problem import DataRows, Problem
 from .admission import adapt_with_or_without_response, admit
-from .geometry import Objective, parameter_units
+from .optimum import BLOCKS, CleanEquation, Optimum
+from .parameter_scale import parameter_units
+from .roots import nan_outside_domain
 from .score_at import ScoreAt
+from .stability import Stability
 
 PILOT_ROWS = 1024
 OPTIMUM_ROWS = 8192  # good to a hundredth of the score's spread; the convergence check refines it
@@ -41,8 +44,7 @@ class Centre:
 class Pilot:
     """A problem whose score keeps the contract. ``centres`` are θ0 and then the optimum, if that is known.
 
-    ``hessian`` is taken at the optimum, and ``curvature`` is its lowest eigenvalue, relative to the
-    largest and 0 if negligible. ``uphill`` says that the score leads to a maximum instead.
+    ``optimum`` is None without a sample, or if none was found.
     """
 
     problem: Problem
@@ -51,10 +53,7 @@ class Pilot:
     z: Array
     y: Array | None
     centres: tuple[Centre, ...]
-    optimum: Array | None = None
-    hessian: Array | None = None
-    curvature: float = 0.0
-    uphill: bool = False
+    optimum: Optimum | None = None
     overparameterised: bool = False  # and not convex, so that no optimum was looked for
 
     @property
@@ -102,13 +101,7 @@ def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
     admit(score, problem.theta0[None], z, y, offsets)
     start = _centre(score, problem.theta0, z, y)
     score, precision = admit(score, np.array([start.near(rng) for _ in range(2)]), z, y, offsets)
-    pilot = Pilot(problem, score, precision, z, y, (start,), problem.optimum)
-    try:
-        return _with_optimum(pilot, rng)
-    except ScoreError:
-        raise
-    except (ArithmeticError, ValueError):  # the search left the parameters' domain
-        return replace(pilot, optimum=None)
+    return _with_optimum(Pilot(problem, score, precision, z, y, (start,)), rng)
 
 
 def noise_scales(problem: Problem, z: Array) -> Array:
@@ -125,34 +118,26 @@ def _centre(score: Score, theta: Array, z: Array, y: Array | None) -> Centre:
 
 
 def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
+    """An optimum that the user gave is kept, whatever is found there."""
     problem, (start,) = pilot.problem, pilot.centres
-    if isinstance(problem.sample, DataRows) and len(problem.sample.z) <= MOST_DATA_ROWS:
-        z, y = problem.sample.z, problem.sample.y
-    else:
-        z, y = pilot.draw(rng, max(OPTIMUM_ROWS, 40 * problem.n_params))
-    objective = Objective(pilot.score, z, y, start.units, pilot.precision)
-
-    optimum = problem.optimum
-    if optimum is None and problem.sample is not None:
-        curvatures = objective.curvatures(objective.hessian(start.theta))
-        indefinite = min(curvatures.max(), -curvatures.min()) > objective.flat
-        if indefinite and objective.spans_few_directions(start.theta):
+    if problem.sample is not None:
+        equation = _clean_equation(pilot, rng)
+        if problem.optimum is None and equation.is_overparameterised(start.units):
             return replace(pilot, overparameterised=True)
-        if curvatures.max() < 0:
-            uphill = objective.descend(start.theta, sign=-1) is not None
-            optimum = objective.descend(start.theta)
-            pilot = replace(pilot, uphill=uphill and optimum is None)
-        else:
-            optimum = objective.descend(start.theta)
-    if optimum is None:
+        pilot = replace(pilot, optimum=equation.search() if problem.optimum is None else equation.at(problem.optimum))
+    found = pilot.optimum is not None and pilot.optimum.stability is Stability.STABLE
+    end = pilot.optimum.theta if pilot.optimum and found else problem.optimum
+    if end is None or np.array_equal(end, start.theta):
         return pilot
+    centres = start, _centre(pilot.score, end, pilot.z, pilot.y)
+    return replace(pilot, centres=tuple(replace(centre, spread=SPREAD) for centre in centres))
 
-    if not np.array_equal(optimum, start.theta):
-        end = _centre(pilot.score, optimum, pilot.z, pilot.y)
-        pilot = replace(pilot, centres=(replace(start, spread=SPREAD), replace(end, spread=SPREAD)))
-    if problem.sample is None:
-        return pilot
-    objective = replace(objective, units=pilot.centres[-1].units)
-    hessian = objective.hessian(optimum)
-    lowest = float(objective.curvatures(hessian).min())
-    return replace(pilot, optimum=optimum, hessian=hessian, curvature=lowest if abs(lowest) > objective.flat else 0.0)
+
+def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
+    sample, p, (start,) = pilot.problem.sample, pilot.problem.n_params, pilot.centres
+    whole = sample if isinstance(sample, DataRows) and len(sample.z) <= MOST_DATA_ROWS else None
+    z, y = (whole.z, whole.y) if whole else pilot.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
+    rows = nan_outside_domain(lambda theta: pilot.score(theta, z, y), (len(z), p))
+    # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
+    starts = np.array([start.theta, start.near(rng, 0.1)])
+    return CleanEquation(rows, whole is not None, pilot.precision, starts)

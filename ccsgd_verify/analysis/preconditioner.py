@@ -1,99 +1,170 @@
-"""The preconditioner: directions of θ in which the equation is well conditioned, whatever the data's units.
+"""Coordinates in which an estimating equation is well conditioned, whatever the units and origins of the data.
 
-Derivatives are finite differences, since z is already complex and a score may return only its real part.
+Raw columns give Jacobians with condition numbers of 1e20 and more, which no finite difference resolves at once.
+So the coordinates are refined in rounds. Each round differences the equation along the current directions, takes
+the singular value decomposition of the result, and rotates and rescales both sides to make it the identity. A
+round removes a factor of up to 1e12, and the errors of the next are relative to a better conditioned problem.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from .._util.arrays import Array
+from .._util.arrays import Array, column_means, ratio
+from .._util.streams import named_stream
+from .derivatives import jacobian, nonlinearity
 from .linearisation import Linearisation, Rows
 
-# A stride moves the rows by this share of their size, which stands clear even of single precision ...
+# A step should change the rows by this share of their size, which stands clear even of single precision ...
 CLEAR_CHANGE = 1e-3
-# ... unless their second difference would then be more than this share of the first.
-STRAIGHT = 1e-2
-# Over this share of a stride, a plain forward difference is good to 5e-5.
+# ... but it is shortened until their nonlinearity over twice its length is under this.
+NEARLY_LINEAR = 5e-3
+# Over this share of such a step, a plain forward difference is good to 5e-5.
 FORWARD_SHARE = 1e-2
-# Strides are sought over this many powers of ten each way, and so are the units of a parameter.
+# Steps are sought over this many powers of ten each way, and so are the units of a parameter.
 DECADES = 40
-# A frame is kept once the Jacobian's condition number in it is under this, so differencing errors stay small.
+# Refinement stops once the Jacobian's condition number is under this, so that differencing errors stay small.
 WELL_CONDITIONED = 30
 # One differenced Jacobian resolves singular values down to this share of the largest.
 RESOLVED = 1e-12
-# Enough refinements of that size to undo any units that DECADES covers.
+# Enough rounds of that size to undo any units that DECADES covers.
 REFINEMENTS = 12
-# Directions closer to parallel than this differ by rounding: some combination of θ has no effect.
+# Directions with a condition number above this differ only by rounding: some combination of θ has no effect.
 PARALLEL = 1e11
+# A Jacobian this near its transpose, relative to its eigenvalues, is a Hessian up to differencing errors.
+SYMMETRIC = 1e-2
+# Random combinations of the components that stand for all of them when a step is sized, to about a quarter.
+PROJECTIONS = 8
 
 
 class SingularError(ArithmeticError):
-    """The equation does not change along some direction of θ."""
+    """The equation does not change along some direction of θ, or has no derivative."""
 
 
 @dataclass(frozen=True)
 class Preconditioner:
-    basis: Array  # (p, p): its columns are directions of θ
-    left: Array  # (p, p): its columns are combinations of the score's components
-    steps: Array  # (p,): how far along each direction the score is straight
+    """Matrices that make the Jacobian H of a mean score the identity: left' H basis = I.
 
-    def linearisation(self, rows: Rows, theta: Array) -> Linearisation:
-        here, lengths = rows(theta), FORWARD_SHARE * self.steps
-        # Rows are differenced and combined before they are summed, so that a shifted column keeps its digits.
-        changes = [_mean((rows(theta + move) - here) @ self.left) for move in (self.basis * lengths).T]
-        return Linearisation(theta, self.basis, here @ self.left, np.transpose(changes) / lengths)
+    Attributes
+    ----------
+    basis
+        (p, r): its columns are directions of θ. r is under p where flat directions are left out.
+    left
+        (p, r): its columns are combinations of the score's components.
+    steps
+        (r,): how far along each direction the score is nearly linear.
+    """
 
+    basis: Array
+    left: Array
+    steps: Array
 
-def whitened(rows: Rows, theta: Array, preconditioner: Preconditioner) -> tuple[Preconditioner, Linearisation]:
-    """``preconditioner`` turned and stretched until the Jacobian at θ is the identity, and the tangent there."""
-    here = rows(theta)
-    for _ in range(REFINEMENTS):
-        found = [_slope(rows, theta, here, preconditioner, j) for j in range(len(theta))]
-        steps, slopes = map(np.array, zip(*found, strict=True))
-        rotation, values, right = np.linalg.svd(slopes.T)
-        if not values[0] > 0:
-            break
-        stretch = np.maximum(values, RESOLVED * values[0]) ** -0.5
-        turn = right.T * stretch
-        steps = 1 / np.linalg.norm(turn / steps[:, None], axis=0)
-        preconditioner = Preconditioner(preconditioner.basis @ turn, preconditioner.left @ (rotation * stretch), steps)
-        if values[0] < WELL_CONDITIONED * values[-1]:
-            if (
-                np.linalg.cond(preconditioner.basis / np.linalg.norm(preconditioner.basis, axis=1, keepdims=True))
-                > PARALLEL
-            ):
+    @classmethod
+    def unrefined(cls, directions: Array) -> Self:
+        """The start of a refinement, which will stay in the span of ``directions`` (p, r)."""
+        return cls(directions, directions, np.ones(directions.shape[1]))
+
+    def linearise(self, rows: Rows, theta: Array) -> Linearisation:
+        """``rows`` to first order about θ, in these coordinates."""
+        here = rows(theta)
+
+        def mean_change(moved: Array) -> Array:
+            # Differenced before they are summed, so that a column far from its origin keeps its digits.
+            return column_means(rows(moved) - here)
+
+        return Linearisation(
+            theta, self.basis, here @ self.left, self.jacobians(mean_change, theta, np.zeros(len(theta)))
+        )
+
+    def jacobians(self, means: Rows, theta: Array, value: Array | None = None) -> Array:
+        """The Jacobians (…, r, r) of some mean scores (…, p) in these coordinates. ``value`` is ``means(theta)``."""
+        slopes = jacobian(means, theta, FORWARD_SHARE * self.steps, directions=self.basis, value=value)
+        return np.asarray(self.left.T @ slopes)
+
+    def refined(self, rows: Rows, theta: Array) -> tuple["Preconditioner", Linearisation]:
+        """The preconditioner at θ, and the equation there in its coordinates. May raise ``SingularError``."""
+        here, current = rows(theta), self
+        for _ in range(REFINEMENTS):
+            steps, slopes = current._sized_jacobian(rows, theta, here)
+            left_vectors, singular_values, right_vectors = np.linalg.svd(slopes)
+            largest, smallest = singular_values[[0, -1]]
+            if not largest > 0:
                 break
-            return preconditioner, Linearisation(
-                theta, preconditioner.basis, here @ preconditioner.left, np.eye(len(theta))
+            stretch = np.maximum(singular_values, RESOLVED * largest) ** -0.5
+            change_of_basis = right_vectors.T * stretch
+            new_steps = 1 / np.linalg.norm(change_of_basis / steps[:, None], axis=0)
+            current = Preconditioner(
+                current.basis @ change_of_basis, current.left @ (left_vectors * stretch), new_steps
             )
-    raise SingularError
+            if largest < WELL_CONDITIONED * smallest:
+                if np.linalg.cond(ratio(current.basis, _row_lengths(current.basis))) > PARALLEL:
+                    break
+                return current, Linearisation(theta, current.basis, here @ current.left, np.eye(len(steps)))
+        raise SingularError
+
+    @cached_property
+    def hessian(self) -> Array:
+        """basis' H basis (r, r), which is symmetric if H is and then has eigenvalues of the same signs."""
+        lengths = _row_lengths(self.left)
+        return np.asarray(np.linalg.lstsq(ratio(self.left, lengths), ratio(self.basis, lengths))[0].T)
+
+    @cached_property
+    def curvatures(self) -> tuple[Array, Array] | None:
+        """The eigenvalues and eigenvectors of ``hessian``, or None if the score is not the gradient of anything."""
+        values, vectors = np.linalg.eigh((self.hessian + self.hessian.T) / 2)
+        asymmetry = vectors.T @ (self.hessian - self.hessian.T) @ vectors
+        allowed = SYMMETRIC * np.sqrt(np.abs(np.outer(values, values)))
+        return (values, vectors) if (np.abs(asymmetry) < allowed).all() else None
+
+    @cached_property
+    def coordinates(self) -> Array:
+        """(r, p): takes a move of θ to its coefficients in ``basis``."""
+        return _left_inverse(self.basis)
+
+    @property
+    def raw_jacobian(self) -> Array:
+        """H (p, p), in the user's own units."""
+        return np.asarray(_left_inverse(self.left).T @ self.coordinates)
+
+    def _sized_jacobian(self, rows: Rows, theta: Array, here: Array) -> tuple[Array, Array]:
+        """A step along each direction over which the rows are nearly linear, and the Jacobian from those steps."""
+        count, projection = len(self.steps), self.left
+        if count > PROJECTIONS:  # or each trial step would cost n·p² operations
+            projection = self.left @ named_stream("projections").standard_normal((count, PROJECTIONS))
+        least_change = CLEAR_CHANGE * np.linalg.norm(here @ projection)
+
+        def sized_derivative(direction: Array, step: float) -> tuple[float, Array]:
+            def change(length: float) -> Array:
+                return np.asarray(rows(theta + length * direction) - here)
+
+            near = change(step)
+            for _ in range(DECADES):
+                if not np.linalg.norm(near @ projection) < least_change:
+                    break
+                step *= 10
+                near = change(step)
+            for _ in range(2 * DECADES):
+                if not near.any():
+                    break
+                # Both points lie on one side: about θ = 0 an odd score would look linear at any distance.
+                far = change(2 * step)
+                if nonlinearity(np.zeros(1), near @ projection, far @ projection) < NEARLY_LINEAR:
+                    return step, column_means(2 * near - far / 2) / step  # exact for a parabola
+                step /= 10
+                near = change(step)
+            raise SingularError
+
+        steps, derivatives = map(np.array, zip(*map(sized_derivative, self.basis.T, self.steps), strict=True))
+        return steps, (derivatives @ self.left).T
 
 
-def _slope(rows: Rows, theta: Array, here: Array, preconditioner: Preconditioner, j: int) -> tuple[float, Array]:
-    """A stride along direction j, and the derivative of the mean score along it."""
-
-    def change(length: float) -> Array:
-        return np.asarray((rows(theta + length * preconditioner.basis[:, j]) - here) @ preconditioner.left)
-
-    step = preconditioner.steps[j]
-    size, near = np.linalg.norm(here @ preconditioner.left), change(step)
-    for _ in range(DECADES):
-        if not np.linalg.norm(near) < CLEAR_CHANGE * size:
-            break
-        step *= 10
-        near = change(step)
-    for _ in range(2 * DECADES):
-        # Both points lie on one side: about θ = 0 an odd score would look straight at any distance.
-        bend = change(2 * step) - 2 * near
-        if np.linalg.norm(bend) < STRAIGHT * np.linalg.norm(near) < np.inf:
-            return step, _mean(near - bend / 2) / step
-        if not near.any():
-            break
-        step /= 10
-        near = change(step)
-    raise SingularError
+def _row_lengths(matrix: Array) -> Array:
+    return np.asarray(np.linalg.norm(matrix, axis=1, keepdims=True))
 
 
-def _mean(rows: Array) -> Array:
-    return np.asarray(np.ones(len(rows)) @ rows / len(rows))  # mean(axis=0) is slow on so few columns
+def _left_inverse(matrix: Array) -> Array:
+    """Rows are scaled first, so that no parameter's units decide what counts as zero."""
+    lengths = _row_lengths(matrix)
+    return ratio(np.linalg.pinv(ratio(matrix, lengths)), lengths.T)

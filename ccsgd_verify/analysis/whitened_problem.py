@@ -15,8 +15,10 @@ from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.gradient import corrected_at
 from ..method.noise.base import Noise
 from .pilot import Pilot
+from .preconditioner import Preconditioner
 
 Arm = Literal["corrected", "clean", "naive"]
+ARMS: tuple[Arm, ...] = ("corrected", "clean", "naive")
 
 PILOT_ROWS = 8192
 QUIET = 1e-6  # a direction with less than this share of the largest variance has none to whiten
@@ -61,24 +63,40 @@ class WhitenedProblem:
     naive_bias: Array
 
     @classmethod
-    def of(cls, pilot: Pilot, noise: Noise, rng: np.random.Generator) -> Self:
-        optimum, hessian = np.asarray(pilot.optimum), np.asarray(pilot.hessian)
+    def of(
+        cls, pilot: Pilot, optimum: Array, preconditioner: Preconditioner, noise: Noise, rng: np.random.Generator
+    ) -> Self:
+        """Whitens in the preconditioner's coordinates, where the Hessian is I and no digits are lost to units."""
         batches = draw_batches(pilot, noise, rng, 1, max(PILOT_ROWS, 40 * len(optimum)))
         corrected, clean, naive = (
-            np.linalg.solve(hessian, gradients(pilot, arm, optimum[None], batches)[0].T).T
-            for arm in ("corrected", "clean", "naive")
+            gradients(pilot, arm, optimum[None], batches)[0] @ preconditioner.left for arm in ARMS
         )
         if not np.isfinite([corrected**2, naive**2]).all():
             raise OverflowAtOptimumError
         rounding = ROUNDING_ALLOWANCE * pilot.precision * pilot.centres[-1].units
-        if (corrected.std(axis=0) <= rounding).all():
+        sd = (corrected @ preconditioner.basis.T).std(axis=0)
+        if (sd <= rounding).all():
             raise NoiselessGradientError
-        sd = corrected.std(axis=0) + rounding
-        values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(corrected / sd, rowvar=False)))
-        axes = sd[:, None] * vectors * np.sqrt(np.maximum(values, QUIET * values[-1]))
-        pull = np.linalg.solve(axes, (naive - clean).mean(axis=0))
-        rank = int(np.count_nonzero(values > QUIET * values[-1]))
-        return cls(pilot, noise, optimum, axes, np.linalg.inv(hessian @ axes), sd, rank, pull)
+        spreads = corrected.std(axis=0)
+        spreads += QUIET * spreads.max()
+        variances, vectors = np.linalg.eigh(np.atleast_2d(np.cov(corrected / spreads, rowvar=False)))
+        least_variance = QUIET * variances[-1]
+        root = spreads[:, None] * vectors * np.sqrt(np.maximum(variances, least_variance))  # of the covariance
+        return cls(
+            pilot,
+            noise,
+            optimum,
+            axes=preconditioner.basis @ root,
+            whitener=np.linalg.solve(root, preconditioner.left.T),
+            sd=sd + rounding,
+            rank=int(np.count_nonzero(variances > least_variance)),
+            naive_bias=np.linalg.solve(root, (naive - clean).mean(axis=0)),
+        )
+
+    @property
+    def dim(self) -> int:
+        """The length of a position: the number of parameters, less any flat directions."""
+        return len(self.whitener)
 
     def batches(self, rng: np.random.Generator, count: int, rows: int, m: int = 1) -> Batches:
         return draw_batches(self.pilot, self.noise, rng, count, rows, m)

@@ -16,7 +16,7 @@ from . import reference
 from .blocks import Block, ErrorSampler, draw_block, real_errors
 from .comparison import Comparison, Limit
 from .expected_z import ExpectedZ
-from .roots import MeanUpdate, Root, find_root
+from .limits import RunLimit, limit_of
 from .update import Update
 
 Method = Callable[[Block], list[tuple[float, Update]]]  # its runs, each with its weight in the estimate
@@ -108,9 +108,9 @@ def _methods(
     return methods
 
 
-def _clean_root(pilot: Pilot, blocks: list[Block]) -> Root:
-    start = pilot.problem.theta0 if pilot.optimum is None else pilot.optimum
-    root = find_root(MeanUpdate.of(pilot, [(Update(block.z), block.y) for block in blocks]), start)
+def _clean_root(pilot: Pilot, blocks: list[Block]) -> RunLimit:
+    start = pilot.problem.theta0 if pilot.optimum is None else pilot.optimum.theta
+    root = limit_of(pilot, [(Update(block.z), block.y) for block in blocks], start)
     if root is None or root.stability != "stable":
         raise ValueError(
             f"problem has no clear, isolated minimum near θ = {vector(start)} to measure bias from; "
@@ -119,9 +119,9 @@ def _clean_root(pilot: Pilot, blocks: list[Block]) -> Root:
     return root
 
 
-def _limit(pilot: Pilot, blocks: list[Block], method: Method, clean: Root) -> Limit:
+def _limit(pilot: Pilot, blocks: list[Block], method: Method, clean: RunLimit) -> Limit:
     runs = []
     for run in zip(*map(method, blocks), strict=True):
-        mean = MeanUpdate.of(pilot, [(update, block.y) for (_, update), block in zip(run, blocks, strict=True)])
-        runs.append((run[0][0], find_root(mean, clean.theta)))
+        updates = [(update, block.y) for (_, update), block in zip(run, blocks, strict=True)]
+        runs.append((run[0][0], limit_of(pilot, updates, clean.theta)))
     return Limit.of(runs, clean)

@@ -9,7 +9,7 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.text import vector
 from ..stats.moments import Moments
-from .roots import Root
+from .limits import RunLimit
 
 # Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.
 HEAVY_TAILS = 0.1
@@ -30,7 +30,7 @@ class Limit:
     note: str = ""
 
     @classmethod
-    def of(cls, runs: Sequence[tuple[float, Root | None]], clean: Root) -> Self:
+    def of(cls, runs: Sequence[tuple[float, RunLimit | None]], clean: RunLimit) -> Self:
         """The weighted sum of the runs' roots. The bias is from the clean root of the same rows."""
         found = [(weight, root) for weight, root in runs if root is not None]
         if len(found) < len(runs):

@@ -39,7 +39,7 @@ def follow(
 
 def _newton(rows: Rows, preconditioner: Preconditioner, linearisation: Linearisation) -> Linearisation | None:
     longest = np.inf
-    while same_branch(linearisation, linearisation := preconditioner.linearisation(rows, linearisation.root)):
+    while same_branch(linearisation, linearisation := preconditioner.linearise(rows, linearisation.root)):
         if linearisation.step_length < CONVERGED:
             return linearisation
         length = float(np.linalg.norm(linearisation.step))

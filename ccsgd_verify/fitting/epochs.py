@@ -76,7 +76,7 @@ def settle(
 ) -> Estimate:
     """The root of the exactly corrected equation, from a ``pilot`` near it and m draws per row for the first slopes."""
     if not equation.simulated:
-        linearisation = preconditioner.linearisation(equation.corrected(1, 0), pilot.root)
+        linearisation = preconditioner.linearise(equation.corrected(1, 0), pilot.root)
         extra = _noise_influence(equation, nudges, preconditioner, linearisation, 1, 0)
         return Estimate(replace(linearisation, rows=linearisation.rows + extra))
     most = max(budget.in_all // len(equation.w), budget.per_row)
@@ -119,7 +119,7 @@ def _round(
         rows.append(equation.corrected(m, seed)(theta) @ preconditioner.left)
         # At the epoch's own root, so that the slopes' scatter includes what the error in θ does to them.
         own_root = replace(last, theta=theta, rows=rows[-1]).root
-        slopes = preconditioner.linearisation(equation.corrected(m_slopes, slope_seed), own_root)
+        slopes = preconditioner.linearise(equation.corrected(m_slopes, slope_seed), own_root)
         jacobians.append(slopes.jacobian)
         extras.append(_noise_influence(equation, nudges, preconditioner, slopes, m_slopes, slope_seed))
     mean = np.mean(rows, axis=0)

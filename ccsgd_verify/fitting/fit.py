@@ -70,7 +70,8 @@ def fit(
             adapted = _adapted(function, start, rows, responses)
             equation = Equation(adapted, rows, responses, law, exact_mean(score, law))
             _admit(equation, start)
-            preconditioner, naive = naive_fit(equation.naive, start)
+            root = naive_fit(equation.naive, start)
+            preconditioner, naive = root.preconditioner, root.linearisation
             _admit(equation, naive.root)  # at θ = 0 most mistakes cancel
             correction = Correction(equation, nudges, preconditioner, naive, seed)
             estimate, bias_bound = correction.solve()

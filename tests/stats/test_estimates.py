@@ -9,7 +9,7 @@ from ccsgd_verify.stats.slopes import log_log_slope
 
 
 def one(value, error, *, kurtosis_over_n=0.0, tolerance=1.0, **options):
-    arrays = {"value": np.array([value]), "error": np.array([error]), "tail_load": np.array([kurtosis_over_n])}
+    arrays = {"value": np.array([value]), "error": np.array([error]), "kurtosis_over_n": np.array([kurtosis_over_n])}
     (found,) = assess([Estimates(name="x", units="", tolerance=tolerance, **arrays, **options)], 1e-3)
     return "rejected" if found.rejected[0] else "settled" if found.settled[0] else "open"
 
@@ -24,8 +24,8 @@ def one(value, error, *, kurtosis_over_n=0.0, tolerance=1.0, **options):
         (1.1, 0.1, {"exact": False}, "open"),
         (-2.0, 0.1, {"exact": False}, "rejected"),
         (-2.0, 0.1, {"upper_only": True}, "settled"),
-        (0.0, 0.01, {"tail_load": 0.02}, "open"),
-        (5.0, 0.01, {"tail_load": 0.02}, "open"),
+        (0.0, 0.01, {"kurtosis_over_n": 0.02}, "open"),
+        (5.0, 0.01, {"kurtosis_over_n": 0.02}, "open"),
         (np.nan, np.nan, {}, "open"),
         (1e-13, 0.0, {"rounding": 1e-12, "tolerance": 0.0}, "settled"),
     ],

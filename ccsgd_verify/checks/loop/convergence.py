@@ -4,11 +4,12 @@ The steps are plain and fall as 1/t. A pass means that at each horizon the itera
 do, and as far from the optimum. How far that is depends on the problem's conditioning, and is reported.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._util.arrays import Array
+from ...analysis.stability import eigenvalues
 from ...results import Chart, Role, Verdict
 from ..check import Check, CheckContext, Finding, Sample
 from ..conclusions import banded
@@ -22,9 +23,12 @@ ARMS: tuple[tuple[str, Role], ...] = (("the loop", "measured"), ("the reference"
 ADVICE = "The loop drifts from the reference in long runs. Look for anything that changes with t."
 
 
+@dataclass(kw_only=True)
 class LongRuns(RankTest):
+    optimum: Array
+
     def features(self, ends: Array) -> dict[str, Array]:
-        errors = ((ends - self.loop.pilot.optimum) ** 2).sum(axis=-1, keepdims=True)
+        errors = ((ends - self.optimum) ** 2).sum(axis=-1, keepdims=True)
         return {
             **super().features(ends),
             DISTANCE: POLYNOMIALS[1, rank(errors[:, :, :-1])],
@@ -34,7 +38,7 @@ class LongRuns(RankTest):
 
     def judge(self, sample: Sample, level: float) -> Finding:
         finding = super().judge(sample, level)
-        start = float(((self.start - self.loop.pilot.optimum) ** 2).sum())
+        start = float(((self.start - self.optimum) ** 2).sum())
         ours, theirs, naive = 10 ** sample["log errors"].mean[-len(ARMS) :]
         fall = (
             f"The typical squared error goes from {start:.2g} to {ours:.2g} in {len(self.designs[-1].step_sizes)} "
@@ -51,18 +55,19 @@ class LongRuns(RankTest):
 
 def compare_paths(context: CheckContext[LoopUnderTest]) -> RankTest:
     loop, rng, effort = context.pilot, context.rng, context.effort
-    optimum, hessian = strongly_convex_optimum(loop.pilot)
+    optimum, preconditioner = strongly_convex_optimum(loop.pilot)
     noise, start = noise_of(context), loop.pilot.centres[-1].near(rng, loop.far)
-    curvatures = np.linalg.eigvals(hessian).real
-    first = min(FIRST_STEP / curvatures.sum(), total_step(loop.pilot, loop.pilot.score_at(optimum, rng), noise, rng))
+    trace, least_curvature = np.trace(preconditioner.raw_jacobian), eigenvalues(preconditioner).real.min()
+    first = min(FIRST_STEP / trace, total_step(loop.pilot, loop.pilot.score_at(optimum, rng), noise, rng))
     designs = [
-        Design(f"after {steps} steps", 1 / (1 / first + curvatures.min() / GAIN * np.arange(steps)), m=1)
+        Design(f"after {steps} steps", 1 / (1 / first + least_curvature / GAIN * np.arange(steps)), m=1)
         for steps in effort.loop_horizons
     ]
     return LongRuns(
         loop=loop,
         noise=noise,
         start=start,
+        optimum=optimum,
         designs=designs,
         tolerance=effort.loop_convergence_tolerance,
         passed="At each horizon the iterates lie where the reference's do.",

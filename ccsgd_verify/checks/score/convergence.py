@@ -52,7 +52,7 @@ class Runs(Experiment):
         self.steps = max(shortened, self.effort.convergence_least_steps)
         self.whitened, self.batch = whitened_problem_and_batch(context, self.steps, float(SCHEDULE(1)))
         self.given = context.pilot.problem.optimum is not None
-        rank, p = self.whitened.rank, len(self.whitened.optimum)
+        rank, p = self.whitened.rank, self.whitened.dim
         # The root's own error adds under 1% to the last squared error.
         self.root = np.zeros(p) if self.given else self.whitened.clean_root(context.rng, 100 * self.batch * self.steps)
         self.radius = 12 * (p / self.batch) ** 0.5 + 3 * float(np.linalg.norm(self.whitened.naive_bias))
@@ -108,7 +108,7 @@ class Runs(Experiment):
         slope, error = log_log_slope(self.times, sample["corrected errors"])
         predicted = float(slope_weights(self.times) @ np.log(self.theory))
         tolerance = bias_tolerance(self.effort, sample["naive limit"].mean)
-        labels = [f"in θ[{j}]" for j in range(len(self.root))]
+        labels = [f"in θ[{j}]" for j in range(len(self.whitened.optimum))]
 
         def limit(key: str, name: str) -> Estimates:
             return Estimates.of_means(

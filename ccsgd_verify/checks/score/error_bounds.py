@@ -23,11 +23,11 @@ from ...stats.moments import Moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats
 from ..noises import one_family
+from ..optimum import strongly_convex_optimum
 from .relative_variance import constants
 from .shared.local_runs import ADVICE, LocalRuns, row_gradients
 
 POWER = 0.6
-ASYMMETRY = 1e-2  # in a Jacobian of unit diagonal: more than differences in single precision explain
 BATCH_FACTOR = 4  # these steps are longer than those that the bench sized its batch for
 REACH = 3  # times the spread after one step of Newton's length: how far around the path the constants are measured
 POINTS, PILOT_ROWS = 8, 2048
@@ -44,16 +44,16 @@ class Bounds(Experiment):
         self.local_runs = replace(local_runs, whitened=self.whitened, batch=BATCH_FACTOR * local_runs.batch)
         self.checkpoints = np.array([self.steps // 2, self.steps])
 
-        p, rows = len(self.whitened.optimum), self.whitened.batches(rng, 1, 8 * PILOT_ROWS)
+        p, rows = self.whitened.dim, self.whitened.batches(rng, 1, 8 * PILOT_ROWS)
         variance = row_gradients(self.whitened, np.zeros(p), rows)[0].var(axis=0).sum() / self.local_runs.batch
         around = rng.standard_normal((POINTS + 1, p))
         around *= variance**0.5 / np.linalg.norm(around, axis=1, keepdims=True)
         pilot = context.pilot
         # The default theta0 is the origin or the optimum, and says nothing of where runs would start.
         given = pilot.problem.theta0.any() and len(pilot.centres) > 1
-        self.start = (
-            np.linalg.solve(self.whitened.axes, pilot.problem.theta0 - self.whitened.optimum) if given else around[-1]
-        )
+        coordinates = strongly_convex_optimum(pilot)[1].coordinates
+        to_theta0 = coordinates @ (pilot.problem.theta0 - self.whitened.optimum)
+        self.start = np.linalg.solve(coordinates @ self.whitened.axes, to_theta0) if given else around[-1]
         points = np.linspace(0, 1, POINTS)[:, None] * self.start + REACH * around[:-1]
         curvatures, of_changes, slopes = map(np.array, zip(*(self._survey(x, rng) for x in points), strict=True))
         self.smoothness = float(np.abs(curvatures).max())
@@ -162,12 +162,12 @@ class Bounds(Experiment):
 
 def _in_newton_coordinates(whitened: WhitenedProblem) -> WhitenedProblem:
     """Coordinates where the Hessian is I and the steps still follow a gradient, which the basin's own do not."""
-    hessian = np.asarray(whitened.pilot.hessian)
-    scale = np.sqrt(np.abs(np.outer(np.diag(hessian), np.diag(hessian))))
-    if (np.abs(hessian - hessian.T) > ASYMMETRY * scale).any():
+    _, preconditioner = strongly_convex_optimum(whitened.pilot)
+    if preconditioner.curvatures is None:
         raise Decided(Verdict.SKIPPED, "The score is not the gradient of any objective, and the bounds are about one.")
-    whitener = np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2))
-    return replace(whitened, axes=whitener.T, whitener=whitener)
+    curvatures, directions = preconditioner.curvatures
+    axes = preconditioner.basis @ (directions / np.sqrt(curvatures))
+    return replace(whitened, axes=axes, whitener=axes.T)
 
 
 ERROR_BOUNDS = Check(

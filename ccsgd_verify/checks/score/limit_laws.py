@@ -62,7 +62,7 @@ class LimitLaws(Experiment):
         self.steps, self.tolerance = context.effort.limit_law_steps, context.effort.recursion_tolerance
         local_runs = LocalRuns.of(context, self.steps, self.tolerance)
         whitened, self.loud = local_runs.whitened, loud(local_runs.whitened)
-        self.hessian = np.eye(len(whitened.optimum))
+        self.hessian = np.eye(whitened.dim)
         self.hessian[self.loud, self.loud] = _hessian(whitened.rank)
         self.local_runs = replace(local_runs, whitened=replace(whitened, whitener=self.hessian @ whitened.whitener))
         # A variance has a relative variance of 2 for each run, and the prediction's own error adds about 1.5.

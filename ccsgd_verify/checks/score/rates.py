@@ -59,7 +59,7 @@ class Rates(Experiment):
         self.checkpoints = np.geomspace(3, self.steps, CHECKPOINTS).round().astype(int)
         self.times = self.checkpoints + OFFSET
         whitened = self.local_runs.whitened
-        self.start_sd = np.zeros(len(whitened.optimum))
+        self.start_sd = np.zeros(whitened.dim)
         self.start_sd[loud(whitened)] = (SPREAD / self.local_runs.batch) ** 0.5
         # A squared error is χ², whose kurtosis is 3 + 12 / rank. The prediction's own error adds about 1.
         self.first_size = max(

@@ -20,6 +20,7 @@ from ...stats.moments import Moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats
 from ..noises import affordable_noise, one_family
+from ..optimum import strongly_convex_optimum
 from .shared.local_runs import ADVICE
 from .shared.premises import has_infinite_variance, require_optimum
 
@@ -140,7 +141,9 @@ def _load(draws: Moments) -> float:
 def _flattest(pilot: Pilot) -> Array:
     """The point on the ball where ‖∇F‖ is least, which usually decides ρ."""
     centre = pilot.centres[-1]
-    direction = np.linalg.svd(np.asarray(pilot.hessian) * centre.units)[2][-1]
+    _, preconditioner = strongly_convex_optimum(pilot)
+    inverse_hessian = preconditioner.basis @ preconditioner.left.T
+    direction = np.linalg.svd(inverse_hessian / centre.units[:, None])[0][:, 0]
     return np.asarray(centre.theta + centre.spread * centre.units * direction)
 
 

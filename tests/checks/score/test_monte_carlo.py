@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
+from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.calibration.planted_errors import PLANTED_ERRORS
 from ccsgd_verify.calibration.sound_problems import SOUND_PROBLEMS
 from ccsgd_verify.problems.builtin import BUILT_IN
@@ -92,9 +93,9 @@ def test_tails_that_no_sample_can_support_are_inconclusive():
     assert report.results[1].advice
 
 
-@pytest.mark.parametrize(("sign", "verdict"), [(1, "skipped"), (-1, "fail")])
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "pass"), (-1, "fail")])
 @pytest.mark.parametrize("response_sd", [0, 1])
-def test_a_given_optimum_is_checked_even_where_the_hessian_is_singular(sign, verdict, response_sd):
+def test_a_given_optimum_is_checked_even_with_collinear_columns(sign, verdict, response_sd):
     def collinear(rng, n):
         z = rng.standard_normal((n, 1)) * [1, 3]
         return z, z[:, 0] + response_sd * rng.standard_normal(n)
@@ -103,3 +104,21 @@ def test_a_given_optimum_is_checked_even_where_the_hessian_is_singular(sign, ver
         return cv.scores.least_squares(theta, z, sign * y)
 
     assert result_of("convergence", score, sample=collinear, optimum=[0.7, 0.1]).verdict == verdict
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "skipped"), (0.5, "fail")])
+def test_a_given_optimum_is_checked_even_where_the_hessian_is_singular(shift, verdict):
+    def quartic(theta, z, y):
+        return theta**3 - z + shift
+
+    assert result_of("convergence", quartic, optimum=[0, 0]).verdict == verdict
+
+
+def test_a_given_optimum_is_kept_when_the_score_raises_beside_it():
+    def bounded(theta, z, y):
+        if theta[0] > 1.2:
+            raise ValueError("outside the domain")
+        return cv.scores.least_squares(theta, z, y)
+
+    problem = cv.Problem(bounded, dim=2, sample=sample, noise=NOISE, theta0=[0.1, 0.1], optimum=[1.2, -0.5])
+    assert list(pilot_study(problem, np.random.default_rng(0)).centres[-1].theta) == [1.2, -0.5]

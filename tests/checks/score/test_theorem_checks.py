@@ -113,7 +113,7 @@ def test_the_manuscripts_noise_neither_fails_nor_passes_what_a_sample_cannot_sho
     [
         (location(sample=None), NAMES, "No sample"),
         (location(noise=cv.GaussianNoise(sd=[0, 0])), NAMES, "noise is zero"),
-        (location(score=lambda theta, z: (theta - z) * [1, 0], optimum=[0, 0]), NAMES[1:], "singular"),
+        (location(score=lambda theta, z: theta**3 - z, optimum=[0, 0]), NAMES[1:], "singular"),
         (location(score=lambda theta, z: theta + 0 * z), NAMES, "has no "),
         (location(score=lambda theta, z: theta @ [[1, 0.5], [0, 1]] - z), ["error_bounds"], "not the gradient"),
         (THEOREM_CONTROLS["infinite_variance"][0](), NAMES[2:], "variance is infinite"),

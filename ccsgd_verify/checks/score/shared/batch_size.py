@@ -47,7 +47,7 @@ def whitened_problem_and_batch(
 
 
 def _stays_linear(whitened: WhitenedProblem, batch: int, first_step: float, rng: np.random.Generator) -> bool:
-    trials, p = 8, len(whitened.optimum)
+    trials, p = 8, whitened.dim
     steps = rng.standard_normal((trials, p))
     steps *= first_step * (whitened.rank / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
     # A direction in which the gradient does not vary is never stepped in.

@@ -98,7 +98,7 @@ class LocalRuns:
 
     def measure(self, runs: int, rng: np.random.Generator) -> Moments:
         """The joint moments of (A, G) at the root, on single rows."""
-        p = len(self.whitened.optimum)
+        p = self.whitened.dim
         batches = self.whitened.batches(rng, 1, runs * self.law_rows)
         step = 0.05 * (SPREAD / self.batch) ** 0.5  # small beside the runs' spread, large beside rounding
 
@@ -110,13 +110,13 @@ class LocalRuns:
 
     def law(self, measured: Moments) -> LinearGradient:
         """One step's gradient as the theory has it: unbiased, and the mean of independent rows."""
-        p = len(self.whitened.optimum)
+        p = self.whitened.dim
         mean = measured.mean.reshape(p, p + 1) * (np.arange(p + 1) < p)
         return LinearGradient(mean, measured.covariance.reshape(p, p + 1, p, p + 1)).averaged(self.batch)
 
     def with_law_error(self, estimates: Estimates, measured: Moments, sensitivity: Array | float) -> Estimates:
         """Adds the error of the prediction, whose relative errors move the estimates ``sensitivity`` times."""
-        p, kept = len(self.whitened.optimum), loud(self.whitened)
+        p, kept = self.whitened.dim, loud(self.whitened)
         of_covariance = measured.kurtosis_over_n.reshape(p, p + 1)[kept, -1].max() ** 0.5
         of_hessian = measured.error.reshape(p, p + 1)[:, :-1][kept, kept].max()
         return replace(
@@ -132,18 +132,18 @@ class LocalRuns:
 
 def loud(whitened: WhitenedProblem) -> slice:
     """The coordinates in which the gradient varies."""
-    return slice(len(whitened.optimum) - whitened.rank, None)
+    return slice(whitened.dim - whitened.rank, None)
 
 
 def row_gradients(whitened: WhitenedProblem, positions: Array, batches: Batches, arm: Arm = "corrected") -> Array:
     """Each row's whitened gradient (R, n, p), at one position or at R."""
-    thetas = whitened.optimum + np.broadcast_to(positions, (len(batches.z), len(whitened.optimum))) @ whitened.axes.T
+    thetas = whitened.optimum + np.broadcast_to(positions, (len(batches.z), whitened.dim)) @ whitened.axes.T
     return np.asarray(gradients(whitened.pilot, arm, thetas, batches) @ whitened.whitener.T)
 
 
 def _tails(whitened: WhitenedProblem, rng: np.random.Generator) -> tuple[float, float]:
     """The largest kurtosis of G at the optimum, and the largest norm of one row's Jacobian."""
-    kept, rows, origin = loud(whitened), whitened.batches(rng, 1, PILOT_ROWS), np.zeros(len(whitened.optimum))
+    kept, rows, origin = loud(whitened), whitened.batches(rng, 1, PILOT_ROWS), np.zeros(whitened.dim)
 
     def at(position: Array) -> Array:
         return row_gradients(whitened, position, rows)[0, :, kept]
@@ -157,7 +157,7 @@ def _tails(whitened: WhitenedProblem, rng: np.random.Generator) -> tuple[float, 
 def _missed(whitened: WhitenedProblem, batch: int, rng: np.random.Generator) -> float:
     """About the share of the iterates' variance that comes from what linearising leaves out."""
     trials, kept = 16, loud(whitened)
-    steps = np.zeros((trials, len(whitened.optimum)))
+    steps = np.zeros((trials, whitened.dim))
     steps[:, kept] = rng.standard_normal((trials, whitened.rank))
     steps *= (whitened.rank * SPREAD / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
     batches = whitened.batches(rng, trials, 256)

@@ -1,0 +1,193 @@
+"""The root finder: Newton's method on the mean of a score's rows, in preconditioned coordinates.
+
+The preconditioner is refined at every iterate, so rescaling or shifting a column changes only the units. Where
+the score is a gradient, Newton's step is first reversed along axes of negative curvature, so that the search goes
+downhill and saddles repel it. A line search ends each step where the slope has mostly gone. It needs no loss,
+since the slope of the loss along a step is the mean score times that step.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from .._util.arrays import Array
+from .._util.precision import DOUBLE
+from .derivatives import nonlinearity
+from .linearisation import CONVERGED, Linearisation, Rows, same_branch
+from .preconditioner import Preconditioner, SingularError
+from .stability import is_stable
+
+# Newton's method takes under twenty steps on a regression; a search that takes this many is running away.
+MAX_STEPS = 100
+# A step ends where the slope along it has fallen to this share (Wolfe's curvature condition).
+FLATTER = 0.5
+# Enough halvings to bring back a step that overshoots by the whole range of double precision's digits.
+MAX_TRIALS = 60
+# A loss that is still falling this many Newton steps away falls without bound.
+RUNAWAY = 1e6
+# A stretch of a step is smooth if its nonlinearity is under this. Across a pole of 1/θ it is above 1.
+SMOOTH = 0.5
+# Where a model fits exactly, standard errors vanish, and the last step is under this many roundings of θ.
+LAST_DIGITS = 100
+
+# From each row's slope along the step, as a function of the step's length, to the length to take.
+LineSearch = Callable[[Callable[[float], Array]], float | None]
+
+
+class Heading(IntEnum):
+    """Which way a search moves on the loss, as the sign that it gives to the curvature."""
+
+    DOWNHILL = 1
+    EITHER = 0  # wherever Newton's step leads; the only choice if the score is not a gradient
+    UPHILL = -1
+
+
+@dataclass(frozen=True)
+class Root:
+    """A root of the mean score, with the preconditioner there and the equation linearised about it."""
+
+    preconditioner: Preconditioner
+    linearisation: Linearisation
+    is_saddle: bool = False  # of a loss: the score is a gradient here and at the start, and curves both ways
+
+    @property
+    def theta(self) -> Array:
+        return self.linearisation.root
+
+
+def roots_from(rows: Rows, start: Array, directions: Array | None = None, precision: float = DOUBLE) -> Iterator[Root]:
+    """The root that each way of searching finds, the cheapest first. Take as many as you need.
+
+    Parameters
+    ----------
+    rows
+        The score of each row (n, p), as a function of θ. It returns NaN where θ is outside its domain.
+    start
+        Where every search starts. ``SingularError`` is raised if the Jacobian there is singular.
+    directions
+        (p, r): the directions of θ to search in. By default, all.
+    precision
+        The relative rounding error of ``rows``.
+
+    Examples
+    --------
+    >>> data = np.array([[1.0], [2.0], [6.0]])
+    >>> next(roots_from(lambda theta: np.exp(theta) - data, np.zeros(1))).theta.round(4)  # log 3
+    array([1.0986])
+    """
+    directions = np.eye(len(start)) if directions is None else directions
+    preconditioner, linearisation = Preconditioner.unrefined(directions).refined(rows, start)
+    if preconditioner.curvatures is None:
+        attempts = [(Heading.EITHER, _bisect), (Heading.EITHER, _advance_smoothly)]
+    else:  # a search that need not go downhill serves a log-likelihood's gradient too
+        attempts = [(Heading.DOWNHILL, _bisect), (Heading.EITHER, _bisect)]
+        attempts += [(Heading.DOWNHILL, _advance_smoothly), (Heading.UPHILL, _advance_smoothly)]
+    for heading, line_search in attempts:
+        root = None
+        with suppress(SingularError, np.linalg.LinAlgError):
+            root = _newton(rows, preconditioner, linearisation, heading, line_search, precision)
+        if root is not None:
+            yield root
+
+
+def stable_root(rows: Rows, start: Array, directions: Array | None = None, precision: float = DOUBLE) -> Root | None:
+    """A root at which SGD can settle or, failing that, any root. The arguments are those of ``roots_from``."""
+    unstable = None
+    with suppress(SingularError):
+        for root in roots_from(rows, start, directions, precision):
+            if is_stable(root.preconditioner):
+                return root
+            unstable = unstable or root
+    return unstable
+
+
+def nan_outside_domain(rows: Rows, shape: tuple[int, ...]) -> Rows:
+    """``rows``, with NaN of that shape wherever the user's score raises: a search may try any θ."""
+
+    def guarded(theta: Array) -> Array:
+        try:
+            return rows(theta)
+        except Exception:
+            return np.full(shape, np.nan)
+
+    return guarded
+
+
+def _newton(
+    rows: Rows,
+    preconditioner: Preconditioner,
+    linearisation: Linearisation,
+    heading: Heading,
+    line_search: LineSearch,
+    precision: float,
+) -> Root | None:
+    start, is_gradient = linearisation.theta, preconditioner.curvatures is not None
+    for _ in range(MAX_STEPS):
+        if not linearisation.finite:
+            return None
+        size = np.abs(preconditioner.coordinates) @ np.maximum(np.abs(linearisation.theta), np.abs(start))
+        only_rounding = np.linalg.norm(linearisation.step) < LAST_DIGITS * precision * np.linalg.norm(size)
+        if only_rounding or linearisation.step_length < CONVERGED:
+            # At infinity, or along a ridge of roots, the Jacobian never settles.
+            if not same_branch(linearisation, preconditioner.linearise(rows, linearisation.root)):
+                return None
+            preconditioner, linearisation = preconditioner.refined(rows, linearisation.root)
+            curvatures = np.ones(1) if preconditioner.curvatures is None else preconditioner.curvatures[0]
+            return Root(preconditioner, linearisation, is_gradient and bool(curvatures.min() < 0 < curvatures.max()))
+        theta = _next_iterate(rows, preconditioner, linearisation, heading, line_search)
+        if theta is None:
+            return None
+        preconditioner, linearisation = preconditioner.refined(rows, theta)
+    return None
+
+
+def _next_iterate(
+    rows: Rows, preconditioner: Preconditioner, linearisation: Linearisation, heading: Heading, line_search: LineSearch
+) -> Array | None:
+    # The slope is the score's component along ``weights``: negative at the start, and zero at Newton's point.
+    step = weights = linearisation.step
+    if heading is not Heading.EITHER and preconditioner.curvatures is not None:
+        curvatures, axes = preconditioner.curvatures
+        step = (axes * np.sign(heading * curvatures)) @ (axes.T @ step)
+        weights = heading * preconditioner.hessian.T @ step
+    move, combination = preconditioner.basis @ step, preconditioner.left @ weights
+    length = line_search(lambda length: rows(linearisation.theta + length * move) @ combination)
+    return None if length is None else np.asarray(linearisation.theta + length * move)
+
+
+def _bisect(slopes: Callable[[float], Array]) -> float | None:
+    """A length at which the mean slope is much nearer zero, by doubling and then halving."""
+    descent = -slopes(0).mean()
+    too_short, length, too_long = 0.0, 1.0, np.inf
+    for _ in range(MAX_TRIALS):
+        slope = slopes(length).mean()
+        if abs(slope) <= FLATTER * descent:
+            return length
+        if -np.inf < slope < 0:
+            too_short = length
+        else:
+            too_long = length
+        length = min(2 * length, (too_short + too_long) / 2)
+        if length > RUNAWAY:
+            break
+    return None
+
+
+def _advance_smoothly(slopes: Callable[[float], Array]) -> float | None:
+    """The same over smooth stretches only: past a pole, such as a variance of 0, the score is near zero too."""
+    behind = slopes(0)
+    descent, reached, stretch = -behind.mean(), 0.0, 1.0
+    for _ in range(MAX_TRIALS):
+        middle, ahead = slopes(reached + stretch / 2), slopes(reached + stretch)
+        if nonlinearity(behind, middle, ahead) > SMOOTH or ahead.mean() > FLATTER * descent:
+            stretch /= 2
+            continue
+        reached, behind, stretch = reached + stretch, ahead, 2 * stretch
+        if ahead.mean() >= -FLATTER * descent:
+            break
+        if reached > RUNAWAY:
+            return None
+    return reached or None
