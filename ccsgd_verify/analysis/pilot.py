@@ -8,6 +8,7 @@ from .._util.arrays import Array, take
 from .._util.streams import complex_normal
 from ..method.adapter import Score
 from ..method.forms import adapt
+from ..method.noise.base import Noise
 from ..problems.problem import DataRows, Problem
 from .admission import adapt_with_or_without_response, admit
 from .optimum import BLOCKS, CleanEquation, Optimum
@@ -60,6 +61,15 @@ class Pilot:
     def width(self) -> int:
         """The numbers that one row adds to the score's input or to its output, whichever is more."""
         return max(self.problem.dim, self.score.n_params)
+
+    def scope(self, thetas: str, noise: Noise, *, every_row: bool = False) -> str:
+        """In a line, what a check covered, given the values of θ in words and whether it saw every row of a data set."""
+        problem = self.problem
+        if isinstance(problem.sample, DataRows):
+            rows = f"{'all' if every_row else 'rows drawn from the'} {len(problem.sample.z):,} rows of the data"
+        else:
+            rows = "invented rows" if problem.sample is None else "rows drawn from the sample"
+        return f"θ {thetas}; {rows}; {noise!r}; d = {problem.dim}, p = {problem.n_params}"
 
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
         z, y = self.problem.draw(rng, n)

@@ -22,6 +22,7 @@ class Finding:
 
     A failure with ``rejected`` tests, each a name and a direction, stands only if a fresh sample repeats
     one of them. ``shortfall`` is how many times the sample would settle an inconclusive look.
+    ``scope`` says in a line what a pass covers: which θ, which rows, which noise and which sizes.
     """
 
     verdict: Verdict
@@ -35,6 +36,7 @@ class Finding:
     charts: tuple[Chart, ...] = ()
     rejected: frozenset[tuple[str, bool]] = frozenset()
     shortfall: float = 1.0
+    scope: str = ""
 
 
 class Experiment(ABC):

@@ -24,6 +24,7 @@ def conclude(
     evidence: Mapping[str, float | int | str] | None = None,
     charts: tuple[Chart, ...] = (),
     control: Estimates | None = None,
+    scope: str = "",
 ) -> Finding:
     """Fail on a rejection, pass when every interval is inside its tolerance, and otherwise say why not.
 
@@ -68,6 +69,7 @@ def conclude(
         charts=charts,
         rejected=rejected,
         shortfall=shortfall,
+        scope=scope,
     )
 
 

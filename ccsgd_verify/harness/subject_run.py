@@ -83,6 +83,9 @@ def result_of(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> R
     shared = {field.name for field in fields(Finding)} & {field.name for field in fields(Result)}
     values = {name: _plain(getattr(finding, name)) for name in shared}
     values["evidence"] = {key: _plain(value) for key, value in finding.evidence.items()}
+    if finding.scope and finding.verdict is Verdict.PASS:
+        values["message"] += f" Scope: {finding.scope}."
+        values["evidence"]["scope"] = finding.scope
     return Result(
         subject=case.label,
         check=case.check.name,
