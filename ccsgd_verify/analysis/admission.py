@@ -1,29 +1,21 @@
-"""The rules that a score must keep before anything can be said of it. A breach raises ScoreError."""
+"""Holds a score to its rules on a problem's own rows, before anything is said of it. A breach raises ScoreError."""
 
 import inspect
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from .._util.arrays import Array, ratio, root_mean_square, take
-from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
+from .._util.arrays import Array, ratio, take
+from .._util.precision import DOUBLE, SINGLE
 from .._util.text import describe_error
 from ..method.adapter import Form, Score, ScoreError, ScoreFunction
-from ..method.forms import adapt, coupled_rows, not_deterministic
+from ..method.forms import adapt
+from ..method.score_rules import broadcasts, require_complex_input, require_deterministic, require_rows_apart
 from .score_at import ScoreAt
 
 SHARED_ROWS = 64  # compared alone and in company
-
-# What the message of an exception says about its cause.
-COMPLEX_ADVICE = {
-    "cannot cast": "An in-place operation writes complex numbers into a float array: write g = g + ..., or "
-    "create the array with dtype=z.dtype.",
-    "not supported for the input types": "That function has no complex version. Write it with np.exp, np.sin "
-    "and polynomials; 1 / (1 + np.exp(-x)) runs in place of expit, but has poles and is only approximate.",
-    "holomorphic": "jax.grad needs a real loss: differentiate loss(...).real, or use jax.jacfwd.",
-    "real scalar outputs": "backward() needs a real loss: call loss.real.backward().",
-}
 
 
 def adapt_with_or_without_response(function: ScoreFunction, theta: Array, z: Array, y: Array) -> tuple[Score, bool]:
@@ -48,15 +40,19 @@ def admit(score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array
         _is_finite_and_real(score, theta, z, y)
     some = slice(4 * SHARED_ROWS)
     z, y, offsets = z[some], take(y, some), offsets[some]
-    _takes_complex_input(score, thetas[-1], z + offsets, y)
+    require_complex_input(score, thetas[-1], z + offsets, y)
 
     score_at = ScoreAt.of(score, thetas[-1], z, y).rows(slice(SHARED_ROWS))
     jitter = ratio(score_at.jitter(offsets[:SHARED_ROWS]), score_at.size + np.abs(score_at.clean))
     precision = float(np.clip(np.median(np.nan_to_num(jitter), axis=0).max(), DOUBLE, SINGLE))
     for points in (z, z + offsets):
-        _is_deterministic(score, thetas[-1], points, y)
-        _keeps_rows_apart(score, thetas[-1], points, y, precision)
-    if score.form is Form.BROADCAST and not _broadcasts(score, thetas, z + offsets, y, precision):
+        answers = partial(_answers, score, thetas[-1], points, y)
+        require_deterministic(answers, answers())
+        require_rows_apart(score, thetas[-1], points, y, precision)
+    triples = np.arange(3 * len(thetas)).reshape(-1, 3) % len(z)  # three rows for each θ
+    if score.form is Form.BROADCAST and not broadcasts(
+        score, thetas, (z + offsets)[triples], take(y, triples), precision
+    ):
         score = replace(score, form=Form.BATCH)
     return score, precision
 
@@ -107,45 +103,3 @@ def _is_finite_and_real(score: Score, theta: Array, z: Array, y: Array | None) -
             f"The score is not real on real z, as at {score_at.place(unreal[0])}.",
             "Look for a root or a logarithm of a negative number, or a stray 1j.",
         )
-
-
-def _takes_complex_input(score: Score, theta: Array, q: Array, y: Array | None) -> None:
-    try:
-        _answers(score, theta, q, y)
-    except Exception as error:
-        general = "CCSGD evaluates the score at W + iV, so every step of it must accept complex numbers."
-        advice = next((text for sign, text in COMPLEX_ADVICE.items() if sign in str(error).lower()), general)
-        raise ScoreError(
-            f"The score works on real z, but on complex z it raised {describe_error(error)}.", advice
-        ) from error
-
-
-def _is_deterministic(score: Score, theta: Array, z: Array, y: Array | None) -> None:
-    first = _answers(score, theta, z, y)
-    # Threads may sum in another order each time, which moves the last digits of the type that is returned.
-    precision = float(np.finfo(np.result_type(first, np.float32)).eps)
-    if not _same(first.real, _answers(score, theta, z, y).real, precision):
-        raise not_deterministic()
-
-
-def _keeps_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, precision: float) -> None:
-    reversed_part = slice(min(SHARED_ROWS, len(z) // 2), None, -1)
-    together = score(theta, z, y)[reversed_part]
-    if not _same(together, score(theta, z[reversed_part], take(y, reversed_part)), precision):
-        raise coupled_rows()
-
-
-def _broadcasts(score: Score, thetas: Array, q: Array, y: Array | None, precision: float) -> bool:
-    rows = np.arange(3 * len(thetas)).reshape(-1, 3) % len(q)
-    try:
-        at_once = score.each(thetas, q[rows], take(y, rows))
-    except Exception:
-        return False
-    in_turn = replace(score, form=Form.BATCH).each(thetas, q[rows], take(y, rows))
-    return _same(np.concatenate(in_turn), np.concatenate(at_once), precision)
-
-
-def _same(first: Array, second: Array, precision: float) -> bool:
-    size = root_mean_square(np.nan_to_num(first.astype(float), posinf=0, neginf=0))
-    allowed = ROUNDING_ALLOWANCE * precision
-    return bool(np.isclose(first, second, rtol=allowed, atol=allowed * size, equal_nan=True).all())

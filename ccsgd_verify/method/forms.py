@@ -1,20 +1,19 @@
 """Finds out how a score wants to be called, by comparing its answers on probe inputs."""
 
-from collections.abc import Callable
 from itertools import count
 
 import numpy as np
 
 from .._util.arrays import Array, take
+from .._util.precision import DOUBLE, SINGLE
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from .._util.text import describe_error
 from .adapter import Form, Score, ScoreError, ScoreFunction
+from .score_rules import agree, broadcasts, coupled_rows, precision_of, require_complex_input, require_deterministic
 
-# A batch and its rows may be summed in another order; this allows for that even in single precision.
-AGREEMENT = 1e-4
-# In double precision a faster form must do better: a small term that sums over the batch grows with it.
-CLOSE_AGREEMENT = 1e-10
+# The score's precision has not been measured yet, so two digits are allowed for terms that cancel.
+ASSUMED_PRECISION = 100 * DOUBLE
 REPEATS = 30  # before rows are blamed: on so few of them, two calls with dropout often agree by luck
 
 Answer = Array | ScoreError
@@ -43,22 +42,21 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
     def by_row() -> Answer:
         return _stack([ask(thetas[0], row, ()) for row in range(n)])
 
-    def in_batches_of_one(thetas: Array) -> Answer:
-        return _stack([ask(thetas[row], slice(row, row + 1), (1,)) for row in range(n)])
-
     with quietly():
         batch, rows = as_batch(), by_row()
         if isinstance(batch, ScoreError):
             if isinstance(rows, ScoreError):
                 raise _unusable(batch, rows)
-            _require_repeatable(by_row, rows)
+            require_deterministic(by_row, rows)
             return Score(function, Form.ROW, width)
-        _require_repeatable(as_batch, batch)
-        alone = in_batches_of_one(thetas[[0] * n])
-        close = AGREEMENT if batch.dtype in (np.float32, np.complex64) else CLOSE_AGREEMENT
+        require_deterministic(as_batch, batch)
+        alone = _stack([ask(thetas[0], slice(row, row + 1), (1,)) for row in range(n)])
+        close = max(precision_of(batch), ASSUMED_PRECISION)
         if _agree(batch, rows, close) or _agree(batch, alone, close):
-            broadcasts = _agree(ask(thetas, slice(None), (n,)), in_batches_of_one(thetas), close)
-            return Score(function, Form.BROADCAST if broadcasts else Form.BATCH, width)
+            score = Score(function, Form.BROADCAST, width)
+            if broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), close):
+                return score
+            return Score(function, Form.BATCH, width)
         # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
         backwards = ask(thetas[0], np.s_[::-1], (n,))
         if not isinstance(rows, ScoreError) and not _agree(batch[::-1], backwards, close):
@@ -69,7 +67,7 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
         if _agree(batch, rows) or _agree(batch, alone):
             return Score(function, Form.BATCH, width)
         for _ in range(REPEATS):
-            _require_repeatable(as_batch, batch)
+            require_deterministic(as_batch, batch)
     raise coupled_rows()
 
 
@@ -77,30 +75,9 @@ def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Arr
     """As ``adapt``, and refuses a function that takes no complex z."""
     score = adapt(function, theta, w, y)
     if score is not function:
-        try:
-            with quietly():
-                score(theta, w[:1] + 0j, take(y, slice(1)))
-        except Exception as error:
-            raise ScoreError(
-                f"Given complex z, the score raised {describe_error(error)}.",
-                "Write it with functions that take complex numbers, such as np.exp and np.sin.",
-            ) from error
+        with quietly():
+            require_complex_input(score, theta, w[:1] + 0j, take(y, slice(1)))
     return score
-
-
-def coupled_rows() -> ScoreError:
-    return ScoreError(
-        "The score's rows are coupled: the answer for one row changes with the other rows of the batch.",
-        "Look for a mean, a sum or len() over the batch, and centre or scale the data before the score sees it. "
-        "A sum that is meant for one row needs axis=-1.",
-    )
-
-
-def not_deterministic() -> ScoreError:
-    return ScoreError(
-        "The score is not deterministic: two identical calls gave different answers.",
-        "Remove hidden randomness, such as dropout, and state that is kept between calls.",
-    )
 
 
 def probe_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array, Array, Array | None]:
@@ -143,16 +120,10 @@ def _stack(answers: list[Answer]) -> Answer:
     return errors[0] if errors else np.concatenate(answers)  # type: ignore[arg-type]
 
 
-def _agree(first: Answer, second: Answer, tolerance: float = AGREEMENT) -> bool:
+def _agree(first: Answer, second: Answer, precision: float = SINGLE) -> bool:
     if isinstance(first, ScoreError) or isinstance(second, ScoreError):
         return False
-    size = np.abs(first).max(axis=0, where=np.isfinite(first), initial=0)
-    return bool(np.isclose(first, second, rtol=0, atol=tolerance * size, equal_nan=True).all())
-
-
-def _require_repeatable(call: Callable[[], Answer], first: Answer) -> None:
-    if not _agree(call(), first):
-        raise not_deterministic()
+    return agree(first, second, precision)
 
 
 def _unusable(batch: ScoreError, rows: ScoreError) -> ScoreError:

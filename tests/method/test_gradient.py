@@ -123,7 +123,7 @@ def test_lists_integers_and_tables_work_as_arrays_do():
         ({"y": [1, 2]}, "y must have 1 rows"),
         ({"rng": "seed"}, "rng must be"),
         ({"score": "poisson"}, "score must be a function"),
-        ({"score": lambda theta, z, y: special.expit(z)}, "Given complex z"),
+        ({"score": lambda theta, z, y: special.expit(z)}, "on complex z it raised"),
     ],
 )
 def test_bad_input_is_named(bad, complaint):

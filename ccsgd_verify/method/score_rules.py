@@ -1,0 +1,90 @@
+"""The rules that every score must keep, and the one comparison of its answers that they rest on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._util.arrays import Array, root_mean_square, take
+from .._util.precision import ROUNDING_ALLOWANCE
+from .._util.text import describe_error
+from .adapter import Form, Score, ScoreError
+
+# What the message of an exception says about its cause.
+COMPLEX_ADVICE = {
+    "cannot cast": "An in-place operation writes complex numbers into a float array: write g = g + ..., or "
+    "create the array with dtype=z.dtype.",
+    "not supported for the input types": "That function has no complex version. Write it with np.exp, np.sin "
+    "and polynomials; 1 / (1 + np.exp(-x)) runs in place of expit, but has poles and is only approximate.",
+    "holomorphic": "jax.grad needs a real loss: differentiate loss(...).real, or use jax.jacfwd.",
+    "real scalar outputs": "backward() needs a real loss: call loss.real.backward().",
+}
+GENERAL_COMPLEX_ADVICE = (
+    "CCSGD evaluates the score at W + iV, so every step of it must accept complex numbers, as np.exp and np.sin do."
+)
+
+
+def agree(first: Array, second: Array, precision: float) -> bool:
+    """Whether two answers (n, p) differ by no more than arithmetic of this relative ``precision`` explains.
+
+    A value near zero is often a difference of larger terms, so each is also allowed the rounding
+    error of a typical value of its component.
+    """
+    finite_sizes = np.where(np.isfinite(first), np.abs(first * 1.0), 0.0)
+    allowed = ROUNDING_ALLOWANCE * precision
+    typical_error = allowed * root_mean_square(finite_sizes.astype(float))
+    return bool(np.isclose(first, second, rtol=allowed, atol=typical_error, equal_nan=True).all())
+
+
+def precision_of(answer: Array) -> float:
+    """The relative rounding error of the type that a score returned."""
+    return float(np.finfo(np.result_type(answer, np.float32)).eps)
+
+
+def require_deterministic(call: Callable[[], Array | ScoreError], first: Array) -> None:
+    """``call``, which has answered ``first``, must answer so again."""
+    again = call()
+    # Threads may sum in another order each time, which moves the last digits.
+    if isinstance(again, ScoreError) or not agree(first.real, again.real, precision_of(first)):
+        raise ScoreError(
+            "The score is not deterministic: two identical calls gave different answers.",
+            "Remove hidden randomness, such as dropout, and state that is kept between calls.",
+        )
+
+
+def require_complex_input(score: Score, theta: Array, q: Array, y: Array | None) -> None:
+    """The score must run on the complex rows q."""
+    try:
+        score(theta, q, y)
+    except Exception as error:
+        known = [advice for sign, advice in COMPLEX_ADVICE.items() if sign in str(error).lower()]
+        raise ScoreError(
+            f"The score works on real z, but on complex z it raised {describe_error(error)}.",
+            known[0] if known else GENERAL_COMPLEX_ADVICE,
+        ) from error
+
+
+def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, precision: float) -> None:
+    """The first half of the rows, alone and in reverse, must get the answers that they got among all."""
+    part = slice(len(z) // 2, None, -1)
+    among_all = score(theta, z, y)[part]
+    if not agree(among_all, score(theta, z[part], take(y, part)), precision):
+        raise coupled_rows()
+
+
+def coupled_rows() -> ScoreError:
+    return ScoreError(
+        "The score's rows are coupled: the answer for one row changes with the other rows of the batch.",
+        "Look for a mean, a sum or len() over the batch, and centre or scale the data before the score sees it. "
+        "A sum that is meant for one row needs axis=-1.",
+    )
+
+
+def broadcasts(score: Score, thetas: Array, z: Array, y: Array | None, precision: float) -> bool:
+    """Whether one call with a θ on each row answers as a call for each θ (R, p) on its rows z (R, n, d) does."""
+    try:
+        at_once = replace(score, form=Form.BROADCAST).each(thetas, z.copy(), y)
+        in_turn = replace(score, form=Form.BATCH).each(thetas, z.copy(), y)
+    except Exception:
+        return False
+    return agree(np.concatenate(in_turn), np.concatenate(at_once), precision)
