@@ -11,7 +11,7 @@ from .._util.arrays import Array, ratio, take
 from .._util.precision import DOUBLE, SINGLE
 from .._util.text import describe_error
 from ..method.adapter import Form, Score, ScoreError, ScoreFunction
-from ..method.forms import adapt
+from ..method.form_detection import adapt
 from ..method.score_rules import broadcasts, require_complex_input, require_deterministic, require_rows_apart
 from .score_at import ScoreAt
 

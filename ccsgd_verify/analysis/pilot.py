@@ -7,7 +7,7 @@ import numpy as np
 from .._util.arrays import Array, take
 from .._util.streams import complex_normal
 from ..method.adapter import Score
-from ..method.forms import adapt
+from ..method.form_detection import adapt
 from ..method.noise.base import Noise
 from ..problems.problem import DataRows, Problem
 from .admission import adapt_with_or_without_response, admit

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._util.arrays import Array
 from .._util.validation import observations, parameters
 from ..method.adapter import Score, ScoreFunction
-from ..method.forms import adapt
+from ..method.form_detection import adapt
 
 
 @dataclass(frozen=True)

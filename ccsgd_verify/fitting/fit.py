@@ -12,7 +12,7 @@ from .._util.tables import complete
 from .._util.validation import MAX_DIM, column_names, observations, parameters, whole_number
 from ..analysis.admission import admit
 from ..method.adapter import Score, ScoreError, ScoreFunction
-from ..method.forms import adapt
+from ..method.form_detection import adapt
 from ..method.noise.base import Noise, if_labelled, noise_for
 from ..method.scores import SingleIndexScore
 from .builtin import WithOffset, exact_mean, response_and_offset

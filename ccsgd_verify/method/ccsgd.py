@@ -12,10 +12,10 @@ from .._util.labels import in_column_order
 from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, parameters, positive_number, whole_number
 from .adapter import Score, ScoreFunction
-from .chunks import Data, Rows, read
+from .data_pieces import Data, Rows, read
 from .engines.choice import Engine, engine_for, engine_name
 from .engines.task import Run, Task
-from .forms import adapt_for_correction
+from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
 from .schedules import StepSize, checked_step_size, step_sizes
 

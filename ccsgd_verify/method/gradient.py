@@ -12,7 +12,7 @@ from .._util.labels import in_column_order, require_aligned
 from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, column_names, observations, parameters, whole_number
 from .adapter import Score, ScoreFunction
-from .forms import adapt_for_correction
+from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
 from .scores import SingleIndexScore
 from .single_index import corrected_single_index, shortcut_pays

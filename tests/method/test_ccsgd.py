@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.method import chunks
+from ccsgd_verify.method import data_pieces
 from ccsgd_verify.method.adapter import Form, Score
 
 NOISE = cv.GaussianNoise(sd=[0.3, 0, 0.2])
@@ -25,7 +25,7 @@ def cut(data, *edges):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(chunks, "PIECE_VALUES", 3 * 16)
+    monkeypatch.setattr(data_pieces, "PIECE_VALUES", 3 * 16)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from ...analysis.derivatives import jacobian
 from ...analysis.pilot import Pilot
 from ...analysis.score_at import ScoreAt
 from ...method.adapter import Form, Score, ScoreError, ScoreFunction
-from ...method.forms import adapt
+from ...method.form_detection import adapt
 from ...results import Verdict
 from ..check import Check, CheckContext, Finding
 

@@ -12,7 +12,7 @@ from ...._util.arrays import Array, take
 from ...._util.quiet import quietly
 from ...._util.streams import named_stream
 from ...adapter import Form, Score, ScoreError
-from ...forms import probe_inputs
+from ...form_detection import probe_inputs
 from ...gradient import corrected_at
 from ..task import Task
 from .kernels import CENTRE, GRADIENT, THETA, advance, compiled, inner

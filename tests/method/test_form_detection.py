@@ -3,7 +3,7 @@ import pytest
 
 from ccsgd_verify import scores
 from ccsgd_verify.method.adapter import Form, Score, ScoreError
-from ccsgd_verify.method.forms import adapt
+from ccsgd_verify.method.form_detection import adapt
 
 
 def row(theta, z, y):
