@@ -23,8 +23,8 @@ from .problems.problem import Problem
 __all__ = ["holomorphic_problems", "noises", "psd_matrices"]
 
 LAWS = ("gaussian", "uniform", "two_point")
-LARGEST_DIM = 4  # that is drawn when none is given
-# Each list is in the order of shrinking, and its numbers are exact in binary.
+LARGEST_DIM = 4  # when the dimension is drawn
+# Hypothesis shrinks towards the first entry of each list. The numbers are exact in binary.
 SIZES = st.sampled_from([1.0, 0.5, 0.25])
 COEFFICIENTS = st.sampled_from([1.0, -1.0, 0.5, -0.5])
 LOADINGS = st.sampled_from([0.5, -0.5, 0.25, -0.25])
@@ -34,8 +34,21 @@ RATES = st.sampled_from([0.0, 0.25, -0.25])  # of exponentials: tails stay light
 def psd_matrices(dim: int | None = None, *, family: str | None = None) -> st.SearchStrategy[Array]:
     """Positive semidefinite matrices that are not zero, with entries of order 1. They shrink to the identity.
 
-    ``family`` is "diagonal", "dense", "low_rank", "ill_conditioned" (a condition number of 1e4 to about 1e12)
-    or "error_free" (some rows are zero). One dimension leaves no room for them to differ.
+    Parameters
+    ----------
+    dim
+        The size of the matrix. By default it is drawn, up to 4.
+    family
+        "diagonal", "dense", "low_rank", "ill_conditioned" (a condition number of 1e4 to about 1e12) or
+        "error_free" (some rows are zero); by default any. The families differ only from two dimensions on.
+
+    Examples
+    --------
+    >>> from hypothesis import given
+    >>> @given(psd_matrices(3, family="low_rank"))
+    ... def test_is_singular(cov):
+    ...     assert np.linalg.matrix_rank(cov) < 3
+    >>> test_is_singular()
     """
     families = FAMILIES if family is None else [one_of("family", family, FAMILIES)]
     return _psd(_dims(dim, least=1 if family is None else 2), st.sampled_from(families))
@@ -46,9 +59,27 @@ def noises(
 ) -> st.SearchStrategy[Noise]:
     """Noises whose standard deviations are of order ``scale``, or less.
 
-    ``law`` is "gaussian", "uniform" or "two_point". ``family`` is that of a Gaussian's covariance, and so implies it.
+    Parameters
+    ----------
+    dim
+        The number of columns. By default it is drawn, up to 4.
+    law
+        "gaussian", "uniform" or "two_point"; by default any.
+    family
+        The family of the covariance, as in ``psd_matrices``. Giving it implies a Gaussian law.
+    scale
+        About the largest standard deviation.
+
+    Examples
+    --------
+    >>> from hypothesis import given
+    >>> @given(noises(2, law="uniform"))
+    ... def test_is_bounded(noise):
+    ...     assert np.abs(noise.sample(0, 100)).max() <= 0.25
+    >>> test_is_bounded()
     """
-    scale, laws = positive_number("scale", scale), LAWS if law is None else (one_of("law", law, LAWS),)
+    scale = positive_number("scale", scale)
+    laws = LAWS if law is None else (one_of("law", law, LAWS),)
     if family is not None and "gaussian" not in laws:
         raise ValueError(f"family is for Gaussian noise, but law is {law!r}; leave one of them out.")
     spreads = _dims(dim).flatmap(lambda d: st.lists(SIZES | st.just(0.0), min_size=d, max_size=d)).filter(any)
@@ -68,8 +99,25 @@ def holomorphic_problems(
     """Problems for which every claim holds, each with a sample, a noise, a loss and its optimum.
 
     The score is (θ'ψ(z) − y) ψ(z), where each feature ψ_j is a sum of monomials times exponentials, and z is
-    uniform on [−2, 2]. ``noise`` is a strategy, by default ``noises(dim)``. Unless ``n_params`` is given, it
-    differs from the dimension, which shows up code that confuses the two.
+    uniform on [−2, 2].
+
+    Parameters
+    ----------
+    dim
+        The number of columns of z. By default, that of the noise that is drawn.
+    n_params
+        The length of θ, up to 8. By default it differs from ``dim``, which exposes code that confuses the two.
+    noise
+        A strategy for the noise, by default ``noises(dim)``.
+
+    Examples
+    --------
+    >>> from hypothesis import given, settings
+    >>> @settings(max_examples=5, deadline=None)
+    ... @given(holomorphic_problems(2))
+    ... def test_has_an_optimum(problem):
+    ...     assert len(problem.optimum) == problem.n_params != 2
+    >>> test_has_an_optimum()
     """
     if noise is not None and not isinstance(noise, st.SearchStrategy):
         raise TypeError(f"noise must be a strategy, such as noises(2) or st.just(noise), got {noise!r:.60}.")
@@ -96,11 +144,11 @@ class Term:
         return " ".join([*(f"z{j}" for j in self.factors), *exponential]) or "1"
 
 
-Feature = list[tuple[float, Term]]
+Feature = list[tuple[float, Term]]  # a sum of terms, each with its coefficient
 
 
 class DrawnProblem(Problem):
-    """Prints everything that was drawn."""
+    """A regression on drawn features. Its repr shows all that was drawn, so that a failing example can be read."""
 
     def __init__(self, features: list[Feature], optimum: list[float], noise: Noise) -> None:
         def psi(z: Array) -> Array:

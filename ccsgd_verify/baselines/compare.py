@@ -13,13 +13,13 @@ from ..method.noise.base import Noise
 from ..problems.problem import Problem
 from ..problems.subject import require_function
 from . import reference
-from .blocks import Block, ErrorSampler, draw_block, real_errors
 from .comparison import Comparison, Limit
 from .expected_z import ExpectedZ
-from .limits import RunLimit, limit_of
+from .noisy_copies import ErrorSampler, NoisyCopies, draw_copies, real_errors
 from .update import Update
+from .update_root import UpdateRoot, root_of_update
 
-Method = Callable[[Block], list[tuple[float, Update]]]  # its runs, each with its weight in the estimate
+Method = Callable[[NoisyCopies], list[tuple[float, Update]]]  # the updates that it runs SGD on, and each run's weight
 
 CLEAN = "clean data"
 BLOCKS = 16  # their spread gives a standard error to within a fifth
@@ -36,13 +36,31 @@ def compare(
     rows: int = 8192,
     seed: int = 0,
 ) -> Comparison:
-    """Where CCSGD and each baseline end on ``problem``, which needs its ``sample`` and its ``noise``.
+    """Where CCSGD and each baseline would end on ``problem``, given unlimited data.
 
-    A limit is the stable root of the method's mean update, over noisy copies of ``rows`` clean rows.
-    ``methods`` selects lines of the table by name, and changes no figure. The last lines show CCSGD under
-    a wrong belief about the error. To try a case of your own, let ``error(rng, n)`` draw the real error
-    (n, d): every method then meets that, while it believes in the problem's ``noise``.
+    A method's limit is the stable root of its mean update, which is estimated from noisy copies of simulated
+    rows. The last lines of the table show CCSGD under a wrong belief about the error.
 
+    Parameters
+    ----------
+    problem
+        It must have a ``sample`` and a ``noise``.
+    methods
+        The name of a line of the table, or several; all by default. Selecting changes no figure.
+    error
+        ``error(rng, n)`` draws the real error (n, d), while every method believes in the problem's ``noise``.
+    rows
+        The number of clean rows. Four times as many halve the Monte Carlo errors.
+    seed
+        The seed of all draws.
+
+    Returns
+    -------
+    Comparison
+        A mapping from each method's name to its ``Limit``, which prints as a table.
+
+    Examples
+    --------
     >>> from ccsgd_verify import GaussianNoise
     >>> sample = lambda rng, n: rng.standard_normal((n, 1))
     >>> variance = Problem(lambda theta, z: theta - z**2, dim=1, sample=sample, noise=GaussianNoise(sd=[1]))
@@ -57,12 +75,13 @@ def compare(
     with working():
         pilot = pilot_study(problem, named_stream(seed, "study"))
         known = _methods(pilot, noise, error, named_stream(seed, "calibration"), rows // BLOCKS)
-        names = [methods] if isinstance(methods, str) else known if methods is None else methods
-        chosen = {name: known[name] for name in (one_of("methods", name, known) for name in names)}
-        blocks = [draw_block(pilot, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
+        if methods is None:
+            methods = known
+        names = [one_of("methods", name, known) for name in ([methods] if isinstance(methods, str) else methods)]
+        blocks = [draw_copies(pilot, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
         clean = _clean_root(pilot, blocks)
         limits = {CLEAN: Limit.of([(1.0, clean)], clean)}
-        limits |= {name: _limit(pilot, blocks, method, clean) for name, method in chosen.items()}
+        limits |= {name: _limit(pilot, blocks, known[name], clean) for name in names}
     believed = "" if error is None else ", which is not the real error"
     return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
 
@@ -81,36 +100,38 @@ def _methods(
     pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, block_rows: int
 ) -> dict[str, Method]:
     def taylor(order: int) -> Method:
-        return lambda b: [(1, reference.taylor(b.w, noise, order, along=b.normal, precision=pilot.precision))]
+        return lambda block: [
+            (1, reference.taylor(block.w, noise, order, along=block.normal, precision=pilot.precision))
+        ]
 
-    def calibrated(block: Block) -> list[tuple[float, Update]]:
+    def calibrated(block: NoisyCopies) -> list[tuple[float, Update]]:
         z, _ = pilot.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS))
         expected_z = ExpectedZ.fit(z, z + real_errors(noise, error, rng, len(z)), rng)
         return [(1, reference.regression_calibration(block.w, expected_z))]
 
     def ccsgd(factor: float) -> Method:
         """Told that the covariance is ``factor`` times Ω."""
-        return lambda b: [(1, Update(b.w, [(1, 1j * factor**0.5 * b.v)]))]
+        return lambda block: [(1, Update(block.w, [(1, 1j * factor**0.5 * block.v)]))]
 
     methods: dict[str, Method] = {
         "CCSGD": ccsgd(1),
-        "naive": lambda b: [(1, reference.naive(b.w))],
+        "naive": lambda block: [(1, reference.naive(block.w))],
         "Taylor, order 2": taylor(2),
         "Taylor, order 4": taylor(4),
-        "fixed imaginary shift": lambda b: [(1, reference.imaginary_shift(b.w, noise))],
-        "quadratic SIMEX": lambda b: reference.simex(b.w, b.added),
+        "fixed imaginary shift": lambda block: [(1, reference.imaginary_shift(block.w, noise))],
+        "quadratic SIMEX": lambda block: reference.simex(block.w, block.added),
         "regression calibration": calibrated,
     }
     if error is None:
         methods |= {"CCSGD, variance 20% low": ccsgd(0.8), "CCSGD, variance 20% high": ccsgd(1.2)}
         if noise.is_gaussian:
-            methods["CCSGD, Laplace error"] = lambda b: [(1, Update(b.z + b.laplace, [(1, 1j * b.v)]))]
+            methods["CCSGD, Laplace error"] = lambda block: [(1, Update(block.z + block.laplace, [(1, 1j * block.v)]))]
     return methods
 
 
-def _clean_root(pilot: Pilot, blocks: list[Block]) -> RunLimit:
+def _clean_root(pilot: Pilot, blocks: list[NoisyCopies]) -> UpdateRoot:
     start = pilot.problem.theta0 if pilot.optimum is None else pilot.optimum.theta
-    root = limit_of(pilot, [(Update(block.z), block.y) for block in blocks], start)
+    root = root_of_update(pilot, [(Update(block.z), block.y) for block in blocks], start)
     if root is None or root.stability != "stable":
         raise ValueError(
             f"problem has no clear, isolated minimum near θ = {vector(start)} to measure bias from; "
@@ -119,9 +140,11 @@ def _clean_root(pilot: Pilot, blocks: list[Block]) -> RunLimit:
     return root
 
 
-def _limit(pilot: Pilot, blocks: list[Block], method: Method, clean: RunLimit) -> Limit:
-    runs = []
-    for run in zip(*map(method, blocks), strict=True):
-        updates = [(update, block.y) for (_, update), block in zip(run, blocks, strict=True)]
-        runs.append((run[0][0], limit_of(pilot, updates, clean.theta)))
-    return Limit.of(runs, clean)
+def _limit(pilot: Pilot, blocks: list[NoisyCopies], method: Method, clean: UpdateRoot) -> Limit:
+    """The weighted sum of the roots of a method's runs. Only SIMEX has more than one run."""
+    runs_by_block = [method(block) for block in blocks]
+    weighted_roots = []
+    for index, (weight, _) in enumerate(runs_by_block[0]):
+        updates = [(runs[index][1], block.y) for runs, block in zip(runs_by_block, blocks, strict=True)]
+        weighted_roots.append((weight, root_of_update(pilot, updates, clean.theta)))
+    return Limit.of(weighted_roots, clean)

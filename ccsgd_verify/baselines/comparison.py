@@ -9,7 +9,7 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.text import vector
 from ..stats.moments import Moments
-from .limits import RunLimit
+from .update_root import UpdateRoot
 
 # Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.
 HEAVY_TAILS = 0.1
@@ -18,9 +18,18 @@ NEGLIGIBLE = 1e-3  # of a root's own Monte Carlo error: the tails of a differenc
 
 @dataclass(frozen=True)
 class Limit:
-    """Where a method ends, and its squared distance from the clean optimum, each with its standard error.
+    """One line of a ``Comparison``: where a method ends, and how far that is from the clean optimum.
 
-    The four are None where the method has no stable limit or the sample cannot tell; ``note`` says which.
+    The four figures are None where the method has no stable limit, or the sample cannot tell.
+
+    Attributes
+    ----------
+    theta, theta_error
+        The limit, and the Monte Carlo standard error of each of its entries.
+    squared_bias, squared_bias_error
+        Its squared distance from the clean optimum, and the standard error of that.
+    note
+        Why the figures are missing, or why they need care.
     """
 
     theta: Array | None = None
@@ -30,7 +39,7 @@ class Limit:
     note: str = ""
 
     @classmethod
-    def of(cls, runs: Sequence[tuple[float, RunLimit | None]], clean: RunLimit) -> Self:
+    def of(cls, runs: Sequence[tuple[float, UpdateRoot | None]], clean: UpdateRoot) -> Self:
         """The weighted sum of the runs' roots. The bias is from the clean root of the same rows."""
         found = [(weight, root) for weight, root in runs if root is not None]
         if len(found) < len(runs):
@@ -42,15 +51,20 @@ class Limit:
                 return cls(note="This sample cannot tell whether it has a stable limit; raise rows=.")
         theta = np.sum([weight * root.theta for weight, root in found], axis=0)
         influence = np.sum([weight * root.influence for weight, root in found], axis=0)
+        # The clean root comes from the same rows, so most of the error cancels in the difference.
         paired = influence - clean.influence
         error = np.sqrt(np.diag(_covariance(influence)))
-        note = "A few rows carry its Monte Carlo error, which may be understated." if _heavy(paired, influence) else ""
+        note = (
+            "A few rows carry its Monte Carlo error, which may be understated."
+            if _few_rows_dominate(paired, influence)
+            else ""
+        )
         return cls(theta, error, *_squared_length(theta - clean.theta, _covariance(paired)), note)
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Mapping[str, Limit]):
-    """The limits by method. Prints as a table."""
+    """What ``compare`` returns: a mapping from each method's name to its ``Limit``. It prints as a table."""
 
     title: str
     limits: Mapping[str, Limit]
@@ -81,7 +95,10 @@ def _cells(limit: Limit) -> tuple[str, str, str, str]:
 
 
 def _covariance(influence: Array) -> Array:
-    """From whole blocks, because each has a calibration of its own, whose error its rows share."""
+    """The Monte Carlo covariance of a root, from the influence of each row (blocks, rows, p).
+
+    Only whole blocks are independent, because the rows of one share its fitted regression calibration.
+    """
     return np.asarray(Moments.of(influence.mean(axis=1), joint=True).covariance / len(influence))
 
 
@@ -91,7 +108,7 @@ def _squared_length(bias: Array, covariance: Array) -> tuple[float, float]:
     return max(float(bias @ bias - np.trace(covariance)), 0.0), float(np.sqrt(variance))
 
 
-def _heavy(paired: Array, influence: Array) -> bool:
+def _few_rows_dominate(paired: Array, influence: Array) -> bool:
     moments = Moments.of(np.concatenate(paired))
     varies = np.sqrt(moments.variance) > NEGLIGIBLE * influence.std(axis=(0, 1))
     return bool((moments.kurtosis_over_n[varies] > HEAVY_TAILS).any())

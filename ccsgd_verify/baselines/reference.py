@@ -16,7 +16,18 @@ SIMEX_WEIGHTS = (3.0, -3.0, 1.0)  # the parabola through λ = 0, 1 and 2, read a
 
 
 def naive(w: ArrayLike) -> Update:
-    """g(W), as if there were no error."""
+    """g(W), as if there were no error.
+
+    Parameters
+    ----------
+    w
+        (n, d): the noisy rows.
+
+    Examples
+    --------
+    >>> naive([[2]])(lambda theta, z: z**2, [0])
+    array([[4.]])
+    """
     return Update(observations(w, None)[0])
 
 
@@ -25,9 +36,22 @@ def taylor(
 ) -> Update:
     """g − Δg/2 at order 2, and that + Δ²g/8 at order 4, where Δ = Σ Ω_jk ∂_j ∂_k.
 
-    The derivatives are real differences, sized for a score of relative rounding error ``precision``. Order 4
-    needs rank(Ω)² directions. Given draws ``along`` (n, d) of N(0, Ω), each row takes one, for the same mean.
+    Parameters
+    ----------
+    w
+        (n, d): the noisy rows.
+    noise
+        The law of their error, of which only the covariance Ω is used.
+    order
+        2 or 4.
+    along
+        (n, d): draws of N(0, Ω). Each row is then differentiated along its own draw only, which has the same mean
+        and is cheaper: without it, order 4 takes rank(Ω)² directions.
+    precision
+        The score's relative rounding error, by which the real finite differences are sized.
 
+    Examples
+    --------
     >>> from ccsgd_verify import GaussianNoise
     >>> taylor([[2]], GaussianNoise(sd=[1]), 4)(lambda theta, z: z**4, [0]).round(4)  # z⁴ − 6z² + 3
     array([[-5.]])
@@ -35,37 +59,80 @@ def taylor(
     if order not in (2, 4):
         raise ValueError(f"order must be 2 or 4, got {order!r}.")
     rows, factor = _rows_and_factor(w, noise)
-    directions = _cubature(factor, order) if along is None else [(1.0, _like(rows, "along", along))]
+    directions = _cubature(factor, order) if along is None else [(1.0, _shaped_like(rows, "along", along))]
     terms: list[tuple[float, Array | float]] = [
         (share * weight, sign * length * direction)
         for share, direction in directions
         for weight, length in _differences(order, precision)
         for sign in (1, -1)
     ]
-    return Update(rows, [(1 - sum(weight for weight, _ in terms), 0.0), *terms])
+    centre_weight = 1 - sum(weight for weight, _ in terms)
+    return Update(rows, [(centre_weight, 0.0), *terms])
 
 
 def imaginary_shift(w: ArrayLike, noise: Noise) -> Update:
-    """Re g(W + iσ). In r noisy dimensions, its mean over the shifts √r·l, for the columns l of a root of Ω."""
+    """Re g(W + iσ). In r noisy dimensions, its mean over the shifts √r·l, for the columns l of a root of Ω.
+
+    Parameters
+    ----------
+    w
+        (n, d): the noisy rows.
+    noise
+        The law of their error, of which only the covariance Ω is used.
+
+    Examples
+    --------
+    >>> from ccsgd_verify import GaussianNoise
+    >>> imaginary_shift([[2]], GaussianNoise(sd=[1]))(lambda theta, z: z**2, [0])
+    array([[3.]])
+    """
     rows, factor = _rows_and_factor(w, noise)
     rank = factor.shape[1]
     return Update(rows, [(1 / rank, 1j * rank**0.5 * column) for column in factor.T]) if rank else Update(rows)
 
 
 def simex(w: ArrayLike, added: ArrayLike) -> list[tuple[float, Update]]:
-    """Three naive runs, on W + √λ · ``added`` for λ = 0, 1, 2, where ``added`` are fresh draws of the error.
+    """Quadratic SIMEX: three naive runs, on W + √λ · ``added`` for λ = 0, 1 and 2.
 
-    Quadratic SIMEX estimates θ by Σ weight · (the θ at which that run ends).
+    Parameters
+    ----------
+    w
+        (n, d): the noisy rows.
+    added
+        (n, d): fresh draws of the error.
+
+    Returns
+    -------
+    list of (weight, update)
+        The estimate is the sum of each weight times the θ at which SGD on its update ends.
+
+    Examples
+    --------
+    >>> [(weight, update.w.round(2).item()) for weight, update in simex([[2]], [[1]])]
+    [(3.0, 2.0), (-3.0, 3.0), (1.0, 3.41)]
     """
     rows = observations(w, None)[0]
-    added = _like(rows, "added", added)
+    added = _shaped_like(rows, "added", added)
     return [(weight, Update(rows + level**0.5 * added)) for level, weight in enumerate(SIMEX_WEIGHTS)]
 
 
 def regression_calibration(w: ArrayLike, expected_z: Callable[[Array], ArrayLike]) -> Update:
-    """g(E[Z | W]). ``expected_z(w)`` is known in closed form, or is a ``ExpectedZ``."""
+    """g(E[Z | W]): the score at the best guess of the clean row.
+
+    Parameters
+    ----------
+    w
+        (n, d): the noisy rows.
+    expected_z
+        Takes w to E[Z | W = w]: a closed form, or a fitted ``ExpectedZ``.
+
+    Examples
+    --------
+    >>> regression_calibration([[2]], lambda w: 0.5 * w)(lambda theta, z: z**2, [0])
+    array([[1.]])
+    """
     rows = observations(w, None)[0]
-    return Update(_like(rows, "what expected_z returns", expected_z(rows)))
+    return Update(_shaped_like(rows, "what expected_z returns", expected_z(rows)))
 
 
 def _rows_and_factor(w: ArrayLike, noise: Noise) -> tuple[Array, Array]:
@@ -73,7 +140,7 @@ def _rows_and_factor(w: ArrayLike, noise: Noise) -> tuple[Array, Array]:
     return rows, noise_for(noise, rows.shape[1], column_names(w)).factor
 
 
-def _like(rows: Array, name: str, value: ArrayLike) -> Array:
+def _shaped_like(rows: Array, name: str, value: ArrayLike) -> Array:
     array = real_array(name, value)
     if array.shape != rows.shape:
         raise ValueError(f"{name} must have the shape of w, {rows.shape}, got {array.shape}.")

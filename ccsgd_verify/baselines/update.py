@@ -26,10 +26,10 @@ class Update:
     terms: Sequence[tuple[float, Array | float]] = ((1.0, 0.0),)
 
     def __call__(self, score: ScoreFunction, theta: ArrayLike, y: ArrayLike | None = None) -> Array:
-        """One update for each row, (n, p)."""
+        """The update of each row, (n, p), for a bare ``score`` at ``theta``. ``y`` holds the rows' responses."""
         theta, (w, y) = parameters("theta", theta), observations(self.w, y)
         return self.of(adapt(score, theta, w, y), theta, y)
 
     def of(self, score: Score, theta: Array, y: Array | None) -> Array:
-        """The same, on checked arguments."""
+        """The update of each row, for a score that is already adapted and arguments that are already checked."""
         return np.asarray(sum(weight * score(theta, self.w + offset, y) for weight, offset in self.terms))

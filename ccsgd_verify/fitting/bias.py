@@ -1,7 +1,8 @@
 """How far a score that is not entire may move the estimates, in standard errors.
 
-The bias is the identity check's radial quadrature, about the observed rows since the clean ones are
-unknown. It is carried to the estimates by the equation's Jacobian.
+The bias of the corrected score is found by the radial quadrature of ``analysis.bias``, about the observed rows
+because the clean ones are unknown. Multiplying it by the inverse Jacobian of the estimating equation gives the
+bias of the estimates, to first order.
 """
 
 from dataclasses import dataclass
@@ -27,27 +28,31 @@ WIDER = 2
 
 @dataclass(frozen=True)
 class BiasBound:
+    """An upper bound on the bias that the correction leaves in the estimates."""
+
     size: float  # in standard errors, for the parameter that is moved most
-    singular: bool  # whether a circle within the noise's reach showed that the score is not entire
+    not_entire: bool  # whether a circle within the noise's reach showed that the score is not entire
 
     @property
     def matters(self) -> bool:
-        return self.singular and not self.size <= TOLERABLE
+        return self.not_entire and not self.size <= TOLERABLE
 
 
 def bias_bound(
     equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, rng: np.random.Generator
 ) -> BiasBound:
+    """The bound at the θ of ``linearisation``. Quadratures are repeated until it is clear if the bias matters."""
     if not equation.simulated:
-        return BiasBound(0.0, singular=False)
+        return BiasBound(0.0, not_entire=False)
     score_at = _standardised(equation, preconditioner, linearisation)
     noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.is_gaussian else WIDER))
     found = []
     for count in range(1, MAX_QUADRATURES + 1):
         found.append(mean_bias(score_at, noise, rng))
-        biases, errors, real = zip(*found, strict=True)
-        bias, margin = np.abs(np.mean(biases, axis=0)), MARGIN * np.linalg.norm(errors, axis=0) / count
-        bound = BiasBound(float(np.max(bias + margin)), any(real))
+        biases, errors, confirmed = zip(*found, strict=True)
+        bias = np.abs(np.mean(biases, axis=0))
+        margin = MARGIN * np.linalg.norm(errors, axis=0) / count
+        bound = BiasBound(float(np.max(bias + margin)), any(confirmed))
         if not bound.matters or np.max(bias - margin) > TOLERABLE:
             break
     return bound
@@ -61,10 +66,12 @@ def _standardised(equation: Equation, preconditioner: Preconditioner, linearisat
     n, rank = len(equation.w), equation.noise.rank
     factor = np.broadcast_to(equation.noise.factor, (n, equation.noise.dim, rank))
     bse = np.where(linearisation.bse > 0, linearisation.bse, np.inf)
-    to_errors = np.linalg.solve(linearisation.jacobian.T, linearisation.basis.T / bse)
+    to_standard_errors = np.linalg.solve(linearisation.jacobian.T, linearisation.basis.T / bse)
 
-    def shift(theta: Array, units: Array, rows: Array) -> Array:
+    def effect_on_estimates(theta: Array, units: Array, rows: Array) -> Array:
         z = equation.w[rows] + np.einsum("ndr,nr->nd", factor[rows], units)
-        return np.asarray(equation.score(theta, z, take(equation.y, rows)) @ preconditioner.left @ to_errors)
+        values = equation.score(theta, z, take(equation.y, rows))
+        return np.asarray(values @ preconditioner.left @ to_standard_errors)
 
-    return ScoreAt.of(Score(shift, Form.BATCH, len(bse)), linearisation.theta, np.zeros((n, rank)), np.arange(n))
+    score = Score(effect_on_estimates, Form.BATCH, len(bse))
+    return ScoreAt.of(score, linearisation.theta, np.zeros((n, rank)), np.arange(n))

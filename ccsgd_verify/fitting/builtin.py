@@ -19,10 +19,13 @@ class WithOffset:
     score: scores.SingleIndexScore
 
     def __call__(self, theta: Array, z: Array, y: Array) -> Array:
-        return np.asarray((self.score.mean(z @ theta + y[..., 1]) - y[..., 0])[..., None] * z)
+        response, offset = y[..., 0], y[..., 1]
+        residual = self.score.mean(z @ theta + offset) - response
+        return np.asarray(residual[..., None] * z)
 
 
 def response_and_offset(score: scores.SingleIndexScore, y: Array | None, offset: Array | None) -> Array:
+    """The two columns (n, 2) that ``WithOffset`` takes as y, once both are checked."""
     if y is None or y.ndim != 1:
         raise ValueError(f"y must be one column for {score!r}, got {None if y is None else y.shape}.")
     low, high = RESPONSE_RANGES.get(score.name, (-np.inf, np.inf))
@@ -41,13 +44,18 @@ def exact_mean(score: object, noise: Noise) -> ExactMean | None:
 
 
 def _least_squares(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
-    return np.asarray((w @ theta + y[:, 1] - y[:, 0])[:, None] * w - _omega_times(theta, noise))
+    """(θ'w + offset − y) w − Ωθ."""
+    response, offset = y.T
+    residual = w @ theta + offset - response
+    return np.asarray(residual[:, None] * w - _omega_times(theta, noise))
 
 
 def _poisson(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
+    """(μ − y) w − μ Ωθ, where μ = exp(θ'w + offset − θ'Ωθ / 2)."""
+    response, offset = y.T
     shift = _omega_times(theta, noise)
-    mean = np.exp(w @ theta + y[:, 1] - shift @ theta / 2)
-    return np.asarray((mean - y[:, 0])[:, None] * w - mean[:, None] * shift)
+    mean = np.exp(w @ theta + offset - shift @ theta / 2)
+    return np.asarray((mean - response)[:, None] * w - mean[:, None] * shift)
 
 
 def _omega_times(theta: Array, noise: Noise) -> Array:

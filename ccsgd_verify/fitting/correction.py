@@ -10,36 +10,40 @@ from .._util.streams import named_stream
 from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
 from ..analysis.preconditioner import Preconditioner
 from .bias import TOLERABLE, BiasBound, bias_bound
-from .branch import LostRootError, follow
+from .continuation import LostRootError, follow_root
 from .data import require_signal
-from .epochs import AMPLE, FRUGAL, Budget, Estimate, UnsettledError, settle
+from .epochs import ENTIRE_LIMITS, NEAR_POLE_LIMITS, CorrectedRoot, DrawLimits, UnsettledError, average_epochs
 from .equation import Equation
 from .errors import FitError
-from .replicates import Nudge
+from .replicates import NoisePerturbation
 
-# Draws with which the root is followed, over all rows and at least per row. The larger have the last word.
-FIRST_PILOT, SECOND_PILOT = (2**13, 2), (2**17, 8)
+# The draws of V with which the root is followed: (in all, at least per row). If it is lost with few, many are tried.
+FEW_DRAWS, MANY_DRAWS = (2**13, 2), (2**17, 8)
 # A path that ends before this share of Ω did not end by the luck of the draws.
 CLEARLY_LOST = 0.6
+# A standard error under this share of its estimate is rounding error.
+LEAST_SPREAD = 1e-3 * PARAMETER_FLOOR
 
 
 @dataclass(frozen=True)
 class Correction:
+    """The corrected equation of one data set, with the naive fit from which its root is followed."""
+
     equation: Equation
-    nudges: Sequence[Nudge]
+    perturbations: Sequence[NoisePerturbation]
     preconditioner: Preconditioner
     naive: Linearisation
     seed: int
 
-    def solve(self) -> tuple[Estimate, float]:
+    def solve(self) -> tuple[CorrectedRoot, float]:
         """The estimate, and a bound on its bias in standard errors."""
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
-        budget = FRUGAL if self._tolerable_bias(self.naive).singular else AMPLE
+        limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive).not_entire else ENTIRE_LIMITS
         try:
-            estimate = self._root(budget)
+            estimate = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
             raise FitError(_explanation(failure, self._tolerable_bias(failure.last))) from None
-        _require_spread(estimate.linearisation)
+        _require_standard_errors(estimate.linearisation)
         bias = self._tolerable_bias(estimate.linearisation).size
         if not bias <= TOLERABLE:
             raise FitError("The score's bias cannot be bounded: it overflows or is erratic within the noise's reach.")
@@ -49,25 +53,28 @@ class Correction:
         """The fit if Ω were ``factor`` times as large."""
         equation = self.equation.scaled(factor)
         require_signal(equation.w, equation.noise, range(equation.noise.dim))
-        nudges = [replace(nudge, noise=nudge.noise.scaled(factor**0.5)) for nudge in self.nudges]
+        perturbations = [
+            replace(perturbation, noise=perturbation.noise.scaled(factor**0.5)) for perturbation in self.perturbations
+        ]
         with quietly():
-            return replace(self, equation=equation, nudges=nudges).solve()[0].linearisation
+            return replace(self, equation=equation, perturbations=perturbations).solve()[0].linearisation
 
-    def _root(self, budget: Budget) -> Estimate:
+    def _root(self, limits: DrawLimits) -> CorrectedRoot:
         try:
-            return self._root_from(*FIRST_PILOT, budget)
+            return self._root_from(*FEW_DRAWS, limits)
         except LostRootError as lost:
             if not self.equation.simulated or lost.share < CLEARLY_LOST:
                 raise
-        return self._root_from(*SECOND_PILOT, budget)
+        return self._root_from(*MANY_DRAWS, limits)
 
-    def _root_from(self, draws: int, least_per_row: int, budget: Budget) -> Estimate:
+    def _root_from(self, draws: int, least_per_row: int, limits: DrawLimits) -> CorrectedRoot:
         rng = named_stream(self.seed, draws)
         m = max(draws // len(self.equation.w), least_per_row)
-        pilot = follow(self.equation, self.preconditioner, self.naive, m, int(rng.integers(2**63)))
-        return settle(self.equation, self.nudges, self.preconditioner, pilot, m // 2, budget, rng)
+        start = follow_root(self.equation, self.preconditioner, self.naive, m, int(rng.integers(2**63)))
+        return average_epochs(self.equation, self.perturbations, self.preconditioner, start, m // 2, limits, rng)
 
     def _tolerable_bias(self, linearisation: Linearisation) -> BiasBound:
+        """The bound on the bias at this θ. Raises ``FitError`` if it matters."""
         bound = bias_bound(self.equation, self.preconditioner, linearisation, named_stream(self.seed, "bias"))
         if bound.matters:
             raise FitError(
@@ -79,7 +86,7 @@ class Correction:
 
 
 def _explanation(failure: LostRootError | UnsettledError, bias: BiasBound) -> str:
-    if bias.singular:
+    if bias.not_entire:
         return (
             "The noise is too large for this score: it is not entire in z (the logistic has poles), and "
             "draws of V come so near a singularity that the fit does not settle and its bias cannot be bounded."
@@ -96,8 +103,8 @@ def _explanation(failure: LostRootError | UnsettledError, bias: BiasBound) -> st
     )
 
 
-def _require_spread(linearisation: Linearisation) -> None:
-    for index in np.flatnonzero(linearisation.bse <= 1e-3 * PARAMETER_FLOOR * np.abs(linearisation.root)):
+def _require_standard_errors(linearisation: Linearisation) -> None:
+    for index in np.flatnonzero(linearisation.bse <= LEAST_SPREAD * np.abs(linearisation.root)):
         raise FitError(
             f"Parameter {index} has no standard error, for the score vanishes on every row that bears on it. "
             f"Either the model fits them exactly, or the start is a spurious root and needs another theta0."

@@ -16,8 +16,10 @@ WORTH_NAMING = 1e-3
 
 
 def require_independent_columns(w: Array, labels: Sequence[Any]) -> None:
+    """In the QR decomposition of unit columns, R's diagonal is the part of each that the earlier ones leave."""
     lengths = np.linalg.norm(w, axis=0)
-    triangle = np.asarray(np.linalg.qr(w / np.where(lengths > 0, lengths, 1), mode="r"))
+    unit_columns = w / np.where(lengths > 0, lengths, 1)
+    triangle = np.asarray(np.linalg.qr(unit_columns, mode="r"))
     for column in np.flatnonzero(np.abs(np.diag(triangle)) < COLLINEAR).tolist():
         weights = np.linalg.solve(triangle[:column, :column], triangle[:column, column])
         relation = f"a combination of {_named(weights, labels)}" if weights.any() else "zero in every row"
@@ -28,7 +30,8 @@ def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
     """Cov Z = Cov W − Ω must be a covariance matrix, or the data contradict the noise."""
     factor = noise.factor.reshape(len(w) if noise.per_row else 1, noise.dim, noise.rank)
     omega = np.einsum("ndr,ner->de", factor, factor) / len(factor)
-    noisy, centred = np.diag(omega) > 0, w - w.mean(axis=0)
+    noisy = np.diag(omega) > 0
+    centred = w - w.mean(axis=0)
     variances = centred.var(axis=0)
     for column in np.flatnonzero(noisy & (np.diag(omega) >= variances)).tolist():
         raise FitError(
@@ -38,12 +41,14 @@ def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
         )
     if not noisy.any():
         return
+    # The same for combinations of the noisy columns, once the error-free ones are regressed out.
     varying = ~noisy & (np.ptp(w, axis=0) > 0)
-    others = centred[:, varying] / np.sqrt(variances[varying])
+    error_free = centred[:, varying] / np.sqrt(variances[varying])
     sd = np.sqrt(variances[noisy])
-    own = centred[:, noisy] / sd
-    own -= others @ np.linalg.lstsq(others, own)[0]
-    values, vectors = np.linalg.eigh(own.T @ own / len(w) - omega[np.ix_(noisy, noisy)] / np.outer(sd, sd))
+    residuals = centred[:, noisy] / sd
+    residuals -= error_free @ np.linalg.lstsq(error_free, residuals)[0]
+    scaled_omega = omega[np.ix_(noisy, noisy)] / np.outer(sd, sd)
+    values, vectors = np.linalg.eigh(residuals.T @ residuals / len(w) - scaled_omega)
     if values[0] <= 0:
         names = _named(vectors[:, 0], [labels[column] for column in np.flatnonzero(noisy).tolist()])
         raise FitError(
@@ -53,5 +58,6 @@ def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
 
 
 def _named(weights: Array, labels: Sequence[Any]) -> str:
+    """The labels of the columns that take part in a combination."""
     sizes = np.abs(weights)
     return ", ".join(repr(labels[index]) for index in np.flatnonzero(sizes > WORTH_NAMING * sizes.max()).tolist())

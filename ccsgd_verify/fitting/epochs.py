@@ -14,12 +14,13 @@ import numpy as np
 from .._util.arrays import Array
 from ..analysis.linearisation import Linearisation, same_branch
 from ..analysis.preconditioner import Preconditioner
-from .branch import LostRootError
+from .continuation import LostRootError
 from .equation import Equation
-from .replicates import Nudge
+from .replicates import NoisePerturbation
 
 EPOCHS = 8  # to a round: enough for their scatter to measure the Monte Carlo error
-ROWS_HEAD_START = 4  # times the slopes' first draws: it costs about as much, and often saves a round
+# The rows start with this many times the Jacobian's draws. That costs about as much, and often saves a round.
+ROWS_HEAD_START = 4
 # Monte Carlo sd of the estimates, in standard errors: the promised 0.1 is more than six of them.
 ESTIMATE_ERROR = 0.015
 # Relative Monte Carlo sd of the standard errors: the promised 5% is more than six of them.
@@ -32,22 +33,22 @@ MAX_GROWTH = 32
 MAX_ROUNDS = 8  # a regression takes two or three
 
 
-class Budget(NamedTuple):
-    """The most draws in an epoch: ``in_all``, or on many rows so many per row.
+class DrawLimits(NamedTuple):
+    """The most draws of V in an epoch: ``in_all``, or so many per row if that is more.
 
-    The estimates' precision is set by the draws per row, and the slopes' by the draws in all.
+    The precision of the estimates depends on the draws per row, and that of the Jacobian on the draws in all.
     """
 
     in_all: int
     per_row: int
-    slopes_per_row: int
-    retries: bool  # whether a round that took the most may be tried again
+    jacobian_per_row: int
+    retries: bool  # whether a round that reached these limits may be tried again
 
 
-AMPLE = Budget(2**22, 2**13, 2**6, retries=False)
-# Near a pole the slopes have Cauchy tails, and their mean is no better for more draws. But a round
-# that met no wild draw is as good as it looks.
-FRUGAL = Budget(2**16, 2**8, 2, retries=True)
+ENTIRE_LIMITS = DrawLimits(2**22, 2**13, 2**6, retries=False)
+# Near a pole the score's derivative has Cauchy tails, so more draws do not improve its mean. A small round in
+# which no draw came near the pole is as precise as it appears, so small rounds are repeated instead.
+NEAR_POLE_LIMITS = DrawLimits(2**16, 2**8, 2, retries=True)
 
 
 class UnsettledError(ArithmeticError):
@@ -59,39 +60,46 @@ class UnsettledError(ArithmeticError):
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CorrectedRoot:
+    """The corrected equation linearised about its root, and what simulating it took."""
+
     linearisation: Linearisation
     draws: int = 0  # per row in the last round; 0 where nothing was simulated
     monte_carlo_error: float = 0.0  # in standard errors
 
 
-def settle(
+def average_epochs(
     equation: Equation,
-    nudges: Sequence[Nudge],
+    perturbations: Sequence[NoisePerturbation],
     preconditioner: Preconditioner,
-    pilot: Linearisation,
+    start: Linearisation,
     m: int,
-    budget: Budget,
+    limits: DrawLimits,
     rng: np.random.Generator,
-) -> Estimate:
-    """The root of the exactly corrected equation, from a ``pilot`` near it and m draws per row for the first slopes."""
+) -> CorrectedRoot:
+    """The root of the exactly corrected equation, from a ``start`` near it.
+
+    The first round's Jacobian takes m draws per row. Raises ``UnsettledError`` if the ``limits`` allow too few.
+    """
     if not equation.simulated:
-        linearisation = preconditioner.linearise(equation.corrected(1, 0), pilot.root)
-        extra = _noise_influence(equation, nudges, preconditioner, linearisation, 1, 0)
-        return Estimate(replace(linearisation, rows=linearisation.rows + extra))
-    most = max(budget.in_all // len(equation.w), budget.per_row)
-    most_slopes = max(budget.in_all // len(equation.w), budget.slopes_per_row)
-    last, m_slopes, m = pilot, m, ROWS_HEAD_START * m
+        linearisation = preconditioner.linearise(equation.corrected(1, 0), start.root)
+        extra = _noise_influence(equation, perturbations, preconditioner, linearisation, 1, 0)
+        return CorrectedRoot(replace(linearisation, rows=linearisation.rows + extra))
+    most = max(limits.in_all // len(equation.w), limits.per_row)
+    most_for_jacobian = max(limits.in_all // len(equation.w), limits.jacobian_per_row)
+    last, m_jacobian, m = start, m, ROWS_HEAD_START * m
     for _ in range(MAX_ROUNDS):
-        linearisation, error, bse_error = _round(equation, nudges, preconditioner, last, m, m_slopes, rng)
-        drift = linearisation.share_of_sandwich(linearisation.sandwich - last.sandwich) / 2
-        if error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR and max(linearisation.step_length, drift) <= LAST_STEP:
-            return Estimate(linearisation, EPOCHS * m, error)
+        linearisation, error, bse_error = _round(equation, perturbations, preconditioner, last, m, m_jacobian, rng)
+        # A standard error changes by half the share that its variance does.
+        bse_change = linearisation.share_of_sandwich(linearisation.sandwich - last.sandwich) / 2
+        precise = error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR
+        if precise and max(linearisation.step_length, bse_change) <= LAST_STEP:
+            return CorrectedRoot(linearisation, EPOCHS * m, error)
         hopeless = m * (error / ESTIMATE_ERROR) ** 2 > MAX_GROWTH * most
-        if not budget.retries and (hopeless or m >= most or m_slopes >= most_slopes):
+        if not limits.retries and (hopeless or m >= most or m_jacobian >= most_for_jacobian):
             break
-        m_slopes = min(m_slopes * _growth(bse_error / BSE_ERROR), most_slopes)
-        m = min(max(m * _growth(error / ESTIMATE_ERROR), m_slopes), most)
+        m_jacobian = min(m_jacobian * _growth(bse_error / BSE_ERROR), most_for_jacobian)
+        m = min(max(m * _growth(error / ESTIMATE_ERROR), m_jacobian), most)
         last = linearisation
     raise UnsettledError(last)
 
@@ -103,49 +111,53 @@ def _growth(excess: float) -> int:
 
 def _round(
     equation: Equation,
-    nudges: Sequence[Nudge],
+    perturbations: Sequence[NoisePerturbation],
     preconditioner: Preconditioner,
     last: Linearisation,
     m: int,
-    m_slopes: int,
+    m_jacobian: int,
     rng: np.random.Generator,
 ) -> tuple[Linearisation, float, float]:
-    """The tangent at ``last.root``, and the Monte Carlo errors of its root and of its standard errors.
+    """The equation linearised at ``last.root``, and the Monte Carlo errors of its root and of its standard errors.
 
-    Slopes cost p + 1 passes but need fewer draws than the rows do, so each has an m of its own.
+    Both errors come from the scatter between epochs. A Jacobian costs p + 1 passes over the data but needs fewer
+    draws than the rows do, so each has an m of its own.
     """
-    theta, rows, extras, jacobians = last.root, [], [], []
-    for seed, slope_seed in rng.integers(2**63, size=(EPOCHS, 2)).tolist():
+    theta, basis = last.root, preconditioner.basis
+    rows, from_noise, jacobians = [], [], []
+    for seed, jacobian_seed in rng.integers(2**63, size=(EPOCHS, 2)).tolist():
         rows.append(equation.corrected(m, seed)(theta) @ preconditioner.left)
-        # At the epoch's own root, so that the slopes' scatter includes what the error in θ does to them.
+        # At the epoch's own root, so that the Jacobians' scatter includes what the error in θ does to them.
         own_root = replace(last, theta=theta, rows=rows[-1]).root
-        slopes = preconditioner.linearise(equation.corrected(m_slopes, slope_seed), own_root)
-        jacobians.append(slopes.jacobian)
-        extras.append(_noise_influence(equation, nudges, preconditioner, slopes, m_slopes, slope_seed))
-    mean = np.mean(rows, axis=0)
-    linearisation = Linearisation(
-        theta, preconditioner.basis, mean + np.mean(extras, axis=0), np.mean(jacobians, axis=0)
-    )
-    if not same_branch(last, linearisation):
+        at_root = preconditioner.linearise(equation.corrected(m_jacobian, jacobian_seed), own_root)
+        jacobians.append(at_root.jacobian)
+        from_noise.append(_noise_influence(equation, perturbations, preconditioner, at_root, m_jacobian, jacobian_seed))
+    mean_rows = np.mean(rows, axis=0)
+    pooled = Linearisation(theta, basis, mean_rows + np.mean(from_noise, axis=0), np.mean(jacobians, axis=0))
+    if not same_branch(last, pooled):
         raise LostRootError(1.0, last)
-    scatter = np.concatenate([linearisation.influence_of(epoch - mean) for epoch in rows])
-    drifts = [
-        linearisation.share_of_sandwich(
-            Linearisation(theta, preconditioner.basis, mean + extra, jacobian).sandwich - linearisation.sandwich
-        )
-        for extra, jacobian in zip(extras, jacobians, strict=True)
-    ]
-    pairs = EPOCHS * (EPOCHS - 1)
-    error = (linearisation.share_of_sandwich(scatter.T @ scatter) / pairs) ** 0.5
-    return linearisation, error, float(np.linalg.norm(drifts) / 2 / pairs**0.5)
+
+    divisor = EPOCHS * (EPOCHS - 1)  # takes a sum of squared deviations to the variance of a mean
+    deviations = np.concatenate([pooled.influence_of(epoch - mean_rows) for epoch in rows])
+    error = (pooled.share_of_sandwich(deviations.T @ deviations) / divisor) ** 0.5
+    sandwich_deviations = []
+    for extra, jacobian in zip(from_noise, jacobians, strict=True):
+        of_epoch = Linearisation(theta, basis, mean_rows + extra, jacobian)
+        sandwich_deviations.append(pooled.share_of_sandwich(of_epoch.sandwich - pooled.sandwich))
+    return pooled, error, float(np.linalg.norm(sandwich_deviations) / 2 / divisor**0.5)
 
 
 def _noise_influence(
-    equation: Equation, nudges: Sequence[Nudge], preconditioner: Preconditioner, at: Linearisation, m: int, seed: int
+    equation: Equation,
+    perturbations: Sequence[NoisePerturbation],
+    preconditioner: Preconditioner,
+    at: Linearisation,
+    m: int,
+    seed: int,
 ) -> Array:
     """What each row adds to the equation through the estimate of Ω. It sums to zero, so moves no root."""
     total = np.zeros_like(at.rows)
-    for nudge in nudges:
-        moved = equation.with_noise(nudge.noise).corrected(m, seed)(at.theta) @ preconditioner.left
-        total += np.outer(nudge.influence, (moved - at.rows).mean(axis=0))
+    for perturbation in perturbations:
+        moved = equation.with_noise(perturbation.noise).corrected(m, seed)(at.theta) @ preconditioner.left
+        total += np.outer(perturbation.influence, (moved - at.rows).mean(axis=0))
     return total

@@ -15,6 +15,8 @@ ExactMean = Callable[[Array, Array, Array, Noise], Array]  # θ, w, y, noise →
 
 @dataclass(frozen=True)
 class Equation:
+    """A score with its data and noise. ``exact_mean`` is the corrected score for m → ∞, where that is known."""
+
     score: Score
     w: Array
     y: Array | None
@@ -23,9 +25,11 @@ class Equation:
 
     @property
     def simulated(self) -> bool:
+        """Whether the correction needs draws of V."""
         return self.exact_mean is None and self.noise.rank > 0
 
     def naive(self, theta: Array) -> Array:
+        """The uncorrected score of each row."""
         return self.score(theta, self.w, self.y)
 
     def corrected(self, m: int, seed: int) -> Rows:

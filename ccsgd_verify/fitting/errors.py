@@ -2,4 +2,14 @@
 
 
 class FitError(ValueError):
-    """These data, with this score and this noise, give no estimate that can be trusted."""
+    """These data, with this score and this noise, give no estimate that can be trusted. The message says why.
+
+    Examples
+    --------
+    >>> from ccsgd_verify import GaussianNoise, fit, scores
+    >>> try:
+    ...     fit(scores.least_squares, [[-1], [0], [1]], [0, 1, 3], noise=GaussianNoise(sd=[5]))
+    ... except FitError as error:
+    ...     print(str(error).split(":")[0])
+    The noise is larger than the variance of column 0
+    """

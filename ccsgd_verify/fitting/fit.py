@@ -1,4 +1,4 @@
-"""The door to fitting: checks the arguments, then fits naively, then corrects."""
+"""The public ``fit`` function: checks the arguments, solves the uncorrected equation, and then corrects it."""
 
 import numpy as np
 import pandas as pd
@@ -36,12 +36,39 @@ def fit(
     theta0: ArrayLike | None = None,
     rng: Seed = 0,
 ) -> Fit:
-    """Solve Σ_i E_V Re g(θ; w_i + iV, y_i) = 0, with sandwich standard errors, or raise ``FitError``.
+    """Solve Σ_i E_V Re g(θ; w_i + iV, y_i) = 0 for θ, with sandwich standard errors.
 
-    ``w`` holds its own constant column. ``offset`` is for the built-in scores; your own gets further
-    error-free data as columns of ``y``. θ starts from ``theta0``, or else from ``n_params`` zeros, one
-    per column of ``w`` by default.
+    Parameters
+    ----------
+    score
+        A built-in score, or your own g(θ, z) or g(θ, z, y), for one row or for a batch. Either sign will do.
+    w
+        (n, d): the observed rows, as an array or a DataFrame. It must hold its own constant column.
+    y
+        The responses, and any further error-free data that your score needs. Omit it if the score takes none.
+    noise
+        The law of the error in ``w``, which may differ by row, or ``Replicates`` to estimate it from.
+    offset
+        (n,): added to θ'z in a built-in score.
+    n_params
+        The length of θ. By default, that of ``theta0``, or else the number of columns of ``w``.
+    theta0
+        Where the search starts; zero by default. The index of a Series names the parameters.
+    rng
+        The seed or generator for the draws of V.
 
+    Returns
+    -------
+    Fit
+        The corrected and the naive estimates, with their standard errors.
+
+    Raises
+    ------
+    FitError
+        If there is no estimate that can be trusted.
+
+    Examples
+    --------
     >>> from ccsgd_verify import GaussianNoise, scores
     >>> fit(scores.least_squares, [[-2], [-2], [2], [2]], [-4, -2, 2, 4], noise=GaussianNoise(sd=[1])).params
     array([2.])
@@ -56,11 +83,10 @@ def fit(
     if isinstance(score, SingleIndexScore) and len(start) != len(labels):
         raise ValueError(f"{score!r} has one parameter per column of w, {len(labels)}; got {len(start)}.")
     function, responses = _with_offset(score, responses, offset)
-    law, nudges = (
-        noise.for_data(rows, labels)
-        if isinstance(noise, Replicates)
-        else (noise_for(noise, rows.shape[1], labels, len(rows)), [])
-    )
+    if isinstance(noise, Replicates):
+        law, perturbations = noise.for_data(rows, labels)
+    else:
+        law, perturbations = noise_for(noise, rows.shape[1], labels, len(rows)), []
     seed = int(spawn(rng, 1)[0].integers(2**63))
     require_independent_columns(rows, labels)
     require_signal(rows, law, labels)
@@ -69,18 +95,18 @@ def fit(
         with quietly():
             adapted = _adapted(function, start, rows, responses)
             equation = Equation(adapted, rows, responses, law, exact_mean(score, law))
-            _admit(equation, start)
+            _require_contract(equation, start)
             root = naive_fit(equation.naive, start)
             preconditioner, naive = root.preconditioner, root.linearisation
-            _admit(equation, naive.root)  # at θ = 0 most mistakes cancel
-            correction = Correction(equation, nudges, preconditioner, naive, seed)
+            _require_contract(equation, naive.root)  # again, because θ = 0 hides most mistakes
+            correction = Correction(equation, perturbations, preconditioner, naive, seed)
             estimate, bias_bound = correction.solve()
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
     names = tuple(theta0.index) if isinstance(theta0, pd.Series) else columns
     heading = {
         "Score": getattr(score, "__name__", repr(score)),
-        "Noise": "estimated from replicates, which the standard errors allow for" if nudges else repr(law),
+        "Noise": "estimated from replicates, which the standard errors allow for" if perturbations else repr(law),
     }
     names = names if names and len(names) == len(start) else None
     return Fit(len(rows), bias_bound, estimate, naive, names, heading, correction.refit)
@@ -113,6 +139,6 @@ def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -
     return score
 
 
-def _admit(equation: Equation, theta: Array) -> None:
+def _require_contract(equation: Equation, theta: Array) -> None:
     offsets = 1j * equation.noise.draw_v(named_stream("contract"), (len(equation.w),))
     admit(equation.score, theta[None], equation.w, equation.y, offsets)

@@ -17,7 +17,7 @@ from .data import COLLINEAR
 from .errors import FitError
 
 # The relative change in Ω over which the score is differenced: far above rounding, and still linear.
-NUDGE = 1e-4
+PERTURBATION = 1e-4
 # A column is taken for the replicates' mean, or for one of them, within this many sd of the noise.
 SAME_COLUMN = 0.05
 # Under this many degrees of freedom the estimate of Ω is too skewed for a standard error to describe.
@@ -25,19 +25,39 @@ MIN_REPEATS = 10
 
 
 @dataclass(frozen=True)
-class Nudge:
-    """Ω moved a little one way, and how many such moves each row contributes to the error of its estimate."""
+class NoisePerturbation:
+    """One entry of Ω changed slightly, for the delta method's derivative of the equation in that entry.
+
+    ``influence`` (n,) is each row's contribution to the error in that entry's estimate, in multiples of the change.
+    """
 
     noise: Noise
-    influence: Array  # (n,)
+    influence: Array
 
 
 class Replicates:
     """Gaussian noise whose covariance is estimated from repeated measurements, for ``fit``.
 
-    ``Replicates({"sbp": frame[["sbp1", "sbp2"]]})`` gives each noisy column of w a table with a row per
-    observation, a column per occasion, and NaN where nothing was measured. The column of w must be the
-    mean of its row of the table, or one of the occasions. Errors on one occasion may be correlated.
+    The standard errors of the fit then allow for the uncertainty in Ω. Errors in different columns on one
+    occasion may be correlated.
+
+    Parameters
+    ----------
+    measurements
+        Maps each noisy column of w, by name or position, to a table with a row per observation, a column per
+        occasion, and NaN where nothing was measured. That column of w must be the mean of each row of the table,
+        or one of the occasions.
+
+    Attributes
+    ----------
+    cov
+        The estimated covariance of the error in one measurement.
+
+    Examples
+    --------
+    >>> twice = np.column_stack([np.arange(10), np.arange(10) + 2])
+    >>> Replicates({"sbp": twice}).cov
+    array([[2.]])
     """
 
     def __init__(self, measurements: Mapping[Any, ArrayLike]) -> None:
@@ -61,8 +81,8 @@ class Replicates:
         if not sd.all() or np.linalg.eigvalsh(self.cov / np.outer(sd, sd))[0] < COLLINEAR:
             raise FitError("The replicates of some column, or combination, never differ; leave it out.")
 
-    def for_data(self, w: Array, labels: Sequence[Any]) -> tuple[Noise, list[Nudge]]:
-        """The noise of each row of ``w``, and a nudge for each entry of Ω that was estimated."""
+    def for_data(self, w: Array, labels: Sequence[Any]) -> tuple[Noise, list[NoisePerturbation]]:
+        """The noise of each row of ``w``, and a perturbation for each entry of Ω that was estimated."""
         if len(w) != len(self._values):
             raise ValueError(f"The replicates have {len(self._values)} rows, but w has {len(w)}.")
 
@@ -70,19 +90,22 @@ class Replicates:
             return noise_for(_NamedFactor(factor, self.columns), w.shape[1], labels, len(w))
 
         root, identity = np.linalg.cholesky(self.cov), np.eye(len(self.columns))
-        shrink = self._shrinkage(w @ laid_out(identity).factor)
-        units = self._deviations @ np.linalg.inv(root).T
-        nudges = []
+        noisy_columns = w @ laid_out(identity).factor
+        relative_sd = self._relative_sd(noisy_columns)
+        # Whitened, the estimate of Ω is the identity, so one size of perturbation suits every entry.
+        whitened = self._deviations @ np.linalg.inv(root).T
+        perturbations = []
         for i, j in combinations_with_replacement(range(len(root)), 2):
-            moved = identity.copy()
-            moved[i, j] = moved[j, i] = identity[i, j] + NUDGE
-            excess = (units[..., i] * units[..., j]).sum(axis=1) - self._repeats * identity[i, j]
-            noise = laid_out(shrink * (root @ np.linalg.cholesky(moved)))
-            nudges.append(Nudge(noise, excess / self._repeats.mean() / NUDGE))
-        return laid_out(shrink * root), nudges
+            perturbed = identity.copy()
+            perturbed[i, j] = perturbed[j, i] = identity[i, j] + PERTURBATION
+            noise = laid_out(relative_sd * (root @ np.linalg.cholesky(perturbed)))
+            products = (whitened[..., i] * whitened[..., j]).sum(axis=1)
+            excess = products - self._repeats * identity[i, j]
+            perturbations.append(NoisePerturbation(noise, excess / self._repeats.mean() / PERTURBATION))
+        return laid_out(relative_sd * root), perturbations
 
-    def _shrinkage(self, used: Array) -> Array:
-        """The sd of the error in ``used``, as a share of one measurement's."""
+    def _relative_sd(self, used: Array) -> Array:
+        """The sd of the error in the columns ``used``, over one measurement's: 1/√k for a mean of k, or else 1."""
         near = SAME_COLUMN * np.sqrt(np.diag(self.cov))
         if self._counts.all() and (np.abs(used - self._means) <= near).all():
             return np.asarray(self._counts[:, None, None] ** -0.5)

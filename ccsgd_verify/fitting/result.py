@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from .._util.arrays import Array
 from .._util.validation import positive_number
 from ..analysis.linearisation import Linearisation
-from .epochs import Estimate
+from .epochs import CorrectedRoot
 from .errors import FitError
 
 if TYPE_CHECKING:
@@ -23,11 +23,32 @@ PANELS_PER_ROW = 3
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit:
-    """Vectors are Series and tables are DataFrames if the parameters have names; otherwise arrays."""
+    """The estimates that ``fit`` returns, with their standard errors.
+
+    If the parameters have names, vectors are Series and matrices are DataFrames. Otherwise they are arrays.
+
+    Attributes
+    ----------
+    nobs
+        The number of rows.
+    bias_bound
+        How far a score that is not entire may have moved an estimate, in standard errors.
+
+    Examples
+    --------
+    >>> from ccsgd_verify import GaussianNoise, fit, scores
+    >>> result = fit(scores.least_squares, [[-2], [-2], [2], [2]], [-4, -2, 2, 4], noise=GaussianNoise(sd=[1]))
+    >>> result.params, result.naive_params
+    (array([2.]), array([1.5]))
+    >>> result.conf_int(0.1).round(2)
+    array([[1.45, 2.55]])
+    >>> result.sensitivity([0, 1, 2])["params"].to_numpy().ravel().round(2)
+    array([1.5, 2. , 3. ])
+    """
 
     nobs: int
-    bias_bound: float  # on what the correction leaves, in standard errors
-    _estimate: Estimate
+    bias_bound: float
+    _estimate: CorrectedRoot
     _naive: Linearisation
     _names: Sequence[Any] | None
     _heading: dict[str, str]
@@ -35,22 +56,27 @@ class Fit:
 
     @property
     def params(self) -> Any:
+        """The corrected estimates."""
         return self._labelled(self._estimate.linearisation.root)
 
     @property
     def bse(self) -> Any:
+        """The sandwich standard errors of ``params``."""
         return self._labelled(self._estimate.linearisation.bse)
 
     @property
     def pvalues(self) -> Any:
+        """Two-sided p-values of the Wald tests that each parameter is zero."""
         return 2 * ndtr(-np.abs(self.params / self.bse))
 
     @property
     def naive_params(self) -> Any:
+        """The estimates that ignore the noise."""
         return self._labelled(self._naive.root)
 
     @property
     def naive_bse(self) -> Any:
+        """The sandwich standard errors of ``naive_params``."""
         return self._labelled(self._naive.bse)
 
     @property
@@ -59,16 +85,24 @@ class Fit:
         return self._estimate.monte_carlo_error
 
     def cov_params(self) -> Any:
+        """The sandwich covariance matrix of ``params``."""
         return self._labelled(self._estimate.linearisation.cov, self._names)
 
     def conf_int(self, alpha: float = 0.05) -> Any:
-        """Lower and upper limits, a row per parameter."""
+        """Wald confidence intervals: a row per parameter, with its lower and upper limit.
+
+        Parameters
+        ----------
+        alpha
+            One minus the confidence level, so that the default gives 95% intervals.
+        """
         if positive_number("alpha", alpha) >= 1:
             raise ValueError(f"alpha must be below 1, such as 0.05 for 95% intervals; got {alpha}.")
-        return self._labelled(_limits(self._estimate.linearisation, alpha))
+        return self._labelled(_interval(self._estimate.linearisation, alpha))
 
     def summary(self) -> str:
-        low, high = _limits(self._estimate.linearisation, 0.05).T
+        """The corrected and the naive fit side by side, as text."""
+        low, high = _interval(self._estimate.linearisation, 0.05).T
         columns = {"corrected": self.params, "std err": self.bse, "P>|z|": np.round(self.pvalues, 4)}
         columns |= {
             "[0.025": low,
@@ -89,14 +123,28 @@ class Fit:
     def sensitivity(self, factors: Sequence[float] = FACTORS) -> pd.DataFrame:
         """Estimates and 95% limits if Ω were each factor times as large; NaN where that fit is refused.
 
-        The rows are the factors, and the columns are ("params" | "low" | "high", parameter).
+        Parameters
+        ----------
+        factors
+            Multiples of Ω, each of which costs a fit. 0 gives the naive fit, and 1 this one.
+
+        Returns
+        -------
+        DataFrame
+            A row per factor. The columns are ("params" | "low" | "high", parameter).
         """
-        rows = [self._at(positive_number("each factor", factor) if factor else 0) for factor in factors]
+        rows = [self._sensitivity_row(positive_number("each factor", factor) if factor else 0) for factor in factors]
         columns = pd.MultiIndex.from_product([["params", "low", "high"], self._labels])
         return pd.DataFrame(rows, pd.Index(factors, name="factor"), columns)
 
     def plot_sensitivity(self, factors: Sequence[float] = FACTORS) -> "Figure":
-        """``sensitivity`` with a panel per parameter. A cross marks a factor at which there is no fit."""
+        """A Matplotlib figure of ``sensitivity``, with a panel per parameter.
+
+        Parameters
+        ----------
+        factors
+            Multiples of Ω. A cross marks one at which the fit is refused.
+        """
         from matplotlib.figure import Figure
 
         table, count = self.sensitivity(factors).sort_index(), len(self._labels)
@@ -117,13 +165,13 @@ class Fit:
     def __repr__(self) -> str:
         return self.summary()
 
-    def _at(self, factor: float) -> Array:
+    def _sensitivity_row(self, factor: float) -> Array:
         try:
             known = {0.0: self._naive, 1.0: self._estimate.linearisation}
             linearisation = known.get(factor) or self._refit(factor)
         except FitError:
             return np.full(3 * len(self._labels), np.nan)
-        return np.concatenate([linearisation.root, *_limits(linearisation, 0.05).T])
+        return np.concatenate([linearisation.root, *_interval(linearisation, 0.05).T])
 
     @property
     def _labels(self) -> list[Any]:
@@ -136,5 +184,6 @@ class Fit:
         return pd.Series(values, index) if values.ndim == 1 else pd.DataFrame(values, index, columns)
 
 
-def _limits(linearisation: Linearisation, alpha: float) -> Array:
-    return np.asarray(linearisation.root[:, None] + np.outer(linearisation.bse, [1, -1]) * ndtri(alpha / 2))
+def _interval(linearisation: Linearisation, alpha: float) -> Array:
+    half_width = -ndtri(alpha / 2) * linearisation.bse
+    return np.column_stack([linearisation.root - half_width, linearisation.root + half_width])

@@ -20,10 +20,23 @@ POWER = 0.9  # an error is "detectable" if it is found this often
 class Estimates:
     """Departures from a claim, all zero if it holds, with their standard errors.
 
-    An ``exact`` claim is rejected when an interval excludes zero, and an asymptotic one only when it lies
-    wholly outside the tolerance. An ``upper_only`` claim is a bound, which negative values satisfy.
-    An infinite tolerance makes estimates that can reject, but that a pass does not wait for.
-    ``rounding`` is the departure that arithmetic alone explains.
+    Attributes
+    ----------
+    name, units, labels
+        For messages: what is estimated, in what units, and what tells each entry from the others.
+    value, error
+        The estimates and their standard errors.
+    kurtosis_over_n
+        Of the replicates behind each estimate. From ``TAIL_GUARD`` up, its interval is not trusted.
+    tolerance
+        The departure that a pass must exclude. If it is infinite, the estimate can reject but a pass ignores it.
+    exact
+        Whether the claim is rejected once an interval excludes zero. An asymptotic claim is rejected only when
+        the interval lies wholly outside the tolerance.
+    upper_only
+        Whether the claim is an upper bound, which negative values satisfy.
+    rounding
+        The departure that arithmetic alone explains.
     """
 
     name: str
@@ -71,7 +84,7 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Assessment:
-    """Estimates held against their intervals, of ``z`` standard errors to each side."""
+    """What intervals of ``z`` standard errors to each side say of some estimates, entry by entry."""
 
     estimates: Estimates
     z: float
@@ -95,15 +108,18 @@ class Assessment:
 
     @cached_property
     def rejected(self) -> Array:
+        """Where the interval contradicts the claim."""
         return np.asarray(self.trusted & (self.departure - self.half_width > self._allowed))
 
     @cached_property
     def settled(self) -> Array:
+        """Where the interval lies inside the tolerance."""
         inside = self.trusted & (self.departure + self.half_width <= self.tolerance)
         return np.asarray(inside | np.isinf(self.tolerance))
 
     @cached_property
     def detectable(self) -> Array:
+        """The smallest departure that would be rejected with probability ``POWER``."""
         return np.asarray(self._allowed + (self.z + ndtri(POWER)) * self.estimates.error)
 
     @cached_property
@@ -117,6 +133,7 @@ class Assessment:
 
     @property
     def _allowed(self) -> Array | float:
+        """The largest true departure that is no fault."""
         return self.estimates.rounding if self.estimates.exact else self.tolerance
 
 

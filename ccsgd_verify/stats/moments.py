@@ -12,6 +12,10 @@ from .._util.arrays import Array
 class Moments:
     """The count, the means and the central power sums of independent replicates.
 
+    Adding two summaries gives that of the pooled sample.
+
+    Examples
+    --------
     >>> both = Moments.of(np.array([1.0, 2.0])) + Moments.of(np.array([6.0]))
     >>> float(both.mean[0]), float(both.variance[0])
     (3.0, 7.0)
@@ -41,6 +45,7 @@ class Moments:
         return Moments(count, mean, *sums)
 
     def _sums_about(self, centre: Array) -> list[Array]:
+        """The power sums about another centre, by the binomial theorem."""
         shift, n = self.mean - centre, self.count
         sums = [
             self.squares + n * shift**2,
@@ -67,5 +72,5 @@ class Moments:
     @property
     def kurtosis_over_n(self) -> Array:
         """Kurtosis over n: near 1 when a single replicate carries the variance."""
-        load = np.divide(self.fourths, self.squares**2, out=np.zeros_like(self.mean), where=self.squares != 0)
-        return np.asarray(np.nan_to_num(load, nan=1.0, posinf=1.0))
+        quotient = np.divide(self.fourths, self.squares**2, out=np.zeros_like(self.mean), where=self.squares != 0)
+        return np.asarray(np.nan_to_num(quotient, nan=1.0, posinf=1.0))

@@ -42,12 +42,14 @@ def plateau(hessian: Array, covariance: Array, step: float) -> Array:
 
 
 def _drift(hessian: Array, schedule: PowerSchedule) -> Array:
+    """cH, less I/2 if α = 1: the drift of the rescaled error."""
     if not 0.5 < schedule.power <= 1:
         raise ValueError(f"schedule must have 1/2 < power ≤ 1 for a limit law to hold, got {schedule.power:g}.")
     return np.asarray(schedule.c * hessian - (schedule.power == 1) * np.eye(len(hessian)) / 2)
 
 
 def _stationary(drift: Array, noise: Array) -> Array:
+    """The Σ with drift Σ + Σ drift' = noise: the stationary covariance of an Ornstein–Uhlenbeck process."""
     if not np.linalg.eigvals(drift).real.min() > 0:
         raise ValueError("There is no limit law: it needs λ_min(H) > 0 and, if the power is 1, c λ_min(H) > 1/2.")
     return np.asarray(solve_continuous_lyapunov(drift, noise))

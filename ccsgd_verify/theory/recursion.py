@@ -14,7 +14,7 @@ from .._util.arrays import Array
 from .._util.blocks import block_length
 from ..method.schedules import StepSize, step_sizes
 
-LARGEST_FOLDED = 32  # maps up to this size are cheaper to multiply in pairs than to apply one by one
+LARGEST_PAIRED = 32  # maps up to this size are cheaper to multiply in pairs than to apply one by one
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class LinearGradient:
 
     @property
     def hessian(self) -> Array:
+        """E A."""
         return self.mean[:, :-1]
 
     @property
@@ -49,6 +50,7 @@ class LinearGradient:
         return np.asarray(-np.linalg.solve(self.hessian, self.mean[:, -1]))
 
     def covariance_at(self, theta: Array) -> Array:
+        """The covariance of G at θ."""
         x = np.append(theta, 1.0)
         return np.asarray(np.einsum("iajb,a,b->ij", self.cov, x, x))
 
@@ -84,6 +86,21 @@ def exact_moments(
 ) -> Trajectory:
     """The moments of θ after each of an increasing number of steps, or of the uniform average of θ_2 … θ_{t+1}.
 
+    Parameters
+    ----------
+    gradient
+        The law of one step's gradient.
+    start, start_cov
+        The mean of θ_1 (p,), and its covariance.
+    step_size
+        The schedule of η_t.
+    checkpoints
+        The numbers of steps after which the moments are wanted.
+    average
+        Whether to give the moments of the average of the iterates.
+
+    Examples
+    --------
     Steps of 1/t on G = θ + ξ average the ξ:
 
     >>> gradient = LinearGradient.additive(np.eye(1), np.eye(1))
@@ -96,6 +113,7 @@ def exact_moments(
     x = np.concatenate([start, np.zeros(p * average), [1.0]])  # θ, then the sum of the iterates if it is wanted
     moments = np.outer(x, x)
     moments[:p, :p] += start_cov
+    # The state is the upper triangle of E xx'. One step multiplies it by C₀ + η C₁ + η² C₂.
     upper, basis = _symmetric_basis(len(x))
     coefficients = np.array([image[:, *upper].T for image in _step_images(gradient, basis)])
 
@@ -121,21 +139,27 @@ def _symmetric_basis(size: int) -> tuple[tuple[Array, Array], Array]:
 
 
 def _step_images(gradient: LinearGradient, moments: Array) -> tuple[Array, Array, Array]:
-    """What the step x ← keep x − η push G makes of some values of E xx': the terms in 1, η and η²."""
+    """What one step makes of some values of E xx': its terms in 1, η and η².
+
+    The step is x ← Kx − η B G. Here B adds the new θ to the sum of the iterates too, if x holds that sum, and K
+    is the step with G = 0. G = M (θ, 1) reads only those entries of x.
+    """
     p, size = len(gradient.mean), moments.shape[-1]
-    push = np.vstack([np.tile(np.eye(p), ((size - 1) // p, 1)), np.zeros(p)])
-    keep = np.eye(size)
-    keep[:, :p] = push
-    read = np.eye(size)[[*range(p), -1]]
-    drift = push @ gradient.mean @ read
-    cross = drift @ moments @ keep.T
-    noise = np.tensordot(read @ moments @ read.T, gradient.cov, ([1, 2], [1, 3]))
-    return keep @ moments @ keep.T, -(cross + cross.mT), drift @ moments @ drift.T + push @ noise @ push.T
+    into_state = np.vstack([np.tile(np.eye(p), ((size - 1) // p, 1)), np.zeros(p)])  # B
+    carry = np.eye(size)  # K
+    carry[:, :p] = into_state
+    theta_and_one = np.eye(size)[[*range(p), -1]]
+    drift = into_state @ gradient.mean @ theta_and_one
+    cross = drift @ moments @ carry.T
+    gradient_cov = np.tensordot(theta_and_one @ moments @ theta_and_one.T, gradient.cov, ([1, 2], [1, 3]))
+    quadratic = drift @ moments @ drift.T + into_state @ gradient_cov @ into_state.T
+    return carry @ moments @ carry.T, -(cross + cross.mT), quadratic
 
 
 def _advance(state: Array, coefficients: Array, etas: Array) -> Array:
+    """The state after steps of sizes ``etas``. Small maps are first multiplied in pairs, in vectorised rounds."""
     maps = np.tensordot(np.vander(etas, 3, increasing=True), coefficients, 1)
-    while len(maps) > 1 and len(state) <= LARGEST_FOLDED:
+    while len(maps) > 1 and len(state) <= LARGEST_PAIRED:
         if len(maps) % 2:
             state, maps = maps[0] @ state, maps[1:]
         maps = maps[1::2] @ maps[::2]

@@ -24,19 +24,23 @@ from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats
 from ..noises import one_family
 from ..optimum import strongly_convex_optimum
-from .relative_variance import constants
+from .relative_variance import variance_constants
 from .shared.local_runs import ADVICE, LocalRuns, row_gradients
 
-POWER = 0.6
-BATCH_FACTOR = 4  # these steps are longer than those that the bench sized its batch for
-REACH = 3  # times the spread after one step of Newton's length: how far around the path the constants are measured
+POWER = 0.6  # α, in the steps η_t = η_1 t^−α
+BATCH_FACTOR = 4  # these steps are longer than those that LocalRuns sizes its batch for
+# The constants are measured at this many points along the path, each on this many rows ...
 POINTS, PILOT_ROWS = 8, 2048
+# ... and each off the path by this many times the spread that one full Newton step leaves.
+OFF_PATH = 3
 FIRST_RUNS = 2500  # the tail guard wants 100 times the kurtosis of a squared error, which is up to 15
 CONVEX, NON_CONVEX = "convex", "non-convex"
 MEASURED = {CONVEX: "F(θ̄) − F*", NON_CONVEX: "weighted mean of ‖∇F‖²"}
 
 
-class Bounds(Experiment):
+class BoundRuns(Experiment):
+    """A replicate is one run, with the first step as long as the theorem allows."""
+
     def __init__(self, context: CheckContext[Pilot]) -> None:
         rng, self.steps = context.rng, context.effort.error_bound_steps
         local_runs = LocalRuns.of(context, BATCH_FACTOR * self.steps, tolerance=0.5)
@@ -46,33 +50,30 @@ class Bounds(Experiment):
 
         p, rows = self.whitened.dim, self.whitened.batches(rng, 1, 8 * PILOT_ROWS)
         variance = row_gradients(self.whitened, np.zeros(p), rows)[0].var(axis=0).sum() / self.local_runs.batch
-        around = rng.standard_normal((POINTS + 1, p))
-        around *= variance**0.5 / np.linalg.norm(around, axis=1, keepdims=True)
-        pilot = context.pilot
-        # The default theta0 is the origin or the optimum, and says nothing of where runs would start.
-        given = pilot.problem.theta0.any() and len(pilot.centres) > 1
-        coordinates = strongly_convex_optimum(pilot)[1].coordinates
-        to_theta0 = coordinates @ (pilot.problem.theta0 - self.whitened.optimum)
-        self.start = np.linalg.solve(coordinates @ self.whitened.axes, to_theta0) if given else around[-1]
-        points = np.linspace(0, 1, POINTS)[:, None] * self.start + REACH * around[:-1]
-        curvatures, of_changes, slopes = map(np.array, zip(*(self._survey(x, rng) for x in points), strict=True))
+        typical_errors = rng.standard_normal((POINTS + 1, p))
+        typical_errors *= variance**0.5 / np.linalg.norm(typical_errors, axis=1, keepdims=True)
+        given_start = _given_start(self.whitened)
+        self.start = typical_errors[-1] if given_start is None else given_start
+
+        on_path = np.linspace(0, 1, POINTS)[:, None] * self.start
+        measured = [self._local_shape(point, rng) for point in on_path + OFF_PATH * typical_errors[:-1]]
+        curvatures, change_variances, squared_gradients = map(np.array, zip(*measured, strict=True))
         self.smoothness = float(np.abs(curvatures).max())
-        self.sigma2, self.rho = constants(variance, of_changes / self.local_runs.batch, slopes)
+        self.sigma2, self.rho = variance_constants(
+            variance, change_variances / self.local_runs.batch, squared_gradients
+        )
 
         self.schedule = PowerSchedule(1 / (self.smoothness * (1 + self.rho)), power=POWER)
         self.etas = self.schedule(np.arange(1, self.steps + 1))
         total, squares = (np.cumsum(self.etas**k)[self.checkpoints - 1] for k in (1, 2))
-        first_gap = self._gaps(np.tile(self.start, (PILOT_ROWS // 16, 1)), rng, nodes=12).mean()
+        first_gap = self._excess_objective(np.tile(self.start, (PILOT_ROWS // 16, 1)), rng, nodes=12).mean()
         self.bounds = {NON_CONVEX: (2 * first_gap + self.smoothness * self.sigma2 * squares) / total}
         if curvatures.min() > 0:
             self.bounds[CONVEX] = (self.start @ self.start + self.sigma2 * squares) / (2 * total)
-        self.first_size, self.largest_size, self.values_per_replicate = (
-            FIRST_RUNS,
-            16 * FIRST_RUNS,
-            self.local_runs.values_per_run,
-        )
+        self.first_size, self.largest_size = FIRST_RUNS, 16 * FIRST_RUNS
+        self.values_per_replicate = self.local_runs.values_per_run
 
-    def _survey(self, position: Array, rng: np.random.Generator) -> tuple[Array, float, float]:
+    def _local_shape(self, position: Array, rng: np.random.Generator) -> tuple[Array, float, float]:
         """The Hessian's eigenvalues, the variance of G's change from the optimum, and ‖∇F‖²."""
         p, rows = len(position), self.whitened.batches(rng, 1, PILOT_ROWS)
 
@@ -84,11 +85,8 @@ class Bounds(Experiment):
         change = row_gradients(self.whitened, position, rows) - row_gradients(self.whitened, np.zeros(p), rows)
         if not np.isfinite(hessian).all():
             raise Decided(Verdict.SKIPPED, "The score is not finite near the path from theta0, so no L exists there.")
-        return (
-            np.linalg.eigvalsh(hessian + hessian.T) / 2,
-            change[0].var(axis=0).sum(),
-            ((here - at_optimum) ** 2).sum(),
-        )
+        curvatures = np.linalg.eigvalsh(hessian + hessian.T) / 2
+        return curvatures, change[0].var(axis=0).sum(), ((here - at_optimum) ** 2).sum()
 
     def _clean_gradients(self, positions: Array, count: int, rng: np.random.Generator) -> Array:
         """∇F (k, R, p) at each position, from ``count`` rows. The score at the optimum cancels most of the noise."""
@@ -96,7 +94,7 @@ class Bounds(Experiment):
         at_optimum, *others = (self.whitened.gradients("clean", x, rows)[:, 0] for x in (0 * positions[0], *positions))
         return np.asarray(np.array(others) - at_optimum)
 
-    def _gaps(self, positions: Array, rng: np.random.Generator, nodes: int = 3) -> Array:
+    def _excess_objective(self, positions: Array, rng: np.random.Generator, nodes: int = 3) -> Array:
         """F − F* (R,), by integrating ∇F along the line from the optimum."""
         shares, weights = roots_sh_legendre(nodes)
         along = self._clean_gradients(shares[:, None, None] * positions, self.local_runs.batch // 2, rng)
@@ -104,18 +102,18 @@ class Bounds(Experiment):
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         start = np.tile(self.start, (size, 1))
-        path = np.concatenate([start[None], *self.local_runs.walk([self.schedule], start, self.steps - 1, rng)])
+        path = np.concatenate([start[None], *self.local_runs.iterates([self.schedule], start, self.steps - 1, rng)])
         # The product of two independent estimates is unbiased for the square.
         visited, count = path.reshape(1, -1, len(self.start)), self.local_runs.batch // 8
         first, second = (self._clean_gradients(visited, count, rng).reshape(path.shape) for _ in range(2))
-        slopes = np.einsum("trp,trp->tr", first, second)
+        squared_gradients = np.einsum("trp,trp->tr", first, second)
 
         def weighted(values: Array) -> list[Array]:
             return [np.average(values[:t], axis=0, weights=self.etas[:t]) for t in self.checkpoints]
 
         return {
-            NON_CONVEX: Moments.of(np.transpose(weighted(slopes))),
-            CONVEX: Moments.of(np.transpose([self._gaps(average, rng) for average in weighted(path)])),
+            NON_CONVEX: Moments.of(np.transpose(weighted(squared_gradients))),
+            CONVEX: Moments.of(np.transpose([self._excess_objective(average, rng) for average in weighted(path)])),
         }
 
     def judge(self, sample: Sample, level: float) -> Finding:
@@ -160,8 +158,18 @@ class Bounds(Experiment):
         return Chart(f"The {kind} bound", "steps", MEASURED[kind], series, log_x=True, log_y=True)
 
 
+def _given_start(whitened: WhitenedProblem) -> Array | None:
+    """The position of theta0. None if that is the origin or the optimum, as by default, which is no one's choice."""
+    pilot = whitened.pilot
+    if not pilot.problem.theta0.any() or len(pilot.centres) == 1:
+        return None
+    coordinates = strongly_convex_optimum(pilot)[1].coordinates
+    to_theta0 = coordinates @ (pilot.problem.theta0 - whitened.optimum)
+    return np.asarray(np.linalg.solve(coordinates @ whitened.axes, to_theta0))
+
+
 def _in_newton_coordinates(whitened: WhitenedProblem) -> WhitenedProblem:
-    """Coordinates where the Hessian is I and the steps still follow a gradient, which the basin's own do not."""
+    """Coordinates where the Hessian is I and the steps still follow a gradient, which whitened steps do not."""
     _, preconditioner = strongly_convex_optimum(whitened.pilot)
     if preconditioner.curvatures is None:
         raise Decided(Verdict.SKIPPED, "The score is not the gradient of any objective, and the bounds are about one.")
@@ -173,7 +181,7 @@ def _in_newton_coordinates(whitened: WhitenedProblem) -> WhitenedProblem:
 ERROR_BOUNDS = Check(
     "error_bounds",
     "The errors keep under the explicit bounds for convex and for non-convex objectives.",
-    Bounds,
+    BoundRuns,
     one_family,
     optional=True,
 )

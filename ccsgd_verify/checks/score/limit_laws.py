@@ -1,9 +1,9 @@
 """Claim: the last iterate and the Polyak average are normal in the limit, with the stated covariances.
 
-Short runs are far from the limit, so the test has two links. Every entry of their covariance must be what
-the exact recursion predicts, and its normal regions must cover as they should; and the recursion, carried
-far beyond the runs, must arrive at the stated matrices. The preconditioner leaves a Hessian that is not I
-and does not commute with S, or the matrix equations would reduce to scalar ones.
+Short runs are far from the limit, so the test has two parts. Every entry of their covariance must be what the
+exact recursion predicts, and its normal regions must cover as they should. The recursion, carried on for far more
+steps, must arrive at the stated matrices. The preconditioner is chosen to leave a Hessian that is not I and does
+not commute with S, because otherwise the matrix equations would reduce to scalar ones.
 """
 
 from dataclasses import dataclass, replace
@@ -24,21 +24,24 @@ from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, replicates_for
 from ..noises import one_family
-from .shared.local_runs import ADVICE, LocalRuns, computed, loud
+from .shared.local_runs import ADVICE, LocalRuns, exact_departures, varying_coordinates
 
 SCHEDULES = (PowerSchedule(0.5, 9, 0.6), PowerSchedule(1, 7))
-STIFFEST, CORRELATION = 2.5, 0.5  # the Hessian's eigenvalues run from 1 to the first; the second skews its axes
+LARGEST_EIGENVALUE = 2.5  # of that Hessian; the smallest is 1
+CORRELATION = 0.5  # between its neighbouring eigenvectors, so that it is not symmetric
 NOMINAL = np.array([0.5, 0.95])  # a wrong shape moves these two coverages in opposite directions
-FAR = 2**17
-FAR_TOLERANCE = 0.02  # the average's departure falls only as T^{α − 1}, and is 1% there
+ASYMPTOTIC_STEPS = 2**17
+ASYMPTOTIC_TOLERANCE = 0.02  # the average's departure falls only as T^{α − 1}, and is 1% there
 FIRST_RUNS = 3600  # a squared normal has a kurtosis of 15, and the worst of a dozen samples shows twice that
 COVARIANCE, COVERAGE = "covariance's departure from the recursion", "coverage's departure from nominal"
 LIMIT = "recursion's departure from the limit law"
-FORMULA = "The stated covariance is not the limit of the recursion, whatever the score."
+WRONG_FORMULA = "The stated covariance is not the limit of the recursion, whatever the score."
 
 
 @dataclass(frozen=True)
 class Estimator:
+    """The last iterate, or the Polyak average, under one schedule."""
+
     schedule: PowerSchedule
     average: bool
 
@@ -57,56 +60,65 @@ class Estimator:
 ESTIMATORS = tuple(Estimator(schedule, average) for average in (False, True) for schedule in SCHEDULES)
 
 
-class LimitLaws(Experiment):
+class LimitLawRuns(Experiment):
+    """A replicate is one run from the optimum under each schedule, both on the same rows."""
+
     def __init__(self, context: CheckContext[Pilot]) -> None:
         self.steps, self.tolerance = context.effort.limit_law_steps, context.effort.recursion_tolerance
         local_runs = LocalRuns.of(context, self.steps, self.tolerance)
-        whitened, self.loud = local_runs.whitened, loud(local_runs.whitened)
+        whitened = local_runs.whitened
+        self.varying = varying_coordinates(whitened)
         self.hessian = np.eye(whitened.dim)
-        self.hessian[self.loud, self.loud] = _hessian(whitened.rank)
+        self.hessian[self.varying, self.varying] = _hessian(whitened.rank)
         self.local_runs = replace(local_runs, whitened=replace(whitened, whitener=self.hessian @ whitened.whitener))
         # A variance has a relative variance of 2 for each run, and the prediction's own error adds about 1.5.
         self.first_size = max(FIRST_RUNS, replicates_for(self.tolerance, 3.5**0.5))
-        self.largest_size, self.values_per_replicate = 5 * self.first_size, local_runs.values_per_run
+        self.largest_size = 5 * self.first_size
+        self.values_per_replicate = local_runs.values_per_run
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        paths = np.array([*self.local_runs.walk(SCHEDULES, np.zeros((size, len(self.hessian))), self.steps, rng)])
+        start = np.zeros((size, len(self.hessian)))
+        paths = np.array([*self.local_runs.iterates(SCHEDULES, start, self.steps, rng)])
         # Kept whole, in a list, because the covariance that whitens them is known only from the merged sample.
-        ends = np.concatenate([paths[-1], paths.mean(axis=0)])[..., self.loud]
-        return {"ends": [ends], "law": self.local_runs.measure(size, rng)}
+        ends = np.concatenate([paths[-1], paths.mean(axis=0)])[..., self.varying]
+        return {"ends": [ends], "gradient": self.local_runs.gradient_moments(size, rng)}
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        law, ends = self.local_runs.law(sample["law"]), np.concatenate(sample["ends"], axis=1)
-        standardised = [_whiten(end, self._predicted(law, e)) for e, end in zip(ESTIMATORS, ends, strict=True)]
+        gradient = self.local_runs.linear_gradient(sample["gradient"])
+        ends = np.concatenate(sample["ends"], axis=1)  # by estimator, run and coordinate
+        standardised = [_whiten(end, self._predicted(gradient, e)) for e, end in zip(ESTIMATORS, ends, strict=True)]
         covariance, coverage = self._covariance(standardised), self._coverage(standardised)
         rank = ends.shape[2]
-        by_limit = {
-            f"coverage of the limit law's own 95% region ({e.name})": float(_covered(_whiten(end, limit))[:, -1].mean())
-            for e, end in zip(ESTIMATORS, ends, strict=True)
-            for limit in [e.limit(_hessian(rank), self._gradient_covariance(law), self.steps)]
-        }
+        by_limit = {}
+        for estimator, end in zip(ESTIMATORS, ends, strict=True):
+            limit = estimator.limit(_hessian(rank), self._gradient_covariance(gradient), self.steps)
+            covered = _covered(_whiten(end, limit))[:, -1]
+            by_limit[f"coverage of the limit law's own 95% region ({estimator.name})"] = float(covered.mean())
         return conclude(
             [
-                self.local_runs.with_law_error(covariance, sample["law"], 1 + np.abs(covariance.value)),
+                self.local_runs.with_prediction_error(covariance, sample["gradient"], 1 + np.abs(covariance.value)),
                 # Scaling a covariance moves a coverage by at most this multiple of the change.
-                self.local_runs.with_law_error(coverage, sample["law"], np.tile(_steepness(rank), len(ESTIMATORS))),
-                _far_departures(),
+                self.local_runs.with_prediction_error(
+                    coverage, sample["gradient"], np.tile(_coverage_slope(rank), len(ESTIMATORS))
+                ),
+                _asymptotic_departures(),
             ],
             level,
             passed="The last iterate and the Polyak average have the covariance and the coverage that the exact "
             "recursion predicts, for α < 1 and α = 1, and the recursion goes on to the limit laws.",
-            advice={COVARIANCE: ADVICE, COVERAGE: ADVICE, LIMIT: FORMULA},
+            advice={COVARIANCE: ADVICE, COVERAGE: ADVICE, LIMIT: WRONG_FORMULA},
             evidence={**self.local_runs.evidence(ends.shape[1], self.steps), **by_limit},
             charts=(_covariance_chart(covariance, self.tolerance), _coverage_chart(coverage)),
         )
 
-    def _predicted(self, law: LinearGradient, estimator: Estimator) -> Array:
+    def _predicted(self, gradient: LinearGradient, estimator: Estimator) -> Array:
+        """The recursion's covariance of an estimator at the end of a run."""
         start = np.zeros(len(self.hessian))
-        found = exact_moments(law, start, estimator.schedule, [self.steps], average=estimator.average)
-        return found.second[0, self.loud, self.loud]
+        found = exact_moments(gradient, start, estimator.schedule, [self.steps], average=estimator.average)
+        return found.second[0, self.varying, self.varying]
 
-    def _gradient_covariance(self, law: LinearGradient) -> Array:
-        return law.covariance_at(np.zeros(len(self.hessian)))[self.loud, self.loud]
+    def _gradient_covariance(self, gradient: LinearGradient) -> Array:
+        return gradient.covariance_at(np.zeros(len(self.hessian)))[self.varying, self.varying]
 
     def _covariance(self, standardised: list[Array]) -> Estimates:
         rows, columns = np.triu_indices(standardised[0].shape[1])
@@ -121,7 +133,7 @@ class LimitLaws(Experiment):
 
     def _coverage(self, standardised: list[Array]) -> Estimates:
         # As many standard errors as a variance is allowed, and at least what that allowance itself would move.
-        per_variance = np.maximum(np.sqrt(NOMINAL * (1 - NOMINAL) / 2), _steepness(standardised[0].shape[1]))
+        per_variance = np.maximum(np.sqrt(NOMINAL * (1 - NOMINAL) / 2), _coverage_slope(standardised[0].shape[1]))
         return Estimates.of_means(
             Moments.of(np.hstack([_covered(x) - NOMINAL for x in standardised])),
             name=COVERAGE,
@@ -140,22 +152,25 @@ def _whiten(ends: Array, covariance: Array) -> Array:
 
 
 def _covered(standardised: Array) -> Array:
+    """Whether each run lies in each nominal normal region, (runs, regions)."""
     return np.asarray((standardised**2).sum(axis=1, keepdims=True) <= chdtri(standardised.shape[1], 1 - NOMINAL))
 
 
-def _steepness(rank: int) -> Array:
+def _coverage_slope(rank: int) -> Array:
     """The derivative of each coverage in the logarithm of the region's size."""
     half_edge = chdtri(rank, 1 - NOMINAL) / 2
     return np.asarray(np.exp(rank / 2 * np.log(half_edge) - half_edge - gammaln(rank / 2)))
 
 
 def _hessian(rank: int) -> Array:
-    values, vectors = np.linspace(1, STIFFEST, rank), np.linalg.cholesky(toeplitz(CORRELATION ** np.arange(rank)))
+    """The Hessian that the preconditioner leaves."""
+    values = np.linspace(1, LARGEST_EIGENVALUE, rank)
+    vectors = np.linalg.cholesky(toeplitz(CORRELATION ** np.arange(rank)))
     return np.asarray(vectors * values @ np.linalg.inv(vectors))
 
 
 @cache
-def _far_departures() -> Estimates:
+def _asymptotic_departures() -> Estimates:
     """How far the exact recursion is from each limit law after many steps.
 
     Asymptotically the error depends on the score only through H and S, and the preconditioner fixes both. Two
@@ -165,10 +180,12 @@ def _far_departures() -> Estimates:
     covariance = hessian @ hessian.T
     gradient, departures = LinearGradient.additive(hessian, covariance), {}
     for estimator in ESTIMATORS:
-        exact = exact_moments(gradient, np.zeros(2), estimator.schedule, [FAR], average=estimator.average).second[0]
-        ratios = np.linalg.eigvals(np.linalg.solve(estimator.limit(hessian, covariance, FAR), exact))
+        exact = exact_moments(
+            gradient, np.zeros(2), estimator.schedule, [ASYMPTOTIC_STEPS], average=estimator.average
+        ).second[0]
+        ratios = np.linalg.eigvals(np.linalg.solve(estimator.limit(hessian, covariance, ASYMPTOTIC_STEPS), exact))
         departures[f"for {estimator.name}"] = float(np.abs(ratios - 1).max())
-    return computed(LIMIT, "of the limit's variance", departures, FAR_TOLERANCE)
+    return exact_departures(LIMIT, "of the limit's variance", departures, ASYMPTOTIC_TOLERANCE)
 
 
 def _covariance_chart(covariance: Estimates, tolerance: float) -> Chart:
@@ -199,7 +216,7 @@ def _coverage_chart(coverage: Estimates) -> Chart:
 LIMIT_LAWS = Check(
     "limit_laws",
     "The last iterate and the Polyak average are normal in the limit, with the stated covariances.",
-    LimitLaws,
+    LimitLawRuns,
     one_family,
     optional=True,
 )

@@ -1,8 +1,8 @@
 """Claim: E‖θ_t − θ*‖² falls as t^−α for α < 1; for α = 1 as 1/t, log t / t or t^−2μc as 2μc is above, at or
 below 1; and a constant step leaves it on a plateau.
 
-No affordable run reaches those slopes, so the test has two links. Runs must follow the exact recursion, in
-level and in slope, and the recursion, carried far beyond them, must have the stated rate. A pass is about
+No affordable run reaches those slopes, so the test has two parts. Short runs must follow the exact recursion, in
+level and in slope. The recursion, carried on for far more steps, must have the stated rate. A pass is about
 preconditioned steps near the optimum, where μ = 1.
 """
 
@@ -24,20 +24,23 @@ from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for
 from ..noises import one_family
-from .shared.local_runs import ADVICE, SPREAD, LocalRuns, computed, loud
+from .shared.local_runs import ADVICE, ITERATE_VARIANCE, LocalRuns, exact_departures, varying_coordinates
 
-OFFSET = 5
+OFFSET = 5  # added to t in the schedules, which shortens the first steps
 CHECKPOINTS = 6
-FAR = np.array([5_000, 50_000])
-FAR_TOLERANCE = 0.02  # lower-order terms still move a slope by 0.005 there, and a missing log t by 0.1
+ASYMPTOTIC_STEPS = np.array([5_000, 50_000])
+ASYMPTOTIC_TOLERANCE = 0.02  # lower-order terms still move a slope by 0.005 there, and a missing log t by 0.1
+SLOPE_SENSITIVITY = 0.5  # the most that a slope moves for each unit of relative error in the prediction
 SMALL_STEP = 0.01  # the plateau's formula is to first order in η, and here is good to 0.5%
 LEVEL, SLOPE = "error's departure from the recursion", "slope's departure from the recursion"
 RATE, PLATEAU = "recursion's departure from the stated rate", "recursion's departure from the plateau"
-FORMULA = "The stated formula is not the limit of the recursion, whatever the score."
+WRONG_FORMULA = "The stated formula is not the limit of the recursion, whatever the score."
 
 
 @dataclass(frozen=True)
 class Regime:
+    """A schedule, and the function of t to which the theorem says its mean squared error is proportional."""
+
     name: str
     schedule: PowerSchedule
     rate: Callable[[Array], Array]
@@ -52,40 +55,42 @@ REGIMES = (
 )
 
 
-class Rates(Experiment):
+class RateRuns(Experiment):
+    """A replicate is one run under each schedule, all on the same rows."""
+
     def __init__(self, context: CheckContext[Pilot]) -> None:
         self.steps, self.tolerance = context.effort.rates_steps, context.effort.recursion_tolerance
         self.local_runs = LocalRuns.of(context, self.steps, self.tolerance)
         self.checkpoints = np.geomspace(3, self.steps, CHECKPOINTS).round().astype(int)
         self.times = self.checkpoints + OFFSET
         whitened = self.local_runs.whitened
+        self.varying = varying_coordinates(whitened)
         self.start_sd = np.zeros(whitened.dim)
-        self.start_sd[loud(whitened)] = (SPREAD / self.local_runs.batch) ** 0.5
-        # A squared error is χ², whose kurtosis is 3 + 12 / rank. The prediction's own error adds about 1.
-        self.first_size = max(
-            200 * (3 + 12 // whitened.rank), replicates_for(self.tolerance, (2 / whitened.rank + 1) ** 0.5)
-        )
-        self.largest_size, self.values_per_replicate = 8 * self.first_size, self.local_runs.values_per_run
+        self.start_sd[self.varying] = (ITERATE_VARIANCE / self.local_runs.batch) ** 0.5
+        # A squared error is χ², with a kurtosis of 3 + 12 / rank and a relative variance of 2 / rank. The
+        # prediction's own error adds about 1 to that variance.
+        for_tail_guard = 200 * (3 + 12 // whitened.rank)
+        for_tolerance = replicates_for(self.tolerance, (2 / whitened.rank + 1) ** 0.5)
+        self.first_size = max(for_tail_guard, for_tolerance)
+        self.largest_size = 8 * self.first_size
+        self.values_per_replicate = self.local_runs.values_per_run
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         # Random signs, so that an error in the root cancels from the squared error to first order.
         start = self.start_sd * rng.choice([-1, 1], (size, len(self.start_sd)))
-        walk = self.local_runs.walk([regime.schedule for regime in REGIMES], start, self.steps, rng)
-        seen = [
-            positions[..., loud(self.local_runs.whitened)]
-            for t, positions in enumerate(walk, 1)
-            if t in self.checkpoints
-        ]
-        errors = np.einsum("tsrp,tsrp->srt", seen, seen)
+        iterates = self.local_runs.iterates([regime.schedule for regime in REGIMES], start, self.steps, rng)
+        seen = [positions[..., self.varying] for t, positions in enumerate(iterates, 1) if t in self.checkpoints]
+        errors = np.einsum("tsrp,tsrp->srt", seen, seen)  # squared, by schedule, run and checkpoint
         curves = {regime.name: Moments.of(part, joint=True) for regime, part in zip(REGIMES, errors, strict=True)}
-        return {**curves, "law": self.local_runs.measure(size, rng)}
+        return {**curves, "gradient": self.local_runs.gradient_moments(size, rng)}
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        law, curves = self.local_runs.law(sample["law"]), [sample[regime.name] for regime in REGIMES]
-        theory = np.array([self._predicted(law, regime) for regime in REGIMES])
+        gradient = self.local_runs.linear_gradient(sample["gradient"])
+        curves = [sample[regime.name] for regime in REGIMES]
+        theory = np.array([self._predicted(gradient, regime) for regime in REGIMES])
         ratios = np.array([curve.mean[-1] for curve in curves]) / theory[:, -1]
         slopes, slope_errors = np.array([log_log_slope(self.times, curve) for curve in curves]).T
-        predicted = np.log(theory) @ slope_weights(self.times)
+        predicted_slopes = np.log(theory) @ slope_weights(self.times)
 
         def departures(name: str, units: str, value: Array, error: Array, sensitivity: Array | float) -> Estimates:
             estimates = Estimates(
@@ -98,23 +103,23 @@ class Rates(Experiment):
                 labels=[f"at {regime.name}" for regime in REGIMES],
                 exact=False,
             )
-            return self.local_runs.with_law_error(estimates, sample["law"], sensitivity)
+            return self.local_runs.with_prediction_error(estimates, sample["gradient"], sensitivity)
 
         level_errors = np.array([curve.error[-1] for curve in curves]) / theory[:, -1]
         return conclude(
             [
                 departures(LEVEL, "of the predicted error", ratios - 1, level_errors, ratios),
-                departures(SLOPE, "in log error per log t", slopes - predicted, slope_errors, 0.5),
-                *_far_departures(REGIMES),
+                departures(SLOPE, "in log error per log t", slopes - predicted_slopes, slope_errors, SLOPE_SENSITIVITY),
+                *_asymptotic_departures(REGIMES),
             ],
             level,
             passed="Under all five schedules the error follows the exact recursion, which goes on to the stated rate.",
-            advice={LEVEL: ADVICE, SLOPE: ADVICE, RATE: FORMULA, PLATEAU: FORMULA},
+            advice={LEVEL: ADVICE, SLOPE: ADVICE, RATE: WRONG_FORMULA, PLATEAU: WRONG_FORMULA},
             evidence={
                 **self.local_runs.evidence(curves[0].count, self.steps),
                 **{
                     f"slope at {regime.name}": f"{slope:.2f}, where the recursion has {due:.2f}"
-                    for regime, slope, due in zip(REGIMES, slopes, predicted, strict=True)
+                    for regime, slope, due in zip(REGIMES, slopes, predicted_slopes, strict=True)
                 },
             },
             charts=(
@@ -123,10 +128,11 @@ class Rates(Experiment):
             ),
         )
 
-    def _predicted(self, law: LinearGradient, regime: Regime) -> Array:
+    def _predicted(self, gradient: LinearGradient, regime: Regime) -> Array:
+        """The recursion's mean squared error at each checkpoint."""
         start = np.zeros_like(self.start_sd)
-        found = exact_moments(law, start, regime.schedule, self.checkpoints, start_cov=np.diag(self.start_sd**2))
-        return np.asarray(np.einsum("kii->ki", found.second)[:, loud(self.local_runs.whitened)].sum(axis=1))
+        found = exact_moments(gradient, start, regime.schedule, self.checkpoints, start_cov=np.diag(self.start_sd**2))
+        return np.asarray(np.einsum("kii->ki", found.second)[:, self.varying].sum(axis=1))
 
     def _chart(self, title: str, shown: range, curves: list[Moments], theory: Array) -> Chart:
         series = [banded(REGIMES[k].name, "other", self.times, curves[k].mean, curves[k].error) for k in shown]
@@ -137,29 +143,34 @@ class Rates(Experiment):
 
 
 @cache
-def _far_departures(regimes: tuple[Regime, ...]) -> tuple[Estimates, Estimates]:
-    """The second link. Far out H and S are all that is left of a score, and whitened they are both 1."""
-    one = np.eye(1)
+def _asymptotic_departures(regimes: tuple[Regime, ...]) -> tuple[Estimates, Estimates]:
+    """How far the recursion is from the stated rates, and from the plateau, after many steps.
 
-    def far_errors(schedule: PowerSchedule) -> Array:
-        found = exact_moments(LinearGradient.additive(one, one), np.zeros(1), schedule, FAR, start_cov=SPREAD)
+    Asymptotically the error depends on the score only through H and S, and in whitened coordinates both are 1.
+    """
+    one = np.eye(1)
+    gradient = LinearGradient.additive(one, one)
+
+    def squared_errors(schedule: PowerSchedule) -> Array:
+        found = exact_moments(gradient, np.zeros(1), schedule, ASYMPTOTIC_STEPS, start_cov=ITERATE_VARIANCE)
         return found.second[:, 0, 0]
 
-    slopes = {
-        f"at {regime.name}": float(slope_weights(FAR) @ np.log(far_errors(regime.schedule) / regime.rate(1.0 * FAR)))
-        for regime in regimes
-    }
-    settled = far_errors(PowerSchedule(SMALL_STEP, power=0))[-1] / limit_covariances.plateau(one, one, SMALL_STEP)
+    slopes = {}
+    for regime in regimes:
+        over_rate = squared_errors(regime.schedule) / regime.rate(ASYMPTOTIC_STEPS.astype(float))
+        slopes[f"at {regime.name}"] = float(slope_weights(ASYMPTOTIC_STEPS) @ np.log(over_rate))
+    plateau = limit_covariances.plateau(one, one, SMALL_STEP)
+    settled = squared_errors(PowerSchedule(SMALL_STEP, power=0))[-1] / plateau
     return (
-        computed(RATE, "in log error per log t", slopes, FAR_TOLERANCE),
-        computed(PLATEAU, "of the plateau", {f"at η = {SMALL_STEP}": settled.item() - 1}, FAR_TOLERANCE),
+        exact_departures(RATE, "in log error per log t", slopes, ASYMPTOTIC_TOLERANCE),
+        exact_departures(PLATEAU, "of the plateau", {f"at η = {SMALL_STEP}": settled.item() - 1}, ASYMPTOTIC_TOLERANCE),
     )
 
 
 RATES = Check(
     "rates",
     "The error falls at the stated rate for α < 1 and in each regime of α = 1, and a constant step leaves a plateau.",
-    Rates,
+    RateRuns,
     one_family,
     optional=True,
 )

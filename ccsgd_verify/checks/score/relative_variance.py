@@ -24,20 +24,22 @@ from ..optimum import strongly_convex_optimum
 from .shared.local_runs import ADVICE
 from .shared.premises import has_infinite_variance, require_optimum
 
-BATCHES = (32, 256)  # the least and the most rows
-ROWS_PER_KURTOSIS = 4  # of single draws: a batch's mean is then near enough normal
+BATCH_RANGE = (32, 256)  # the least and the most rows in a batch
+ROWS_PER_KURTOSIS = 4  # rows in a batch per unit of one draw's kurtosis, so that its mean is near normal
 PILOT_ROWS = 8192  # the error in its ∇F adds at most 3% to a batch's variance
 DISTANCES = np.array([1, 2, 4, 8, 16, 32])  # multiples of the ball's radius
 MOST_GROWTH = 10  # in 1 + ρ over those distances; for a score that is linear in θ there is none
 PROJECT = "Project θ onto a ball (the radius option of ccsgd): without that, no rate theorem applies."
 
 
-def constants(at_optimum: float, of_changes: Array, slopes: Array) -> tuple[float, float]:
+def variance_constants(at_optimum: float, of_changes: Array, squared_gradients: Array) -> tuple[float, float]:
     """σ² and ρ, from the variance of G(θ*) and, at some θ, the variances of G(θ) − G(θ*) and ‖∇F(θ)‖²."""
-    return 2 * float(at_optimum), 2 * float(np.max(of_changes / slopes))
+    return 2 * float(at_optimum), 2 * float(np.max(of_changes / squared_gradients))
 
 
-class Bound(Experiment):
+class BatchVariances(Experiment):
+    """A replicate is one batch, evaluated at the optimum and at three points near it."""
+
     def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, rng = context.pilot, context.rng
         require_optimum(pilot)
@@ -49,15 +51,16 @@ class Bound(Experiment):
         self.thetas = np.array([centre.theta, _flattest(pilot), *(centre.near(rng) for _ in range(2))])
         preliminary = draw_batches(pilot, self.noise, rng, 1, PILOT_ROWS)
         corrected = self._gradients("corrected", self.thetas, preliminary)
-        if (corrected[0].std(axis=0) <= ROUNDING_ALLOWANCE * pilot.precision * root_mean_square(corrected[1])).all():
+        rounding = ROUNDING_ALLOWANCE * pilot.precision * root_mean_square(corrected[1])
+        if (corrected[0].std(axis=0) <= rounding).all():
             raise Decided(Verdict.SKIPPED, "The gradient has no noise at the optimum, so σ² is 0.")
         self.clean_means = self._gradients("clean", self.thetas, preliminary).mean(axis=1)
         # The change from the optimum, on the same rows, has far less error than the mean itself.
-        self.slopes = ((self.clean_means - self.clean_means[0]) ** 2).sum(axis=1)
-        self.far_rho = np.array([self._rho_at(distance, preliminary) for distance in DISTANCES])
+        self.squared_gradients = ((self.clean_means - self.clean_means[0]) ** 2).sum(axis=1)
+        self.rho_by_distance = np.array([self._rho_at(distance, preliminary) for distance in DISTANCES])
 
-        kurtosis = max(_load(Moments.of(values)) for values in corrected) * PILOT_ROWS
-        self.batch = int(np.clip(ROWS_PER_KURTOSIS * np.nan_to_num(kurtosis), *BATCHES))
+        kurtosis = max(_kurtosis_over_n(Moments.of(values)) for values in corrected) * PILOT_ROWS
+        self.batch = int(np.clip(ROWS_PER_KURTOSIS * np.nan_to_num(kurtosis), *BATCH_RANGE))
         self.first_size = context.effort.variance_bound_batches
         self.largest_size = 8 * self.first_size
         self.values_per_replicate = self.batch * pilot.width
@@ -67,19 +70,20 @@ class Bound(Experiment):
         return np.concatenate([gradients(self.pilot, arm, theta[None], rows) for theta in thetas])
 
     def _rho_at(self, distance: float, preliminary: Batches) -> float:
+        """The ρ that is needed at points ``distance`` times as far from the optimum."""
         thetas = self.thetas[0] + distance * (self.thetas - self.thetas[0])
         try:
             corrected, clean = (self._gradients(arm, thetas, preliminary) for arm in ("corrected", "clean"))
         except (ArithmeticError, ValueError):  # an overflow, or the edge of the parameters' domain
             return np.inf
-        slopes = ((clean[1:] - clean[0]).mean(axis=1) ** 2).sum(axis=1)
-        rho = constants(0, (corrected[1:] - corrected[0]).var(axis=1).sum(axis=1), slopes)[1]
+        squared_gradients = ((clean[1:] - clean[0]).mean(axis=1) ** 2).sum(axis=1)
+        of_changes = (corrected[1:] - corrected[0]).var(axis=1).sum(axis=1)
+        _, rho = variance_constants(0, of_changes, squared_gradients)
         return rho if np.isfinite(rho) else np.inf
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        values = self._gradients(
-            "corrected", self.thetas, draw_batches(self.pilot, self.noise, rng, 1, size * self.batch)
-        )
+        rows = draw_batches(self.pilot, self.noise, rng, 1, size * self.batch)
+        values = self._gradients("corrected", self.thetas, rows)
         means = np.einsum("krnp->rkp", values.reshape(len(values), size, self.batch, -1)) / self.batch
         return {
             "batches": Moments.of(self.batch * ((means - self.clean_means) ** 2).sum(axis=2)),
@@ -88,30 +92,33 @@ class Bound(Experiment):
         }
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        batches, changes = sample["batches"], sample["changes"].variance.reshape(len(self.thetas) - 1, -1)
-        sigma2, rho = constants(sample["optimum"].variance.sum(), changes.sum(axis=1), self.slopes[1:])
-        bound = sigma2 + rho * self.slopes
+        batches = sample["batches"]
+        changes = sample["changes"].variance.reshape(len(self.thetas) - 1, -1)
+        sigma2, rho = variance_constants(
+            sample["optimum"].variance.sum(), changes.sum(axis=1), self.squared_gradients[1:]
+        )
+        bound = sigma2 + rho * self.squared_gradients
         excess = Estimates(
             name="variance's excess over the bound",
             units="of the bound",
             value=batches.mean / bound - 1,
             error=batches.error / bound,
-            kurtosis_over_n=np.maximum(batches.kurtosis_over_n, _load(sample["optimum"])),
+            kurtosis_over_n=np.maximum(batches.kurtosis_over_n, _kurtosis_over_n(sample["optimum"])),
             tolerance=0.0,
             labels=["at the optimum", *(f"at point {k}" for k in range(1, len(bound)))],
             upper_only=True,
         )
-        uniform = bool(1 + self.far_rho.max() <= MOST_GROWTH * (1 + self.far_rho[0]))
-        reach = (
-            "ρ does not grow with θ."
-            if uniform
-            else f"But ρ appears to grow without bound as θ moves away, to {self.far_rho.max():.2g}, so the bound "
-            "holds on a ball and not for every θ."
-        )
+        uniform = bool(1 + self.rho_by_distance.max() <= MOST_GROWTH * (1 + self.rho_by_distance[0]))
+        far_away = "ρ does not grow with θ."
+        if not uniform:
+            far_away = (
+                f"But ρ appears to grow without bound as θ moves away, to {self.rho_by_distance.max():.2g}, "
+                "so the bound holds on a ball and not for every θ."
+            )
         finding = conclude(
             [excess],
             level,
-            passed=f"Near the optimum the bound holds with σ² = {sigma2:.3g} and ρ = {rho:.3g}. {reach}",
+            passed=f"Near the optimum the bound holds with σ² = {sigma2:.3g} and ρ = {rho:.3g}. {far_away}",
             advice=ADVICE,
             evidence={"noise": repr(self.noise), "uniform in θ": "yes" if uniform else "no"},
             charts=self._charts(batches, bound),
@@ -122,10 +129,12 @@ class Bound(Experiment):
         return replace(finding, evidence=evidence, advice="" if uniform else PROJECT)
 
     def _charts(self, batches: Moments, bound: Array) -> tuple[Chart, Chart]:
-        order = np.argsort(self.slopes)
-        measured = banded("measured", "measured", self.slopes[order], batches.mean[order], batches.error[order])
-        theory = Series("σ² + ρ‖∇F‖²", "theory", floats(self.slopes[order]), floats(bound[order]))
-        needed = Series("needed", "measured", floats(DISTANCES), floats(1 + self.far_rho))
+        order = np.argsort(self.squared_gradients)
+        measured = banded(
+            "measured", "measured", self.squared_gradients[order], batches.mean[order], batches.error[order]
+        )
+        theory = Series("σ² + ρ‖∇F‖²", "theory", floats(self.squared_gradients[order]), floats(bound[order]))
+        needed = Series("needed", "measured", floats(DISTANCES), floats(1 + self.rho_by_distance))
         x_label = "distance from the optimum (radii of the ball tested)"
         return (
             Chart("Variance against its bound", "‖∇F‖²", "n E‖G − ∇F‖²", (measured, theory)),
@@ -133,8 +142,8 @@ class Bound(Experiment):
         )
 
 
-def _load(draws: Moments) -> float:
-    """Kurtosis over n, which is the squared relative error of the total variance."""
+def _kurtosis_over_n(draws: Moments) -> float:
+    """Its mean over components, weighted by their variances: the squared relative error of the total variance."""
     return float(draws.kurtosis_over_n @ draws.variance / draws.variance.sum())
 
 
@@ -150,7 +159,7 @@ def _flattest(pilot: Pilot) -> Array:
 RELATIVE_VARIANCE = Check(
     "relative_variance",
     "E‖G − ∇F‖² ≤ σ² + ρ‖∇F‖² near the optimum. Also says whether the same σ² and ρ serve far from it.",
-    Bound,
+    BatchVariances,
     one_family,
     optional=True,
 )

@@ -24,10 +24,11 @@ from ..noises import one_family
 from .shared.premises import noise_of_finite_variance, require_sample
 
 SIZES = np.array([1, 2, 8])  # of n, and of m
-MOST = int(SIZES[-1])
+LARGEST = int(SIZES[-1])
 CAP = 4  # mean absolute deviations, which is 3.2 standard deviations of a normal
 PILOT_ROWS = 32_768
-CENTRING = 0.005  # the pilot's mean adds some n / PILOT_ROWS to a variance; this is 20 times that
+# Centring on an estimated mean adds some n / PILOT_ROWS of itself to a variance. This allows 20 times that.
+CENTRING_ERROR = 0.005
 CAPPED, PLAIN = "variance's departure from the split", "uncapped variance's departure from the split"
 ADVICE = (
     "Rows or draws that should be independent are not. At n > 1, check that sample returns independent rows; "
@@ -36,8 +37,8 @@ ADVICE = (
 
 
 @dataclass(frozen=True)
-class Capped(Score):
-    """Answers with 2p components: the score in its own spreads and capped, then as it is. Both are centred."""
+class CappedScore(Score):
+    """A centred score with 2p components: first divided by ``spread`` and clipped at ±CAP, and then unchanged."""
 
     centre: Array
     spread: Array
@@ -47,7 +48,9 @@ class Capped(Score):
         return np.concatenate([np.clip(values / self.spread, -CAP, CAP), values], axis=-1)
 
 
-class Split(Experiment):
+class VarianceSplit(Experiment):
+    """A replicate is eight rows, whose gradients are averaged in groups of each n, for each m."""
+
     def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, rng = context.pilot, context.rng
         require_sample(pilot)
@@ -61,40 +64,46 @@ class Split(Experiment):
         if constant.all():
             raise Decided(Verdict.SKIPPED, "The gradient has no variance to split.")
         score = pilot.score
-        self.score = Capped(score.function, score.form, score.n_params, centre, np.where(constant, np.inf, spread))
+        self.score = CappedScore(score.function, score.form, score.n_params, centre, np.where(constant, np.inf, spread))
         self.mean = corrected_at(self.score, self.theta, batches.w, batches.y, batches.v)[0].mean(axis=0)
 
         self.tolerance = context.effort.split_tolerance
         self.first_size = max(3000, replicates_for(self.tolerance, 1.2))
         self.largest_size = 10 * self.first_size
-        self.values_per_replicate = MOST * MOST * pilot.width
+        self.values_per_replicate = LARGEST * LARGEST * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        rows = draw_batches(self.pilot, self.noise, rng, 1, size * MOST, m=0)
+        rows = draw_batches(self.pilot, self.noise, rng, 1, size * LARGEST, m=0)
 
-        def call(m: int) -> Array:
-            v = self.noise.draw_v(rng, (1, size * MOST, m))
+        def centred_gradients(m: int) -> Array:
+            v = self.noise.draw_v(rng, (1, size * LARGEST, m))
             return np.asarray(corrected_at(self.score, self.theta, rows.w, rows.y, v)[0] - self.mean)
 
-        def inner(first: Array, second: Array) -> Array:
+        def inner_product(first: Array, second: Array) -> Array:
             """The mean inner product within each replicate, (size, 2): capped, and then not."""
             products = (first * second).reshape(size, -1, 2, self.score.n_params)
             return np.asarray(np.einsum("rnkp->rk", products) / products.shape[1])
 
-        one, calls = call(1), [call(int(m)) for m in SIZES]
-        total, observed = inner(one, one), inner(calls[-2], calls[-1])
-        means = [[np.einsum("rnp->rp", g.reshape(-1, n, g.shape[1])) / n for g in calls] for n in SIZES]
-        measured = np.array([[inner(mean, mean) for mean in at_n] for at_n in means])
+        def group_means(values: Array, n: int) -> Array:
+            return np.asarray(np.einsum("rnp->rp", values.reshape(-1, n, values.shape[1])) / n)
+
+        single = centred_gradients(1)
+        by_m = [centred_gradients(int(m)) for m in SIZES]
+        total = inner_product(single, single)
+        # Two calls on the same W share its noise and not V's, so their covariance is the variance that no m removes.
+        observed = inner_product(by_m[-2], by_m[-1])
+        means = [[group_means(values, n) for values in by_m] for n in SIZES]
+        measured = np.array([[inner_product(mean, mean) for mean in at_n] for at_n in means])
         departures = measured - _split(observed, total - observed)
         return {
             "capped": Moments.of(np.moveaxis(departures[..., 0], -1, 0)),
             "plain": Moments.of(np.moveaxis(departures[..., 1], -1, 0)),
             "terms": Moments.of(np.stack([observed, total - observed], axis=1)),
-            "draws": Moments.of(one[:, self.score.n_params :]),
+            "draws": Moments.of(single[:, self.score.n_params :]),
         }
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        terms = sample["terms"].mean.reshape(2, 2)
+        terms = sample["terms"].mean.reshape(2, 2)  # (v_obs, v_sim) by (capped, uncapped)
         predicted = _split(*terms).reshape(-1, 2)
         groups = [
             Estimates.of_means(
@@ -104,7 +113,7 @@ class Split(Experiment):
                 tolerance=tolerance,
                 labels=[f"at n = {n}, m = {m}" for n in SIZES for m in SIZES],
                 unit=np.abs(unit),
-                rounding=CENTRING,
+                rounding=CENTRING_ERROR,
             )
             for key, name, tolerance, unit in (
                 ("capped", CAPPED, self.tolerance, predicted[:, 0]),
@@ -143,7 +152,7 @@ def _chart(departures: Estimates, predicted: Array) -> Chart:
 VARIANCE_SPLIT = Check(
     "variance_split",
     "The variance of the mean of n rows, with m draws each, is v_obs/n + v_sim/(nm).",
-    Split,
+    VarianceSplit,
     one_family,
     optional=True,
 )

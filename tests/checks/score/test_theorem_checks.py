@@ -153,7 +153,7 @@ def test_the_critical_rate_without_its_logarithm_fails(monkeypatch):
 )
 def test_a_wrong_limit_formula_fails(monkeypatch, formula, wrong):
     monkeypatch.setattr(limit_covariances, formula, wrong(getattr(limit_covariances, formula)))
-    monkeypatch.setattr(limit_laws, "_far_departures", limit_laws._far_departures.__wrapped__)
+    monkeypatch.setattr(limit_laws, "_asymptotic_departures", limit_laws._asymptotic_departures.__wrapped__)
     result = results(location(), "limit_laws")["limit_laws"]
     assert result.verdict == "fail"
     assert "departure from the limit law" in result.message

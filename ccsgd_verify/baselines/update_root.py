@@ -9,20 +9,23 @@ from .._util.arrays import Array
 from ..analysis.pilot import Pilot
 from ..analysis.roots import nan_outside_domain, stable_root
 from ..analysis.stability import Stability, stability
-from .blocks import COPIES
+from .noisy_copies import COPIES
 from .update import Update
 
 
 @dataclass(frozen=True)
-class RunLimit:
-    """To first order, the Monte Carlo error of ``theta`` is the mean of ``influence`` (blocks, clean rows, p)."""
+class UpdateRoot:
+    """A root of an update's mean.
+
+    To first order, the Monte Carlo error of ``theta`` is the mean of ``influence`` (blocks, clean rows, p).
+    """
 
     theta: Array
     influence: Array
     stability: Stability
 
 
-def limit_of(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], start: Array) -> RunLimit | None:
+def root_of_update(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], start: Array) -> UpdateRoot | None:
     """The root of an update's mean over blocks of rows, each given with its responses: a stable one if possible."""
 
     def by_clean_row(theta: Array) -> Array:
@@ -36,4 +39,4 @@ def limit_of(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], start:
         return None
     influence = clean_rows * root.linearisation.influence @ root.preconditioner.basis.T
     by_block = influence.reshape(len(blocks), -1, len(start))
-    return RunLimit(root.theta, by_block, stability(rows, root.theta, root.preconditioner, len(blocks)))
+    return UpdateRoot(root.theta, by_block, stability(rows, root.theta, root.preconditioner, len(blocks)))
