@@ -112,14 +112,18 @@ def test_expected_failures(run):
     assert (outcome.ret, report.verdict) == (0, "pass")
 
 
-def test_an_inconclusive_check_fails_even_where_a_failure_is_expected(run):
-    no_minimum = (
-        "problem(lambda theta, z: 1 + z * z, 'slope', sample=lambda rng, n: rng.random((n, 2)), "
-        "expected_failures={'convergence': 'no optimum'})"
-    )
-    outcome, report = run(module(f"{no_minimum}, checks='convergence'"))
-    outcome.assert_outcomes(failed=1)
-    outcome.stdout.fnmatch_lines(["1 case: 1 inconclusive"])
+def test_an_expected_failure_covers_an_inconclusive_check(run):
+    fussy = """
+def fussy(theta, z):
+    assert np.abs(z.imag).max() < 2
+    return theta - z
+"""
+    tests = "[sound, problem(fussy, 'fussy', expected_failures=%s)], checks='holomorphy'"
+    outcome, report = run(module(tests % {"holomorphy": "it raises far out"}, fussy))
+    outcome.assert_outcomes(passed=1, xfailed=1)
+    assert (report.verdict, verdicts(report)["fussy/holomorphy"]) == ("pass", "inconclusive")
+    outcome, report = run(module(tests % {}, fussy))
+    outcome.assert_outcomes(passed=1, failed=1)
     assert report.verdict == "inconclusive"
 
 

@@ -1,6 +1,6 @@
 """Turns the cases of one subject into results, sharing what is worked out once."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,74 +12,88 @@ from ..checks.check import CheckContext, Decided, Experiment, Finding
 from ..checks.suites import suite_of
 from ..method.adapter import ScoreError
 from ..results import Result, Stage, Verdict
+from .faults import is_ours, traceback_text
 from .plan import Case, slug
 from .stages import ParcelMap, settle
 
 
 @dataclass(frozen=True)
 class SubjectRun:
-    """A subject's study and the results of its gates, by case id."""
+    """A subject's pilot study, or None if that failed, and the results of its prerequisites by case id."""
 
     pilot: Any
     prerequisites: dict[str, Result]
 
     @classmethod
     def open(cls, case: Case) -> Self:
-        """The same for every case of the subject."""
+        """Run the pilot study and the prerequisites, which are the same for every case of the subject."""
         prerequisites = case.prerequisites()
+        first = prerequisites[0]
+        rng = named_stream(case.seed, slug(case.label))
         try:
             with working():
-                pilot = suite_of(case.subject).pilot(case.subject, named_stream(case.seed, slug(case.label)))
-        except Exception as error:
-            breach = (
-                Finding(Verdict.FAIL, error.message, error.advice) if isinstance(error, ScoreError) else _crash(error)
-            )
-            return cls(None, {prerequisites[0].id: result_of(prerequisites[0], breach)})
+                pilot = suite_of(case.subject).pilot(case.subject, rng)
+        except ScoreError as error:
+            return cls.stopped_by(result_of(first, Finding(Verdict.FAIL, error.message, error.advice)))
+        except (Exception, SystemExit) as error:
+            return cls.stopped_by(_result_of_exception(first, error))
         return cls(pilot, {prerequisite.id: _run(prerequisite, pilot, map) for prerequisite in prerequisites})
+
+    @classmethod
+    def stopped_by(cls, prerequisite: Result) -> Self:
+        return cls(None, {prerequisite.case_id: prerequisite})
 
     @property
     def failed_prerequisites(self) -> list[Result]:
         """The results that keep the other cases from running."""
-        return [
-            prerequisite
-            for prerequisite in self.prerequisites.values()
-            if prerequisite.verdict is Verdict.FAIL or self.pilot is None
-        ]
+        results = self.prerequisites.values()
+        return [result for result in results if result.verdict is Verdict.FAIL or self.pilot is None]
 
     def result(self, case: Case, parcel_map: ParcelMap = map) -> Result:
         if case.id in self.prerequisites:
             return self.prerequisites[case.id]
-        if self.failed_prerequisites:
-            return result_of(
-                case, Finding(Verdict.SKIPPED, f"Not run, because {self.failed_prerequisites[0].check} did not pass.")
-            )
+        if failed := self.failed_prerequisites:
+            return result_of(case, Finding(Verdict.SKIPPED, f"Not run, because {failed[0].check} did not pass."))
         return _run(case, self.pilot, parcel_map)
 
 
 def _run(case: Case, pilot: Any, parcel_map: ParcelMap) -> Result:
     stream = (case.seed, case.id)
+    context = CheckContext(pilot, case.variant, case.effort, named_stream(*stream))
     try:
         with working():
-            design = case.check.design(CheckContext(pilot, case.variant, case.effort, named_stream(*stream)))
+            design = case.check.design(context)
             if isinstance(design, Experiment):
-                return result_of(case, *settle(design, case.level, stream, parcel_map))
+                finding, stages = settle(design, case.level, stream, parcel_map)
+                return result_of(case, finding, stages)
             return result_of(case, design)
     except Decided as decided:
         return result_of(case, decided.finding)
-    except Exception as error:
-        return result_of(case, _crash(error))
+    except (Exception, SystemExit) as error:
+        return _result_of_exception(case, error)
 
 
-def _crash(error: Exception) -> Finding:
-    """Neither a pass nor a failure: the fault may be in the user's functions or in ours."""
-    return Finding(
-        Verdict.INCONCLUSIVE,
-        f"The check could not finish, because of {describe_error(error)}.",
-        "If that is your code, it must accept any θ near theta0, and z as far out as the noise reaches.",
-    )
+def _result_of_exception(case: Case, error: BaseException) -> Result:
+    """Neither a pass nor a failure, since the claim was not tested."""
+    if is_ours(error):
+        message = f"The check could not finish, because ccsgd_verify's own code raised {type(error).__name__}."
+        advice = "Please report this as a bug, with the traceback."
+        evidence = {"traceback": traceback_text(error)}
+        return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, advice, evidence=evidence))
+    message = f"The check could not finish, because of {describe_error(error)}."
+    if isinstance(error, SystemExit):
+        return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, "Your code must return, and not exit."))
+    advice = "Your code must accept any θ that training may reach, and z as far out as the noise reaches."
+    return result_of(case, Finding(Verdict.INCONCLUSIVE, message, advice))
+
+
+def breakdown(case: Case, finding: Finding) -> Result:
+    """The result of a case that broke down. That says nothing of its claim, so no expected failure covers it."""
+    return replace(result_of(case, finding), expected_failure=None)
 
 
 def result_of(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> Result:
+    """A finding as plain data, with the facts of its case."""
     shared = {field.name for field in fields(Finding)} & {field.name for field in fields(Result)}
     values = {name: _plain(getattr(finding, name)) for name in shared}
     values["evidence"] = {key: _plain(value) for key, value in finding.evidence.items()}

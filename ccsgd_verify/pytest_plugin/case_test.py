@@ -47,11 +47,12 @@ class CaseTest:
 def end_test(result: Result, untested_prerequisites: Iterable[Result]) -> None:
     """A closed gate with no test of its own fails this one, or a broken score would look merely skipped."""
     for found in (result, *untested_prerequisites):
-        if found.failed_unexpectedly or found.verdict is Verdict.INCONCLUSIVE:
+        if found.prevents_a_pass:
             lines = [f"{found.verdict.upper()} {found.case_id}: {found.message}"]
+            lines += [found.traceback] if found.traceback else []
             lines += [f"What to do: {found.advice}"] if found.advice else []
             pytest.fail(_printable("\n".join([*lines, "Replay:", result.replay])), pytrace=False)
-    if result.verdict is Verdict.FAIL:
+    if result.failed_as_expected:
         pytest.xfail(_printable(f"{result.expected_failure}"))
     if result.verdict is Verdict.SKIPPED:
         pytest.skip(_printable(result.message))

@@ -9,7 +9,7 @@ import pytest
 
 from ..checks.check import Finding
 from ..harness.plan import Case, slug
-from ..harness.subject_run import SubjectRun, result_of
+from ..harness.subject_run import SubjectRun, breakdown
 from ..problems.subject import Subject
 from ..results import Result, Verdict
 from .case_test import CaseTest, Order, end_test
@@ -153,5 +153,5 @@ def _agenda(rows: Iterable[Row], selected: dict[str, Entry]) -> Agenda:
     return Agenda(
         replace(next(iter(plans.values())).report([]), alpha=alpha, checks=checks, unfinished=()),
         tuple(row.shown_id(case_id) for row in rows for case_id in row.case_ids),
-        {node_id: entry.row.shown(result_of(entry.case, NO_FINDING)) for node_id, entry in selected.items()},
+        {node_id: entry.row.shown(breakdown(entry.case, NO_FINDING)) for node_id, entry in selected.items()},
     )

@@ -11,8 +11,8 @@ from markupsafe import escape
 
 from .._util.files import StrPath, write_atomically
 from .._util.text import counted
-from ..results.report import counts_line, overall
-from ..results.status import Status, most_urgent, reason, status_of, tally
+from ..results.report import counts_line, overall, reason
+from ..results.status import Status, most_urgent, status_of, tally
 from .cases import CaseRow, Grid, checks_of, grid_of, line_up, notices_of
 from .charts import Drawing, draw
 
@@ -62,7 +62,7 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
     return environment.get_template("page.html").render(
         about=", ".join(grid) if 0 < len(grid) <= FEW_SUBJECTS else counted(len(grid), "subject"),
         verdict=verdict,
-        reason=reason((case.status for case in cases), verdict),
+        reason=reason((case.status for case in cases), reports),
         counts=tally(case.status for case in cases),
         present=tally(status for case in cases for status in case.statuses),
         cases=cases,

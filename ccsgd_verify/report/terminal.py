@@ -13,8 +13,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from .._util.text import counted
-from ..results.report import counts_line, overall
-from ..results.status import Status, most_urgent, reason
+from ..results.report import counts_line, overall, reason
+from ..results.status import Status, most_urgent
 from .cases import CaseRow, Grid, Notice, checks_of, grid_of, line_up, notices_of
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def print_summary(report: Report, console: Console) -> None:
         left_out = counted(len(report.unfinished), "case")
         console.print(Text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))
     console.print(Text(counts_line(report)))
-    why = reason((case.status for case in cases), verdict)
+    why = reason((case.status for case in cases), [report])
     console.print(Text.assemble((f"Verdict: {verdict.word.upper()}", f"bold {STYLES[verdict]}"), f". {why}"))
 
 
@@ -112,7 +112,7 @@ def _print_finding(finding: Notice, console: Console) -> None:
         label = Text(f"{finding.status.word.upper()} ", STYLES[finding.status])
         console.print(label + _text(name, console, "bold"), soft_wrap=True)
 
-    if finding.result.expected_failure is not None and finding.status is not Status.INCONCLUSIVE:
+    if finding.result.expected_failure is not None:
         variants = ", ".join(case.variant for case in finding.cases if case.variant)
         announce(f"{finding.result.subject}/{finding.result.check}" + (f" ({variants})" if variants else ""))
         say(f"Expected to fail: {finding.result.expected_failure}")
@@ -121,6 +121,8 @@ def _print_finding(finding: Notice, console: Console) -> None:
     for result in filter(None, (case.result for case in finding.cases)):
         announce(result.case_id)
         say(result.message)
+        if result.traceback:
+            say(result.traceback)
         if result.advice:
             say(f"What to do: {'as above.' if result.advice == advice else result.advice}")
         advice = result.advice

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._util.files import StrPath
@@ -16,8 +17,32 @@ from .status import Status, most_urgent, status_of, tally
 class Report:
     """The results of one run.
 
-    ``checks`` names all that its subjects have, selected or not, and ``unfinished`` the cases that an
-    interruption left out.
+    Attributes
+    ----------
+    results : tuple of Result
+        One for each case that finished, in the order of the subjects and their checks.
+    seed : int
+        The root of every random stream.
+    effort : str
+        "quick", "standard" or "thorough".
+    alpha : float
+        The bound on the chance that correct code fails anywhere in the run.
+    versions : mapping
+        Of Python and the numerical libraries, by name.
+    checks : tuple of str
+        All the checks that the subjects have, selected or not.
+    unfinished : tuple of str
+        The ids of the cases that an interruption left out.
+
+    Examples
+    --------
+    >>> import ccsgd_verify as cv
+    >>> problem = cv.Problem(lambda theta, z: theta * abs(z), dim=1)
+    >>> report = cv.verify(problem, checks=["contract", "holomorphy"])
+    >>> report
+    <Report fail; 2 cases: 1 fail, 1 pass>
+    >>> report.verdict_of("contract")
+    <Verdict.PASS: 'pass'>
     """
 
     results: tuple[Result, ...]
@@ -34,12 +59,24 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
+        """A pass needs every case finished and settled, some claim upheld, and no subject left unchecked."""
         if any(result.failed_unexpectedly for result in self.results):
             return Verdict.FAIL
-        unsettled = any(result.verdict is Verdict.INCONCLUSIVE for result in self.results)
-        # The contract only admits a score to the other checks; it says nothing of the method.
-        claim_held = any(r.verdict is Verdict.PASS and r.check != "contract" for r in self.results)
-        return Verdict.PASS if claim_held and not unsettled and not self.partial else Verdict.INCONCLUSIVE
+        if self.partial or any(result.prevents_a_pass for result in self.results):
+            return Verdict.INCONCLUSIVE
+        if self.unchecked_subjects or not any(result.upholds_a_claim for result in self.results):
+            return Verdict.INCONCLUSIVE
+        return Verdict.PASS
+
+    @property
+    def unchecked_subjects(self) -> tuple[str, ...]:
+        """The subjects whose every claim was skipped or left out, as happens at zero noise."""
+        checked = {
+            result.subject
+            for result in self.results
+            if result.upholds_a_claim or result.failed_as_expected or result.prevents_a_pass
+        }
+        return tuple(dict.fromkeys(result.subject for result in self.results if result.subject not in checked))
 
     def verdict_of(self, check: str) -> Verdict:
         """The worst verdict among the cases of one check; skipped if it was not selected."""
@@ -74,8 +111,11 @@ class Report:
     def __str__(self) -> str:
         lines = [f"Verdict: {self.verdict} ({counts_line(self)})"]
         for result in self.results:
-            if result.failed_unexpectedly or result.verdict is Verdict.INCONCLUSIVE:
+            if result.prevents_a_pass:
                 lines.append(f"{result.verdict} {result.case_id}: {result.message} {result.advice}".rstrip())
+                lines += result.traceback.splitlines()
+        if self.verdict is not Verdict.PASS and len(lines) == 1:
+            lines.append(reason(map(status_of, self.results), [self]))
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -96,3 +136,23 @@ def counts_line(report: Report) -> str:
 
 def overall(reports: Iterable[Report]) -> Status:
     return most_urgent(Status[report.verdict.upper()] for report in reports)
+
+
+def reason(statuses: Iterable[Status], reports: Sequence[Report]) -> str:
+    """One sentence that says why these reports, whose cases have these statuses, have their verdict."""
+    counts = Counter(statuses)
+    verdict, total = overall(reports), counted(counts.total(), "case")
+    if verdict is Status.FAIL:
+        return f"{counts[Status.FAIL]:,} of {total} failed."
+    if verdict is Status.PASS and counts[Status.EXPECTED_FAILURE]:
+        expected = counted(counts[Status.EXPECTED_FAILURE], "expected failure")
+        return f"Every claim that was checked held, apart from {expected}."
+    if verdict is Status.PASS:
+        return "Every claim that was checked held."
+    if counts[Status.INCONCLUSIVE]:
+        return f"{counts[Status.INCONCLUSIVE]:,} of {total} could not be settled, so this is not a pass."
+    if any(report.partial for report in reports):
+        return "The run did not finish, so this is not a pass."
+    if unchecked := dict.fromkeys(subject for report in reports for subject in report.unchecked_subjects):
+        return f"No claim about the correction was checked for {', '.join(unchecked)}, so this is not a pass."
+    return "No claim about the correction was shown to hold, so this is not a pass."

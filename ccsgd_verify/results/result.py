@@ -6,8 +6,30 @@ from enum import StrEnum
 
 from .charts import Chart
 
+# These checks only admit a subject to the others. They claim nothing about the correction.
+ADMISSION_CHECKS = ("contract", "wiring")
+
 
 class Verdict(StrEnum):
+    """What a case, or a whole report, concludes. Each member equals its name in lower case.
+
+    Attributes
+    ----------
+    PASS
+        The error was shown to lie within its tolerance.
+    FAIL
+        An exact rule is broken, or a test rejected on two samples.
+    INCONCLUSIVE
+        Neither was shown.
+    SKIPPED
+        The check does not apply. A report never has this verdict.
+
+    Examples
+    --------
+    >>> Verdict.PASS == "pass"
+    True
+    """
+
     PASS = "pass"
     FAIL = "fail"
     INCONCLUSIVE = "inconclusive"
@@ -27,9 +49,36 @@ class Stage:
 class Result:
     """The outcome of one case: one check of one subject at one noise.
 
-    ``estimate`` is the error that was measured, ``tolerance`` the largest that a pass allows and
-    ``detectable`` the smallest that would be found 9 times in 10, all three in ``units``.
-    ``level`` is the chance that one stage rejects correct code.
+    Attributes
+    ----------
+    subject, check, case_id : str
+        The subject's name, the check's name, and ``subject/check`` or ``subject/check/variant``.
+    verdict : Verdict
+        What the case concludes.
+    message, advice, claim : str
+        What was found, what to do about it, and the statement that was tested.
+    estimate, tolerance, detectable : float or None
+        The measured error, the largest that a pass allows, and the smallest that would be found 9 times in 10.
+    units : str
+        The units of those three figures.
+    level : float or None
+        The chance that one stage rejects correct code.
+    expected_failure : str or None
+        The subject's reason to expect that this check does not pass.
+    evidence : mapping
+        Further figures by name. ``"scope"`` says what a pass covers.
+    charts, stages : tuple
+        The data of the case's figures, and the samples that it drew.
+    replay : str
+        A command or a call that runs this case alone.
+
+    Examples
+    --------
+    >>> import ccsgd_verify as cv
+    >>> problem = cv.Problem(lambda theta, z: theta * abs(z), dim=1, name="kink")
+    >>> (result,) = cv.verify(problem, checks="holomorphy").results
+    >>> result.case_id, result.failed_unexpectedly
+    ('kink/holomorphy', True)
     """
 
     subject: str
@@ -51,8 +100,26 @@ class Result:
     replay: str = ""
 
     @property
+    def traceback(self) -> str:
+        """Where ccsgd_verify's own code raised, if it did."""
+        return str(self.evidence.get("traceback", ""))
+
+    @property
     def failed_unexpectedly(self) -> bool:
         return self.verdict is Verdict.FAIL and self.expected_failure is None
+
+    @property
+    def failed_as_expected(self) -> bool:
+        """An expected failure covers an inconclusive result too: near its threshold a check gives either."""
+        return self.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) and self.expected_failure is not None
+
+    @property
+    def prevents_a_pass(self) -> bool:
+        return self.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) and self.expected_failure is None
+
+    @property
+    def upholds_a_claim(self) -> bool:
+        return self.verdict is Verdict.PASS and self.check not in ADMISSION_CHECKS
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

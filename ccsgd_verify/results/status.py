@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import Enum
 
-from .._util.text import counted
 from .result import Result
 
 
@@ -34,7 +33,7 @@ class Status(Enum):
 
 
 def status_of(result: Result) -> Status:
-    if result.expected_failure is not None and result.verdict == "fail":
+    if result.failed_as_expected:
         return Status.EXPECTED_FAILURE
     if result.expected_failure is not None and result.verdict == "pass":
         return Status.PASSED_AFTER_ALL
@@ -48,21 +47,3 @@ def most_urgent(statuses: Iterable[Status]) -> Status:
 def tally(statuses: Iterable[Status]) -> dict[Status, int]:
     counts = Counter(statuses)
     return {status: counts[status] for status in Status if counts[status]}
-
-
-def reason(statuses: Iterable[Status], verdict: Status) -> str:
-    """One sentence that says why cases with these statuses have this verdict together."""
-    statuses = list(statuses)
-    counts, total = Counter(statuses), counted(len(statuses), "case")
-    if verdict is Status.FAIL:
-        return f"{counts[Status.FAIL]:,} of {total} failed."
-    if verdict is Status.PASS and counts[Status.EXPECTED_FAILURE]:
-        expected = counted(counts[Status.EXPECTED_FAILURE], "expected failure")
-        return f"Every claim that was checked held, apart from {expected}."
-    if verdict is Status.PASS:
-        return "Every claim that was checked held."
-    if counts[Status.INCONCLUSIVE]:
-        return f"{counts[Status.INCONCLUSIVE]:,} of {total} could not be settled, so this is not a pass."
-    if counts[Status.UNFINISHED]:
-        return "The run did not finish, so this is not a pass."
-    return "A run in which no claim about the method was shown to hold is not a pass."
