@@ -1,14 +1,15 @@
-"""Checks at the door: each turns a caller's argument into what the code needs, or says what is wrong."""
+"""Checks of arguments: each turns a caller's argument into what the code needs, or says what is wrong."""
 
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array
-from .labels import require_aligned, row_labels
+from .frames import column_names as column_names
+from .labels import require_aligned
+from .tables import numeric_array, require_complete
 
 MAX_DIM = 2_000  # Ω and the Hessian are dense, and are factorised in cubic time
 MAX_DRAWS = 1_000_000  # averaging stops paying at an m in the tens or hundreds
@@ -39,24 +40,11 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def numeric_array(name: str, value: ArrayLike) -> Array:
-    """``value`` as real numbers of any width. A memory map stays unread."""
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind in "cmM":
-            raise TypeError("it is complex" if array.dtype.kind == "c" else "it holds dates or times")
-        if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-            raise TypeError("it has masked values")
-        return array if array.dtype.kind in "biuf" else array.astype(float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers: {str(error).rstrip('.')}.") from None
-
-
 def real_array(name: str, value: ArrayLike) -> Array:
     """``value`` as finite doubles. Does not copy an array that already is."""
     array = numeric_array(name, value).astype(float, copy=False)
     if missing := array.size - np.count_nonzero(np.isfinite(array)):
-        raise ValueError(f"{name} must be finite, but {missing} of its values are NaN or infinite.")
+        raise ValueError(f"{name} must be finite, but {missing} of its values are missing, NaN or infinite.")
     return array
 
 
@@ -68,24 +56,41 @@ def parameters(name: str, value: ArrayLike, size: int | None = None) -> Array:
     return theta
 
 
-def column_names(table: object) -> tuple[Any, ...] | None:
-    """The column labels of a DataFrame, or None for an array."""
-    columns = getattr(table, "columns", None)
-    return None if columns is None else tuple(columns)
-
-
 def observations(w: ArrayLike, y: ArrayLike | None, *, name: str = "w") -> tuple[Array, Array | None]:
-    """Rows of shape (n, d) and their responses, of shape (n,) or (n, k)."""
-    rows = real_array(name, w)
-    if rows.ndim != 2 or not rows.size:
-        raise ValueError(f"{name} must have shape (n, d), a row per observation, got {rows.shape}.")
-    whole_number(f"the number of columns of {name}", rows.shape[1], most=MAX_DIM)
+    """Rows of shape (n, d) and their responses, of shape (n,) or (n, k), as finite doubles."""
+    rows, responses = shaped_observations(w, y, name=name)
+    if not len(rows):
+        raise ValueError(f"{name} must have shape (n, d), with at least one row, got {rows.shape}.")
+    require_complete(name, rows, w)
+    if responses is None:
+        return rows.astype(float, copy=False), None
+    require_complete("y", responses, y)
+    return rows.astype(float, copy=False), responses.astype(float, copy=False)
+
+
+def shaped_observations(
+    w: ArrayLike, y: ArrayLike | None, *, name: str = "w", replicates: bool = False
+) -> tuple[Array, Array | None]:
+    """Rows and responses whose shapes and row labels agree. Their values are not looked at.
+
+    With ``replicates``, both may have a leading axis of independent data sets.
+    """
+    rows = numeric_array(name, w)
+    axes = (2, 3) if replicates else (2,)
+    if rows.ndim not in axes or not rows.shape[-1] or rows.shape[:-2] == (0,):
+        or_stacked = ", or (R, n, d) for replicates" if replicates else ""
+        raise ValueError(f"{name} must have shape (n, d), a row per observation{or_stacked}; got {rows.shape}.")
+    whole_number(f"the number of columns of {name}", rows.shape[-1], most=MAX_DIM)
     if y is None:
         return rows, None
-    responses = real_array("y", y)
-    if responses.ndim not in (1, 2) or len(responses) != len(rows):
-        raise ValueError(f"y must have {len(rows)} rows, as {name} has, got shape {responses.shape}.")
-    if row_labels(y) is not None:
+
+    responses, leading = numeric_array("y", y), rows.shape[:-1]
+    if responses.shape[: len(leading)] != leading or responses.ndim > rows.ndim:
+        raise ValueError(
+            f"y must have {leading[-1]} rows, as {name} has, with shape {leading} or one more axis; "
+            f"got {responses.shape}."
+        )
+    if rows.ndim == 2:
         require_aligned({name: w, "y": y})
     # A single column would broadcast against (n,) inside a score, into an n-by-n matrix.
-    return rows, responses[:, 0] if responses.shape[1:] == (1,) else responses
+    return rows, responses[..., 0] if responses.shape == (*leading, 1) else responses

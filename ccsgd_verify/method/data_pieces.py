@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array, take
+from .._util.frames import column_names
 from .._util.labels import require_aligned
-from .._util.validation import MAX_DIM, column_names, numeric_array, real_array, whole_number
+from .._util.tables import require_complete
+from .._util.validation import shaped_observations
 from .noise.base import Noise
 
 Data = ArrayLike | Iterator[ArrayLike] | Iterator[tuple[ArrayLike, ArrayLike]]
@@ -62,26 +64,24 @@ class Source:
             yield self._join(held)
 
     def _join(self, parts: list[Rows]) -> Rows:
-        def joined(name: str, arrays: tuple[Any, ...]) -> Array:
-            array = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1)
-            return np.asarray(array, float) if self.finite else real_array(name, array)
-
-        w, y = zip(*parts, strict=True)
-        return joined("w", w), None if y[0] is None else joined("y", y)
+        w = _joined([w for w, _ in parts])
+        y = None if self.layout.response is None else _joined([y for _, y in parts])
+        if not self.finite:
+            _require_complete((w, y))
+        return w, y
 
 
 def read(w: Data, y: ArrayLike | None, noise: Noise | None = None) -> Source:
     """The data of a run. Their row labels must agree with those of ``noise``, which is None if it has none."""
     if not isinstance(w, Iterator):
         layout, rows = _shaped(w, y)
-        if layout.replicates is None:
+        if layout.replicates is None and noise is not None:
             require_aligned({"w": w, "y": y, "noise": noise})
         if not rows[0].shape[1]:
             raise ValueError(f"w must have at least one row, got shape {np.shape(w)}.")
         # Bad values are refused before any work, except on disk, where that would double the reading.
         if in_memory := not isinstance(w, np.memmap):
-            for name, values in zip("wy", rows, strict=True):
-                _require_finite(name, values)
+            _require_complete(rows, w, y)
         return Source(layout, rows[0].shape[1], iter([rows]), finite=in_memory)
     if y is not None:
         raise ValueError("y must be left out when w is an iterator; let the iterator yield pairs (w, y).")
@@ -99,8 +99,8 @@ def _with_rows(chunks: Iterator[Any], noise: Noise | None) -> Iterator[tuple[Lay
         span = slice(seen, seen := seen + rows[0].shape[1])
         if seen == span.start:
             continue
-        if layout.replicates is None:
-            require_aligned({"w": w, "y": y, "noise": None if noise is None else noise.rows(span)})
+        if layout.replicates is None and noise is not None:
+            require_aligned({"w": w, "y": y, "noise": noise.rows(span)})
         yield layout, rows
 
 
@@ -120,28 +120,21 @@ def _alike(layout: Layout, chunks: Iterator[tuple[Layout, Rows]]) -> Iterator[Ro
 
 
 def _shaped(w: ArrayLike, y: ArrayLike | None) -> tuple[Layout, Rows]:
-    rows = numeric_array("w", w)
-    if rows.ndim not in (2, 3) or not rows.shape[-1] or rows.shape[:-2] == (0,):
-        raise ValueError(
-            f"w must have shape (n, d), a row per observation, or (R, n, d) for replicates; got {rows.shape}."
-        )
-    dim = whole_number("the number of columns of w", rows.shape[-1], most=MAX_DIM)
-    lead = rows.shape[:-1]
-    responses = None if y is None else numeric_array("y", y)
-    if responses is not None:
-        if responses.shape[: len(lead)] != lead or responses.ndim > rows.ndim:
-            raise ValueError(
-                f"y must have shape {lead}, or one more axis, to match the rows of w; got {responses.shape}."
-            )
-        responses = responses[..., 0] if responses.shape == (*lead, 1) else responses
-    response = None if responses is None else responses.shape[len(lead) :]
+    rows, responses = shaped_observations(w, y, replicates=True)
+    dim = rows.shape[-1]
+    response = None if responses is None else responses.shape[rows.ndim - 1 :]
     if rows.ndim == 3:
         return Layout(len(rows), dim, None, response), (rows, responses)
     return Layout(None, dim, column_names(w), response), (rows[None], take(responses, None))
 
 
-def _require_finite(name: str, values: Array | None) -> None:
-    # The sum shows any NaN or infinity, without a second array as large as the data.
-    with np.errstate(all="ignore"):
-        if values is not None and not np.isfinite(values.sum(dtype=float)):
-            real_array(name, values)
+def _joined(parts: list[Any]) -> Array:
+    return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), float)
+
+
+def _require_complete(rows: Rows, w: object = None, y: object = None) -> None:
+    """``w`` and ``y`` are the tables that the rows came from, if those are at hand."""
+    for name, values, table in zip("wy", rows, (w, y), strict=True):
+        if values is not None:
+            replicates_stacked = values[0] if len(values) == 1 else values.reshape(-1, *values.shape[2:])
+            require_complete(name, replicates_stacked, table)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
-from .._util.validation import numeric_array, positive_number, real_array
+from .._util.tables import numeric_array
+from .._util.validation import positive_number, real_array
 
 StepSize = ArrayLike | Callable[[Array], ArrayLike]
 

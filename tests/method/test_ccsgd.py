@@ -133,10 +133,10 @@ def test_the_callers_arrays_are_left_alone(data, engine):
         ({"noise": cv.GaussianNoise(sd=np.ones((61, 3)))}, "noise describes 61 rows"),
         ({"w": np.ones(60)}, "w must have shape"),
         ({"w": np.ones((0, 3)), "y": []}, "at least one row"),
-        ({"w": [[1, 1, 1]] * 59 + [[1, 1, np.inf]]}, "w must be finite"),
-        ({"y": [1] * 59 + [np.nan]}, "y must be finite"),
-        ({"y": np.ones(61)}, r"y must have shape \(60,\)"),
-        ({"w": np.ones((2, 60, 3))}, r"y must have shape \(2, 60\)"),
+        ({"w": [[1, 1, 1]] * 59 + [[1, 1, np.inf]]}, "w has missing or infinite"),
+        ({"y": [1] * 59 + [np.nan]}, "y has missing or infinite values: 1 of 60"),
+        ({"y": np.ones(61)}, r"y must have 60 rows.*shape \(60,\)"),
+        ({"w": np.ones((2, 60, 3))}, r"y must have 60 rows.*shape \(2, 60\)"),
         ({"w": iter([np.ones((60, 3))])}, "y must be left out"),
         ({"w": iter([]), "y": None}, "empty or already used up"),
         ({"w": iter([(1, 2, 3)]), "y": None}, "tuple of length 3"),
@@ -166,7 +166,7 @@ def test_an_iterator_of_the_wrong_length_is_refused_once_that_is_known(data, opt
 @pytest.mark.usefixtures("small_pieces")
 def test_a_late_bad_chunk_is_refused(data):
     w, y = data
-    with pytest.raises(ValueError, match="w must be finite"):
+    with pytest.raises(ValueError, match="w has missing or infinite"):
         run(iter([data, (w * np.nan, y)]))
     with pytest.raises(ValueError, match="got one with 3 columns and no y"):
         run(iter([data, w]))
