@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
 from .._util.tables import numeric_array
+from .._util.text import describe_error
 from .._util.validation import positive_number, real_array
 
 StepSize = ArrayLike | Callable[[Array], ArrayLike]
@@ -66,7 +67,8 @@ def _scheduled(schedule: Callable[[Array], ArrayLike], t: Array) -> ArrayLike:
         return schedule(t)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"step_size must take an array of step numbers, as PowerSchedule does, but it raised {error!r}."
+            f"step_size must take an array of step numbers, as PowerSchedule does, "
+            f"but it raised {describe_error(error)}."
         ) from error
 
 
