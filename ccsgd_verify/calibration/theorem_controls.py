@@ -1,4 +1,7 @@
-"""Faulty subjects that the theorem checks must fail, each with the check that is to find it."""
+"""Faulty subjects that the theorem checks must fail, each with the check that is to find it.
+
+The rows that ``sample`` returns are shuffled, so dependence between neighbours is put in the draws of U or V.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +10,7 @@ import numpy as np
 
 from .._util.arrays import Array
 from ..method import scores
+from ..method.adapter import ScoreFunction
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.two_point import TwoPointNoise
@@ -16,6 +20,7 @@ from ..problems.subject import Subject
 
 OPTIMUM = np.array([1.0, -0.5])
 MILD, STRONG = [0.2, 0.2], [0.8, 0.8]
+DOMINANT = [5.0, 5.0]  # beside rows of sd 1, so that nearly all of the gradient's variance is U's
 
 
 class _SharedConjugates(GaussianNoise):
@@ -25,6 +30,31 @@ class _SharedConjugates(GaussianNoise):
         if len(shape) < 3:
             return super().draw_v(rng, shape)
         return np.repeat(super().draw_v(rng, (*shape[:-1], 1)), shape[-1], axis=-2)
+
+
+class _RepeatedErrors(GaussianNoise):
+    """Each U has the right law, but serves several neighbouring rows, as when they share one measurement."""
+
+    def __init__(self, times: int) -> None:
+        super().__init__(sd=DOMINANT)
+        self.times = times
+
+    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        errors = rng.standard_normal(shape).reshape(-1, self.rank)
+        first_of_group = np.arange(len(errors)) // self.times * self.times
+        return errors[first_of_group].reshape(shape)
+
+
+class _TwistedErrors(GaussianNoise):
+    """The errors of neighbouring rows have a correlation of +0.5 in one column and −0.5 in the other.
+
+    A mean of them has the wrong shape and the right total variance, so no mean squared error shows it.
+    """
+
+    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        errors = rng.standard_normal(shape).reshape(-1, self.rank)
+        errors[1::2] = errors[:-1:2] * [0.5, -0.5] + 0.75**0.5 * errors[1::2]
+        return errors.reshape(shape)
 
 
 class _WeakConjugates(GaussianNoise):
@@ -49,32 +79,36 @@ def _independent(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
     return z, z @ OPTIMUM + rng.standard_normal(n)
 
 
-def _repeated(times: int, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
-    """Each row has the right law, but comes several times running, as after a careless join."""
-    z, y = _independent(rng, -(-n // times))
-    return np.repeat(z, times, axis=0)[:n], np.repeat(y, times)[:n]
+def _normal(rng: np.random.Generator, n: int) -> Array:
+    return rng.standard_normal((n, 2))
 
 
-def _regression(name: str, sample: Sampler, noise: Noise) -> Problem:
-    return Problem(scores.least_squares, dim=2, sample=sample, noise=noise, optimum=OPTIMUM, name=name)
+def _with_shared_effect(rng: np.random.Generator, n: int) -> Array:
+    """All the rows of one call share a random effect, which no shuffle removes."""
+    return _normal(rng, n) + 0.5 * _normal(rng, 1)
 
 
-def _location(name: str, sample: Sampler) -> Problem:
-    noise = GaussianNoise(sd=MILD)
+def _regression(
+    name: str, noise: Noise, score: ScoreFunction = scores.least_squares, optimum: Array = OPTIMUM
+) -> Problem:
+    return Problem(score, dim=2, sample=_independent, noise=noise, optimum=optimum, name=name)
+
+
+def _location(name: str, noise: Noise, sample: Sampler = _normal) -> Problem:
     return Problem(lambda theta, z: theta - z, dim=2, sample=sample, noise=noise, optimum=[0, 0], name=name)
 
 
-def _twisted_pairs(name: str) -> Problem:
-    """Neighbouring rows covary by +0.5 in one column and −0.5 in the other.
+def _uncorrected(theta: Array, z: Array, y: Array) -> Array:
+    return np.asarray(scores.least_squares(theta, z.real, y))
 
-    A mean of them has the wrong shape and the right total variance, so no mean squared error shows it.
-    """
 
-    def sample(rng: np.random.Generator, n: int) -> Array:
-        first, fresh = rng.standard_normal((2, -(-n // 2), 2))
-        return np.stack([first, first * [0.5, -0.5] + 0.75**0.5 * fresh], axis=1).reshape(-1, 2)[:n]
+def _huber(theta: Array, z: Array, y: Array) -> Array:
+    residual = z @ theta - y
+    return np.asarray(np.where(np.abs(residual.real) < 2, residual, 2 * np.sign(residual.real))[..., None] * z)
 
-    return _location(name, sample)
+
+def _reversed(theta: Array, z: Array, y: Array) -> Array:
+    return np.asarray(-scores.least_squares(theta, z, y))
 
 
 def _mean_of(function: Callable[[Array], Array], name: str, noise: Noise) -> Problem:
@@ -84,30 +118,38 @@ def _mean_of(function: Callable[[Array], Array], name: str, noise: Noise) -> Pro
     return Problem(lambda theta, z: theta - function(z), dim=1, sample=sample, noise=noise, name=name)
 
 
-def _repeating(times: int) -> Callable[[str], Problem]:
-    return partial(_regression, sample=partial(_repeated, times), noise=GaussianNoise(sd=MILD))
-
-
-_WEAK = partial(_regression, sample=_independent, noise=_WeakConjugates(sd=STRONG))
+_WEAK = partial(_regression, noise=_WeakConjugates(sd=STRONG))
+_MILD = partial(_regression, noise=GaussianNoise(sd=MILD))
 # A Gaussian V corrects any polynomial up to the third degree, so the score must have more than that.
 _COSINE = partial(_mean_of, np.cos)
 
 _CONTROLS: dict[str, tuple[Callable[[str], Problem], str]] = {
     "one_v_for_all_draws": (
-        partial(_regression, sample=_independent, noise=_SharedConjugates(sd=STRONG)),
+        partial(_regression, noise=_SharedConjugates(sd=STRONG)),
         "variance_split",
     ),
-    "rows_twice_in_a_batch": (_repeating(2), "variance_split"),
+    "errors_twice_in_a_batch": (partial(_location, noise=_RepeatedErrors(2)), "variance_split"),
     "infinite_variance": (
         partial(_mean_of, lambda z: np.exp(-z * z), noise=GaussianNoise(sd=[0.6])),
         "relative_variance",
     ),
-    "rows_four_times": (_repeating(4), "relative_variance"),
-    "rows_twice_in_a_run": (_repeating(2), "rates"),
+    "errors_four_times": (partial(_location, noise=_RepeatedErrors(4)), "relative_variance"),
+    "errors_twice_in_a_run": (partial(_location, noise=_RepeatedErrors(2)), "rates"),
+    "rows_share_an_effect": (partial(_location, noise=GaussianNoise(sd=MILD), sample=_with_shared_effect), "rates"),
     "weak_v_stalls": (_WEAK, "rates"),
-    "rows_sixteen_times": (partial(_location, sample=lambda rng, n: _repeated(16, rng, n)[0]), "error_bounds"),
-    "twisted_pairs": (_twisted_pairs, "limit_laws"),
+    "errors_sixteen_times": (partial(_location, noise=_RepeatedErrors(16)), "error_bounds"),
+    "twisted_pairs": (partial(_location, noise=_TwistedErrors(sd=DOMINANT)), "limit_laws"),
     "weak_v_off_centre": (_WEAK, "limit_laws"),
+    # A premise fails, though by too little for the theorem's own experiment to show.
+    "corrects_nothing": (partial(_MILD, score=_uncorrected), "rates"),
+    "corrects_no_uniform_error": (
+        partial(_regression, noise=UniformNoise(half_width=STRONG), score=_uncorrected),
+        "variance_split",
+    ),
+    "biased_by_a_kink": (partial(_MILD, score=_huber), "limit_laws"),
+    "biased_by_a_pole": (partial(_mean_of, np.tanh, noise=GaussianNoise(sd=[0.45])), "error_bounds"),
+    "optimum_is_no_root": (partial(_MILD, optimum=OPTIMUM + 0.1), "relative_variance"),
+    "unstable_root": (partial(_MILD, score=_reversed), "rates"),
     "gaussian_v_on_uniform_error": (partial(_COSINE, noise=_UniformWithGaussianV(half_width=[1.5])), "identity"),
     "gaussian_v_on_two_point_error": (partial(_COSINE, noise=_TwoPointWithGaussianV(size=[0.7])), "identity"),
 }

@@ -15,7 +15,8 @@ from scipy.special import roots_sh_legendre
 from ..._util.arrays import Array
 from ...analysis.derivatives import jacobian
 from ...analysis.pilot import Pilot
-from ...analysis.whitened_problem import WhitenedProblem
+from ...analysis.whitened_problem import Batches, WhitenedProblem, gradients
+from ...method.noise.base import Noise
 from ...method.schedules import PowerSchedule
 from ...results import Chart, Series, Verdict
 from ...stats.estimates import Estimates
@@ -24,6 +25,7 @@ from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats
 from ..noises import one_family
 from ..optimum import strongly_convex_optimum
+from .premises import design_on_premises, require_optimum
 from .relative_variance import variance_constants
 from .shared.local_runs import ADVICE, LocalRuns, row_gradients
 
@@ -41,9 +43,9 @@ MEASURED = {CONVEX: "F(θ̄) − F*", NON_CONVEX: "weighted mean of ‖∇F‖²
 class BoundRuns(Experiment):
     """A replicate is one run, with the first step as long as the theorem allows."""
 
-    def __init__(self, context: CheckContext[Pilot]) -> None:
+    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
         rng, self.steps = context.rng, context.effort.error_bound_steps
-        local_runs = LocalRuns.of(context, BATCH_FACTOR * self.steps, tolerance=0.5)
+        local_runs = LocalRuns.of(context, noise, BATCH_FACTOR * self.steps, tolerance=0.5)
         self.whitened = _in_newton_coordinates(local_runs.whitened)
         self.local_runs = replace(local_runs, whitened=self.whitened, batch=BATCH_FACTOR * local_runs.batch)
         self.checkpoints = np.array([self.steps // 2, self.steps])
@@ -52,7 +54,8 @@ class BoundRuns(Experiment):
         variance = row_gradients(self.whitened, np.zeros(p), rows)[0].var(axis=0).sum() / self.local_runs.batch
         typical_errors = rng.standard_normal((POINTS + 1, p))
         typical_errors *= variance**0.5 / np.linalg.norm(typical_errors, axis=1, keepdims=True)
-        given_start = _given_start(self.whitened)
+        given_start = _given_start(self.whitened, rows)
+        self.scope = self.local_runs.scope() if given_start is None else self.local_runs.scope("at theta0")
         self.start = typical_errors[-1] if given_start is None else given_start
 
         on_path = np.linspace(0, 1, POINTS)[:, None] * self.start
@@ -147,6 +150,7 @@ class BoundRuns(Experiment):
                 "constants of a batch": f"L = {self.smoothness:.3g}, σ² = {self.sigma2:.3g}, ρ = {self.rho:.3g}",
                 **{f"{kind} bound over the measured error": factor for kind, factor in slack.items()},
             },
+            scope=self.scope,
             charts=tuple(self._chart(kind, sample[kind]) for kind in self.bounds),
         )
 
@@ -158,14 +162,24 @@ class BoundRuns(Experiment):
         return Chart(f"The {kind} bound", "steps", MEASURED[kind], series, log_x=True, log_y=True)
 
 
-def _given_start(whitened: WhitenedProblem) -> Array | None:
+def _given_start(whitened: WhitenedProblem, rows: Batches) -> Array | None:
     """The position of theta0. None if that is the origin or the optimum, as by default, which is no one's choice."""
     pilot = whitened.pilot
     if not pilot.problem.theta0.any() or len(pilot.centres) == 1:
         return None
-    coordinates = strongly_convex_optimum(pilot)[1].coordinates
-    to_theta0 = coordinates @ (pilot.problem.theta0 - whitened.optimum)
-    return np.asarray(np.linalg.solve(coordinates @ whitened.axes, to_theta0))
+    preconditioner = strongly_convex_optimum(pilot)[1]
+    to_theta0 = pilot.problem.theta0 - whitened.optimum
+    move = preconditioner.coordinates @ to_theta0
+    if whitened.dim < len(to_theta0):
+        # Positions leave out the flat directions, so take the move that changes the score as the move to theta0 does.
+        def mean_score(theta: Array) -> Array:
+            return np.asarray(gradients(pilot, "clean", theta[None], rows)[0].mean(axis=0))
+
+        share = 1 / max(np.abs(move / preconditioner.steps).sum(), 1)  # over which the score is nearly linear
+        with_move = replace(preconditioner, basis=share * to_theta0[:, None], steps=np.ones(1))
+        change = with_move.jacobians(mean_score, whitened.optimum)[:, 0] / share
+        move = np.linalg.solve(preconditioner.jacobians(mean_score, whitened.optimum), change)
+    return np.asarray(np.linalg.solve(preconditioner.coordinates @ whitened.axes, move))
 
 
 def _in_newton_coordinates(whitened: WhitenedProblem) -> WhitenedProblem:
@@ -178,10 +192,15 @@ def _in_newton_coordinates(whitened: WhitenedProblem) -> WhitenedProblem:
     return replace(whitened, axes=axes, whitener=axes.T)
 
 
+def design(context: CheckContext[Pilot]) -> Experiment:
+    require_optimum(context.pilot, if_unstable=Verdict.FAIL)
+    return design_on_premises(BoundRuns, context)
+
+
 ERROR_BOUNDS = Check(
     "error_bounds",
     "The errors keep under the explicit bounds for convex and for non-convex objectives.",
-    BoundRuns,
+    design,
     one_family,
     optional=True,
 )

@@ -15,8 +15,9 @@ from scipy.special import chdtri, gammaln
 
 from ..._util.arrays import Array
 from ...analysis.pilot import Pilot
+from ...method.noise.base import Noise
 from ...method.schedules import PowerSchedule
-from ...results import Chart, Mark
+from ...results import Chart, Mark, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...theory import limit_covariances
@@ -24,6 +25,7 @@ from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, replicates_for
 from ..noises import one_family
+from .premises import design_on_premises, require_optimum
 from .shared.local_runs import ADVICE, LocalRuns, exact_departures, varying_coordinates
 
 SCHEDULES = (PowerSchedule(0.5, 9, 0.6), PowerSchedule(1, 7))
@@ -63,9 +65,9 @@ ESTIMATORS = tuple(Estimator(schedule, average) for average in (False, True) for
 class LimitLawRuns(Experiment):
     """A replicate is one run from the optimum under each schedule, both on the same rows."""
 
-    def __init__(self, context: CheckContext[Pilot]) -> None:
+    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
         self.steps, self.tolerance = context.effort.limit_law_steps, context.effort.recursion_tolerance
-        local_runs = LocalRuns.of(context, self.steps, self.tolerance)
+        local_runs = LocalRuns.of(context, noise, self.steps, self.tolerance)
         whitened = local_runs.whitened
         self.varying = varying_coordinates(whitened)
         self.hessian = np.eye(whitened.dim)
@@ -108,6 +110,7 @@ class LimitLawRuns(Experiment):
             "recursion predicts, for α < 1 and α = 1, and the recursion goes on to the limit laws.",
             advice={COVARIANCE: ADVICE, COVERAGE: ADVICE, LIMIT: WRONG_FORMULA},
             evidence={**self.local_runs.evidence(ends.shape[1], self.steps), **by_limit},
+            scope=self.local_runs.scope("at the optimum"),
             charts=(_covariance_chart(covariance, self.tolerance), _coverage_chart(coverage)),
         )
 
@@ -213,10 +216,15 @@ def _coverage_chart(coverage: Estimates) -> Chart:
     )
 
 
+def design(context: CheckContext[Pilot]) -> Experiment:
+    require_optimum(context.pilot, if_unstable=Verdict.FAIL)
+    return design_on_premises(LimitLawRuns, context)
+
+
 LIMIT_LAWS = Check(
     "limit_laws",
     "The last iterate and the Polyak average are normal in the limit, with the stated covariances.",
-    LimitLawRuns,
+    design,
     one_family,
     optional=True,
 )

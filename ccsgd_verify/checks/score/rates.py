@@ -14,8 +14,9 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ...analysis.pilot import Pilot
+from ...method.noise.base import Noise
 from ...method.schedules import PowerSchedule
-from ...results import Chart, Series
+from ...results import Chart, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...stats.slopes import log_log_slope, slope_weights
@@ -24,6 +25,7 @@ from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for
 from ..noises import one_family
+from .premises import design_on_premises, require_optimum
 from .shared.local_runs import ADVICE, ITERATE_VARIANCE, LocalRuns, exact_departures, varying_coordinates
 
 OFFSET = 5  # added to t in the schedules, which shortens the first steps
@@ -58,9 +60,9 @@ REGIMES = (
 class RateRuns(Experiment):
     """A replicate is one run under each schedule, all on the same rows."""
 
-    def __init__(self, context: CheckContext[Pilot]) -> None:
+    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
         self.steps, self.tolerance = context.effort.rates_steps, context.effort.recursion_tolerance
-        self.local_runs = LocalRuns.of(context, self.steps, self.tolerance)
+        self.local_runs = LocalRuns.of(context, noise, self.steps, self.tolerance)
         self.checkpoints = np.geomspace(3, self.steps, CHECKPOINTS).round().astype(int)
         self.times = self.checkpoints + OFFSET
         whitened = self.local_runs.whitened
@@ -122,6 +124,7 @@ class RateRuns(Experiment):
                     for regime, slope, due in zip(REGIMES, slopes, predicted_slopes, strict=True)
                 },
             },
+            scope=self.local_runs.scope(),
             charts=(
                 self._chart("Slow and constant steps", range(2), curves, theory),
                 self._chart("The three regimes of α = 1", range(2, len(REGIMES)), curves, theory),
@@ -167,10 +170,15 @@ def _asymptotic_departures(regimes: tuple[Regime, ...]) -> tuple[Estimates, Esti
     )
 
 
+def design(context: CheckContext[Pilot]) -> Experiment:
+    require_optimum(context.pilot, if_unstable=Verdict.FAIL)
+    return design_on_premises(RateRuns, context)
+
+
 RATES = Check(
     "rates",
     "The error falls at the stated rate for α < 1 and in each regime of α = 1, and a constant step leaves a plateau.",
-    RateRuns,
+    design,
     one_family,
     optional=True,
 )

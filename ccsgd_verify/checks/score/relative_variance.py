@@ -14,15 +14,16 @@ from ..._util.arrays import Array, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis.pilot import Pilot
 from ...analysis.whitened_problem import Arm, Batches, draw_batches, gradients
+from ...method.noise.base import Noise
 from ...results import Chart, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats
-from ..noises import affordable_noise, one_family
+from ..noises import one_family
 from ..optimum import strongly_convex_optimum
+from .premises import design_on_premises, require_optimum
 from .shared.local_runs import ADVICE
-from .shared.premises import has_infinite_variance, require_optimum
 
 BATCH_RANGE = (32, 256)  # the least and the most rows in a batch
 ROWS_PER_KURTOSIS = 4  # rows in a batch per unit of one draw's kurtosis, so that its mean is near normal
@@ -40,13 +41,9 @@ def variance_constants(at_optimum: float, of_changes: Array, squared_gradients: 
 class BatchVariances(Experiment):
     """A replicate is one batch, evaluated at the optimum and at three points near it."""
 
-    def __init__(self, context: CheckContext[Pilot]) -> None:
+    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
         pilot, rng = context.pilot, context.rng
-        require_optimum(pilot)
-        self.pilot, self.noise = pilot, affordable_noise(context)
-        if has_infinite_variance(context, self.noise):
-            message = "No σ² bounds the variance, which is infinite at this noise."
-            raise Decided(Verdict.FAIL, message, "The growth check gives the noise that the score can bear.")
+        self.pilot, self.noise = pilot, noise
         centre = pilot.centres[-1]
         self.thetas = np.array([centre.theta, _flattest(pilot), *(centre.near(rng) for _ in range(2))])
         preliminary = draw_batches(pilot, self.noise, rng, 1, PILOT_ROWS)
@@ -62,7 +59,8 @@ class BatchVariances(Experiment):
         kurtosis = max(_kurtosis_over_n(Moments.of(values)) for values in corrected) * PILOT_ROWS
         self.batch = int(np.clip(ROWS_PER_KURTOSIS * np.nan_to_num(kurtosis), *BATCH_RANGE))
         self.first_size = context.effort.variance_bound_batches
-        self.largest_size = 8 * self.first_size
+        # The squares of an exponential score can need this many before the tail guard trusts their mean.
+        self.largest_size = 32 * self.first_size
         self.values_per_replicate = self.batch * pilot.width
 
     def _gradients(self, arm: Arm, thetas: Array, rows: Batches) -> Array:
@@ -122,6 +120,7 @@ class BatchVariances(Experiment):
             advice=ADVICE,
             evidence={"noise": repr(self.noise), "uniform in θ": "yes" if uniform else "no"},
             charts=self._charts(batches, bound),
+            scope=self.pilot.scope("at the optimum and at three points near it", self.noise),
         )
         if finding.verdict is not Verdict.PASS:
             return finding
@@ -156,10 +155,15 @@ def _flattest(pilot: Pilot) -> Array:
     return np.asarray(centre.theta + centre.spread * centre.units * direction)
 
 
+def design(context: CheckContext[Pilot]) -> Experiment:
+    require_optimum(context.pilot, if_unstable=Verdict.SKIPPED)
+    return design_on_premises(BatchVariances, context, if_infinite_variance=Verdict.FAIL)
+
+
 RELATIVE_VARIANCE = Check(
     "relative_variance",
     "E‖G − ∇F‖² ≤ σ² + ρ‖∇F‖² near the optimum. Also says whether the same σ² and ρ serve far from it.",
-    BatchVariances,
+    design,
     one_family,
     optional=True,
 )

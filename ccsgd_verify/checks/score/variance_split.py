@@ -11,17 +11,19 @@ import numpy as np
 
 from ..._util.arrays import Array, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
+from ..._util.text import vector
 from ...analysis.pilot import Pilot
 from ...analysis.whitened_problem import draw_batches, gradients
 from ...method.adapter import Score
 from ...method.gradient import corrected_at
+from ...method.noise.base import Noise
 from ...results import Chart, Series, Verdict
 from ...stats.estimates import TAIL_GUARD, Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for
 from ..noises import one_family
-from .shared.premises import noise_of_finite_variance, require_sample
+from .premises import design_on_premises, require_sample, skip_if_unstable
 
 SIZES = np.array([1, 2, 8])  # of n, and of m
 LARGEST = int(SIZES[-1])
@@ -51,10 +53,9 @@ class CappedScore(Score):
 class VarianceSplit(Experiment):
     """A replicate is eight rows, whose gradients are averaged in groups of each n, for each m."""
 
-    def __init__(self, context: CheckContext[Pilot]) -> None:
+    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
         pilot, rng = context.pilot, context.rng
-        require_sample(pilot)
-        self.pilot, self.noise = pilot, noise_of_finite_variance(context)
+        self.pilot, self.noise = pilot, noise
         self.theta = pilot.near_centres(rng, 1)[0].theta[None]
         batches = draw_batches(pilot, self.noise, rng, 1, PILOT_ROWS)
         preliminary = gradients(pilot, "corrected", self.theta, batches)[0]
@@ -131,7 +132,10 @@ class VarianceSplit(Experiment):
         if terms[1, 0] < self.tolerance * terms[0, 0]:
             passed += ". v_sim is too small here to matter, and variance_scaling tests it alone"
         charts = (_chart(groups[0], predicted[:, 0]),)
-        return conclude(groups, level, passed=f"{passed}.", advice=ADVICE, evidence=evidence, charts=charts)
+        scope = self.pilot.scope(f"= {vector(self.theta[0])}", self.noise)
+        return conclude(
+            groups, level, passed=f"{passed}.", advice=ADVICE, evidence=evidence, charts=charts, scope=scope
+        )
 
 
 def _split(observed: Array, simulated: Array) -> Array:
@@ -149,10 +153,16 @@ def _chart(departures: Estimates, predicted: Array) -> Chart:
     return Chart("Variance against n and m", "draws of V per row, m", y_label, tuple(series), log_x=True, log_y=True)
 
 
+def design(context: CheckContext[Pilot]) -> Experiment:
+    require_sample(context.pilot)
+    skip_if_unstable(context.pilot)
+    return design_on_premises(VarianceSplit, context)
+
+
 VARIANCE_SPLIT = Check(
     "variance_split",
     "The variance of the mean of n rows, with m draws each, is v_obs/n + v_sim/(nm).",
-    VarianceSplit,
+    design,
     one_family,
     optional=True,
 )

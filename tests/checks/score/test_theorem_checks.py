@@ -5,17 +5,26 @@ import pytest
 
 import ccsgd_verify as cv
 from ccsgd_verify.analysis import runs
+from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.calibration.theorem_controls import THEOREM_CONTROLS
-from ccsgd_verify.checks.score import limit_laws, rates
-from ccsgd_verify.checks.score.shared import local_runs as local_runs
+from ccsgd_verify.checks.optimum import whiten
+from ccsgd_verify.checks.score import error_bounds, limit_laws, rates
+from ccsgd_verify.checks.score.shared import local_runs
 from ccsgd_verify.checks.score.suite import THEOREMS
 from ccsgd_verify.method.update_rule import sgd_step
-from ccsgd_verify.problems.builtin import feature_regression, least_squares, poisson
+from ccsgd_verify.problems.builtin import feature_regression, least_squares, logistic, poisson
 from ccsgd_verify.theory import limit_covariances
 
 pytestmark = pytest.mark.slow
 
 NAMES = [check.name for check in THEOREMS]
+PREMISE_CONTROLS = {
+    "corrects_nothing",
+    "corrects_no_uniform_error",
+    "biased_by_a_kink",
+    "biased_by_a_pole",
+    "optimum_is_no_root",
+}
 NOISE = cv.GaussianNoise(sd=[0.5, 0.5])
 
 
@@ -49,6 +58,8 @@ def test_a_correct_score_passes_with_a_chart(on_least_squares, name):
     result = on_least_squares[name]
     assert result.verdict == "pass", result.message
     assert 0 < result.detectable < 1
+    assert result.evidence["scope"].startswith("θ ")
+    assert result.evidence["scope"].endswith(f"rows drawn from the sample; {NOISE!r}; d = 2, p = 2")
     assert all(np.isfinite(series.y).all() for series in result.charts[0].series)
 
 
@@ -68,11 +79,65 @@ def test_the_measured_constants_are_the_closed_forms(on_least_squares):
 def test_each_control_fails_its_check(name):
     build, check = THEOREM_CONTROLS[name]
     assert build().name == name
-    assert results(build(), check, "standard")[check].verdict == "fail"
+    result = results(build(), check, "standard")[check]
+    assert result.verdict == "fail"
+    # The other controls must be found by the theorem's own experiment.
+    assert ("premise" in result.message) == (name in PREMISE_CONTROLS)
 
 
 def test_every_check_has_a_control():
     assert {check for _, check in THEOREM_CONTROLS.values()} == {*NAMES, "identity"}
+
+
+@pytest.mark.parametrize("name", sorted({*PREMISE_CONTROLS, "infinite_variance", "unstable_root"}))
+def test_no_check_passes_when_a_premise_fails(name):
+    assert "pass" not in verdicts(THEOREM_CONTROLS[name][0]()).values()
+
+
+def test_a_score_that_corrects_nothing_fails_under_a_random_noise_too():
+    problem = location(score=lambda theta, z: theta - z.real**2, noise=None)
+    assert verdicts(problem) == dict.fromkeys(NAMES, "fail")
+
+
+def test_a_negligible_bias_is_no_obstacle():
+    assert verdicts(logistic(), "rates") == {"rates": "pass"}
+
+
+def regression(columns, beta, sd, **changes):
+    def sample(rng, n):
+        z = np.column_stack([np.ones(n), *columns(rng, n), rng.standard_normal(n)])
+        return z, z @ beta + rng.standard_normal(n)
+
+    return cv.Problem(cv.scores.least_squares, dim=len(sd), sample=sample, noise=cv.GaussianNoise(sd=sd), **changes)
+
+
+def dummy_trap(theta0):
+    def both_levels(rng, n):
+        level = rng.random(n) < 0.3
+        return level, 10.0 * ~level
+
+    return regression(both_levels, [1, 1, 0.1, 1], [0, 0, 0, 0.3], theta0=theta0)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        dummy_trap([2, 0, 0, 0]),
+        regression(lambda rng, n: [rng.normal(1.7e9, 1e4, n)], [-1.7e5, 1e-4, 1], [0, 3e3, 0.3]),
+    ],
+    ids=["a flat direction", "Unix time"],
+)
+def test_badly_conditioned_columns_change_no_verdict(problem):
+    assert verdicts(problem) == dict.fromkeys(NAMES, "pass")
+
+
+def test_runs_start_where_the_model_predicts_what_it_does_at_theta0():
+    rng, problem = np.random.default_rng(0), dummy_trap([2, 0, 0, 0])
+    whitened = whiten(pilot_study(problem, rng), problem.noise, rng)
+    rows = whitened.batches(rng, 1, 1000)
+    start = whitened.optimum + whitened.axes @ error_bounds._given_start(whitened, rows)
+    assert whitened.dim == 3
+    np.testing.assert_allclose(rows.z[0] @ start, 2, atol=1e-6)
 
 
 def test_only_the_whole_covariance_shows_a_wrong_shape():
@@ -126,7 +191,7 @@ def test_skipped_with_the_reason(problem, checks, reason):
         assert reason in result.message
 
 
-# No subject can break the update rule or a formula, so these controls swap a part of the harness.
+# No subject can break the update rule or a formula, so these controls replace a part of the harness.
 
 
 @pytest.mark.parametrize("check", NAMES[2:])

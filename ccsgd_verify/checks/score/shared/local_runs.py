@@ -16,14 +16,14 @@ from ....analysis.derivatives import jacobian, nonlinearity
 from ....analysis.pilot import Pilot
 from ....analysis.runs import simulate_runs
 from ....analysis.whitened_problem import Arm, Batches, WhitenedProblem, gradients
+from ....method.noise.base import Noise
 from ....method.schedules import PowerSchedule
 from ....results import Verdict
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
 from ....theory.recursion import LinearGradient
 from ...check import CheckContext, Decided
-from ...optimum import whiten
-from .premises import noise_of_finite_variance, require_optimum
+from ...optimum import strongly_convex_optimum, whiten
 
 MOST_PARAMETERS = 12  # the recursion's map grows as p⁴
 ITERATE_VARIANCE = 0.08  # over the batch size: about the most that a whitened coordinate has under these schedules
@@ -39,7 +39,7 @@ RANDOM_NOISE_SCALES = (1.0, 0.6, 0.3)  # tried in turn
 # Runs near an optimum that is wrong, or towards a limit that is biased, also miss the prediction.
 ADVICE = (
     "If the convergence check fails too, it names the cause. Otherwise check that sample returns independent "
-    "rows, drawn with the rng it is given."
+    "rows, drawn with the rng it is given, with no effect that the rows of one call share."
 )
 
 
@@ -55,13 +55,12 @@ class LocalRuns:
     moment_rows: int
 
     @classmethod
-    def of(cls, context: CheckContext[Pilot], steps: int, tolerance: float) -> Self:
+    def of(cls, context: CheckContext[Pilot], noise: Noise, steps: int, tolerance: float) -> Self:
         """With the smallest batch at which the recursion predicts runs of ``steps`` steps well within ``tolerance``."""
         pilot, rng = context.pilot, context.rng
-        require_optimum(pilot)
-        if pilot.score.n_params > MOST_PARAMETERS:
+        _, preconditioner = strongly_convex_optimum(pilot)
+        if len(preconditioner.steps) > MOST_PARAMETERS:  # flat directions do not count
             raise Decided(Verdict.SKIPPED, f"The exact recursion is kept to {MOST_PARAMETERS} parameters or fewer.")
-        noise = noise_of_finite_variance(context)
         for scale in (1.0,) if pilot.problem.noise is not None else RANDOM_NOISE_SCALES:
             whitened = whiten(pilot, noise.scaled(scale), rng)
             kurtosis, steepest = _tails(whitened, rng)
@@ -131,6 +130,11 @@ class LocalRuns:
         # The iterates' covariance is about H⁻¹SH⁻¹, in which a relative error in H counts twice.
         of_prediction = sensitivity * np.hypot(of_covariance, 2 * of_hessian)
         return replace(estimates, error=np.hypot(estimates.error, of_prediction))
+
+    def scope(self, start: str = "near the optimum") -> str:
+        """What a pass on these runs covers."""
+        thetas = f"along preconditioned runs that start {start}"
+        return self.whitened.pilot.scope(thetas, self.whitened.noise)
 
     def evidence(self, runs: int, steps: int) -> dict[str, str]:
         return {
