@@ -27,6 +27,7 @@ def jittered_cholesky(cov: Array, jitter: float = 1e-12) -> Array:
 
 
 def each_step(draw: Callable[[np.random.Generator, tuple[int, int]], Array]) -> Normals:
+    """Normals that are drawn one step at a time."""
     return lambda rng, steps, m, d: (draw(rng, (m, d)) for _ in range(steps))
 
 
@@ -35,7 +36,9 @@ def up_front(rng: np.random.Generator, steps: int, m: int, d: int) -> Array:
 
 
 def box_muller(rng: np.random.Generator, *shape: int) -> Array:
-    return np.asarray(np.sqrt(-2 * np.log1p(-rng.random(shape))) * np.cos(2 * np.pi * rng.random(shape)))
+    """Normals that are not the generator's own, and so cannot be replayed."""
+    radius = np.sqrt(-2 * np.log1p(-rng.random(shape)))
+    return np.asarray(radius * np.cos(2 * np.pi * rng.random(shape)))
 
 
 def real_mean(score: ScoreFunction, theta: Array, w: Array, v: Array, y: Any) -> Array:
@@ -44,7 +47,23 @@ def real_mean(score: ScoreFunction, theta: Array, w: Array, v: Array, y: Any) ->
 
 @dataclass(frozen=True)
 class Parts:
-    """The defaults are correct. ``path`` holds the iterates so far."""
+    """A loop made of parts. The defaults are correct, so that each entry of a catalogue shows only what it changes.
+
+    Parameters
+    ----------
+    factor
+        From Ω to L, with V = L n.
+    normals
+        From (rng, T, m, d) to the normals n of each step.
+    data
+        From (w, y, step_sizes) to those that the steps take.
+    query, result
+        From the iterates so far to the θ at which the score is called, and to what is returned.
+    gradient
+        From (score, θ, W, V, Y) to G.
+    update
+        From (θ, η, G) to the next θ.
+    """
 
     factor: Callable[[Array], Array] = eigh_factor
     normals: Normals = each_step(lambda rng, shape: rng.standard_normal(shape))  # noqa: RUF009
@@ -74,15 +93,15 @@ class Parts:
 
 
 def catalogue(
-    loops: Mapping[str, Loop], boxes: Mapping[str, tuple[Loop, Callable[[], Problem]]]
+    loops: Mapping[str, Loop], black_boxes: Mapping[str, tuple[Loop, Callable[[], Problem]]]
 ) -> dict[str, Callable[[], Subject]]:
     """Makers of subjects, by name. A black box is a loop with a problem's score built in."""
     return {
         **{name: partial(Implementation, loop, name=name) for name, loop in loops.items()},
-        **{name: partial(_boxed, name, *box) for name, box in boxes.items()},
+        **{name: partial(_black_box, name, *parts) for name, parts in black_boxes.items()},
     }
 
 
-def _boxed(name: str, loop: Loop, make_problem: Callable[[], Problem]) -> BlackBox:
+def _black_box(name: str, loop: Loop, make_problem: Callable[[], Problem]) -> BlackBox:
     problem = make_problem()
     return BlackBox(partial(loop, problem.score), problem, name=name)

@@ -13,9 +13,8 @@ from ..problems.problem import Problem
 from ..problems.subject import Subject
 from .check import Check
 from .loop.black_box.suite import BLACK_BOX_CHECKS
-from .loop.implementation.end_to_end import END_TO_END
-from .loop.implementation.sampler import SAMPLER
-from .loop.implementation.wiring import WIRING, trace_implementation
+from .loop.implementation.suite import IMPLEMENTATION_CHECKS
+from .loop.implementation.wiring import trace_implementation
 from .loop.under_test import prepare_black_box
 from .score.contract import CONTRACT
 from .score.convergence import CONVERGENCE
@@ -40,7 +39,7 @@ SUITES: dict[type[Subject], Suite] = {
         pilot_study,
         (CONTRACT, HOLOMORPHY, GROWTH, IDENTITY, UNBIASEDNESS, VARIANCE_SCALING, CONVERGENCE, *THEOREMS),
     ),
-    Implementation: Suite(trace_implementation, (WIRING, SAMPLER, *END_TO_END)),
+    Implementation: Suite(trace_implementation, IMPLEMENTATION_CHECKS),
     BlackBox: Suite(prepare_black_box, BLACK_BOX_CHECKS),
 }
 

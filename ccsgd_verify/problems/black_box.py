@@ -8,13 +8,36 @@ from .subject import Subject
 
 
 class BlackBox(Subject):
-    """``run(theta0, w, y, cov, step_sizes, m, rng)``, which returns θ_{T+1} for the score of ``problem``.
+    """A CCSGD loop whose score is built in, as a compiled one's is, to be verified.
 
-    The arguments are those of an ``Implementation``, and ``y`` is None if the score takes no response.
-    Only results can be seen, so they are compared in law with the reference's on the problem's data.
+    Only its results can be seen, so they are compared in law with the reference's on the problem's data.
 
-    >>> BlackBox(lambda theta0, *rest: theta0, Problem(lambda theta, z: theta - z, dim=2), name="idle")
-    <BlackBox idle>
+    Parameters
+    ----------
+    run
+        ``run(theta0, w, y, cov, step_sizes, m, rng)``, which returns θ_{T+1}. The arguments are those of an
+        ``Implementation``, and ``y`` is None if the score takes no response.
+    problem
+        The same score in Python, with the data and the noise, which must be Gaussian. Without a noise,
+        random Ω are tried.
+    name
+        What reports call it. By default, the name of ``run``.
+    expected_failures
+        Maps the name of a check to the reason why it should fail.
+
+    See Also
+    --------
+    Implementation : For a loop that takes the score, of which far more can be seen.
+
+    Examples
+    --------
+    >>> from ccsgd_verify import GaussianNoise, ccsgd, scores, verify
+    >>> def run(theta0, w, y, cov, step_sizes, m, rng):
+    ...     noise = GaussianNoise(cov=cov)
+    ...     return ccsgd(scores.poisson, theta0, w, y, noise=noise, step_size=step_sizes, m=m, rng=rng).theta
+    >>> problem = Problem(scores.poisson, dim=2, noise=GaussianNoise(sd=[0.3, 0]))
+    >>> print(verify(BlackBox(run, problem), checks="unbiasedness", effort="quick").verdict)
+    pass
     """
 
     def __init__(

@@ -13,14 +13,36 @@ ARGUMENTS = ("theta0", "w", "y", "cov", "step_sizes", "m", "rng")
 
 
 class Implementation(Subject):
-    """``run(score, theta0, w, y, cov, step_sizes, m, rng)``, which returns θ_{T+1}.
+    """A CCSGD loop that takes the score as an argument, to be verified.
 
-    ``w`` is (T, d), ``y`` and ``step_sizes`` are (T,), and ``rng`` is a Generator. Step t takes row t and m
-    draws of V ~ N(0, cov). ``score(theta, q, y)`` accepts complex q of shape (d,) or (k, d).
-    ``expected_failures`` maps a check to the reason why it should fail.
+    It is given a score that records its calls, so every θ, row, draw and update is seen.
 
-    >>> Implementation(lambda score, theta0, w, y, cov, step_sizes, m, rng: theta0, name="idle")
-    <Implementation idle>
+    Parameters
+    ----------
+    run
+        ``run(score, theta0, w, y, cov, step_sizes, m, rng)``, which returns θ_{T+1}. ``w`` is (T, d), ``y`` and
+        ``step_sizes`` are (T,), and ``rng`` is a Generator. Step t takes row t and m draws of V ~ N(0, cov), where
+        ``cov`` may be singular. ``score(theta, q, y)`` accepts complex q of shape (d,) or (k, d).
+    name
+        What reports call it. By default, the name of ``run``.
+    expected_failures
+        Maps the name of a check to the reason why it should fail.
+
+    See Also
+    --------
+    BlackBox : For a loop whose score is built in.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ccsgd_verify import verify
+    >>> def run(score, theta, w, y, cov, step_sizes, m, rng):
+    ...     for w_t, y_t, eta in zip(w, y, step_sizes):
+    ...         v = rng.multivariate_normal(np.zeros(len(cov)), cov, size=m)
+    ...         theta = theta - eta * score(theta, w_t + 1j * v, y_t).real.sum(axis=0)  # should be the mean
+    ...     return theta
+    >>> print(verify(Implementation(run), checks="wiring").results[0].message)
+    Step 1 takes the sum over the m draws, not their mean. Seen with T = 6, d = 4, m = 3 and a dense Ω.
     """
 
     def __init__(
@@ -32,6 +54,7 @@ class Implementation(Subject):
 
 
 def require_loop(run: Loop, arguments: tuple[str, ...], remedy: str) -> None:
+    """Raises a TypeError, which ends with ``remedy``, unless ``run`` can be called with these arguments."""
     listed = f"({', '.join(arguments)})"
     require_function("run", run, listed)
     try:

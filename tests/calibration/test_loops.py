@@ -50,7 +50,7 @@ def test_the_catalogues_name_their_subjects():
 
 
 @pytest.mark.parametrize("name", SOUND_LOOPS)
-def test_a_sound_loop_passes_both_gates(name):
+def test_a_sound_loop_passes_both_prerequisites(name):
     report = cv.verify(SOUND_LOOPS[name](), checks=["wiring", "sampler"], effort="quick")
     assert [result.verdict for result in report.results] == ["pass", "pass"], report
 

@@ -1,1 +1,11 @@
-"""The claims about a training loop: what the kinds of loop share, then a folder for each kind."""
+"""The claims about a training loop: what the kinds of loop share, then a folder for each kind.
+
+calling          runs someone's loop, and turns what goes wrong into a failure
+under_test       a loop with its score in place, and the reference that it is compared with
+rank_test        the comparison in law of their results
+short_runs       claims about one step, and ``convergence`` about many, tested by that comparison
+implementation/  a loop that takes its score as an argument
+black_box/       a loop whose score is built in
+
+Each folder's ``suite`` lists its checks.
+"""

@@ -9,15 +9,16 @@ from threading import RLock
 import numpy as np
 
 from ..._util.arrays import Array
+from ..._util.text import describe_error
 from ...problems.implementation import Loop
 from ...results import Verdict
 from ..check import Decided
 
 JITTER = 1e-8  # the most that a sound loop adds to the diagonal of Ω so that Cholesky succeeds
-RESEEDED = (
-    "Runs that were given different generators drew the same V.",
-    "Draw V from the rng that is passed in, and never from a fixed seed.",
-)
+
+# Advice that more than one kind of loop is given.
+USE_THE_GENERATOR = "Draw V from the rng that is passed in, and never from a fixed seed."
+DRAW_AFRESH = "Make a fresh draw of V for each step and each of its m calls. Re g is even in V, so −V repeats V."
 
 _GLOBAL_STATE = RLock()
 
@@ -39,6 +40,7 @@ class Inputs:
         return f"T = {steps:,}, d = {dim}, m = {self.m} and {self.noise}"
 
     def failure(self, message: str, advice: str = "") -> Decided:
+        """A failure that says with which inputs it was seen, ready to be raised."""
         return Decided(Verdict.FAIL, f"{message} Seen with {self}.", advice)
 
 
@@ -52,11 +54,11 @@ def call(run: Loop, inputs: Inputs, seed: int) -> object:
         advice = "The input was valid. Call the loop with such arguments to see the traceback."
         if isinstance(error, np.linalg.LinAlgError):
             advice = "Ω may be singular or zero, where Cholesky fails. Use eigh, and set negative eigenvalues to 0."
-        cause = f"{type(error).__name__}: {str(error).strip().rstrip('.'):.300}"
-        raise inputs.failure(f"The loop raised {cause}.", advice) from error
+        raise inputs.failure(f"The loop raised {describe_error(error)}.", advice) from error
 
 
 def as_theta(returned: object, inputs: Inputs) -> Array:
+    """What a loop returned, as a real vector. Raises a failure if it is not one of θ's length."""
     try:
         theta = np.array(returned, complex, ndmin=1)
     except (TypeError, ValueError):
@@ -71,12 +73,17 @@ def as_theta(returned: object, inputs: Inputs) -> Array:
     return theta.real
 
 
+def result_of_run(run: Loop, inputs: Inputs, seed: int) -> Array:
+    """θ_{T+1} of one run. Raises a failure if the loop raises, or returns anything else."""
+    return as_theta(call(run, inputs, seed), inputs)
+
+
 def new_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**63))
 
 
 def in_single_precision(values: Array) -> Array:
-    """Whether single precision holds each row exactly, which a computed double is all but never."""
+    """Whether single precision holds each row exactly, which is almost never so of a computed double."""
     return np.asarray((values.astype(np.float32) == values).all(axis=-1))
 
 

@@ -14,17 +14,19 @@ from ...results import Chart, Role, Verdict
 from ..check import Check, CheckContext, Finding, Sample
 from ..conclusions import banded
 from ..optimum import strongly_convex_optimum
-from .rank_test import DISTANCE, POLYNOMIALS, POSITION, Design, RankTest, rank
+from .rank_test import DISTANCE, POLYNOMIALS, POSITION, RankTest, RunPlan, rank
 from .under_test import LoopUnderTest, noise_of, total_step
 
 FIRST_STEP = 0.3  # over the Hessian's trace, which is about the curvature of one row
-GAIN = 2  # c λ_min, well inside the 1/t regime
+GAIN = 2  # c λ_min, for steps c / t: the squared error falls as 1/t once this is over 1/2
 ARMS: tuple[tuple[str, Role], ...] = (("the loop", "measured"), ("the reference", "theory"), ("uncorrected", "control"))
 ADVICE = "The loop drifts from the reference in long runs. Look for anything that changes with t."
 
 
 @dataclass(kw_only=True)
 class LongRuns(RankTest):
+    """A rank test that also ranks the distance from the optimum, and charts it against t."""
+
     optimum: Array
 
     def features(self, ends: Array) -> dict[str, Array]:
@@ -39,36 +41,39 @@ class LongRuns(RankTest):
     def judge(self, sample: Sample, level: float) -> Finding:
         finding = super().judge(sample, level)
         start = float(((self.start - self.optimum) ** 2).sum())
-        ours, theirs, naive = 10 ** sample["log errors"].mean[-len(ARMS) :]
+        of_loop, of_reference, uncorrected = 10 ** sample["log errors"].mean[-len(ARMS) :]
         fall = (
-            f"The typical squared error goes from {start:.2g} to {ours:.2g} in {len(self.designs[-1].step_sizes)} "
-            f"steps (reference {theirs:.2g}, uncorrected {naive:.2g})."
+            f"The typical squared error goes from {start:.2g} to {of_loop:.2g} in {len(self.plans[-1].step_sizes)} "
+            f"steps (reference {of_reference:.2g}, uncorrected {uncorrected:.2g})."
         )
         return replace(finding, message=f"{fall} {finding.message}") if finding.verdict is Verdict.PASS else finding
 
     def charts(self, sample: Sample) -> tuple[Chart, ...]:
-        steps, errors = [len(design.step_sizes) for design in self.designs], sample["log errors"]
-        means, spreads = (values.reshape(len(steps), len(ARMS)).T for values in (errors.mean, errors.error))
-        series = tuple(banded(*arm, steps, *curve) for arm, *curve in zip(ARMS, means, spreads, strict=True))
+        steps = [len(plan.step_sizes) for plan in self.plans]
+        means = sample["log errors"].mean.reshape(len(steps), len(ARMS))
+        errors = sample["log errors"].error.reshape(len(steps), len(ARMS))
+        series = tuple(banded(label, role, steps, means[:, k], errors[:, k]) for k, (label, role) in enumerate(ARMS))
         return (Chart("Error against t", "steps", "mean of log₁₀ squared error", series, log_x=True),)
 
 
 def compare_paths(context: CheckContext[LoopUnderTest]) -> RankTest:
+    """Runs of several lengths from one start, with steps that fall as 1/t from the largest that is safe."""
     loop, rng, effort = context.pilot, context.rng, context.effort
     optimum, preconditioner = strongly_convex_optimum(loop.pilot)
-    noise, start = noise_of(context), loop.pilot.centres[-1].near(rng, loop.far)
-    trace, least_curvature = np.trace(preconditioner.raw_jacobian), eigenvalues(preconditioner).real.min()
-    first = min(FIRST_STEP / trace, total_step(loop.pilot, loop.pilot.score_at(optimum, rng), noise, rng))
-    designs = [
-        Design(f"after {steps} steps", 1 / (1 / first + least_curvature / GAIN * np.arange(steps)), m=1)
-        for steps in effort.loop_horizons
-    ]
+    noise = noise_of(context)
+    start = loop.pilot.centres[-1].near(rng, loop.start_distance)
+
+    stable_step = FIRST_STEP / np.trace(preconditioner.raw_jacobian)
+    short_step = total_step(loop.pilot, loop.pilot.score_at(optimum, rng), noise, rng)
+    first_step = min(stable_step, short_step)
+    least_curvature = eigenvalues(preconditioner).real.min()
+    step_sizes = 1 / (1 / first_step + least_curvature / GAIN * np.arange(max(effort.loop_horizons)))
+    plans = [RunPlan(f"after {steps} steps", step_sizes[:steps], 1, noise) for steps in effort.loop_horizons]
     return LongRuns(
         loop=loop,
-        noise=noise,
         start=start,
         optimum=optimum,
-        designs=designs,
+        plans=plans,
         tolerance=effort.loop_convergence_tolerance,
         passed="At each horizon the iterates lie where the reference's do.",
         advice={POSITION: ADVICE, DISTANCE: ADVICE},

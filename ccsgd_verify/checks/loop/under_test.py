@@ -24,11 +24,11 @@ MOVE = 0.25  # how far a short run takes θ, in parameter units: well above roun
 
 @dataclass(frozen=True)
 class LoopUnderTest:
-    """``run`` takes no score. Long runs start ``far`` times further from the optimum than the probes are."""
+    """A loop that takes no score, with the pilot study of the problem whose score is built into it."""
 
     run: Loop
     pilot: Pilot
-    far: float = 2.0
+    start_distance: float = 2.0  # of long runs from the optimum, as a multiple of that of short runs
     most_draws: int = 32  # for each step, where the mean is tested: the power grows with T · m
 
 
@@ -37,18 +37,23 @@ def prepare_black_box(black_box: BlackBox, rng: np.random.Generator) -> LoopUnde
 
 
 def noise_of(context: CheckContext[LoopUnderTest]) -> Noise:
-    return affordable_noise(CheckContext(context.pilot.pilot, context.variant or "dense", context.effort, context.rng))
+    """The problem's own noise, or else a random one of the case's family."""
+    loop, family = context.pilot, context.variant or "dense"
+    return affordable_noise(CheckContext(loop.pilot, family, context.effort, context.rng))
 
 
 def total_step(pilot: Pilot, score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> float:
     """The sum of step sizes over which no parameter moves by more than ``MOVE``."""
-    size = score_at.size + root_mean_square(noisy_residuals(score_at, noise, rng, 2)[0], (0, 1))
+    corrected_residuals, _ = noisy_residuals(score_at, noise, rng, 2)
+    size = score_at.size + root_mean_square(corrected_residuals, (0, 1))
     if not np.isfinite(size).all():
         raise Decided(Verdict.INCONCLUSIVE, "The score overflows at this noise.", "Verify the problem itself first.")
-    return MOVE / float((size / pilot.centres[-1].units).max() or 1.0)
+    fastest = float((size / pilot.centres[-1].units).max())
+    return MOVE / (fastest or 1.0)
 
 
 def require_v_to_matter(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> None:
+    """Skips the check if Re g is the same with V as without, as it is for a score that is affine in z."""
     change = score_at.near(1j * noise.draw_v(rng, (len(score_at), 1)))[:, 0] - score_at.clean
     if (root_mean_square(change) <= ROUNDING_ALLOWANCE * score_at.precision * score_at.size).all():
         raise Decided(Verdict.SKIPPED, "V does not move this score, so no result can show how it is drawn.")

@@ -70,8 +70,8 @@ def test_runs_that_are_lost_more_often_than_the_references_fail():
 
 def test_ranks_of_a_sound_loop_have_the_variance_that_the_test_assumes():
     rng = np.random.default_rng(0)
-    box = prepare_black_box(SOUND_LOOPS["boxed_single_precision"](), rng)
-    sample = compare_draws(CheckContext(box, "", EFFORTS["quick"], rng)).simulate(1500, rng)
+    loop = prepare_black_box(SOUND_LOOPS["boxed_single_precision"](), rng)
+    sample = compare_draws(CheckContext(loop, "", EFFORTS["quick"], rng)).simulate(1500, rng)
     for name in (POSITION, SPREAD, SHAPE):
         assert np.abs(sample[name].mean).max() < 6 / 1500**0.5
         np.testing.assert_allclose(sample[name].variance, 1, atol=0.15)

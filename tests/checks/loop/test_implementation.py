@@ -10,11 +10,11 @@ from ccsgd_verify.calibration.loop import Parts, box_muller, eigh_factor, up_fro
 from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS, engine
 from ccsgd_verify.checks.check import CheckContext
 from ccsgd_verify.checks.effort import EFFORTS
+from ccsgd_verify.checks.loop.implementation.draw_features import features, labels
 from ccsgd_verify.checks.loop.implementation.end_to_end import END_TO_END
-from ccsgd_verify.checks.loop.implementation.features import features, labels
+from ccsgd_verify.checks.loop.implementation.input_specs import InputSpec
 from ccsgd_verify.checks.loop.implementation.recording import Recorder, Recording
 from ccsgd_verify.checks.loop.implementation.tracing import trace
-from ccsgd_verify.checks.loop.implementation.trials import InputSpec
 from ccsgd_verify.checks.loop.implementation.wiring import TracedLoop
 from ccsgd_verify.harness.stages import settle
 
@@ -40,7 +40,7 @@ def test_our_own_engine_passes_with_the_score_in_a_lambda():
     assert {result.verdict for result in verdicts(run, checks=CHECKS[:2]).values()} == {"pass"}
 
 
-def test_a_failed_gate_leaves_the_other_and_skips_the_rest():
+def test_a_failed_prerequisite_leaves_the_other_and_skips_the_rest():
     results = verdicts(Parts(result=lambda path: path[-2]))
     assert [results[check].verdict for check in CHECKS] == ["fail", "pass", "skipped", "skipped", "skipped"]
 
@@ -102,7 +102,7 @@ def test_global_random_state_is_seeded_and_then_restored():
     ),
     ids=CHECKS[2:],
 )
-def test_each_end_to_end_check_can_fail_without_the_gates(check, faulty):
+def test_each_end_to_end_check_can_fail_without_the_prerequisites(check, faulty):
     experiment = check.design(CheckContext(TracedLoop(faulty, None), "", EFFORTS["quick"], np.random.default_rng(0)))
     assert settle(experiment, 1e-3, ("end to end",))[0].verdict == "fail"
 

@@ -1,1 +1,1 @@
-"""Checks of a loop by its results alone. An Implementation that is given a score gets some of them too."""
+"""Checks of a loop whose score is built in, so that only its results can be seen."""

@@ -5,6 +5,7 @@ single precision in every trial. It says nothing of how V enters, which the othe
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +17,14 @@ from ....method.noise.gaussian import GaussianNoise
 from ....method.noise.psd import FAMILIES, random_psd
 from ....results import Verdict
 from ...check import Check, CheckContext, Decided, Finding
-from ..calling import JITTER, Inputs, as_theta, call, in_single_precision, new_seed, seeded_globals
+from ..calling import JITTER, Inputs, in_single_precision, new_seed, result_of_run, seeded_globals
 from ..under_test import LoopUnderTest, reference, total_step
 
-VANISHING = 1e-14  # times Ω: it keeps its rank, so a loop that needs a Cholesky factor still has one
-# Steps, m, and how many times further from the centre than usual θ starts. Far starts make large gradients.
-TRIALS = ((1, 1, 1), (1, 3, 1), (2, 1, 1), (7, 2, 1), (1100, 1, 1), (1, 1, 30), (1, 2, 1e3), (1, 1, 1e6))
+VANISHING = 1e-14  # times Ω: it keeps its rank, so a loop that needs a Cholesky factor no_noise has one
 LARGEST_GRADIENT = 1e12  # beyond it a single-precision loop may overflow
 PERTURBED = 8  # reference runs with rounding and jitter of their own, which show how much those can matter
-MARGIN = 30  # times their spread
+MARGIN = 30  # times their spread is put down to rounding
+MOST_JITTER = 1e-3  # of a column's size: an sd of V that is larger is no longer harmless
 MOST_DOUBT = 0.01  # of the move: a trial in which rounding can do more than this shows nothing
 ADVICE = (
     "If one step is wrong, compare the built-in score with the problem's, and look for clipping or a sum over m. "
@@ -32,11 +32,33 @@ ADVICE = (
 )
 
 
+class RunSpec(NamedTuple):
+    """A kind of run. θ starts ``distance`` times as far from the centre as usual, which makes gradients large."""
+
+    steps: int
+    m: int
+    distance: float = 1
+
+
+SHORT_RUN = RunSpec(steps=7, m=2)
+RUNS = (
+    RunSpec(steps=1, m=1),
+    RunSpec(steps=1, m=3),
+    RunSpec(steps=2, m=1),
+    SHORT_RUN,
+    RunSpec(steps=1100, m=1),
+    RunSpec(steps=1, m=1, distance=30),
+    RunSpec(steps=1, m=2, distance=1e3),
+    RunSpec(steps=1, m=1, distance=1e6),
+)
+
+
 def check_wiring(context: CheckContext[LoopUnderTest]) -> Finding:
+    """Compares each run's result with plain SGD's. The first that differs raises the failure."""
     loop, rng = context.pilot, context.rng
     with seeded_globals(rng):
         compared = sum(_compare(loop, inputs, far, rng) for inputs, far in _trials(loop.pilot, rng))
-    if compared < len(TRIALS) // 2:
+    if compared < len(RUNS) // 2:
         message = f"Rounding moves this score too much for all but {compared} of the runs to be compared."
         return Finding(Verdict.INCONCLUSIVE, message, "Standardise the columns.")
     return Finding(Verdict.PASS, f"With vanishing noise, each of {compared} runs ended where plain SGD does.")
@@ -48,7 +70,7 @@ def _compare(loop: LoopUnderTest, inputs: Inputs, far: bool, rng: np.random.Gene
         return False
     due, doubt = known
     try:
-        end = as_theta(call(loop.run, inputs, new_seed(rng)), inputs)
+        end = result_of_run(loop.run, inputs, new_seed(rng))
     except Decided:
         if far:
             return False
@@ -56,12 +78,14 @@ def _compare(loop: LoopUnderTest, inputs: Inputs, far: bool, rng: np.random.Gene
     if far and not np.isfinite(end).all():
         return False
     rounding = len(inputs.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
-    if not (np.abs(end - due) <= doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))).all():
+    allowed = doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))
+    if not (np.abs(end - due) <= allowed).all():
         raise inputs.failure(_mismatch(inputs, due, end), ADVICE)
     return True
 
 
 def _trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[tuple[Inputs, bool]]:
+    """Every kind of run with the first Ω, and a short run with each other; and whether each starts far out."""
     problem, centre = pilot.problem, pilot.centres[-1]
     scales = noise_scales(problem, pilot.z)
     if problem.noise is None:
@@ -72,19 +96,19 @@ def _trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[tuple[Inputs, bo
         omegas["Ω = 0"] = np.zeros((problem.dim, problem.dim))
     else:
         omegas = {"a vanishing multiple of Ω": problem.noise.cov}
-    still = GaussianNoise(sd=np.zeros(problem.dim))
-    total = total_step(pilot, pilot.score_at(centre.near(rng), rng), still, rng)
+    no_noise = GaussianNoise(sd=np.zeros(problem.dim))
+    total = total_step(pilot, pilot.score_at(centre.near(rng), rng), no_noise, rng)
     for k, (words, omega) in enumerate(omegas.items()):
-        for steps, m, further in TRIALS if k == 0 else TRIALS[3:4]:
+        for steps, m, distance in RUNS if k == 0 else [SHORT_RUN]:
             z, y = pilot.draw(rng, steps)
             step_sizes = total / steps * rng.uniform(0.3, 1.7, steps)
-            yield Inputs(centre.near(rng, further), z, y, VANISHING * omega, step_sizes, m, words), further > 1
+            yield Inputs(centre.near(rng, distance), z, y, VANISHING * omega, step_sizes, m, words), distance > 1
 
 
 def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[Array, Array] | None:
     """Plain SGD's result and what rounding may add to it, unless the trial is beyond what the score can do."""
     count = 1 + PERTURBED
-    exact = np.arange(count) == 0
+    exact = 0  # the index of the run that is not perturbed
 
     def perturbed(values: Array) -> Array:
         errors = rng.standard_normal((count, *values.shape))
@@ -92,7 +116,7 @@ def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[
         return np.asarray(values * (1 + SINGLE * errors))
 
     starts, w = perturbed(inputs.theta0), perturbed(inputs.w)
-    v = rng.standard_normal(w.shape) * np.minimum(JITTER**0.5, 1e-3 * root_mean_square(pilot.z))
+    v = rng.standard_normal(w.shape) * np.minimum(JITTER**0.5, MOST_JITTER * root_mean_square(pilot.z))
     v[exact] = 0
     try:
         y = repeat(take(inputs.y, None), count)
@@ -100,7 +124,9 @@ def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[
     except (ArithmeticError, ValueError):  # θ is outside the score's domain
         return None
     move = np.abs(moves[0])
-    doubt = MARGIN * (root_mean_square(moves[1:] - moves[0]) + (inputs.m + len(inputs.w) ** 0.5) * SINGLE * move)
+    from_inputs = root_mean_square(moves[1:] - moves[0])
+    from_sums = (inputs.m + len(inputs.w) ** 0.5) * SINGLE * move
+    doubt = MARGIN * (from_inputs + from_sums)
     usable = move.max() < LARGEST_GRADIENT * inputs.step_sizes.sum() and doubt.max() < MOST_DOUBT * move.max()
     return (inputs.theta0 + moves[0], doubt) if usable else None
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from ...._util.arrays import Array
 from ..calling import Inputs
-from .trials import allowed_variance
+from .input_specs import allowed_variance
 
 FACTOR = "Draw V = L n from standard normals n, where LL' = Ω: for draws in rows, that is n @ L.T."
-INDEPENDENT = "Make a fresh draw for each step and each of its m calls. Re g is even in V, so −V repeats V."
 EXPLAINS = 0.2  # a guess is named when it leaves less than this share of the error unexplained
 NAMING_DRAWS = 100  # with fewer, a sample covariance may resemble any guess
 

@@ -19,16 +19,19 @@ OMEGA = [[0.5, -0.15, 0.1], [-0.15, 0.4, -0.1], [0.1, -0.1, 0.3]]
 
 
 def _with_score(check: Check, make_problem: Callable[..., Problem]) -> Check:
+    """``check``, for an Implementation that is given the score of this problem."""
     return replace(check, design=partial(_design, check, make_problem), variants=one_variant)
 
 
 def _design(
     check: Check, make_problem: Callable[..., Problem], context: CheckContext[TracedLoop]
 ) -> Finding | Experiment:
-    problem = make_problem(noise=GaussianNoise(cov=OMEGA))
-    # Least squares is safe from any start. Few draws will do, since the sampler check has measured V itself.
+    traced, problem = context.pilot, make_problem(noise=GaussianNoise(cov=OMEGA))
     loop = LoopUnderTest(
-        partial(context.pilot.run, problem.score), pilot_study(problem, context.rng), far=8, most_draws=2
+        partial(traced.run, problem.score),
+        pilot_study(problem, context.rng),
+        start_distance=8,  # least squares is safe from any start
+        most_draws=2,  # few will do, since the sampler check has measured V itself
     )
     return check.design(CheckContext(loop, context.variant, context.effort, context.rng))
 

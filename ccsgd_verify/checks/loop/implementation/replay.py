@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from ...._util.arrays import Array
-from ..calling import Inputs, new_seed
-from .covariances import FACTOR, INDEPENDENT, multiple_of, name_covariance
-from .trials import InputSpec, allowed_variance
+from ..calling import DRAW_AFRESH, Inputs, new_seed
+from .covariances import FACTOR, multiple_of, name_covariance
+from .input_specs import InputSpec, allowed_variance
 
 Draws = Callable[[Inputs, int], Array]  # (inputs, seed) → V (T, m, d)
 
@@ -73,7 +73,7 @@ def _found_exactly(inputs: Inputs, v: Array, normals: Array) -> bool:
         _require_omega(blocks[draw, draw], inputs, allowed)
     for first, second in combinations(range(count), 2):
         if np.abs(blocks[first, second]).max() > allowed:
-            raise inputs.failure(_dependence(blocks[first, second], inputs, first, second), INDEPENDENT)
+            raise inputs.failure(_dependence(blocks[first, second], inputs, first, second), DRAW_AFRESH)
     return True
 
 

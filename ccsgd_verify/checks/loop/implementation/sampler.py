@@ -19,13 +19,13 @@ from ....stats.moments import Moments
 from ...check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ...conclusions import conclude
 from ...effort import EFFORTS
-from ..calling import RESEEDED, Inputs, new_seed, seeded_globals
-from .covariances import FACTOR, INDEPENDENT, name_covariance, require_no_leak
-from .features import SHARED, features, labels
+from ..calling import DRAW_AFRESH, USE_THE_GENERATOR, Inputs, new_seed, seeded_globals
+from .covariances import FACTOR, name_covariance, require_no_leak
+from .draw_features import SHARED, features, labels
+from .input_specs import InputSpec, allowed_variance
 from .recording import Recording
 from .replay import TRIALS, replay_trials
 from .tracing import trace
-from .trials import InputSpec, allowed_variance
 from .wiring import TracedLoop
 
 # Many coordinates make a draw tell much more, at hardly more cost.
@@ -101,14 +101,14 @@ class SamplerTest(Experiment):
             repeats = sample[f"repeats {k}"]
             if repeats and pdtrc(len(repeats) - 1, sample[f"chance repeats {k}"]) < level / 2 / len(LONG_TRIALS):
                 message = f"{_reuse(*repeats[0])} Seen at {len(repeats):,} steps, with m = {trial.m} and {trial.noise}."
-                return Finding(Verdict.FAIL, message, INDEPENDENT, rejected=frozenset({("repeats", True)}))
+                return Finding(Verdict.FAIL, message, DRAW_AFRESH, rejected=frozenset({("repeats", True)}))
         steps = sample["scale 0"].count
         exact = f"The law of V was found exactly in {self.exact} of {len(TRIALS)} short trials. " if self.exact else ""
         finding = conclude(
             self._estimates(sample),
             level / 2,
             passed=f"{exact}Over {steps:,} steps, V cannot be told from independent N(0, Ω) draws.",
-            advice=f"{FACTOR} {INDEPENDENT}",
+            advice=f"{FACTOR} {DRAW_AFRESH}",
             evidence={"draws": _pooled(sample, "scale").count},
         )
         named = self._name(sample) if finding.rejected else None
@@ -161,7 +161,7 @@ def _require_fresh_runs(loop: TracedLoop, rng: np.random.Generator) -> None:
     inputs = TRIALS[0].inputs(rng)
     first, *others = (draws_of(loop, inputs, new_seed(rng)) for _ in range(3))
     if first.any() and all(np.array_equal(first, other) for other in others):
-        raise inputs.failure(*RESEEDED)
+        raise inputs.failure("Runs that were given different generators drew the same V.", USE_THE_GENERATOR)
 
 
 def _whitener(omega: Array) -> Array:

@@ -12,8 +12,8 @@ import numpy as np
 from ...._util.arrays import Array
 from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
 from ..calling import as_theta, in_single_precision
-from .miswiring import wrong_point, wrong_step
 from .recording import Recording
+from .wiring_mistakes import wrong_point, wrong_step
 
 OPERATIONS = 8  # roundings in a step besides its sum over m; any of them may be in single precision
 STRIDES = (1, 2, 3)  # between the answers that count, where each draw comes with further calls

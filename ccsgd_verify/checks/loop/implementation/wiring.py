@@ -12,9 +12,9 @@ from ....problems.implementation import Implementation, Loop
 from ....results import Verdict
 from ...check import Check, CheckContext, Decided, Finding
 from ..calling import new_seed, seeded_globals
+from .input_specs import InputSpec
 from .recording import Recording
 from .tracing import trace
-from .trials import InputSpec
 
 # The first is the plainest, because the first failure is the one that is named.
 TRIALS = (

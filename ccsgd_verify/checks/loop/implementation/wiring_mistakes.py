@@ -1,4 +1,7 @@
-"""Names the mistake in a run that could not be traced. Nothing here decides a verdict."""
+"""Names the mistake in a run that could not be traced. Nothing here decides a verdict.
+
+Steps are indexed from 0 in the code, and numbered from 1 in messages. A move is what a step subtracts from θ.
+"""
 
 import numpy as np
 
@@ -8,6 +11,7 @@ from ...check import Decided
 from .recording import Recording
 
 ALIKE = 1e-3  # a guess that leaves this share of the error unexplained is taken for what the loop did
+SAME_THETA = 1e-7  # of its size: two values of θ this close differ by single-precision rounding
 ROWS = "Step t must call the score at θ_t, W_t + iV and Y_t, and take each row once, in order."
 UPDATE = "The update must be θ − step_sizes[t] · (the mean of Re g over the m draws), and nothing else."
 RESULT = "Return θ_{T+1}, the iterate after the last step."
@@ -19,17 +23,19 @@ def wrong_point(recording: Recording, t: int, theta: Array) -> Decided:
     inputs, step = recording.inputs, f"step {t + 1}"
     if not np.isfinite(recording.q).all():
         return inputs.failure("The score was given a V that is not finite.", NOT_FINITE)
-    if not len(at := _points_at(recording, theta)):
+    points = _points_at(recording, theta)
+    if not len(points):
         return inputs.failure(f"The score was never called for {step}, at θ_{t + 1} and row {t + 1}.", ROWS)
-    q, y = recording.q[at[-1]], recording.y[at[-1]]
-    by_w, by_y = np.flatnonzero(recording.same_w(q, inputs.w)), np.flatnonzero(inputs.y == y)
-    if not len(by_w):
+    q, y = recording.q[points[-1]], recording.y[points[-1]]
+    rows_with_w = np.flatnonzero(recording.same_w(q, inputs.w))
+    rows_with_y = np.flatnonzero(inputs.y == y)
+    if not len(rows_with_w):
         gap = np.abs(q.real - inputs.w[t]).max()
         message = f"The real part of q is not W: at {step} it is off by {gap:.2g}. V belongs in the imaginary part."
-    elif by_w[0] != t:
-        message = f"Rows are skipped, repeated or out of order: {step} took row {by_w[0] + 1}."
-    elif len(by_y):
-        message = f"The response is that of another row: {step} took the y of row {by_y[0] + 1}."
+    elif rows_with_w[0] != t:
+        message = f"Rows are skipped, repeated or out of order: {step} took row {rows_with_w[0] + 1}."
+    elif len(rows_with_y):
+        message = f"The response is that of another row: {step} took the y of row {rows_with_y[0] + 1}."
     else:
         message = f"The response was perturbed: at {step} it is off by {abs(y - np.asarray(inputs.y)[t]):.2g}."
     return inputs.failure(message, ROWS)
@@ -42,19 +48,21 @@ def wrong_step(recording: Recording, t: int, here: Array, following: Array) -> D
         return inputs.failure("The score was given a V that is not finite.", NOT_FINITE)
     theta, answers = recording.theta[here[-1]], recording.answers[here[-inputs.m :]]
     move = inputs.step_sizes[t] * answers.real.mean(axis=0)
-    if not last and (not len(following) or len(_points_at(recording, theta - move))):
-        stale = len(following) and _alike(following[-1], theta, move)
-        if not stale:
-            return wrong_point(recording, t + 1, theta - move)
+    next_row_missing = not len(following)
+    went_on_correctly = len(_points_at(recording, theta - move)) > 0
+    stale = not next_row_missing and _alike(following[-1], theta, move)
+    if not last and not stale and (next_row_missing or went_on_correctly):  # so the fault is in the next call
+        return wrong_point(recording, t + 1, theta - move)
+
     made = theta - following[-1]
     if last and (t or not made.any()):  # the steps before were right, so the fault is likely in what is returned
         return inputs.failure(_wrong_result(recording, theta, move, following[-1]), RESULT)
     if not made.any():
         return inputs.failure(f"θ is stale: step {t + 2} called the score at θ_{t + 1}, not θ_{t + 2}.", ROWS)
-    guess = next((words for words, other in _guesses(recording, t, here) if _alike(made, other, made - move)), None)
-    if guess is None:
-        return inputs.failure(f"Step {t + 1} {_unexplained(theta, move, made, answers)}.", UPDATE)
-    return inputs.failure(f"Step {t + 1} {guess}.", UPDATE)
+    for mistake, its_move in _guesses(recording, t, here):
+        if _alike(made, its_move, made - move):
+            return inputs.failure(f"Step {t + 1} {mistake}.", UPDATE)
+    return inputs.failure(f"Step {t + 1} {_unexplained(theta, move, made, answers)}.", UPDATE)
 
 
 def _guesses(recording: Recording, t: int, here: Array) -> list[tuple[str, Array]]:
@@ -78,7 +86,9 @@ def _guesses(recording: Recording, t: int, here: Array) -> list[tuple[str, Array
 
 
 def _unexplained(theta: Array, move: Array, made: Array, answers: Array) -> str:
-    size, factor = np.abs(answers.real.mean(axis=0)).max(), made @ move / (move @ move)
+    """Describes the move that was ``made``, by regressing it on the right one and its error on θ."""
+    size = np.abs(answers.real.mean(axis=0)).max()
+    factor = made @ move / (move @ move)
     decay = (made - move) @ theta / (theta @ theta)
     if len(theta) > 1 and _alike(made, move + decay * theta, made - move):
         return f"also shrinks θ by the share {decay:.2g}, as weight decay does"
@@ -91,8 +101,11 @@ def _unexplained(theta: Array, move: Array, made: Array, answers: Array) -> str:
 
 
 def _wrong_result(recording: Recording, theta: Array, move: Array, result: Array) -> str:
-    path = np.vstack([np.unique(recording.theta[recording.rows() >= 0], axis=0), theta - move])
+    """The last step, from ``theta``, should have led to the result."""
+    visited = np.unique(recording.theta[recording.rows() >= 0], axis=0)
+    path = np.vstack([visited, theta - move])
     total, start = path.sum(axis=0), recording.inputs.theta0
+    # Of all the iterates, without the first, and without the last.
     averages = (total / len(path), (total - start) / (len(path) - 1), (total - path[-1]) / (len(path) - 1))
     if _alike(result, theta, move):
         return "The loop returned θ_T, the iterate before the last step, not θ_{T+1}."
@@ -104,7 +117,8 @@ def _wrong_result(recording: Recording, theta: Array, move: Array, result: Array
 
 
 def _points_at(recording: Recording, theta: Array) -> Array:
-    return np.flatnonzero(np.abs(recording.theta - theta).max(axis=1) <= 1e-7 * np.abs(theta).max())
+    """The indices of the calls that were made at ``theta``."""
+    return np.flatnonzero(np.abs(recording.theta - theta).max(axis=1) <= SAME_THETA * np.abs(theta).max())
 
 
 def _alike(first: Array, second: Array, scale: Array) -> bool:
