@@ -3,19 +3,17 @@
 import dis
 import hashlib
 import marshal
-import operator
 import pickle
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numba
-import numpy as np
-from numba.extending import is_jitted, overload
+from numba.extending import is_jitted
 
 from ...._util.arrays import Array
 from ...scores import SingleIndexScore
 from .kernels import inner
+from .products import ScoreCompiler
 
 # numba has its own versions of these libraries' functions.
 LIBRARIES = ("builtins", "cmath", "math", "numba", "numpy", "operator", "scipy")
@@ -38,7 +36,8 @@ def jitted(value: Any, used: frozenset[str] = frozenset()) -> Any:
     # numba overlooks the default of a keyword-only argument.
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
-    return inner(boundscheck=True)(FunctionType(code, names, None, defaults or None, cells))
+    copy = FunctionType(code, names, None, defaults or None, cells)
+    return inner(boundscheck=True, pipeline_class=ScoreCompiler)(copy)
 
 
 def fingerprint(value: Any, used: frozenset[str] = frozenset()) -> bytes:
@@ -87,51 +86,8 @@ def _names(code: CodeType, operation: str | None = None) -> Iterator[str]:
 
 
 def _single_index(mean: Callable[[Any], Any]) -> Any:
-    @inner()
+    @inner(pipeline_class=ScoreCompiler)
     def score(theta: Array, z: Array, y: Any) -> Any:
         return ((mean(z @ theta) - y) * z.T).T
 
     return score
-
-
-def _mixed_product(a, b):  # type: ignore[no-untyped-def]  # numba wants the signature of the lambdas
-    """numba refuses a product of complex and real arrays, as in ``z @ theta``; NumPy's is meant."""
-    if not all(isinstance(x, numba.types.Array) for x in (a, b)) or a.dtype == b.dtype:
-        return None
-    return {
-        (1, 1): lambda a, b: _dot(a, b),
-        (2, 1): lambda a, b: _apply(a, b),
-        (1, 2): lambda a, b: _apply(b.T, a),
-        (2, 2): lambda a, b: _product(a, b),
-    }.get((a.ndim, b.ndim)) if numba.types.complex128 in (a.dtype, b.dtype) else None  # fmt: skip
-
-
-@inner()
-def _dot(a: Array, b: Array) -> complex:
-    if len(a) != len(b):
-        raise ValueError("the arrays of a product differ in length")
-    total = 0j
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
-
-
-@inner()
-def _apply(a: Array, b: Array) -> Array:
-    out = np.empty(len(a), np.complex128)
-    for i in range(len(a)):
-        out[i] = _dot(a[i], b)
-    return out
-
-
-@inner()
-def _product(a: Array, b: Array) -> Array:
-    out = np.empty((len(a), b.shape[1]), np.complex128)
-    for i in range(len(a)):
-        for j in range(b.shape[1]):
-            out[i, j] = _dot(a[i], b[:, j])
-    return out
-
-
-overload(operator.matmul)(_mixed_product)
-overload(np.dot)(_mixed_product)
