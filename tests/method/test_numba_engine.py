@@ -1,5 +1,7 @@
 """Each score that compiles costs seconds, so each test's score covers several features."""
 
+import os
+import subprocess
 import sys
 from types import ModuleType
 
@@ -15,6 +17,7 @@ numba = pytest.importorskip("numba")
 
 from ccsgd_verify.method.engines.numba import adapter as numba_adapter  # noqa: E402
 from ccsgd_verify.method.engines.numba import engine as numba_engine  # noqa: E402
+from ccsgd_verify.method.engines.numba.kernels import cached_on_disk  # noqa: E402
 from ccsgd_verify.method.engines.numba.normals import TAIL, standard_normal  # noqa: E402
 from ccsgd_verify.method.engines.numba.scores import fingerprint, jitted  # noqa: E402
 
@@ -82,11 +85,15 @@ def test_a_built_in_problem_without_a_response_runs():
 
 
 def test_a_wrapped_built_in_score_and_mixed_products_compile():
-    matrix, z = np.arange(6.0).reshape(3, 2), np.arange(3) + 1j
+    matrix, z, dot = np.arange(6.0).reshape(3, 2), np.arange(3) + 1j, np.dot
 
     def score(z):
         rows = z.reshape(1, 3)
-        return cv.scores.least_squares(matrix[0], z @ matrix, 1.0)[0] + np.dot(rows, matrix)[0, 1]
+        return cv.scores.least_squares(matrix[0], z @ matrix, 1.0)[0] + np.dot(rows, matrix)[0, 1] + others(z)
+
+    def others(z):
+        column = matrix[:, 0].copy()
+        return z.dot(column) + dot(column, z) + column @ column + sum([z @ matrix[:, j] for j in range(2)])
 
     plain = jitted(score)
     assert numba.njit(lambda z: plain(z))(z) == pytest.approx(score(z))
@@ -144,3 +151,62 @@ def test_auto_takes_numba_for_a_long_run(chunked, monkeypatch):
     given = [iter([(w, y)])] if chunked else [w, y]
     cv.ccsgd(cv.scores.poisson, [0, 0, 0], *given, noise=cv.GaussianNoise(sd=[0.1] * 3), step_size=0.01, rng=0)
     assert taken == [1]
+
+
+def in_a_new_process(program, **environment):
+    done = subprocess.run([sys.executable, "-c", program], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+UNRELATED_CODE = """
+import numba, numpy as np, pytest
+import ccsgd_verify as cv
+
+score = lambda theta, z: z @ theta - np.dot(z, theta) + z.dot(theta)
+cv.ccsgd(score, [1], np.ones((3, 1)), noise=cv.GaussianNoise(sd=[1]), step_size=0.1, engine="numba", rng=0)
+for unrelated in (lambda a, b: a @ b, lambda a, b: np.dot(a, b), lambda a, b: a.dot(b), score):
+    with pytest.raises(numba.TypingError):
+        numba.njit(unrelated)(np.ones(2), np.ones(2, complex))
+"""
+
+
+def test_other_numba_code_is_as_it_would_be_without_us():
+    in_a_new_process(UNRELATED_CODE)
+
+
+LONG_RUN = """
+import numpy as np
+import ccsgd_verify as cv
+from ccsgd_verify.method.engines.numba.kernels import single_index_kernel
+
+w, y, noise = np.ones((100_000, 2)), np.ones(100_000), cv.GaussianNoise(sd=[0.1, 0.1])
+run = cv.ccsgd(cv.scores.least_squares, [0, 0], w, y, noise=noise, step_size=0.01, engine="auto", rng=0)
+print(run.theta.tobytes().hex(), len(single_index_kernel().signatures), len(single_index_kernel().stats.cache_hits))
+"""
+
+
+def test_a_damaged_cache_changes_no_digit_and_is_mended(tmp_path):
+    def long_run():
+        return in_a_new_process(LONG_RUN, NUMBA_CACHE_DIR=str(tmp_path)).split()
+
+    digits, *_ = long_run()
+    for file in tmp_path.rglob("*.nb[ic]"):
+        file.write_bytes(file.read_bytes()[:50])
+    assert long_run() == [digits, "1", "0"]
+    assert long_run() == [digits, "1", "1"]
+
+
+def triple(x):
+    return 3 * x
+
+
+@pytest.mark.parametrize("refused", ["_CacheLocator.ensure_cache_path", "IndexDataCacheFile._open_for_write"])
+def test_a_cache_that_cannot_be_written_is_done_without(refused, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(f"numba.core.caching.{refused}", refuse)
+    assert cached_on_disk(triple, "(i8,)")(2) == 6
+    assert not list(tmp_path.rglob("*.nb[ic]"))

@@ -16,7 +16,7 @@ from ...noise.base import Noise
 from ...noise.gaussian import GaussianNoise
 from ..task import DivergenceError, Run, Task, gather
 from .adapter import Kernel, checked_kernel, columns
-from .kernels import CENTRE, LEAST_SQUARES, LOGISTIC, POISSON, THETA, TOTAL, advance_single_index
+from .kernels import CENTRE, LEAST_SQUARES, LOGISTIC, POISSON, THETA, TOTAL, single_index_kernel
 from .normals import standard_normal
 
 KERNEL_VALUES = 2**17  # numbers per call of a kernel, beside which the Python between calls is small
@@ -28,7 +28,7 @@ def compile_engine(task: Task) -> Callable[[Task], Run]:
     if type(task.score) is Score and task.y is not None and task.y.ndim == 2:
         for score, link in LINKS:
             if score == task.score.function and task.score.n_params == task.noise.dim:
-                return partial(_run, partial(advance_single_index, link))
+                return partial(_run, partial(single_index_kernel(), link))
     return partial(_run, checked_kernel(task))
 
 
@@ -48,7 +48,8 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
     state[THETA], state[CENTRE] = task.start_of(r), task.theta0
     w, y = task.w[r], columns(take(task.y, r), task.w.shape[1])
     all_draws = len(w) * task.m
-    plan = _plain(task.step_sizes), min(task.batch_size * task.m, all_draws), all_draws, task.radius or np.inf
+    draws_per_step = min(task.batch_size * task.m, all_draws)
+    plan = _plain(task.step_sizes), draws_per_step, all_draws, task.radius or np.inf
     seen = 0
     for rows, draws in draw_blocks(len(w), task.m, max(KERNEL_VALUES // task.width, 1)):
         v = _conjugates(task.noise.rows(rows), task.streams[r], (len(w[rows]), draws))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,15 +23,30 @@ def compiled(**options: object) -> Callable[[F], F]:
 
 
 def inner(**options: object) -> Callable[[F], F]:
-    """For a function that only compiled code calls, and that compiles faster without a door from Python."""
+    """For a function that only compiled code calls, and that compiles faster without a wrapper for Python."""
     return compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+
+
+def cached_on_disk(function: F, signature: str, **options: object) -> F:
+    """``function`` from numba's cache, or compiled afresh: a cache that cannot be used only costs time."""
+    with suppress(Exception):  # no folder can be written, or the disk is full
+        kernel: Any = compiled(cache=True, **options)(function)
+        try:
+            kernel.compile(signature)
+        except Exception:  # a damaged file, which unpickling may answer with any exception
+            kernel.recompile()  # empties the cache
+            kernel.compile(signature)
+        return cast(F, kernel)
+    return compiled(**options)(function)
 
 
 @compiled(inline="always")
 def advance(add: Any, link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
     """Works through a block of draws v (n, m, d), which may begin or end in the middle of a step.
 
-    ``seen`` draws of this piece came before. Returns the step that diverged, counted from 1, or 0.
+    ``add`` sums the score over some rows into the state. ``plan`` holds the step sizes, the draws in a step
+    and in the whole piece, and the radius. ``seen`` draws of this piece came before.
+    Returns the step that diverged, counted from 1, or 0.
     """
     step_sizes, draws_per_step, all_draws, radius = plan
     t, pending = divmod(seen, draws_per_step)
@@ -40,7 +57,7 @@ def advance(add: Any, link: int, state: Array, w: Array, y: Array, v: Array, pla
         add(link, state, w, y, v, row, row + rows)
         row, pending = row + rows, pending + rows * m
         if pending == due:
-            if not _descend(state, step_sizes[t] / due, radius):
+            if not _step(state, step_sizes[t] / due, radius):
                 return int(t + 1)
             t, pending = t + 1, 0
             due = min(draws_per_step, all_draws - t * draws_per_step)
@@ -48,7 +65,7 @@ def advance(add: Any, link: int, state: Array, w: Array, y: Array, v: Array, pla
 
 
 @compiled(inline="always")
-def _descend(state: Array, eta: float, radius: float) -> bool:
+def _step(state: Array, eta: float, radius: float) -> bool:
     squared = 0.0
     for j in range(state.shape[1]):
         squared += _move(state, j, eta * state[GRADIENT, j])
@@ -103,9 +120,15 @@ def _expit(index: complex) -> complex:
     return complex((1 if index.real > 0 else small) / (1 + small))
 
 
-# It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
-@compiled(cache=True, _nrt=False)
-def advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
+@cache
+def single_index_kernel() -> Callable[..., int]:
+    """``advance`` for the built-in scores. Its first argument is LEAST_SQUARES, POISSON or LOGISTIC."""
+    signature = "(i8, f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, :, ::1], Tuple((f8[::1], i8, i8, f8)), i8)"
+    # It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
+    return cached_on_disk(_advance_single_index, signature, _nrt=False)
+
+
+def _advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
     step_sizes, draws_per_step, _, radius = plan
     if draws_per_step > 1:
         return advance(_add_single_index, link, state, w, y, v, plan, seen)

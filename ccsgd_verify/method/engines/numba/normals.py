@@ -5,12 +5,14 @@ each one; this is the same ziggurat (Marsaglia and Tsang, 2000) on the same bits
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ...._util.arrays import Array
-from .kernels import compiled
+from .kernels import cached_on_disk, compiled
 
 TAIL = 3.6541528853610088  # where the tail must start for 256 layers of equal area to end at the peak
 U = np.uint64  # numba turns a mix of signed and unsigned integers into floats
@@ -34,13 +36,18 @@ SIGNED_UNITS = np.concatenate([WIDTHS, -WIDTHS]) / 2**52  # a branch on the sign
 
 def standard_normal(bits: np.random.SFC64, size: int) -> Array:
     state, normals = bits.state, np.empty(size)
-    _fill(state["state"]["state"], normals)
+    _compiled_fill()(state["state"]["state"], normals)
     bits.state = state
     return normals
 
 
-@compiled(cache=True)
+@cache
+def _compiled_fill() -> Callable[[Array, Array], None]:
+    return cached_on_disk(_fill, "(u8[::1], f8[::1])")
+
+
 def _fill(words: Array, normals: Array) -> None:
+    """The area under the density is cut into 256 layers. Pick one, and a point across it; keep it if it is under."""
     state, filled = (words[0], words[1], words[2], words[3]), 0
     while filled < len(normals):
         state, bits = _next(state)
@@ -62,6 +69,7 @@ def _fill(words: Array, normals: Array) -> None:
 
 @compiled()
 def _next(state: Any) -> Any:
+    """One step of SFC64: its new state, and 64 random bits."""
     a, b, c, counter = state
     bits = a + b + counter
     return (b ^ (b >> U(11)), c + (c << U(3)), ((c << U(24)) | (c >> U(40))) + bits, counter + U(1)), bits
@@ -75,6 +83,7 @@ def _uniform(state: Any) -> Any:
 
 @compiled()
 def _tail(state: Any) -> Any:
+    """A normal beyond TAIL, by rejection from an exponential."""
     while True:
         state, first = _uniform(state)
         state, second = _uniform(state)
