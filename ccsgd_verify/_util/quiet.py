@@ -1,20 +1,47 @@
-"""The conditions under which a score is probed: no warnings, and one BLAS thread."""
+"""The conditions under which a score is examined: no warnings, and one BLAS thread.
+
+Warning filters belong to the whole process. Saving and restoring them, as ``warnings.catch_warnings`` does,
+goes wrong when threads overlap: the last to leave restores what another thread had set.
+"""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+class _MatchesWhileQuiet(type):
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return _is_quiet.get()
+
+
+class QuietWarning(Warning, metaclass=_MatchesWhileQuiet):
+    """In a filter, this category matches every warning of a thread that is inside ``quietly``, and no other."""
+
+
+IGNORE_WHILE_QUIET = ("ignore", None, QuietWarning, None, 0)
+
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Probes overflow and cast on purpose; they are judged by their values, not by their warnings."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        yield
+    """Mutes this thread's warnings. Trial inputs overflow and cast on purpose, and are judged by their values."""
+    filters: Any = warnings.filters
+    filters.insert(0, IGNORE_WHILE_QUIET)
+    token = _is_quiet.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _is_quiet.reset(token)
+        with suppress(ValueError):  # the filters were reset meanwhile
+            filters.remove(IGNORE_WHILE_QUIET)
 
 
 @contextmanager
