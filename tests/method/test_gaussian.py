@@ -81,3 +81,41 @@ def test_a_bad_matrix_is_refused_at_any_scale(cov, complaint, scale):
 def test_exactly_one_of_cov_and_sd_is_needed(given_as):
     with pytest.raises(TypeError, match="exactly one"):
         cv.GaussianNoise(**given_as)
+
+
+def significant(cov, digits):
+    return np.vectorize(lambda value: float(f"{value:.{digits}g}"))(cov)
+
+
+@pytest.mark.parametrize("printed", [np.round, significant])
+@pytest.mark.parametrize("digits", [4, 6, 8])
+@pytest.mark.parametrize("dim", [2, 3, 10])
+def test_a_singular_matrix_may_be_printed_to_some_digits(printed, digits, dim):
+    loadings = np.random.default_rng(0).uniform(0.3, 2, (30, dim, dim // 2))
+    covs = printed(loadings @ loadings.mT, digits)
+    assert np.linalg.eigvalsh(covs).min() < -1e-10
+    for cov in [*covs, covs]:
+        np.testing.assert_allclose(cv.GaussianNoise(cov=cov).cov, cov, atol=100 * 10.0**-digits)
+
+
+@pytest.mark.parametrize(
+    "cov",
+    [
+        [[0.12345678, 0.12345698], [0.12345698, 0.12345678]],  # twenty units in the last place
+        [[1, 0.9, 0.9], [0.9, 1, 0.6], [0.9, 0.6, 1]],
+        [[0.987, 0.036], [0.036, 0.001]],  # the digits explain it, but not what was meant
+        [[0.987, 0.003], [0.003, 0]],
+    ],
+)
+def test_what_the_digits_cannot_settle_is_refused_with_a_repair_that_works(cov):
+    with pytest.raises(ValueError, match="clipping the eigenvalues") as refusal:
+        cv.GaussianNoise(cov=cov)
+    names = {"np": np, "cov": cov}
+    exec(str(refusal.value).split(": ")[1].rstrip("."), names)
+    np.testing.assert_allclose(cv.GaussianNoise(cov=names["cov"]).cov, cov, atol=0.01)
+
+
+@pytest.mark.parametrize("bad", [[[1, 2], [2, 1]], [[1, 0], [0, -1]], [[1, 0], [1, 1]], [[1, 1], [1, 0]]])
+def test_the_row_of_a_bad_matrix_is_named(bad):
+    with pytest.raises(ValueError, match="for row 2 of the data"):
+        cv.GaussianNoise(cov=[np.eye(2), np.eye(2), bad, np.eye(2)])

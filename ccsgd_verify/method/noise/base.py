@@ -3,6 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._util.arrays import Array
+from ..._util.frames import named_columns
 from ..._util.labels import require_aligned, row_labels
 from ..._util.streams import Seed, spawn
 from ..._util.validation import MAX_DIM, real_array, whole_number
@@ -44,26 +46,68 @@ class Noise(ABC):
 
     @property
     def dim(self) -> int:
+        """The number of columns, error-free ones included."""
         return int(self.factor.shape[-2])
 
     @property
     def rank(self) -> int:
+        """The number of independent sources of error."""
         return int(self.factor.shape[-1])
 
     @property
     def per_row(self) -> bool:
+        """Whether each row of the data has a noise of its own."""
         return self.factor.ndim == 3
 
     @property
     def cov(self) -> Array:
+        """The covariance Ω of U: (d, d), or (n, d, d) if it differs by row."""
         return np.asarray(self.factor @ self.factor.mT)
 
     def sample(self, rng: Seed, n: int) -> Array:
-        """n draws of the measurement error U, as rows."""
+        """Draw the measurement error U, to add to clean data in a simulation.
+
+        Parameters
+        ----------
+        rng
+            A seed or a Generator.
+        n
+            The number of rows. A noise that differs by row takes only its own number.
+
+        Returns
+        -------
+        ndarray
+            Shape (n, d).
+
+        Examples
+        --------
+        >>> from ccsgd_verify import TwoPointNoise
+        >>> abs(TwoPointNoise(size=[2, 0]).sample(0, 1))
+        array([[2., 0.]])
+        """
         return self.draw_u(spawn(rng, 1, "U")[0], (self._row_count(n),))
 
     def conjugate(self, rng: Seed, n: int) -> Array:
-        """n draws of the imaginary noise V, independent of ``sample`` even under the same seed."""
+        """Draw the imaginary noise V, which is independent of ``sample`` even under the same seed.
+
+        Parameters
+        ----------
+        rng
+            A seed or a Generator.
+        n
+            The number of rows. A noise that differs by row takes only its own number.
+
+        Returns
+        -------
+        ndarray
+            Real numbers of shape (n, d). A loop of your own evaluates its score at ``w + 1j * v``.
+
+        Examples
+        --------
+        >>> from ccsgd_verify import GaussianNoise
+        >>> GaussianNoise(sd=[2]).conjugate(0, 100_000).std().round(1)
+        np.float64(2.0)
+        """
         return self.draw_v(spawn(rng, 1)[0], (self._row_count(n),))
 
     def draw_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -75,7 +119,19 @@ class Noise(ABC):
         return self.mix(self.draw_unit_v(rng, (*shape, self.rank)))
 
     def scaled(self, by: float) -> Self:
-        """The same law, with every standard deviation multiplied."""
+        """The same law, with every standard deviation multiplied.
+
+        Parameters
+        ----------
+        by
+            The multiplier.
+
+        Examples
+        --------
+        >>> from ccsgd_verify import GaussianNoise
+        >>> GaussianNoise(sd=[0.5]).scaled(2)
+        GaussianNoise with sd (1)
+        """
         return self._with_factor(self.factor * by)
 
     def rows(self, index: Any) -> Self:
@@ -104,24 +160,30 @@ class Noise(ABC):
             raise ValueError(f"n must be {len(self.factor)}, the rows that this noise describes, got {n}.")
         return whole_number("n", n, least=0)
 
-    def _set_spreads(self, name: str, spreads: Spreads, sd_per_unit: float = 1.0) -> None:
+    def _set_spreads(self, name: str, spreads: Any, sd_per_unit: float = 1.0) -> None:
         """Independent coordinates, given as a list, a table with a row per observation, or by name."""
-        if hasattr(spreads, "items") and hasattr(spreads, "keys"):
-            self.columns = tuple(spreads.keys())
-            given = [(f"{name}[{key!r}]", value) for key, value in spreads.items()]
-            values = [real_array(label, value) for label, value in given]
-            if not values or len({value.shape for value in values} - {()}) > 1:
-                raise ValueError(f"{name} must give each named column one number, or one number per row.")
-            require_aligned(dict(given))
-            self.index = next((row_labels(value) for _, value in given if row_labels(value) is not None), None)
-            spreads = np.stack(np.broadcast_arrays(*values), axis=-1)
+        if (named := _by_name(spreads)) is not None:
+            spreads = self._set_labels(name, named)
         sd = np.atleast_1d(real_array(name, spreads)) * sd_per_unit
         if sd.ndim > 2 or not sd.size:
             raise ValueError(f"{name} must have shape (d,), or (n, d) to differ by row, got {sd.shape}.")
         if sd.min() < 0:
             raise ValueError(f"{name} must not be negative, got {sd.min() / sd_per_unit:g}.")
         dim = whole_number(f"the length of {name}", sd.shape[-1], most=MAX_DIM)
-        self.factor = sd[..., None] * np.eye(dim)[:, sd.reshape(-1, dim).any(axis=0)]
+        noisy = sd.reshape(-1, dim).any(axis=0)
+        self.factor = sd[..., None] * np.eye(dim)[:, noisy]
+
+    def _set_labels(self, name: str, named: list[tuple[Any, Any]]) -> Array:
+        """Keeps the labels of spreads that were given by column name, and returns their values side by side."""
+        self.columns = distinct_columns(name, [column for column, _ in named])
+        given = {f"{name}[{column!r}]": spread for column, spread in named}
+        values = [real_array(label, spread) for label, spread in given.items()]
+        if not values or len({value.shape for value in values} - {()}) > 1:
+            raise ValueError(f"{name} must give each named column one number, or one number per row.")
+        require_aligned(given)
+        indexes = [index for index in map(row_labels, given.values()) if index is not None]
+        self.index = indexes[0] if indexes else None
+        return np.stack(np.broadcast_arrays(*values), axis=-1)
 
     def __repr__(self) -> str:
         if self.per_row:
@@ -131,6 +193,21 @@ class Noise(ABC):
         shown = ", ".join(f"{value:.3g}" for value in sd[:8]) + (", …" if self.dim > 8 else "")
         shape = f", correlated, rank {self.rank}" if correlated else ""
         return f"{type(self).__name__} with sd ({shown}){shape}"
+
+
+def _by_name(spreads: Any) -> list[tuple[Any, Any]] | None:
+    """The (column, spread) pairs of a table, a mapping or a pandas Series. None if they go by position."""
+    if (columns := named_columns(spreads)) is None:
+        return list(spreads.items()) if hasattr(spreads, "items") else None
+    # polars and pyarrow have no labelled Series: a summary such as ``frame.std()`` is a table with one row.
+    return [(label, np.asarray(column)[0] if len(column) == 1 else column) for label, column in columns]
+
+
+def distinct_columns(name: str, columns: Sequence[Any]) -> tuple[Any, ...]:
+    """The names of a noise's columns. A name that came twice would have its two variances added."""
+    if repeated := [column for column, count in Counter(columns).items() if count > 1]:
+        raise ValueError(f"{name} must name each column once, but it repeats {repeated[0]!r}.")
+    return tuple(columns)
 
 
 def if_labelled(noise: object) -> Noise | None:
