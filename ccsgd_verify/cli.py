@@ -1,12 +1,16 @@
 """The command line. Each command imports what it needs, so that ``--help`` loads no numerical library."""
 
+import io
+import math
 import shlex
 import shutil
+import signal
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -42,15 +46,77 @@ def usage_errors() -> Iterator[None]:
         raise WrongUsage(str(error)) from error
 
 
+class Commands(click.Group):
+    """Sees to it that the statuses 0 and 1 are only ever verdicts. Python and click exit with 1 on any mishap."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack Greek
+        return super().main(*arguments, **options)
+
+    def invoke(self, context: click.Context) -> Any:
+        handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C
+        try:
+            return super().invoke(context)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            say_why_it_stopped(error)
+            sys.exit(EXIT_STATUS[Verdict.INCONCLUSIVE])
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+
+
+def say_why_it_stopped(error: BaseException) -> None:
+    if isinstance(error, KeyboardInterrupt):
+        click.echo("Interrupted.", err=True)
+    elif isinstance(error, OSError):
+        click.echo(f"Error: {error}", err=True)
+    else:
+        traceback.print_exception(error)
+
+
+def refuse_nan(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    """A NaN fails no comparison, so it lies in every range."""
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("nan is not a number.")
+    return value
+
+
+def clear(folder: Path, *names: str) -> None:
+    """Remove an earlier run's files first of all, so that they cannot stand for this run however it ends."""
+    with usage_errors():
+        for name in names:
+            (folder / name).unlink(missing_ok=True)
+
+
+def try_to_write(path: Path, write: Callable[[Path], None]) -> bool:
+    """Whether it was written. A full disk must not keep the verdict from being printed."""
+    try:
+        write(path)
+    except OSError as error:
+        click.echo(f"Error: could not write {path}: {error.strerror or error}", err=True)
+        return False
+    return True
+
+
+def exit_with(verdict: Verdict, *, complete: bool = True) -> None:
+    """A run that was stopped, or whose files are missing, may be a failure but is no pass."""
+    sys.exit(EXIT_STATUS[verdict if complete else worst([verdict, Verdict.INCONCLUSIVE])])
+
+
 def with_progress(items: Iterable[T], doing: str, total: int) -> Iterable[T]:
     from rich.console import Console
     from rich.progress import track
 
     console = Console(stderr=True)
-    return track(items, doing, total, console=console, transient=True, disable=not console.is_terminal)
+    # Refreshing by itself would take a thread, beside which workers could not be forked.
+    return track(
+        items, doing, total, auto_refresh=False, console=console, transient=True, disable=not console.is_terminal
+    )
 
 
-@click.group(epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 inconclusive.")
+@click.group(cls=Commands, epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 inconclusive or stopped.")
 def main() -> None:
     """Tell whether Complex-Corrected SGD can be trusted with a score."""
 
@@ -65,7 +131,15 @@ def main() -> None:
 @click.option(
     "--level",
     type=click.FloatRange(0, 1e-3, min_open=True),
+    callback=refuse_nan,
     help="The level of each test stage, as a replay command gives it.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    callback=refuse_nan,
+    metavar="SECONDS",
+    help="Stop a case that takes longer, and count it as inconclusive.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
 def run(
@@ -76,6 +150,7 @@ def run(
     jobs: int,
     selected: tuple[str, ...],
     level: float | None,
+    timeout: float | None,
     scheduler: str | None,
 ) -> None:
     """Verify each TARGET, and write report.html and report.json.
@@ -83,17 +158,24 @@ def run(
     A target is file.py (every subject in it), file.py:name, module:name or the name of a built-in
     problem. With none, every built-in is verified.
     """
+    if timeout is not None and scheduler is not None:
+        raise WrongUsage("--timeout cannot be used with --scheduler, because Dask cannot stop a running task.")
+    json_file, page = out / "report.json", out / "report.html"
+    clear(out, json_file.name, page.name)
+
     from rich.console import Console
 
     from .harness.cluster import connect, on_cluster
+    from .harness.packing import StateError
     from .harness.plan import Case, plan
-    from .harness.runner import gather, in_processes
+    from .harness.runner import Progress, in_processes
     from .harness.targets import load
     from .report.html import write_html
     from .report.terminal import print_summary
 
     with usage_errors():
-        planned = plan(load(targets), seed=seed, effort=effort, alpha=ALPHA)
+        subjects, workspaces = load(targets)
+        planned = plan(subjects, seed=seed, effort=effort, alpha=ALPHA)
         planned = planned.select(selected) if selected else planned
         planned = planned if level is None else planned.at_level(level)
         out.mkdir(parents=True, exist_ok=True)
@@ -103,19 +185,33 @@ def run(
     program = "ccsgd-verify" if shutil.which("ccsgd-verify") else sys.argv[0]
 
     def replay(case: Case) -> str:
+        options = f"--case {case.id} --seed {seed} --effort {effort} --level {case.level!r}".split()
+        options += [] if timeout is None else ["--timeout", f"{timeout:g}"]
         # A folder of its own, so that replaying one case does not overwrite the report of them all.
         folder = out if out.name == "replay" else out / "replay"
-        options = f"--case {case.id} --seed {seed} --effort {effort} --level {case.level!r} --out".split()
-        return shlex.join([program, "run", *targets, *options, str(folder)])
+        return shlex.join([program, "run", *targets, *options, "--out", str(folder)])
 
-    results = in_processes(planned.cases, jobs) if client is None else on_cluster(planned.cases, client)
-    report = gather(planned, with_progress(results, "Verifying", len(planned.cases)), replay)
-    with usage_errors():
-        report.to_json(out / "report.json")
-        write_html([report], out / "report.html", jobs)
+    progress = Progress(planned, replay)
+    with suppress(OSError):  # the last write will say so
+        progress.report().to_json(json_file)  # if this process is killed, a merged page shows the run as unfinished
+    if client is None:
+        results = in_processes(planned.cases, jobs, timeout=timeout, workspaces=workspaces, shielded=True)
+    else:
+        results = on_cluster(planned.cases, client, workspaces)
+    try:
+        with closing(results):
+            progress.record(with_progress(results, "Verifying", len(planned.cases)))
+    except StateError as error:
+        raise WrongUsage(str(error)) from error
+    except (Exception, KeyboardInterrupt) as error:
+        say_why_it_stopped(error)
+
+    report = progress.report()
+    has_json = try_to_write(json_file, report.to_json)
     print_summary(report, Console())
-    click.echo(f"Report: {out / 'report.html'}")
-    sys.exit(EXIT_STATUS[report.verdict])
+    if has_page := try_to_write(page, lambda path: write_html([report], path, jobs)):
+        click.echo(f"Report: {page}")
+    exit_with(report.verdict, complete=has_json and has_page)
 
 
 @main.command("list")
@@ -133,12 +229,15 @@ def list_(targets: tuple[str, ...], effort: str) -> None:
 
     if targets:
         with usage_errors():
-            click.echo("\n".join(case.id for case in plan(load(targets), seed=0, effort=effort, alpha=ALPHA).cases))
+            subjects, _ = load(targets)
+            planned = plan(subjects, seed=0, effort=effort, alpha=ALPHA)
+        click.echo("\n".join(case.id for case in planned.cases))
         return
     tables = {"Built-in problems": [(name, str(build.__doc__)) for name, build in BUILT_IN.items()]}
     for kind, suite in SUITES.items():
         tables[f"Checks of cv.{kind.__name__}"] = [
-            (check.name, check.claim + check.optional * " (Thorough effort, or by name.)") for check in suite.checks
+            (check.name, f"{check.claim} (Thorough effort, or by name.)" if check.optional else check.claim)
+            for check in suite.checks
         ]
     for title, rows in tables.items():
         table = Table(title, "", box=None)
@@ -148,17 +247,19 @@ def list_(targets: tuple[str, ...], effort: str) -> None:
 
 
 @main.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False), metavar="JSON...")
+@click.argument("files", nargs=-1, required=True, type=click.Path(), metavar="JSON...")
 @out_option
 def report(files: tuple[str, ...], out: Path) -> None:
     """Write one report.html from stored reports, with their Python versions side by side."""
+    clear(out, "report.html")
+
     from .report.html import write_html
 
     with usage_errors():
         reports = [Report.from_json(file) for file in files]
         write_html(reports, out / "report.html")
     click.echo(f"Report: {out / 'report.html'}")
-    sys.exit(EXIT_STATUS[worst(report.verdict for report in reports)])
+    exit_with(worst(report.verdict for report in reports))
 
 
 @main.command()
@@ -177,6 +278,8 @@ def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
 
     Run it again after an interruption and it resumes. Exits with 1 if a rate plainly misses its target.
     """
+    clear(out, "calibration.json")
+
     from rich.console import Console
 
     from .calibration.journal import outcomes
@@ -188,11 +291,13 @@ def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
         out.mkdir(parents=True, exist_ok=True)
     planned = trials(runs, seed)
     try:
-        tables = summarise(with_progress(outcomes(planned, out, jobs), "Calibrating", len(planned)))
-    except KeyboardInterrupt:
-        click.echo("Interrupted. The same command resumes from here.", err=True)
-        sys.exit(EXIT_STATUS[Verdict.INCONCLUSIVE])
-    write_tables(tables, f"ccsgd-verify calibrate --runs {runs} --seed {seed}", out / "calibration.json")
+        with closing(outcomes(planned, out, jobs)) as finished:
+            tables = summarise(with_progress(finished, "Calibrating", len(planned)))
+    except (OSError, KeyboardInterrupt):
+        click.echo("The same command resumes from here.", err=True)
+        raise
+    command = f"ccsgd-verify calibrate --runs {runs} --seed {seed}"
+    written = try_to_write(out / "calibration.json", lambda path: write_tables(tables, command, path))
     print_tables(tables, Console())
     missed = any(rate.missed for rates in tables.values() for rate in rates)
-    sys.exit(EXIT_STATUS[Verdict.FAIL if missed else Verdict.PASS])
+    exit_with(Verdict.FAIL if missed else Verdict.PASS, complete=written)

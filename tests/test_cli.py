@@ -67,6 +67,7 @@ def test_a_failure_prints_a_command_that_replays_it_and_keeps_the_first_report()
         (["run", "indefinite.py"], "positive semidefinite"),
         (["run", "poisson", "--case", "poisson/identiy"], "neither a check nor a case"),
         (["run", "poisson", "--out", "my_models.py/below"], "my_models.py"),
+        (["run", "poisson", "--timeout", "1", "--scheduler", "127.0.0.1:1"], "cannot be used with"),
         (["report", "my_models.py"], "my_models.py"),
     ],
 )
@@ -117,3 +118,16 @@ def test_two_jobs_write_the_same_page_as_one():
         pages.append(Path("reports/report.html").read_text(encoding="utf-8"))
     assert "<svg" in pages[0]
     assert pages[0] == pages[1]
+
+
+@pytest.mark.parametrize("option", ["--level", "--timeout"])
+def test_nan_is_refused(option):
+    outcome = invoke("run", "poisson", option, "nan")
+    assert outcome.exit_code == 2
+    assert f"'{option}': nan is not a number" in outcome.output
+
+
+def test_a_set_of_subjects_is_sorted_by_name():
+    Path("many.py").write_text("import ccsgd_verify as cv\nall = {cv.Problem(max, dim=1, name=n) for n in 'dbeac'}")
+    names = [case_id[0] for case_id in invoke("list", "many.py").output.split() if case_id.endswith("/contract")]
+    assert names == list("abcde")

@@ -128,7 +128,7 @@ def fussy(theta, z):
 
 
 @pytest.mark.parametrize(("arguments", "options"), [("broken", ["-k", "identity"]), ("broken, checks='identity'", [])])
-def test_a_failed_gate_without_a_test_fails_the_tests_behind_it(run, arguments, options):
+def test_a_failed_prerequisite_without_a_test_fails_the_tests_behind_it(run, arguments, options):
     outcome, report = run(module(arguments), *options)
     assert outcome.ret == 1
     outcome.stdout.fnmatch_lines(["FAIL broken/contract: *ZeroDivisionError*", "*test_it?broken/identity*"])
@@ -136,7 +136,7 @@ def test_a_failed_gate_without_a_test_fails_the_tests_behind_it(run, arguments, 
     assert "[broken/identity]" in report.results[0].replay
 
 
-def test_skipping_a_failed_gates_test_does_not_turn_the_run_green(run):
+def test_skipping_a_failed_prerequisites_test_does_not_turn_the_run_green(run):
     outcome, report = run(module("broken", body="pytest.skip() if 'contract' in repr(check) else check()"))
     outcome.assert_outcomes(skipped=7)
     assert (outcome.ret, report.verdict) == (1, "fail")
@@ -169,7 +169,7 @@ class TestMore:
     assert run(tests, "-k", "first")[1].results == report.results[:1]
 
 
-def test_a_subject_is_studied_once_and_on_one_blas_thread(run, monkeypatch):
+def test_a_subject_has_one_pilot_study_and_on_one_blas_thread(run, monkeypatch):
     from threadpoolctl import threadpool_info, threadpool_limits
 
     from ccsgd_verify.checks.suites import SUITES
@@ -290,3 +290,54 @@ def test_a_wrong_option_is_refused(pytester, option):
 def test_a_wrong_argument_is_refused_by_the_decorator(wrong, word):
     with pytest.raises(ValueError, match=word):
         cv.parametrize_with_checks(subjects("sound"), **wrong)
+
+
+@pytest.mark.parametrize("condition", ["True", "np.abs(z.imag).max() > 2"], ids=["pilot study", "check"])
+def test_the_last_attempt_of_a_rerun_test_stands(run, condition):
+    pytest.importorskip("pytest_rerunfailures")
+    once = f"""
+errors = [OSError("briefly unreadable")]
+
+def flaky(theta, z):
+    if errors and {condition}:
+        raise errors[0]
+    return theta - z
+
+@pytest.fixture(autouse=True)
+def recover(request):
+    if request.node.execution_count > 1:
+        errors.clear()
+"""
+    outcome, report = run(module("problem(flaky, 'p'), checks=['contract', 'holomorphy']", once), "--reruns=1")
+    assert (outcome.ret, outcome.parseoutcomes()["rerun"], report.verdict) == (0, 1, "pass")
+
+
+def test_a_failure_stands_however_often_it_is_rerun(run):
+    pytest.importorskip("pytest_rerunfailures")
+    outcome, report = run(module("faulty, checks='holomorphy'"), "--reruns=2")
+    assert (outcome.ret, verdicts(report)) == (1, {"faulty/holomorphy": "fail"})
+
+
+def test_subjects_in_a_set_or_from_one_run_under_xdist(run):
+    order = "names = 'abc' if os.environ['PYTEST_XDIST_WORKER'] == 'gw0' else 'cba'  # as hash seeds may have it"
+    tests = module("[problem(kinked, name) for name in names], checks='contract'", order)
+    tests += module("{problem(kinked, name) for name in 'uvwxyz'}, checks='contract'", name="test_set")
+    outcome, report = run(tests, "-n2", apart=True)
+    outcome.assert_outcomes(passed=9)
+    assert sorted(result.subject for result in report.results) == list("abcuvwxyz")
+
+
+@pytest.mark.parametrize("file", ["test_score", "conftest"])
+def test_a_run_that_dies_leaves_no_earlier_pass(run, pytester, file):
+    assert run(module("sound, checks='holomorphy'"))[1].verdict == "pass"
+    pytester.makepyfile(**{file: "import os; os._exit(1)"})
+    assert pytester.runpytest_subprocess("--ccsgd-report=out/page.html").ret == 1
+    assert list((pytester.path / "out").iterdir()) == []
+
+
+def test_a_report_that_cannot_be_written_fails_the_run_and_the_verdict_is_printed(pytester):
+    block = "check(); os.mkdir('page.json')"
+    pytester.makepyfile(SUBJECTS + module("sound, checks='holomorphy'", body=block))
+    outcome = pytester.runpytest(QUICK, "--ccsgd-report=page.html")
+    assert outcome.ret == 1
+    outcome.stdout.fnmatch_lines(["Verdict: PASS*", "Error: could not write the report*"])

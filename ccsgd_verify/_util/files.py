@@ -1,6 +1,8 @@
-"""Writing a file so that a reader finds the old one or the new one, never half of either."""
+"""Writing files safely, and telling whether this package's own have changed."""
 
+import hashlib
 import os
+from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
@@ -8,6 +10,7 @@ StrPath = str | os.PathLike[str]
 
 
 def write_atomically(path: StrPath, text: str) -> None:
+    """A reader finds the old file or the new one, never half of either."""
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     # Not tempfile, whose files only their owner can read.
@@ -18,3 +21,10 @@ def write_atomically(path: StrPath, text: str) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@cache
+def source_fingerprint() -> str:
+    """A digest of this package's source, which tells whether two processes or two runs have the same code."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]

@@ -1,53 +1,118 @@
-"""Runs the cases of a plan on a Dask cluster. Tasks are pure, so a lost one is simply run again."""
+"""Runs the cases of a plan on a Dask cluster. Tasks are pure, so the scheduler runs a lost one again."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from importlib.util import find_spec
 from typing import Any
 
+from .._util.processes import Lost
 from ..checks.check import Sample
 from ..results import Result
+from .faults import PACKAGE
+from .packing import Packed, pack
 from .plan import Case
-from .runner import by_subject
+from .runner import Workspaces, batches_of
 from .stages import Parcel
-from .subject_run import SubjectRun
+from .subject_run import SubjectRun, WorkerLost, result_of_loss
 
 CONNECT_SECONDS = 10
+WORKER_SECONDS = 20  # long enough for a worker to start, or for its nanny to start it again
+POLL_SECONDS = 1
+KILLED = Lost("each Dask worker that tried it died")
 
 
 def connect(address: str) -> Any:
+    """A client of a scheduler that has workers, all of which have this package."""
     try:
         from distributed import Client
     except ImportError:
         raise ValueError('--scheduler needs Dask: run pip install ".[dask]" in the checkout.') from None
-    return Client(address, timeout=CONNECT_SECONDS)
+    client = Client(address, timeout=CONNECT_SECONDS)
+    try:
+        if not _has_workers(client):
+            raise ValueError(f"The scheduler at {address} has had no workers for {WORKER_SECONDS} s; start some.")
+        if None in client.run(find_spec, PACKAGE).values():
+            raise ValueError(f"A worker lacks the module {PACKAGE!r}; install it there.")
+    except BaseException:
+        client.close()
+        raise
+    return client
 
 
-def on_cluster(cases: Sequence[Case], client: Any) -> Iterator[Result]:
+def on_cluster(cases: Sequence[Case], client: Any, workspaces: Workspaces) -> Generator[Result]:
     """Results as they finish. Closes the client."""
-    from distributed import as_completed
+    from distributed import KilledWorker
 
     with client:
-        futures = []
-        for group in by_subject(cases):
-            subject_run = client.submit(SubjectRun.open, group[0], pure=False)
-            futures.append(client.submit(_failed_prerequisites, subject_run))
-            futures += [client.submit(_results, subject_run, case, pure=False) for case in group]
-        for future in as_completed(futures):
-            yield from future.result()
+        # For each future its case, and the key of the pilot study that it waits for.
+        tasks: dict[Any, tuple[Case, str]] = {}
+        for batch in batches_of(cases, workspaces):
+            opened = client.submit(_open, batch.packed(), pure=False)
+            for index, case in enumerate(batch.cases):
+                tasks[client.submit(_results, opened, index, pure=False)] = case, opened.key
+        for future in _as_completed(client, set(tasks)):
+            case, opening_key = tasks[future]
+            try:
+                yield from future.result()
+            except KilledWorker as killed:
+                if killed.task == opening_key:
+                    stopped = SubjectRun.lost(case, KILLED)
+                    yield from (*stopped.failed_prerequisites, stopped.result(case))
+                else:
+                    yield result_of_loss(case, KILLED)
 
 
-def _failed_prerequisites(subject_run: SubjectRun) -> list[Result]:
-    return subject_run.failed_prerequisites
+def _has_workers(client: Any) -> bool:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError:
+        return False
+    return True
 
 
-def _results(subject_run: SubjectRun, case: Case) -> list[Result]:
-    return [subject_run.result(case, _share_out)]
+def _as_completed(client: Any, futures: set[Any]) -> Generator[Any]:
+    """Unlike Dask's own, this does not wait for ever when the last worker is gone."""
+    from distributed import wait
+
+    while futures:
+        try:
+            done, futures = wait(futures, POLL_SECONDS, return_when="FIRST_COMPLETED")
+        except TimeoutError:
+            if not _has_workers(client):
+                raise ConnectionError(f"The cluster has had no workers for {WORKER_SECONDS} s.") from None
+        else:
+            yield from done
+
+
+def _open(packed: Packed) -> Packed:
+    cases = packed.unpack()
+    # Dask's own pickling would let the next worker import the user's modules afresh.
+    return pack((SubjectRun.open(cases[0]), cases), cases[0].label)
+
+
+def _results(opened: Packed, index: int) -> list[Result]:
+    subject_run, cases = opened.unpack()
+    return [*subject_run.failed_prerequisites, subject_run.result(cases[index], _share_out)]
 
 
 def _share_out(simulate: Callable[[Parcel], Sample], parcels: list[Parcel]) -> list[Sample]:
-    """Hands the parcels of a large stage to the other workers, and returns them in their order."""
-    from distributed import worker_client
+    """Hands the parcels of a large stage to the other workers, and returns their samples in order."""
+    from distributed import KilledWorker, worker_client
 
     if len(parcels) == 1:
         return [simulate(parcels[0])]
+    packed = pack(simulate, "An experiment")
     with worker_client() as client:
-        return list(client.gather(client.map(simulate, parcels, pure=False)))
+        try:
+            samples = client.gather(client.map(_try_to_simulate, parcels, packed=packed, pure=False))
+        except KilledWorker:
+            raise WorkerLost(KILLED) from None
+    # A parcel that raised is run again here, so that its exception reads as in a serial run.
+    return [simulate(parcel) if sample is None else sample for parcel, sample in zip(parcels, samples, strict=True)]
+
+
+def _try_to_simulate(parcel: Parcel, packed: Packed) -> Sample | None:
+    try:
+        sample: Sample = packed.unpack()(parcel)
+    except (Exception, SystemExit):
+        return None
+    return sample

@@ -2,9 +2,10 @@
 
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Self
 
 from .._util.validation import one_of, positive_number, whole_number
@@ -53,6 +54,8 @@ class Plan:
 
     def select(self, names: str | Iterable[str]) -> Self:
         """The cases of the named checks, or with the named ids. Their levels do not change."""
+        if not isinstance(names, Iterable):
+            raise TypeError(f"checks must be the name of a check or a list of such names, got {names!r:.60}.")
         wanted = [names] if isinstance(names, str) else list(names)
         known = {*self.checks, *(case.id for case in self.everything)}
         if unknown := [name for name in wanted if not isinstance(name, str) or name not in known]:
@@ -62,7 +65,8 @@ class Plan:
             )
         if not wanted:
             raise ValueError("checks is empty; name at least one check, or leave it out to run them all.")
-        return replace(self, cases=tuple(c for c in self.everything if c.check.name in wanted or c.id in wanted))
+        selected = (case for case in self.everything if case.check.name in wanted or case.id in wanted)
+        return replace(self, cases=tuple(selected))
 
     def at_level(self, level: float) -> Self:
         """The same cases at the level of a larger run, to replay them as they ran there."""
@@ -84,8 +88,10 @@ class Plan:
 
 
 def plan(subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha: float) -> Plan:
-    subjects = _subjects(subjects)
-    seed, chosen = whole_number("seed", seed, least=0), EFFORTS[one_of("effort", effort, EFFORTS)]
+    """Every case of the subjects, at the level that keeps the chance of a false failure under ``alpha``."""
+    subjects = subject_list(subjects)
+    seed = whole_number("seed", seed, least=0)
+    chosen = EFFORTS[one_of("effort", effort, EFFORTS)]
     if (alpha := positive_number("alpha", alpha)) >= 1:
         raise ValueError(f"alpha must be a probability under 1, got {alpha:g}.")
     specs = [
@@ -105,7 +111,8 @@ def slug(label: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", label).strip("_.-") or "subject"
 
 
-def _subjects(given: Subject | Iterable[Subject]) -> list[Subject]:
+def subject_list(given: Subject | Iterable[Subject]) -> list[Subject]:
+    """The subjects of an argument, checked, and in an order that is the same in every process."""
     subjects = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not subjects:
         raise ValueError("subjects is empty; give at least one Problem.")
@@ -115,10 +122,20 @@ def _subjects(given: Subject | Iterable[Subject]) -> list[Subject]:
         checks = [check.name for check in suite_of(subject).checks]
         for name in subject.expected_failures:
             one_of("each key of expected_failures", name, checks)
-    return subjects
+    return in_fixed_order(given) if isinstance(given, Set) else subjects
+
+
+def in_fixed_order(subjects: Set[Subject]) -> list[Subject]:
+    """A set's order differs between processes, and with it which of two namesakes an id would mean."""
+    ordered = sorted(subjects, key=lambda subject: subject.name)
+    for first, second in pairwise(ordered):
+        if first.name == second.name:
+            raise ValueError(f"Two subjects in a set are named {first.name!r}; give each its own name, or use a list.")
+    return ordered
 
 
 def _labels(subjects: Sequence[Subject]) -> list[str]:
+    """The subjects' names, with "-2", "-3" and so on added where their slugs would be equal."""
     labels: dict[str, str] = {}
     for subject in subjects:
         candidates = (subject.name if k == 1 else f"{subject.name}-{k}" for k in range(1, len(subjects) + 2))

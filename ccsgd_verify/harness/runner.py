@@ -1,51 +1,168 @@
-"""Runs the cases of a plan in this process or in several."""
+"""Runs the cases of a plan on this machine, and gathers their results."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from joblib import Parallel, delayed
-
+from .._util.processes import Lost, can_fork, supervise
+from ..problems.subject import Subject
 from ..results import Report, Result
+from .packing import Packed, pack
 from .plan import Case, Plan
-from .subject_run import SubjectRun
+from .subject_run import SubjectRun, result_of_loss
+from .workspace import Workspace
+
+Workspaces = Mapping[Subject, Workspace]
 
 
-def in_processes(cases: Sequence[Case], n_jobs: int) -> Iterator[Result]:
-    """Results as they finish. A gate that failed is among them even if it was not selected."""
-    groups = by_subject(cases)
-    if n_jobs == 1:
-        for group in groups:
-            subject_run = SubjectRun.open(group[0])
-            yield from subject_run.failed_prerequisites
-            yield from map(subject_run.result, group)
-        return
-    # Memory maps would make a large data set read-only in the workers, and nowhere else.
-    with Parallel(n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None) as parallel:
-        subject_runs = dict(parallel(delayed(_open)(group[0]) for group in groups))
-        for subject_run in subject_runs.values():
-            yield from subject_run.failed_prerequisites
-        # The dearest checks are listed last, and should not be the last to start.
-        ordered = [case for group in groups for case in reversed(group)]
-        yield from parallel(delayed(subject_runs[case.label].result)(case) for case in ordered)
+@dataclass(frozen=True)
+class Batch:
+    """The cases of one subject, and the workspace that its code runs in."""
+
+    cases: list[Case]
+    workspace: Workspace | None = None
+
+    def entered(self) -> AbstractContextManager[None]:
+        return self.workspace.entered() if self.workspace else nullcontext()
+
+    def packed(self) -> Packed:
+        with self.entered():
+            return pack(self.cases, self.cases[0].label)
 
 
-def by_subject(cases: Sequence[Case]) -> list[list[Case]]:
-    groups: dict[str, list[Case]] = {}
+def batches_of(cases: Sequence[Case], workspaces: Workspaces | None) -> list[Batch]:
+    batches: dict[str, Batch] = {}
     for case in cases:
-        groups.setdefault(case.label, []).append(case)
-    return list(groups.values())
+        workspace = workspaces.get(case.subject) if workspaces else None
+        batches.setdefault(case.label, Batch([], workspace)).cases.append(case)
+    return list(batches.values())
 
 
-def gather(plan: Plan, results: Iterable[Result], replay: Callable[[Case], str]) -> Report:
-    """The report of what finishes. After Ctrl-C it holds the finished cases, and is marked as partial."""
-    cases = {case.id: case for case in (*plan.everything, *plan.cases)}
-    finished = []
-    with suppress(KeyboardInterrupt):
+def in_processes(
+    cases: Sequence[Case],
+    n_jobs: int,
+    *,
+    timeout: float | None = None,
+    workspaces: Workspaces | None = None,
+    shielded: bool = False,
+) -> Generator[Result]:
+    """Results as they finish. A prerequisite that failed is among them even if it was not selected.
+
+    One job without a timeout runs in this process. If ``shielded``, it too runs in a worker where that can be
+    a copy of this process, so that a crash costs only its own case.
+    """
+    batches = batches_of(cases, workspaces)
+    needs_workers = n_jobs > 1 or timeout is not None
+    fork = (needs_workers or shielded) and can_fork()
+    if not (needs_workers or fork):
+        yield from _in_this_process(batches)
+        return
+    if fork:
+        prepare = partial(_CaseRunner, batches)
+    else:
+        # The user's modules travel inside the packed cases.
+        workspaces_to_send = [batch.workspace and replace(batch.workspace, modules={}) for batch in batches]
+        prepare = partial(_unpacked_runner, [batch.packed() for batch in batches], workspaces_to_send)
+    queue = _Queue(batches)
+    with closing(supervise(prepare, queue.next_task, n_jobs, fork=fork, timeout=timeout)) as answers:
+        for task, answer in answers:
+            yield from queue.results_of_loss(task, answer) if isinstance(answer, Lost) else answer
+
+
+def _in_this_process(batches: Sequence[Batch]) -> Generator[Result]:
+    runner = _CaseRunner(batches)
+    for index, batch in enumerate(batches):
+        yield from runner(_Task(index, 0, opening=True))
+        for case in range(len(batch.cases)):
+            yield from runner(_Task(index, case))
+
+
+@dataclass(frozen=True)
+class _Task:
+    """A case by its position. If ``opening``, the task is the subject's pilot study, ahead of that case."""
+
+    batch: int
+    case: int
+    opening: bool = False
+
+
+@dataclass
+class _CaseRunner:
+    """Does tasks, and keeps the pilot study of the subject that it opened last."""
+
+    batches: Sequence[Batch]
+    subject_run: SubjectRun = field(init=False)
+
+    def __call__(self, task: _Task) -> list[Result]:
+        batch = self.batches[task.batch]
+        with batch.entered():
+            if task.opening:
+                self.subject_run = SubjectRun.open(batch.cases[task.case])
+                return self.subject_run.failed_prerequisites
+            return [self.subject_run.result(batch.cases[task.case])]
+
+
+def _unpacked_runner(packed: Sequence[Packed], workspaces: Sequence[Workspace | None]) -> _CaseRunner:
+    batches = [Batch([], workspace) for workspace in workspaces]
+    for batch, cases in zip(batches, packed, strict=True):
+        with batch.entered():
+            batch.cases.extend(cases.unpack())
+    return _CaseRunner(batches)
+
+
+class _Queue:
+    """Hands out tasks so that few pilot studies are repeated, since each worker needs its own.
+
+    A worker takes a whole subject, cheapest checks first. Once every subject is taken, a free worker joins the
+    one with the most cases left, and starts from its dearest.
+    """
+
+    def __init__(self, batches: Sequence[Batch]) -> None:
+        self.batches = batches
+        self.waiting = [list(range(len(batch.cases))) for batch in batches]
+        self.owners: dict[int, list[_Task]] = {}  # by batch, the history of the worker that took it first
+
+    def next_task(self, history: list[_Task]) -> _Task | None:
+        if history and history[-1].opening:
+            return replace(history[-1], opening=False)
+        if history and self.waiting[history[-1].batch]:
+            return self._take(history[-1].batch, history, opening=False)
+        unfinished = [batch for batch, cases in enumerate(self.waiting) if cases]
+        if not unfinished:
+            return None
+        untaken = [batch for batch in unfinished if batch not in self.owners]
+        batch = untaken[0] if untaken else max(unfinished, key=lambda batch: len(self.waiting[batch]))
+        return self._take(batch, history, opening=True)
+
+    def _take(self, batch: int, history: list[_Task], *, opening: bool) -> _Task:
+        is_owner = self.owners.setdefault(batch, history) is history
+        return _Task(batch, self.waiting[batch].pop(0 if is_owner else -1), opening)
+
+    def results_of_loss(self, task: _Task, lost: Lost) -> list[Result]:
+        """A lost pilot study counts against the first prerequisite, and the subject's other cases are skipped."""
+        cases = self.batches[task.batch].cases
+        if not task.opening:
+            return [result_of_loss(cases[task.case], lost)]
+        stopped = SubjectRun.lost(cases[task.case], lost)
+        left, self.waiting[task.batch] = [task.case, *self.waiting[task.batch]], []
+        return [*stopped.failed_prerequisites, *(stopped.result(cases[case]) for case in left)]
+
+
+class Progress:
+    """The results of a run so far, so that they outlast whatever stops it."""
+
+    def __init__(self, plan: Plan, replay: Callable[[Case], str]) -> None:
+        self.plan, self.replay = plan, replay
+        self.cases = {case.id: case for case in (*plan.everything, *plan.cases)}
+        self.results: dict[str, Result] = {}
+
+    def record(self, results: Iterable[Result]) -> None:
         for result in results:
-            finished.append(replace(result, replay=replay(cases[result.case_id])))
-    return plan.report(finished)
+            # Each worker on a subject runs its prerequisites, and one's pass must not hide another's crash.
+            earlier = self.results.get(result.case_id)
+            if earlier is None or not earlier.prevents_a_pass:
+                self.results[result.case_id] = replace(result, replay=self.replay(self.cases[result.case_id]))
 
-
-def _open(case: Case) -> tuple[str, SubjectRun]:
-    return case.label, SubjectRun.open(case)
+    def report(self) -> Report:
+        return self.plan.report(self.results.values())

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._util.processes import Lost
 from .._util.quiet import working
 from .._util.streams import named_stream
 from .._util.text import describe_error
@@ -15,6 +16,10 @@ from ..results import Result, Stage, Verdict
 from .faults import is_ours, traceback_text
 from .plan import Case, slug
 from .stages import ParcelMap, settle
+
+
+class WorkerLost(Exception):
+    """Part of a case was handed to another process, and lost. Its argument is the ``Lost``."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,11 @@ class SubjectRun:
     def stopped_by(cls, prerequisite: Result) -> Self:
         return cls(None, {prerequisite.case_id: prerequisite})
 
+    @classmethod
+    def lost(cls, case: Case, lost: Lost) -> Self:
+        """What stands for ``open`` when that crashed or timed out."""
+        return cls.stopped_by(result_of_loss(case.prerequisites()[0], lost))
+
     @property
     def failed_prerequisites(self) -> list[Result]:
         """The results that keep the other cases from running."""
@@ -69,6 +79,8 @@ def _run(case: Case, pilot: Any, parcel_map: ParcelMap) -> Result:
             return result_of(case, design)
     except Decided as decided:
         return result_of(case, decided.finding)
+    except WorkerLost as error:
+        return result_of_loss(case, *error.args)
     except (Exception, SystemExit) as error:
         return _result_of_exception(case, error)
 
@@ -85,6 +97,14 @@ def _result_of_exception(case: Case, error: BaseException) -> Result:
         return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, "Your code must return, and not exit."))
     advice = "Your code must accept any θ that training may reach, and z as far out as the noise reaches."
     return result_of(case, Finding(Verdict.INCONCLUSIVE, message, advice))
+
+
+def result_of_loss(case: Case, lost: Lost) -> Result:
+    if lost.timed_out:
+        advice = "Look for a loop or a wait that never ends, or allow more time."
+    else:
+        advice = "Look for compiled code that crashes, an exit, or a lack of memory."
+    return breakdown(case, Finding(Verdict.INCONCLUSIVE, f"The check could not finish, because {lost.cause}.", advice))
 
 
 def breakdown(case: Case, finding: Finding) -> Result:

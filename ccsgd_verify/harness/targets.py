@@ -1,7 +1,6 @@
 """Finds the subjects that a command line names."""
 
 import runpy
-import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -10,38 +9,66 @@ from typing import Any
 from .._util.text import describe_error
 from ..problems.builtin import BUILT_IN
 from ..problems.subject import Subject
+from .plan import in_fixed_order
+from .workspace import Workspace
 
 
-def load(targets: Sequence[str]) -> list[Subject]:
-    """``file.py``, ``file.py:name``, ``module:name`` or a built-in's name; none means every built-in."""
-    return [subject for target in targets or BUILT_IN for subject in _load(target)]
+def load(targets: Sequence[str]) -> tuple[list[Subject], dict[Subject, Workspace]]:
+    """The subjects of the targets, and the workspace of each that is not built in.
+
+    A target is ``file.py``, ``file.py:name``, ``module:name`` or a built-in's name. None means every built-in.
+    """
+    subjects: list[Subject] = []
+    workspaces: dict[Subject, Workspace] = {}
+    for target in targets or BUILT_IN:
+        if target in BUILT_IN:
+            subjects.append(BUILT_IN[target]())
+            continue
+        source, name = _split(target)
+        # As under `python file.py` and `python -m module`, neighbouring modules can be imported.
+        home = Path(source).resolve().parent if source.endswith(".py") else Path.cwd()
+        workspace = Workspace([str(home)])
+        with workspace.entered():
+            variables = _variables(source)
+        if name and name not in variables:
+            raise ValueError(f"{source} has no {name!r}.")
+        found = _subjects_among([variables[name]] if name else list(variables.values()))
+        if not found:
+            raise ValueError(f"{target} holds no subject; write problem = cv.Problem(score, dim=...) at its top level.")
+        subjects += found
+        workspaces |= dict.fromkeys(found, workspace)
+    return subjects, workspaces
 
 
-def _load(target: str) -> list[Subject]:
-    if target in BUILT_IN:
-        return [BUILT_IN[target]()]
-    source, name = (target, "") if target.endswith(".py") else target.rpartition(":")[::2]
+def _split(target: str) -> tuple[str, str]:
+    """The file or module, and the variable's name if there is one."""
+    if target.endswith(".py"):
+        return target, ""
+    source, _, name = target.rpartition(":")
     if not source:
         raise ValueError(
             f"{target!r} is not a target; give file.py, file.py:name, module:name or one of {', '.join(BUILT_IN)}."
         )
-    names = _names(source)
-    if name and name not in names:
-        raise ValueError(f"{source} has no {name!r}.")
-    values = [names[name]] if name else names.values()
-    listed = (item for value in values for item in (value if isinstance(value, list | tuple) else [value]))
-    if not (subjects := list(dict.fromkeys(item for item in listed if isinstance(item, Subject)))):
-        raise ValueError(f"{target} holds no subject; write problem = cv.Problem(score, dim=...) at its top level.")
-    return subjects
+    return source, name
 
 
-def _names(source: str) -> Mapping[str, Any]:
+def _variables(source: str) -> Mapping[str, Any]:
     is_file = source.endswith(".py")
     if is_file and not Path(source).is_file():
         raise ValueError(f"{source} does not exist.")
-    # As under `python file.py` and `python -m module`, neighbouring modules can be imported.
-    sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
     try:
-        return runpy.run_path(source) if is_file else vars(import_module(source))
+        return runpy.run_path(str(Path(source).absolute())) if is_file else vars(import_module(source))
     except (Exception, SystemExit) as error:
         raise ValueError(f"Loading {source} raised {describe_error(error)}.") from error
+
+
+def _subjects_among(values: Sequence[object]) -> list[Subject]:
+    """Each subject once, whether it stands alone or in a list, a tuple or a set."""
+    subjects: list[Subject] = []
+    for value in values:
+        if isinstance(value, set | frozenset):
+            subjects += in_fixed_order({item for item in value if isinstance(item, Subject)})
+        else:
+            items = value if isinstance(value, list | tuple) else [value]
+            subjects += [item for item in items if isinstance(item, Subject)]
+    return list(dict.fromkeys(subjects))

@@ -1,12 +1,15 @@
-"""The Python door to the harness."""
+"""The public ``verify`` function."""
 
 from collections.abc import Iterable
+from contextlib import closing
 
-from .._util.validation import whole_number
+from joblib import cpu_count
+
+from .._util.validation import positive_number, whole_number
 from ..problems.subject import Subject
 from ..results import Report
 from .plan import Case, plan
-from .runner import gather, in_processes
+from .runner import Progress, in_processes
 
 
 def verify(
@@ -17,23 +20,64 @@ def verify(
     effort: str = "standard",
     alpha: float = 1e-3,
     n_jobs: int = 1,
+    timeout: float | None = None,
 ) -> Report:
     """Check one subject or several, and report what holds.
 
-    ``checks`` selects checks by name or cases by id, and changes no result. ``effort`` is "quick",
-    "standard" or "thorough". ``alpha`` bounds the chance that correct code fails anywhere in the call.
-    ``n_jobs`` is a number of processes, or −1 for one per core. Ctrl-C returns a partial report.
+    Parameters
+    ----------
+    subjects : Problem, Implementation, BlackBox or an iterable of them
+        What to verify.
+    checks : str or iterable of str, optional
+        Names of checks or ids of cases; by default, all that the effort includes. A selection changes no result.
+    seed : int
+        The root of every random stream.
+    effort : {"quick", "standard", "thorough"}
+        How small an error a pass must exclude.
+    alpha : float
+        Bounds the chance that correct code fails anywhere in the call.
+    n_jobs : int
+        The number of processes, or −1 for one per core. It changes no result.
+    timeout : float, optional
+        The seconds that one case may take. A case that takes longer is stopped, and is inconclusive.
 
+    Returns
+    -------
+    Report
+        A result for each case, and their verdict together.
+
+    Raises
+    ------
+    ValueError
+        If worker processes are needed, and cannot be given the same code in the same state.
+    KeyboardInterrupt
+        On Ctrl-C. Its attribute ``report`` holds the cases that had finished.
+
+    Examples
+    --------
     >>> from ccsgd_verify import Problem
     >>> verify(Problem(lambda theta, z: theta * abs(z), dim=1), checks=["holomorphy"]).verdict
     <Verdict.FAIL: 'fail'>
     """
     if whole_number("n_jobs", n_jobs, least=-1) == 0:
         raise ValueError("n_jobs must be a number of processes, or -1 for one per core, got 0.")
+    processes = cpu_count() if n_jobs == -1 else n_jobs
+    seconds = None if timeout is None else positive_number("timeout", timeout)
     planned = plan(subjects, seed=seed, effort=effort, alpha=alpha)
-    planned = planned if checks is None else planned.select(checks)
+    if checks is not None:
+        planned = planned.select(checks)
 
     def replay(case: Case) -> str:
-        return f"cv.verify(subjects, checks=[{case.id!r}], seed={seed}, effort={effort!r}, alpha={alpha})"
+        limit = "" if seconds is None else f", timeout={seconds:g}"
+        return f"cv.verify(subjects, checks=[{case.id!r}], seed={seed}, effort={effort!r}, alpha={alpha}{limit})"
 
-    return gather(planned, in_processes(planned.cases, n_jobs), replay)
+    progress = Progress(planned, replay)
+    try:
+        with closing(in_processes(planned.cases, processes, timeout=seconds)) as results:
+            progress.record(results)
+    except KeyboardInterrupt as interrupt:
+        # Returning would let a loop over calls run on, and take a cut-off run for a whole one.
+        interrupt.report = progress.report()  # type: ignore[attr-defined]
+        interrupt.add_note("This exception's attribute `report` holds the finished cases: see sys.last_value.report.")
+        raise
+    return progress.report()

@@ -1,7 +1,8 @@
-"""The pytest door to the harness. Every pytest run loads this module, so it imports no numerical library."""
+"""The pytest plugin. Every pytest run loads this module, so it imports no numerical library."""
 
 from __future__ import annotations
 
+from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,9 +20,22 @@ def parametrize_with_checks(
 ) -> pytest.MarkDecorator:
     """Turn a test that takes ``check``, and calls it, into one test for each case of the subjects.
 
-    ``checks`` selects checks by name or cases by id, and changes no result. ``alpha`` bounds the chance
-    that correct code fails in any of these tests.
+    Parameters
+    ----------
+    subjects : Problem, Implementation, BlackBox or an iterable of them
+        What to verify. A set is sorted by name.
+    checks : str or iterable of str, optional
+        Names of checks or ids of cases; by default, all that the effort includes. A selection changes no result.
+    alpha : float
+        Bounds the chance that correct code fails in any of these tests.
 
+    Returns
+    -------
+    pytest.MarkDecorator
+        For a function, a method or a class. ``check()`` fails, skips or xfails the test, or returns the Result.
+
+    Examples
+    --------
     >>> from ccsgd_verify import Problem
     >>> @parametrize_with_checks([Problem(lambda theta, z: theta - z, dim=2)])
     ... def test_my_score(check):
@@ -44,12 +58,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest.py that cannot be imported ends the run before pytest_configure.
+    _clear_page(early_config, early_config.known_args_namespace)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "ccsgd: a test that ccsgd_verify.parametrize_with_checks made.")
     if (seed := config.option.ccsgd_seed) < 0:
         raise pytest.UsageError(f"--ccsgd-seed must be 0 or more, got {seed}.")
     if not hasattr(config, "workerinput"):  # an xdist worker leaves the report to its controller
-        config.pluginmanager.register(ControllerPlugin(config, _page(config)), "ccsgd-controller")
+        page = _clear_page(config, config.option)
+        config.pluginmanager.register(ControllerPlugin(config, page), "ccsgd-controller")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -61,14 +82,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("check", tests, ids=[test.case.id for test in tests])
 
 
-def _page(config: pytest.Config) -> Path | None:
-    if not (given := config.option.ccsgd_report) or config.option.collectonly:
+def _clear_page(config: pytest.Config, options: Namespace) -> Path | None:
+    """The path of this run's page. An earlier report there is removed, so that it cannot stand for this run."""
+    if not (given := options.ccsgd_report) or options.collectonly or options.help:
         return None
     page: Path = config.invocation_params.dir / Path(given).expanduser()
     if page.suffix != ".html" or page.is_dir():
         raise pytest.UsageError(f"--ccsgd-report must name a file that ends in .html, got {given!r}.")
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
+        page.unlink(missing_ok=True)
+        page.with_suffix(".json").unlink(missing_ok=True)
     except OSError as error:
-        raise pytest.UsageError(f"--ccsgd-report needs a folder that can be made, got {given!r}: {error}") from None
+        raise pytest.UsageError(
+            f"--ccsgd-report needs a folder that can be written to, got {given!r}: {error}"
+        ) from None
     return page

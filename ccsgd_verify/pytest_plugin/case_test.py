@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import pytest
 
-from ..harness.plan import Case, Plan, plan
+from ..harness.plan import Case, Plan, plan, subject_list
 from ..problems.subject import Subject
-from ..report.terminal import CONTROL_CHARACTERS
+from ..report.terminal import printable
 from ..results import Result, Verdict
-
-T = TypeVar("T")
 
 
 class Order:
     """The arguments of one call of ``parametrize_with_checks``, whose subjects share a budget."""
 
     def __init__(self, subjects: Subject | Iterable[Subject], checks: str | Iterable[str] | None, alpha: float) -> None:
-        self.subjects: Subject | Iterable[Subject] = _kept(subjects)
-        self.checks: str | Iterable[str] | None = _kept(checks)
+        # Copies, because a generator can be read only once, and a list may change before the tests are collected.
+        self.subjects = subject_list(subjects)
+        self.checks = list(checks) if isinstance(checks, Iterable) and not isinstance(checks, str) else checks
         self.alpha = alpha
         self.plan(0, "thorough")  # has every case, and refuses a wrong argument where it was written
 
@@ -45,24 +43,14 @@ class CaseTest:
 
 
 def end_test(result: Result, untested_prerequisites: Iterable[Result]) -> None:
-    """A closed gate with no test of its own fails this one, or a broken score would look merely skipped."""
+    """A failed prerequisite with no test of its own fails this one, or a broken score would look merely skipped."""
     for found in (result, *untested_prerequisites):
         if found.prevents_a_pass:
             lines = [f"{found.verdict.upper()} {found.case_id}: {found.message}"]
             lines += [found.traceback] if found.traceback else []
             lines += [f"What to do: {found.advice}"] if found.advice else []
-            pytest.fail(_printable("\n".join([*lines, "Replay:", result.replay])), pytrace=False)
+            pytest.fail(printable("\n".join([*lines, "Replay:", result.replay])), pytrace=False)
     if result.failed_as_expected:
-        pytest.xfail(_printable(f"{result.expected_failure}"))
+        pytest.xfail(printable(f"{result.expected_failure}"))
     if result.verdict is Verdict.SKIPPED:
-        pytest.skip(_printable(result.message))
-
-
-def _kept(given: T) -> T | list[Any]:
-    """A generator can be read only once, and a list may change before the tests are collected."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else given
-
-
-def _printable(words: str) -> str:
-    visible = CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], words)
-    return visible.encode(errors="backslashreplace").decode()
+        pytest.skip(printable(result.message))

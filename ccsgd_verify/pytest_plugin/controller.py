@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from io import StringIO
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from ..results.status import status_of
 from .note import Agenda, Note
 
 CRASH = "???"  # the phase that xdist gives the report of a test whose worker died
+RERUN = "rerun"  # the outcome that pytest-rerunfailures gives an attempt that it will repeat
 CRASH_ADVICE = "Replay the case to see why. Look for compiled code that crashes, an exit, or a lack of memory."
 
 
@@ -21,9 +21,14 @@ class ControllerPlugin:
         self.config, self.page = config, page
         nothing = Report(results=(), seed=config.option.ccsgd_seed, effort=config.option.ccsgd_effort, alpha=0.0)
         self.agenda = Agenda(nothing, (), {})
-        self.results: list[Result] = []
+        self.results_by_test: dict[str, list[Result]] = {}
         self.mishaps: dict[str, pytest.TestReport] = {}
         self.uncollected: set[str] = set()
+        self.write_error: OSError | None = None
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for results in self.results_by_test.values() for result in results]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:  # it may have held subjects
@@ -32,18 +37,23 @@ class ControllerPlugin:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         note = Note.on(report)
         self.agenda = next(iter(note.agendas), self.agenda)
-        self.results += note.results
-        if not report.passed:
+        self.results_by_test.setdefault(report.nodeid, []).extend(note.results)
+        if str(report.outcome) == RERUN:  # the last attempt decides the test, and so the case
+            del self.results_by_test[report.nodeid]
+            self.mishaps.pop(report.nodeid, None)
+        elif not report.passed:
             self.mishaps[report.nodeid] = report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if session.exitstatus == pytest.ExitCode.OK and self._a_skip_hides_a_failure():
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        # Even with no cases, or the page of an earlier run would stand for this one.
         if self.page is not None:
             report = self.report()
-            report.to_json(self.page.with_suffix(".json"))
-            report.to_html(self.page)
+            try:
+                report.to_json(self.page.with_suffix(".json"))
+                report.to_html(self.page)
+            except OSError as error:  # the summary is still to be printed
+                self.write_error = error
+        if session.exitstatus == pytest.ExitCode.OK and (self.write_error or self._a_skip_hides_a_failure()):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if not self.agenda.stand_ins and self.page is None:
@@ -52,11 +62,15 @@ class ControllerPlugin:
 
         from ..report.terminal import print_summary
 
-        writer, text = self.config.get_terminal_writer(), StringIO()
-        print_summary(self.report(), Console(file=text, width=writer.fullwidth, force_terminal=writer.hasmarkup))
+        writer = self.config.get_terminal_writer()
+        console = Console(width=writer.fullwidth, force_terminal=writer.hasmarkup)  # it knows stdout's encoding
+        with console.capture() as summary:
+            print_summary(self.report(), console)
         terminalreporter.section("ccsgd-verify")
-        terminalreporter.write(text.getvalue())
-        if self.page is not None:
+        terminalreporter.write(summary.get())
+        if self.write_error:
+            terminalreporter.line(f"Error: could not write the report: {self.write_error}", red=True)
+        elif self.page is not None:
             terminalreporter.line(f"Report: {self.config.option.ccsgd_report}")
 
     def report(self) -> Report:
@@ -71,20 +85,24 @@ class ControllerPlugin:
         )
 
     def _a_skip_hides_a_failure(self) -> bool:
-        """A gate runs for the tests behind it, even when its own test is skipped."""
-        failed = {result.case_id for result in self.results if result.failed_unexpectedly}
-        return any(
-            stand_in.case_id in failed and node_id in self.mishaps and _skip_reason(self.mishaps[node_id])
-            for node_id, stand_in in self.agenda.stand_ins.items()
-        )
+        """Whether tests were skipped for a failed prerequisite, whose own test was skipped too or passed elsewhere."""
+        failed = {result.case_id for result in self.results if result.prevents_a_pass}
+        for node_id, stand_in in self.agenda.stand_ins.items():
+            seen_by_own_test = any(result.prevents_a_pass for result in self.results_by_test.get(node_id, []))
+            skipped = node_id in self.mishaps and _skip_reason(self.mishaps[node_id])
+            if stand_in.case_id in failed and (skipped or not seen_by_own_test):
+                return True
+        return False
 
     def _stand_ins(self) -> list[Result]:
+        """Results for the tests that crashed, or that ended without one."""
         finished = {result.case_id for result in self.results}
-        return [
-            _explained(stand_in, mishap)
-            for node_id, stand_in in self.agenda.stand_ins.items()
-            if (mishap := self.mishaps.get(node_id)) and (str(mishap.when) == CRASH or stand_in.case_id not in finished)
-        ]
+        results = []
+        for node_id, stand_in in self.agenda.stand_ins.items():
+            mishap = self.mishaps.get(node_id)
+            if mishap and (str(mishap.when) == CRASH or stand_in.case_id not in finished):
+                results.append(_explained(stand_in, mishap))
+        return results
 
 
 def _skip_reason(report: pytest.TestReport) -> str | None:

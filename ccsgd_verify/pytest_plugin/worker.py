@@ -1,4 +1,4 @@
-"""Knows which tests stand for which cases, runs them, and sends their results to the ledger."""
+"""Knows which tests stand for which cases, runs them, and sends their results to the controller."""
 
 from collections import Counter
 from collections.abc import Generator, Iterable
@@ -12,6 +12,7 @@ from ..harness.plan import Case, slug
 from ..harness.subject_run import SubjectRun, breakdown
 from ..problems.subject import Subject
 from ..results import Result, Verdict
+from ..results.status import Status, status_of
 from .case_test import CaseTest, Order, end_test
 from .note import Agenda, Note
 from .replay import replay_command
@@ -41,7 +42,7 @@ class Row:
         return f"{self.alias}/{case_id.partition('/')[2]}" if self.alias else case_id
 
     def shown(self, result: Result) -> Result:
-        # A gate with no test of its own is replayed by any test that it holds up.
+        # A prerequisite with no test of its own is replayed by any test that it holds up.
         replay = self.replays.get(result.case_id) or next(iter(self.replays.values()))
         return replace(
             result, subject=self.alias or result.subject, case_id=self.shown_id(result.case_id), replay=replay
@@ -50,6 +51,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Entry:
+    """One test. ``results`` has those of its latest attempt: its own, then any prerequisites that failed."""
+
     row: Row
     case: Case
     replay: str
@@ -88,6 +91,20 @@ class WorkerPlugin:
             row = self.rows.setdefault(key, Row(item.originalname, test))
             self.entries[item] = Entry(row, test.case, replay_command(item))
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        """xdist needs one order on all workers, which a list that was made from a set does not have."""
+        if not hasattr(self.config, "workerinput"):
+            return
+        places: dict[object, list[int]] = {}
+        for place, item in enumerate(items):
+            if item in self.entries:
+                places.setdefault((item.parent, self.entries[item].row.function), []).append(place)
+        for of_function in places.values():
+            tests = sorted((items[place] for place in of_function), key=lambda item: self.entries[item].case.label)
+            for place, item in zip(of_function, tests, strict=True):
+                items[place] = item
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         _tell_apart(list(self.rows.values()))
         kept = set(session.items)
@@ -99,7 +116,10 @@ class WorkerPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self.current = self.entries.get(item)
+        self.current = entry = self.entries.get(item)
+        if entry and entry.results:  # a rerun, which must not meet the first attempt's error in the cache
+            entry.results.clear()
+            self.subject_runs.pop(_subject_key(entry.case), None)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
@@ -115,32 +135,38 @@ class WorkerPlugin:
         if results or self.unsent:
             Note(tuple(self.unsent), tuple(results)).attach_to(report)
             self.unsent = []
-        if results and report.passed and results[0].verdict is Verdict.PASS and results[0].expected_failure is not None:
+        if results and report.passed and status_of(results[0]) is Status.PASSED_AFTER_ALL:
             report.wasxfail = "it was expected to fail"
         return report
 
     def _run_current(self) -> Result:
         assert self.current is not None
         row, case, results = self.current.row, self.current.case, self.current.results
-        key = (case.subject, case.label, case.level)
+        key = _subject_key(case)
         if key not in self.subject_runs:
             self.subject_runs[key] = SubjectRun.open(case)
-        prerequisites = self.subject_runs[key].failed_prerequisites
-        result = row.shown(self.subject_runs[key].result(case))
-        results += [result, *map(row.shown, prerequisites)]
-        end_test(
-            result,
-            [row.shown(prerequisite) for prerequisite in prerequisites if prerequisite.case_id not in row.replays],
-        )
+        subject_run = self.subject_runs[key]
+        result = row.shown(subject_run.result(case))
+        failed = subject_run.failed_prerequisites
+        results += [result, *map(row.shown, failed)]
+        untested = [row.shown(prerequisite) for prerequisite in failed if prerequisite.case_id not in row.replays]
+        end_test(result, untested)
         return result
 
 
+def _subject_key(case: Case) -> tuple[Subject, str, float]:
+    """Cases with equal keys share a pilot study."""
+    return case.subject, case.label, case.level
+
+
 def _tell_apart(rows: list[Row]) -> None:
+    """Give an alias to each row whose subject has a namesake in another row."""
     names = Counter(slug(row.first.case.label) for row in rows)
     taken = set(names)
     for row in rows:
         if names[name := slug(row.first.case.label)] > 1:
-            candidates = (slug(f"{name}.{row.function}") + f"-{k}" * (k > 1) for k in count(1))
+            stem = slug(f"{name}.{row.function}")
+            candidates = (stem if k == 1 else f"{stem}-{k}" for k in count(1))
             row.alias = next(alias for alias in candidates if alias not in taken)
             taken.add(row.alias)
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from joblib import Parallel, delayed
 from markupsafe import escape
 
 from .._util.files import StrPath, write_atomically
+from .._util.processes import in_parallel
 from .._util.text import counted
 from ..results.report import counts_line, overall, reason
 from ..results.status import Status, most_urgent, status_of, tally
@@ -17,7 +17,7 @@ from .cases import CaseRow, Grid, checks_of, grid_of, line_up, notices_of
 from .charts import Drawing, draw
 
 if TYPE_CHECKING:
-    from ..results import Report
+    from ..results import Chart, Report
 
 MOST_CHARTS = 300  # they take some ten seconds to draw, and leave a page small enough to send by mail
 FEW_SUBJECTS = 3  # up to here the page names them in its title, and unfolds a case for each check
@@ -108,10 +108,15 @@ def _drawings(cases: Sequence[CaseRow], n_jobs: int) -> dict[CaseRow, list[Drawi
         if (room := room - len(charts[case])) < 0:
             break
         chosen.append(case)
-    jobs = (delayed(draw)(chart, f"{case.anchor}-{i}") for case in chosen for i, chart in enumerate(charts[case]))
-    # With the runner's options, joblib reuses the runner's processes.
-    drawn = iter(Parallel(n_jobs, max_nbytes=None)(jobs))
-    return {case: [next(drawn) for _ in charts[case]] for case in chosen}
+    named = {case: [(f"{case.anchor}-{i}", chart) for i, chart in enumerate(charts[case])] for case in chosen}
+    jobs = [job for case in chosen for job in named[case]]
+    drawn = {name: drawing for (name, _), drawing in in_parallel(_draw_named, jobs, n_jobs)}
+    return {case: [drawn[name] for name, _ in named[case]] for case in chosen}
+
+
+def _draw_named(job: tuple[str, Chart]) -> Drawing:
+    name, chart = job
+    return draw(chart, name)
 
 
 def _number(value: float | str) -> str:

@@ -48,13 +48,19 @@ def print_summary(report: Report, console: Console) -> None:
         console.print(Text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))
     console.print(Text(counts_line(report)))
     why = reason((case.status for case in cases), [report])
-    console.print(Text.assemble((f"Verdict: {verdict.word.upper()}", f"bold {STYLES[verdict]}"), f". {why}"))
+    headline = (f"Verdict: {verdict.word.upper()}", f"bold {STYLES[verdict]}")
+    console.print(Text.assemble(headline, _text(f". {why}", console)))
+
+
+def printable(words: str, encoding: str = "utf-8") -> str:
+    """Users' words, with escapes for control characters and for what the terminal cannot encode."""
+    visible = CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], words)
+    return visible.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _text(words: str, console: Console, style: str = "") -> Text:
-    """Users' words as they are: never markup, and never something that the terminal cannot encode."""
-    visible = CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], words)
-    return Text(visible.encode(console.encoding, "backslashreplace").decode(console.encoding), style)
+    """Users' words as they are, and never as markup."""
+    return Text(printable(words, console.encoding), style)
 
 
 def _table(*headers: Text) -> Table:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import ccsgd_verify as cv
 from ccsgd_verify.calibration import journal
 from ccsgd_verify.calibration.faulty_scores import FAULTY_SCORES
 from ccsgd_verify.calibration.output import write_tables
@@ -54,3 +55,13 @@ def test_the_summary_counts_runs_and_names_the_places(tmp_path):
     assert sound["runs that failed"]["where"] == {"sine/identity": 1, "sine/growth": 1}
     assert (faults["no_v"]["count"], faults["no_v"]["of"], faults["no_v"]["where"]) == (1, 2, {"sampler": 1})
     assert [row["count"] for row in power.values()] == [0, 0, 1, 1, 1]
+
+
+def test_a_trial_that_ctrl_c_cuts_short_is_not_recorded(tmp_path, monkeypatch):
+    def interrupted(theta, z):
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(SOUND, "interrupted", lambda: cv.Problem(interrupted, dim=1))
+    with pytest.raises(KeyboardInterrupt):
+        list(journal.outcomes([Trial("sound", "interrupted", 0)], tmp_path, 1))
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b""]

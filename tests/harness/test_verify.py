@@ -52,6 +52,10 @@ def test_more_subjects_share_one_budget():
     [
         ({"checks": ["identiy"]}, "'identiy' is neither a check"),
         ({"checks": []}, "checks is empty"),
+        ({"checks": 3}, "checks must be the name"),
+        ({"timeout": 0}, "timeout must be positive"),
+        ({"timeout": float("nan")}, "timeout must be"),
+        ({"subjects": {square(), square()}}, "Two subjects in a set are named 'square'"),
         ({"effort": "fast"}, "effort must be one of"),
         ({"alpha": 0}, "alpha must be positive"),
         ({"alpha": 2}, "alpha must be a probability"),
@@ -94,11 +98,13 @@ def test_a_score_that_raises_only_far_out_is_inconclusive_and_says_where():
     assert "fussy" in result.message
 
 
-def test_ctrl_c_keeps_the_finished_cases_and_is_no_pass():
+def test_ctrl_c_stops_the_caller_too_and_carries_the_finished_cases():
     def interrupted(theta, z):
         raise KeyboardInterrupt
 
-    report = cv.verify([square(), cv.Problem(interrupted, dim=1, noise=NOISE)], checks="growth")
+    with pytest.raises(KeyboardInterrupt) as caught:
+        cv.verify([square(), cv.Problem(interrupted, dim=1, noise=NOISE)], checks="growth")
+    report = caught.value.report
     assert [(r.case_id, r.verdict) for r in report.results] == [("square/growth", "pass")]
     assert (report.unfinished, report.verdict, report.verdict_of("growth")) == (
         ("interrupted/growth",),

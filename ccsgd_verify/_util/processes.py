@@ -1,0 +1,208 @@
+"""Runs tasks in worker processes, so that a crash or a hang costs one task and no more.
+
+The standard pools cannot do that: a dead worker breaks the whole pool, and a running task cannot be stopped.
+Here each worker has its own pipe and one task at a time, so the parent always knows which task it lost.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from math import inf
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from .quiet import quietly
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+POLL_SECONDS = 0.5  # how soon a parent or a worker notices that the other is gone
+# Importing pyarrow or polars starts these threads. They tidy up, and no computation waits for them.
+HOUSEKEEPING_THREADS = ("jemalloc", "polars-ooc")
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Stands for the answer to a task that timed out or whose worker died. ``cause`` is a clause."""
+
+    cause: str
+    timed_out: bool = False
+
+
+def can_fork() -> bool:
+    """Whether a forked copy of this process would work.
+
+    A copy has the whole state of its parent, but none of its other threads, and would wait for ever on a pool
+    such as JAX's or OpenMP's. OpenBLAS ends its threads at a fork, so the threads are counted after a trial fork.
+    """
+    if sys.platform != "linux" or threading.active_count() > 1:
+        return False
+    with quietly():
+        if (child := os.fork()) == 0:
+            os._exit(0)
+    os.waitpid(child, 0)
+    names = []
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # it has just ended
+            names.append((thread / "comm").read_text())
+    return sum(not name.startswith(HOUSEKEEPING_THREADS) for name in names) == 1
+
+
+def supervise(
+    prepare: Callable[[], Callable[[Task], Answer]],
+    next_task: Callable[[list[Task]], Task | None],
+    count: int,
+    *,
+    fork: bool,
+    timeout: float | None = None,
+) -> Generator[tuple[Task, Answer | Lost]]:
+    """Yield each task with its answer as it finishes. Closing the generator kills the workers.
+
+    Parameters
+    ----------
+    prepare
+        Called once in each worker. It returns the function that answers a task, whose exceptions are raised here.
+    next_task
+        Given the tasks that a worker has had, its next one, or None to dismiss it. A lost worker is replaced.
+    count
+        The most workers at one time.
+    fork
+        Whether workers are copies of this process, or fresh interpreters that are sent ``prepare``.
+    timeout
+        The seconds that one task may take. Starting a worker does not count.
+    """
+    workers: list[_Worker[Task]] = []
+    try:
+        while True:
+            while len(workers) < count and (task := next_task(history := list[Task]())) is not None:
+                workers.append(_Worker(prepare, history, fork))
+                workers[-1].assign(task)
+            if not workers:
+                return
+            _wait_for_any(workers)
+            for worker in list(workers):
+                if (message := worker.news(timeout)) is None:
+                    continue
+                (answer,) = message
+                yield worker.history[-1], answer
+                task = None if isinstance(answer, Lost) else next_task(worker.history)
+                if task is None:
+                    worker.kill()
+                    workers.remove(worker)
+                else:
+                    worker.assign(task)
+    finally:
+        for worker in workers:
+            worker.kill()
+
+
+def in_parallel(
+    function: Callable[[Task], Answer], tasks: Iterable[Task], count: int
+) -> Generator[tuple[Task, Answer]]:
+    """Each task with ``function``'s answer, in any order. A lost task is a ChildProcessError."""
+    waiting = iter(tasks)
+    if count == 1:
+        yield from ((task, function(task)) for task in waiting)
+        return
+    for task, answer in supervise(lambda: function, lambda _: next(waiting, None), count, fork=can_fork()):
+        if isinstance(answer, Lost):
+            raise ChildProcessError(f"A task was lost, because {answer.cause}.")
+        yield task, answer
+
+
+class _Worker(Generic[Task]):
+    """The parent's end of one worker process."""
+
+    def __init__(self, prepare: Callable[[], Any], history: list[Task], fork: bool) -> None:
+        self.history, self.deadline = history, inf
+        self.pipe, their_pipe = multiprocessing.Pipe()
+        self.process = _context(fork).Process(target=_serve, args=(prepare, their_pipe))
+        with quietly():  # Python warns of a fork beside any thread, a housekeeping one too
+            self.process.start()
+        their_pipe.close()
+
+    def assign(self, task: Task) -> None:
+        self.history.append(task)
+        self.deadline = inf
+        with suppress(ConnectionError):  # ``news`` reports its death
+            self.pipe.send(task)
+
+    def news(self, timeout: float | None) -> tuple[Any] | None:
+        """The task's answer alone in a tuple, or None while it is running."""
+        alive = self.process.is_alive()
+        if not self.pipe.poll():
+            if not alive:  # a process that it started may hold the pipe open
+                return (self._death(),)
+            overdue = time.monotonic() >= self.deadline
+            return (Lost(f"it took more than {timeout:g} s", timed_out=True),) if overdue else None
+        try:
+            kind, content = self.pipe.recv()
+        except (EOFError, OSError):
+            return (self._death(),)
+        if kind == "raised":
+            raise content
+        if kind == "started":
+            self.deadline = time.monotonic() + (timeout or inf)
+            return None
+        return (content,)
+
+    def _death(self) -> Lost:
+        self.process.join()
+        code = self.process.exitcode
+        if code >= 0:
+            return Lost(f"its worker process exited with status {code}")
+        return Lost(f"its worker process was ended by signal {-code} ({signal.strsignal(-code)})")
+
+    def kill(self) -> None:
+        if self.process.is_alive():
+            # loky's processes lack ``kill``, and Windows lacks SIGKILL.
+            os.kill(self.process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        self.process.join()
+        self.pipe.close()
+
+
+def _context(fork: bool) -> Any:
+    if fork:
+        return multiprocessing.get_context("fork")
+    # Unlike "spawn", loky does not run the user's script again in each worker.
+    from joblib.externals.loky.backend import get_context
+
+    return get_context("loky")
+
+
+def _wait_for_any(workers: list[_Worker[Task]]) -> None:
+    """Until a worker writes or is overdue, and briefly in any case, so that a death is noticed."""
+    seconds = min(worker.deadline for worker in workers) - time.monotonic()
+    wait([worker.pipe for worker in workers], min(max(seconds, 0), POLL_SECONDS))
+
+
+def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Connection) -> None:
+    """The life of a worker."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which decides
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    try:
+        work = prepare()
+        while True:
+            task = pipe.recv()
+            pipe.send(("started", None))
+            answer = work(task)
+            with suppress(OSError):  # what the task printed would be lost when the worker is killed
+                print(end="", flush=True)
+            pipe.send(("answered", answer))
+    except BaseException as error:
+        with suppress(ConnectionError):
+            pipe.send(("raised", error))
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(POLL_SECONDS)
+    os._exit(1)
