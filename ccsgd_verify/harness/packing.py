@@ -182,5 +182,5 @@ def _empty_module(name: str) -> ModuleType:
     return ModuleType(name)
 
 
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
-    return functools.lru_cache(parameters["maxsize"], parameters["typed"])(function)
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
