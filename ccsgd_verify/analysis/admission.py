@@ -1,54 +1,64 @@
 """Holds a score to its rules on a problem's own rows, before anything is said of it. A breach raises ScoreError."""
 
-import inspect
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from .._util.arrays import Array, ratio, take
+from .._util.arrays import Array, ratio, root_mean_square, take
 from .._util.precision import DOUBLE, SINGLE
 from .._util.text import describe_error
-from ..method.adapter import Form, Score, ScoreError, ScoreFunction
-from ..method.form_detection import adapt
+from ..method.adapter import Form, Score, ScoreError
 from ..method.score_rules import broadcasts, require_complex_input, require_deterministic, require_rows_apart
 from .score_at import ScoreAt
 
-SHARED_ROWS = 64  # compared alone and in company
+CLOSE_ROWS, FEW_ROWS = 256, 64  # the first so many rows are held to the costly rules, and to the costliest
+STRAY_IMAGINARY = 100 * SINGLE  # of the score's size: more than this on real z is no rounding
+# Moving z by this share of the noise changes the score by far less than STALE, but misses any cache.
+NUDGE, STALE = 1e-6, 1e-3
+MOST_ROWS_SMOOTH = 0.8
+SINGLE_ROWS = 16
 
 
-def adapt_with_or_without_response(function: ScoreFunction, theta: Array, z: Array, y: Array) -> tuple[Score, bool]:
-    """The score, and whether it takes y. A third argument is y unless it has a default other than None."""
-    if _has_room_for_response(function):
-        try:
-            return adapt(function, theta, z, y), True
-        except ScoreError:
-            with suppress(ScoreError):
-                return adapt(function, theta, z, None), False
-            raise
-    return adapt(function, theta, z, None), False
+def admit(
+    score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array, positions: Array | None = None
+) -> tuple[Score, float]:
+    """Hold a score to the contract.
 
+    Parameters
+    ----------
+    thetas
+        (k, p): the score must be finite and real at each, on every row.
+    z, y
+        Clean rows and their responses.
+    offsets
+        Complex moves of the size of the noise, one for each of the first 256 rows at least.
+    positions
+        Where the rows stand in the user's data, to name them by.
 
-def admit(score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array) -> tuple[Score, float]:
-    """Hold a score to the contract at each θ, on clean rows z and at z + offsets, which are complex.
-
-    Returns it in a form that is safe to use, with the relative precision of its arithmetic.
+    Returns
+    -------
+    The score in a form that is safe to use, and the relative precision of its arithmetic.
     """
     for theta in thetas:
         _leaves_theta_alone(score, theta, z, y)
-        _is_finite_and_real(score, theta, z, y)
-    some = slice(4 * SHARED_ROWS)
-    z, y, offsets = z[some], take(y, some), offsets[some]
-    require_complex_input(score, thetas[-1], z + offsets, y)
+        _is_finite_and_real(score, theta, z, y, positions)
+    theta = thetas[-1]
+    require_complex_input(score, theta, z + 0j, y)
+    _is_finite_when_typed_as_complex(score, theta, z, y, positions)
+    z, y, offsets = z[:CLOSE_ROWS], take(y, slice(CLOSE_ROWS)), offsets[:CLOSE_ROWS]
+    require_complex_input(score, theta, z + offsets, y)
 
-    score_at = ScoreAt.of(score, thetas[-1], z, y).rows(slice(SHARED_ROWS))
-    jitter = ratio(score_at.jitter(offsets[:SHARED_ROWS]), score_at.size + np.abs(score_at.clean))
-    precision = float(np.clip(np.median(np.nan_to_num(jitter), axis=0).max(), DOUBLE, SINGLE))
+    few = ScoreAt.of(score, theta, z, y).rows(slice(FEW_ROWS))
+    rounding = ratio(few.rounding_error(offsets[:FEW_ROWS]), few.size + np.abs(few.clean))
+    precision = float(np.clip(np.median(np.nan_to_num(rounding), axis=0).max(), DOUBLE, SINGLE))
     for points in (z, z + offsets):
-        answers = partial(_answers, score, thetas[-1], points, y)
+        answers = partial(_answers, score, theta, points, y)
         require_deterministic(answers, answers())
-        require_rows_apart(score, thetas[-1], points, y, precision)
+    _keeps_no_state(score, thetas, z, y, offsets)
+    for points in (z, z + offsets):
+        require_rows_apart(score, theta, points, y, precision)
     triples = np.arange(3 * len(thetas)).reshape(-1, 3) % len(z)  # three rows for each θ
     if score.form is Form.BROADCAST and not broadcasts(
         score, thetas, (z + offsets)[triples], take(y, triples), precision
@@ -57,23 +67,12 @@ def admit(score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array
     return score, precision
 
 
-def _has_room_for_response(function: ScoreFunction) -> bool:
-    try:
-        signature = inspect.signature(function)
-        third = signature.parameters[list(signature.bind(None, None, None).arguments)[-1]]
-    except TypeError:
-        return False
-    except ValueError:  # compiled code has no signature to read
-        return True
-    return third.default is None or third.default is third.empty
-
-
 def _answers(score: Score, theta: Array, z: Array, y: Array | None) -> Array:
     return np.asarray(score.unreduced(theta[None], z[None].copy(), take(y, None))[0])
 
 
 def _leaves_theta_alone(score: Score, theta: Array, z: Array, y: Array | None) -> None:
-    rows = 0 if score.form is Form.ROW else slice(SHARED_ROWS)
+    rows = 0 if score.form is Form.ROW else slice(FEW_ROWS)
     handed = theta.copy()
     try:
         score.function(handed, *(data[rows].copy() for data in (z, y) if data is not None))
@@ -86,20 +85,63 @@ def _leaves_theta_alone(score: Score, theta: Array, z: Array, y: Array | None) -
         )
 
 
-def _is_finite_and_real(score: Score, theta: Array, z: Array, y: Array | None) -> None:
+def _is_finite_and_real(score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None) -> None:
     try:
         values = _answers(score, theta, z, y)
     except Exception as error:
-        raise ScoreError(f"On a batch of {len(z)} real rows the score raised {describe_error(error)}.") from error
-    score_at = ScoreAt(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE)
+        raise ScoreError(f"On a batch of {len(z):,} real rows the score raised {describe_error(error)}.") from error
+    rows = ScoreAt(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE, positions)
     if len(broken := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         raise ScoreError(
-            f"The score is not finite on {len(broken)} of {len(z)} real rows, as at {score_at.place(broken[0])}.",
+            f"The score is not finite on {len(broken):,} of {len(z):,} real rows, as at {rows.place(broken[0])}.",
             "Look for log, sqrt or a division outside its domain. If these inputs are unrealistic, give "
             "sample= and theta0=; note that Gaussian noise carries z everywhere.",
         )
-    if len(unreal := np.flatnonzero((np.abs(values.imag) > 100 * SINGLE * score_at.size).any(axis=1))):
+    if len(unreal := np.flatnonzero((np.abs(values.imag) > STRAY_IMAGINARY * rows.size).any(axis=1))):
         raise ScoreError(
-            f"The score is not real on real z, as at {score_at.place(unreal[0])}.",
+            f"The score is not real on real z, as at {rows.place(unreal[0])}.",
             "Look for a root or a logarithm of a negative number, or a stray 1j.",
         )
+
+
+def _is_finite_when_typed_as_complex(
+    score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None
+) -> None:
+    rows = ScoreAt.of(score, theta, z + 0j, y, positions=positions)
+    if len(broken := np.flatnonzero(~np.isfinite(rows.clean).all(axis=1))):
+        raise ScoreError(
+            f"The score is finite on real rows, but NaN or infinite on {len(broken):,} of the same {len(z):,} rows "
+            f"typed as complex, as at {rows.place(broken[0])}. No noise is involved.",
+            "Look for a power, a root or a logarithm of an exact zero, such as a complex 0 ** 0, and for exp "
+            "overflowing in a denominator. Write whole powers as products, or take .real of an error-free column.",
+        )
+
+
+def _keeps_no_state(score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array) -> None:
+    """Looks for a cache whose key leaves something out: the imaginary part of z, θ or y.
+
+    A call is made just after one that differs only in that respect, and again with everything moved by a hair,
+    which no cache has seen. A function of its arguments gives nearly the same answer both times.
+    """
+    theta, size = thetas[-1], root_mean_square(score(thetas[-1], z, y))
+    # A score for one row may remember only the last row that it saw.
+    batches = np.arange(min(len(z), SINGLE_ROWS))[:, None] if score.form is Form.ROW else np.arange(len(z))[None]
+    for k, argument in enumerate(("the imaginary part of z", "θ", "y")):
+        q = z + offsets * np.exp(1j * (k + 1))  # points that no earlier call has had
+        nudged = q + NUDGE * np.abs(offsets) + 4 * np.spacing(q.real) * (offsets != 0)
+        earlier_theta = thetas[0] if argument == "θ" else theta
+        earlier_q = q.real - 2j * q.imag if k == 0 else q
+        earlier_y = take(y, np.s_[::-1]) if argument == "y" else y
+        gaps = []
+        for rows in batches:
+            with suppress(Exception):  # a row may not be valid with another row's response
+                score(earlier_theta, earlier_q[rows], take(earlier_y, rows))
+            second, fresh = (score(theta, points[rows], take(y, rows)) for points in (q, nudged))
+            gaps.append(ratio(np.abs(second - fresh), size + np.abs(fresh)))
+        # Not the largest, because a jump in the score may lie between the two points of a few rows.
+        if np.quantile(np.nan_to_num(np.concatenate(gaps)), MOST_ROWS_SMOOTH, axis=0).max() > STALE:
+            raise ScoreError(
+                "The score keeps state between calls: its answer depends on the call before, if that differed "
+                f"only in {argument}.",
+                "Look for a cache whose key leaves that out. CCSGD calls the score at one W with many values of V.",
+            )

@@ -14,7 +14,8 @@ from .._util.arrays import Array, ratio
 from .._util.precision import ROUNDING_ALLOWANCE
 from .._util.streams import complex_normal
 from ..method.noise.base import Noise
-from .circles import COARSE, FINE, REACH, residuals
+from .circles import COARSE, FINE, residuals
+from .reach import REACH
 from .score_at import ScoreAt
 
 NEGLIGIBLE = 1e-6  # of the score's size: it would take 10¹² observations to notice
@@ -29,7 +30,7 @@ ROWS, MOST_REFINED = 8, 4  # rows that get a rough bound, and of those a fine gr
 class Bias:
     """The largest bias at the one row of ``score_at``, as a share of the score's size, give or take ``error``.
 
-    ``absolute`` is the same in the score's own units. ``real`` says that a circle confirmed a defect.
+    ``absolute`` is the same in the score's own units. ``confirmed`` says that a circle confirmed a defect.
     """
 
     score_at: ScoreAt
@@ -37,7 +38,7 @@ class Bias:
     share: float
     error: float
     absolute: float
-    real: bool = False
+    confirmed: bool = False
 
     @property
     def negligible(self) -> bool:
@@ -45,7 +46,7 @@ class Bias:
 
     @property
     def matters(self) -> bool:
-        return self.real and abs(self.share) - self.error > tolerance(self.score_at)
+        return self.confirmed and abs(self.share) - self.error > tolerance(self.score_at)
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
@@ -133,11 +134,11 @@ def _integral(score_at: ScoreAt, noise: Noise, axis: Array, rng: np.random.Gener
     rows = score_at.rows(rng.integers(len(score_at), size=len(radii)))
     found = residuals(rows, _offsets(noise, axis, radii, rng), rng, COARSE + FINE[:2], until_steady=True)
     # A circle that grazes a pole never steadies, and its error is unbounded. A median keeps the step's edge.
-    grazing = found.finite & ~found.cleared & ~found.real.any(axis=1)
+    grazing = found.finite & ~found.cleared & ~found.confirmed.any(axis=1)
     values = np.where(grazing[:, None], median_filter(found.value, (NEIGHBOURS, 1)), found.value)
     weights = radii * np.exp(-(radii**2) / 2) * spacing * GRIDS
     grids = (weights[:, None] * values).reshape(NODES, GRIDS, -1).sum(axis=0)
-    return grids.mean(axis=0), grids.std(axis=0, ddof=1) / GRIDS**0.5, bool(found.real.any())
+    return grids.mean(axis=0), grids.std(axis=0, ddof=1) / GRIDS**0.5, bool(found.confirmed.any())
 
 
 def _offsets(noise: Noise, axis: Array, radii: Array, rng: np.random.Generator) -> Array:

@@ -86,7 +86,8 @@ def pole_distance(defect: Defect, noise: Noise) -> float | None:
             found = magnitude(zoom)
             centre, width = zoom.flat[np.argmax(found)], width / 4
         if found.max() > BLOW_UP * first and magnitude(centre + 1e-3 * square(2)).max() < found.max() / 100:
-            return float(abs(centre) * np.linalg.norm(np.linalg.pinv(noise.factor) @ defect.offset))
+            from_row = 1j * defect.score_at.z[0].imag + centre * defect.offset
+            return float(np.linalg.norm(np.linalg.pinv(noise.factor) @ from_row))
     return None
 
 

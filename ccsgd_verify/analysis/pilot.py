@@ -1,79 +1,95 @@
-"""What is worked out once for each problem, and shared by all of its cases."""
+"""The pilot study: what is worked out once for each problem, and shared by all of its cases."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from .._util.arrays import Array, take
-from .._util.streams import complex_normal
+from .._util.streams import complex_normal, named_stream
 from ..method.adapter import Score
 from ..method.form_detection import adapt
 from ..method.noise.base import Noise
 from ..problems.problem import DataRows, Problem
-from .admission import adapt_with_or_without_response, admit
+from .admission import admit
+from .data_set import ByPosition, DataSet, Unusual, shared_noise
+from .invented_rows import InventedRows, invent_rows
 from .optimum import BLOCKS, CleanEquation, Optimum
-from .parameter_scale import parameter_units
+from .parameter_scale import Centre, parameter_units
 from .roots import nan_outside_domain
 from .score_at import ScoreAt
 from .stability import Stability
 
 PILOT_ROWS = 1024
+UNIT_ROWS = 128
 OPTIMUM_ROWS = 8192  # good to a hundredth of the score's spread; the convergence check refines it
 MOST_DATA_ROWS = 100_000  # a data set up to this size is used whole, so that its optimum is exact
-UNIT_ROWS = 128
-SEARCHED_ROWS = 2048  # at each of several θ, so that one row in a thousand is rarely missed
 # How far θ is probed from a centre, in parameter units. The origin is no estimate of anything, and most
 # scores are trivial there, so the probes go further from it.
 SPREAD, ORIGIN_SPREAD = 0.25, 1.0
 
 
 @dataclass(frozen=True)
-class Centre:
-    """A value of θ that matters, with the size of a natural step in each parameter."""
-
-    theta: Array
-    units: Array
-    spread: float
-
-    def near(self, rng: np.random.Generator, further: float = 1.0) -> Array:
-        direction = rng.standard_normal(len(self.theta))
-        length = further * self.spread * rng.uniform(0.6, 1)
-        return np.asarray(self.theta + self.units * direction * (length / np.linalg.norm(direction)))
-
-
-@dataclass(frozen=True)
 class Pilot:
-    """A problem whose score keeps the contract. ``centres`` are θ0 and then the optimum, if that is known.
+    """A problem whose score keeps the contract, with what the checks need to know of it.
 
-    ``optimum`` is None without a sample, or if none was found.
+    Attributes
+    ----------
+    score, noise
+        The problem's. Where each row has its own noise, they are an equivalent pair with one noise for all rows.
+    precision
+        The score's relative rounding error.
+    z, y
+        Some clean rows.
+    centres
+        θ0, and then the optimum if that is known.
+    seed
+        Of what is worked out later, on demand.
+    data, unusual
+        The user's data set, if there is one.
+    invented
+        If there is no sample, the kinds of row that suit the score. The first is the one that is drawn.
+    optimum
+        None without a sample, or if no root was found.
+    overparameterised
+        Whether the objective is not convex and has redundant parameters, so that no optimum was looked for.
     """
 
     problem: Problem
     score: Score
+    noise: Noise | None
     precision: float
     z: Array
     y: Array | None
     centres: tuple[Centre, ...]
+    seed: int
+    data: DataSet | None = None
+    unusual: Unusual | None = None
+    invented: tuple[InventedRows, ...] = ()
     optimum: Optimum | None = None
-    overparameterised: bool = False  # and not convex, so that no optimum was looked for
+    overparameterised: bool = False
 
     @property
     def width(self) -> int:
         """The numbers that one row adds to the score's input or to its output, whichever is more."""
         return max(self.problem.dim, self.score.n_params)
 
-    def scope(self, thetas: str, noise: Noise, *, every_row: bool = False) -> str:
-        """In a line, what a check covered, given the values of θ in words and whether it saw every row of a data set."""
-        problem = self.problem
-        if isinstance(problem.sample, DataRows):
-            rows = f"{'all' if every_row else 'rows drawn from the'} {len(problem.sample.z):,} rows of the data"
-        else:
-            rows = "invented rows" if problem.sample is None else "rows drawn from the sample"
-        return f"θ {thetas}; {rows}; {noise!r}; d = {problem.dim}, p = {problem.n_params}"
+    @property
+    def knows_where_training_ends(self) -> bool:
+        """Whether θ is bounded, by an optimum that was given or by a stable one that was found."""
+        found = self.optimum is not None and self.optimum.stability is Stability.STABLE
+        return found or self.problem.optimum is not None
+
+    def stream(self, purpose: str) -> np.random.Generator:
+        """Random numbers that are the same whichever case asks for them."""
+        return named_stream(self.seed, purpose)
 
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
-        z, y = self.problem.draw(rng, n)
-        return z, None if self.y is None else y
+        """n clean rows and their responses."""
+        if self.data is not None:
+            return self.data.rows(self.data.draw_positions(rng, n))
+        return self.invented[0](rng, n) if self.invented else self.problem.draw(rng, n)
 
     def draw_batches(self, rng: np.random.Generator, count: int, n: int) -> tuple[Array, Array | None]:
         """z (count, n, d) and its responses."""
@@ -81,73 +97,163 @@ class Pilot:
         return z.reshape(count, n, -1), None if y is None else y.reshape(count, n, *y.shape[1:])
 
     def score_at(self, theta: Array, rng: np.random.Generator, rows: int = 256) -> ScoreAt:
+        """The score at θ on so many random rows."""
+        if self.data is not None:
+            return self.at_positions(theta, self.data.draw_positions(rng, rows))
         return ScoreAt.of(self.score, theta, *self.draw(rng, rows), self.precision)
 
-    def at_unusual_rows(self, rng: np.random.Generator, count: int, rows: int) -> list[ScoreAt]:
-        """Probes for the exact checks, in which every other row is among the most unusual of many."""
-        return [
-            score_at.interleave_extremes().rows(slice(rows))
-            for score_at in self.near_centres(rng, count, SEARCHED_ROWS)
-        ]
+    def at_positions(self, theta: Array, positions: Array) -> ScoreAt:
+        """The score at θ on some rows of the data set."""
+        assert self.data is not None
+        return ScoreAt.of(self.score, theta, *self.data.rows(positions), self.precision, positions)
+
+    def at_every_row(self, theta: Array, rng: np.random.Generator, rows: int) -> ScoreAt:
+        """The score at θ on the whole data set, in a random order, or else on so many rows of the sample."""
+        if self.data is not None:
+            return self.at_positions(theta, rng.permutation(len(self.data)))
+        return self.score_at(theta, rng, rows)
+
+    def thetas_near_centres(self, rng: np.random.Generator, count: int) -> list[Array]:
+        """Each centre itself, but for the origin, and then points near them in turn, the optimum's first."""
+        last_first = self.centres[::-1]
+        thetas = [centre.theta for centre in last_first if centre.theta.any()]
+        thetas += [last_first[k % len(last_first)].near(rng) for k in range(count)]
+        return thetas[:count]
 
     def near_centres(self, rng: np.random.Generator, count: int, rows: int = 256) -> list[ScoreAt]:
-        """Each centre itself, but for the origin, and then points near them, the optimum's first."""
-        thetas = [centre.theta for centre in reversed(self.centres) if centre.theta.any()]
-        thetas += [self.centres[~(k % len(self.centres))].near(rng) for k in range(count)]
-        return [self.score_at(theta, rng, rows) for theta in thetas[:count]]
+        """The score at ``thetas_near_centres``, on random rows."""
+        return [self.score_at(theta, rng, rows) for theta in self.thetas_near_centres(rng, count)]
+
+    @cached_property
+    def balanced(self) -> Self:
+        """The same objective, with rare rows drawn more often and weighted down to match (importance sampling).
+
+        A level that one row in 500 has would otherwise be missing from most batches, and wild in the rest.
+        """
+        if self.data is None or self.unusual is None or (copies := self.unusual.copies) is None:
+            return self
+        positions = np.arange(len(self.data))
+        data = DataSet(self.data.z, positions.astype(float), np.repeat(positions, copies))
+        weighted = ByPosition(self.score.function, self.data.y, weights=copies.mean() / copies)
+        z, y = data.rows(data.draw_positions(self.stream("balanced"), PILOT_ROWS))
+        return replace(self, score=replace(self.score, function=weighted), data=data, unusual=None, z=z, y=y)
+
+    def scope(self, thetas: str, noise: Noise | None, *, searched_rows: int = 0) -> str:
+        """What a check covered, in a line.
+
+        ``thetas`` is in words. A check that searches rows one by one sees a whole data set, and otherwise so many.
+        """
+        count = f"{searched_rows:,} " if searched_rows else ""
+        if self.data is not None:
+            rows = f"{'all' if searched_rows else 'draws from the'} {len(self.data):,} rows of the data"
+        elif self.invented:
+            rows = f"{count}invented rows"
+        else:
+            rows = f"{count}rows of the sample"
+        if (stated := self.problem.noise) is not None and stated.per_row:
+            noise = stated
+        return f"θ {thetas}; {rows}; {noise or 'random Ω'}; d = {self.problem.dim}, p = {self.problem.n_params}"
+
+    @property
+    def centres_in_words(self) -> str:
+        if len(self.centres) > 1:
+            return "near theta0 and the optimum"
+        return "near the optimum" if self.knows_where_training_ends else "near theta0"
 
 
 def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
-    """Raises ScoreError if the score breaks the contract."""
-    z, y = problem.draw(rng, PILOT_ROWS)
-    if problem.sample is None and y is not None:
-        score, takes_response = adapt_with_or_without_response(problem.score, problem.theta0, z, y)
-        y = y if takes_response else None
-    else:
-        score = adapt(problem.score, problem.theta0, z, y)
-
-    offsets = complex_normal(rng, z.shape) * noise_scales(problem, z) / 4
+    """Admits the score, and finds the scale of θ and the optimum. Raises ScoreError if the contract is broken."""
+    pilot = _with_rows(problem, rng)
     # Before any step is tried, so that the score is blamed for θ0 itself and not for a neighbour.
-    admit(score, problem.theta0[None], z, y, offsets)
-    start = _centre(score, problem.theta0, z, y)
-    score, precision = admit(score, np.array([start.near(rng) for _ in range(2)]), z, y, offsets)
-    return _with_optimum(Pilot(problem, score, precision, z, y, (start,)), rng)
+    _admit(pilot, problem.theta0[None], rng)
+    start = centre_at(pilot, problem.theta0)
+    score, precision = _admit(pilot, np.array([start.near(rng) for _ in range(2)]), rng)
+    pilot = _with_optimum(replace(pilot, score=score, precision=precision, centres=(start,)), rng)
+    if len(pilot.centres) > 1:
+        _admit(pilot, pilot.centres[-1].theta[None], rng)
+    return pilot
 
 
-def noise_scales(problem: Problem, z: Array) -> Array:
+def noise_scales(pilot: Pilot) -> Array:
     """The noise's sd in each column or, for random Ω, the largest that is tried: the column's own."""
-    if problem.noise is not None:
-        return np.asarray(np.sqrt(np.diag(problem.noise.cov)))
+    if pilot.noise is not None:
+        return np.asarray(np.sqrt(np.diag(pilot.noise.cov)))
+    z = pilot.z if pilot.data is None else pilot.data.z
     varies = np.ptp(z, axis=0) > 0
-    return np.asarray(z.std(axis=0) * varies if varies.any() else np.ones(problem.dim))
+    return np.asarray(z.std(axis=0) * varies if varies.any() else np.ones(pilot.problem.dim))
 
 
-def _centre(score: Score, theta: Array, z: Array, y: Array | None) -> Centre:
-    units = parameter_units(score, theta, z[:UNIT_ROWS], take(y, slice(UNIT_ROWS)))
+def centre_at(pilot: Pilot, theta: Array) -> Centre:
+    """θ with its natural steps. They are measured on a few rows, among them extreme ones and rare levels."""
+    z, y = (pilot.z, pilot.y) if pilot.data is None else (pilot.data.z, pilot.data.y)
+    rows = np.linspace(0, len(z) - 1, min(UNIT_ROWS, len(z))).astype(int)
+    columns = z if y is None else np.column_stack([z, y])
+    unseen = columns[:, np.ptp(columns[rows], axis=0) == 0]
+    extremes = np.column_stack([columns.argmax(axis=0), columns.argmin(axis=0)]).ravel()[:UNIT_ROWS]
+    rows = np.unique(np.concatenate([rows, extremes, np.abs(unseen - unseen[0]).argmax(axis=0)]))
+    units = parameter_units(pilot.score, theta, z[rows], take(y, rows))
     return Centre(theta, units, SPREAD if theta.any() else ORIGIN_SPREAD)
+
+
+def _with_rows(problem: Problem, rng: np.random.Generator) -> Pilot:
+    """A first pilot, which has the score's form and a source of rows, and nothing else yet."""
+    invented: list[InventedRows] = []
+    if problem.sample is None:
+        score, invented = invent_rows(problem.score, problem.theta0, problem.dim, rng)
+        z, y = invented[0](rng, PILOT_ROWS)
+    else:
+        z, y = problem.draw(rng, PILOT_ROWS)
+        score = adapt(problem.score, problem.theta0, z, y)
+    pilot = Pilot(problem, score, problem.noise, 0.0, z, y, (), int(rng.integers(2**63)), invented=tuple(invented))
+    if not isinstance(rows := problem.sample, DataRows):
+        return pilot
+
+    unusual = Unusual(rows.z if rows.y is None else np.column_stack([rows.z, rows.y]))
+    if problem.noise is None or not problem.noise.per_row:
+        return replace(pilot, data=DataSet(rows.z, rows.y), unusual=unusual)
+    noise, remap = shared_noise(problem.noise, rows.z)
+    data = DataSet(rows.z, np.arange(len(rows.z), dtype=float))
+    score = replace(score, function=ByPosition(problem.score, rows.y, remap))
+    z, y = data.rows(data.draw_positions(rng, PILOT_ROWS))
+    return replace(pilot, score=score, noise=noise, z=z, y=y, data=data, unusual=unusual)
+
+
+def _admit(pilot: Pilot, thetas: Array, rng: np.random.Generator) -> tuple[Score, float]:
+    """On every row of a data set. The costly rules see the first rows only, so the unusual ones go there."""
+    z, y, positions = pilot.z, pilot.y, None
+    if pilot.data is not None and pilot.unusual is not None:
+        typical, landmarks = rng.permutation(len(pilot.data)), pilot.unusual.landmarks[:16]
+        positions = np.insert(typical[~np.isin(typical, landmarks)], 0, landmarks)
+        z, y = pilot.data.rows(positions)
+    offsets = complex_normal(rng, z[:PILOT_ROWS].shape) * noise_scales(pilot) / 4
+    return admit(pilot.score, thetas, z, y, offsets, positions)
 
 
 def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
     """An optimum that the user gave is kept, whatever is found there."""
     problem, (start,) = pilot.problem, pilot.centres
+    end = problem.optimum
     if problem.sample is not None:
         equation = _clean_equation(pilot, rng)
-        if problem.optimum is None and equation.is_overparameterised(start.units):
+        if end is None and equation.is_overparameterised(start.units):
             return replace(pilot, overparameterised=True)
-        pilot = replace(pilot, optimum=equation.search() if problem.optimum is None else equation.at(problem.optimum))
-    found = pilot.optimum is not None and pilot.optimum.stability is Stability.STABLE
-    end = pilot.optimum.theta if pilot.optimum and found else problem.optimum
+        optimum = equation.search() if end is None else equation.at(end)
+        pilot = replace(pilot, optimum=optimum)
+        if optimum is not None and optimum.stability is Stability.STABLE:
+            end = optimum.theta
     if end is None or np.array_equal(end, start.theta):
         return pilot
-    centres = start, _centre(pilot.score, end, pilot.z, pilot.y)
-    return replace(pilot, centres=tuple(replace(centre, spread=SPREAD) for centre in centres))
+    return replace(pilot, centres=tuple(replace(centre, spread=SPREAD) for centre in (start, centre_at(pilot, end))))
 
 
 def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
-    sample, p, (start,) = pilot.problem.sample, pilot.problem.n_params, pilot.centres
-    whole = sample if isinstance(sample, DataRows) and len(sample.z) <= MOST_DATA_ROWS else None
-    z, y = (whole.z, whole.y) if whole else pilot.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
-    rows = nan_outside_domain(lambda theta: pilot.score(theta, z, y), (len(z), p))
+    p, (start,), data = pilot.problem.n_params, pilot.centres, pilot.data
+    whole = data is not None and len(data) <= MOST_DATA_ROWS
+    if data is not None and whole:
+        score, z, y = pilot.score, data.z, data.y
+    else:
+        score, (z, y) = pilot.balanced.score, pilot.balanced.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
+    rows = nan_outside_domain(lambda theta: score(theta, z, y), (len(z), p))
     # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
     starts = np.array([start.theta, start.near(rng, 0.1)])
-    return CleanEquation(rows, whole is not None, pilot.precision, starts)
+    return CleanEquation(rows, whole, pilot.precision, starts)

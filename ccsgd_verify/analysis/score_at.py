@@ -12,10 +12,30 @@ from .._util.text import vector
 from ..method.adapter import Score
 from ..method.noise.base import Noise
 
+# Larger values count as overflow, so that np.nan_to_num or a cap near the largest float cannot hide one.
+DOUBLE_OVERFLOW, SINGLE_OVERFLOW = 1e150, 1e36
+ROUGHNESS_POINTS = 24  # along a tiny line, whose sixth differences measure the rounding error
+SIXTH_DIFFERENCE_GAIN = 924**0.5  # what such a difference multiplies the spread of independent errors by
+SENSITIVITY_ROWS, SENSITIVITY_STEP = 16, 1e-2  # the step is in standard deviations of the noise
+
 
 @dataclass(frozen=True)
 class ScoreAt:
-    """``size`` is each component's root mean square over the data, and ``precision`` its relative rounding."""
+    """The score at one θ, ready to be evaluated around each of some rows.
+
+    Attributes
+    ----------
+    z, y
+        The rows (n, d) and their responses.
+    clean
+        (n, p): Re g on the rows themselves.
+    size
+        (p,): each component's root mean square, over all the rows that there were before any were selected.
+    precision
+        The score's relative rounding error.
+    positions
+        (n,): where the rows stand in the user's data set, if they come from one.
+    """
 
     score: Score
     theta: Array
@@ -24,23 +44,49 @@ class ScoreAt:
     clean: Array
     size: Array
     precision: float
+    positions: Array | None = None
 
     @classmethod
-    def of(cls, score: Score, theta: Array, z: Array, y: Array | None, precision: float = DOUBLE) -> Self:
+    def of(
+        cls,
+        score: Score,
+        theta: Array,
+        z: Array,
+        y: Array | None,
+        precision: float = DOUBLE,
+        positions: Array | None = None,
+    ) -> Self:
         clean = score(theta, z, y)
-        return cls(score, theta, z, y, clean, root_mean_square(clean), precision)
+        return cls(score, theta, z, y, clean, root_mean_square(clean), precision, positions)
 
     def __len__(self) -> int:
         return len(self.z)
 
+    @property
+    def overflow(self) -> float:
+        """The size from which a value counts as an overflow."""
+        return SINGLE_OVERFLOW if self.precision > SINGLE / 100 else DOUBLE_OVERFLOW
+
     def rows(self, index: Any) -> Self:
-        return replace(self, z=self.z[index], y=take(self.y, index), clean=self.clean[index])
+        """The same on some of the rows."""
+        y, positions = take(self.y, index), take(self.positions, index)
+        return replace(self, z=self.z[index], y=y, clean=self.clean[index], positions=positions)
+
+    def moved(self, shifts: Array) -> Self:
+        """The same about z + ``shifts`` (n, d), which may be complex."""
+        return replace(self, z=self.z + shifts, clean=self.near(shifts[:, None])[:, 0])
 
     def interleave_extremes(self) -> Self:
-        """The same rows with the most unusual in every other place: guards and clips hide among those."""
+        """The same rows with the most unusual in every other place, since guards and clips hide among those.
+
+        Columns take turns to name their most extreme row, so that a heavy-tailed one does not name them all.
+        """
         values = np.column_stack([part for part in (self.z, self.y, self.clean) if part is not None])
-        unusual = ratio(np.abs(values - np.median(values, axis=0)), values.std(axis=0)).max(axis=1)
-        return self.rows(np.column_stack([np.arange(len(self)), np.argsort(-unusual)]).ravel())
+        by_column = np.argsort(-np.abs(values - np.median(values, axis=0)), axis=0)
+        in_turn = by_column.ravel()[: 2 * len(self)]
+        first_mentions = np.sort(np.unique(in_turn, return_index=True)[1])
+        extremes = np.resize(in_turn[first_mentions], len(self))
+        return self.rows(np.column_stack([np.arange(len(self)), extremes]).ravel())
 
     def near(self, offsets: Array) -> Array:
         """Re g (n, k, p) at k offsets (n, k, d) from each row."""
@@ -52,26 +98,33 @@ class ScoreAt:
             return np.full((n, k, self.score.n_params), np.nan)
 
     def blocks(self, points_per_row: int) -> list[slice]:
+        """Slices of the rows that can be evaluated at once, at so many points each."""
         return block_slices(len(self), points_per_row * max(self.z.shape[1], self.score.n_params))
 
-    def jitter(self, offsets: Array) -> Array:
-        """The rounding error (n, p) in Re g at each row, from its roughness over tiny steps along ``offsets``."""
-        # Long enough to change a single-precision input, short enough that sixth differences hold no signal.
+    def rounding_error(self, offsets: Array) -> Array:
+        """The rounding error (n, p) in Re g at each row, measured along ``offsets`` (n, d).
+
+        A smooth function has no sixth differences over tiny steps, so what they show is arithmetic.
+        """
+        # Long enough to change a single-precision input, short enough that the differences hold no signal.
         step = 1e-5 * offsets + 1e-6 * np.abs(self.z) * (offsets != 0) * (1 + 1j)
-        values = self.near(step[:, None] * np.arange(1, 25)[:, None])
-        sixth_difference_gain = 924**0.5
-        roughness = np.median(np.abs(np.diff(values, 6, axis=1)), axis=1) / sixth_difference_gain
+        values = self.near(step[:, None] * np.arange(1, ROUGHNESS_POINTS + 1)[:, None])
+        roughness = np.median(np.abs(np.diff(values, 6, axis=1)), axis=1) / SIXTH_DIFFERENCE_GAIN
         # Anything rougher than single precision is the score's behaviour, not its arithmetic.
         return np.asarray(np.fmin(roughness, 8 * SINGLE * (self.size + np.abs(values).max(axis=1))))
 
     def leading_axis(self, noise: Noise) -> Array:
         """The unit vector (rank,) of the noise's own coordinates to which the score is most sensitive."""
-        some = self.rows(slice(16))
-        steps = np.broadcast_to(1e-2 * noise.factor.T, (len(some), noise.rank, noise.dim))
+        some = self.rows(slice(SENSITIVITY_ROWS))
+        steps = np.broadcast_to(SENSITIVITY_STEP * noise.factor.T, (len(some), noise.rank, noise.dim))
         changes = np.nan_to_num(some.near(steps + 0j) - some.clean[:, None], posinf=0, neginf=0)
-        changes = ratio(changes, self.size + np.abs(changes).max(axis=(0, 1)))
-        return np.asarray(np.linalg.eigh(np.tensordot(changes, changes, ([0, 2], [0, 2])))[1][:, -1])
+        changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
+        products = np.tensordot(changes, changes, ([0, 2], [0, 2]))
+        return np.asarray(np.linalg.eigh(products)[1][:, -1])
 
     def place(self, row: int = 0) -> str:
+        """θ and one row in words. A row of the user's data is named by its position, and never shown."""
+        if self.positions is not None:
+            return f"θ = {vector(self.theta)} and the row at position {self.positions[row]} of the data"
         response = "" if self.y is None else f", y = {vector(np.atleast_1d(self.y[row])).strip('()')}"
-        return f"θ = {vector(self.theta)}, z = {vector(self.z[row])}{response}"
+        return f"θ = {vector(self.theta)}, z = {vector(self.z[row].real)}{response}"

@@ -26,6 +26,8 @@ class Effort:
     sd_share: float = _row(0.03, 0.01, 0.003)  # of the score's standard deviation
 
     # holomorphy, growth and identity
+    swept_thetas: int = _row(2, 2, 6)  # at which every row of a data set gets one wide circle
+    swept_rows: int = _row(4096, 16_384, 131_072)  # that a sample is asked for instead
     holomorphy_thetas: int = _row(4, 8, 24)
     holomorphy_rows: int = _row(64, 192, 192)  # that get one wide circle each, at each θ
     growth_thetas: int = _row(3, 6, 16)

@@ -37,12 +37,12 @@ def one_family(problem: Problem, effort: Effort) -> tuple[str, ...]:
 
 def full_noise(context: CheckContext[Pilot]) -> Noise:
     """The user's noise, or a random one as large as the spread of the data."""
-    problem = context.pilot.problem
-    if problem.noise is not None:
-        if not problem.noise.rank:
+    problem, stated = context.pilot.problem, context.pilot.noise
+    if stated is not None:
+        if not stated.rank:
             raise Decided(Verdict.SKIPPED, "The noise is zero, so there is nothing to correct.")
-        return problem.noise
-    scales = noise_scales(problem, context.pilot.z)
+        return stated
+    scales = noise_scales(context.pilot)
     noisy = np.flatnonzero(scales)
     cov = np.zeros((problem.dim, problem.dim))
     cov[np.ix_(noisy, noisy)] = random_psd(context.rng, len(noisy), family=context.variant)
@@ -52,7 +52,7 @@ def full_noise(context: CheckContext[Pilot]) -> Noise:
 def affordable_noise(context: CheckContext[Pilot]) -> Noise:
     """The user's noise, never rescaled, or a random one small enough for Monte Carlo to measure."""
     noise, pilot, rng = full_noise(context), context.pilot, context.rng
-    if pilot.problem.noise is not None:
+    if pilot.noise is not None:
         return noise
     near_centres = pilot.near_centres(rng, 3, rows=1024)
     draws = noise.draw_u(rng, (1024, 1)) + 1j * noise.draw_v(rng, (1024, 1))

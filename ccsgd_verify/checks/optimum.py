@@ -6,13 +6,12 @@ from .._util.arrays import Array
 from .._util.text import vector
 from ..analysis.pilot import Pilot
 from ..analysis.preconditioner import Preconditioner
-from ..analysis.stability import Stability
+from ..analysis.signs import reversed_at_root, reversed_on_any_data
+from ..analysis.stability import Stability, eigenvalues
 from ..analysis.whitened_problem import NoiselessGradientError, OverflowAtOptimumError, WhitenedProblem
 from ..method.noise.base import Noise
 from ..results import Verdict
 from .check import Decided
-
-REVERSED_SIGN = "SGD moves against the score, so it must be the gradient of a loss: check its sign."
 
 
 def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
@@ -26,11 +25,10 @@ def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
         raise Decided(
             Verdict.INCONCLUSIVE,
             f"No isolated minimum of the clean objective was found from θ = {vector(pilot.problem.theta0)}.",
-            "Give optimum= or a nearer theta0=, and look for collinear columns.",
+            "Give optimum= or a nearer theta0=. There may be none, as when a column separates the responses.",
         )
-    if optimum.stability is Stability.UNSTABLE:
-        message = f"θ = {vector(optimum.theta)} is not a minimum: SGD runs away from it."
-        raise Decided(Verdict.FAIL, message, REVERSED_SIGN)
+    if optimum.stability is Stability.UNSTABLE and optimum.preconditioner is not None:
+        raise _unstable(optimum.theta, optimum.preconditioner)
     if optimum.preconditioner is None or optimum.stability is Stability.UNCLEAR:
         raise Decided(Verdict.SKIPPED, "The Hessian is singular at the optimum, so the rate theorem does not apply.")
     return optimum.theta, optimum.preconditioner
@@ -40,9 +38,47 @@ def whiten(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> WhitenedProb
     """The problem in whitened coordinates about its optimum, or else the reason why it has none."""
     optimum, preconditioner = strongly_convex_optimum(pilot)
     try:
-        return WhitenedProblem.of(pilot, optimum, preconditioner, noise, rng)
+        return WhitenedProblem.of(pilot.balanced, optimum, preconditioner, noise, rng)
     except OverflowAtOptimumError:
         raise Decided(Verdict.INCONCLUSIVE, "The score overflows at the optimum.", "See the growth check.") from None
     except NoiselessGradientError:
         message = "The gradient has no noise at the optimum, so no stochastic rate applies."
         raise Decided(Verdict.SKIPPED, message) from None
+
+
+def require_plausible_sign(pilot: Pilot, rng: np.random.Generator) -> None:
+    """Without a sample there is no optimum, but a score may still lead uphill on every data set."""
+    if pilot.invented and len(components := reversed_on_any_data(pilot, rng)):
+        raise _reversed_sign(
+            "Whatever the data, SGD runs away from any root of this score.", components, pilot.score.n_params
+        )
+
+
+def _unstable(theta: Array, preconditioner: Preconditioner) -> Decided:
+    message = f"SGD runs away from the score's root, at θ = {vector(theta)}."
+    if len(components := reversed_at_root(preconditioner)):
+        return _reversed_sign(message, components, len(theta))
+    if preconditioner.curvatures is not None:
+        advice = "Give a theta0= nearer to a minimum, and check optimum= if you gave one."
+        return Decided(Verdict.FAIL, f"{message} It is a saddle point of the objective.", advice)
+    lowest = min(eigenvalues(preconditioner), key=np.real)
+    value = f"{lowest.real:.2g}" + (f" ± {abs(lowest.imag):.2g}i" if lowest.imag else "")
+    return Decided(
+        Verdict.FAIL,
+        f"{message} Its Jacobian has the eigenvalue {value}, and every one needs a positive real part.",
+        "For ccsgd, multiply the score by a matrix near the inverse of its Jacobian; fit does so by itself.",
+    )
+
+
+def _reversed_sign(message: str, components: Array, n_params: int) -> Decided:
+    why = "SGD moves against the score, so it must have the sign of a loss's gradient, not a log-likelihood's."
+    if len(components) == n_params:
+        return Decided(
+            Verdict.FAIL, f"{message} Its sign is reversed.", f"{why} Negate it for ccsgd; fit takes either."
+        )
+    named = f"component{'s' * (len(components) > 1)} {', '.join(map(str, components))}"
+    return Decided(
+        Verdict.FAIL,
+        f"{message} The sign of {named} is reversed.",
+        f"{why} Negate {named} for ccsgd; fit takes either.",
+    )

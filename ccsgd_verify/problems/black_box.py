@@ -53,5 +53,7 @@ class BlackBox(Subject):
             raise TypeError(f"problem must be the Problem whose score is built into run, got {problem!r:.60}.")
         if problem.noise is not None and not problem.noise.is_gaussian:
             raise ValueError(f"problem must have Gaussian noise, since run is given only cov; got {problem.noise!r}.")
+        if problem.noise is not None and problem.noise.per_row:
+            raise ValueError("problem must have one noise for all rows, since run is given only one cov.")
         super().__init__(run, name, expected_failures)
         self.run, self.problem = run, problem

@@ -11,9 +11,10 @@ from .._util.arrays import Array, take
 from .._util.labels import in_column_order, require_aligned
 from .._util.streams import named_stream
 from .._util.tables import complete
+from .._util.text import describe_error
 from .._util.validation import MAX_DIM, column_names, observations, parameters, whole_number
 from ..method.adapter import ScoreFunction
-from ..method.noise.base import Noise, noise_for
+from ..method.noise.base import Noise, if_labelled, noise_for
 from .subject import Subject, require_function
 
 Sampler = Callable[[np.random.Generator, int], Any]
@@ -64,7 +65,8 @@ class Problem(Subject):
         self.dim = whole_number("dim", dim, most=MAX_DIM)
         self.n_params = self.dim if n_params is None else whole_number("n_params", n_params, most=MAX_DIM)
         columns = None if sample is None else self._trial_columns(sample)
-        self.noise = None if noise is None else noise_for(noise, self.dim, columns)
+        rows = len(sample.z) if isinstance(sample, DataRows) else None
+        self.noise = None if noise is None else noise_for(noise, self.dim, columns, rows)
         self.optimum = None if optimum is None else self._point("optimum", optimum, columns)
         default_start = np.zeros(self.n_params) if self.optimum is None else self.optimum
         self.theta0 = default_start if theta0 is None else self._point("theta0", theta0, columns)
@@ -74,22 +76,24 @@ class Problem(Subject):
     @classmethod
     def from_data(cls, score: ScoreFunction, z: ArrayLike, y: ArrayLike | None = None, **same: Any) -> Self:
         """A problem whose clean distribution is the rows of arrays or DataFrames, resampled."""
-        require_aligned({"z": z, "y": y})
+        require_aligned({"z": z, "y": y, "noise": if_labelled(same.get("noise"))})
         rows, y = observations(complete("z", z), None if y is None else complete("y", y), name="z")
         columns = column_names(z)
         for point in same.keys() & {"theta0", "optimum"}:
             if same[point] is not None:
                 same[point] = parameters(point, in_column_order(same[point], columns, rows.shape[1]))
         if same.get("noise") is not None:
-            same["noise"] = noise_for(same["noise"], rows.shape[1], columns)
+            same["noise"] = noise_for(same["noise"], rows.shape[1], columns, len(rows))
         data = DataRows(rows.copy(), None if y is None else y.copy())
         return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
 
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
-        """n clean rows and their responses."""
+        """n clean rows of ``sample`` and their responses, in a random order: a sample may sort or stack its rows."""
         if self.sample is None:
-            return rng.standard_normal((n, self.dim)), rng.integers(2, size=n).astype(float)
-        return self._checked(*_pair(self.sample(rng, n)), n)
+            raise ValueError("The problem has no sample to draw from.")
+        z, y = self._checked(*_pair(self.sample(rng, n)), n)
+        order = rng.permutation(n)
+        return z.take(order, axis=0), take(y, order)
 
     def _trial_columns(self, sample: Sampler) -> tuple[Any, ...] | None:
         """Tries ``sample`` once, and gives the names of its columns if it has any."""
@@ -100,7 +104,7 @@ class Problem(Subject):
         except Exception as error:
             raise ValueError(
                 f"sample(rng, n) must take a NumPy Generator and then a number of rows, but with n = {n} it "
-                f"raised {type(error).__name__}: {str(error).rstrip('.')}."
+                f"raised {describe_error(error)}."
             ) from error
         self._checked(z, y, n)
         return column_names(z)

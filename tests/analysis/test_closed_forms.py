@@ -5,8 +5,8 @@ import pytest
 
 import ccsgd_verify as cv
 from ccsgd_verify.analysis.bias import harmless_scale, mean_bias
-from ccsgd_verify.analysis.envelope import steepest_envelope
 from ccsgd_verify.analysis.score_at import ScoreAt
+from ccsgd_verify.analysis.steepest_growth import steepest_envelope
 from ccsgd_verify.method.form_detection import adapt
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the instruments overflow on purpose

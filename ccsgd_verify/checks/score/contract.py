@@ -1,51 +1,48 @@
 """Claim: the score can be called as CCSGD calls it, and is the gradient of its loss.
 
 A pass admits the score to the other checks, and says nothing of the method. A failure names the rule that
-was broken, and the other checks are skipped. The rules themselves are in ``admission``.
+was broken, and the other checks are skipped. The rules themselves are applied by the pilot study.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._util.arrays import Array, ratio
-from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
+from ..._util.arrays import Array
+from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
-from ...analysis.derivatives import jacobian
-from ...analysis.pilot import Pilot
-from ...analysis.score_at import ScoreAt
+from ...analysis.data_set import ByPosition
+from ...analysis.loss_gradient import NOT_DOUBLE, GradientGap, gradient_gap
+from ...analysis.pilot import PILOT_ROWS, Pilot
 from ...method.adapter import Form, Score, ScoreError, ScoreFunction
 from ...method.form_detection import adapt
 from ...results import Verdict
 from ..check import Check, CheckContext, Finding
 
-# In parameter units. Each entry takes its best step: long ones cross kinks, and short ones drown in rounding.
-LOSS_STEPS = (3e-2, 1e-3, 1e-5)
-LOSS_TOLERANCE = 1e-6  # central differences of a double-precision loss are good to about 1e-9
-SINGLE_LOSS_TOLERANCE = 3e-3  # and those of a single-precision one to about 1e-4
 UNITS = "of the score's size"
 SLOW = "This score takes one row at a time; written for a batch, it would be verified some 20 times faster."
+EXPLAINS = 0.02  # a constant factor is named if it leaves less than this share of the score unexplained
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
     pilot, problem = context.pilot, context.pilot.problem
     message = "The score keeps every rule."
-    if problem.sample is None:
-        message += " No sample was given, so z is standard normal" + ("." if pilot.y is None else " and y is 0 or 1.")
-    evidence = {
-        "written for": pilot.score.form.value,
-        "inputs and parameters": f"d = {problem.dim}, p = {problem.n_params}",
-        "arithmetic": "double precision" if pilot.precision < 1e3 * DOUBLE else f"good to {pilot.precision:.0e}",
-        "noise": "random Ω of every family" if problem.noise is None else repr(problem.noise),
-        "θ probed near": " and ".join(vector(centre.theta) for centre in pilot.centres),
-    }
+    if pilot.invented:
+        rows = pilot.invented[0]
+        response = "" if rows.response is None else f" and y is {rows.response}"
+        message += f" No sample was given, so z is {rows.inputs}{response}."
     finding = Finding(
         Verdict.PASS,
         message,
         SLOW if pilot.score.form is Form.ROW else "",
         detectable=ROUNDING_ALLOWANCE * pilot.precision,
         units=UNITS,
-        evidence=evidence,
+        evidence={
+            "written for": pilot.score.form.value,
+            "arithmetic": "double precision" if pilot.precision < NOT_DOUBLE else f"good to {pilot.precision:.0e}",
+            "θ probed near": " and ".join(vector(centre.theta) for centre in pilot.centres),
+        },
+        scope=pilot.scope(pilot.centres_in_words, pilot.noise, searched_rows=PILOT_ROWS),
     )
     if problem.loss is None:
         return replace(finding, message=f"{message} Without loss=, nothing shows that it is the right gradient.")
@@ -53,55 +50,63 @@ def design(context: CheckContext[Pilot]) -> Finding:
 
 
 def _against_loss(finding: Finding, context: CheckContext[Pilot], function: ScoreFunction) -> Finding:
-    pilot = context.pilot
+    pilot, rng = context.pilot, context.rng
     try:
-        loss = adapt(function, pilot.centres[0].theta, pilot.z, pilot.y, width=1)
+        loss = _adapted_loss(pilot, function, rng)
     except ScoreError as error:
         advice = "A loss takes the score's arguments and returns one number per observation."
         return Finding(Verdict.FAIL, error.message.replace("score", "loss"), advice)
 
-    largest, tolerance = 0.0, max(LOSS_TOLERANCE, ROUNDING_ALLOWANCE * pilot.precision)
-    for centre in pilot.centres:
-        score_at = pilot.score_at(centre.near(context.rng), context.rng)
-        values = loss(score_at.theta, score_at.z, score_at.y)
-        if pilot.precision > 1e3 * DOUBLE or np.array_equal(values, values.astype(np.float32)):
-            tolerance = SINGLE_LOSS_TOLERANCE
-        # A loss that is large beside its change has lost digits before any difference is taken.
-        lost = ratio(
-            8 * DOUBLE * np.abs(values) / (LOSS_STEPS[0] * centre.units), score_at.size + np.abs(score_at.clean)
+    # A loss may be written for one kind of response alone, such as −1 or 1. Agreement on any invented kind will do.
+    by_kind = [replace(pilot, invented=(kind,)) for kind in pilot.invented] or [pilot]
+    gaps = {}
+    for k, candidate in enumerate(by_kind):
+        gaps[k] = _largest_gap(candidate, loss, context)
+        if not gaps[k].matters:
+            break
+    chosen = min(gaps, key=lambda k: (gaps[k].matters, np.isinf(gaps[k].size), k))
+    gap = gaps[chosen]
+    finding = replace(finding, estimate=gap.size, tolerance=gap.tolerance, detectable=2 * gap.tolerance)
+    if not gap.matters:
+        where = f", if y is {pilot.invented[chosen].response}" if len(by_kind) > 1 else ""
+        return replace(
+            finding, message=f"{finding.message} It is the gradient of the loss, to {gap.tolerance:.0e}{where}."
         )
-        tolerance = max(tolerance, min(float(np.nan_to_num(lost).max()), SINGLE_LOSS_TOLERANCE))
-        gradient = _differences(loss, score_at, centre.units)
-        gaps = np.nan_to_num(ratio(np.abs(gradient - score_at.clean), score_at.size + np.abs(gradient)), nan=np.inf)
-        largest = max(largest, float(gaps.max()))
-        finding = replace(finding, estimate=largest, tolerance=tolerance, detectable=2 * tolerance)
-        if largest > tolerance:
-            row, component = np.unravel_index(np.argmax(gaps), gaps.shape)
-            message = (
-                f"The score is not the gradient of the loss: at {score_at.place(int(row))}, component {component} is "
-                f"{score_at.clean[row, component]:.6g} where the loss gives {gradient[row, component]:.6g}."
-            )
-            return replace(finding, verdict=Verdict.FAIL, message=message, advice=_mismatch(score_at.clean, gradient))
-    return replace(finding, message=f"{finding.message} It is the gradient of the loss, to {tolerance:.0e}.")
+    entry = gap.row, gap.component
+    message = (
+        f"The score is not the gradient of the loss: at {gap.score_at.place(gap.row)}, component {gap.component} is "
+        f"{gap.score_at.clean[entry]:.6g} where the loss gives {gap.gradient[entry]:.6g}."
+    )
+    return replace(finding, verdict=Verdict.FAIL, message=message, advice=_mismatch(gap.score_at.clean, gap.gradient))
 
 
-def _differences(loss: Score, score_at: ScoreAt, units: Array) -> Array:
-    """The loss's gradient (n, p), each entry at the step that comes nearest to the score."""
+def _adapted_loss(pilot: Pilot, function: ScoreFunction, rng: np.random.Generator) -> Score:
+    """The loss in its form, taking the arguments that the pilot's score takes."""
+    theta = pilot.centres[0].theta
+    if not isinstance(wrapper := pilot.score.function, ByPosition):
+        return adapt(function, theta, pilot.z, pilot.y, width=1)
+    loss = adapt(function, theta, *pilot.problem.draw(rng, PILOT_ROWS), width=1)
+    return replace(loss, function=replace(wrapper, function=function))
 
-    def losses(theta: Array) -> Array:
-        return loss(theta, score_at.z, score_at.y)[:, 0]
 
-    tries = np.array([jacobian(losses, score_at.theta, step * units, central=True) for step in LOSS_STEPS])
-    nearest = np.nan_to_num(np.abs(tries - score_at.clean), nan=np.inf).argmin(axis=0)
-    return np.take_along_axis(tries, nearest[None], axis=0)[0]  # type: ignore[no-any-return]
+def _largest_gap(pilot: Pilot, loss: Score, context: CheckContext[Pilot]) -> GradientGap:
+    rng, rows = context.rng, context.effort.swept_rows
+    gaps = (
+        gradient_gap(loss, pilot.at_every_row(centre.near(rng), rng, rows), centre.units, rng)
+        for centre in pilot.centres
+    )
+    return max(gaps, key=lambda gap: gap.size / gap.tolerance)
 
 
 def _mismatch(score: Array, gradient: Array) -> str:
     factor = np.vdot(gradient, score) / np.vdot(gradient, gradient)
-    if not np.linalg.norm(score - factor * gradient) < 0.02 * np.linalg.norm(score):
-        return "Derive that component again: look for a missing term, or a factor from the chain rule."
-    if abs(factor + 1) < 0.02:
-        return "The sign is reversed: the score is the gradient of the loss, not of the log-likelihood."
+    if not np.linalg.norm(score - factor * gradient) < EXPLAINS * np.linalg.norm(score):
+        return "Derive that component again: look for a missing term or weight, or a factor from the chain rule."
+    if abs(factor + 1) < EXPLAINS:
+        return (
+            "The sign is reversed: this is the gradient of the log-likelihood, not of the loss. "
+            "Negate it for ccsgd; fit takes either."
+        )
     return f"The score is {factor:.4g} times the gradient: look for a constant factor."
 
 

@@ -23,9 +23,9 @@ from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_for
 from ..noises import one_family
-from ..optimum import strongly_convex_optimum
+from ..optimum import require_plausible_sign, strongly_convex_optimum
 from .shared.batch_size import whitened_problem_and_batch
-from .shared.given_root import WRONG_ROOT, GivenRoot
+from .shared.given_optimum import WRONG_ROOT, GivenOptimum
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
@@ -188,12 +188,13 @@ class Runs(Experiment):
 
 def design(context: CheckContext[Pilot]) -> Experiment:
     pilot = context.pilot
+    require_plausible_sign(pilot, context.rng)
     try:
         strongly_convex_optimum(pilot)
     except Decided as no_rate:
         given = pilot.problem.optimum
         if no_rate.finding.verdict is Verdict.SKIPPED and given is not None and pilot.problem.sample is not None:
-            return GivenRoot(pilot, given, context.effort, no_rate.finding)
+            return GivenOptimum(pilot, given, context.effort, no_rate.finding)
         raise
     return Runs(context)
 

@@ -1,58 +1,94 @@
 """Claim: the corrected score has finite variance at this noise.
 
-A pass means that M(r)² times the noise's density falls away along every direction tried, where M(r) is the
-largest |Re g| at distance r, and that no pole is in reach. After a failure, averages of the corrected score
-settle slowly or never, and no rate theorem applies.
+A pass means three things. No pole is in reach. M(r)² times the noise's density falls away along the steepest
+direction found, where M(r) is the largest |Re g| at distance r. And the clean score has finite variance over the
+data. After a failure, averages of the corrected score settle slowly or never, and no rate theorem applies.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ...analysis.circles import circles_in_reach, search_for_defect
+from ..._util.arrays import Array
+from ..._util.text import vector
+from ...analysis.circles import Defect, search_for_defect
+from ...analysis.clean_tails import HeavyTail, heavy_tail
 from ...analysis.diagnosis import POLE_ADVICE, pole_distance
-from ...analysis.envelope import Envelope, envelope, steepest_envelope
+from ...analysis.envelope import LOWER_ORDER, Envelope, envelope
 from ...analysis.pilot import Pilot
+from ...analysis.reach import circles_in_reach
 from ...analysis.score_at import ScoreAt
+from ...analysis.search import at_unusual_rows, visited_thetas
+from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Chart, Series, Verdict
 from ..check import Check, CheckContext, Finding
 from ..conclusions import floats
 from ..noises import every_family, full_noise
+from .shared.counterexamples import quick_defect, searched_scope, sweeps, swept_suspects, unless_in_doubt
 
 UNITS = "of the growth at which the variance becomes infinite"
 ORDERS = ("polynomial", "exponential", "Gaussian")
+ROWS, SWEEP = 64, 32  # at each θ, and of those the rows that are searched for a pole
+LARGER_THETA = 1.25  # an exponent that is proportional to θ rises by as much, and one that is fixed does not move
+CHART_RADIUS = 16
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
-    noise, rng = full_noise(context), context.rng
-    near_centres = context.pilot.near_centres(rng, context.effort.growth_thetas, rows=64)
-    worst = max(
-        (steepest_envelope(score_at, noise, rng) for score_at in near_centres), key=lambda found: found.severity
-    )
-    finding = Finding(
+    pilot, noise, rng = context.pilot, full_noise(context), context.rng
+    thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
+    at_thetas = [at_unusual_rows(pilot, theta, rng, ROWS) for theta in thetas]
+    evidence = {"noise": repr(noise)}
+    for defect in _defects(context, thetas, at_thetas, noise):
+        if pole := _pole(defect, noise):
+            return Finding(Verdict.FAIL, pole, POLE_ADVICE, evidence=evidence)
+
+    envelopes = (steepest_envelope(score_at, noise, rng) for score_at in (*at_thetas, *sweeps(context, thetas)))
+    worst = max(envelopes, key=lambda found: found.severity)
+    unsettled = Finding(
         Verdict.INCONCLUSIVE,
         f"The score overflows before the noise's density catches up with it, at {worst.score_at.place()}.",
         "If the variance is finite, it is astronomically large. Check the units of the noise.",
-        estimate=2 * worst.load,
+        estimate=2 * worst.growth_ratio,
         tolerance=1.0,
         detectable=1.0,
         units=UNITS,
-        evidence={"noise": repr(noise)},
+        evidence=evidence,
         charts=(_chart(worst),),
+        scope=searched_scope(context, noise),
     )
-    if pole := next(filter(None, (_pole(score_at, noise, rng) for score_at in near_centres)), None):
-        return Finding(Verdict.FAIL, pole, POLE_ADVICE, evidence=finding.evidence)
     if worst.diverges(2):
         advice = "Use a score that grows at most exponentially in z, or keep the noise under that limit."
-        return replace(finding, verdict=Verdict.FAIL, message=_too_fast(worst, noise), advice=advice)
-    if worst.converges(2):
-        return _finite(finding, worst, noise)
-    return finding
+        return replace(unsettled, verdict=Verdict.FAIL, message=_too_fast(worst, noise), advice=advice)
+    if not worst.converges(2):
+        return unsettled
+    # A data set has every moment, and invented rows say nothing of the user's.
+    has_tails = pilot.data is None and not pilot.invented
+    if has_tails and (tail := heavy_tail(pilot, pilot.stream("tails"), grows_exponentially=worst.order == 1)):
+        advice = (
+            "The theorems assume that Z has light tails, and without a finite variance SGD is erratic even on clean "
+            "rows. Transform or cap the heavy-tailed column, or verify your own rows with Problem.from_data."
+        )
+        return replace(unsettled, message=_too_heavy(tail), advice=advice)
+
+    def fault(score_at: ScoreAt) -> str | None:
+        steepest = steepest_envelope(score_at, noise, rng)
+        return _too_fast(steepest, noise) if steepest.diverges(2) else _pole(quick_defect(score_at, noise, rng), noise)
+
+    return unless_in_doubt(_finite(unsettled, worst, noise), context, fault)
 
 
-def _pole(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> str | None:
-    defect = search_for_defect(*circles_in_reach(score_at, noise, rng, sweep=32), rng).defect
+def _defects(
+    context: CheckContext[Pilot], thetas: list[Array], at_thetas: list[ScoreAt], noise: Noise
+) -> Iterator[Defect | None]:
+    for score_at in at_thetas:
+        yield search_for_defect(*circles_in_reach(score_at, noise, context.rng, SWEEP), context.rng).defect
+    for _, circles in swept_suspects(context, thetas, noise):
+        yield search_for_defect(*circles, context.rng).defect
+
+
+def _pole(defect: Defect | None, noise: Noise) -> str | None:
     if defect is None or (distance := pole_distance(defect, noise)) is None:
         return None
     return (
@@ -63,42 +99,50 @@ def _pole(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> str | No
 
 def _too_fast(worst: Envelope, noise: Noise) -> str:
     what = "The variance is infinite" + (", and the mean does not exist" if worst.diverges(1) else "")
-    return f"{what}: at {worst.score_at.place()} the score grows faster than the noise's density falls. " + _limit(
-        worst, noise
+    why = f"at {worst.score_at.place()} the score grows faster than the noise's density falls"
+    return f"{what}: {why}. {_largest_noise(worst, noise)}"
+
+
+def _too_heavy(tail: HeavyTail) -> str:
+    where = "" if tail.column is None else f", once the tail of column {tail.column} is extended beyond the sample,"
+    return (
+        f"The clean score's variance over the data may be infinite: near θ = {vector(tail.theta)}, component "
+        f"{tail.component}{where} has a tail index of about {tail.index:.2g}, and a finite variance needs clearly "
+        "more than 2."
     )
 
 
-def _limit(worst: Envelope, noise: Noise) -> str:
-    # The load grows as the variance of a Gaussian noise, and as the sd of one with exponential tails.
-    gaussian = noise.is_gaussian
-    if worst.order > (2 if gaussian else 1):
+def _largest_noise(worst: Envelope, noise: Noise) -> str:
+    # The growth ratio is proportional to the variance of a Gaussian noise, and to the sd of a bounded one.
+    power = 2 if noise.is_gaussian else 1
+    if worst.order > power:
         return "It grows so fast that no noise is small enough in the limit."
-    scale = (2 * worst.load) ** (-0.5 if gaussian else -1)
+    scale = (2 * worst.growth_ratio) ** (-1 / power)
     largest_sd = scale * np.sqrt(np.diag(noise.cov).max())
     return f"The variance is finite up to {scale:.3g} times this noise (largest sd {largest_sd:.3g})."
 
 
 def _finite(finding: Finding, worst: Envelope, noise: Noise) -> Finding:
     order = ORDERS[worst.order] if worst.order < len(ORDERS) else f"of order {worst.order}"
-    message = f"The variance is finite: the score's growth is {order}."
+    sentences = [f"The variance is finite: the score's growth is {order}."]
     evidence = {**finding.evidence, "order": order}
     if worst.order:
-        one_row = worst.score_at
-        further = ScoreAt.of(one_row.score, 1.25 * one_row.theta, one_row.z, one_row.y)
-        # An exponent proportional to θ rises by a quarter; one that is fixed does not move.
-        with_theta = not envelope(further, noise, worst.direction).exponent < 1.1 * worst.exponent
-        evidence |= {"exponent a": worst.exponent, "depends on θ": "yes" if with_theta else "no"}
+        row = worst.score_at
+        at_larger_theta = ScoreAt.of(row.score, LARGER_THETA * row.theta, row.z, row.y, row.precision)
+        further = envelope(at_larger_theta, noise, worst.direction)
+        rises = np.isnan(further.growth_ratio) or further.exponent > LARGER_THETA**0.5 * worst.exponent
+        evidence |= {"exponent a": worst.exponent, "depends on θ": "yes" if rises else "no"}
         if worst.order == 1:
-            message += f" Its exponent is a = {worst.exponent:.2g}."
-        if 2 * worst.load > 0.02 and (worst.order > 1 or not noise.is_gaussian):
-            message += f" {_limit(worst, noise)}"
-        if with_theta:
-            message += " The growth increases with θ, so project θ onto a ball (the radius option of ccsgd)."
-    return replace(finding, verdict=Verdict.PASS, message=message, advice="", evidence=evidence)
+            sentences.append(f"Its exponent is a = {worst.exponent:.2g}.")
+        if worst.growth_ratio > LOWER_ORDER:
+            sentences.append(_largest_noise(worst, noise))
+        if rises:
+            sentences.append("The growth increases with θ, so project θ onto a ball (the radius option of ccsgd).")
+    return replace(finding, verdict=Verdict.PASS, message=" ".join(sentences), advice="", evidence=evidence)
 
 
 def _chart(worst: Envelope) -> Chart:
-    shown = worst.radii <= 16
+    shown = worst.radii <= CHART_RADIUS
     radii, rise = floats(worst.radii[shown]), (worst.log_peak - worst.log_peak[0])[shown]
     return Chart(
         "Growth against the noise's decay",

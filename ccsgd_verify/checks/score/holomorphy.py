@@ -1,68 +1,86 @@
 """Claim: Re g has the mean value property, as the real part of an entire function has.
 
-A pass means that it held to rounding on every circle, out to 8 standard deviations of the noise. A failure
-means that it does not hold on one of them; whether the bias then matters is the identity's question.
+A pass means that it held to rounding on every circle, as far as the noise reaches. A failure means that it does
+not hold on one of them; whether the bias then matters is the identity check's question.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ...analysis.bias import describe, describe_harmless_noise, worst_bias
-from ...analysis.circles import REACH, Defect, circles_in_reach, search_for_defect
+from ...analysis.circles import Defect, search_for_defect
 from ...analysis.diagnosis import diagnose
 from ...analysis.pilot import Pilot
+from ...analysis.reach import Circles, circles_in_reach, reach_in_words
 from ...analysis.score_at import ScoreAt
+from ...analysis.search import at_unusual_rows, visited_thetas
 from ...method.noise.base import Noise
 from ...results import Verdict
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
+from .shared.counterexamples import quick_defect, searched_scope, swept_suspects, unless_in_doubt
 
 UNITS = "of the score's size on a circle"
+ROWS = 200  # at each θ
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
     noise, rng = full_noise(context), context.rng
-    searches, circles = [], 0
-    for score_at in context.pilot.at_unusual_rows(rng, context.effort.holomorphy_thetas, rows=512):
-        rows, offsets = circles_in_reach(score_at, noise, rng, sweep=context.effort.holomorphy_rows)
-        searches.append(search_for_defect(rows, offsets, rng))
-        circles += len(rows)
-        if (defect := searches[-1].defect) is not None:
-            message, advice = _explain(defect, score_at.rows(slice(200)), noise, rng)
-            threshold = searches[-1].threshold
-            evidence = {"noise": repr(noise)}
-            return Finding(Verdict.FAIL, message, advice, defect.share, threshold, 2 * threshold, UNITS, evidence)
+    evidence, searches = {"noise": repr(noise)}, []
+    for rows, circles in _circles(context, noise):
+        search = search_for_defect(*circles, rng)
+        if search.defect is not None:
+            message, advice = _explain(search.defect, rows, noise, rng)
+            figures = search.largest, search.threshold, 2 * search.threshold
+            return Finding(Verdict.FAIL, message, advice, *figures, UNITS, evidence)
+        searches.append(search)
 
-    threshold = max(found.threshold for found in searches)
-    finding = Finding(
+    threshold = max(search.threshold for search in searches)
+    passed = Finding(
         Verdict.PASS,
-        f"The mean value property holds on all {circles:,} circles, out to {REACH:g} standard deviations. "
+        f"The mean value property holds on every circle, {reach_in_words(noise)}. "
         f"A defect of {2 * threshold:.0e} {UNITS} would have been found.",
-        estimate=max(found.largest for found in searches),
+        estimate=max(search.largest for search in searches),
         tolerance=threshold,
         detectable=2 * threshold,
         units=UNITS,
-        evidence={"noise": repr(noise)},
+        evidence=evidence,
+        scope=searched_scope(context, noise),
     )
-    if unresolved := sum(found.unresolved for found in searches):
-        return replace(
-            finding,
-            verdict=Verdict.INCONCLUSIVE,
-            message=f"On {unresolved:,} of {circles:,} circles the score overflows, or its mean does not settle.",
-            advice="Check the units of the noise, and see whether the growth check passes.",
-        )
-    return finding
+    if unresolved := sum(search.unresolved for search in searches):
+        message = f"On {unresolved:,} circles the score overflows, or its mean does not settle."
+        advice = "Check the units of the noise, and see whether the growth check passes."
+        return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
+
+    def fault(score_at: ScoreAt) -> str | None:
+        defect = quick_defect(score_at, noise, rng)
+        if defect is None:
+            return None
+        return f"At {defect.score_at.place()} the score is not entire: {diagnose(defect, noise, rng).what}."
+
+    return unless_in_doubt(passed, context, fault)
 
 
-def _explain(defect: Defect, score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[str, str]:
+def _circles(context: CheckContext[Pilot], noise: Noise) -> Iterator[tuple[ScoreAt, Circles]]:
+    """Many circles about a few rows at each θ, and then the suspects among one circle about every row."""
+    pilot, rng, effort = context.pilot, context.rng, context.effort
+    thetas = visited_thetas(pilot, rng, effort.holomorphy_thetas)
+    for theta in thetas:
+        rows = at_unusual_rows(pilot, theta, rng, ROWS)
+        yield rows, circles_in_reach(rows, noise, rng, sweep=effort.holomorphy_rows)
+    yield from swept_suspects(context, thetas, noise)
+
+
+def _explain(defect: Defect, rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[str, str]:
     cause = diagnose(defect, noise, rng)
     message = (
         f"The score is not entire: {cause.what}. On a circle about {defect.score_at.place()}, the mean of "
         f"component {defect.component} is off by {defect.share:.2g} of its size."
     )
     if noise.is_gaussian:
-        message += f" {describe(worst_bias(score_at, noise, rng))} {describe_harmless_noise(score_at, noise, rng)}"
+        message += f" {describe(worst_bias(rows, noise, rng))} {describe_harmless_noise(rows, noise, rng)}"
     return message, cause.advice
 
 

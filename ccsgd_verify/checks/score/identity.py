@@ -12,9 +12,12 @@ import numpy as np
 from ..._util.arrays import ratio
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis import bias as quadrature
-from ...analysis.envelope import steepest_envelope
+from ...analysis.circles import search_for_defect
+from ...analysis.decorrelation import decorrelated
 from ...analysis.pilot import Pilot
 from ...analysis.score_at import ScoreAt
+from ...analysis.search import at_unusual_rows, visited_thetas
+from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
@@ -23,50 +26,78 @@ from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import ARMS, banded, bias_chart, bias_tolerance, conclude, floats, replicates_for
 from ..effort import Effort
 from ..noises import affordable_noise, every_family, noisy_residuals
+from .shared.counterexamples import quick_defect, searched_scope, sweeps, swept_suspects, unless_in_doubt
 
-POINTS = 3
-SCALES = np.array([0.125, 0.25, 0.5, 0.7, 1.0])
+POINTS = 3  # pairs of θ and a row, at which Monte Carlo runs
+CHART_SCALES, CHART_DRAWS = np.array([0.125, 0.25, 0.5, 0.7, 1.0]), 4000
 ADVICE = "CCSGD converges to the wrong point with this score. The holomorphy check names the likely cause."
 UNITS = "standard deviations of the score"
 
 
 def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     noise, rng, effort = affordable_noise(context), context.rng, context.effort
-    near_centres = context.pilot.at_unusual_rows(rng, effort.identity_thetas, rows=effort.identity_rows)
+    context = replace(context, pilot=decorrelated(context.pilot))
+    thetas = visited_thetas(context.pilot, rng, effort.identity_thetas)
+    defective = [
+        rows for rows, circles in swept_suspects(context, thetas, noise) if search_for_defect(*circles, rng).defect
+    ]
+    unusual = [at_unusual_rows(context.pilot, theta, rng, effort.identity_rows) for theta in thetas]
+    simulated = [*defective, *unusual][:POINTS]
+
     evidence = {"noise": repr(noise)}
-    envelopes = [steepest_envelope(score_at, noise, rng) for score_at in near_centres[:POINTS]]
-    if wild := next((found for found in envelopes if found.diverges(1)), None):
-        message = f"The corrected score has no mean at {wild.score_at.place()}: it grows faster than the density falls."
-        return Finding(Verdict.FAIL, message, "The growth check gives the noise that it can bear.", evidence=evidence)
+    envelopes = [steepest_envelope(rows, noise, rng) for rows in (*simulated, next(sweeps(context, thetas)))]
+    if steep := next((found for found in envelopes if found.diverges(1)), None):
+        advice = "The growth check gives the noise that it can bear."
+        return Finding(Verdict.FAIL, _no_mean(steep.score_at), advice, evidence=evidence)
 
     exact = None
     if noise.is_gaussian and all(found.converges(1) for found in envelopes):
-        exact = _by_quadrature(near_centres, noise, rng)
-    charts = _against_noise_scale(near_centres[0], noise, rng)
+        exact = _by_quadrature([*unusual, *defective], noise, rng)
+    charts = _against_noise_scale(simulated[0], noise, rng)
     if exact is not None and exact.verdict is not Verdict.PASS:
         return replace(exact, evidence=evidence, charts=charts)
     if exact is None and not all(found.converges(2) for found in envelopes):
         message = "Monte Carlo cannot measure the bias, because the variance is not known to be finite."
         return Finding(Verdict.INCONCLUSIVE, message, "See the growth check.", evidence=evidence, charts=charts)
-    return MonteCarlo([score_at.rows([0]) for score_at in near_centres[:POINTS]], noise, effort, exact, charts)
+
+    if_passed = Finding(Verdict.PASS, "", scope=searched_scope(context, noise))
+    if_passed = unless_in_doubt(if_passed, context, lambda score_at: _fault(score_at, noise, rng))
+    return MonteCarlo([rows.rows([0]) for rows in simulated], noise, effort, exact, if_passed, charts)
 
 
-def _by_quadrature(near_centres: list[ScoreAt], noise: Noise, rng: np.random.Generator) -> Finding | None:
+def _no_mean(row: ScoreAt) -> str:
+    return f"The corrected score has no mean at {row.place()}: it grows faster than the density falls."
+
+
+def _fault(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> str | None:
+    """What breaks the identity on these rows, if something soon shows."""
+    if (steepest := steepest_envelope(score_at, noise, rng)).diverges(1):
+        return _no_mean(steepest.score_at)
+    if (defect := quick_defect(score_at, noise, rng)) is None:
+        return None
+    if not noise.is_gaussian:
+        return f"The score is not analytic within the noise's reach of {defect.score_at.place()}."
+    bias = quadrature.worst_bias(score_at, noise, rng)
+    return None if bias.negligible else quadrature.describe(bias)
+
+
+def _by_quadrature(searched: list[ScoreAt], noise: Noise, rng: np.random.Generator) -> Finding | None:
     """None where no defect was seen but rounding hides the answer, which leaves it to Monte Carlo."""
     found = []
-    for score_at in near_centres:
-        found.append((quadrature.worst_bias(score_at, noise, rng), score_at))
-        if found[-1][0].matters:
+    for rows in searched:
+        bias = quadrature.worst_bias(rows, noise, rng)
+        found.append((bias, rows))
+        if bias.matters:
             break
-    bias, score_at = max(found, key=lambda pair: pair[0].severity)
-    tolerance = quadrature.tolerance(score_at)
+    bias, rows = max(found, key=lambda pair: pair[0].severity)
+    tolerance = quadrature.tolerance(rows)
     figures = bias.share, tolerance, 2 * tolerance, "of the score's size"
     if bias.negligible:
         seen = f"A bias of {2 * tolerance:.0e} would have been found."
         return Finding(Verdict.PASS, f"{quadrature.describe(bias)} {seen}", "", *figures)
-    if not bias.real:
+    if not bias.confirmed:
         return None
-    message = f"{quadrature.describe(bias)} {quadrature.describe_harmless_noise(score_at, noise, rng)}"
+    message = f"{quadrature.describe(bias)} {quadrature.describe_harmless_noise(rows, noise, rng)}"
     if bias.matters:
         return Finding(Verdict.FAIL, message, ADVICE, *figures)
     advice = f"The score is not entire, and its bias may be on either side of {tolerance:.0e}. See holomorphy."
@@ -75,12 +106,17 @@ def _by_quadrature(near_centres: list[ScoreAt], noise: Noise, rng: np.random.Gen
 
 @dataclass
 class MonteCarlo(Experiment):
-    """The identity as it is stated, at a few points, with the uncorrected score as a control."""
+    """The identity as it is stated, at a few points, with the uncorrected score as a control.
+
+    ``exact`` is the pass by quadrature, if there is one. ``if_passed`` holds the scope of a pass, or the doubt
+    that remains even after one.
+    """
 
     points: list[ScoreAt]
     noise: Noise
     effort: Effort
     exact: Finding | None
+    if_passed: Finding
     charts: tuple[Chart, ...]
 
     def __post_init__(self) -> None:
@@ -93,71 +129,62 @@ class MonteCarlo(Experiment):
         return {"corrected": Moments.of(np.dstack(corrected)[0]), "naive": Moments.of(np.dstack(naive)[0])}
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        corrected, naive = sample["corrected"], sample["naive"]
+        finding = self._by_monte_carlo(sample["corrected"], sample["naive"], level)
+        if finding.rejected:
+            return finding
+        if self.exact is not None:
+            agrees = "agrees" if finding.verdict is Verdict.PASS else "does not contradict it"
+            message = f"{self.exact.message} Monte Carlo {agrees}."
+            finding = replace(self.exact, message=message, evidence=finding.evidence, charts=finding.charts)
+        if (doubt := self.if_passed).verdict is Verdict.PASS:
+            return replace(finding, scope=self.if_passed.scope)
+        return replace(finding, verdict=doubt.verdict, message=doubt.message, advice=doubt.advice, shortfall=np.inf)
+
+    def _by_monte_carlo(self, corrected: Moments, naive: Moments, level: float) -> Finding:
         size = np.concatenate([point.size + np.abs(point.clean[0]) for point in self.points])
         rounding, sd = ROUNDING_ALLOWANCE * self.points[0].precision * size, np.sqrt(corrected.variance)
         # A component that the noise does not move has no spread to be measured in, and is held to rounding.
         unit = np.where(sd <= rounding, size + np.finfo(float).tiny, sd)
-        tolerance = bias_tolerance(self.effort, naive.mean / unit)
-        labels = [f"of component {j} at {point.place()}" for point in self.points for j in range(len(point.theta))]
         bias = Estimates.of_means(
             corrected,
             name="bias",
             units=UNITS,
-            tolerance=tolerance,
-            labels=labels,
+            tolerance=bias_tolerance(self.effort, naive.mean / unit),
+            labels=[f"of component {j} at {point.place()}" for point in self.points for j in range(len(point.theta))],
             unit=unit,
             rounding=rounding / unit,
         )
         control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, unit=unit)
-        finding = conclude(
+        by_point = bias_chart(bias, control, [f"point {k + 1}" for k in range(len(self.points))])
+        return conclude(
             [bias],
             level,
             passed="Monte Carlo puts the bias inside its tolerance.",
             advice=ADVICE,
             evidence={"noise": repr(self.noise)},
-            charts=(
-                bias_chart(bias, control, [f"point {k + 1}" for k in range(len(self.points))]),
-                *self.charts,
-            ),
+            charts=(by_point, *self.charts),
             control=control,
         )
-        if self.exact is None or finding.rejected:
-            return finding
-        agrees = "agrees" if finding.verdict is Verdict.PASS else "does not contradict it"
-        message = f"{self.exact.message} Monte Carlo {agrees}."
-        return replace(self.exact, message=message, evidence=finding.evidence, charts=finding.charts)
 
 
-def _against_noise_scale(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Chart, ...]:
+def _against_noise_scale(rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Chart, Chart]:
     """Pictures, not tests: the component that noise biases most, and the variance that the correction costs."""
-    point = score_at.rows([0])
-    arms = [[Moments.of(arm[0]) for arm in noisy_residuals(point, noise.scaled(s), rng, 4000)] for s in SCALES]
-    worst = int(np.argmax(np.nan_to_num(ratio(np.abs(arms[-1][1].mean), arms[-1][1].error))))
+    point = rows.rows([0])
+    by_scale = [noisy_residuals(point, noise.scaled(scale), rng, CHART_DRAWS) for scale in CHART_SCALES]
+    by_arm = [[Moments.of(residuals[0]) for residuals in arm] for arm in zip(*by_scale, strict=True)]
+    uncorrected = by_arm[1][-1]
+    worst = int(np.argmax(np.nan_to_num(ratio(np.abs(uncorrected.mean), uncorrected.error))))
+
     biases, variances = [], []
-    for arm, (label, role) in enumerate(ARMS):
-        means, errors, spreads = np.array([(m[arm].mean, m[arm].error, m[arm].variance) for m in arms]).transpose(
-            1, 0, 2
-        )
-        biases.append(banded(label, role, SCALES, means[:, worst], errors[:, worst]))
-        variances.append(Series(label, role, floats(SCALES), floats(spreads.sum(axis=1))))
-    x_label = "noise, as a multiple of this case's"
+    for (label, role), moments in zip(ARMS, by_arm, strict=True):
+        means, errors = np.array([(at_scale.mean[worst], at_scale.error[worst]) for at_scale in moments]).T
+        biases.append(banded(label, role, CHART_SCALES, means, errors))
+        totals = [at_scale.variance.sum() for at_scale in moments]
+        variances.append(Series(label, role, floats(CHART_SCALES), floats(totals)))
+    x_label, no_bias = "noise, as a multiple of this case's", Mark("no bias", "y", 0.0)
     return (
-        Chart(
-            "Bias against noise scale",
-            x_label,
-            f"bias of component {worst}",
-            tuple(biases),
-            (Mark("no bias", "y", 0.0),),
-        ),
-        Chart(
-            "Variance against noise scale",
-            x_label,
-            "variance at one z",
-            tuple(variances),
-            log_x=True,
-            log_y=True,
-        ),
+        Chart("Bias against noise scale", x_label, f"bias of component {worst}", tuple(biases), (no_bias,)),
+        Chart("Variance against noise scale", x_label, "variance at one z", tuple(variances), log_x=True, log_y=True),
     )
 
 

@@ -5,22 +5,21 @@ Where a theorem says nothing about a problem, its check is skipped. Where a faul
 biased gradient does, the check fails.
 """
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...analysis.envelope import steepest_envelope
 from ...analysis.pilot import Pilot
 from ...analysis.stability import Stability
+from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Verdict
 from ..check import CheckContext, Decided, Experiment, Finding, Sample
 from ..noises import affordable_noise
 from ..optimum import strongly_convex_optimum
 from .identity import IDENTITY
-from .shared.given_root import GivenRoot
+from .shared.given_optimum import GivenOptimum
 
 UNBIASED = "the corrected gradient is unbiased"
 ROOT = "optimum= is a root of the mean clean score"
@@ -70,7 +69,7 @@ def design_on_premises(
         unmet = _unmet(UNBIASED, identity)
         raise Decided(unmet.verdict, unmet.message, unmet.advice)
     if (optimum := context.pilot.problem.optimum) is not None:
-        premises[ROOT] = GivenRoot(context.pilot, optimum, context.effort, Finding(Verdict.PASS, ""))
+        premises[ROOT] = GivenOptimum(context.pilot, optimum, context.effort, Finding(Verdict.PASS, ""))
     return WithPremises(theorem(context, noise), premises)
 
 
@@ -121,9 +120,7 @@ def _unmet(premise: str, finding: Finding) -> Finding:
 
 def _with_noise(context: CheckContext[Pilot], noise: Noise) -> CheckContext[Pilot]:
     """The same case with ``noise`` as the problem's own, so that another check's code draws no random Ω."""
-    problem = copy.copy(context.pilot.problem)
-    problem.noise = noise
-    return replace(context, pilot=replace(context.pilot, problem=problem))
+    return replace(context, pilot=replace(context.pilot, noise=noise))
 
 
 def _require_finite_variance(context: CheckContext[Pilot], noise: Noise, otherwise: Verdict) -> None:

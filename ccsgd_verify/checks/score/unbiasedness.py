@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
+from ...analysis.decorrelation import decorrelated
 from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...analysis.score_at import ScoreAt
@@ -56,7 +57,7 @@ class State:
 
 class Paths(Experiment):
     def __init__(self, context: CheckContext[Pilot]) -> None:
-        pilot, rng = context.pilot, context.rng
+        pilot, rng = decorrelated(context.pilot.balanced), context.rng
         self.pilot, self.effort, self.noise = pilot, context.effort, affordable_noise(context)
         self.centre = pilot.centres[-1]
         thetas = [self.centre.near(rng) for _ in range(PATH_PILOTS)]

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square, take
 from ..._util.precision import ROUNDING_ALLOWANCE
-from ...analysis.envelope import steepest_envelope
 from ...analysis.pilot import Pilot
 from ...analysis.score_at import ScoreAt
+from ...analysis.steepest_growth import steepest_envelope
 from ...method.gradient import corrected_at
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates

@@ -132,17 +132,17 @@ class Noise(ABC):
         >>> GaussianNoise(sd=[0.5]).scaled(2)
         GaussianNoise with sd (1)
         """
-        return self._with_factor(self.factor * by)
+        return self.with_factor(self.factor * by)
 
     def rows(self, index: Any) -> Self:
         """The noise of some rows of the data."""
         if not self.per_row:
             return self
-        part = self._with_factor(self.factor[index])
+        part = self.with_factor(self.factor[index])
         part.index = None if self.index is None else self.index[index]
         return part
 
-    def _with_factor(self, factor: Array) -> Self:
+    def with_factor(self, factor: Array) -> Self:
         other = copy.copy(self)
         other.factor = factor
         return other
@@ -228,7 +228,7 @@ def noise_for(noise: object, dim: int, columns: Sequence[Any] | None = None, row
         if unknown := [name for name in noise.columns if columns.count(name) != 1]:
             raise ValueError(f"noise names {unknown[0]!r}, which is not exactly one of the columns {columns}.")
         placement = np.eye(dim)[:, [columns.index(name) for name in noise.columns]]
-        noise = noise._with_factor(placement @ noise.factor)
+        noise = noise.with_factor(placement @ noise.factor)
         noise.columns = None
     if noise.dim != dim:
         raise ValueError(f"noise has dimension {noise.dim} but the data have {dim} columns; give 0 to error-free ones.")

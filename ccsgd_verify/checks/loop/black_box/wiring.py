@@ -87,7 +87,7 @@ def _compare(loop: LoopUnderTest, inputs: Inputs, far: bool, rng: np.random.Gene
 def _trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[tuple[Inputs, bool]]:
     """Every kind of run with the first Ω, and a short run with each other; and whether each starts far out."""
     problem, centre = pilot.problem, pilot.centres[-1]
-    scales = noise_scales(problem, pilot.z)
+    scales = noise_scales(pilot)
     if problem.noise is None:
         omegas = {
             f"a vanishing Ω ({name})": random_psd(rng, problem.dim, family=name) * np.outer(scales, scales)

@@ -19,7 +19,7 @@ WRONG_ROOT = (
 
 
 @dataclass
-class GivenRoot(Experiment):
+class GivenOptimum(Experiment):
     """Can only fail: a root shows no convergence, so anything else leaves the case ``skipped``."""
 
     pilot: Pilot

@@ -1,0 +1,134 @@
+"""Whether the clean score has a finite variance over the data, as every theorem assumes.
+
+If P(|g| > x) falls as x^−α, the variance is finite only for α > 2. Hill's estimator reads α from the largest
+values of a sample: it is one over their mean logarithmic excess. It is applied to the score and to its change with
+θ, which has the heavier tail in a regression.
+
+A score that grows exponentially misleads that estimator both ways, so there the tails of z decide. On Gaussian z
+the variance is finite, however heavy it looks. On tails heavier than exponential it is infinite, however light it
+looks; such a tail is extended beyond the sample by a generalised Pareto law, and α is read from the score out there.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._util.arrays import Array, take
+from .._util.blocks import block_length
+from .pilot import Pilot
+from .roots import nan_outside_domain
+
+FINITE_VARIANCE = 2  # the tail index that must be exceeded
+# Rows, and how many of the largest values are read. The second look is taken only if the first does not clear.
+# It reads two depths, since a rare group on a larger scale looks like a heavy tail at the depth of its edge.
+LOOKS = ((50_000, (200,)), (2_000_000, (1000, 100)))
+MARGIN = 3.7  # standard errors of Hill's estimator, which leave a chance of 1e-4
+SMALL_STEP = 0.1  # of the usual spread of θ, so that the change is nearly a derivative
+
+# Shares of the sample beyond two thresholds, whose mean excesses give the shape of a column's tail.
+SHALLOW, DEEP = 2e-2, 1e-3
+# That shape is 0 for an exponential tail and −0.094 for a Gaussian one, give or take 0.011 on a million rows.
+GAUSSIAN_SHAPE, SHAPE_ROWS, MOST_SHAPE_VALUES = -0.06, 1_000_000, 20_000_000
+FAR_DEPTHS = np.array([20.0, 25.0])  # minus the log of the probability at which the score is read
+EXTRAPOLATED_INDEX = 1  # half of FINITE_VARIANCE, because an extrapolation is rough
+TAIL_ROWS = 8
+
+
+@dataclass(frozen=True)
+class HeavyTail:
+    """A ``component`` of the clean score near ``theta`` has about this tail ``index``.
+
+    ``column`` is set if that shows only far along this column of z.
+    """
+
+    theta: Array
+    component: int
+    index: float
+    column: int | None = None
+
+
+@dataclass(frozen=True)
+class _ColumnTail:
+    """One end of a column. Its mean excess over ``threshold`` grows by the factor e^shape for each unit of depth."""
+
+    column: int
+    sign: int
+    threshold: float
+    mean_excess: float
+    shape: float
+
+    def far_quantiles(self) -> Array:
+        depths = FAR_DEPTHS + np.log(DEEP)
+        return np.asarray(self.sign * (self.threshold + self.mean_excess * np.expm1(self.shape * depths) / self.shape))
+
+
+def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: bool) -> HeavyTail | None:
+    """A tail that cannot be told from one of infinite variance, if there is one."""
+    centre = pilot.centres[-1]
+    thetas, p = (centre.theta, centre.near(rng, SMALL_STEP)), len(centre.theta)
+    for rows, depths in LOOKS:
+        largest = _largest_values(pilot, thetas, rows, max(depths) + 1, rng)
+        indices = np.array([_hill(largest[: depth + 1]) for depth in depths])
+        lower_bounds = (indices * (1 - MARGIN / np.sqrt(depths))[:, None]).max(axis=0)
+        if lower_bounds.min() > FINITE_VARIANCE:
+            return _beyond_the_sample(pilot, centre.near(rng), rng)
+    if grows_exponentially and lower_bounds[:p].min() > FINITE_VARIANCE:
+        z, _ = pilot.draw(rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
+        if all(tail.shape < GAUSSIAN_SHAPE for tail in _column_tails(z)):
+            return None
+    worst = int(np.argmin(lower_bounds))
+    return HeavyTail(centre.theta, worst % p, float(indices[0, worst]))
+
+
+def _largest_values(
+    pilot: Pilot, thetas: tuple[Array, Array], rows: int, count: int, rng: np.random.Generator
+) -> Array:
+    """The ``count`` largest sizes (count, 2p), falling, of the score at one θ and of its change to the other."""
+    largest, block = np.zeros((count, 2 * pilot.score.n_params)), block_length(pilot.width, least=4 * count)
+    for _ in range(-(-rows // block)):
+        z, y = pilot.draw(rng, block)
+        here, there = (pilot.score(theta, z, y) for theta in thetas)
+        sizes = np.fmin(np.abs(np.hstack([here, there - here])), np.finfo(float).max)
+        new = sizes[(sizes > largest.min(axis=0)).any(axis=1)]
+        largest = np.partition(np.concatenate([largest, new]), len(new), axis=0)[len(new) :]
+    return np.sort(largest, axis=0)[::-1]
+
+
+def _hill(largest: Array) -> Array:
+    """Infinite for a component that is bounded, or that is zero on nearly every row."""
+    excess = np.log(largest[:-1] / largest[-1]).mean(axis=0)
+    return np.where((largest[-1] > 0) & (excess > 0), 1 / excess, np.inf)
+
+
+def _column_tails(z: Array) -> Iterator[_ColumnTail]:
+    shallow, deep = (int(len(z) * share) for share in (SHALLOW, DEEP))
+    for column in range(z.shape[1]):
+        for sign in (1, -1):
+            top = np.sort(np.partition(sign * z[:, column], -shallow - 1)[-shallow - 1 :])[::-1]
+            if len(np.unique(top)) > deep / 2:  # a coded column has no tail
+                shallow_excess, deep_excess = (top[:count].mean() - top[count] for count in (shallow, deep))
+                shape = np.log(deep_excess / shallow_excess) / np.log(SHALLOW / DEEP)
+                yield _ColumnTail(column, sign, top[deep], deep_excess, shape)
+
+
+def _beyond_the_sample(pilot: Pilot, theta: Array, rng: np.random.Generator) -> HeavyTail | None:
+    z, y = pilot.draw(rng, LOOKS[0][0])
+    depth = float(np.ptp(FAR_DEPTHS))
+    for tail in _column_tails(z):
+        if tail.shape > 0:
+            rise = _rise_far_out(pilot, theta, z, y, tail)
+            if rise.max() * EXTRAPOLATED_INDEX > depth:
+                return HeavyTail(theta, int(np.argmax(rise)), float(depth / rise.max()), tail.column)
+    return None
+
+
+def _rise_far_out(pilot: Pilot, theta: Array, z: Array, y: Array | None, tail: _ColumnTail) -> Array:
+    """(p,): how much log|g| grows from one far quantile to the other, on the tail's own rows moved out there."""
+    rows = np.argpartition(-tail.sign * z[:, tail.column], TAIL_ROWS)[:TAIL_ROWS].repeat(len(FAR_DEPTHS))
+    points = z[rows]
+    points[:, tail.column] = np.tile(tail.far_quantiles(), TAIL_ROWS)
+    scores = nan_outside_domain(lambda at: pilot.score(at, points, take(y, rows)), (len(rows), len(theta)))(theta)
+    nearer, further = np.abs(scores).reshape(TAIL_ROWS, len(FAR_DEPTHS), -1).max(axis=0)
+    rise = np.where(nearer > 0, np.nan_to_num(np.log(further / nearer)), 0)
+    return np.where(np.isposinf(further), np.inf, rise)

@@ -1,0 +1,64 @@
+"""Separates components that are nearly collinear, as a column far from its origin makes them.
+
+With an intercept and Unix time, the score's second component is 1.7e9 times its first, plus a part that is 20,000
+times smaller and holds all that is known of the slope. A bias in that part is invisible beside the whole. So such a
+component is replaced by its residual from a regression on the earlier ones, which is what centring would give.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._util.arrays import Array, ratio
+from .._util.precision import DOUBLE
+from ..method.adapter import ScoreFunction
+from .pilot import Pilot
+
+NEARLY_COLLINEAR = 0.1  # the share of its size that a component keeps after that regression
+LEAST_PRECISION = 2e-10  # that the result may have: a bias of a millionth still stands clear of it
+ROWS = 1024
+
+
+def decorrelation(values: Array, precision: float = DOUBLE) -> tuple[Array, float]:
+    """A matrix (p, p) that does so to the columns of ``values`` (n, p), and the precision of the result.
+
+    A column that is collinear to within what rounding would then leave of it stays as it is.
+    """
+    lengths = np.linalg.norm(values, axis=0)
+    matrix, worst_loss = np.eye(len(lengths)), 1.0
+    if not np.isfinite(lengths).all():
+        return matrix, precision
+    triangle = np.asarray(np.linalg.qr(ratio(values, lengths), mode="r"))
+    shares = np.abs(np.diag(triangle))
+    for j in np.flatnonzero((shares < NEARLY_COLLINEAR) & (shares * LEAST_PRECISION > precision)).tolist():
+        coefficients = np.linalg.lstsq(triangle[:j, :j], triangle[:j, j], rcond=precision / LEAST_PRECISION)[0]
+        loss_of_digits = float(np.abs(coefficients).sum() / shares[j])
+        if precision * loss_of_digits < LEAST_PRECISION:
+            matrix[:j, j] = -ratio(coefficients * lengths[j], lengths[:j])
+            worst_loss = max(worst_loss, loss_of_digits)
+    return matrix, precision * worst_loss
+
+
+def decorrelated(pilot: Pilot) -> Pilot:
+    """The pilot of the score with its components so separated, which is biased only where the score is.
+
+    Only collinearity that comes from the columns of z is undone. Any other may hold at one θ and not at the next.
+    """
+    if decorrelation(pilot.z)[1] == DOUBLE:
+        return pilot
+    rng, rows = pilot.stream("decorrelation"), max(ROWS, 2 * pilot.width)
+    scores = [pilot.score_at(pilot.centres[-1].near(rng), rng, rows).clean for _ in range(2)]
+    matrix, precision = decorrelation(np.concatenate(scores), pilot.precision)
+    if precision == pilot.precision:
+        return pilot
+    mixed = replace(pilot.score, function=_Mixed(pilot.score.function, matrix))
+    return replace(pilot, score=mixed, precision=precision)
+
+
+@dataclass(frozen=True)
+class _Mixed:
+    function: ScoreFunction
+    matrix: Array
+
+    def __call__(self, *arguments: Array) -> Array:
+        return np.asarray(np.real(np.asarray(self.function(*arguments))) @ self.matrix)

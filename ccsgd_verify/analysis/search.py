@@ -1,0 +1,146 @@
+"""Where to look for a counterexample: the values of θ, and the rows, on which a fault is likeliest to show.
+
+What training is known to visit is searched first: θ0, the optimum and the way between them, or the end of a run on
+clean rows. Beyond that lies what training may visit, for all that the problem says: a larger or a smaller θ if
+nothing bounds it, and other kinds of response if the rows are invented.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from .._util.arrays import Array
+from ..method.adapter import Score
+from .pilot import Pilot
+from .score_at import ScoreAt
+from .training import train_on_clean_rows
+
+T = TypeVar("T")
+
+POOL_ROWS = 2048  # from which the most unusual are taken, at each θ
+FACTORS = (4, 16, 64)  # by which θ is moved, when nothing bounds it
+BISECTIONS = 5  # which find the factor at which a fault sets in, to 4%
+BEYOND_ROWS = 64
+
+Ray = Callable[[float], Array]  # from a factor to θ; the factor 1 gives a θ that is known to be visited
+
+
+def visited_thetas(pilot: Pilot, rng: np.random.Generator, count: int) -> list[Array]:
+    """``count`` values at and near the centres, and then any others that training passes through."""
+    thetas = pilot.thetas_near_centres(rng, count)
+    start = pilot.centres[0].theta
+    if pilot.problem.sample is not None and pilot.optimum is None:
+        end = train_on_clean_rows(pilot, pilot.stream("training"))
+        thetas.append(end)
+    elif len(pilot.centres) > 1:
+        end = pilot.centres[-1].theta
+    else:
+        return thetas
+    halfway = _where_defined(pilot, (start + end) / 2, rng)
+    return thetas if halfway is None or len(halfway) < BEYOND_ROWS else [*thetas, halfway.theta]
+
+
+def at_unusual_rows(pilot: Pilot, theta: Array, rng: np.random.Generator, rows: int) -> ScoreAt:
+    """The score at θ on ``rows`` rows, every other one of which is among the most unusual of many."""
+    if pilot.data is None or pilot.unusual is None:
+        return pilot.score_at(theta, rng, POOL_ROWS).interleave_extremes().rows(slice(rows))
+    landmarks = pilot.unusual.landmarks
+    pool = pilot.at_positions(theta, np.concatenate([pilot.data.draw_positions(rng, POOL_ROWS), landmarks]))
+    # The rarest levels are among the first, although a level need not be an extreme of its column.
+    chosen = np.asarray(pool.interleave_extremes().positions)[:rows]
+    slots = np.arange(2, rows, 4)[: len(landmarks)]
+    chosen[slots] = landmarks[: len(slots)]
+    return replace(pilot.at_positions(theta, chosen), size=pool.size)
+
+
+@dataclass(frozen=True)
+class Beyond(Generic[T]):
+    """A fault at a θ, or for a kind of response, that may or may not occur.
+
+    ``safe`` is the last θ without it on the way there, and ``response`` the kind, in words.
+    """
+
+    fault: T
+    safe: Array | None = None
+    response: str | None = None
+
+
+def search_beyond(pilot: Pilot, find: Callable[[ScoreAt], T | None], rng: np.random.Generator) -> Beyond[T] | None:
+    """The nearest fault that ``find`` sees outside what training is known to visit."""
+    centre, all_rays = pilot.centres[-1], list(rays(pilot, rng))
+
+    def find_at(source: Pilot, theta: Array) -> T | None:
+        score_at = _where_defined(source, theta, rng)
+        return None if score_at is None else find(score_at)
+
+    on_rays = [found for ray in all_rays if (found := _first_on(ray, partial(find_at, pilot))) is not None]
+    if on_rays:
+        fault, safe = min(on_rays, key=lambda found: float(np.linalg.norm(found[1] - centre.theta)))
+        return Beyond(fault, safe=safe)
+    # A large response may be matched only by a large θ.
+    far_thetas = [ray(factor) for ray, factor in zip(all_rays, FACTORS[1:], strict=False)]
+    for kind in pilot.invented[1:]:
+        for theta in (centre.near(rng), *far_thetas):
+            if (fault_of_kind := find_at(replace(pilot, invented=(kind,)), theta)) is not None:
+                return Beyond(fault_of_kind, response=kind.response)
+    return None
+
+
+def rays(pilot: Pilot, rng: np.random.Generator) -> Iterator[Ray]:
+    """Ways in which θ may grow, or shrink as a bandwidth does. There are none if it is known where training ends."""
+    if pilot.knows_where_training_ends:
+        return
+    centre = pilot.centres[-1]
+    signs = rng.choice([-1.0, 1.0], len(centre.theta))
+    for step in (centre.units * signs, centre.units * np.abs(signs), -centre.units * signs):
+        yield partial(_shifted, centre.theta, step)
+    if centre.theta.any():
+        for powers in (1, -1, signs):
+            yield partial(_scaled, centre.theta, powers)
+
+
+def _shifted(theta: Array, step: Array, factor: float) -> Array:
+    return np.asarray(theta + (factor - 1) * step)
+
+
+def _scaled(theta: Array, powers: Array | int, factor: float) -> Array:
+    return np.asarray(theta * float(factor) ** powers)
+
+
+def _first_on(ray: Ray, find_at: Callable[[Array], T | None]) -> tuple[T, Array] | None:
+    """The first fault along a ray, and the last θ before it sets in."""
+    safe = 1.0
+    for unsafe in map(float, FACTORS):
+        if (fault := find_at(ray(unsafe))) is not None:
+            break
+        safe = unsafe
+    else:
+        return None
+    for _ in range(BISECTIONS):
+        middle = (safe * unsafe) ** 0.5
+        if find_at(ray(middle)) is None:
+            safe = middle
+        else:
+            unsafe = middle
+    return fault, ray(safe)
+
+
+class _Tolerant(Score):
+    """Gives NaN where the user's function raises, as it may at a θ or a response that it was not written for."""
+
+    def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
+        try:
+            return super().each(thetas, z, y)
+        except Exception:
+            return np.full((*z.shape[:2], self.n_params), np.nan)
+
+
+def _where_defined(pilot: Pilot, theta: Array, rng: np.random.Generator) -> ScoreAt | None:
+    """The score at θ on those of some rows where it is finite, if there are any."""
+    tolerant = _Tolerant(pilot.score.function, pilot.score.form, pilot.score.n_params)
+    score_at = replace(pilot, score=tolerant).score_at(theta, rng, BEYOND_ROWS)
+    score_at = score_at.rows((np.abs(score_at.clean) < score_at.overflow).all(axis=1))
+    return replace(score_at, size=np.sqrt(np.mean(score_at.clean**2, axis=0))) if len(score_at) else None

@@ -1,0 +1,84 @@
+"""Searches rows and directions for the score's fastest growth.
+
+A few rows, or one oblique direction, can make the variance infinite. Rows are ranked by how much the score grows
+between two rings. From the steepest, the direction is improved by the power method: far out, log g is close to a
+quadratic form, and its gradient is that form's matrix applied to the current direction.
+"""
+
+import numpy as np
+
+from .._util.arrays import Array, ratio
+from .._util.streams import complex_normal
+from ..method.noise.base import Noise
+from .envelope import TURNS, Envelope, envelope, rings
+from .score_at import ScoreAt
+
+# Standard deviations. Between them, growth that makes the variance infinite is a factor of e⁶⁰ or more.
+GAUSSIAN_RINGS, BOUNDED_RINGS = np.array([4.0, 16.0]), np.array([16.0, 128.0])
+FEW_TURNS = np.exp(2j * np.pi * (np.arange(7) + 0.25) / 7)
+RANDOM_RAYS = 2
+POWER_STEPS = 8
+CLIMBING_RADII = 2.0 ** np.arange(-2, 10)  # the widest that does not overflow is used
+
+
+def steepest_envelope(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Envelope:
+    """The worst envelope over the rows of ``score_at``, and over directions.
+
+    The directions are the leading axis, each noisy column, random ones and, under Gaussian noise, the steepest
+    that can be climbed to.
+    """
+    leading = score_at.leading_axis(noise)
+    every_column = complex_normal(rng, (noise.rank,)) if noise.is_gaussian else rng.standard_normal(noise.rank)
+    rows = [_steepest_row(score_at, noise, axis) for axis in (leading, every_column)]
+
+    columns = noise.factor[noise.factor.any(axis=1)]
+    candidates = [(rows[0], leading), *((rows[1], axis) for axis in (*columns, every_column))]
+    candidates += [(rows[1], axis) for axis in rng.standard_normal((RANDOM_RAYS, noise.rank))]
+    if noise.is_gaussian and noise.rank > 1:
+        candidates.append((rows[1], _climb(rows[1], noise, every_column)))
+    norm = 2 if noise.is_gaussian else 1  # the one on which the density depends
+    found = [envelope(row, noise, noise.factor @ axis / np.linalg.norm(axis, norm)) for row, axis in candidates]
+    return max(found, key=lambda candidate: candidate.severity)
+
+
+def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:
+    points = rings(noise, GAUSSIAN_RINGS if noise.is_gaussian else BOUNDED_RINGS, FEW_TURNS)
+    offsets = points.reshape(-1, 1) * (noise.factor @ axis)
+    peaks = np.empty((len(score_at), len(points)))
+    for block in score_at.blocks(len(offsets)):
+        some = score_at.rows(block)
+        values = some.near(np.broadcast_to(offsets, (len(some), *offsets.shape)))
+        peaks[block] = np.abs(values).reshape(len(some), len(points), -1).max(axis=2)
+    inner, outer = np.log(np.fmin(peaks, score_at.overflow) + np.finfo(float).tiny).T
+    # Rows that overflow on the outer ring come first, in the order of their size on the inner one.
+    overflowed = ~(peaks[:, 1] < score_at.overflow)
+    steepness = np.where(overflowed, inner, outer - inner)
+    return score_at.rows([np.lexsort((steepness, overflowed))[-1]])
+
+
+def _climb(row: ScoreAt, noise: Noise, axis: Array) -> Array:
+    """A complex direction (rank,) of the noise's own coordinates, uphill from ``axis``."""
+    for _ in range(POWER_STEPS):
+        axis = axis / np.linalg.norm(axis)
+        points = CLIMBING_RADII[:, None] * TURNS[::2]
+        values = np.abs(row.near((points.reshape(-1, 1) * (noise.factor @ axis))[None])).reshape(*points.shape, -1)
+        widest = int((values.max(axis=(1, 2)) < row.overflow).cumprod().sum()) - 1
+        if widest < 0:
+            break
+        rise = ratio(values[widest], row.size + values[0].max(axis=0))
+        turn, component = np.unravel_index(np.argmax(rise), rise.shape)
+        peak = points[widest, turn] * axis
+
+        # By the Cauchy–Riemann equations, the slopes of Re g along the real and imaginary axes give conj(∇g).
+        step = row.precision**0.5 * CLIMBING_RADII[widest]
+        moves = step * np.concatenate([np.zeros((1, noise.rank)), np.eye(noise.rank), 1j * np.eye(noise.rank)])
+        here, *moved = row.near(((peak + moves) @ noise.factor.T)[None])[0, :, component]
+        along_real, along_imaginary = np.split(np.array(moved) - here, 2)
+        gradient = along_real + 1j * along_imaginary
+        overlap = np.vdot(peak, gradient)
+        if not 0 < abs(overlap) < np.inf:
+            break
+        # g's own phase is unknown, but at the peak of a ring the gradient of log|g| points outwards.
+        uphill = gradient * (abs(overlap) / overlap)
+        axis = peak / np.linalg.norm(peak) + uphill / np.linalg.norm(uphill)
+    return axis

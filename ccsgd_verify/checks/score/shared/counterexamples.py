@@ -1,0 +1,100 @@
+"""The search that holomorphy, growth and identity share, and what to say when it ends outside what is known."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...._util.arrays import Array
+from ...._util.text import vector
+from ....analysis.circles import Defect, search_for_defect
+from ....analysis.invented_rows import NORMAL
+from ....analysis.pilot import Pilot
+from ....analysis.reach import Circles, circles_in_reach
+from ....analysis.score_at import ScoreAt
+from ....analysis.screening import suspect_circles
+from ....analysis.search import FACTORS, Beyond, search_beyond
+from ....method.adapter import Form
+from ....method.noise.base import Noise
+from ....results import Verdict
+from ...check import CheckContext, Finding
+
+# A sample gets this many times fewer rows where each family of random Ω draws its own, or where rows are costly.
+SHARED_OUT, ONE_ROW_AT_A_TIME = 4, 8
+# Of a search that is repeated at many θ, whose sizes stand in for the radii that it leaves out.
+QUICK_SWEEP, QUICK_RADII, QUICK_SUSPECTS = 16, np.array([0.25, 1]), 4
+
+
+def sweeps(context: CheckContext[Pilot], thetas: list[Array]) -> Iterator[ScoreAt]:
+    """The score on every row of a data set, or on many rows of a sample, at the first few ``thetas``."""
+    for theta in thetas[: context.effort.swept_thetas]:
+        yield context.pilot.at_every_row(theta, context.rng, _swept_rows(context) // context.effort.swept_thetas)
+
+
+def swept_suspects(
+    context: CheckContext[Pilot], thetas: list[Array], noise: Noise
+) -> Iterator[tuple[ScoreAt, Circles]]:
+    """For each sweep in which some wide circles do not clear: their rows, and those circles."""
+    for k, score_at in enumerate(sweeps(context, thetas)):
+        rows, centres, offsets = suspect_circles(score_at, noise, context.rng, along_leading_axis=k % 2 == 0)
+        if len(rows):
+            yield score_at.rows(rows), (centres, offsets)
+
+
+def quick_defect(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Defect | None:
+    """A defect within the noise's reach of the first few rows, if one is soon found."""
+    return search_for_defect(
+        *circles_in_reach(score_at, noise, rng, QUICK_SWEEP, QUICK_RADII), rng, QUICK_SUSPECTS
+    ).defect
+
+
+def unless_in_doubt(passed: Finding, context: CheckContext[Pilot], find: Callable[[ScoreAt], str | None]) -> Finding:
+    """``passed`` with its figures, but inconclusive if ``find`` names a fault where training may or may not go."""
+    pilot = context.pilot
+    if (beyond := search_beyond(pilot, find, context.rng)) is not None:
+        message, advice = _describe(beyond, pilot)
+    elif pilot.invented and pilot.invented[0].inputs != NORMAL:
+        message = (
+            f"No fault is in reach of invented z {pilot.invented[0].inputs}. But the score is not finite on "
+            "standard normal z, so its domain has an edge, and the noise may carry your own rows over it."
+        )
+        advice = "Give sample=, or use Problem.from_data."
+    else:
+        return passed
+    # No larger sample would settle it.
+    return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice, shortfall=np.inf)
+
+
+def searched_scope(context: CheckContext[Pilot], noise: Noise) -> str:
+    pilot = context.pilot
+    thetas = pilot.centres_in_words
+    if pilot.problem.sample is not None and pilot.optimum is None:
+        thetas += ", where training on clean rows ends,"
+    if not pilot.knows_where_training_ends:
+        thetas += f" and up to {FACTORS[-1]} times as far out"
+    return pilot.scope(thetas, noise, searched_rows=_swept_rows(context))
+
+
+def _swept_rows(context: CheckContext[Pilot]) -> int:
+    rows = context.effort.swept_rows
+    if context.pilot.noise is None:
+        rows //= SHARED_OUT
+    return rows // ONE_ROW_AT_A_TIME if context.pilot.score.form is Form.ROW else rows
+
+
+def _describe(beyond: Beyond[str], pilot: Pilot) -> tuple[str, str]:
+    if beyond.safe is None:
+        return (
+            f"No fault shows where y is {pilot.invented[0].response}, but one does where y is {beyond.response}. "
+            f"{beyond.fault} Both kinds of response were invented.",
+            "Give sample=, or use Problem.from_data, so that the verdict is about your own responses.",
+        )
+    length = float(np.linalg.norm(beyond.safe))
+    way = "up" if length >= np.linalg.norm(pilot.centres[-1].theta) else "down"
+    known = "optimum=" if pilot.problem.sample is not None else "optimum= or sample="
+    return (
+        f"No fault shows near theta0, but nothing bounds θ, and one sets in further off. {beyond.fault} On the way "
+        f"there θ is safe {way} to a length of about {length:.2g}, at {vector(beyond.safe)}.",
+        f"If training ends within the safe range, give {known} to say so. Otherwise keep θ inside it (the radius "
+        "option of ccsgd), or use an entire score of at most exponential growth.",
+    )
