@@ -1,19 +1,22 @@
 """An axis of a chart: which values it can show, where they go, and its ticks.
 
-A logarithmic axis is drawn as a linear one over exponents. That is several times faster than matplotlib's
-own, and does not overflow on the values of a run that diverged.
+Matplotlib chooses the ticks. Its logarithmic scale is not used, because that overflows on the values of a run
+that diverged, and is slower to draw: a logarithmic axis is a linear one over the exponents.
 """
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
-LARGEST = 1e300  # beyond it the width of an axis overflows; below its inverse, the step between ticks is lost
+LARGEST = 1e280  # beyond it an axis's margins may overflow; below its inverse, Matplotlib takes a range for empty
 MARGIN = 0.06  # of the data's range, so that no point sits on the frame
 LEAST_SPAN = 1e-3  # relative to the values: five digits then tell the ticks apart
 TICKS = 6  # intervals at most: more labels collide on a phone
+# The decades that a logarithmic axis must span in order to hold two ticks of each kind.
+DECADES_FOR_POWERS, DECADES_FOR_1_2_5 = 2.3, 0.8
+PLAIN_EXPONENTS = (-4, 5)  # between these, 0.001 reads better than 10⁻³
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -28,12 +31,15 @@ def position(value: float, log: bool) -> float:
 
 @dataclass(frozen=True)
 class Axis:
+    """Its ends are exponents of ten if ``log``."""
+
     low: float
     high: float
     log: bool
 
     @classmethod
     def around(cls, values: Iterable[float], log: bool) -> "Axis":
+        """An axis that holds, with a margin, those of the values that have a position."""
         places = [place for value in values if math.isfinite(place := position(value, log))] or [0.0]
         low, high = min(places), max(places)
         size = 1.0 if log else max(abs(low), abs(high))
@@ -54,25 +60,23 @@ class Axis:
         return place if math.isnan(place) else min(max(place, self.low), self.high)
 
     def ticks(self) -> dict[float, str]:
+        """The labels by their positions."""
+        span = self.high - self.low
+        locator = MaxNLocator(TICKS, steps=[1, 2, 5, 10])
         if not self.log:
-            ticks = {value: _label(value) for value in _round_values(self.low, self.high)}
-        elif self.high - self.low > 2.3:  # at least two powers of ten
-            powers = _round_values(self.low, self.high, integer=True)
-            ticks = {power: _power_label(round(power), plain=self.low > -4 and self.high < 5) for power in powers}
-        elif self.high - self.low > 0.8:  # at least two of 1, 2, 5, 10
-            decades = range(math.floor(self.low), math.ceil(self.high))
-            ticks = {k + math.log10(digit): _label(digit * 10.0**k) for k in decades for digit in (1, 2, 5)}
+            # The locator's zero may carry a rounding error, which would be printed.
+            values = [0.0 if abs(value) < 1e-9 * span else value for value in locator.tick_values(self.low, self.high)]
+            ticks = {value: _label(value) for value in values}
+        elif span > DECADES_FOR_POWERS:
+            locator.set_params(integer=True)
+            plain = PLAIN_EXPONENTS[0] < self.low and self.high < PLAIN_EXPONENTS[1]
+            powers = locator.tick_values(self.low, self.high)
+            ticks = {power: _power_label(round(power), plain=plain) for power in powers}
         else:
-            values = _round_values(10**self.low, 10**self.high)
+            finer = LogLocator(subs=(1, 2, 5), numticks=TICKS) if span > DECADES_FOR_1_2_5 else locator
+            values = list(finer.tick_values(10**self.low, 10**self.high))
             ticks = {math.log10(value): _label(value) for value in values if value > 0}
-        return {place: label for place, label in ticks.items() if self.low <= place <= self.high}
-
-
-def _round_values(low: float, high: float, *, integer: bool = False) -> list[float]:
-    # The locator takes any range under 1e-13 for an empty one, and biases are often smaller.
-    unit = 1.0 if integer else 10.0 ** math.floor(math.log10(high - low))
-    locator = MaxNLocator(TICKS, steps=[1, 2, 5, 10], integer=integer)
-    return [round(float(value), 9) * unit + 0.0 for value in locator.tick_values(low / unit, high / unit)]
+        return {float(place): label for place, label in ticks.items() if self.low <= place <= self.high}
 
 
 def _label(value: float) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 import textwrap
-import warnings
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from .._util.quiet import quietly
 from .axis import Axis, position
 from .svg import compact
 
@@ -27,6 +28,7 @@ CHARACTER = 6.2  # points that a character of a tick label takes, at most
 MOST_MARKERS = 12  # on one curve; more would hide the line
 MOST_CATEGORY_LABELS = 16
 LONGEST_CATEGORY = 24  # characters
+MOST_LABEL_LINES = 3  # a label that needs more is slanted instead
 
 # Okabe and Ito's colours. Dashes and markers differ too, so that nothing rests on colour.
 COLOURS = {
@@ -55,6 +57,9 @@ STYLE = {
     "ytick.major.size": 0,
 }
 
+# rcParams belong to the process. Two threads that each saved and restored them would leave ours in force.
+_SETTINGS_LOCK = threading.Lock()
+
 
 @dataclass(frozen=True)
 class Pen:
@@ -72,6 +77,8 @@ class Pen:
 
 @dataclass(frozen=True)
 class Drawing:
+    """A chart's SVG, which is empty if no point can be shown, and what its legend needs."""
+
     chart: Chart
     svg: str
     series: list[tuple[Series, Pen]]
@@ -83,13 +90,15 @@ def draw(chart: Chart, name: str) -> Drawing:
     """``name`` keeps the ids inside this SVG apart from those of others on the page."""
     series = list(zip(chart.series, _pens(chart), strict=True))
     marks = [(mark, Pen("#57606a", dashes)) for mark, dashes in zip(chart.marks, cycle(MARK_DASHES))]
-    left_out = {s.label: lost for s in chart.series if (lost := len(s.y) - len(_shown(chart, s)))}
-    if not any(_shown(chart, s) for s in chart.series):
+    shown = [_points_shown(chart, one) for one in chart.series]
+    left_out = {one.label: len(one.y) - n for one, n in zip(chart.series, shown, strict=True) if n < len(one.y)}
+    if not any(shown):
         return Drawing(chart, "", series, marks, left_out)
     document = io.StringIO()
     # The caller's own matplotlib settings neither reach the chart nor are changed by it.
-    with matplotlib.style.context(["default", {**STYLE, "svg.hashsalt": name}]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
+    settings: list[Any] = ["default", {**STYLE, "svg.hashsalt": name}]
+    # Matplotlib warns of glyphs that its fonts lack, but it is the browser that draws the text.
+    with _SETTINGS_LOCK, matplotlib.style.context(settings), quietly():
         _figure(chart, series, marks).savefig(document, format="svg", transparent=True)
     return Drawing(chart, compact(document.getvalue()), series, marks, left_out)
 
@@ -107,12 +116,10 @@ def _pens(chart: Chart) -> list[Pen]:
     return pens
 
 
-def _shown(chart: Chart, series: Series) -> list[tuple[float, float]]:
-    return [
-        (x, y)
-        for x, y in zip(series.x, series.y, strict=False)
-        if math.isfinite(position(x, chart.log_x and not chart.categories)) and math.isfinite(position(y, chart.log_y))
-    ]
+def _points_shown(chart: Chart, series: Series) -> int:
+    log_x = chart.log_x and not chart.categories
+    points = zip(series.x, series.y, strict=False)
+    return sum(math.isfinite(position(x, log_x)) and math.isfinite(position(y, chart.log_y)) for x, y in points)
 
 
 def _axes(chart: Chart) -> tuple[Axis, Axis]:
@@ -151,9 +158,10 @@ def _category_ticks(categories: Sequence[str]) -> dict[float, str]:
 def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure, Axes]:
     """Margins are worked out from the labels' lengths: a layout engine would draw everything twice."""
     left = 8 + CHARACTER * max(map(len, y_ticks.values()), default=0)
-    room = max(1, int((WIDTH - left) / max(1, len(x_ticks)) / CHARACTER))
+    width_per_tick = (WIDTH - left) / max(1, len(x_ticks))
+    room = max(1, int(width_per_tick / CHARACTER))  # characters
     lines = [textwrap.wrap(label, room, break_long_words=False) for label in x_ticks.values()]
-    slanted = any(len(label) > 3 or any(len(line) > room for line in label) for label in lines)
+    slanted = any(len(label) > MOST_LABEL_LINES or any(len(line) > room for line in label) for label in lines)
     if slanted:
         extent = 0.62 * CHARACTER * max(map(len, x_ticks.values()))
         left, bottom = max(left, extent), 16 + extent

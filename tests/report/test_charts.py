@@ -2,6 +2,7 @@ import math
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import matplotlib
@@ -88,3 +89,11 @@ def test_pyplot_is_not_loaded():
         "print('matplotlib.pyplot' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_drawing_from_threads_leaves_the_settings_as_they_were(charts):
+    settings, plain = dict(matplotlib.rcParams.find_all("svg|axes")), draw(charts[0], "a").svg
+    with ThreadPoolExecutor(4) as pool:
+        drawings = list(pool.map(draw, [charts[0]] * 16, "a" * 16))
+    assert {drawing.svg for drawing in drawings} == {plain}
+    assert dict(matplotlib.rcParams.find_all("svg|axes")) == settings
