@@ -19,26 +19,24 @@ def print_tables(tables: Tables, console: Console) -> None:
         for rate in rates:
             low, high = rate.interval()
             where = ", ".join(f"{place} {count}" for place, count in (rate.where or {}).items())
-            target = _target(rate) + rate.missed * " MISSED"
+            target = f"{_target(rate)} MISSED" if rate.missed else _target(rate)
             table.add_row(rate.name, f"{rate.count}/{rate.total}", f"{100 * low:.3g}–{100 * high:.3g}%", target, where)
         console.print(table, "")
 
 
 def write_tables(tables: Tables, command: str, path: Path) -> None:
-    rows = {
-        title: {
-            rate.name: {
-                "count": rate.count,
-                "of": rate.total,
-                "95% interval": [round(end, 5) for end in rate.interval()],
-                **({"target": _target(rate), "missed": rate.missed} if _target(rate) else {}),
-                **({"where": rate.where} if rate.where else {}),
-            }
-            for rate in rates
-        }
-        for title, rates in tables.items()
-    }
+    rows = {title: {rate.name: _stored(rate) for rate in rates} for title, rates in tables.items()}
     write_atomically(path, json.dumps({"command": command, **rows}, indent=1, ensure_ascii=False) + "\n")
+
+
+def _stored(rate: Rate) -> dict[str, object]:
+    row: dict[str, object] = {"count": rate.count, "of": rate.total}
+    row["95% interval"] = [round(end, 5) for end in rate.interval()]
+    if target := _target(rate):
+        row |= {"target": target, "missed": rate.missed}
+    if rate.where:
+        row["where"] = rate.where
+    return row
 
 
 def _target(rate: Rate) -> str:

@@ -23,7 +23,10 @@ MISS_LEVEL = 1e-3
 
 @dataclass(frozen=True)
 class Rate:
-    """``count`` of ``total``, which should be at most ``at_most`` and at least ``at_least``."""
+    """``count`` of ``total``, which should be at most ``at_most`` and at least ``at_least``.
+
+    ``where`` splits the count by the checks that it came from.
+    """
 
     name: str
     count: int
@@ -33,7 +36,7 @@ class Rate:
     where: Mapping[str, int] | None = None
 
     def interval(self, level: float = 0.05) -> tuple[float, float]:
-        """Clopper and Pearson's."""
+        """The Clopper–Pearson interval, which misses the true rate with probability ``level`` at most."""
         low, high = proportion_confint(self.count, self.total, level, "beta") if self.total else (0, 1)
         return float(low), float(high)
 
@@ -65,9 +68,11 @@ def _false_alarms(subjects: Mapping[str, Sequence[Outcome]], most_inconclusive: 
             for run in outcomes
             for case_id in run[key]
         )
-        return Rate(name, sum(bool(run[key]) for run in runs), len(runs), most, where=dict(where.most_common()))
+        count = sum(bool(run[key]) for run in runs)
+        return Rate(name, count, len(runs), most, where=dict(where.most_common()))
 
-    rejections, looks = (sum(run[key] for run in runs) for key in ("rejections", "looks"))
+    rejections = sum(run["rejections"] for run in runs)
+    looks = sum(run["looks"] for run in runs)
     return [
         rate("runs that failed", "failed", ALPHA),
         # Twice the level is what the error budget allows a stage.
@@ -81,7 +86,8 @@ def _detections(faults: Mapping[str, Sequence[Outcome]]) -> list[Rate]:
     for name, outcomes in faults.items():
         checks = Counter(outcome["found by"] for outcome in outcomes if outcome["found by"])
         rates.append(Rate(name, checks.total(), len(outcomes), at_least=LEAST_DETECTION, where=dict(checks)))
-    return [*rates, Rate("all", sum(r.count for r in rates), sum(r.total for r in rates), at_least=LEAST_DETECTION)]
+    found, tried = sum(rate.count for rate in rates), sum(rate.total for rate in rates)
+    return [*rates, Rate("all", found, tried, at_least=LEAST_DETECTION)]
 
 
 def _power_curves(checks: Mapping[str, Sequence[Outcome]]) -> list[Rate]:
@@ -90,5 +96,6 @@ def _power_curves(checks: Mapping[str, Sequence[Outcome]]) -> list[Rate]:
         found = [outcome["found"] for outcome in outcomes if outcome["found"]]
         for k, multiple in enumerate(MULTIPLES):
             count = sum(hits[k] for hits in found)
-            rates.append(Rate(f"{name} × {multiple:g}", count, len(found), at_least=POWER * (multiple >= 1)))
+            target = POWER if multiple >= 1 else 0.0  # nothing is promised below the detectable error
+            rates.append(Rate(f"{name} × {multiple:g}", count, len(found), at_least=target))
     return rates

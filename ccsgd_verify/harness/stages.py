@@ -14,21 +14,29 @@ from ..stats.budget import CONFIRMATION, LOOKS
 LEAST_BLOCK = 8  # replicates: some experiments share a draw or a control run among this many
 BLOCKS_PER_PARCEL = 4  # a parcel has a stream of its own, and is what another machine is sent
 HOPELESS = 30  # times the largest sample: a case that needs more is not worth a further look
+LEAST_GROWTH = 2  # times the last sample: a smaller step would seldom settle anything
+# Times the sample that should settle a case. The last look is generous, because there is none after it.
+MARGIN, LAST_MARGIN = 1.2, 4
 
-Parcel = tuple[int, tuple[object, ...]]
+Parcel = tuple[int, tuple[object, ...]]  # a number of replicates, and the name of their stream
 ParcelMap = Callable[[Callable[[Parcel], Sample], list[Parcel]], Iterable[Sample]]
 
 
 def settle(
     experiment: Experiment, level: float, stream: tuple[object, ...], parcel_map: ParcelMap = map
 ) -> tuple[Finding, tuple[Stage, ...]]:
-    """Draw fresh samples until the verdict is settled. ``stream`` names the case's random numbers."""
+    """Draw fresh samples until the verdict is settled. ``stream`` names the case's random numbers.
+
+    An inconclusive look is followed by a larger one. A rejection is a failure only if a fresh sample repeats it,
+    which squares the chance of a false one.
+    """
     stages: list[Stage] = []
 
     def stage(size: int, at_level: float, *, confirming: bool = False) -> tuple[Sample, Finding]:
         most = _block_size(experiment) * BLOCKS_PER_PARCEL
         parcels = [(part, (*stream, len(stages), k)) for k, part in enumerate(_split(size, most))]
-        sample = reduce(_merge, parcel_map(partial(_simulate, experiment), parcels))
+        samples = parcel_map(partial(_simulate, experiment), parcels)
+        sample = reduce(_merge, samples)
         finding = experiment.judge(sample, at_level)
         stages.append(Stage(size, bool(finding.rejected), confirming))
         return sample, finding
@@ -36,10 +44,10 @@ def settle(
     def confirmed(size: int, sample: Sample, suspect: Finding) -> Finding:
         # An error that is plain even at level² needs no larger sample, only a fresh one held to that level.
         if experiment.judge(sample, level**2).rejected:
-            again = stage(size, level**2, confirming=True)[1]
+            _, again = stage(size, level**2, confirming=True)
             if again.rejected & suspect.rejected:
                 return again
-        again = stage(CONFIRMATION * size, level, confirming=True)[1]
+        _, again = stage(CONFIRMATION * size, level, confirming=True)
         if again.rejected and not again.rejected & suspect.rejected:
             advice = "Two samples rejected in different places. Run again with another seed, or more effort."
             return replace(again, verdict=Verdict.INCONCLUSIVE, advice=advice)
@@ -50,11 +58,12 @@ def settle(
         sample, finding = stage(size, level)
         if finding.rejected:
             return confirmed(size, sample, finding), tuple(stages)
-        needed, largest = size * max(finding.shortfall, 2), experiment.largest_size
+        needed = size * max(finding.shortfall, LEAST_GROWTH)
+        largest = experiment.largest_size
         if finding.verdict is not Verdict.INCONCLUSIVE or size >= largest or needed > HOPELESS * largest:
             break
-        # The last look is generous, because there is none after it.
-        size = int(min((4 if look == LOOKS - 1 else 1.2) * needed, largest))
+        margin = LAST_MARGIN if look == LOOKS - 1 else MARGIN
+        size = int(min(margin * needed, largest))
     return finding, tuple(stages)
 
 
@@ -66,7 +75,8 @@ def _simulate(experiment: Experiment, parcel: Parcel) -> Sample:
     size, stream = parcel
     rng = named_stream(*stream)
     with working():
-        return reduce(_merge, (experiment.simulate(part, rng) for part in _split(size, _block_size(experiment))))
+        blocks = _split(size, _block_size(experiment))
+        return reduce(_merge, (experiment.simulate(block, rng) for block in blocks))
 
 
 def _split(total: int, most: int) -> list[int]:

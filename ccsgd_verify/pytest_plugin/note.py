@@ -28,7 +28,7 @@ class Agenda:
 
 @dataclass(frozen=True)
 class Note:
-    """A process sends its agenda once, with its first report: a crash would lose it at the end."""
+    """A process sends its agenda with its first test report, since a crash would lose what is sent at the end."""
 
     agendas: tuple[Agenda, ...]
     results: tuple[Result, ...]

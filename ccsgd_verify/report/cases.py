@@ -42,10 +42,11 @@ class CaseRow:
         return min(filter(None, self.results), key=lambda result: status_of(result).rank, default=None)
 
 
-Grid = dict[str, dict[str, list[CaseRow]]]
+Grid = dict[str, dict[str, list[CaseRow]]]  # by subject, then by check
 
 
 def line_up(reports: Sequence[Report]) -> list[CaseRow]:
+    """A row for each case that any of the reports has, in the order of first appearance."""
     cases: dict[tuple[str, int], CaseRow] = {}
     runs = len(reports)
     for run, report in enumerate(reports):
@@ -62,9 +63,11 @@ def line_up(reports: Sequence[Report]) -> list[CaseRow]:
 def _entries(report: Report) -> Iterator[tuple[str, str, str, Result | None]]:
     for result in report.results:
         yield result.case_id, result.subject, result.check, result
+    # An id holds a simplified name, which must not give its subject a second row.
+    names = {result.case_id.partition("/")[0]: result.subject for result in report.results}
     for case_id in report.unfinished:
         subject, _, rest = case_id.partition("/")
-        yield case_id, subject, rest.partition("/")[0], None
+        yield case_id, names.get(subject, subject), rest.partition("/")[0], None
 
 
 def grid_of(cases: Sequence[CaseRow]) -> Grid:
@@ -91,9 +94,12 @@ def notices_of(cases: Sequence[CaseRow]) -> list[Notice]:
     """What a reader should be told, most urgent first. Advice that differs only in figures is the same."""
     groups: dict[tuple[object, ...], list[tuple[Result, CaseRow]]] = defaultdict(list)
     for case in cases:
-        if (result := case.result) and (status := status_of(result)).is_finding:
+        if (result := case.result) and (status := status_of(result)).deserves_notice:
             gist = NUMBER.sub("#", result.advice or result.message)
             key = (case.subject, case.check, status, "" if status is Status.PASSED_AFTER_ALL else gist)
             groups[key].append((result, case))
-    findings = [Notice(status_of(g[0][0]), g[0][0], [case for _, case in g]) for g in groups.values()]
-    return sorted(findings, key=lambda finding: finding.status.rank)
+    notices = []
+    for group in groups.values():
+        first, _ = group[0]
+        notices.append(Notice(status_of(first), first, [case for _, case in group]))
+    return sorted(notices, key=lambda notice: notice.status.rank)

@@ -12,6 +12,7 @@ from .._util.files import StrPath, write_atomically
 from .._util.processes import in_parallel
 from .._util.text import counted
 from ..results.report import counts_line, overall, reason
+from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent, status_of, tally
 from .cases import CaseRow, Grid, checks_of, grid_of, line_up, notices_of
 from .charts import Drawing, draw
@@ -38,6 +39,7 @@ def notebook_frame(report: Report) -> str:
 
 
 def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
+    """The page's text, for one report or for several side by side."""
     if not reports:
         raise ValueError("reports is empty; give at least one report.")
     cases = line_up(reports)
@@ -63,44 +65,56 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
         about=", ".join(grid) if 0 < len(grid) <= FEW_SUBJECTS else counted(len(grid), "subject"),
         verdict=verdict,
         reason=reason((case.status for case in cases), reports),
+        scopes=_scopes(reports) if verdict is Status.PASS else [],
         counts=tally(case.status for case in cases),
         present=tally(status for case in cases for status in case.statuses),
         cases=cases,
         grid=grid,
         checks=checks_of(cases),
         offered=list(dict.fromkeys(check for report in reports for check in report.checks)),
-        findings=notices_of(cases),
+        notices=notices_of(cases),
         packages=list(dict.fromkeys(name for report in reports for name in report.versions)),
     )
 
 
+def _scopes(reports: Sequence[Report]) -> list[str]:
+    return list(dict.fromkeys(line for report in reports for line in scope_lines(report.results)))
+
+
 def _run_names(reports: Sequence[Report]) -> list[str]:
+    """Each run's Python version, with its number where that does not tell it apart."""
     pythons = [report.versions.get("Python") for report in reports]
-    return [
-        f"Run {run}" if python is None else f"Python {python}" + (f", run {run}" * (pythons.count(python) > 1))
-        for run, python in enumerate(pythons, 1)
-    ]
+    names = []
+    for run, python in enumerate(pythons, 1):
+        if python is None:
+            names.append(f"Run {run}")
+        elif pythons.count(python) > 1:
+            names.append(f"Python {python}, run {run}")
+        else:
+            names.append(f"Python {python}")
+    return names
 
 
-def _leads(grid: Grid) -> list[CaseRow]:
+def _representatives(grid: Grid) -> list[CaseRow]:
     """For each subject and check, the variant that stands for the others: the first of the worst."""
     return [min(cell, key=lambda case: case.status.rank) for row in grid.values() for cell in row.values()]
 
 
 def _unfolded(cases: Sequence[CaseRow], grid: Grid) -> set[CaseRow]:
+    """The cases whose cards are open when the page loads."""
     unsettled = {case for case in cases if case.status in (Status.FAIL, Status.INCONCLUSIVE)}
-    leads = _leads(grid) if len(grid) <= FEW_SUBJECTS else []
-    return unsettled | {case for case in leads if case.result and case.status is not Status.SKIPPED}
+    representatives = _representatives(grid) if len(grid) <= FEW_SUBJECTS else []
+    return unsettled | {case for case in representatives if case.result and case.status is not Status.SKIPPED}
 
 
 def _drawings(cases: Sequence[CaseRow], n_jobs: int) -> dict[CaseRow, list[Drawing]]:
-    """As many charts as there is room for: the findings' first, then the leads', then the rest."""
+    """Charts while there is room: those that need attention, then one variant of each check, then the rest."""
     charts = {case: case.result.charts for case in cases if case.result and case.result.charts}
-    findings = notices_of(list(charts))
+    notices = notices_of(list(charts))
     in_order = [
-        *(finding.cases[0] for finding in findings),
-        *(case for finding in findings for case in finding.cases),
-        *_leads(grid_of(list(charts))),
+        *(notice.cases[0] for notice in notices),
+        *(case for notice in notices for case in notice.cases),
+        *_representatives(grid_of(list(charts))),
         *charts,
     ]
     chosen, room = [], MOST_CHARTS
@@ -120,6 +134,7 @@ def _draw_named(job: tuple[str, Chart]) -> Drawing:
 
 
 def _number(value: float | str) -> str:
+    """Whole numbers and thousands in full, and the rest to three digits."""
     if isinstance(value, str | bool):
         return str(value)
     if isinstance(value, int) or 999 <= abs(value) < 1e6:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from .._util.text import counted
 from ..results.report import counts_line, overall, reason
+from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent
 from .cases import CaseRow, Grid, Notice, checks_of, grid_of, line_up, notices_of
 
@@ -38,11 +39,14 @@ def print_summary(report: Report, console: Console) -> None:
     cases = line_up([report])
     if cases:
         _print_grid(cases, console)
-    for finding in notices_of(cases):
+    for notice in notices_of(cases):
         console.print()
-        _print_finding(finding, console)
+        _print_notice(notice, console)
     verdict = overall([report])
     console.print()
+    if verdict is Status.PASS:
+        for line in scope_lines(report.results):
+            console.print(_text(f"Scope of {line}", console))
     if report.partial:
         left_out = counted(len(report.unfinished), "case")
         console.print(Text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))
@@ -74,6 +78,7 @@ def _print_grid(cases: Sequence[CaseRow], console: Console) -> None:
     table = _table(Text("check"), *(_text(subject, console) for subject in grid))
     for check in checks:
         table.add_row(_text(check, console), *(_in_words(row.get(check, [])) for row in grid.values()))
+    # A table shrinks to the width that it is given, so its own width shows only with room to spare.
     unbounded = console.options.update_width(2 * console.width)
     if console.measure(table, options=unbounded).maximum <= console.width:
         console.print(table)
@@ -110,21 +115,21 @@ def _print_in_codes(grid: Grid, checks: dict[int, str], console: Console) -> Non
     console.print(_text(", ".join(f"{number}={check}" for number, check in checks.items()), console, "dim"))
 
 
-def _print_finding(finding: Notice, console: Console) -> None:
+def _print_notice(notice: Notice, console: Console) -> None:
     def say(words: str) -> None:
         console.print(Padding(_text(words, console), (0, 0, 0, 2), expand=False))
 
     def announce(name: str) -> None:
-        label = Text(f"{finding.status.word.upper()} ", STYLES[finding.status])
+        label = Text(f"{notice.status.word.upper()} ", STYLES[notice.status])
         console.print(label + _text(name, console, "bold"), soft_wrap=True)
 
-    if finding.result.expected_failure is not None:
-        variants = ", ".join(case.variant for case in finding.cases if case.variant)
-        announce(f"{finding.result.subject}/{finding.result.check}" + (f" ({variants})" if variants else ""))
-        say(f"Expected to fail: {finding.result.expected_failure}")
+    if notice.result.expected_failure is not None:
+        variants = ", ".join(case.variant for case in notice.cases if case.variant)
+        announce(f"{notice.result.subject}/{notice.result.check}" + (f" ({variants})" if variants else ""))
+        say(f"Expected to fail: {notice.result.expected_failure}")
         return
     advice = ""
-    for result in filter(None, (case.result for case in finding.cases)):
+    for result in filter(None, (case.result for case in notice.cases)):
         announce(result.case_id)
         say(result.message)
         if result.traceback:

@@ -10,6 +10,7 @@ from .._util.files import StrPath
 from .._util.text import counted
 from .codec import read_json, to_data, write_json
 from .result import Result, Verdict, worst
+from .scope import scope_lines
 from .status import Status, most_urgent, status_of, tally
 
 
@@ -114,7 +115,9 @@ class Report:
             if result.prevents_a_pass:
                 lines.append(f"{result.verdict} {result.case_id}: {result.message} {result.advice}".rstrip())
                 lines += result.traceback.splitlines()
-        if self.verdict is not Verdict.PASS and len(lines) == 1:
+        if self.verdict is Verdict.PASS:
+            lines += [f"Scope of {line}" for line in scope_lines(self.results)]
+        elif len(lines) == 1:
             lines.append(reason(map(status_of, self.results), [self]))
         return "\n".join(lines)
 

@@ -66,7 +66,7 @@ class Result:
     expected_failure : str or None
         The subject's reason to expect that this check does not pass.
     evidence : mapping
-        Further figures by name. ``"scope"`` says what a pass covers.
+        Further figures, by name.
     charts, stages : tuple
         The data of the case's figures, and the samples that it drew.
     replay : str
@@ -75,7 +75,8 @@ class Result:
     Examples
     --------
     >>> import ccsgd_verify as cv
-    >>> problem = cv.Problem(lambda theta, z: theta * abs(z), dim=1, name="kink")
+    >>> noise = cv.GaussianNoise(sd=[0.5])
+    >>> problem = cv.Problem(lambda theta, z: theta * abs(z), dim=1, noise=noise, name="kink")
     >>> (result,) = cv.verify(problem, checks="holomorphy").results
     >>> result.case_id, result.failed_unexpectedly
     ('kink/holomorphy', True)
@@ -98,6 +99,11 @@ class Result:
     charts: tuple[Chart, ...] = ()
     stages: tuple[Stage, ...] = ()
     replay: str = ""
+
+    @property
+    def scope(self) -> str:
+        """What a pass covers: which θ, which rows, which noise and which sizes."""
+        return str(self.evidence.get("scope", ""))
 
     @property
     def traceback(self) -> str:

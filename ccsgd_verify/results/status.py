@@ -27,7 +27,7 @@ class Status(Enum):
         return list(Status).index(self)
 
     @property
-    def is_finding(self) -> bool:
+    def deserves_notice(self) -> bool:
         """Whether a case ran and found something that a reader should be told."""
         return self not in (Status.UNFINISHED, Status.MISSING, Status.PASS, Status.SKIPPED)
 

@@ -4,6 +4,7 @@ import re
 import pytest
 from rich.console import Console
 
+from ccsgd_verify.report.html import render
 from ccsgd_verify.report.terminal import print_summary
 
 
@@ -64,3 +65,28 @@ def test_a_report_prints_briefly(mixed):
     assert repr(mixed).startswith("<Report fail; 10 cases: 2 fail, 1 inconclusive, 1 unfinished,")
     assert len(str(mixed).splitlines()) == 4
     assert "Lower the noise." in str(mixed)
+
+
+def test_a_pass_states_its_scope_briefly_everywhere(make_result, make_report):
+    def passed(case_id, scope):
+        return make_result(case_id, message=f"It holds. Scope: {scope}.", evidence={"scope": scope})
+
+    results = [
+        passed(f"{subject}/{check}/{sd}", f"θ near 0; 9 rows; sd {sd}; d = {dim}")
+        for subject, dim in (("a", 2), ("b", 3))
+        for check in ("holomorphy", "growth")
+        for sd in (1, 2)
+    ]
+    results += [passed("c/contract", "any θ"), passed("c/identity", "θ = 1; d = 1"), passed("c/rates", "θ = 2; d = 1")]
+    report = make_report(*results)
+    lines = [
+        "a (d = 2), b (d = 3): θ near 0; 9 rows; 2 kinds of noise (for holomorphy, growth).",
+        "c: θ = 1; d = 1 (for identity).",
+    ]
+    assert str(report).splitlines()[1:] == [f"Scope of {line}" for line in lines]
+    header, _, cards = render([report]).partition("</header>")
+    for line in lines:
+        assert line in " ".join(summary(report).split())
+        assert line in header
+    assert cards.count("θ = 2; d = 1") == 1
+    assert "Scope" not in str(make_report(*results, make_result("d/identity", "fail")))
