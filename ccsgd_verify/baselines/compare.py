@@ -1,6 +1,8 @@
 """CCSGD beside the baselines, on a user's own problem."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,16 +18,26 @@ from . import reference
 from .comparison import Comparison, Limit
 from .expected_z import ExpectedZ
 from .noisy_copies import ErrorSampler, NoisyCopies, draw_copies, real_errors
+from .tails import Excursion, Tails
 from .update import Update
 from .update_root import UpdateRoot, root_of_update
-
-Method = Callable[[NoisyCopies], list[tuple[float, Update]]]  # the updates that it runs SGD on, and each run's weight
 
 CLEAN = "clean data"
 BLOCKS = 16  # their spread gives a standard error to within a fifth
 LEAST_ROWS = 64 * BLOCKS  # with fewer, roots are too far from normal for a standard error to mean much
 PAIRS_PER_ROW = 64  # that a block's calibration is fitted to, so that it adds little to the block's error
 MOST_PAIRS = 2**17  # its basis is held in memory
+
+
+Runs = list[tuple[float, Update]]  # the updates that SGD is run on, each with its weight in the estimate
+
+
+@dataclass(frozen=True)
+class Method:
+    """A line of the table: its runs on a block of rows, and how far from z they evaluate the score."""
+
+    runs: Callable[[NoisyCopies], Runs]
+    excursion: Excursion
 
 
 def compare(
@@ -81,7 +93,11 @@ def compare(
         blocks = [draw_copies(pilot, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
         clean = _clean_root(pilot, blocks)
         limits = {CLEAN: Limit.of([(1.0, clean)], clean)}
-        limits |= {name: _limit(pilot, blocks, known[name], clean) for name in names}
+        for name in names:
+            limit = _limit(pilot, blocks, known[name], clean)
+            theta = clean.theta if limit.theta is None else limit.theta
+            tails = Tails.of(pilot, theta, noise, known[name].excursion, named_stream(seed, "tails"))
+            limits[name] = limit.with_tails(tails)
     believed = "" if error is None else ", which is not the real error"
     return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
 
@@ -93,39 +109,52 @@ def _noise_of(problem: Problem) -> Noise:
         raise ValueError("problem has no sample, and limits depend on the data; give sample= or use Problem.from_data.")
     if problem.noise is None or not problem.noise.rank:
         raise ValueError("problem has no noise, so every method would agree; give it a noise= that is not zero.")
+    if problem.noise.per_row:
+        raise ValueError("compare does not take per-row noise; give the problem one noise= for all rows.")
     return problem.noise
 
 
 def _methods(
     pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, block_rows: int
 ) -> dict[str, Method]:
-    def taylor(order: int) -> Method:
-        return lambda block: [
-            (1, reference.taylor(block.w, noise, order, along=block.normal, precision=pilot.precision))
-        ]
+    # Nothing is known of the tails of a user's own error, so only those of V are then judged.
+    stated = 1.0 if error is None else 0.0
 
-    def calibrated(block: NoisyCopies) -> list[tuple[float, Update]]:
+    def one_run(update: Callable[[NoisyCopies], Update], reach: float = stated) -> Method:
+        return Method(lambda block: [(1, update(block))], Excursion(reach))
+
+    def taylor(order: int, block: NoisyCopies) -> Update:
+        return reference.taylor(block.w, noise, order, along=block.normal, precision=pilot.precision)
+
+    def calibrated(block: NoisyCopies) -> Update:
         z, _ = pilot.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS))
         expected_z = ExpectedZ.fit(z, z + real_errors(noise, error, rng, len(z)), rng)
-        return [(1, reference.regression_calibration(block.w, expected_z))]
+        return reference.regression_calibration(block.w, expected_z)
 
-    def ccsgd(factor: float) -> Method:
+    def ccsgd(factor: float, *, laplace: bool = False) -> Method:
         """Told that the covariance is ``factor`` times Ω."""
-        return lambda block: [(1, Update(block.w, [(1, 1j * factor**0.5 * block.v)]))]
 
-    methods: dict[str, Method] = {
+        def runs(block: NoisyCopies) -> Runs:
+            w = block.z + block.laplace if laplace else block.w
+            return [(1, Update(w, [(1, 1j * factor**0.5 * block.v)]))]
+
+        return Method(runs, Excursion(stated, factor**0.5, laplace))
+
+    # The last run of SIMEX adds twice the stated variance to the error.
+    simex_excursion = Excursion((stated + 2) ** 0.5)
+    methods = {
         "CCSGD": ccsgd(1),
-        "naive": lambda block: [(1, reference.naive(block.w))],
-        "Taylor, order 2": taylor(2),
-        "Taylor, order 4": taylor(4),
-        "fixed imaginary shift": lambda block: [(1, reference.imaginary_shift(block.w, noise))],
-        "quadratic SIMEX": lambda block: reference.simex(block.w, block.added),
-        "regression calibration": calibrated,
+        "naive": one_run(lambda block: reference.naive(block.w)),
+        "Taylor, order 2": one_run(partial(taylor, 2)),
+        "Taylor, order 4": one_run(partial(taylor, 4)),
+        "fixed imaginary shift": one_run(lambda block: reference.imaginary_shift(block.w, noise)),
+        "quadratic SIMEX": Method(lambda block: reference.simex(block.w, block.added), simex_excursion),
+        "regression calibration": one_run(calibrated, reach=0),  # E[Z | W] has no heavier tails than Z
     }
     if error is None:
         methods |= {"CCSGD, variance 20% low": ccsgd(0.8), "CCSGD, variance 20% high": ccsgd(1.2)}
         if noise.is_gaussian:
-            methods["CCSGD, Laplace error"] = lambda block: [(1, Update(block.z + block.laplace, [(1, 1j * block.v)]))]
+            methods["CCSGD, Laplace error"] = ccsgd(1, laplace=True)
     return methods
 
 
@@ -142,7 +171,7 @@ def _clean_root(pilot: Pilot, blocks: list[NoisyCopies]) -> UpdateRoot:
 
 def _limit(pilot: Pilot, blocks: list[NoisyCopies], method: Method, clean: UpdateRoot) -> Limit:
     """The weighted sum of the roots of a method's runs. Only SIMEX has more than one run."""
-    runs_by_block = [method(block) for block in blocks]
+    runs_by_block = [method.runs(block) for block in blocks]
     weighted_roots = []
     for index, (weight, _) in enumerate(runs_by_block[0]):
         updates = [(runs[index][1], block.y) for runs, block in zip(runs_by_block, blocks, strict=True)]

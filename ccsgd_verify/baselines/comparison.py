@@ -1,7 +1,7 @@
 """Each method's limit and squared bias, and the table that shows them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.text import vector
 from ..stats.moments import Moments
+from .tails import Tails
 from .update_root import UpdateRoot
 
 # Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.
@@ -20,7 +21,7 @@ NEGLIGIBLE = 1e-3  # of a root's own Monte Carlo error: the tails of a differenc
 class Limit:
     """One line of a ``Comparison``: where a method ends, and how far that is from the clean optimum.
 
-    The four figures are None where the method has no stable limit, or the sample cannot tell.
+    The four figures are None where the method has no stable limit, its update has no mean, or the sample cannot tell.
 
     Attributes
     ----------
@@ -60,6 +61,12 @@ class Limit:
             else ""
         )
         return cls(theta, error, *_squared_length(theta - clean.theta, _covariance(paired)), note)
+
+    def with_tails(self, tails: Tails) -> Self:
+        """The same line with no figures if the update has no mean, and with a note if its variance is infinite."""
+        if not tails.has_mean:
+            return type(self)(note=tails.note)
+        return replace(self, note=f"{tails.note} {self.note}".strip())
 
 
 @dataclass(frozen=True, repr=False)

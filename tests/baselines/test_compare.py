@@ -102,6 +102,63 @@ def test_a_baseline_without_a_root_has_no_limit():
     assert "no isolated root" in cv.compare(problem, methods="naive", rows=ROWS)["naive"].note
 
 
+def bump(z):
+    return np.exp(-z * z)
+
+
+def tanh_slope(z):
+    return 1 - np.tanh(z) ** 2
+
+
+@pytest.mark.parametrize(
+    ("function", "sd", "method", "expected"),
+    [
+        # |exp(−q²)| ≤ exp(V²), whose k-th moment is finite while 2k sd² < 1.
+        (bump, 0.49, "CCSGD", "finite"),
+        (bump, 0.51, "CCSGD", "infinite variance"),
+        (bump, 0.68, "CCSGD", "infinite variance"),
+        (bump, 0.5**0.5, "CCSGD", "no mean"),
+        (bump, 0.71, "naive", "finite"),
+        (bump, 0.71, "CCSGD, variance 20% low", "infinite variance"),
+        (bump, 0.66, "CCSGD, variance 20% high", "no mean"),
+        # A Laplace law of this sd has E exp(kU) finite while k sd < √2.
+        (np.exp, 0.65, "CCSGD, Laplace error", "finite"),
+        (np.exp, 0.75, "CCSGD, Laplace error", "infinite variance"),
+        (np.exp, 1.5, "CCSGD, Laplace error", "no mean"),
+        # tanh has simple poles at ±iπ/2, and its slope double ones.
+        (np.tanh, 0.1, "CCSGD", "finite"),
+        (np.tanh, 0.3, "CCSGD", "infinite variance"),
+        (tanh_slope, 0.3, "CCSGD", "no mean"),
+        (tanh_slope, 0.3, "naive", "finite"),
+    ],
+)
+def test_a_moment_that_does_not_exist_is_named(function, sd, method, expected):
+    limit = cv.compare(moment(function, cv.GaussianNoise(sd=[sd])), methods=method, rows=ROWS)[method]
+    assert next((words for words in ("no mean", "infinite variance") if words in limit.note), "finite") == expected
+    assert (limit.squared_bias is None) == (expected == "no mean")
+
+
+def test_at_the_edge_of_having_no_mean_there_is_no_figure_and_no_false_certainty():
+    limit = cv.compare(moment(bump, cv.GaussianNoise(sd=[0.7])), methods="CCSGD", rows=ROWS)["CCSGD"]
+    assert limit.squared_bias is None
+    assert "infinite variance, and perhaps no mean" in limit.note
+
+
+def test_a_pole_that_bounded_noise_cannot_reach_is_harmless():
+    noise = cv.UniformNoise(half_width=[0.5])
+    problem = cv.Problem(
+        lambda theta, z: theta - z**-2, dim=1, sample=lambda rng, n: rng.uniform(2, 4, (n, 1)), noise=noise
+    )
+    assert_limit(cv.compare(problem, methods="CCSGD", rows=ROWS)["CCSGD"], 1 / 8, 1 / 8)
+
+
+def test_per_row_noise_is_refused_by_name():
+    z = normal(np.random.default_rng(0), 50)
+    problem = cv.Problem.from_data(lambda theta, z: theta - z, z, noise=cv.GaussianNoise(sd=np.abs(z)))
+    with pytest.raises(ValueError, match="per-row noise"):
+        cv.compare(problem)
+
+
 def test_selecting_methods_changes_no_figure():
     problem, method = moment(np.cos, cv.GaussianNoise(sd=[1])), "regression calibration"
     whole, part = cv.compare(problem, rows=ROWS), cv.compare(problem, methods=[method], rows=ROWS)
