@@ -3,9 +3,12 @@
 The bias of the corrected score is found by the radial quadrature of ``analysis.bias``, about the observed rows
 because the clean ones are unknown. Multiplying it by the inverse Jacobian of the estimating equation gives the
 bias of the estimates, to first order.
+
+The quadrature samples the rows. After a screen of them all, it draws those that look biased more often and weights
+them down to match (importance sampling), so each counts by its share of the data however few they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from ..analysis.score_at import ScoreAt
 from ..method.adapter import Form, Score
 from ..method.noise.gaussian import GaussianNoise
 from .equation import Equation
+from .screen import rough_biases
 
 TOLERABLE = 0.1  # standard errors: a 95% interval then loses a tenth of a point of coverage
 MARGIN = 4  # standard errors of the quadrature, which samples the rows
@@ -24,6 +28,8 @@ MAX_QUADRATURES = 8  # averaged before a bound that is mostly margin is allowed 
 # The quadrature is for Gaussian noise. The other laws' V has exponential tails, which a Gaussian of this
 # many times the sd outweighs as far out as one draw in 10⁸.
 WIDER = 2
+UNIFORM_SHARE = 0.5  # of the rows that are drawn, whatever the screen found; so no weight exceeds 2
+DRAWN_ROWS = 8192  # so many more than a quadrature uses that drawing them adds little to its error
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class BiasBound:
 
     size: float  # in standard errors, for the parameter that is moved most
     not_entire: bool  # whether a circle within the noise's reach showed that the score is not entire
+    worst_row: int | None = None  # the position of the row that looked most biased, if the screen found any
 
     @property
     def matters(self) -> bool:
@@ -39,23 +46,47 @@ class BiasBound:
 
 
 def bias_bound(
-    equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, rng: np.random.Generator
+    equation: Equation,
+    preconditioner: Preconditioner,
+    linearisation: Linearisation,
+    rng: np.random.Generator,
+    *,
+    every_row: bool,
 ) -> BiasBound:
-    """The bound at the θ of ``linearisation``. Quadratures are repeated until it is clear if the bias matters."""
+    """The bound at the θ of ``linearisation``. Without ``every_row`` it is quicker, and may miss a rare fault.
+
+    Quadratures are repeated until it is clear whether the bias matters.
+    """
     if not equation.simulated:
         return BiasBound(0.0, not_entire=False)
     score_at = _standardised(equation, preconditioner, linearisation)
     noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.is_gaussian else WIDER))
+    rough = rough_biases(score_at, noise, rng) if every_row and not equation.known_entire else np.zeros(1)
+    worst_row = int(rough.argmax()) if rough.any() else None
     found = []
     for count in range(1, MAX_QUADRATURES + 1):
-        found.append(mean_bias(score_at, noise, rng))
+        rows = _importance_sample(score_at, rough, rng) if rough.any() else score_at
+        found.append(mean_bias(rows, noise, rng))
         biases, errors, confirmed = zip(*found, strict=True)
         bias = np.abs(np.mean(biases, axis=0))
         margin = MARGIN * np.linalg.norm(errors, axis=0) / count
-        bound = BiasBound(float(np.max(bias + margin)), any(confirmed))
+        bound = BiasBound(float(np.max(bias + margin)), any(confirmed), worst_row)
         if not bound.matters or np.max(bias - margin) > TOLERABLE:
             break
     return bound
+
+
+def _importance_sample(score_at: ScoreAt, rough: Array, rng: np.random.Generator) -> ScoreAt:
+    """Rows drawn by their ``rough`` biases, with the score weighted so that its mean is that over all rows."""
+    n = len(score_at)
+    chances = UNIFORM_SHARE / n + (1 - UNIFORM_SHARE) * rough / rough.sum()
+    weights = 1 / (n * chances[:, None])
+
+    def weighted(theta: Array, units: Array, rows: Array) -> Array:
+        return np.asarray(score_at.score(theta, units, rows) * weights[rows])
+
+    drawn = rng.choice(n, DRAWN_ROWS, p=chances)
+    return ScoreAt.of(replace(score_at.score, function=weighted), score_at.theta, score_at.z[drawn], drawn)
 
 
 def _standardised(equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation) -> ScoreAt:

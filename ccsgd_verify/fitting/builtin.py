@@ -9,6 +9,7 @@ from ..method import scores
 from ..method.noise.base import Noise
 from .equation import ExactMean
 
+ENTIRE = (scores.least_squares, scores.poisson)
 RESPONSE_RANGES = {"poisson": (0, np.inf), "logistic": (0, 1)}
 
 

@@ -38,7 +38,8 @@ class Correction:
     def solve(self) -> tuple[CorrectedRoot, float]:
         """The estimate, and a bound on its bias in standard errors."""
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
-        limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive).not_entire else ENTIRE_LIMITS
+        at_naive_fit = self._tolerable_bias(self.naive, every_row=False)
+        limits = NEAR_POLE_LIMITS if at_naive_fit.not_entire else ENTIRE_LIMITS
         try:
             estimate = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
@@ -73,13 +74,15 @@ class Correction:
         start = follow_root(self.equation, self.preconditioner, self.naive, m, int(rng.integers(2**63)))
         return average_epochs(self.equation, self.perturbations, self.preconditioner, start, m // 2, limits, rng)
 
-    def _tolerable_bias(self, linearisation: Linearisation) -> BiasBound:
+    def _tolerable_bias(self, linearisation: Linearisation, *, every_row: bool = True) -> BiasBound:
         """The bound on the bias at this θ. Raises ``FitError`` if it matters."""
-        bound = bias_bound(self.equation, self.preconditioner, linearisation, named_stream(self.seed, "bias"))
+        rng = named_stream(self.seed, "bias")
+        bound = bias_bound(self.equation, self.preconditioner, linearisation, rng, every_row=every_row)
         if bound.matters:
+            where = "" if bound.worst_row is None else f" It looks largest on the row at position {bound.worst_row}."
             raise FitError(
                 f"The score's bias at this noise matters: it may move an estimate by {bound.size:.2g} "
-                f"standard errors. The correction is exact only for a score that is entire in z, with no "
+                f"standard errors.{where} The correction is exact only for a score that is entire in z, with no "
                 f"pole (as the logistic has), kink, abs or dropped imaginary part; verify() tells which."
             )
         return bound

@@ -22,6 +22,7 @@ class Equation:
     y: Array | None
     noise: Noise
     exact_mean: ExactMean | None = None
+    known_entire: bool = False  # so that its rows need no screen
 
     @property
     def simulated(self) -> bool:

@@ -15,7 +15,7 @@ from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.form_detection import adapt
 from ..method.noise.base import Noise, if_labelled, noise_for
 from ..method.scores import SingleIndexScore
-from .builtin import WithOffset, exact_mean, response_and_offset
+from .builtin import ENTIRE, WithOffset, exact_mean, response_and_offset
 from .correction import Correction
 from .data import require_independent_columns, require_signal
 from .equation import Equation
@@ -94,7 +94,7 @@ def fit(
     try:
         with quietly():
             adapted = _adapted(function, start, rows, responses)
-            equation = Equation(adapted, rows, responses, law, exact_mean(score, law))
+            equation = Equation(adapted, rows, responses, law, exact_mean(score, law), score in ENTIRE)
             _require_contract(equation, start)
             root = naive_fit(equation.naive, start)
             preconditioner, naive = root.preconditioner, root.linearisation

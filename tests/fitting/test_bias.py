@@ -47,3 +47,60 @@ def test_a_guard_matters_only_within_the_reach_of_the_noise(simulate, agrees):
     assert agrees(cv.fit(clipped(100), data.w, data.y, noise=data.noise), exact)
     with pytest.raises(cv.FitError, match="bias at this noise matters"):
         cv.fit(clipped(1), data.w, data.y, noise=data.noise)
+
+
+FAULTS = {
+    "dropped imaginary part": lambda x: x.real**2,
+    "kink": lambda x: np.where(x.real > 0, x, 0),
+    "pole": lambda x: np.tanh(2 * x),
+}
+
+
+def with_rare_branch(branch, count, weight, background=np.square, n=5000):
+    """The mean of background(z), where ``count`` rows have weight · branch(z) in its place, and values near 0."""
+
+    def score(theta, z, rare):
+        x = z[:, :1]
+        return theta - np.where(rare[:, None] == 1, weight * branch(x), background(x))
+
+    w = np.random.default_rng(0).normal(0, 1, (n, 2))
+    rare = (np.arange(n) >= 1000) & (np.arange(n) < 1000 + count)
+    w[rare, 0] = 0.2
+    return cv.fit(score, w, rare, noise=cv.GaussianNoise(sd=[0.5, 0.5]), n_params=1)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_one_faulty_row_is_refused_if_it_decides_the_estimate(fault):
+    with pytest.raises(cv.FitError, match=r"matters.*position 1000\."):
+        with_rare_branch(FAULTS[fault], 1, weight=1000)
+
+
+def test_a_faulty_row_is_found_among_many_with_harmless_poles():
+    with pytest.raises(cv.FitError, match=r"matters.*position 1000\."):
+        with_rare_branch(FAULTS["dropped imaginary part"], 1, weight=300, background=lambda x: np.tanh(x / 2))
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_rare_rows_count_by_their_share(count):
+    fit = with_rare_branch(FAULTS["dropped imaginary part"], count, weight=1)
+    exact = 0.5**2 * count / fit.nobs / fit.bse[0]  # each such row keeps the noise's variance
+    assert 0.95 * exact < fit.bias_bound < 2 * exact
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_a_small_group_with_a_slope_of_its_own(faulty):
+    def score(theta, z, y):
+        group = y[:, 1:] == 1
+        x = np.where(group & faulty, z.real, z) * np.hstack([~group, group])
+        return (x @ theta - y[:, 0])[:, None] * x
+
+    rng = np.random.default_rng(0)
+    z, error, scatter = rng.standard_normal((3, 20_000))
+    y = np.column_stack([2 * z + 0.5 * scatter, np.arange(len(z)) % 200 == 7])
+    arguments = {"w": (z + 0.3 * error)[:, None], "y": y, "noise": cv.GaussianNoise(sd=[0.3]), "n_params": 2}
+    if faulty:
+        with pytest.raises(cv.FitError, match="bias at this noise matters"):
+            cv.fit(score, **arguments)
+    else:
+        fit = cv.fit(score, **arguments)
+        assert (np.abs(fit.params - 2) < 5 * fit.bse).all()
