@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...analysis.clean_tails import heavy_tail
 from ...analysis.pilot import Pilot
+from ...analysis.search import at_unusual_rows, visited_thetas
 from ...analysis.stability import Stability
 from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
@@ -18,10 +20,13 @@ from ...results import Verdict
 from ..check import CheckContext, Decided, Experiment, Finding, Sample
 from ..noises import affordable_noise
 from ..optimum import strongly_convex_optimum
+from .growth import ROWS as GROWTH_ROWS
 from .identity import IDENTITY
+from .shared.counterexamples import sweeps
 from .shared.given_optimum import GivenOptimum
 
 UNBIASED = "the corrected gradient is unbiased"
+FINITE_VARIANCE = "the gradient has finite variance"
 ROOT = "optimum= is a root of the mean clean score"
 
 
@@ -124,7 +129,19 @@ def _with_noise(context: CheckContext[Pilot], noise: Noise) -> CheckContext[Pilo
 
 
 def _require_finite_variance(context: CheckContext[Pilot], noise: Noise, otherwise: Verdict) -> None:
-    score_at = context.pilot.near_centres(context.rng, 1, rows=64)[0]
-    if steepest_envelope(score_at, noise, context.rng).diverges(2):
-        advice = "The growth check gives the noise that the score can bear."
+    """As the growth check does, but for poles: one that biases nothing is too far out for any run to meet."""
+    pilot, rng, advice = context.pilot, context.rng, "The growth check says more."
+    thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
+    unusual = [at_unusual_rows(pilot, theta, rng, GROWTH_ROWS) for theta in thetas]
+    envelopes = (steepest_envelope(rows, noise, rng) for rows in (*unusual, *sweeps(context, thetas)))
+    worst = max(envelopes, key=lambda found: found.severity)
+    if worst.diverges(2):
         raise Decided(otherwise, "The variance is infinite at this noise, so no σ² bounds it.", advice)
+    if not worst.converges(2):
+        doubt = "The score overflows within the noise's reach."
+    elif pilot.data is None and heavy_tail(pilot, pilot.stream("tails"), grows_exponentially=worst.order == 1):
+        doubt = "The clean score's tails over the sample are too heavy."
+    else:
+        return
+    unmet = _unmet(FINITE_VARIANCE, Finding(Verdict.INCONCLUSIVE, doubt))
+    raise Decided(unmet.verdict, unmet.message, advice)

@@ -59,7 +59,7 @@ def test_a_correct_score_passes_with_a_chart(on_least_squares, name):
     assert result.verdict == "pass", result.message
     assert 0 < result.detectable < 1
     assert result.evidence["scope"].startswith("θ ")
-    assert result.evidence["scope"].endswith(f"rows drawn from the sample; {NOISE!r}; d = 2, p = 2")
+    assert result.evidence["scope"].endswith(f"rows of the sample; {NOISE!r}; d = 2, p = 2")
     assert all(np.isfinite(series.y).all() for series in result.charts[0].series)
 
 
@@ -97,6 +97,22 @@ def test_no_check_passes_when_a_premise_fails(name):
 def test_a_score_that_corrects_nothing_fails_under_a_random_noise_too():
     problem = location(score=lambda theta, z: theta - z.real**2, noise=None)
     assert verdicts(problem) == dict.fromkeys(NAMES, "fail")
+
+
+def test_no_check_passes_where_the_clean_score_has_infinite_variance():
+    problem = location(sample=lambda rng, n: rng.standard_t(1.8, (n, 2)), optimum=[0, 0])
+    for result in results(problem).values():
+        assert result.verdict == "inconclusive"
+        assert "premise that the gradient has finite variance" in result.message
+
+
+def test_one_faulty_row_of_a_data_set_breaks_the_premise():
+    z, faulty = normal(np.random.default_rng(0), 5000), np.arange(5000) == 1234
+
+    def score(theta, z, faulty):
+        return theta - np.where(faulty[:, None], z.real, z) ** 2
+
+    assert verdicts(cv.Problem.from_data(score, z, faulty, noise=NOISE), "rates") == {"rates": "fail"}
 
 
 def test_a_negligible_bias_is_no_obstacle():
