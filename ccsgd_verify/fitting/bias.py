@@ -61,7 +61,8 @@ def bias_bound(
         return BiasBound(0.0, not_entire=False)
     score_at = _standardised(equation, preconditioner, linearisation)
     noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.is_gaussian else WIDER))
-    rough = rough_biases(score_at, noise, rng) if every_row and not equation.known_entire else np.zeros(1)
+    screened = every_row and not equation.known_entire
+    rough = rough_biases(equation, score_at, noise, rng) if screened else np.zeros(len(score_at))
     worst_row = int(rough.argmax()) if rough.any() else None
     found = []
     for count in range(1, MAX_QUADRATURES + 1):

@@ -141,4 +141,4 @@ def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -
 
 def _require_contract(equation: Equation, theta: Array) -> None:
     offsets = 1j * equation.noise.draw_v(named_stream("contract"), (len(equation.w),))
-    admit(equation.score, theta[None], equation.w, equation.y, offsets)
+    admit(equation.score, theta[None], equation.w, equation.y, offsets, np.arange(len(equation.w)))

@@ -11,28 +11,35 @@ from ..analysis.reach import REACH, wide_circles
 from ..analysis.score_at import ScoreAt
 from ..analysis.screening import circle_residuals
 from ..method.noise.base import Noise
+from .equation import Equation
 
 # The edges of the shells of |U + iV| in which a suspect's bias is sized, in standard deviations. Four draws in a
-# million go further.
+# million go further, too few to move an estimate.
 SHELLS = np.array([0, 1.5, 3, 5])
 
 
-def rough_biases(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Array:
+def rough_biases(equation: Equation, standardised: ScoreAt, noise: Noise, rng: np.random.Generator) -> Array:
     """The order of magnitude (n,) of each row's bias, in its largest component. It is 0 where the score is entire.
 
-    One wide circle about each row finds the suspects. For those, the residual on the outer edge of each shell is
-    weighted by the chance that the Gaussian ``noise`` falls in that shell.
+    ``standardised`` is the equation's score in the coordinates of the Gaussian ``noise``. One wide circle about
+    each row finds the suspects. For those, the residual on the outer edge of each shell is weighted by the chance
+    of that shell.
     """
+    _, along_leading_axis = wide_circles(standardised, noise, rng, standardised.leading_axis(noise))
+    circles = [along_leading_axis * (SHELLS[-1] / REACH)]
+    if noise.rank > 1:
+        # A rare branch may use a column that other rows do not. A random direction moves each column less, so
+        # these circles keep their full radius.
+        circles.append(wide_circles(standardised, noise, rng)[1])
+
+    as_written = ScoreAt.of(equation.score, standardised.theta, equation.w, equation.y)  # the cheaper to evaluate
     chances = -np.diff(np.exp(-(SHELLS**2) / 2))
-    biases = np.zeros(len(score_at))
-    # A rare branch may depend on a column that the other rows hardly use, so a random direction is tried too.
-    axes = [score_at.leading_axis(noise), None] if noise.rank > 1 else [None]
-    for axis in axes:
-        _, offsets = wide_circles(score_at, noise, rng, axis)
-        suspects = np.flatnonzero(circle_residuals(score_at, offsets, rng))
+    biases = np.zeros(len(standardised))
+    for offsets in circles:
+        suspects = np.flatnonzero(circle_residuals(as_written, equation.noise.mix(offsets), rng))
         if not len(suspects):
             continue
-        for radius, chance in zip(SHELLS[1:], chances, strict=True):
-            found = residuals(score_at.rows(suspects), offsets[suspects] * (radius / REACH), rng, COARSE[:1])
+        for share, chance in zip(SHELLS[1:] / SHELLS[-1], chances, strict=True):
+            found = residuals(standardised.rows(suspects), share * offsets[suspects], rng, COARSE[:1])
             biases[suspects] += chance * np.nan_to_num(np.abs(found.value), posinf=0).max(axis=1)
-    return biases / len(axes)
+    return biases / len(circles)

@@ -59,8 +59,7 @@ class BatchVariances(Experiment):
         kurtosis = max(_kurtosis_over_n(Moments.of(values)) for values in corrected) * PILOT_ROWS
         self.batch = int(np.clip(ROWS_PER_KURTOSIS * np.nan_to_num(kurtosis), *BATCH_RANGE))
         self.first_size = context.effort.variance_bound_batches
-        # The squares of an exponential score can need this many before the tail guard trusts their mean.
-        self.largest_size = 32 * self.first_size
+        self.largest_size = 8 * self.first_size
         self.values_per_replicate = self.batch * pilot.width
 
     def _gradients(self, arm: Arm, thetas: Array, rows: Batches) -> Array:
