@@ -28,7 +28,8 @@ def sample(rng, n):
     return z, z @ [1.0, -0.5] + rng.standard_normal(n)
 
 
-implementation = cv.Implementation(own_loop)
+# The noise is optional. With it, the loop is also tried at the Ω that it will be used with.
+implementation = cv.Implementation(own_loop, noise=cv.GaussianNoise(sd=[0.3, 0.002]))
 
 # A loop whose score is built in, as a compiled one's is, needs a Problem that says which score that is.
 black_box = cv.BlackBox(

@@ -1,6 +1,6 @@
 """One CCSGD loop whose parts can be swapped, from which both catalogues of loops are made."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,12 +9,16 @@ import numpy as np
 
 from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
 from ..problems.black_box import BlackBox
 from ..problems.implementation import Implementation, Loop
 from ..problems.problem import Problem
 from ..problems.subject import Subject
 
 Normals = Callable[[np.random.Generator, int, int, int], Iterable[Array]]  # (rng, T, m, d) → T arrays (m, d)
+
+TINY_NOISE = GaussianNoise(sd=[5e-6, 2e-5, 0])  # such as that of a concentration in moles per litre
 
 
 def eigh_factor(cov: Array) -> Array:
@@ -24,6 +28,42 @@ def eigh_factor(cov: Array) -> Array:
 
 def jittered_cholesky(cov: Array, jitter: float = 1e-12) -> Array:
     return np.linalg.cholesky(cov + jitter * np.eye(len(cov)))
+
+
+def cut_off(cov: Array, *, absolute: float = 0.0, relative: float = 0.0) -> Array:
+    """A factor without the axes whose variance is under ``absolute``, or under ``relative`` times the largest."""
+    factor = eigh_factor(cov)
+    variances = (factor**2).sum(axis=0)
+    return np.asarray(factor * (variances > max(absolute, relative * variances.max())))
+
+
+def largest_axes(cov: Array, count: int) -> Array:
+    """A factor with only the ``count`` largest axes of Ω."""
+    return np.asarray(eigh_factor(cov) * (np.arange(len(cov)) >= len(cov) - count))
+
+
+def in_blocks(length: int, *, reseeded: bool) -> Normals:
+    """Normals that are drawn for ``length`` steps at a time, from one seed that may be set again for each block."""
+
+    def normals(rng: np.random.Generator, steps: int, m: int, d: int) -> Iterator[Array]:
+        seed = int(rng.integers(2**63))
+        for start in range(0, steps, length):
+            stream = np.random.default_rng([seed, 0 if reseeded else start])
+            yield from stream.standard_normal((min(length, steps - start), m, d))
+
+    return normals
+
+
+def mean_of_blocks(length: int, *, weighted: bool) -> Callable[[ScoreFunction, Array, Array, Array, Any], Array]:
+    """A gradient that takes ``length`` draws at a time. Unless ``weighted``, a short last block counts in full."""
+
+    def gradient(score: ScoreFunction, theta: Array, w: Array, v: Array, y: Any) -> Array:
+        blocks = [v[start : start + length] for start in range(0, len(v), length)]
+        weights = np.array([len(block) if weighted else 1 for block in blocks])
+        means = np.array([real_mean(score, theta, w, block, y) for block in blocks])
+        return np.asarray(weights @ means / weights.sum())
+
+    return gradient
 
 
 def each_step(draw: Callable[[np.random.Generator, tuple[int, int]], Array]) -> Normals:
@@ -93,11 +133,17 @@ class Parts:
 
 
 def catalogue(
-    loops: Mapping[str, Loop], black_boxes: Mapping[str, tuple[Loop, Callable[[], Problem]]]
+    loops: Mapping[str, Loop],
+    with_own_noise: Mapping[str, tuple[Loop, Noise]],
+    black_boxes: Mapping[str, tuple[Loop, Callable[[], Problem]]],
 ) -> dict[str, Callable[[], Subject]]:
     """Makers of subjects, by name. A black box is a loop with a problem's score built in."""
     return {
         **{name: partial(Implementation, loop, name=name) for name, loop in loops.items()},
+        **{
+            name: partial(Implementation, loop, noise=noise, name=name)
+            for name, (loop, noise) in with_own_noise.items()
+        },
         **{name: partial(_black_box, name, *parts) for name, parts in black_boxes.items()},
     }
 

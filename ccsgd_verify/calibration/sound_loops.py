@@ -5,16 +5,31 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import sqrtm
+from scipy.linalg import eigh, sqrtm
 from scipy.special import ndtri
 
 from .._util.arrays import Array
+from .._util.precision import DOUBLE
 from ..method.adapter import ScoreFunction
 from ..method.ccsgd import ccsgd
 from ..method.noise.gaussian import GaussianNoise
 from ..problems.builtin import BUILT_IN
 from ..problems.implementation import Loop
-from .loop import Parts, box_muller, catalogue, each_step, eigh_factor, jittered_cholesky, real_mean, up_front
+from .loop import (
+    TINY_NOISE,
+    Parts,
+    box_muller,
+    catalogue,
+    cut_off,
+    each_step,
+    eigh_factor,
+    in_blocks,
+    jittered_cholesky,
+    largest_axes,
+    mean_of_blocks,
+    real_mean,
+    up_front,
+)
 
 
 def engine(name: str) -> Loop:
@@ -48,6 +63,19 @@ def _cholesky_or_eigh(cov: Array) -> Array:
 def _svd_factor(cov: Array) -> Array:
     left, values, _ = np.linalg.svd(cov)
     return np.asarray(left * np.sqrt(values))
+
+
+def _factor_of_correlations(cov: Array) -> Array:
+    """Its cutoff is the same in any units."""
+    sd = np.sqrt(cov.diagonal())
+    units = np.where(sd > 0, sd, 1)
+    return np.asarray(sd[:, None] * cut_off(cov / np.outer(units, units), relative=1e-10))
+
+
+def _single_precision_factor(cov: Array) -> Array:
+    """SciPy's eigh computes in single precision, where NumPy's only rounds its result."""
+    values, vectors = eigh(cov.astype(np.float32))
+    return np.asarray(vectors * np.sqrt(values.clip(min=0)))
 
 
 def _python_normals(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
@@ -105,12 +133,25 @@ SOUND_LOOPS = catalogue(
         "global_random_state": Parts(normals=lambda rng, *shape: np.random.randn(*shape)),  # noqa: NPY002
         "python_random": Parts(normals=each_step(_python_normals)),
         "single_precision_draws": Parts(normals=lambda rng, *shape: rng.standard_normal(shape, np.float32)),
+        "single_precision_factor": Parts(factor=_single_precision_factor),
         "single_precision": _SINGLE_PRECISION,
         "textbook_engine": engine("textbook"),
         "numpy_engine": engine("numpy"),
+        # Twins of the loops that are faulty at unusual inputs only.
+        "cutoff_at_rounding": Parts(factor=lambda cov: cut_off(cov, relative=len(cov) * DOUBLE)),
+        "absolute_cutoff": Parts(factor=partial(cut_off, absolute=1e-10)),
+        "axes_up_to_the_rank": Parts(factor=lambda cov: largest_axes(cov, np.linalg.matrix_rank(cov, hermitian=True))),
+        "clipped_at_10_sd": Parts(normals=lambda rng, *shape: up_front(rng, *shape).clip(-10, 10)),
+        "a_stream_for_each_block": Parts(normals=in_blocks(1024, reseeded=False)),
+        "blocks_of_256_draws": Parts(gradient=mean_of_blocks(256, weighted=True)),
+    },
+    {
+        "cutoff_on_correlations_at_tiny_noise": (Parts(factor=_factor_of_correlations), TINY_NOISE),
+        "jitter_at_ordinary_noise": (Parts(factor=jittered_cholesky), GaussianNoise(sd=[5000, 0.3, 0])),
     },
     {
         "boxed_least_squares": (Parts(), BUILT_IN["least_squares"]),
+        "boxed_a_stream_for_each_block": (Parts(normals=in_blocks(1024, reseeded=False)), BUILT_IN["least_squares"]),
         "boxed_poisson": (Parts(normals=box_muller), BUILT_IN["poisson"]),
         "boxed_single_precision": (_SINGLE_PRECISION, BUILT_IN["least_squares"]),
     },

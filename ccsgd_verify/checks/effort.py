@@ -60,6 +60,11 @@ class Effort:
     sampler_variance_tolerance: float = _row(0.05, 0.02, 0.007)  # a share of Ω
     sampler_feature_tolerance: float = _row(0.2, 0.1, 0.035)  # in standard deviations of one draw's term
     sampler_most_draws: int = _row(10_000, 40_000, 400_000)
+    sampler_awkward_omegas: int = _row(120, 400, 2000)  # sqrtm goes wrong at a few in a hundred
+    # Each of these is just past a power of two, which is a likely size for a cap or a buffer.
+    sampler_most_columns: int = _row(270, 530, 1050)
+    sampler_most_steps: int = _row(17_000, 132_000, 530_000)
+    sampler_tail_values: int = _row(500_000, 8_000_000, 100_000_000)  # normals that are counted by their size
 
     # A loop's results, ranked among the reference's. Tolerances are in standard deviations of the rank.
     loop_law_tolerance: float = _row(0.4, 0.12, 0.05)
@@ -67,6 +72,8 @@ class Effort:
     loop_mean_steps: int = _row(8, 32, 64)
     loop_mean_draws: int = _row(4, 16, 32)
     loop_spread_tolerance: float = _row(0.4, 0.2, 0.08)
+    loop_spread_draws: int = _row(64, 400, 1500)  # the largest m
+    loop_most_steps: int = _row(4097, 32_769, 262_145)  # of a black box: one past a power of two
     loop_convergence_tolerance: float = _row(0.5, 0.35, 0.2)
     loop_horizons: tuple[int, ...] = _row((6, 40), (8, 32, 200), (10, 100, 1000))
 

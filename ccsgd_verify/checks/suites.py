@@ -13,9 +13,9 @@ from ..problems.problem import Problem
 from ..problems.subject import Subject
 from .check import Check
 from .loop.black_box.suite import BLACK_BOX_CHECKS
+from .loop.black_box.wiring import prepare_black_box
 from .loop.implementation.suite import IMPLEMENTATION_CHECKS
 from .loop.implementation.wiring import trace_implementation
-from .loop.under_test import prepare_black_box
 from .score.contract import CONTRACT
 from .score.convergence import CONVERGENCE
 from .score.growth import GROWTH

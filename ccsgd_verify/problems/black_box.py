@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from .implementation import ARGUMENTS, Loop, require_loop
+from .implementation import ARGUMENTS, Loop, require_loop, require_one_gaussian
 from .problem import Problem
 from .subject import Subject
 
@@ -51,9 +51,7 @@ class BlackBox(Subject):
         require_loop(run, ARGUMENTS, "a loop that takes the score goes to Implementation(run)")
         if not isinstance(problem, Problem):
             raise TypeError(f"problem must be the Problem whose score is built into run, got {problem!r:.60}.")
-        if problem.noise is not None and not problem.noise.is_gaussian:
-            raise ValueError(f"problem must have Gaussian noise, since run is given only cov; got {problem.noise!r}.")
-        if problem.noise is not None and problem.noise.per_row:
-            raise ValueError("problem must have one noise for all rows, since run is given only one cov.")
+        if problem.noise is not None:
+            require_one_gaussian("the problem's noise", problem.noise)
         super().__init__(run, name, expected_failures)
         self.run, self.problem = run, problem

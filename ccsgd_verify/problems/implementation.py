@@ -5,6 +5,7 @@ from inspect import signature
 
 from numpy.typing import ArrayLike
 
+from ..method.noise.base import Noise
 from .subject import Subject, require_function
 
 Loop = Callable[..., ArrayLike]
@@ -23,6 +24,9 @@ class Implementation(Subject):
         ``run(score, theta0, w, y, cov, step_sizes, m, rng)``, which returns θ_{T+1}. ``w`` is (T, d), ``y`` and
         ``step_sizes`` are (T,), and ``rng`` is a Generator. Step t takes row t and m draws of V ~ N(0, cov), where
         ``cov`` may be singular. ``score(theta, q, y)`` accepts complex q of shape (d,) or (k, d).
+    noise
+        The Gaussian noise that the loop will be used with. Its Ω is tried as well as the usual ones, and each
+        column is held to its own variance, with no allowance for an absolute jitter or cutoff.
     name
         What reports call it. By default, the name of ``run``.
     expected_failures
@@ -46,11 +50,30 @@ class Implementation(Subject):
     """
 
     def __init__(
-        self, run: Loop, *, name: str | None = None, expected_failures: Mapping[str, str] | None = None
+        self,
+        run: Loop,
+        *,
+        noise: Noise | None = None,
+        name: str | None = None,
+        expected_failures: Mapping[str, str] | None = None,
     ) -> None:
         require_loop(run, ("score", *ARGUMENTS), "a loop whose score is built in goes to BlackBox(run, problem)")
+        if noise is not None:
+            require_one_gaussian("noise", noise)
         super().__init__(run, name, expected_failures)
-        self.run = run
+        self.run, self.noise = run, noise
+
+
+def require_one_gaussian(name: str, noise: object) -> None:
+    """A loop is given one ``cov`` and nothing else, so only one Gaussian law for all rows can be described to it."""
+    if not isinstance(noise, Noise):
+        raise TypeError(
+            f"{name} must be a GaussianNoise(cov=...) or a GaussianNoise(sd=...), got {type(noise).__name__}."
+        )
+    if not noise.is_gaussian or noise.per_row:
+        raise ValueError(
+            f"{name} must be Gaussian and the same for all rows, since run is given only cov; got {noise!r}."
+        )
 
 
 def require_loop(run: Loop, arguments: tuple[str, ...], remedy: str) -> None:

@@ -38,10 +38,24 @@ NAMED = {
     "previous_iterate_returned": ("wiring", "returned θ_T"),
     "average_returned": ("wiring", "average"),
     "path_returned": ("wiring", "shape (7, 4), not (4,)"),
+    "relative_cutoff_1e-10": ("sampler", "mixed units"),
+    "relative_jitter_1e-10": ("sampler", "mixed units"),
+    "largest_128_axes": ("sampler", "d = 270"),
+    "clipped_at_5_sd": ("sampler", "lies at 5.00 sd"),
+    "clipped_at_3.7_sd_box_muller": ("sampler", "0 of 524,288 coordinates"),
+    "m_capped_at_4096": ("wiring", "4,096 of its 11,003 draws"),
+    "blocks_of_256_draws_unweighted": ("wiring", "m = 307"),
+    "reseeded_each_16384_steps": ("sampler", "step 16,385 has the V of step 1,"),
+    "absolute_cutoff_at_tiny_noise": ("sampler", "V[0] is 0, where Ω says 5e-06"),
+    "jitter_at_tiny_noise": ("sampler", "your GaussianNoise"),
+    "boxed_v_recycled_after_1000_steps": ("sampler", "step 4,001 has the V of step 1"),
+    "boxed_m_capped_at_16": ("variance_scaling", "m = 64"),
+    "boxed_rows_recycled_after_2048_steps": ("wiring", "T = 4,097"),
     "boxed_sum_for_mean": ("wiring", "3 times"),
-    "boxed_antithetic_draws": ("variance_scaling", "spread"),
+    "boxed_antithetic_draws": ("sampler", "spread"),
 }
-SUBTLE = {"omega_0.98_box_muller", "truncated_v"}  # a variance that is 2% short needs standard effort
+# These need standard effort: a variance that is 2% short, and a factor that is wrong for a few Ω in a hundred.
+SUBTLE = {"omega_0.98_box_muller", "sqrtm_without_jitter"}
 
 
 def test_the_catalogues_name_their_subjects():
@@ -59,6 +73,7 @@ def test_a_sound_loop_passes_both_prerequisites(name):
 def test_a_faulty_loop_fails_and_is_named(name):
     report = cv.verify(FAULTY_LOOPS[name](), effort="standard" if name in SUBTLE else "quick")
     assert report.verdict == "fail"
+    assert sum(result.verdict == "fail" for result in report.results[:2]) <= 1, "one fault is blamed on both"
     if name in NAMED:
         check, words = NAMED[name]
         assert any(r.check == check and r.verdict == "fail" and words in r.message for r in report.results), report

@@ -2,7 +2,8 @@
 
 calling          runs someone's loop, and turns what goes wrong into a failure
 under_test       a loop with its score in place, and the reference that it is compared with
-rank_test        the comparison in law of their results
+omegas           covariances to try a loop at
+rank_test        compares a loop's results in law with the reference's
 short_runs       claims about one step, and ``convergence`` about many, tested by that comparison
 implementation/  a loop that takes its score as an argument
 black_box/       a loop whose score is built in

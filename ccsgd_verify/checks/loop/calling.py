@@ -15,6 +15,10 @@ from ...results import Verdict
 from ..check import Decided
 
 JITTER = 1e-8  # the most that a sound loop adds to the diagonal of Ω so that Cholesky succeeds
+# The level of a test whose rejection is final. A thousand such tests add nothing to any error budget in use.
+NEVER = 1e-13
+
+LoopSeed = int | np.random.BitGenerator  # what the loop's generator is made from
 
 # Advice that more than one kind of loop is given.
 USE_THE_GENERATOR = "Draw V from the rng that is passed in, and never from a fixed seed."
@@ -44,7 +48,7 @@ class Inputs:
         return Decided(Verdict.FAIL, f"{message} Seen with {self}.", advice)
 
 
-def call(run: Loop, inputs: Inputs, seed: int) -> object:
+def call(run: Loop, inputs: Inputs, seed: LoopSeed) -> object:
     """What the loop returns, given copies. If it raises, the failure has that error as its cause."""
     y = None if inputs.y is None else inputs.y.copy()
     arrays = inputs.theta0.copy(), inputs.w.copy(), y, inputs.cov.copy(), inputs.step_sizes.copy()
@@ -73,7 +77,7 @@ def as_theta(returned: object, inputs: Inputs) -> Array:
     return theta.real
 
 
-def result_of_run(run: Loop, inputs: Inputs, seed: int) -> Array:
+def result_of_run(run: Loop, inputs: Inputs, seed: LoopSeed) -> Array:
     """θ_{T+1} of one run. Raises a failure if the loop raises, or returns anything else."""
     return as_theta(call(run, inputs, seed), inputs)
 

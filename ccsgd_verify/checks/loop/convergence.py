@@ -14,8 +14,8 @@ from ...results import Chart, Role, Verdict
 from ..check import Check, CheckContext, Finding, Sample
 from ..conclusions import banded
 from ..optimum import strongly_convex_optimum
-from .rank_test import DISTANCE, POLYNOMIALS, POSITION, RankTest, RunPlan, rank
-from .under_test import LoopUnderTest, noise_of, total_step
+from .rank_test import DISTANCE, POLYNOMIALS, POSITION, RankTest, rank
+from .under_test import LoopUnderTest, RunPlan, noise_of, total_step
 
 FIRST_STEP = 0.3  # over the Hessian's trace, which is about the curvature of one row
 GAIN = 2  # c λ_min, for steps c / t: the squared error falls as 1/t once this is over 1/2
@@ -77,6 +77,7 @@ def compare_paths(context: CheckContext[LoopUnderTest]) -> RankTest:
         tolerance=effort.loop_convergence_tolerance,
         passed="At each horizon the iterates lie where the reference's do.",
         advice={POSITION: ADVICE, DISTANCE: ADVICE},
+        scope=loop.scope(plans),
     )
 
 

@@ -15,18 +15,18 @@ from scipy.special import bdtrc
 
 from ..._util.arrays import Array, ratio, repeat, root_mean_square, take
 from ..._util.precision import DOUBLE, SINGLE
-from ...method.noise.base import Noise
 from ...results import Chart, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Decided, Experiment, Finding, Sample
 from ..conclusions import conclude, replicates_for
 from .calling import Inputs, in_single_precision, new_seed, result_of_run, seeded_globals
-from .under_test import LoopUnderTest, reference
+from .under_test import LoopUnderTest, RunPlan, reference
 
 COPIES = 7  # runs of the reference for each of the loop's: 78% of the information of infinitely many
 # Every result is blurred by this many times its rounding, so that precision alone never decides a rank.
 BLUR = 50
+EXACT_SUM = 32  # draws that can be summed at the cost of about one rounding
 LOST = 1e6  # parameter units from the start, beyond which a run has diverged
 UNITS = "standard deviations of the rank"
 POSITION, SPREAD, SHAPE, DISTANCE = "shift", "change of spread", "change of shape", "change of error"
@@ -47,20 +47,6 @@ POLYNOMIALS = _orthonormal_polynomials(4)
 KURTOSIS = float((POLYNOMIALS**4).mean(axis=1).max())
 
 
-@dataclass(frozen=True)
-class RunPlan:
-    """A kind of run, which ``words`` names in messages.
-
-    With ``one_row``, every step takes the same row, so that the effects of a reused V add up.
-    """
-
-    words: str
-    step_sizes: Array
-    m: int
-    noise: Noise
-    one_row: bool = False
-
-
 @dataclass(kw_only=True)
 class RankTest(Experiment):
     """A replicate is one run of the loop under each plan, from ``start``, with the reference's runs beside it.
@@ -75,6 +61,7 @@ class RankTest(Experiment):
     tolerance: float
     passed: str
     advice: Mapping[str, str]
+    scope: str
 
     def __post_init__(self) -> None:
         self.first_size = max(replicates_for(self.tolerance, sd=SD_MARGIN), LEAST_REPLICATES)
@@ -133,16 +120,17 @@ class RankTest(Experiment):
         uncorrected = reference(pilot.score, starts[:size], w, y, no_v, plan.step_sizes)
 
         ends = np.concatenate([of_loop[:, None], of_reference.reshape(size, COPIES, -1), uncorrected[:, None]], axis=1)
-        return np.asarray(ends + BLUR * self._rounding(ends, steps) * rng.standard_normal(ends.shape))
+        return np.asarray(ends + BLUR * self._rounding(ends, plan) * rng.standard_normal(ends.shape))
 
-    def _rounding(self, ends: Array, steps: int) -> Array:
+    def _rounding(self, ends: Array, plan: RunPlan) -> Array:
         """What rounding may do to a result: θ is kept in the loop's precision, and a gradient may be in single."""
         precision = SINGLE if in_single_precision(ends[:, 0]).mean() > 0.5 else DOUBLE
         theta_size = np.abs(self.start) + self.loop.pilot.centres[-1].units
         moves = np.abs(ends[:, :-1] - self.start)
         move_size = np.nan_to_num(np.median(moves, axis=1, keepdims=True), posinf=0)
         move_size += np.median(move_size, axis=0)  # a gradient that is small by cancellation rounds as a typical one
-        return np.asarray(steps**0.5 * (precision * theta_size + SINGLE * move_size))
+        in_one_step = precision * theta_size + max(plan.m / EXACT_SUM, 1) * SINGLE * move_size
+        return np.asarray(len(plan.step_sizes) ** 0.5 * in_one_step)
 
     def _end(self, inputs: Inputs, seed: int) -> Array:
         try:
@@ -174,6 +162,7 @@ class RankTest(Experiment):
                 "runs that diverged": lost,
             },
             control=self.estimates(sample, UNCORRECTED) if POSITION in self.advice else None,
+            scope=self.scope,
         )
         return replace(finding, charts=self.charts(sample))
 

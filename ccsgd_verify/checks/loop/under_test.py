@@ -1,19 +1,20 @@
 """A loop with its score in place, and the reference that it is compared with."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from ..._util.arrays import Array, root_mean_square, take
 from ..._util.precision import ROUNDING_ALLOWANCE
-from ...analysis.pilot import Pilot, pilot_study
+from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...analysis.score_at import ScoreAt
 from ...method.adapter import Score
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
-from ...problems.black_box import BlackBox
 from ...problems.implementation import Loop
 from ...results import Verdict
 from ..check import CheckContext, Decided
@@ -23,20 +24,46 @@ MOVE = 0.25  # how far a short run takes θ, in parameter units: well above roun
 
 
 @dataclass(frozen=True)
+class RunPlan:
+    """A kind of run, which ``words`` names in messages.
+
+    With ``one_row``, every step takes the same row, so that the effects of a reused V add up.
+    """
+
+    words: str
+    step_sizes: Array
+    m: int
+    noise: Noise
+    one_row: bool = False
+
+
+@dataclass(frozen=True)
 class LoopUnderTest:
     """A loop that takes no score, with the pilot study of the problem whose score is built into it."""
 
     run: Loop
     pilot: Pilot
     start_distance: float = 2.0  # of long runs from the optimum, as a multiple of that of short runs
-    most_draws: int = 32  # for each step, where the mean is tested: the power grows with T · m
+    draws_measured: bool = False  # V itself has been tested, so that runs with a small m will do
+
+    @property
+    def thetas(self) -> str:
+        """Where its runs start, in words that follow "θ"."""
+        return "near the optimum" if len(self.pilot.centres) > 1 else self.pilot.centres_in_words
+
+    def scope(self, plans: Sequence[RunPlan]) -> str:
+        """In a line, what runs of these kinds cover."""
+        most_draws = max(plan.m for plan in plans)
+        most_steps = max(len(plan.step_sizes) for plan in plans)
+        # A loop whose draws were measured takes any score, so it matters which one it was given.
+        score = f"the {self.pilot.problem.name} score; " if self.draws_measured else ""
+        return f"{score}{self.pilot.scope(self.thetas, plans[0].noise)}; m ≤ {most_draws}, T ≤ {most_steps:,}"
 
 
-def prepare_black_box(black_box: BlackBox, rng: np.random.Generator) -> LoopUnderTest:
-    return LoopUnderTest(black_box.run, pilot_study(black_box.problem, rng))
+AnyLoop = TypeVar("AnyLoop", bound=LoopUnderTest)
 
 
-def noise_of(context: CheckContext[LoopUnderTest]) -> Noise:
+def noise_of(context: CheckContext[AnyLoop]) -> Noise:
     """The problem's own noise, or else a random one of the case's family."""
     loop, family = context.pilot, context.variant or "dense"
     return affordable_noise(CheckContext(loop.pilot, family, context.effort, context.rng))

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.calibration.loop import Parts
+from ccsgd_verify.calibration.loop import Parts, cut_off, eigh_factor
 from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS, engine
 from ccsgd_verify.checks.check import CheckContext
 from ccsgd_verify.checks.effort import EFFORTS
+from ccsgd_verify.checks.loop.black_box.sampler import compare_draws
+from ccsgd_verify.checks.loop.black_box.wiring import prepare_black_box
 from ccsgd_verify.checks.loop.rank_test import POSITION, SHAPE, SPREAD
-from ccsgd_verify.checks.loop.short_runs import compare_draws
-from ccsgd_verify.checks.loop.under_test import prepare_black_box
 from ccsgd_verify.problems.builtin.least_squares import least_squares
 from ccsgd_verify.problems.builtin.poisson import poisson
 
@@ -33,6 +33,30 @@ def test_our_engines_pass(name):
 
 def test_another_score_than_the_problems_fails():
     assert verify(Parts(), poisson(), cv.scores.least_squares)["wiring"].verdict == "fail"
+
+
+def test_v_is_not_blamed_for_a_wrong_update():
+    results = verify(Parts(query=lambda path: path[-2:][0]), least_squares())
+    assert (results["wiring"].verdict, results["sampler"].verdict) == ("fail", "skipped")
+
+
+def test_a_factor_that_is_wrong_for_one_pattern_of_omega_is_found():
+    def factor(cov):
+        return eigh_factor(cov) * (2 if np.linalg.matrix_rank(cov, rtol=1e-10) == 1 else 1)
+
+    sampler = verify(Parts(factor=factor), least_squares())["sampler"]
+    assert sampler.verdict == "fail"
+    assert "patterned Ω of rank 1" in sampler.message
+
+
+def test_a_cutoff_fails_in_the_problems_own_mixed_units():
+    def sample(rng, n):
+        z = rng.standard_normal((n, 2)) * [1e4, 1]
+        return z, z @ [1e-4, 1] + rng.standard_normal(n)
+
+    problem = cv.Problem(cv.scores.least_squares, dim=2, sample=sample, noise=cv.GaussianNoise(sd=[5000, 0.3]))
+    assert verify(Parts(factor=partial(cut_off, relative=1e-8)), problem)["sampler"].verdict == "fail"
+    assert verify(Parts(), problem, checks="sampler")["sampler"].verdict == "pass"
 
 
 def test_clipping_that_ordinary_gradients_escape_fails():

@@ -1,21 +1,23 @@
 import random
+import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.calibration.loop import Parts, box_muller, eigh_factor, up_front
+from ccsgd_verify.calibration.loop import Parts, box_muller, eigh_factor, jittered_cholesky, up_front
 from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS, engine
-from ccsgd_verify.checks.check import CheckContext
+from ccsgd_verify.checks.check import CheckContext, Decided
 from ccsgd_verify.checks.effort import EFFORTS
 from ccsgd_verify.checks.loop.implementation.draw_features import features, labels
 from ccsgd_verify.checks.loop.implementation.end_to_end import END_TO_END
 from ccsgd_verify.checks.loop.implementation.input_specs import InputSpec
 from ccsgd_verify.checks.loop.implementation.recording import Recorder, Recording
+from ccsgd_verify.checks.loop.implementation.traced_loop import TracedLoop
 from ccsgd_verify.checks.loop.implementation.tracing import trace
-from ccsgd_verify.checks.loop.implementation.wiring import TracedLoop
 from ccsgd_verify.harness.stages import settle
 
 CHECKS = ["wiring", "sampler", "unbiasedness", "variance_scaling", "convergence"]
@@ -31,6 +33,7 @@ def test_the_example_passes_every_check():
     report = cv.verify([names["implementation"], names["black_box"]], effort="quick")
     assert [(result.check, result.verdict) for result in report.results] == 2 * [(check, "pass") for check in CHECKS]
     assert "exactly in 12 of 12" in report.results[1].message
+    assert all(result.evidence["scope"] in result.message for result in report.results)
 
 
 def test_our_own_engine_passes_with_the_score_in_a_lambda():
@@ -43,6 +46,83 @@ def test_our_own_engine_passes_with_the_score_in_a_lambda():
 def test_a_failed_prerequisite_leaves_the_other_and_skips_the_rest():
     results = verdicts(Parts(result=lambda path: path[-2]))
     assert [results[check].verdict for check in CHECKS] == ["fail", "pass", "skipped", "skipped", "skipped"]
+
+
+@pytest.mark.parametrize("step_sizes", [np.s_[:], np.s_[::32]], ids=["raises", "runs"])
+def test_v_is_not_blamed_for_mini_batches(step_sizes):
+    def run(score, theta0, w, y, cov, etas, m, rng):
+        noise = cv.GaussianNoise(cov=cov)
+        return cv.ccsgd(score, theta0, w, y, noise=noise, step_size=etas[step_sizes], m=m, batch_size=32, rng=rng).theta
+
+    results = verdicts(run)
+    assert results["wiring"].verdict == "fail"
+    assert results["sampler"].verdict in ("pass", "skipped")
+
+
+def test_a_wrong_v_is_still_named_beside_a_wrong_update():
+    results = verdicts(Parts(factor=lambda cov: eigh_factor(cov / 2), result=lambda path: path[-2]))
+    assert "returned θ_T" in results["wiring"].message
+    assert "covariance 0.5Ω" in results["sampler"].message
+
+
+def test_an_exception_is_given_with_its_file_and_line():
+    wiring = verdicts(Parts(factor=lambda cov: cov[len(cov)]))["wiring"]
+    assert re.search(r"IndexError: .* \(test_implementation.py, line \d+, in <lambda>\)", wiring.message)
+
+
+def sampler_at(run, sd=None):
+    subject = cv.Implementation(run, noise=None if sd is None else cv.GaussianNoise(sd=sd))
+    return cv.verify(subject, checks="sampler", effort="quick").results[-1]
+
+
+def test_a_jitter_is_right_at_the_sd_that_the_scope_states_and_fails_where_it_matters():
+    run = Parts(factor=partial(jittered_cholesky, jitter=1e-10))
+    safe = float(re.search(r"noise sd of (\S+) or more", sampler_at(run).evidence["scope"])[1])
+    assert 1e-5 < 1e-10 / safe**2 <= 1e-3
+    assert "to 0.1% of each variance" in sampler_at(run, [safe, 1, 0]).evidence["scope"]
+    assert "by 1.00% of a column's variance" in sampler_at(run, [1e-4, 1]).message
+    assert "V has a length of about" in sampler_at(run, [1e-9, 1e-9]).message
+
+
+def test_own_noise_is_judged_where_the_draws_cannot_be_replayed():
+    sd = [2e-6, 1]  # a jitter of 1e-12 adds a quarter to the first variance
+    assert sampler_at(Parts(factor=jittered_cholesky, normals=box_muller), sd).verdict == "fail"
+    assert sampler_at(Parts(normals=box_muller), sd).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("noise", "error", "words"),
+    [
+        (np.eye(2), TypeError, "must be a GaussianNoise"),
+        (cv.UniformNoise(half_width=[1]), ValueError, "must be Gaussian"),
+        (cv.GaussianNoise(sd=np.ones((5, 2))), ValueError, "the same for all rows"),
+    ],
+)
+def test_noise_that_one_cov_cannot_describe_is_refused(noise, error, words):
+    with pytest.raises(error, match=words):
+        cv.Implementation(Parts(), noise=noise)
+
+
+def test_tracing_follows_calls_whose_pattern_changes_from_step_to_step():
+    inputs = InputSpec("dense", 4, m=2, steps=300).inputs(np.random.default_rng(0))
+    rng = np.random.default_rng(1)
+    normals = box_muller(rng, 300, 2, 4)
+
+    def gradient(score, theta, w, v, y):
+        for _ in range(rng.choice(3, p=[0.8, 0.1, 0.1])):
+            score(theta, w + 1j * rng.standard_normal(4), y)
+        return score(theta, w + 1j * v, y).real.mean(axis=0)
+
+    found = trace(Recording.of(Parts(normals=lambda *_: normals, gradient=gradient), inputs, seed=0))
+    np.testing.assert_allclose(found, normals @ eigh_factor(inputs.cov).T, atol=1e-14)
+
+
+@pytest.mark.parametrize("wrong", [0, 1, 15, 16, 17, 272, 298, 299])
+def test_tracing_finds_one_wrong_step_wherever_it_is(wrong):
+    inputs = InputSpec("dense", 4, m=2, steps=300).inputs(np.random.default_rng(0))
+    longer = Parts(data=lambda w, y, step_sizes: (w, y, step_sizes * np.where(np.arange(300) == wrong, 1.01, 1)))
+    with pytest.raises(Decided, match="returned" if wrong == 299 else f"Step {wrong + 1} is 1.01 times"):
+        trace(Recording.of(longer, inputs, seed=0))
 
 
 def test_miswiring_that_starts_after_the_wiring_trials_still_fails():

@@ -5,6 +5,7 @@ single precision in every trial. It says nothing of how V enters, which the othe
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,15 @@ import numpy as np
 from ...._util.arrays import Array, repeat, root_mean_square, take
 from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
 from ...._util.text import vector
-from ....analysis.pilot import Pilot, noise_scales
+from ....analysis.pilot import Pilot, noise_scales, pilot_study
 from ....method.noise.gaussian import GaussianNoise
 from ....method.noise.psd import FAMILIES, random_psd
+from ....problems.black_box import BlackBox
 from ....results import Verdict
 from ...check import Check, CheckContext, Decided, Finding
 from ..calling import JITTER, Inputs, in_single_precision, new_seed, result_of_run, seeded_globals
 from ..under_test import LoopUnderTest, reference, total_step
+from .sparse_runs import longest_run, spread_out
 
 VANISHING = 1e-14  # times Ω: it keeps its rank, so a loop that needs a Cholesky factor no_noise has one
 LARGEST_GRADIENT = 1e12  # beyond it a single-precision loop may overflow
@@ -26,6 +29,7 @@ PERTURBED = 8  # reference runs with rounding and jitter of their own, which sho
 MARGIN = 30  # times their spread is put down to rounding
 MOST_JITTER = 1e-3  # of a column's size: an sd of V that is larger is no longer harmless
 MOST_DOUBT = 0.01  # of the move: a trial in which rounding can do more than this shows nothing
+LEAST_COMPARED = 4  # runs, for a pass
 ADVICE = (
     "If one step is wrong, compare the built-in score with the problem's, and look for clipping or a sum over m. "
     "If only longer runs are, look at the order of rows and step sizes, and at which θ is used and returned."
@@ -47,26 +51,70 @@ RUNS = (
     RunSpec(steps=2, m=1),
     SHORT_RUN,
     RunSpec(steps=1100, m=1),
+    RunSpec(steps=1, m=1301),  # draws that are taken in blocks leave a remainder
     RunSpec(steps=1, m=1, distance=30),
     RunSpec(steps=1, m=2, distance=1e3),
     RunSpec(steps=1, m=1, distance=1e6),
 )
 
 
-def check_wiring(context: CheckContext[LoopUnderTest]) -> Finding:
-    """Compares each run's result with plain SGD's. The first that differs raises the failure."""
+@dataclass(frozen=True)
+class Trial:
+    """The loop is given ``inputs``, and must end where plain SGD does on ``moving``: the same, less any idle steps."""
+
+    inputs: Inputs
+    moving: Inputs
+    far: bool = False
+
+
+@dataclass(frozen=True)
+class BlackBoxUnderTest(LoopUnderTest):
+    """With the outcome of its short runs without noise: those that could be ``compared``, or the ``failure`` of one."""
+
+    compared: tuple[Trial, ...] = ()
+    failure: Finding | None = None
+
+
+def prepare_black_box(black_box: BlackBox, rng: np.random.Generator) -> BlackBoxUnderTest:
+    """Compares the short runs once, before any check, since ``sampler`` needs the outcome too."""
+    loop = BlackBoxUnderTest(black_box.run, pilot_study(black_box.problem, rng))
+    try:
+        with seeded_globals(rng):
+            compared = tuple(trial for trial in _short_trials(loop.pilot, rng) if _compare(loop, trial, rng))
+    except Decided as decided:
+        return replace(loop, failure=decided.finding)
+    return replace(loop, compared=compared)
+
+
+def check_wiring(context: CheckContext[BlackBoxUnderTest]) -> Finding:
+    """Reports the short runs, and adds a long one in which a few steps of one of them are spread out."""
     loop, rng = context.pilot, context.rng
-    with seeded_globals(rng):
-        compared = sum(_compare(loop, inputs, far, rng) for inputs, far in _trials(loop.pilot, rng))
-    if compared < len(RUNS) // 2:
-        message = f"Rounding moves this score too much for all but {compared} of the runs to be compared."
+    if loop.failure is not None:
+        return loop.failure
+    dim, compared = loop.pilot.problem.dim, list(loop.compared)
+    if moving := next((trial.inputs for trial in compared if len(trial.inputs.w) == SHORT_RUN.steps), None):
+        steps = longest_run(context.effort, dim)
+        places = np.linspace(0, steps - 1, SHORT_RUN.steps).astype(int)
+        long_trial = Trial(spread_out(moving, places, steps), moving)
+        with seeded_globals(rng):
+            if _compare(loop, long_trial, rng):
+                compared.append(long_trial)
+    if len(compared) < LEAST_COMPARED:
+        message = f"Rounding moves this score too much for all but {len(compared)} of the runs to be compared."
         return Finding(Verdict.INCONCLUSIVE, message, "Standardise the columns.")
-    return Finding(Verdict.PASS, f"With vanishing noise, each of {compared} runs ended where plain SGD does.")
+
+    thetas = loop.thetas + (" and far from it" if any(trial.far for trial in compared) else "")
+    most_draws = max(trial.inputs.m for trial in compared)
+    most_steps = max(len(trial.inputs.w) for trial in compared)
+    scope = f"{loop.pilot.scope(thetas, GaussianNoise(sd=np.zeros(dim)))}; m ≤ {most_draws:,}, T ≤ {most_steps:,}"
+    message = f"With vanishing noise, each of {len(compared)} runs ended where plain SGD does."
+    return Finding(Verdict.PASS, message, scope=scope)
 
 
-def _compare(loop: LoopUnderTest, inputs: Inputs, far: bool, rng: np.random.Generator) -> bool:
+def _compare(loop: LoopUnderTest, trial: Trial, rng: np.random.Generator) -> bool:
     """Whether the trial could be judged. Far from the centre a loop may overflow where the score does not."""
-    if (known := _known_end(loop.pilot, inputs, rng)) is None:
+    inputs, far = trial.inputs, trial.far
+    if (known := _known_end(loop.pilot, trial.moving, rng)) is None:
         return False
     due, doubt = known
     try:
@@ -77,15 +125,15 @@ def _compare(loop: LoopUnderTest, inputs: Inputs, far: bool, rng: np.random.Gene
         raise
     if far and not np.isfinite(end).all():
         return False
-    rounding = len(inputs.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
+    rounding = len(trial.moving.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
     allowed = doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))
     if not (np.abs(end - due) <= allowed).all():
         raise inputs.failure(_mismatch(inputs, due, end), ADVICE)
     return True
 
 
-def _trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[tuple[Inputs, bool]]:
-    """Every kind of run with the first Ω, and a short run with each other; and whether each starts far out."""
+def _short_trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[Trial]:
+    """Every kind of run with the first Ω, and one kind with each of the others."""
     problem, centre = pilot.problem, pilot.centres[-1]
     scales = noise_scales(pilot)
     if problem.noise is None:
@@ -98,11 +146,16 @@ def _trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[tuple[Inputs, bo
         omegas = {"a vanishing multiple of Ω": problem.noise.cov}
     no_noise = GaussianNoise(sd=np.zeros(problem.dim))
     total = total_step(pilot, pilot.score_at(centre.near(rng), rng), no_noise, rng)
-    for k, (words, omega) in enumerate(omegas.items()):
-        for steps, m, distance in RUNS if k == 0 else [SHORT_RUN]:
-            z, y = pilot.draw(rng, steps)
-            step_sizes = total / steps * rng.uniform(0.3, 1.7, steps)
-            yield Inputs(centre.near(rng, distance), z, y, VANISHING * omega, step_sizes, m, words), distance > 1
+
+    def inputs_of(spec: RunSpec, noise: str) -> Inputs:
+        z, y = pilot.draw(rng, spec.steps)
+        step_sizes = total / spec.steps * rng.uniform(0.3, 1.7, spec.steps)
+        return Inputs(centre.near(rng, spec.distance), z, y, VANISHING * omegas[noise], step_sizes, spec.m, noise)
+
+    first, *others = omegas
+    for spec, noise in [*((spec, first) for spec in RUNS), *((SHORT_RUN, noise) for noise in others)]:
+        inputs = inputs_of(spec, noise)
+        yield Trial(inputs, inputs, far=spec.distance > 1)
 
 
 def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[Array, Array] | None:

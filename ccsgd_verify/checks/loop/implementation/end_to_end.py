@@ -12,7 +12,7 @@ from ....problems.problem import Problem
 from ...check import Check, CheckContext, Experiment, Finding, one_variant
 from .. import convergence, short_runs
 from ..under_test import LoopUnderTest
-from .wiring import TracedLoop
+from .traced_loop import TracedLoop
 
 # Dense, and large enough that uncorrected SGD is plainly biased within a few steps.
 OMEGA = [[0.5, -0.15, 0.1], [-0.15, 0.4, -0.1], [0.1, -0.1, 0.3]]
@@ -31,7 +31,7 @@ def _design(
         partial(traced.run, problem.score),
         pilot_study(problem, context.rng),
         start_distance=8,  # least squares is safe from any start
-        most_draws=2,  # few will do, since the sampler check has measured V itself
+        draws_measured=True,
     )
     return check.design(CheckContext(loop, context.variant, context.effort, context.rng))
 

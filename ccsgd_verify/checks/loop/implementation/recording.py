@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...._util.arrays import Array
 from ...._util.streams import named_stream
 from ....problems.implementation import Loop
-from ..calling import Inputs, call
+from ..calling import Inputs, LoopSeed, call
 
 # A complex square root of a singular Ω puts some 1e-8 of V into the real part.
 REAL_PART_ROUNDING = 1e-6
@@ -26,6 +26,7 @@ class Recorder:
         self.p, self.d = len(inputs.theta0), len(inputs.cov)
         # Im A'q is then of order 1: draws get clearly different answers, and none overflows.
         mixing = _mixing(self.d, self.p) / np.sqrt(np.trace(inputs.cov) or 1.0)
+        # A call is kept as one row (θ, q, y), whose product with these is θ + A'q.
         self.weights = np.vstack([np.eye(self.p), mixing, np.zeros(self.p)]).astype(complex)
         self.asked = [np.empty((0, len(self.weights)), complex)]
 
@@ -55,7 +56,8 @@ class Recording:
     answers: Array
 
     @classmethod
-    def of(cls, run: Loop, inputs: Inputs, seed: int) -> Self:
+    def of(cls, run: Loop, inputs: Inputs, seed: LoopSeed) -> Self:
+        """Runs the loop with a recording score."""
         recorder = Recorder(inputs)
         returned = call(partial(run, recorder), inputs, seed)
         rows, p = np.concatenate(recorder.asked), recorder.p
@@ -65,15 +67,19 @@ class Recording:
         """For each point, the row of the data whose W and Y it has, or −1."""
         responses = np.asarray(self.inputs.y)
         order = np.argsort(responses)
-        rows = order[np.searchsorted(responses[order], self.y.real).clip(max=len(order) - 1)]
-        return np.where((responses[rows] == self.y) & self.same_w(self.q, self.inputs.w[rows]), rows, -1)
+        places = np.searchsorted(responses[order], self.y.real).clip(max=len(order) - 1)
+        rows = order[places]
+        matches = (responses[rows] == self.y) & self.same_w(self.q, self.inputs.w[rows])
+        return np.where(matches, rows, -1)
 
     def same_w(self, q: Array, w: Array) -> Array:
+        """Whether the real part of each q is that row of w."""
         rounding = REAL_PART_ROUNDING * (1 + np.sqrt(np.trace(self.inputs.cov)))
         return np.asarray((np.abs(q.real - w) <= rounding).all(axis=-1))
 
 
 @cache
 def _mixing(*shape: int) -> Array:
+    """The matrix A, with no entry near zero."""
     stream = named_stream("recorder")
     return np.asarray(stream.uniform(0.5, 1, shape) * stream.choice([-1, 1], shape))

@@ -1,35 +1,34 @@
 """Claim: the draws of V are N(0, Ω), independent of each other and of the data.
 
-Short runs give the law exactly where V is linear in the generator's normals. Long runs are then tested
-statistically in any case, since a buffer may be recycled late. A pass means that every moment tested is
-inside its tolerance, and that no draw was repeated.
+Three things are done, the cheapest first. ``replay`` gives the law exactly where V is linear in the generator's
+normals. ``sampler_search`` looks for a gross error at extreme inputs. Then ordinary runs are tested statistically
+for a subtle one. A pass means that neither of the first two found a fault, and that every moment tested is inside
+its tolerance.
 """
 
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
+from math import ceil
 from operator import add
 
 import numpy as np
-from scipy.special import pdtrc
 
-from ...._util.arrays import Array
-from ....results import Verdict
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
-from ...check import Check, CheckContext, Decided, Experiment, Finding, Sample
+from ...check import Check, CheckContext, Experiment, Finding, Sample
 from ...conclusions import conclude
 from ...effort import EFFORTS
-from ..calling import DRAW_AFRESH, USE_THE_GENERATOR, Inputs, new_seed, seeded_globals
-from .covariances import FACTOR, name_covariance, require_no_leak
+from ..calling import DRAW_AFRESH, USE_THE_GENERATOR, new_seed, seeded_globals
+from .covariances import FACTOR, Target, name_covariance
 from .draw_features import SHARED, features, labels
-from .input_specs import InputSpec, allowed_variance
-from .recording import Recording
-from .replay import TRIALS, replay_trials
-from .tracing import trace
-from .wiring import TracedLoop
+from .gross_errors import require_sound_draws
+from .input_specs import InputSpec
+from .replay import SHORT_RUNS, replay_short_runs
+from .sampler_search import SamplerSearch
+from .traced_loop import TracedLoop
 
 # Many coordinates make a draw tell much more, at hardly more cost.
-LONG_TRIALS = (
+ORDINARY_RUNS = (
     InputSpec("dense", 12, m=1),
     InputSpec("low_rank", 12, m=2, rank=9, scale=0.25),
     InputSpec("error_free", 12, m=5, rank=10, scale=0.04),
@@ -38,154 +37,118 @@ LONG_TRIALS = (
     InputSpec("ill_conditioned", 13, m=4),
     InputSpec("dense", 1, m=16, scale=0.25),
 )
-FIRST_DRAWS = 2100  # for each trial: enough for the tolerance of quick effort
-CLEAR = 50  # an axis is whitened if its variance is this many times what rounding may add
-SEEDS = 2**30  # a loop may seed each draw from this many seeds, and so repeat a few by chance
-DISTINCT_RANK = 3  # from here on not even single-precision draws are equal, or zero, by chance
+FIRST_DRAWS = 2100  # for each kind of run: enough for the tolerance of quick effort
 UNITS = "standard deviations of one draw's term"
-
-
-def draws_of(loop: TracedLoop, inputs: Inputs, seed: int) -> Array:
-    """V (T, m, d). Of a loop whose wiring has failed, that is every V if their number is right."""
-    recording = Recording.of(loop.run, inputs, seed)
-    if loop.finding.verdict is Verdict.PASS:
-        return trace(recording)
-    if len(recording.q) != len(inputs.w) * inputs.m:
-        raise Decided(Verdict.SKIPPED, "Not run, because the wiring does not show which calls are the draws.")
-    return recording.q.imag.reshape(len(inputs.w), inputs.m, -1)
+NARROW_SCOPE = "ordinary sizes and units only, since wiring failed"
 
 
 class SamplerTest(Experiment):
-    """A replicate is one draw in each trial. A block is one run of each."""
+    """A replicate is one draw in each kind of ordinary run. A block is one run of each kind."""
 
     def __init__(self, context: CheckContext[TracedLoop]) -> None:
-        self.loop, rng = context.pilot, context.rng
-        with seeded_globals(rng):
-            _require_fresh_runs(self.loop, rng)
-            self.exact = replay_trials(partial(draws_of, self.loop), rng)
-        self.omegas = [trial.omega(rng) for trial in LONG_TRIALS]
+        loop, rng = context.pilot, context.rng
         # A loop whose wiring has failed is not worth a long wait.
-        effort = context.effort if self.loop.finding.verdict is Verdict.PASS else EFFORTS["quick"]
-        self.tolerance, self.scale_tolerance = effort.sampler_feature_tolerance, effort.sampler_variance_tolerance
+        effort = context.effort if loop.wired_correctly else EFFORTS["quick"]
+        search = SamplerSearch(loop, effort, rng)
+        with seeded_globals(rng):
+            _require_fresh_runs(loop, rng)
+            self.replayed, replayed_tail = replay_short_runs(loop, rng)
+            search.plain()
+            self.scope = search.everywhere(replayed_tail) if loop.wired_correctly else NARROW_SCOPE
+
+        self.loop, self.effort = loop, effort
+        self.targets = [Target.of(spec.omega(rng)) for spec in ORDINARY_RUNS]
         self.first_size, self.largest_size = FIRST_DRAWS, effort.sampler_most_draws
         self.values_per_replicate = 1  # the loop takes one row at a time, and a block is one run of it
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         with seeded_globals(rng):
-            samples = [self._run(k, size, rng) for k in range(len(LONG_TRIALS))]
-            for inputs in (trial.inputs(rng) for trial in TRIALS):
-                require_no_leak(draws_of(self.loop, inputs, new_seed(rng)).reshape(-1, len(inputs.cov)), inputs)
+            samples = [self._run(*kind, size, rng) for kind in zip(ORDINARY_RUNS, self.targets, strict=True)]
         return {f"{name} {k}": value for k, sample in enumerate(samples) for name, value in sample.items()}
 
-    def _run(self, k: int, size: int, rng: np.random.Generator) -> Sample:
-        trial, whitener = LONG_TRIALS[k], _whitener(self.omegas[k])
-        inputs = replace(trial, steps=-(-size // trial.m)).inputs(rng, self.omegas[k])
-        v = draws_of(self.loop, inputs, new_seed(rng)).reshape(-1, trial.dim)
-        require_no_leak(v, inputs)
-        x, distinct = v @ whitener, whitener.shape[1] >= DISTINCT_RANK
-        if distinct and not v.any(axis=1).all():
-            step = np.argmin(v.any(axis=1)) // trial.m + 1
-            raise inputs.failure(f"V is zero at step {step:,}: the loop makes no correction there.", FACTOR)
+    def _run(self, spec: InputSpec, target: Target, size: int, rng: np.random.Generator) -> Sample:
+        inputs = self.loop.inputs(replace(spec, steps=ceil(size / spec.m)), rng, target.omega)
+        v = self.loop.draws(inputs, new_seed(rng))
+        require_sound_draws(v, target, inputs)
+        whitener = target.whitener
+        x = v @ whitener
         terms = features(x, inputs, whitener / np.linalg.norm(whitener, axis=0))
         return {
             "features": Moments.of(terms),
             "shared": Moments.of(terms[:, : len(SHARED)]),
             "scale": Moments.of((x**2 - 1).sum(axis=1)),
             "products": v.T @ v,
-            "repeats": _repeats(v, trial.m) if distinct else [],
-            "chance repeats": len(v) ** 2 / 2 / SEEDS,
         }
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        for k, trial in enumerate(LONG_TRIALS):
-            repeats = sample[f"repeats {k}"]
-            if repeats and pdtrc(len(repeats) - 1, sample[f"chance repeats {k}"]) < level / 2 / len(LONG_TRIALS):
-                message = f"{_reuse(*repeats[0])} Seen at {len(repeats):,} steps, with m = {trial.m} and {trial.noise}."
-                return Finding(Verdict.FAIL, message, DRAW_AFRESH, rejected=frozenset({("repeats", True)}))
-        steps = sample["scale 0"].count
-        exact = f"The law of V was found exactly in {self.exact} of {len(TRIALS)} short trials. " if self.exact else ""
+        draws = _pooled(sample, "scale").count
+        passed = f"Over {draws:,} draws, V cannot be told from independent N(0, Ω) draws."
+        if self.replayed:
+            passed = f"The law of V was found exactly in {self.replayed} of {len(SHORT_RUNS)} short trials. {passed}"
         finding = conclude(
             self._estimates(sample),
-            level / 2,
-            passed=f"{exact}Over {steps:,} steps, V cannot be told from independent N(0, Ω) draws.",
+            level,
+            passed=passed,
             advice=f"{FACTOR} {DRAW_AFRESH}",
-            evidence={"draws": _pooled(sample, "scale").count},
+            evidence={"draws": draws},
+            scope=self.scope,
         )
         named = self._name(sample) if finding.rejected else None
         return replace(finding, message=f"{named} {finding.message}", advice=FACTOR) if named else finding
 
     def _estimates(self, sample: Sample) -> list[Estimates]:
-        """The variance over all trials, then the features of whole draws over all, then each trial's own."""
-        whiteners = [_whitener(omega) for omega in self.omegas]
-        roundings = [allowed_variance(o) * (w**2).sum(axis=0) for o, w in zip(self.omegas, whiteners, strict=True)]
+        """The variance over all runs, then the features of whole draws over all, then each kind's own."""
+        roundings = [target.whitened_allowed for target in self.targets]  # one for each whitened axis
         rounding = float(np.concatenate(roundings).mean())
         scale = Estimates.of_means(
             _pooled(sample, "scale"),
             name="error in the variance of V",
             units="of the variance",
-            tolerance=self.scale_tolerance,
-            unit=float(np.mean([whitener.shape[1] for whitener in whiteners])),
+            tolerance=self.effort.sampler_variance_tolerance,
+            unit=float(np.mean([len(axes) for axes in roundings])),
             rounding=rounding,
         )
         shared = Estimates.of_means(
             _pooled(sample, "shared"),
             name="departure",
             units=UNITS,
-            tolerance=self.tolerance,
+            tolerance=self.effort.sampler_feature_tolerance,
             labels=SHARED,
             rounding=3 * rounding,  # a sum over r axes, divided by √r
         )
         each = [
             Estimates.of_means(
                 sample[f"features {k}"],
-                name=f"departure, with m = {trial.m} and {trial.noise} of size {trial.dim},",
+                name=f"departure, with m = {spec.m} and {spec.noise} of size {spec.dim},",
                 units=UNITS,
-                tolerance=self.tolerance,
-                labels=labels(whiteners[k].shape[1]),
+                tolerance=self.effort.sampler_feature_tolerance,
+                labels=labels(len(roundings[k])),
                 rounding=float(roundings[k].max()),
             )
-            for k, trial in enumerate(LONG_TRIALS)
+            for k, spec in enumerate(ORDINARY_RUNS)
         ]
         return [scale, shared, *each]
 
     def _name(self, sample: Sample) -> str | None:
-        names = (
-            name_covariance(sample[f"products {k}"] / sample[f"scale {k}"].count, omega, digits=2)
-            for k, omega in enumerate(self.omegas)
-            if len(omega) > 1 and LONG_TRIALS[k].family != "ill_conditioned"  # where noise looks like κΩ
-        )
-        return next(filter(None, names), None)
+        """The common mistake, if any, that explains a sample covariance."""
+        for k, (spec, target) in enumerate(zip(ORDINARY_RUNS, self.targets, strict=True)):
+            if spec.dim == 1 or spec.family == "ill_conditioned":  # where sampling error looks like κΩ
+                continue
+            cov = sample[f"products {k}"] / sample[f"scale {k}"].count
+            if named := name_covariance(cov, target, digits=2):
+                return named
+        return None
 
 
 def _require_fresh_runs(loop: TracedLoop, rng: np.random.Generator) -> None:
-    inputs = TRIALS[0].inputs(rng)
-    first, *others = (draws_of(loop, inputs, new_seed(rng)) for _ in range(3))
+    inputs = loop.inputs(SHORT_RUNS[0], rng)
+    first, *others = (loop.draws(inputs, new_seed(rng)) for _ in range(3))
     if first.any() and all(np.array_equal(first, other) for other in others):
         raise inputs.failure("Runs that were given different generators drew the same V.", USE_THE_GENERATOR)
 
 
-def _whitener(omega: Array) -> Array:
-    values, axes = np.linalg.eigh(omega)
-    clear = values > CLEAR * allowed_variance(omega)
-    return np.asarray(axes[:, clear] / np.sqrt(values[clear]))
-
-
-def _repeats(v: Array, m: int) -> list[tuple[int, int]]:
-    """For each step that repeats a draw up to sign, its number and that of the step which had it first."""
-    _, first, which = np.unique(np.abs(v), axis=0, return_index=True, return_inverse=True)
-    origins = first[which.ravel()]
-    again = np.flatnonzero(origins != np.arange(len(v)))
-    return list(dict(zip((again // m + 1).tolist(), (origins[again] // m + 1).tolist(), strict=True)).items())
-
-
-def _reuse(step: int, origin: int) -> str:
-    if step == origin:
-        return "The m draws of a step repeat each other up to sign: they are reused or antithetic, or m is ignored."
-    return f"V is reused: step {step:,} has the V of step {origin:,}, up to sign."
-
-
 def _pooled(sample: Sample, name: str) -> Moments:
-    moments: list[Moments] = [sample[f"{name} {k}"] for k in range(len(LONG_TRIALS))]
+    moments: list[Moments] = [sample[f"{name} {k}"] for k in range(len(ORDINARY_RUNS))]
     return reduce(add, moments)
 
 

@@ -2,10 +2,11 @@
 
 A loop may ask for the score more often than it needs to: to learn its shape, to log, or at both W ± iV.
 So a step is right if some m of the answers at θ_t and row t lead to a θ at which row t + 1 was asked for.
+Those m are searched for at one step. The steps after it mostly take the same ones, which is checked in bulk.
 """
 
 from collections.abc import Iterator
-from itertools import chain, combinations, islice
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -17,50 +18,108 @@ from .wiring_mistakes import wrong_point, wrong_step
 
 OPERATIONS = 8  # roundings in a step besides its sum over m; any of them may be in single precision
 STRIDES = (1, 2, 3)  # between the answers that count, where each draw comes with further calls
+MOST_SHIFTS = 200  # unused answers at one θ and row, before the draws or after them
 MOST_SUBSETS = 2000  # tried after the regular patterns: every subset of a dozen answers
+GROWTH = 16  # a stretch of steps that is checked in bulk is at most this many times as long as the one before
 
 
 def trace(recording: Recording) -> Array:
     """The draws V (T, m, d) that reach the result. Raises Decided if the run is not CCSGD with any draws."""
-    inputs, rows = recording.inputs, recording.rows()
-    result, m = as_theta(recording.returned, inputs), inputs.m
-    order = np.argsort(rows, kind="stable")
-    points = np.split(order, np.searchsorted(rows[order], np.arange(len(inputs.w))))[1:]
-    thetas = [*(recording.theta[at] for at in points), result[None]]
-
-    etas = inputs.step_sizes[rows, None]
-    moves = etas * recording.answers.real / m
-    sizes = etas[:, 0] * (np.abs(recording.answers).max(axis=1) + np.abs(recording.y)) / m
-    single = in_single_precision(np.concatenate(thetas[1:])).any()
-    precision = 4 * SINGLE if single else ROUNDING_ALLOWANCE * DOUBLE
-
-    reach = float(np.abs(inputs.theta0).max())
-    here = points[0][np.abs(thetas[0] - inputs.theta0).max(axis=1) <= precision * reach]
-    if not len(here):
-        raise wrong_point(recording, 0, inputs.theta0)
-    used, choice = [], np.arange(m)
-    for t, following in enumerate(thetas[1:]):
-        # Most steps are made as the one before.
-        for choice in chain([choice] if choice.max() < len(here) else [], _choices(recording, here)):  # noqa: B020
-            chosen = here[choice]
-            due = recording.theta[chosen[0]] - moves[chosen].sum(axis=0)
-            reach = max(reach, np.abs(due).max())
-            slack = precision * reach + (m + OPERATIONS) * SINGLE * sizes[chosen].sum()
-            if (arrived := np.abs(following - due).max(axis=1) <= slack).any() and np.isfinite(slack):
-                break
-        else:
-            raise wrong_step(recording, t, here, following)
-        used.append(chosen)
-        here = points[t + 1][arrived] if t + 1 < len(points) else here
-    return np.asarray(recording.q.imag[used])
+    return np.asarray(recording.q.imag[_Tracer(recording).points_used()])
 
 
-def _choices(recording: Recording, here: Array) -> Iterator[Array]:
-    """Ways to pick m of the points ``here``, the likeliest first. Probes tend to come before the draws."""
-    m, v = recording.inputs.m, recording.q.imag[here]
-    if len(here) < m:
-        yield np.resize(np.arange(len(here)), m)
-    yield from _windows(np.arange(len(here)), m)
+class _Tracer:
+    """A point is the index of one (θ, q, y) at which the score was asked for. Steps are indexed from 0."""
+
+    def __init__(self, recording: Recording) -> None:
+        inputs, rows = recording.inputs, recording.rows()
+        self.recording, self.steps, self.m = recording, len(inputs.w), inputs.m
+        self.result = as_theta(recording.returned, inputs)
+
+        # The points of row t are by_row[starts[t] : starts[t + 1]], in the order of the calls.
+        self.by_row = np.argsort(rows, kind="stable")
+        self.starts = np.searchsorted(rows[self.by_row], np.arange(self.steps + 1))
+
+        # What each answer would add to its step, and the size to which its rounding is proportional.
+        weights = inputs.step_sizes[rows] / inputs.m
+        self.moves = weights[:, None] * recording.answers.real
+        self.sizes = weights * (np.abs(recording.answers).max(axis=1) + np.abs(recording.y))
+
+        iterates = np.vstack([recording.theta[rows > 0], self.result])
+        computed = iterates[(iterates != inputs.theta0).any(axis=1)]  # θ_1 itself is exact in single precision
+        self.precision = 4 * SINGLE if in_single_precision(computed).any() else ROUNDING_ALLOWANCE * DOUBLE
+        self.largest_theta = float(np.abs(inputs.theta0).max())  # so far
+
+    def points_used(self) -> Array:
+        """The m points of each step, (T, m)."""
+        theta0 = self.recording.inputs.theta0
+        here = self._points_near(0, theta0, self.precision * self.largest_theta)
+        if not len(here):
+            raise wrong_point(self.recording, 0, theta0)
+
+        stretches, t, length = [], 0, 1
+        while t < self.steps:
+            stretch = self._steps_alike(t, self._search(t, here), GROWTH * length)
+            stretches.append(stretch)
+            length = len(stretch)
+            t += length
+            due, slack = self._ends(stretch)
+            self.largest_theta = max(self.largest_theta, np.abs(due).max())
+            if t < self.steps:
+                here = self._points_near(t, due[-1], slack[-1])
+        return np.concatenate(stretches)
+
+    def _search(self, t: int, here: Array) -> Array:
+        """The m of the points ``here`` that lead on to the next row, or to the result."""
+        last = t + 1 == self.steps
+        following = self.result[None] if last else self.recording.theta[self._points(t + 1)]
+        for choice in _choices(self.recording.q.imag[here], self.m):
+            (due,), (slack,) = self._ends(here[choice][None])
+            if _near(following, due, slack).any():
+                return np.asarray(here[choice])
+        raise wrong_step(self.recording, t, here, following)
+
+    def _steps_alike(self, t: int, chosen: Array, most: int) -> Array:
+        """The points (n, m) of step t, and of those after it that take the same calls of their own rows."""
+        offsets = np.searchsorted(self._points(t), chosen)
+        bounds = self.starts[t : t + most + 2]
+        with_enough_calls = _leading(np.diff(bounds) > offsets.max())
+        points = self.by_row[bounds[:with_enough_calls, None] + offsets]
+        due, slack = self._ends(points)
+        arrived = _near(self.recording.theta[points[1:]], due[:-1, None], slack[:-1, None]).all(axis=1)
+        return np.asarray(points[: max(_leading(np.asarray(arrived)), 1)])
+
+    def _ends(self, points: Array) -> tuple[Array, Array]:
+        """Where consecutive steps with these points (n, m) must end, and how far rounding may move each."""
+        due = self.recording.theta[points[:, 0]] - self.moves[points].sum(axis=1)
+        largest_theta = np.maximum.accumulate(np.abs(due).max(axis=1)).clip(min=self.largest_theta)
+        # The roundings of a long sum mostly cancel: 4√m of them is some 20 standard deviations.
+        roundings = min(self.m, 4 * self.m**0.5) + OPERATIONS
+        return due, self.precision * largest_theta + roundings * SINGLE * self.sizes[points].sum(axis=1)
+
+    def _points(self, t: int) -> Array:
+        return self.by_row[self.starts[t] : self.starts[t + 1]]
+
+    def _points_near(self, t: int, theta: Array, slack: float) -> Array:
+        points = self._points(t)
+        return np.asarray(points[_near(self.recording.theta[points], theta, slack)])
+
+
+def _near(thetas: Array, due: Array, slack: Array | float) -> Array:
+    return np.asarray((np.abs(thetas - due).max(axis=-1) <= slack) & np.isfinite(slack))
+
+
+def _leading(holds: Array) -> int:
+    """How many are true before the first that is not."""
+    return int(np.logical_and.accumulate(holds).sum())
+
+
+def _choices(v: Array, m: int) -> Iterator[Array]:
+    """Ways to pick m of the calls that had the imaginary parts ``v``, the likeliest first."""
+    calls = np.arange(len(v))
+    if len(calls) < m:  # too few draws are a fault of the sampler, which finds them repeated
+        yield np.resize(calls, m)
+    yield from _windows(calls, m)
     # Re g is even in V, so W − iV is the same draw as W + iV; and a call at V = 0 is no draw.
     distinct = np.sort(np.unique(np.abs(v), axis=0, return_index=True)[1])
     distinct = distinct[v[distinct].any(axis=1)]
@@ -68,7 +127,10 @@ def _choices(recording: Recording, here: Array) -> Iterator[Array]:
     yield from map(np.array, islice(combinations(distinct, m), MOST_SUBSETS))
 
 
-def _windows(points: Array, m: int) -> Iterator[Array]:
+def _windows(calls: Array, m: int) -> Iterator[Array]:
+    """Evenly spaced sets of m calls. The latest comes first, since unused calls tend to precede the draws."""
     for stride in STRIDES:
-        for start in reversed(range(len(points) - stride * (m - 1))):
-            yield points[start::stride][:m]
+        latest = len(calls) - 1 - stride * (m - 1)
+        for start in range(latest, -1, -1):
+            if min(start, latest - start) <= MOST_SHIFTS:
+                yield calls[start::stride][:m]

@@ -46,6 +46,9 @@ def wrong_step(recording: Recording, t: int, here: Array, following: Array) -> D
     inputs, last = recording.inputs, t + 1 == len(recording.inputs.w)
     if not np.isfinite(recording.q[here]).all():
         return inputs.failure("The score was given a V that is not finite.", NOT_FINITE)
+    if len(here) < inputs.m:
+        message = f"Step {t + 1} calls the score for {len(here):,} of its {inputs.m:,} draws."
+        return inputs.failure(message, "Look for a cap on m, or for draws in blocks whose remainder is dropped.")
     theta, answers = recording.theta[here[-1]], recording.answers[here[-inputs.m :]]
     move = inputs.step_sizes[t] * answers.real.mean(axis=0)
     next_row_missing = not len(following)
@@ -96,7 +99,8 @@ def _unexplained(theta: Array, move: Array, made: Array, answers: Array) -> str:
         return f"is {factor:.7g} times as long as it should be, at a gradient of size {size:.2g}: rescaled or clipped"
     return (
         f"moves θ = {vector(theta)} by {vector(-made)}, which is {np.abs(made - move).max():.2g} away from −η Re g, "
-        f"at a gradient of size {size:.2g}: look for clipping, projection, momentum or a penalty"
+        f"at a gradient of size {size:.2g}: "
+        "look for clipping, projection, momentum, a penalty or unequal weights on the draws"
     )
 
 
