@@ -10,8 +10,19 @@ from ..method.noise.base import Noise
 from .circles import COARSE, Defect, residuals
 from .score_at import ScoreAt
 
-BLOW_UP = 1e3  # growth of |g| under a million-fold zoom; a simple pole gives a million, a branch point 14
-KINK = 1e3  # a smooth function's largest fourth difference is not this many times its neighbours'
+# Shares of the failing circle's radius. A defect on the first is everywhere, and one on the second is all but so.
+TINY_CIRCLE, SMALL_CIRCLE = 1e-3, 0.02
+
+# The search for a pole, in the complex plane where the failing circle has radius 1.
+GRID_POINTS, ZOOM_POINTS = 60, 12  # on a side of a square
+CANDIDATES = 8
+FIRST_WIDTH, ZOOM, ZOOMS = 0.05, 4, 11
+BLOW_UP = 1e3  # growth of |g| under that million-fold zoom; a simple pole gives a million, a branch point 14
+SHARP_WIDTH, SHARP_DROP = 1e-3, 100  # this far from a pole, |g| is this many times smaller than beside it
+
+# The search for a kink, on a real line through the row, in stretches of so many points.
+STRETCHES, STRETCH_POINTS = 40, 100
+KINK = 1e3  # in a stretch, a smooth function's largest fourth difference is not this many times the median
 
 
 @dataclass(frozen=True)
@@ -48,47 +59,52 @@ POLE_ADVICE = (
 
 
 def diagnose(defect: Defect, noise: Noise, rng: np.random.Generator) -> Cause:
+    """The likeliest cause, from the score's behaviour inside the circle on which it failed."""
     score_at, offset = defect.score_at, defect.offset
     if _ignores_imaginary_part(score_at, offset):
         return DROPPED
-    if not residuals(score_at, 1e-3 * offset[None], rng, COARSE).cleared[0]:
+    if not residuals(score_at, TINY_CIRCLE * offset[None], rng, COARSE).cleared[0]:
         return NOWHERE_SMOOTH
     if (distance := pole_distance(defect, noise)) is not None:
         return Cause(f"it has a pole {distance:.2g} standard deviations of the noise from z", POLE_ADVICE)
     if _kinked(score_at, offset.real) or _kinked(score_at, offset.imag):
         return KINKED
-    small = residuals(score_at, 0.02 * offset[None], rng, COARSE)
+    small = residuals(score_at, SMALL_CIRCLE * offset[None], rng, COARSE)
     return CUT if small.cleared[0] else NOWHERE_SMOOTH
 
 
 def pole_distance(defect: Defect, noise: Noise) -> float | None:
-    """How far from z a pole inside the circle lies, in standard deviations of the noise, if there is one."""
+    """How far from z a pole inside the circle lies, in standard deviations of the noise, if there is one.
 
-    def magnitude(turns: Array) -> Array:
-        values = defect.score_at.near((turns.reshape(-1, 1) * defect.offset)[None])[0, :, defect.component]
-        return np.asarray(np.abs(np.nan_to_num(values)).reshape(turns.shape))
+    A harmonic function is nowhere much larger than on a ring around the point, except next to a pole. The points of
+    a grid that stand out most from their rings are candidates. Zooming in on one, |g| grows without bound only if
+    there is a pole.
+    """
 
-    def square(points: int) -> Array:
-        side = np.linspace(-1, 1, points)
-        return np.asarray(side[:, None] + 1j * side)
+    def magnitude(points: Array) -> Array:
+        values = defect.score_at.near((points.reshape(-1, 1) * defect.offset)[None])[0, :, defect.component]
+        return np.asarray(np.abs(np.nan_to_num(values)).reshape(points.shape))
 
-    # A harmonic function is nowhere much larger than on a ring around the point, but next to a pole.
-    grid = 1.05 * square(60)
-    heights = np.lib.stride_tricks.sliding_window_view(magnitude(grid), (5, 5))
-    rings = np.maximum(heights[..., [0, -1], :].max(axis=(2, 3)), heights[..., [0, -1]].max(axis=(2, 3)))
-    inner = grid[2:-2, 2:-2]
-    peaks = ratio(heights[..., 2, 2], rings).ravel()
-    candidates = inner.ravel()[np.argsort(-peaks)[:8]]
+    grid = 1.05 * _square(GRID_POINTS)
+    windows = np.lib.stride_tricks.sliding_window_view(magnitude(grid), (5, 5))
+    on_ring = np.maximum(windows[..., [0, -1], :].max(axis=(2, 3)), windows[..., [0, -1]].max(axis=(2, 3)))
+    prominence = ratio(windows[..., 2, 2], on_ring).ravel()
+    candidates = grid[2:-2, 2:-2].ravel()[np.argsort(-prominence)[:CANDIDATES]]
     for centre in sorted(candidates, key=abs):
-        width, first = 0.05, np.median(magnitude(centre + 0.05 * square(12)))
-        for _ in range(11):
-            zoom = centre + width * square(12)
-            found = magnitude(zoom)
-            centre, width = zoom.flat[np.argmax(found)], width / 4
-        if found.max() > BLOW_UP * first and magnitude(centre + 1e-3 * square(2)).max() < found.max() / 100:
+        before = np.median(magnitude(centre + FIRST_WIDTH * _square(ZOOM_POINTS)))
+        for width in FIRST_WIDTH / ZOOM ** np.arange(ZOOMS):
+            points = centre + width * _square(ZOOM_POINTS)
+            sizes = magnitude(points)
+            centre, peak = points.flat[np.argmax(sizes)], sizes.max()
+        if peak > BLOW_UP * before and magnitude(centre + SHARP_WIDTH * _square(2)).max() < peak / SHARP_DROP:
             from_row = 1j * defect.score_at.z[0].imag + centre * defect.offset
             return float(np.linalg.norm(np.linalg.pinv(noise.factor) @ from_row))
     return None
+
+
+def _square(points: int) -> Array:
+    side = np.linspace(-1, 1, points)
+    return np.asarray(side[:, None] + 1j * side)
 
 
 def _ignores_imaginary_part(score_at: ScoreAt, offset: Array) -> bool:
@@ -98,7 +114,9 @@ def _ignores_imaginary_part(score_at: ScoreAt, offset: Array) -> bool:
 
 
 def _kinked(score_at: ScoreAt, offset: Array) -> bool:
-    values = score_at.near((np.linspace(-1.5, 1.5, 4004)[:, None] * offset)[None] + 0j)[0]
-    roughness = np.abs(np.diff(values, 4, axis=0)).reshape(40, 100, -1)
-    noise_floor = 16 * score_at.precision * np.abs(values[:4000]).reshape(40, 100, -1).max(axis=1)
-    return bool((roughness.max(axis=1) > KINK * (np.median(roughness, axis=1) + noise_floor)).any())
+    line = np.linspace(-1.5, 1.5, STRETCHES * STRETCH_POINTS + 4)[:, None] * offset
+    values = score_at.near(line[None] + 0j)[0]
+    by_stretch = (STRETCHES, STRETCH_POINTS, -1)
+    roughness = np.abs(np.diff(values, 4, axis=0)).reshape(by_stretch)
+    rounding = 2**4 * score_at.precision * np.abs(values[:-4]).reshape(by_stretch).max(axis=1)
+    return bool((roughness.max(axis=1) > KINK * (np.median(roughness, axis=1) + rounding)).any())

@@ -27,7 +27,7 @@ def circles_in_reach(
 ) -> Circles:
     """Circles that search some rows closely.
 
-    The first six rows get a circle at each of the ``radii``, along one ray. Each noisy column gets a wide circle of its own
+    The first six rows get a circle at each of the ``radii``, along one ray. Each noisy column gets a wide circle
     about its largest and its smallest value. The next ``sweep`` rows get one wide circle each.
     """
     axis, half = score_at.leading_axis(noise), sweep // 2

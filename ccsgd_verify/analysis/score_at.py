@@ -14,8 +14,11 @@ from ..method.noise.base import Noise
 
 # Larger values count as overflow, so that np.nan_to_num or a cap near the largest float cannot hide one.
 DOUBLE_OVERFLOW, SINGLE_OVERFLOW = 1e150, 1e36
-ROUGHNESS_POINTS = 24  # along a tiny line, whose sixth differences measure the rounding error
-SIXTH_DIFFERENCE_GAIN = 924**0.5  # what such a difference multiplies the spread of independent errors by
+# Places on a tiny line, and the matrix that takes values there to their residuals from a polynomial of degree 5.
+# They are unevenly spaced, or rounding errors could repeat from one to the next and look smooth.
+LINE = np.arange(1, 25) + 0.4 * np.sin(np.arange(24) ** 2)
+_POLYNOMIALS = np.linalg.qr(np.vander(LINE - LINE.mean(), 6))[0]
+ROUGH_PART = np.eye(len(LINE)) - _POLYNOMIALS @ _POLYNOMIALS.T
 SENSITIVITY_ROWS, SENSITIVITY_STEP = 16, 1e-2  # the step is in standard deviations of the noise
 
 
@@ -104,12 +107,12 @@ class ScoreAt:
     def rounding_error(self, offsets: Array) -> Array:
         """The rounding error (n, p) in Re g at each row, measured along ``offsets`` (n, d).
 
-        A smooth function has no sixth differences over tiny steps, so what they show is arithmetic.
+        Over a tiny line a smooth function is a polynomial, so what that leaves unexplained is arithmetic.
         """
-        # Long enough to change a single-precision input, short enough that the differences hold no signal.
-        step = 1e-5 * offsets + 1e-6 * np.abs(self.z) * (offsets != 0) * (1 + 1j)
-        values = self.near(step[:, None] * np.arange(1, ROUGHNESS_POINTS + 1)[:, None])
-        roughness = np.median(np.abs(np.diff(values, 6, axis=1)), axis=1) / SIXTH_DIFFERENCE_GAIN
+        # Long enough to change a single-precision input, and short beside the noise even far from the origin.
+        step = 1e-5 * offsets + np.minimum(1e-6 * np.abs(self.z), 1e-3 * np.abs(offsets)) * (1 + 1j)
+        values = self.near(step[:, None] * LINE[:, None])
+        roughness = np.median(np.abs(ROUGH_PART @ (values - values[:, :1])), axis=1)
         # Anything rougher than single precision is the score's behaviour, not its arithmetic.
         return np.asarray(np.fmin(roughness, 8 * SINGLE * (self.size + np.abs(values).max(axis=1))))
 

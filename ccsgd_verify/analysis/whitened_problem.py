@@ -20,8 +20,8 @@ from .preconditioner import Preconditioner
 Arm = Literal["corrected", "clean", "naive"]
 ARMS: tuple[Arm, ...] = ("corrected", "clean", "naive")
 
-PILOT_ROWS = 8192
-QUIET = 1e-6  # a direction with less than this share of the largest variance has none to whiten
+LEAST_ROWS, ROWS_PER_PARAMETER = 8192, 40  # from which the covariance is estimated
+NO_VARIANCE = 1e-6  # a direction with less than this share of the largest variance has none to whiten
 
 
 class OverflowAtOptimumError(ArithmeticError):
@@ -49,8 +49,14 @@ class Batches:
 class WhitenedProblem:
     """θ = optimum + axes @ position, and a gradient g becomes whitener @ g.
 
-    ``sd`` is the spread of H⁻¹G in each parameter, ``rank`` the number of directions in which G varies,
-    and ``naive_bias`` the mean whitened uncorrected gradient, whose length is about the bias it causes.
+    Attributes
+    ----------
+    sd
+        (p,): the spread of H⁻¹G in each parameter.
+    rank
+        The number of coordinates in which G varies. They are the last ones.
+    naive_bias
+        The mean whitened uncorrected gradient, whose length is about the bias that it causes.
     """
 
     pilot: Pilot
@@ -67,7 +73,7 @@ class WhitenedProblem:
         cls, pilot: Pilot, optimum: Array, preconditioner: Preconditioner, noise: Noise, rng: np.random.Generator
     ) -> Self:
         """Whitens in the preconditioner's coordinates, where the Hessian is I and no digits are lost to units."""
-        batches = draw_batches(pilot, noise, rng, 1, max(PILOT_ROWS, 40 * len(optimum)))
+        batches = draw_batches(pilot, noise, rng, 1, max(LEAST_ROWS, ROWS_PER_PARAMETER * len(optimum)))
         corrected, clean, naive = (
             gradients(pilot, arm, optimum[None], batches)[0] @ preconditioner.left for arm in ARMS
         )
@@ -78,9 +84,9 @@ class WhitenedProblem:
         if (sd <= rounding).all():
             raise NoiselessGradientError
         spreads = corrected.std(axis=0)
-        spreads += QUIET * spreads.max()
+        spreads += NO_VARIANCE * spreads.max()
         variances, vectors = np.linalg.eigh(np.atleast_2d(np.cov(corrected / spreads, rowvar=False)))
-        least_variance = QUIET * variances[-1]
+        least_variance = NO_VARIANCE * variances[-1]
         root = spreads[:, None] * vectors * np.sqrt(np.maximum(variances, least_variance))  # of the covariance
         return cls(
             pilot,
@@ -101,8 +107,13 @@ class WhitenedProblem:
     def batches(self, rng: np.random.Generator, count: int, rows: int, m: int = 1) -> Batches:
         return draw_batches(self.pilot, self.noise, rng, count, rows, m)
 
+    def by_row(self, arm: Arm, positions: Array, batches: Batches) -> Array:
+        """Each row's whitened gradient (R, n, dim), at one position or at R."""
+        thetas = self.optimum + np.broadcast_to(positions, (len(batches.z), self.dim)) @ self.axes.T
+        return np.asarray(gradients(self.pilot, arm, thetas, batches) @ self.whitener.T)
+
     def gradients(self, arm: Arm, positions: Array, batches: Batches) -> Array:
-        """The whitened mean gradient (R, 1, p) of each replicate's batch, ready for ``sgd_step``."""
+        """The whitened mean gradient (R, 1, dim) of each replicate's batch, ready for ``sgd_step``."""
         values = gradients(self.pilot, arm, self.optimum + positions @ self.axes.T, batches)
         return np.asarray((np.einsum("rnp->rp", values) @ self.whitener.T / values.shape[1])[:, None])
 

@@ -1,1 +1,1 @@
-"""One file per claim, and the instruments that they share. ``suites`` lists them."""
+"""The claims, and how they are judged. ``suites`` says which checks each kind of subject gets."""

@@ -40,7 +40,10 @@ class Finding:
 
 
 class Experiment(ABC):
-    """A statistical test, ready to run. Sizes count independent replicates."""
+    """A statistical test, ready to run. Sizes count independent replicates.
+
+    The first look has ``first_size`` of them. If that settles nothing, later looks grow up to ``largest_size``.
+    """
 
     first_size: int
     largest_size: int
@@ -49,7 +52,8 @@ class Experiment(ABC):
     kept_per_replicate: int = 1
 
     @abstractmethod
-    def simulate(self, size: int, rng: np.random.Generator) -> Sample: ...
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        """Summaries of ``size`` replicates. Blocks are merged by ``+``, so memory does not grow with the sample."""
 
     @abstractmethod
     def judge(self, sample: Sample, level: float) -> Finding:
@@ -74,8 +78,8 @@ def one_variant(subject: Any, effort: Effort) -> tuple[str, ...]:
 class Check:
     """A claim and its test. ``design`` decides at once, or returns the experiment that will.
 
-    ``variants`` names a subject's cases without calling its score. When a ``prerequisite`` fails, the checks that
-    are not gates are skipped. An ``optional`` check runs at thorough effort, or when it is named.
+    ``variants`` names a subject's cases without calling its score. When a ``prerequisite`` fails, all other checks
+    are skipped. An ``optional`` check runs at thorough effort, or when it is named.
     """
 
     name: str

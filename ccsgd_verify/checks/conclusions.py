@@ -6,13 +6,13 @@ import numpy as np
 
 from .._util.arrays import Array
 from ..results import Chart, Mark, Role, Series, Verdict
-from ..stats.estimates import Assessment, Estimates, assess, critical_value
+from ..stats.estimates import TAIL_GUARD, Assessment, Estimates, assess, critical_value
 from .check import Finding
 from .effort import Effort
 
 ARMS: tuple[tuple[str, Role], ...] = (("corrected", "measured"), ("uncorrected", "control"))
 # Standard errors from zero to the far end of a typical interval: some 4 of half-width, and 2.5 of luck.
-TYPICAL_REACH = 6.5
+TYPICAL_EXTENT = 6.5
 
 
 def conclude(
@@ -29,32 +29,32 @@ def conclude(
     """Fail on a rejection, pass when every interval is inside its tolerance, and otherwise say why not.
 
     ``passed`` opens the message of a pass, whose figures are those of the first group. ``advice`` is for a
-    failure, and may differ by the name of the group. ``control`` is shown, and decides nothing.
+    failure, and may differ by the name of the group. ``control`` is shown, and decides nothing. ``scope``
+    says what a pass covers.
     """
     assessments = assess(groups, level)
     rejected = frozenset(
-        (a.estimates.label(int(i)), bool(a.estimates.value[i] > 0))
-        for a in assessments
-        for i in np.flatnonzero(a.rejected)
+        (group.estimates.label(index), bool(group.estimates.value[index] > 0))
+        for group in assessments
+        for index in np.flatnonzero(group.rejected).tolist()
     )
-    shortfall = max(float(a.shortfall.max()) for a in assessments)
+    shortfall = max(float(group.shortfall.max()) for group in assessments)
     if rejected:
-        shown = next(a for a in assessments if a.rejected.any())
+        verdict, shown = Verdict.FAIL, next(group for group in assessments if group.rejected.any())
         index = _worst_rejected(shown)
-        verdict, message = (
-            Verdict.FAIL,
-            f"{_interval(shown, index)}, where it should be {_due(shown, index)}.",
-        )
+        message = f"{_interval(shown, index)}, where it should be {_claimed(shown, index)}."
         advice = advice if isinstance(advice, str) else advice[shown.estimates.name]
-    elif all(a.settled.all() for a in assessments):
-        shown, index = assessments[0], _least_certain(assessments[0])
-        seen = f"An error of {shown.detectable[index]:.2g} {shown.estimates.units} would have been found."
-        verdict, message, advice = Verdict.PASS, f"{passed} {seen}", ""
+    elif all(group.settled.all() for group in assessments):
+        verdict, shown = Verdict.PASS, assessments[0]
+        index = _least_certain(shown)
+        detectable = f"{shown.detectable[index]:.2g} {shown.estimates.units}"
+        message, advice = f"{passed} An error of {detectable} would have been detected.", ""
     else:
-        shown = max(assessments, key=lambda a: (not a.settled.all(), a.shortfall.max()))
+        verdict = Verdict.INCONCLUSIVE
+        shown = max(assessments, key=lambda group: (not group.settled.all(), group.shortfall.max()))
         index = int(np.argmax(shown.shortfall))
-        verdict, (message, advice) = Verdict.INCONCLUSIVE, _unsettled(shown, index)
-    summaries = {a.estimates.name: _summary(a) for a in assessments if a.trusted.any()}
+        message, advice = _unsettled(shown, index)
+    summaries = {group.estimates.name: _summary(group) for group in assessments if group.trusted.any()}
     if control is not None:
         summaries["control"] = _control_summary(Assessment(control, assessments[0].z))
     return Finding(
@@ -81,11 +81,11 @@ def bias_tolerance(effort: Effort, uncorrected_bias: Array) -> Array:
 
 def replicates_for(tolerance: float, sd: float = 1.0) -> int:
     """The sample that usually settles a true claim."""
-    return int((TYPICAL_REACH * sd / tolerance) ** 2)
+    return int((TYPICAL_EXTENT * sd / tolerance) ** 2)
 
 
 def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Chart:
-    """In each of some equal groups of estimates, the one where the uncorrected bias is largest."""
+    """The estimates fall into ``groups`` of equal size. Each shows the one whose uncorrected bias is largest."""
     sizes = np.nan_to_num(np.abs(control.value)).reshape(len(groups), -1)
     shown = sizes.argmax(axis=1) + sizes.shape[1] * np.arange(len(groups))
     series = tuple(
@@ -105,6 +105,7 @@ def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Ch
 
 
 def floats(values: Sequence[float] | Array) -> tuple[float, ...]:
+    """Plain Python numbers, as a result holds them."""
     return tuple(np.asarray(values, float).tolist())
 
 
@@ -114,50 +115,50 @@ def banded(label: str, role: Role, x: Sequence[float] | Array, y: Array, error: 
     return Series(label, role, floats(x), floats(y), floats(y - half_width), floats(y + half_width), "95% interval")
 
 
-def _worst_rejected(shown: Assessment) -> int:
-    return int(np.argmax(np.where(shown.rejected, shown.departure, -np.inf)))
+def _worst_rejected(assessment: Assessment) -> int:
+    return int(np.argmax(np.where(assessment.rejected, assessment.departure, -np.inf)))
 
 
-def _least_certain(shown: Assessment) -> int:
-    return int(np.argmax(np.where(shown.trusted, shown.detectable, -np.inf)))
+def _least_certain(assessment: Assessment) -> int:
+    return int(np.argmax(np.where(assessment.trusted, assessment.detectable, -np.inf)))
 
 
-def _interval(shown: Assessment, index: int) -> str:
-    estimates = shown.estimates
-    figure = f"{estimates.value[index]:.3g} ± {shown.half_width[index]:.2g} {estimates.units}"
+def _interval(assessment: Assessment, index: int) -> str:
+    estimates = assessment.estimates
+    figure = f"{estimates.value[index]:.3g} ± {assessment.half_width[index]:.2g} {estimates.units}"
     return f"The {estimates.label(index)} is {figure}"
 
 
-def _due(shown: Assessment, index: int) -> str:
-    if shown.estimates.upper_only:
+def _claimed(assessment: Assessment, index: int) -> str:
+    if assessment.estimates.upper_only:
         return "at most 0"
-    return "0" if shown.estimates.exact else f"within ±{shown.tolerance[index]:.2g}"
+    return "0" if assessment.estimates.exact else f"within ±{assessment.tolerance[index]:.2g}"
 
 
-def _unsettled(shown: Assessment, index: int) -> tuple[str, str]:
-    label = shown.estimates.label(index)
-    if not np.isfinite(shown.departure[index] + shown.half_width[index]):
+def _unsettled(assessment: Assessment, index: int) -> tuple[str, str]:
+    label = assessment.estimates.label(index)
+    if not np.isfinite(assessment.departure[index] + assessment.half_width[index]):
         return (
             f"The {label} cannot be estimated, because some simulated values were not finite.",
             "The score overflows at this noise. Check the units of the noise, and that theta0 is realistic.",
         )
-    more = f"Some {max(shown.shortfall[index], 2):.2g} times the sample might settle it: raise the effort."
-    if not shown.trusted[index]:
+    more = f"Some {max(assessment.shortfall[index], 2):.2g} times the sample might settle it: raise the effort."
+    if not assessment.trusted[index]:
         return (
             f"The {label} cannot be judged: a few extreme draws carry its variance "
-            f"(kurtosis / n is {shown.estimates.kurtosis_over_n[index]:.2g}, and must be under 0.01).",
+            f"(kurtosis / n is {assessment.estimates.kurtosis_over_n[index]:.2g}, and must be under {TAIL_GUARD}).",
             f"{more} Tails this heavy also make CCSGD erratic; a smaller noise lightens them.",
         )
-    return f"{_interval(shown, index)}, too vague for the tolerance of {shown.tolerance[index]:.2g}.", more
+    return f"{_interval(assessment, index)}, too vague for the tolerance of {assessment.tolerance[index]:.2g}.", more
 
 
-def _summary(shown: Assessment) -> str:
-    index = _worst_rejected(shown) if shown.rejected.any() else _least_certain(shown)
-    estimates = shown.estimates
-    figure = f"{estimates.value[index]:.2g} ± {shown.half_width[index]:.2g} {estimates.units}"
+def _summary(assessment: Assessment) -> str:
+    index = _worst_rejected(assessment) if assessment.rejected.any() else _least_certain(assessment)
+    estimates = assessment.estimates
+    figure = f"{estimates.value[index]:.2g} ± {assessment.half_width[index]:.2g} {estimates.units}"
     where = f", at worst ({estimates.labels[index]})" if estimates.labels else ""
-    tolerance = f"; tolerance {shown.tolerance[index]:.2g}" if np.isfinite(shown.tolerance[index]) else ""
-    return f"{figure}{where}{tolerance}; detectable {shown.detectable[index]:.2g}"
+    tolerance = f"; tolerance {assessment.tolerance[index]:.2g}" if np.isfinite(assessment.tolerance[index]) else ""
+    return f"{figure}{where}{tolerance}; detectable {assessment.detectable[index]:.2g}"
 
 
 def _control_summary(control: Assessment) -> str:

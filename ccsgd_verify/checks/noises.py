@@ -16,22 +16,27 @@ from .effort import Effort
 
 # Of the score in the noise. For exp(θ'z) this is θ'Ωθ = 0.4, beyond which the kurtosis soon outruns any sample.
 MOST_NONLINEARITY = 0.31
-SMALLEST_SCALE = 0.3  # of the largest affordable noise
+SMALL_CHANGE = 0.05  # of the score's size: a component that the noise moves less is tame, whatever its shape
+SCALES, LAST_RESORT = 0.7 ** np.arange(30), 0.1  # of the full noise; a score with a jump is nonlinear at them all
+SMALLEST_SHARE = 0.3  # of the largest affordable noise
+THETAS, ROWS = 3, 1024
+EXTREME = 3  # times a component's size: a row whose clean score is larger is weighted down
 
 
 def every_family(problem: Problem, effort: Effort) -> tuple[str, ...]:
+    """The variants of a cheap check: the families of random Ω, or a nameless one for the user's own noise."""
     if problem.noise is not None:
         return ("",)
     return FAMILIES if problem.dim > 1 else ("dense",)
 
 
 def some_families(problem: Problem, effort: Effort) -> tuple[str, ...]:
-    """For the dearer checks: one family at quick effort."""
+    """For the costlier checks: one family at quick effort."""
     return every_family(problem, effort) if effort.tries_every_family else one_family(problem, effort)
 
 
 def one_family(problem: Problem, effort: Effort) -> tuple[str, ...]:
-    """For the dearest checks."""
+    """For the costliest checks."""
     return ("dense",) if problem.noise is None else ("",)
 
 
@@ -54,11 +59,11 @@ def affordable_noise(context: CheckContext[Pilot]) -> Noise:
     noise, pilot, rng = full_noise(context), context.pilot, context.rng
     if pilot.noise is not None:
         return noise
-    near_centres = pilot.near_centres(rng, 3, rows=1024)
-    draws = noise.draw_u(rng, (1024, 1)) + 1j * noise.draw_v(rng, (1024, 1))
-    scales = 0.7 ** np.arange(30)
-    scale = next((s for s in scales if all(_nearly_linear(score_at, s * draws) for score_at in near_centres)), 0.1)
-    return noise.scaled(scale * SMALLEST_SCALE ** rng.random())
+    at_thetas = pilot.near_centres(rng, THETAS, ROWS)
+    draws = noise.draw_u(rng, (ROWS, 1)) + 1j * noise.draw_v(rng, (ROWS, 1))
+    affordable = (scale for scale in SCALES if all(_nearly_linear(rows, scale * draws) for rows in at_thetas))
+    scale = next(affordable, LAST_RESORT)
+    return noise.scaled(scale * SMALLEST_SHARE ** rng.random())
 
 
 def row_weights(clean: Array, size: Array) -> Array:
@@ -68,7 +73,7 @@ def row_weights(clean: Array, size: Array) -> Array:
     Clipping the residuals themselves would.
     """
     extremity = ratio(np.abs(clean), size).max(axis=-1, keepdims=True)
-    return np.asarray(1 / np.maximum(extremity / 3, 1))
+    return np.asarray(1 / np.maximum(extremity / EXTREME, 1))
 
 
 def noisy_residuals(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws: int) -> tuple[Array, Array]:
@@ -81,6 +86,5 @@ def noisy_residuals(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, d
 def _nearly_linear(score_at: ScoreAt, draws: Array) -> bool:
     weights = row_weights(score_at.clean, score_at.size)
     half, whole = (weights * (score_at.near(share * draws)[:, 0] - score_at.clean) for share in (0.5, 1))
-    # A component that is quadratic in the noise is tame at every scale, once it is small.
-    matters = np.flatnonzero(~(root_mean_square(whole) <= 0.05 * score_at.size))
+    matters = np.flatnonzero(~(root_mean_square(whole) <= SMALL_CHANGE * score_at.size))
     return all(nonlinearity(np.zeros(1), half[:, j], whole[:, j]) <= MOST_NONLINEARITY for j in matters)

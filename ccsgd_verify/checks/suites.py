@@ -16,29 +16,19 @@ from .loop.black_box.suite import BLACK_BOX_CHECKS
 from .loop.black_box.wiring import prepare_black_box
 from .loop.implementation.suite import IMPLEMENTATION_CHECKS
 from .loop.implementation.wiring import trace_implementation
-from .score.contract import CONTRACT
-from .score.convergence import CONVERGENCE
-from .score.growth import GROWTH
-from .score.holomorphy import HOLOMORPHY
-from .score.identity import IDENTITY
-from .score.suite import THEOREMS
-from .score.unbiasedness import UNBIASEDNESS
-from .score.variance_scaling import VARIANCE_SCALING
+from .score.suite import SCORE_CHECKS
 
 
 @dataclass(frozen=True)
 class Suite:
-    """``pilot`` makes the ``CheckContext.pilot`` of every check. Its ScoreError fails the first, which is a gate."""
+    """``pilot`` runs once for a subject, and every check gets its result. Its ScoreError fails the first check."""
 
     pilot: Callable[[Any, np.random.Generator], Any]
     checks: tuple[Check, ...]
 
 
 SUITES: dict[type[Subject], Suite] = {
-    Problem: Suite(
-        pilot_study,
-        (CONTRACT, HOLOMORPHY, GROWTH, IDENTITY, UNBIASEDNESS, VARIANCE_SCALING, CONVERGENCE, *THEOREMS),
-    ),
+    Problem: Suite(pilot_study, SCORE_CHECKS),
     Implementation: Suite(trace_implementation, IMPLEMENTATION_CHECKS),
     BlackBox: Suite(prepare_black_box, BLACK_BOX_CHECKS),
 }

@@ -35,12 +35,32 @@ class DataRows:
 class Problem(Subject):
     """The score g(θ; z) or g(θ; z, y) of a model whose ``dim`` inputs z are measured with error.
 
-    ``sample(rng, n)`` returns n clean rows z, or (z, y); without it z is standard normal and y is 0 or 1.
-    Verdicts are about ``noise``, or without it about random Ω of every family. θ is probed near ``theta0``
-    and near ``optimum``, which is found from the clean score when absent. ``loss(theta, z[, y])`` is
-    checked against the score. ``expected_failures`` maps a check to the reason why it should fail.
-    If z is a DataFrame, ``noise``, ``theta0`` and ``optimum`` may go by the names of its columns.
+    Parameters
+    ----------
+    score
+        ``score(theta, z)`` or ``score(theta, z, y)``: the gradient in θ of one observation's loss, written for one
+        row or for a batch. It must accept complex z.
+    dim, n_params
+        The lengths of z and of θ. They are equal by default.
+    sample
+        ``sample(rng, n)`` returns n clean rows z, or a tuple (z, y), in any order. If z is a table, ``noise``,
+        ``theta0`` and ``optimum`` may go by the names of its columns. Without a sample, rows are invented.
+    noise
+        The law of the error that verdicts are about. By default, random Ω of every family.
+    theta0
+        Where training starts: by default the optimum if that is given, or else zero.
+    optimum
+        Where training ends. With a sample, it is found from the clean score when absent. If it is not known,
+        nothing bounds θ, and the checks also search far from ``theta0``.
+    loss
+        Takes the score's arguments and returns a number for each row. The score must be its gradient.
+    expected_failures
+        Maps the name of a check to the reason why it will not pass.
+    name
+        For reports and the ids of cases. By default, the score's name.
 
+    Examples
+    --------
     >>> Problem(lambda theta, z: theta - z, dim=2, name="mean")
     <Problem mean>
     """
@@ -75,7 +95,25 @@ class Problem(Subject):
 
     @classmethod
     def from_data(cls, score: ScoreFunction, z: ArrayLike, y: ArrayLike | None = None, **same: Any) -> Self:
-        """A problem whose clean distribution is the rows of arrays or DataFrames, resampled."""
+        """A problem whose clean distribution is the rows of a data set. The exact checks look at every one.
+
+        Parameters
+        ----------
+        score
+            As for ``Problem``.
+        z, y
+            The rows (n, d) and their responses, (n,) or (n, k), as arrays or tables. They need only be realistic:
+            the checks add the noise.
+        **same
+            Other arguments of ``Problem``. ``noise`` may go by column name, and may differ by row.
+
+        Examples
+        --------
+        >>> from ccsgd_verify import GaussianNoise, scores
+        >>> noise = GaussianNoise(sd=[[0.1], [0.3], [0.2]])  # one sd for each row
+        >>> Problem.from_data(scores.least_squares, [[1], [2], [4]], [1, 3, 3], noise=noise)
+        <Problem least_squares>
+        """
         require_aligned({"z": z, "y": y, "noise": if_labelled(same.get("noise"))})
         rows, y = observations(complete("z", z), None if y is None else complete("y", y), name="z")
         columns = column_names(z)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ..._util.text import vector
+from ...analysis.decorrelation import decorrelation
 from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...analysis.whitened_problem import Arm
@@ -30,12 +31,15 @@ from .shared.given_optimum import WRONG_ROOT, GivenOptimum
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
 FIRST_CHECKPOINT, CHECKPOINTS = 4, 8
+FEW_PARAMETERS = 10  # more of them need large batches, and steady the squared error, so a shorter run shows the slope
 NAIVE_SHARE = 8  # one replicate in this many also runs uncorrected: the control needs no precision
-RATE, LIMIT, ROOT = (
-    "slope's departure from theory",
-    "limit's error",
-    "gap from the given optimum to the score's root",
-)
+ROOT_ROWS = 100  # times the rows of a run, so that the root's own error adds under 1% to the last squared error
+# Runs are projected onto a ball that a sound one never reaches: so many typical gradients, and uncorrected biases.
+RADIUS_IN_GRADIENTS, RADIUS_IN_BIASES = 12, 3
+
+RATE = "slope's departure from theory"
+LIMIT = "limit's error"
+ROOT = "gap from the given optimum to the score's root"
 UNITS = "standard deviations of one observation's estimate"
 ADVICE = {
     LIMIT: "CCSGD settles away from where SGD on clean data does. The holomorphy check names the likely cause.",
@@ -44,35 +48,68 @@ ADVICE = {
 }
 
 
-class Runs(Experiment):
+class PairedRuns(Experiment):
+    """A replicate is a corrected and a clean run on the same rows, in whitened coordinates."""
+
     def __init__(self, context: CheckContext[Pilot]) -> None:
-        self.effort = context.effort
-        # Many parameters need large batches, and steady the squared error: a shorter run shows the slope.
-        shortened = self.effort.convergence_steps * 10 // max(context.pilot.score.n_params, 10)
-        self.steps = max(shortened, self.effort.convergence_least_steps)
+        pilot, effort = context.pilot, context.effort
+        self.effort, self.optimum_is_given = effort, pilot.problem.optimum is not None
+        shortened = effort.convergence_steps * FEW_PARAMETERS // max(pilot.score.n_params, FEW_PARAMETERS)
+        self.steps = max(shortened, effort.convergence_least_steps)
         self.whitened, self.batch = whitened_problem_and_batch(context, self.steps, float(SCHEDULE(1)))
-        self.given = context.pilot.problem.optimum is not None
-        rank, p = self.whitened.rank, self.whitened.dim
-        # The root's own error adds under 1% to the last squared error.
-        self.root = np.zeros(p) if self.given else self.whitened.clean_root(context.rng, 100 * self.batch * self.steps)
-        self.radius = 12 * (p / self.batch) ** 0.5 + 3 * float(np.linalg.norm(self.whitened.naive_bias))
+        dim, rank = self.whitened.dim, self.whitened.rank
+
+        self.root = np.zeros(dim)
+        if not self.optimum_is_given:
+            self.root = self.whitened.clean_root(context.rng, ROOT_ROWS * self.batch * self.steps)
+        naive_bias = float(np.linalg.norm(self.whitened.naive_bias))
+        self.radius = RADIUS_IN_GRADIENTS * (dim / self.batch) ** 0.5 + RADIUS_IN_BIASES * naive_bias
         self.checkpoints = np.unique(np.geomspace(FIRST_CHECKPOINT, self.steps, CHECKPOINTS).round().astype(int))
         self.times = self.checkpoints + SCHEDULE.offset
         one_direction = exact_moments(
             LinearGradient.additive(np.eye(1), np.eye(1)), np.zeros(1), SCHEDULE, self.checkpoints
         )
-        self.theory = one_direction.second[:, 0, 0] * rank / self.batch
+        self.predicted_errors = one_direction.second[:, 0, 0] * rank / self.batch
 
-        self.band = self.effort.convergence_tolerance
-        slope_sd = (2 / rank) ** 0.5 * 1.2 / np.log(self.times[-1] / self.times[0])
-        # For the tail guard: χ² has kurtosis 3 + 12 / rank, and the worst of many normal columns shows 4.5.
-        self.first_size = max(100 * (4 + 12 // rank), 500, replicates_for(self.band, slope_sd) // 2)
+        # From a position to each parameter's error in its own sd. Parameters that a far-off origin makes nearly
+        # collinear are separated first, or an error in the intercept at the data would hide behind the slope's.
+        separated = self.whitened.axes.T @ decorrelation(self.whitened.axes.T)[0]
+        self.to_parameters = separated / np.fmax(np.linalg.norm(separated, axis=0), np.finfo(float).tiny)
+
+        # A squared error is χ² on `rank` degrees of freedom: its relative variance is 2 / rank, and its kurtosis
+        # 3 + 12 / rank. The tail guard wants 100 times that, and the worst of many normal columns shows 4.5.
+        slope_sd = 1.2 * (2 / rank) ** 0.5 / np.log(self.times[-1] / self.times[0])
+        for_slope = replicates_for(effort.convergence_tolerance, slope_sd) // 2
+        self.first_size = max(100 * (4 + 12 // rank), 500, for_slope)
         self.largest_size = 8 * self.first_size
-        self.values_per_replicate = self.batch * context.pilot.width
+        self.values_per_replicate = self.batch * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        counts: dict[Arm, int] = {"corrected": size, "clean": size, "naive": -(-size // NAIVE_SHARE)}
-        arms = dict(zip(counts, np.split(np.arange(sum(counts.values())), [size, 2 * size]), strict=True))
+        positions = self._positions(size, rng)
+        paths = {arm: runs[:, self.checkpoints - 1] - self.root for arm, runs in positions.items()}
+        errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
+        ends = {arm: path[:, -1] @ self.to_parameters for arm, path in paths.items()}
+        charted_parameter = self.whitened.axes[self._most_biased]
+        on_the_ball = np.isclose(np.linalg.norm(positions["corrected"], axis=2), self.radius)
+        return {
+            **{f"{arm} errors": Moments.of(errors[arm], joint=True) for arm in paths},
+            **{f"{arm} path": Moments.of(paths[arm] @ charted_parameter) for arm in paths},
+            "slope": Moments.of(errors["corrected"] / self.predicted_errors @ slope_weights(self.times)),
+            "limit": Moments.of(ends["corrected"] - ends["clean"]),
+            "root": Moments.of(ends["clean"]),
+            "naive limit": Moments.of(ends["naive"] - ends["clean"][: len(ends["naive"])]),
+            "projected": int(on_the_ball.any(axis=1).sum()),
+            "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
+        }
+
+    def _positions(self, size: int, rng: np.random.Generator) -> dict[Arm, Array]:
+        """For each arm, where its runs are after each step: (run, step, dim)."""
+        total = 2 * size + -(-size // NAIVE_SHARE)
+        arms: dict[Arm, range] = {
+            "corrected": range(size),
+            "clean": range(size, 2 * size),
+            "naive": range(2 * size, total),
+        }
 
         def paired_gradients(done: int, positions: Array) -> Array:
             batches = self.whitened.batches(rng, size, self.batch)
@@ -80,37 +117,19 @@ class Runs(Experiment):
                 [self.whitened.gradients(arm, positions[runs], batches.first(len(runs))) for arm, runs in arms.items()]
             )
 
-        start = np.tile(self.root, (sum(counts.values()), 1))
+        step_sizes = SCHEDULE(np.arange(1, self.steps + 1))
         history = np.stack(
-            [*simulate_runs(start, SCHEDULE(np.arange(1, self.steps + 1)), paired_gradients, self.radius)], axis=1
+            [*simulate_runs(np.tile(self.root, (total, 1)), step_sizes, paired_gradients, self.radius)], 1
         )
-        projected = (np.linalg.norm(history[:size], axis=2) > 0.999 * self.radius).any(axis=1)
-        paths = {arm: history[runs][:, self.checkpoints - 1] - self.root for arm, runs in arms.items()}
-        errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
-        ends = {arm: path[:, -1] @ self.whitened.axes.T / self.whitened.sd for arm, path in paths.items()}
-        followed = self.whitened.axes[self._most_biased]
-        return {
-            **{f"{arm} errors": Moments.of(errors[arm], joint=True) for arm in counts},
-            **{f"{arm} path": Moments.of(paths[arm] @ followed) for arm in counts},
-            "slope": Moments.of(errors["corrected"] / self.theory @ slope_weights(self.times)),
-            "limit": Moments.of(ends["corrected"] - ends["clean"]),
-            "root": Moments.of(ends["clean"]),
-            "naive limit": Moments.of(ends["naive"] - ends["clean"][: counts["naive"]]),
-            "projected": int(projected.sum()),
-            "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
-        }
-
-    @property
-    def _most_biased(self) -> int:
-        return int(np.argmax(np.abs(self.whitened.axes @ self.whitened.naive_bias / self.whitened.sd)))
+        return {arm: history[runs] for arm, runs in arms.items()}
 
     def judge(self, sample: Sample, level: float) -> Finding:
         slope, error = log_log_slope(self.times, sample["corrected errors"])
-        predicted = float(slope_weights(self.times) @ np.log(self.theory))
+        predicted = float(slope_weights(self.times) @ np.log(self.predicted_errors))
         tolerance = bias_tolerance(self.effort, sample["naive limit"].mean)
         labels = [f"in θ[{j}]" for j in range(len(self.whitened.optimum))]
 
-        def limit(key: str, name: str) -> Estimates:
+        def by_parameter(key: str, name: str) -> Estimates:
             return Estimates.of_means(
                 sample[key],
                 name=name,
@@ -127,63 +146,74 @@ class Runs(Experiment):
             value=np.array([slope - predicted]),
             error=np.array([error]),
             kurtosis_over_n=sample["slope"].kurtosis_over_n,
-            tolerance=self.band,
+            tolerance=self.effort.convergence_tolerance,
             exact=False,
         )
-        runs = sample["limit"].count
+        root = [by_parameter("root", ROOT)] if self.optimum_is_given else []
+        control = by_parameter("naive limit", "uncorrected limit")
         return conclude(
-            [limit("limit", LIMIT), *([limit("root", ROOT)] if self.given else []), rate],
+            [by_parameter("limit", LIMIT), *root, rate],
             level,
             passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum. "
             "The steps were preconditioned by the Hessian; plain steps may diverge.",
             advice=ADVICE,
-            evidence={
-                "noise": repr(self.whitened.noise),
-                "clean optimum": vector(self._optimum),
-                "runs": f"{runs:,} of {self.steps} steps η = 2/(t + 3) on H⁻¹g, {self.batch} rows each",
-                "runs that were projected": sample["projected"],
-                "runs that diverged": sample["diverged"],
-            },
+            evidence=self._evidence(sample),
             charts=self._charts(sample),
-            control=replace(
-                limit("naive limit", "uncorrected limit"), exact=True, kurtosis_over_n=np.zeros(len(labels))
-            ),
+            control=replace(control, exact=True, kurtosis_over_n=np.zeros(len(labels))),
+            scope=self.whitened.pilot.scope("near the optimum", self.whitened.noise),
         )
 
     @property
     def _optimum(self) -> Array:
         return np.asarray(self.whitened.optimum + self.whitened.axes @ self.root)
 
-    def _charts(self, sample: Sample) -> tuple[Chart, ...]:
-        rows, j = self.checkpoints * self.batch, self._most_biased
+    @property
+    def _most_biased(self) -> int:
+        return int(np.argmax(np.abs(self.whitened.axes @ self.whitened.naive_bias / self.whitened.sd)))
+
+    def _evidence(self, sample: Sample) -> dict[str, int | str]:
+        evidence = {
+            "noise": repr(self.whitened.noise),
+            "clean optimum": vector(self._optimum),
+            "runs": f"{sample['limit'].count:,} of {self.steps} steps η = 2/(t + 3) on H⁻¹g, {self.batch} rows each",
+            "runs that were projected": sample["projected"],
+            "runs that diverged": sample["diverged"],
+        }
+        if flat := len(self.whitened.optimum) - self.whitened.dim:
+            evidence["flat directions, which SGD never moves in"] = flat
+        if (data := self.whitened.pilot.data) is not None and data.table is not None:
+            evidence["rare rows"] = "drawn more often, and weighted down to match"
+        return evidence
+
+    def _charts(self, sample: Sample) -> tuple[Chart, Chart]:
+        rows_seen, j = self.checkpoints * self.batch, self._most_biased
 
         def curves(kind: str, offset: float = 0.0) -> tuple[Series, Series]:
-            ours, naive = sample[f"corrected {kind}"], sample[f"naive {kind}"]
+            corrected, naive = sample[f"corrected {kind}"], sample[f"naive {kind}"]
             return (
-                banded("CCSGD", "measured", rows, offset + ours.mean, ours.error),
-                banded("uncorrected SGD", "control", rows, offset + naive.mean, naive.error),
+                banded("CCSGD", "measured", rows_seen, offset + corrected.mean, corrected.error),
+                banded("uncorrected SGD", "control", rows_seen, offset + naive.mean, naive.error),
             )
 
-        theory = Series("theory", "theory", floats(rows), floats(self.theory))
-        x_label, fit = f"rows seen (steps t × {self.batch})", float(self._optimum[j])
-        return (
-            Chart(
-                "Error against t",
-                x_label,
-                "mean squared error (whitened)",
-                (*curves("errors"), theory),
-                log_x=True,
-                log_y=True,
-            ),
-            Chart(
-                f"θ[{j}], which noise biases most",
-                x_label,
-                f"mean of θ[{j}], started at the clean fit",
-                curves("path", fit),
-                (Mark("clean fit", "y", fit),),
-                log_x=True,
-            ),
+        theory = Series("theory", "theory", floats(rows_seen), floats(self.predicted_errors))
+        x_label, clean_fit = f"rows seen (steps t × {self.batch})", float(self._optimum[j])
+        errors = Chart(
+            "Error against t",
+            x_label,
+            "mean squared error (whitened)",
+            (*curves("errors"), theory),
+            log_x=True,
+            log_y=True,
         )
+        parameter = Chart(
+            f"θ[{j}], which noise biases most",
+            x_label,
+            f"mean of θ[{j}], started at the clean fit",
+            curves("path", clean_fit),
+            (Mark("clean fit", "y", clean_fit),),
+            log_x=True,
+        )
+        return errors, parameter
 
 
 def design(context: CheckContext[Pilot]) -> Experiment:
@@ -196,7 +226,7 @@ def design(context: CheckContext[Pilot]) -> Experiment:
         if no_rate.finding.verdict is Verdict.SKIPPED and given is not None and pilot.problem.sample is not None:
             return GivenOptimum(pilot, given, context.effort, no_rate.finding)
         raise
-    return Runs(context)
+    return PairedRuns(context)
 
 
 CONVERGENCE = Check(

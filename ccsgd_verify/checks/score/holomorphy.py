@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._util.text import vector
 from ...analysis.bias import describe, describe_harmless_noise, worst_bias
 from ...analysis.circles import Defect, search_for_defect
 from ...analysis.diagnosis import diagnose
@@ -41,7 +42,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
     passed = Finding(
         Verdict.PASS,
         f"The mean value property holds on every circle, {reach_in_words(noise)}. "
-        f"A defect of {2 * threshold:.0e} {UNITS} would have been found.",
+        f"A defect of {2 * threshold:.0e} {UNITS} would have been detected.",
         estimate=max(search.largest for search in searches),
         tolerance=threshold,
         detectable=2 * threshold,
@@ -80,7 +81,8 @@ def _explain(defect: Defect, rows: ScoreAt, noise: Noise, rng: np.random.Generat
         f"component {defect.component} is off by {defect.share:.2g} of its size."
     )
     if noise.is_gaussian:
-        message += f" {describe(worst_bias(rows, noise, rng))} {describe_harmless_noise(rows, noise, rng)}"
+        bias = describe(worst_bias(rows, noise, rng), f" at θ = {vector(rows.theta)}")
+        message += f" {bias} {describe_harmless_noise(rows, noise, rng)}"
     return message, cause.advice
 
 

@@ -93,7 +93,7 @@ def _by_quadrature(searched: list[ScoreAt], noise: Noise, rng: np.random.Generat
     tolerance = quadrature.tolerance(rows)
     figures = bias.share, tolerance, 2 * tolerance, "of the score's size"
     if bias.negligible:
-        seen = f"A bias of {2 * tolerance:.0e} would have been found."
+        seen = f"A bias of {2 * tolerance:.0e} would have been detected."
         return Finding(Verdict.PASS, f"{quadrature.describe(bias)} {seen}", "", *figures)
     if not bias.confirmed:
         return None

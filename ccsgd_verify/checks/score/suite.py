@@ -1,9 +1,17 @@
-"""The theorem checks, in the order of their claims."""
+"""The checks of a Problem, in order: the exact ones, the statistical ones, and the optional theorems."""
 
+from .contract import CONTRACT
+from .convergence import CONVERGENCE
 from .error_bounds import ERROR_BOUNDS
+from .growth import GROWTH
+from .holomorphy import HOLOMORPHY
+from .identity import IDENTITY
 from .limit_laws import LIMIT_LAWS
 from .rates import RATES
 from .relative_variance import RELATIVE_VARIANCE
+from .unbiasedness import UNBIASEDNESS
+from .variance_scaling import VARIANCE_SCALING
 from .variance_split import VARIANCE_SPLIT
 
 THEOREMS = (VARIANCE_SPLIT, RELATIVE_VARIANCE, RATES, ERROR_BOUNDS, LIMIT_LAWS)
+SCORE_CHECKS = (CONTRACT, HOLOMORPHY, GROWTH, IDENTITY, UNBIASEDNESS, VARIANCE_SCALING, CONVERGENCE, *THEOREMS)

@@ -1,17 +1,19 @@
 """Claim: given W, the covariance of the m-average is 1/m of one draw's, above a floor that no m removes.
 
-Two calls at one W differ by V alone, and covary by the floor alone. The m-average is compared in law with
-the mean of m separate calls, by the logarithm of its spread, which has light tails whatever the score has.
-The variances themselves are tested too, where their tails allow.
+Two calls on the same W share its noise and not V's. So half their squared difference is the variance that V adds,
+and their covariance is the floor. The m-average is compared with the mean of m separate calls by the logarithm of
+that squared difference, which has light tails whatever the score has. The variances themselves are tested too,
+where their tails allow.
 
-For an entire score under Gaussian noise the floor is Σ_k T_k, and the variance of one draw Σ_k 2^{k−1} T_k,
-where T_k scales as Ω^k. So theory puts the floor at twice the variance of one draw at Ω/2.
+For an entire score under Gaussian noise the floor is Σ_k T_k, and the variance of one draw Σ_k 2^{k−1} T_k, where
+the k-th Taylor term T_k scales as Ω^k. So theory puts the floor at twice the variance of one draw at Ω/2.
 """
 
 import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square, take
 from ..._util.precision import ROUNDING_ALLOWANCE
+from ..._util.text import vector
 from ...analysis.pilot import Pilot
 from ...analysis.score_at import ScoreAt
 from ...analysis.steepest_growth import steepest_envelope
@@ -23,62 +25,80 @@ from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for
 from ..noises import affordable_noise, noisy_residuals, some_families
 
-DRAWS = np.array([1, 2, 4, 8])
-MOST = int(DRAWS[-1])
-ROWS, PILOT_DRAWS = 48, 128
-THEORY_DRAWS = 4
+DRAWS = np.array([1, 2, 4, 8])  # the values of m
+MOST_DRAWS = int(DRAWS[-1])
+ROWS, SIZING_ROWS, SIZING_DRAWS = 48, 1024, 128
+LEAST_SPREAD = 0.1  # of the typical row's, which is added to each row's own so that none gets a huge weight
+FLOOR_DRAWS = 4  # for each replicate's estimate of the floor that theory predicts
 # The floor is carried by large U. Drawn this much wider and weighted back, an exponential tail is bounded.
 WIDENING = 1.7
 SLOPE_SD = 1.4  # of one replicate's estimate: two logarithms of χ²₁, over log 8
-SLOPE, DIRECT, FLOOR = (
-    "slope's departure from −1",
-    "variance's departure from 1/m",
-    "floor's departure from theory",
-)
-COUPLED = "Draws that should be independent are not. Look for state in the score, or rows that affect each other."
+LEAST_PAIRS = 6000  # which the tail guard wants of a product of two residuals
+WORTH_AVERAGING = 1.5  # times the floor: a variance from V under this is not worth a second draw
+
+SLOPE = "slope's departure from −1"
+DIRECT = "variance's departure from 1/m"
+FLOOR = "floor's departure from theory"
+DEPENDENT = "Draws that should be independent are not. Look for state in the score, or rows that affect each other."
+ADVICE = {SLOPE: DEPENDENT, DIRECT: DEPENDENT, FLOOR: "The theory assumes an entire score: see the holomorphy check."}
 
 
 class Pairs(Experiment):
+    """A replicate is one noisy row W, with a pair of calls at each m."""
+
     def __init__(self, context: CheckContext[Pilot]) -> None:
-        pilot, rng, effort = context.pilot, context.rng, context.effort
+        pilot, rng, self.effort = context.pilot, context.rng, context.effort
         self.noise = affordable_noise(context)
-        preliminary = pilot.near_centres(rng, 1, rows=1024)[0]
-        self.clean_variance = float(preliminary.clean.var(axis=0).sum())
-        self.score_at = preliminary.rows(slice(ROWS))
-        if steepest_envelope(self.score_at, self.noise, rng).diverges(2):
+        (many_rows,) = pilot.near_centres(rng, 1, SIZING_ROWS)
+        self.clean_variance = float(many_rows.clean.var(axis=0).sum())
+        self.rows = many_rows.rows(slice(ROWS))
+        self.scope = pilot.scope(f"= {vector(self.rows.theta)}", self.noise) + f", m ≤ {MOST_DRAWS}"
+        if steepest_envelope(self.rows, self.noise, rng).diverges(2):
             raise Decided(Verdict.SKIPPED, "The variance is infinite, as the growth check explains.")
 
         # Each row and component is measured in its own spread, or a few of them would be all that is tested.
-        spread = root_mean_square(noisy_residuals(self.score_at, self.noise, rng, PILOT_DRAWS)[0], axis=1)
-        rounding = ROUNDING_ALLOWANCE * pilot.precision * (self.score_at.size + root_mean_square(spread))
-        self.weights = ratio(1.0 * (root_mean_square(spread) > rounding), spread + 0.1 * root_mean_square(spread))
-        self.axis = self.score_at.leading_axis(self.noise)
-        first, second = self._pair(self.score_at, self.score_at.z + self.noise.draw_u(rng, (ROWS,)), 1, rng)
+        spread = root_mean_square(noisy_residuals(self.rows, self.noise, rng, SIZING_DRAWS)[0], axis=1)
+        typical_spread = root_mean_square(spread)
+        rounding = ROUNDING_ALLOWANCE * pilot.precision * (self.rows.size + typical_spread)
+        self.weights = ratio(1.0 * (typical_spread > rounding), spread + LEAST_SPREAD * typical_spread)
+        self.axis = self.rows.leading_axis(self.noise)
+        first, second = self._pair(self.rows, self.rows.z + self.noise.draw_u(rng, (ROWS,)), 1, rng)
         if (root_mean_square(first - second) <= rounding).all():
-            raise Decided(
-                Verdict.SKIPPED,
-                "V does not move the score, as when it is affine in z: there is nothing to average.",
-            )
+            message = "V does not move the score, as when it is affine in z: there is nothing to average."
+            raise Decided(Verdict.SKIPPED, message)
 
-        self.band, self.floor_tolerance = effort.scaling_tolerance, effort.bias_share
-        self.first_size = max(6000, replicates_for(self.band, SLOPE_SD) // 2)
-        self.largest_size = effort.scaling_most_pairs
-        self.values_per_replicate = int(DRAWS.mean().round()) * pilot.width
+        self.first_size = max(LEAST_PAIRS, replicates_for(self.effort.scaling_tolerance, SLOPE_SD) // 2)
+        self.largest_size = self.effort.scaling_most_pairs
+        self.values_per_replicate = MOST_DRAWS // 2 * pilot.width
 
-    def _widened_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        """U with its weights (*shape, 1), by importance sampling along the score's leading axis."""
-        if not self.noise.is_gaussian:
-            return self.noise.draw_u(rng, shape), np.ones((*shape, 1))
-        units = self.noise.draw_unit_u(rng, (*shape, self.noise.rank))
-        along = (units @ self.axis)[..., None]
-        widened = units + (WIDENING - 1) * along * self.axis
-        return widened @ self.noise.factor.T, WIDENING * np.exp((1 - WIDENING**2) / 2 * along**2)
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        chosen = rng.integers(len(self.rows), size=size)
+        rows, weights = self.rows.rows(chosen), self.weights[chosen] ** 2
 
-    def _theory(self, rows: ScoreAt, rng: np.random.Generator) -> Array:
-        """Twice the squared error of one draw at Ω/2: (n, p)."""
-        (u, v), likelihoods = self._widened_errors(rng, (2, len(rows), THEORY_DRAWS))
-        residuals = rows.near((u + 1j * v) / 2**0.5) - rows.clean[:, None]
-        return np.asarray(2 * np.einsum("nkp->np", likelihoods.prod(axis=0) * residuals**2) / THEORY_DRAWS)
+        def pooled(values: Array) -> Array:
+            """From (…, n, p) to (n, …): the weighted mean over components."""
+            return np.asarray(np.einsum("...np,np->n...", values, weights) / weights.shape[1])
+
+        errors, likelihood_ratio = self._widened_errors(rng, (size,))
+        w = rows.z + errors
+        singles = np.array([self._pair(rows, w, 1, rng) for _ in range(MOST_DRAWS)])
+        averages = [self._pair(rows, w, m, rng) for m in DRAWS[1:]]
+        in_one_call, in_separate_calls = averages[-1], singles.mean(axis=0)
+        # The offset only keeps the logarithm finite on rows that V does not move.
+        log_one, log_separate = (np.log(pooled(_variance(pair)) + 1e-30) for pair in (in_one_call, in_separate_calls))
+
+        of_one_draw = _variance(singles.swapaxes(0, 1)).mean(axis=0)
+        variances = np.array([of_one_draw, *map(_variance, averages)]) * likelihood_ratio
+        floor = np.prod((in_one_call + in_separate_calls) / 2, axis=0) * likelihood_ratio
+        predicted_floor = self._predicted_floor(rows, rng)
+        times_m = pooled(variances) * DRAWS
+        return {
+            "slope": Moments.of((log_one - log_separate) / np.log(MOST_DRAWS)),
+            "direct": Moments.of(times_m[:, 1:] - times_m[:, :1]),
+            "floor": Moments.of(pooled(floor - predicted_floor)),
+            "sizes": Moments.of(np.column_stack([times_m[:, 0], pooled(predicted_floor)])),
+            "totals": Moments.of(np.einsum("knp->nk", np.array([*variances, floor]))),
+        }
 
     def _pair(self, rows: ScoreAt, w: Array, m: int, rng: np.random.Generator) -> Array:
         """Two m-averages at each W, less the clean score: (2, n, p)."""
@@ -86,86 +106,70 @@ class Pairs(Experiment):
         calls = [corrected_at(rows.score, rows.theta[None], w[None], take(rows.y, None), v)[0] for v in draws]
         return np.asarray(np.array(calls) - rows.clean)
 
-    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        chosen = rng.integers(len(self.score_at), size=size)
-        rows, weights = self.score_at.rows(chosen), self.weights[chosen] ** 2
-        errors, likelihood = self._widened_errors(rng, (size,))
-        w = rows.z + errors
-        singles = np.array([self._pair(rows, w, 1, rng) for _ in range(MOST)])
-        averages = [self._pair(rows, w, m, rng) for m in DRAWS[1:]]
-        by_hand = singles.mean(axis=0)
+    def _widened_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """U with its likelihood ratios (*shape, 1), by importance sampling along the score's leading axis."""
+        if not self.noise.is_gaussian:
+            return self.noise.draw_u(rng, shape), np.ones((*shape, 1))
+        units = self.noise.draw_unit_u(rng, (*shape, self.noise.rank))
+        along = (units @ self.axis)[..., None]
+        widened = units + (WIDENING - 1) * along * self.axis
+        return widened @ self.noise.factor.T, WIDENING * np.exp((1 - WIDENING**2) / 2 * along**2)
 
-        def variance(pair: Array) -> Array:
-            return np.asarray((pair[0] - pair[1]) ** 2 / 2)
-
-        def pooled(values: Array) -> Array:
-            return np.asarray(np.einsum("...np,np->n...", values, weights) / weights.shape[1])
-
-        variances = np.array([variance(singles.swapaxes(0, 1)).mean(axis=0), *map(variance, averages)])
-        # The offset only keeps the logarithm finite on rows that V does not move.
-        ours, theirs = (np.log(pooled(variance(pair)) + 1e-30) for pair in (averages[-1], by_hand))
-        floor = np.prod((averages[-1] + by_hand) / 2, axis=0)
-        variances, floor, theory = variances * likelihood, floor * likelihood, self._theory(rows, rng)
-        scaled = pooled(variances) * DRAWS
-        return {
-            "slope": Moments.of((ours - theirs) / np.log(MOST)),
-            "direct": Moments.of(scaled[:, 1:] - scaled[:, :1]),
-            "floor": Moments.of(pooled(floor - theory)),
-            "sizes": Moments.of(np.column_stack([scaled[:, 0], pooled(theory)])),
-            "traces": Moments.of(np.einsum("knp->nk", np.array([*variances, floor]))),
-        }
+    def _predicted_floor(self, rows: ScoreAt, rng: np.random.Generator) -> Array:
+        """Twice the squared error of one draw at Ω/2: (n, p)."""
+        (u, v), likelihood_ratios = self._widened_errors(rng, (2, len(rows), FLOOR_DRAWS))
+        residuals = rows.near((u + 1j * v) / 2**0.5) - rows.clean[:, None]
+        return np.asarray(2 * np.einsum("nkp->np", likelihood_ratios.prod(axis=0) * residuals**2) / FLOOR_DRAWS)
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        one_draw, theory = sample["sizes"].mean
-        groups = [
-            Estimates.of_means(sample["slope"], name=SLOPE, units="in log variance per log m", tolerance=self.band),
-            Estimates.of_means(
-                sample["direct"],
-                name=DIRECT,
-                units="of the variance",
-                tolerance=np.inf,
-                labels=[f"at m = {m}" for m in DRAWS[1:]],
-                unit=one_draw,
-            ),
-        ]
-        passed = "Given W, the variance falls as 1/m"
+        of_one_draw, predicted_floor = sample["sizes"].mean
+        slope = Estimates.of_means(
+            sample["slope"],
+            name=SLOPE,
+            units="in the slope of log variance on log m",
+            tolerance=self.effort.scaling_tolerance,
+        )
+        labels = [f"at m = {m}" for m in DRAWS[1:]]
+        direct = Estimates.of_means(
+            sample["direct"], name=DIRECT, units="of the variance", tolerance=np.inf, labels=labels, unit=of_one_draw
+        )
+        groups, passed = [slope, direct], "Given W, the variance falls as 1/m"
         if self.noise.is_gaussian:
-            passed += ", and the floor is where theory puts it"
+            tolerance = self.effort.bias_share
             groups.append(
                 Estimates.of_means(
-                    sample["floor"],
-                    name=FLOOR,
-                    units="of the floor",
-                    tolerance=self.floor_tolerance,
-                    unit=theory,
+                    sample["floor"], name=FLOOR, units="of the floor", tolerance=tolerance, unit=predicted_floor
                 )
             )
-        traces = sample["traces"]
-        simulated, observed = float(traces.mean[0]), float(traces.mean[-1]) + self.clean_variance
+            passed += ", and the floor is where theory puts it"
+        totals = sample["totals"]
+        from_v, floor = float(totals.mean[0]), float(totals.mean[-1]) + self.clean_variance
         return conclude(
             groups,
             level,
-            passed=f"{passed}. {_worth_averaging(simulated / observed)}",
-            advice={
-                SLOPE: COUPLED,
-                DIRECT: COUPLED,
-                FLOOR: "The theory assumes an entire score: see the holomorphy check.",
-            },
-            evidence={"noise": repr(self.noise), "v_sim, from V": simulated, "v_obs, the floor": observed},
-            charts=(_chart(traces, observed),),
+            passed=f"{passed}. {_worth_averaging(from_v / floor)}",
+            advice=ADVICE,
+            evidence={"noise": repr(self.noise), "v_sim, from V": from_v, "v_obs, the floor": floor},
+            charts=(_chart(totals, floor),),
+            scope=self.scope,
         )
 
 
+def _variance(pair: Array) -> Array:
+    """An unbiased estimate of the variance of two independent, identically distributed values."""
+    return np.asarray((pair[0] - pair[1]) ** 2 / 2)
+
+
 def _worth_averaging(break_even: float) -> str:
-    if break_even < 1.5:
+    if break_even < WORTH_AVERAGING:
         return "V adds no more variance than the data have, so m = 1 will do."
     return f"Averaging stops paying beyond m = {break_even:.0f}."
 
 
-def _chart(traces: Moments, floor: float) -> Chart:
-    given_w, error = traces.mean[:-1], traces.error[:-1]
+def _chart(totals: Moments, floor: float) -> Chart:
+    given_w, error = totals.mean[:-1], totals.error[:-1]
     break_even = float(given_w[0] / floor)
-    m = np.geomspace(1, np.clip(np.nan_to_num(4 * break_even), 2 * MOST, 1e6), 12)
+    m = np.geomspace(1, np.clip(np.nan_to_num(4 * break_even), 2 * MOST_DRAWS, 1e6), 12)
     return Chart(
         "Variance against m",
         "draws of V per observation, m",

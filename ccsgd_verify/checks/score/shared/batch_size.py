@@ -2,62 +2,74 @@
 
 import numpy as np
 
+from ...._util.arrays import Array
 from ....analysis.derivatives import nonlinearity
 from ....analysis.pilot import Pilot
-from ....analysis.whitened_problem import WhitenedProblem, gradients
+from ....analysis.whitened_problem import WhitenedProblem
 from ....method.adapter import Form
 from ....results import Verdict
 from ...check import CheckContext, Decided
 from ...noises import affordable_noise
 from ...optimum import whiten
 
-# The predicted slope is for a linear recursion with additive noise. After the first and longest step,
-# the gradient may bend by this share of the step, and its variance may grow by this share.
-MOST_BEND, MOST_EXTRA_VARIANCE = 0.2, 0.08
-BATCH_DOUBLINGS = 4
+# The predicted slope is for a linear recursion with additive noise. Over the first and longest step, the mean
+# gradient may be this nonlinear, and its variance may grow by this share.
+MOST_NONLINEARITY, MOST_EXTRA_VARIANCE = 0.2, 0.08
+DOUBLINGS = 4  # of the smallest batch, with one more for each doubling of the parameters beyond ...
+FEW_PARAMETERS = 8  # ... this many
+RANDOM_NOISE_SCALES = (1.0, 0.5, 0.25, 0.1)
+TRIAL_STEPS, TRIAL_ROWS, STEEPNESS_ROWS = 8, 512, 2048  # the rows are for each step
+# For the chart, the uncorrected squared bias should be this many times the last squared error ...
+CLEAR_STALL = 16
+MOST_FOR_CHART = 8  # ... if that takes at most this many of the smallest batch
 
 
 def whitened_problem_and_batch(
     context: CheckContext[Pilot], steps: int, first_step: float
 ) -> tuple[WhitenedProblem, int]:
-    """The smallest batch that keeps runs near the optimum. A random Ω shrinks to suit; the user's never."""
+    """The smallest batch that keeps runs near the optimum. A random Ω is shrunk to suit, and the user's never."""
     pilot, rng, noise = context.pilot, context.rng, affordable_noise(context)
-    smallest = context.effort.convergence_least_batch
-    sizes = smallest * 2 ** np.arange(BATCH_DOUBLINGS + 1 + max(int(np.log2(pilot.score.n_params / 8)), 0))
-    for scale in (1.0,) if pilot.problem.noise is not None else (1.0, 0.5, 0.25, 0.1):
+    extra_doublings = max(int(np.log2(pilot.score.n_params / FEW_PARAMETERS)), 0)
+    sizes = [context.effort.convergence_least_batch * 2**k for k in range(DOUBLINGS + extra_doublings + 1)]
+    for scale in RANDOM_NOISE_SCALES if pilot.noise is None else (1.0,):
         whitened = whiten(pilot, noise.scaled(scale), rng)
-        batch = next((size for size in sizes.tolist() if _stays_linear(whitened, size, first_step, rng)), None)
+        batch = next((size for size in sizes if _stays_linear(whitened, size, first_step, rng)), None)
         if batch is None:
             continue
-        if (
-            pilot.problem.noise is not None
-            and pilot.score.form is not Form.ROW
-            and context.effort.shows_uncorrected_stall
-        ):
-            # Enough rows, within reason, for the uncorrected bias to stand clear of the error in the report.
-            to_show_stall = 16 * whitened.rank / (steps * (whitened.naive_bias @ whitened.naive_bias) + 1e-12)
-            batch = max(batch, int(min(to_show_stall, 8 * smallest)))
+        # In a smaller batch, one steep row would throw a run past the optimum, and such runs would carry the error.
+        batch = max(batch, int(np.fmin(first_step * _steepest_row(whitened, batch, rng), sizes[DOUBLINGS])))
+        if pilot.noise is not None and pilot.score.form is not Form.ROW and context.effort.shows_uncorrected_stall:
+            squared_bias = whitened.naive_bias @ whitened.naive_bias + np.finfo(float).eps
+            for_chart = CLEAR_STALL * whitened.rank / (steps * squared_bias)
+            batch = max(batch, int(min(for_chart, MOST_FOR_CHART * sizes[0])))
         return whitened, batch
     raise Decided(
         Verdict.INCONCLUSIVE,
         f"Even batches of {sizes[-1]:,} rows throw θ too far from the optimum for a sample to show the rate.",
-        "The corrected score is very noisy beside its curvature, so expect CCSGD to need tiny steps, a large m "
-        "or projection. A smaller noise would settle the check.",
+        "The corrected score is very noisy beside its curvature, so expect CCSGD to need tiny steps, a large m or "
+        "projection. A smaller noise may settle the check. If a few rare rows carry a parameter, Problem.from_data "
+        "will, since it can draw them more often.",
     )
 
 
 def _stays_linear(whitened: WhitenedProblem, batch: int, first_step: float, rng: np.random.Generator) -> bool:
-    trials, p = 8, whitened.dim
-    steps = rng.standard_normal((trials, p))
-    steps *= first_step * (whitened.rank / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
-    # A direction in which the gradient does not vary is never stepped in.
-    steps[:, : p - whitened.rank] = 0
-    batches = whitened.batches(rng, trials, 512)
-    ahead, here, behind = (
-        gradients(whitened.pilot, "corrected", whitened.optimum + sign * steps @ whitened.axes.T, batches)
-        @ whitened.whitener.T
-        for sign in (1, 0, -1)
-    )
+    steps = first_step * _typical_gradients(whitened, batch, rng)
+    batches = whitened.batches(rng, TRIAL_STEPS, TRIAL_ROWS)
+    behind, here, ahead = (whitened.by_row("corrected", sign * steps, batches) for sign in (-1, 0, 1))
     bend = nonlinearity(behind.mean(axis=1), here.mean(axis=1), ahead.mean(axis=1))
     extra_variance = (ahead - here).var(axis=1).sum(axis=1).mean() / whitened.rank
-    return bool(bend <= MOST_BEND and extra_variance <= MOST_EXTRA_VARIANCE)
+    return bool(bend <= MOST_NONLINEARITY and extra_variance <= MOST_EXTRA_VARIANCE)
+
+
+def _steepest_row(whitened: WhitenedProblem, batch: int, rng: np.random.Generator) -> float:
+    """The most that one row's gradient changes along a step, over the step's length. The average row has 1."""
+    steps, batches = _typical_gradients(whitened, batch, rng), whitened.batches(rng, TRIAL_STEPS, STEEPNESS_ROWS)
+    change = whitened.by_row("corrected", steps, batches) - whitened.by_row("corrected", 0 * steps, batches)
+    return float(np.linalg.norm(change, axis=2).max() / np.linalg.norm(steps[0]))
+
+
+def _typical_gradients(whitened: WhitenedProblem, batch: int, rng: np.random.Generator) -> Array:
+    """Random vectors as long as a batch's mean gradient is at the optimum, in the directions where that varies."""
+    directions = rng.standard_normal((TRIAL_STEPS, whitened.dim))
+    directions[:, : whitened.dim - whitened.rank] = 0
+    return np.asarray(directions * (whitened.rank / batch) ** 0.5 / np.linalg.norm(directions, axis=1, keepdims=True))

@@ -20,12 +20,12 @@ WRONG_ROOT = (
 
 @dataclass
 class GivenOptimum(Experiment):
-    """Can only fail: a root shows no convergence, so anything else leaves the case ``skipped``."""
+    """Can only fail, since being a root shows no convergence. Any other outcome gives the finding ``otherwise``."""
 
     pilot: Pilot
     optimum: Array
     effort: Effort
-    skipped: Finding
+    otherwise: Finding
 
     def __post_init__(self) -> None:
         self.first_size = self.largest_size = replicates_for(self.effort.sd_share)
@@ -50,4 +50,4 @@ class GivenOptimum(Experiment):
             rounding=self.rounding / unit,
         )
         finding = conclude([mean], level, passed="", advice=WRONG_ROOT)
-        return finding if finding.rejected else self.skipped
+        return finding if finding.rejected else self.otherwise
