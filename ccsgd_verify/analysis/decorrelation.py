@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._util.arrays import Array, ratio
-from .._util.precision import DOUBLE
+from .._util.precision import DOUBLE, SINGLE
 from ..method.adapter import ScoreFunction
 from .pilot import Pilot
 
 NEARLY_COLLINEAR = 0.1  # the share of its size that a component keeps after that regression
-LEAST_PRECISION = 2e-10  # that the result may have: a bias of a millionth still stands clear of it
+MORE_THAN_THE_COLUMNS = 100  # times the precision that separating the columns of z loses, which the score may lose
 ROWS = 1024
 
 
-def decorrelation(values: Array, precision: float = DOUBLE) -> tuple[Array, float]:
+def decorrelation(values: Array, precision: float = DOUBLE, least_precision: float = SINGLE) -> tuple[Array, float]:
     """A matrix (p, p) that does so to the columns of ``values`` (n, p), and the precision of the result.
 
-    A column that is collinear to within what rounding would then leave of it stays as it is.
+    A column stays as it is if less than ``least_precision`` would be left of it, as when it is exactly collinear.
     """
     lengths = np.linalg.norm(values, axis=0)
     matrix, worst_loss = np.eye(len(lengths)), 1.0
@@ -30,10 +30,10 @@ def decorrelation(values: Array, precision: float = DOUBLE) -> tuple[Array, floa
         return matrix, precision
     triangle = np.asarray(np.linalg.qr(ratio(values, lengths), mode="r"))
     shares = np.abs(np.diag(triangle))
-    for j in np.flatnonzero((shares < NEARLY_COLLINEAR) & (shares * LEAST_PRECISION > precision)).tolist():
-        coefficients = np.linalg.lstsq(triangle[:j, :j], triangle[:j, j], rcond=precision / LEAST_PRECISION)[0]
+    for j in np.flatnonzero((shares < NEARLY_COLLINEAR) & (shares * least_precision > precision)).tolist():
+        coefficients = np.linalg.lstsq(triangle[:j, :j], triangle[:j, j], rcond=precision / least_precision)[0]
         loss_of_digits = float(np.abs(coefficients).sum() / shares[j])
-        if precision * loss_of_digits < LEAST_PRECISION:
+        if precision * loss_of_digits < least_precision:
             matrix[:j, j] = -ratio(coefficients * lengths[j], lengths[:j])
             worst_loss = max(worst_loss, loss_of_digits)
     return matrix, precision * worst_loss
@@ -44,11 +44,13 @@ def decorrelated(pilot: Pilot) -> Pilot:
 
     Only collinearity that comes from the columns of z is undone. Any other may hold at one θ and not at the next.
     """
-    if decorrelation(pilot.z)[1] == DOUBLE:
+    columns_lose = decorrelation(pilot.z)[1] / DOUBLE
+    if columns_lose == 1:
         return pilot
     rng, rows = pilot.stream("decorrelation"), max(ROWS, 2 * pilot.width)
     scores = [pilot.score_at(pilot.centres[-1].near(rng), rng, rows).clean for _ in range(2)]
-    matrix, precision = decorrelation(np.concatenate(scores), pilot.precision)
+    least_precision = min(MORE_THAN_THE_COLUMNS * columns_lose * pilot.precision, SINGLE)
+    matrix, precision = decorrelation(np.concatenate(scores), pilot.precision, least_precision)
     if precision == pilot.precision:
         return pilot
     mixed = replace(pilot.score, function=_Mixed(pilot.score.function, matrix))
