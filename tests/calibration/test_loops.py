@@ -52,7 +52,7 @@ NAMED = {
     "boxed_m_capped_at_16": ("variance_scaling", "m = 64"),
     "boxed_rows_recycled_after_2048_steps": ("wiring", "T = 4,097"),
     "boxed_sum_for_mean": ("wiring", "3 times"),
-    "boxed_antithetic_draws": ("sampler", "spread"),
+    "boxed_antithetic_draws": ("variance_scaling", "spread"),
 }
 # These need standard effort: a variance that is 2% short, and a factor that is wrong for a few Ω in a hundred.
 SUBTLE = {"omega_0.98_box_muller", "sqrtm_without_jitter"}

@@ -31,7 +31,6 @@ LENGTHENINGS = (1, 1, 1, 3, 3, 3, 10, 10, 10)  # of a short step, each tried on 
 EARLY_STEPS = 4097  # a short period is looked for first, which takes far less time
 SCREENING_DRAWS = 128  # for each Ω in the search
 SHORTLIST, RETRIES = 12, 5  # the Ω that lie furthest off, and how often each is tried again
-SUSPECT_DRAWS = 8  # in the rank test at the Ω that was chosen: a shift stands out by the root of this
 CHEAP_DIM = 12  # beyond it, factoring an Ω takes long enough that fewer are tried
 
 
@@ -54,7 +53,7 @@ def compare_draws(context: CheckContext[BlackBoxUnderTest]) -> RankTest:
             count = effort.sampler_awkward_omegas * CHEAP_DIM // max(problem.dim, CHEAP_DIM) + 1
             suspect = _most_suspect_noise(loop, start, count, rng)
             words = f"in one step at a patterned Ω of rank {suspect.rank}"
-            plans.append(RunPlan(words, np.array([start.total_step]), SUSPECT_DRAWS, suspect))
+            plans.append(RunPlan(words, np.array([start.total_step]), 1, suspect))
             searched += f"; the most suspect of {count} singular or patterned Ω"
     return ShortRuns(
         loop=loop,
