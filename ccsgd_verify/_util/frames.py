@@ -22,6 +22,8 @@ def as_narwhals(value: Any) -> Any:
 
 def column_names(table: Any) -> tuple[Any, ...] | None:
     """The column labels of a table, or None for anything else."""
+    if isinstance(table, PLAIN):
+        return None
     if dependencies.is_pandas_like_dataframe(table):
         return tuple(table.columns)
     frame = as_narwhals(table)

@@ -21,12 +21,15 @@ def numeric_array(name: str, value: Any) -> Array:
 
     An array of real numbers is not copied, so a memory map stays unread.
     """
-    _refuse_lazy_or_sparse(name, value)
-    # pandas keeps a date apart from numbers when it makes one array of a table; polars turns it into one.
-    if dependencies.is_pandas_like_dataframe(value) and (array := value.to_numpy()).dtype.kind in REAL_KINDS:
-        return np.asarray(array)
-    if columns := named_columns(value):
-        return _side_by_side(name, columns)
+    if type(value) is np.ndarray and value.dtype.kind in REAL_KINDS:
+        return value
+    if not isinstance(value, PLAIN):
+        # pandas keeps a date apart from numbers when it makes one array of a table; polars turns it into one.
+        if dependencies.is_pandas_like_dataframe(value) and (array := value.to_numpy()).dtype.kind in REAL_KINDS:
+            return np.asarray(array)
+        if columns := named_columns(value):
+            return _side_by_side(name, columns)
+        _refuse_lazy_or_sparse(name, value)
     try:
         return _real(value)
     except (TypeError, ValueError) as error:
@@ -73,12 +76,10 @@ def require_complete(name: str, values: Array, table: object = None, refusal: ty
 
 
 def _refuse_lazy_or_sparse(name: str, value: Any) -> None:
-    if isinstance(value, PLAIN) or dependencies.is_pandas_like_dataframe(value):
-        return
     kind = type(value).__name__
     if isinstance(value, Iterator) or isinstance(as_narwhals(value), nw.LazyFrame):
         raise ValueError(f"{name} is lazy (a {kind}); load it first, as with .collect(), .compute() or list().")
-    if hasattr(value, "nnz"):  # the count of stored entries, which SciPy's and PyData's sparse arrays have
+    if hasattr(type(value), "nnz"):  # the count of stored entries, which SciPy's and PyData's sparse arrays have
         raise ValueError(f"{name} is sparse (a {kind}); make it dense first, as with .toarray().")
 
 

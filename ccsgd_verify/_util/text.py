@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sysconfig
 import traceback
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,16 +14,27 @@ if TYPE_CHECKING:  # reading a stored report loads no NumPy
 
 
 def vector(values: Array) -> str:
+    """The first six values, to three digits."""
     return "(" + ", ".join(f"{value:.3g}" for value in values[:6]) + (", …)" if len(values) > 6 else ")")
 
 
 def describe_error(error: BaseException) -> str:
     """An exception from someone's code in one clause, with the last line outside a library that it came through."""
-    installed = (str(Path(__file__).parents[1]), sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"), "<")
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(installed)]
-    where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno}, in {frames[-1].name})" if frames else ""
-    return f"{type(error).__name__}: {str(error).strip().rstrip('.')}{where}"
+    text = f"{type(error).__name__}: {str(error).strip().rstrip('.')}"
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        code = frame.f_code
+        if not code.co_filename.startswith(_library_folders()):
+            return f"{text} ({Path(code.co_filename).name}, line {line}, in {code.co_name})"
+    return text
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    """How the file names of this package, of libraries and of generated code begin."""
+    installed = (sysconfig.get_path(kind) for kind in ("purelib", "platlib", "stdlib"))
+    return (*(f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], *installed)), "<")
 
 
 def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "2,000 rows"."""
     return f"{number:,} {noun}" + ("" if number == 1 else "s")

@@ -1,3 +1,3 @@
-"""The algorithm. Imports nothing else of this package."""
+"""The algorithm. Of the rest of this package it imports only ``_util``."""
 
 from . import scores as scores

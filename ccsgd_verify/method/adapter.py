@@ -28,6 +28,8 @@ class ScoreError(ValueError):
 
 
 class Form(StrEnum):
+    """What a score function takes in one call."""
+
     ROW = "one observation"  # θ (p,), z (d,) → (p,)
     BATCH = "a batch"  # θ (p,), z (n, d) → (n, p)
     BROADCAST = "a batch with a θ per row"  # θ (n, p), z (n, d) → (n, p) as well
@@ -63,11 +65,13 @@ class Score:
     def _answers(self, thetas: Array, z: Array, y: Array | None) -> tuple[int, Iterator[Any]]:
         """The number of calls, and their answers. Copy each before the next: it may be a reused buffer."""
         count, rows, dim = z.shape
-        if self.form is Form.BATCH or (self.form is Form.BROADCAST and (count == 1 or rows >= ROWS_WORTH_A_CALL)):
+        worth_a_call_each = count == 1 or rows >= ROWS_WORTH_A_CALL
+        if self.form is Form.BATCH or (self.form is Form.BROADCAST and worth_a_call_each):
             thetas = thetas.copy()
-        else:
+        else:  # every row gets its own θ, in a call for each row or in one call for all
             shape = (count * rows,) if self.form is Form.ROW else (1, count * rows)
             thetas = np.repeat(thetas, rows, axis=0).reshape(*shape, thetas.shape[1])
             z = z.reshape(*shape, dim)
             y = None if y is None else y.reshape(*shape, *y.shape[2:])
-        return len(z), map(self.function, thetas, z) if y is None else map(self.function, thetas, z, y.copy())
+        arguments = (thetas, z) if y is None else (thetas, z, y.copy())
+        return len(z), map(self.function, *arguments)

@@ -1,5 +1,6 @@
-"""The door to the engines."""
+"""The public ``ccsgd`` function: checks its arguments, then feeds the data to an engine."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -10,8 +11,9 @@ from numpy.typing import ArrayLike
 from .._util.arrays import take
 from .._util.labels import in_column_order
 from .._util.streams import Seed, spawn
-from .._util.validation import MAX_DRAWS, parameters, positive_number, whole_number
+from .._util.validation import MAX_DRAWS, parameters, positive_number, true_or_false, whole_number
 from .adapter import Score, ScoreFunction
+from .bias_check.check import RunCheck, needs_check
 from .data_pieces import Data, Rows, read
 from .engines.choice import Engine, engine_for, engine_name
 from .engines.task import Run, Task
@@ -32,6 +34,7 @@ def ccsgd(
     batch_size: int = 1,
     radius: float | None = None,
     engine: str = "auto",
+    check_bias: bool = True,
     rng: Seed,
 ) -> Run:
     """Complex-Corrected SGD: one pass over the noisy rows ``w``, in order.
@@ -45,7 +48,7 @@ def ccsgd(
     score
         g(θ, z) or g(θ, z, y), written for one row or for a batch. It must take complex z.
     theta0
-        θ_1, of shape (p,). A Series that is labelled by the columns of ``w`` is put in their order.
+        θ_1, of shape (p,). If it is labelled by the columns of ``w``, it is put in their order.
     w
         Rows (n, d), or (R, n, d) for R independent replicates. A memory map is read piece by piece. So is
         an iterator of such arrays or of tuples (w, y), and the result does not depend on how it is cut.
@@ -62,6 +65,9 @@ def ccsgd(
     engine
         "textbook", "numpy", "numba", or "auto" for numba where it pays and can compile the score. They
         agree to rounding given the same ``rng``.
+    check_bias
+        Whether to refuse a score whose bias at this noise matters, at the start or at the result. The check
+        uses random numbers of its own, and changes no result.
     rng
         A seed or a Generator. V comes from a stream spawned from it, so the data may share the seed.
 
@@ -74,6 +80,8 @@ def ccsgd(
     ------
     DivergenceError
         If a replicate leaves the finite numbers. It names the step.
+    ValueError
+        If the score cannot be used, or its bias matters. It names the cause.
 
     Examples
     --------
@@ -87,7 +95,7 @@ def ccsgd(
     >>> run.theta.round(1)
     array([2.])
     """
-    engine = engine_name(engine)
+    engine, check_bias = engine_name(engine), true_or_false("check_bias", check_bias)
     m, batch_size = whole_number("m", m, most=MAX_DRAWS), whole_number("batch_size", batch_size)
     radius = None if radius is None else positive_number("radius", radius)
     source = read(w, y, if_labelled(noise))
@@ -96,7 +104,7 @@ def ccsgd(
     if rows is None and isinstance(noise, Noise) and noise.per_row:
         rows = len(noise.factor)
     noise = noise_for(noise, layout.dim, layout.columns, rows)
-    step_size = checked_step_size(step_size, None if rows is None else -(-rows // batch_size))
+    step_size = checked_step_size(step_size, None if rows is None else math.ceil(rows / batch_size))
     streams = spawn(rng, layout.replicates or 1)
 
     pieces = source.pieces(batch_size)
@@ -105,22 +113,35 @@ def ccsgd(
     first = Task(adapted, theta0, first_w, first_y, noise, np.empty(0), m, batch_size, radius, streams)
     # A Score is its caller's to watch or to wrap, so it is never swapped for a compiled copy unasked.
     run_engine = engine_for("numpy" if engine == "auto" and isinstance(score, Score) else engine, first, rows)
-    with np.errstate(over="ignore", invalid="ignore"):
-        run = _run_pieces(run_engine, first, chain([(first_w, first_y)], pieces), step_size)
+    tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)
+    check = RunCheck() if check_bias and needs_check(score, noise) else None
+    run = _run_in_turn(run_engine, tasks if check is None else check.watching(tasks))
+    if check is not None:
+        check.at_result(run)
     return run if layout.replicates else Run(run.theta[0], run.average[0])
 
 
-def _run_pieces(engine: Engine, task: Task, pieces: Iterator[Rows], step_size: StepSize) -> Run:
-    noise, seen, total = task.noise, 0, np.zeros((len(task.w), len(task.theta0)))
+def _run_in_turn(engine: Engine, tasks: Iterator[Task]) -> Run:
+    """Each task takes up where the last one stopped."""
+    thetas, total, steps = None, np.zeros(()), 0
+    with np.errstate(over="ignore", invalid="ignore"):
+        for task in tasks:
+            run = engine(replace(task, resumed=thetas))
+            thetas, steps = run.theta, steps + len(task.step_sizes)
+            total = total + run.average * len(task.step_sizes)
+    return Run(run.theta, total / steps)
+
+
+def _tasks(first: Task, pieces: Iterator[Rows], step_size: StepSize) -> Iterator[Task]:
+    """A task for each piece of the data, with its own rows of the noise and its own step sizes."""
+    noise, rows_done, steps_done = first.noise, 0, 0
     for w, y in pieces:
-        rows = slice(seen, seen := seen + w.shape[1])
-        if noise.per_row and seen > len(noise.factor):
+        rows = slice(rows_done, rows_done + w.shape[1])
+        if noise.per_row and rows.stop > len(noise.factor):
             raise ValueError(f"noise describes {len(noise.factor)} rows, but the data have more.")
-        sizes = step_sizes(step_size, task.done, -(-w.shape[1] // task.batch_size))
-        run = engine(replace(task, w=w, y=y, noise=noise.rows(rows), step_sizes=sizes))
-        total += run.average * len(sizes)
-        task = replace(task, resumed=run.theta, done=task.done + len(sizes))
+        sizes = step_sizes(step_size, steps_done, math.ceil(w.shape[1] / first.batch_size))
+        yield replace(first, w=w, y=y, noise=noise.rows(rows), step_sizes=sizes, done=steps_done)
+        rows_done, steps_done = rows.stop, steps_done + len(sizes)
     # Only now is the length of an iterator known.
-    noise_for(noise, noise.dim, rows=seen)
-    checked_step_size(step_size, task.done)
-    return Run(run.theta, total / task.done)
+    noise_for(noise, noise.dim, rows=rows_done)
+    checked_step_size(step_size, steps_done)

@@ -50,13 +50,15 @@ class Source:
     def pieces(self, batch_size: int) -> Iterator[Rows]:
         """Finite doubles, in whole mini-batches but for the last."""
         values = min(PIECE_VALUES, MOST_PIECE_VALUES // (self.layout.replicates or 1))
-        size = batch_size * max(values // (self.layout.dim * batch_size), 1)
+        batches = max(values // (self.layout.dim * batch_size), 1)
+        size = batches * batch_size
         held: list[Rows] = []
-        missing = size
+        missing = size  # rows that the next piece still lacks
         for w, y in self.chunks:
             while w.shape[1] >= missing:
                 yield self._join([*held, (w[:, :missing], take(y, np.s_[:, :missing]))])
-                w, y, held, missing = w[:, missing:], take(y, np.s_[:, missing:]), [], size
+                w, y = w[:, missing:], take(y, np.s_[:, missing:])
+                held, missing = [], size
             if w.shape[1]:  # copied, because a reader may fill the same buffer again
                 held.append((w.copy(), None if y is None else y.copy()))
                 missing -= w.shape[1]
@@ -96,8 +98,9 @@ def _with_rows(chunks: Iterator[Any], noise: Noise | None) -> Iterator[tuple[Lay
     seen = 0
     for w, y in map(_unpacked, chunks):
         layout, rows = _shaped(w, y)
-        span = slice(seen, seen := seen + rows[0].shape[1])
-        if seen == span.start:
+        span = slice(seen, seen + rows[0].shape[1])
+        seen = span.stop
+        if span.start == span.stop:
             continue
         if layout.replicates is None and noise is not None:
             require_aligned({"w": w, "y": y, "noise": noise.rows(span)})

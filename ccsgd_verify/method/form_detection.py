@@ -1,5 +1,7 @@
-"""Finds out how a score wants to be called, by comparing its answers on probe inputs."""
+"""Finds out how a score wants to be called, by comparing its answers on a few trial rows."""
 
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -12,9 +14,13 @@ from .._util.text import describe_error
 from .adapter import Form, Score, ScoreError, ScoreFunction
 from .score_rules import agree, broadcasts, coupled_rows, precision_of, require_complex_input, require_deterministic
 
+FEWEST_ROWS = 5
 # The score's precision has not been measured yet, so two digits are allowed for terms that cancel.
 ASSUMED_PRECISION = 100 * DOUBLE
 REPEATS = 30  # before rows are blamed: on so few of them, two calls with dropout often agree by luck
+# A trial θ moves by up to this share of itself, and by as much more as moves θ'z by up to INDEX_STEP.
+THETA_SHARE, INDEX_STEP = 0.1, 0.3
+EQUAL_ROWS_STEP = 0.01  # equal rows, and above all zeros, would make every form agree
 
 Answer = Array | ScoreError
 
@@ -22,6 +28,8 @@ Answer = Array | ScoreError
 def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, width: int | None = None) -> Score:
     """``function`` in the fastest form that agrees with the slower ones, tried near θ on rows of z and y.
 
+    That a call returns the right shape proves little, because NumPy broadcasts. So the rows are given as
+    one batch, one by one, and in batches of one, and a form is taken only if the values are the same.
     ``width`` is the number of values per row, if that is not the length of θ.
     """
     if isinstance(function, Score):
@@ -29,42 +37,44 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
     if not callable(function):
         raise TypeError(f"score must be a function of (theta, z) or (theta, z, y), got {function!r}.")
     width = width or len(theta)
-    sizes = (z.shape[1], len(theta), width, *(() if y is None else y.shape[1:]))
-    n = next(n for n in count(5) if n not in sizes)  # or a wrong axis would fit
-    thetas, z, y = probe_inputs(theta, z, y, n)
+    other_axes = (z.shape[1], len(theta), width, *(() if y is None else y.shape[1:]))
+    n = next(n for n in count(FEWEST_ROWS) if n not in other_axes)  # or a wrong axis would fit
+    thetas, z, y = trial_inputs(theta, z, y, n)
 
-    def ask(theta: Array, rows: int | slice, shape: tuple[int, ...]) -> Answer:
-        return _ask(function, theta, z[rows], take(y, rows), (*shape, width))
+    def ask(rows: int | slice, shape: tuple[int, ...]) -> Answer:
+        return _ask(function, thetas[0], z[rows], take(y, rows), (*shape, width))
 
     def as_batch() -> Answer:
-        return ask(thetas[0], slice(None), (n,))
+        return ask(slice(None), (n,))
 
     def by_row() -> Answer:
-        return _stack([ask(thetas[0], row, ()) for row in range(n)])
+        return _stack(ask(row, ()) for row in range(n))
 
     with quietly():
-        batch, rows = as_batch(), by_row()
+        batch = as_batch()
         if isinstance(batch, ScoreError):
-            if isinstance(rows, ScoreError):
+            if isinstance(rows := by_row(), ScoreError):
                 raise _unusable(batch, rows)
             require_deterministic(by_row, rows)
             return Score(function, Form.ROW, width)
         require_deterministic(as_batch, batch)
-        alone = _stack([ask(thetas[0], slice(row, row + 1), (1,)) for row in range(n)])
+
+        alone = _stack(ask(slice(row, row + 1), (1,)) for row in range(n))
         close = max(precision_of(batch), ASSUMED_PRECISION)
-        if _agree(batch, rows, close) or _agree(batch, alone, close):
+        if _agree(batch, alone, close) or _agree(batch, rows := by_row(), close):
             score = Score(function, Form.BROADCAST, width)
             if broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), close):
                 return score
             return Score(function, Form.BATCH, width)
         # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
-        backwards = ask(thetas[0], np.s_[::-1], (n,))
+        backwards = ask(np.s_[::-1], (n,))
         if not isinstance(rows, ScoreError) and not _agree(batch[::-1], backwards, close):
             return Score(function, Form.ROW, width)
         # Written for one row, with a sum that swallows a whole batch; but one row has no use for a mean of y.
-        if _agree(rows, alone) and not _reads_other_responses(function, thetas[0], z, y, batch):
+        if _agree(rows, alone, SINGLE) and not _reads_other_responses(function, thetas[0], z, y, batch):
             return Score(function, Form.ROW, width)
-        if _agree(batch, rows) or _agree(batch, alone):
+        # Computed in single precision, and returned in double.
+        if _agree(batch, rows, SINGLE) or _agree(batch, alone, SINGLE):
             return Score(function, Form.BATCH, width)
         for _ in range(REPEATS):
             require_deterministic(as_batch, batch)
@@ -80,26 +90,38 @@ def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Arr
     return score
 
 
-def probe_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array, Array, Array | None]:
+def trial_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array, Array, Array | None]:
     """n rows, each with a θ of its own near ``theta``; at θ = 0 most mistakes cancel."""
-    rows = np.linspace(0, len(z) - 1, n).round().astype(int)
-    reach = 0.1 * np.abs(theta) + 0.3 / (1 + np.abs(z[rows]).sum(axis=1).max())
-    stream = named_stream("forms")
-    thetas = theta + reach * stream.uniform(0.2, 1, (n, len(theta)))
+    rows = np.rint(np.arange(n) * ((len(z) - 1) / (n - 1))).astype(int)
     z = z[rows]
-    if (z == z[0]).all():  # equal rows, and above all zeros, would make every form agree
-        z = z + 0.01 * (1 + np.abs(z)) * stream.random(z.shape)
-    return thetas, z, take(y, rows)
+    theta_shares, z_shares = _fixed_shares(n, len(theta), z.shape[1])
+    largest_row = np.abs(z).sum(axis=1).max()
+    reach = THETA_SHARE * np.abs(theta) + INDEX_STEP / (1 + largest_row)
+    if (z == z[0]).all():
+        z = z + EQUAL_ROWS_STEP * (1 + np.abs(z)) * z_shares
+    return theta + reach * theta_shares, z, take(y, rows)
+
+
+def off_zero(theta: Array, z: Array) -> Array:
+    """θ, or a trial value next to it if it is zero."""
+    return theta if theta.any() else np.asarray(trial_inputs(theta, z, None, FEWEST_ROWS)[0][0])
+
+
+@lru_cache(16)
+def _fixed_shares(n: int, parameters: int, dim: int) -> tuple[Array, Array]:
+    stream = named_stream("forms")
+    return stream.uniform(0.2, 1, (n, parameters)), stream.random((n, dim))
 
 
 def _reads_other_responses(function: ScoreFunction, theta: Array, z: Array, y: Array | None, batch: Array) -> bool:
     if y is None:
         return False
     again = _ask(function, theta, z, np.concatenate([y[:1], 2 * y[1:] + 1]), batch.shape)
-    return not isinstance(again, ScoreError) and not _agree(batch[:1], again[:1])
+    return not isinstance(again, ScoreError) and not _agree(batch[:1], again[:1], SINGLE)
 
 
 def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape: tuple[int, ...]) -> Answer:
+    """The function's answer as rows, or why it is not of this shape."""
     arguments = [argument.copy() for argument in (theta, z, y) if argument is not None]
     try:
         answer = np.array(function(*arguments))
@@ -115,12 +137,17 @@ def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape
     return answer.reshape(-1, shape[-1])
 
 
-def _stack(answers: list[Answer]) -> Answer:
-    errors = [answer for answer in answers if isinstance(answer, ScoreError)]
-    return errors[0] if errors else np.concatenate(answers)  # type: ignore[arg-type]
+def _stack(answers: Iterable[Answer]) -> Answer:
+    """The answers as rows, or the first error."""
+    rows = []
+    for answer in answers:
+        if isinstance(answer, ScoreError):
+            return answer
+        rows.append(answer)
+    return np.concatenate(rows)
 
 
-def _agree(first: Answer, second: Answer, precision: float = SINGLE) -> bool:
+def _agree(first: Answer, second: Answer, precision: float) -> bool:
     if isinstance(first, ScoreError) or isinstance(second, ScoreError):
         return False
     return agree(first, second, precision)

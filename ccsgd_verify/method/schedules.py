@@ -17,8 +17,20 @@ StepSize = ArrayLike | Callable[[Array], ArrayLike]
 
 @dataclass(frozen=True)
 class PowerSchedule:
-    """η_t = c / (t + offset)^power, for t = 1, 2, …. The rate theorems need 1/2 < power ≤ 1.
+    """The step sizes η_t = c / (t + offset)^power, for t = 1, 2, ….
 
+    Parameters
+    ----------
+    c
+        The scale. With ``power`` 1, the squared error falls as 1/t once c exceeds 1 / (2 λ), where λ is the
+        smallest eigenvalue of the Hessian.
+    offset
+        Shortens the first steps, which are the ones that diverge.
+    power
+        The rate theorems need 1/2 < power ≤ 1. With 0 the step size is constant.
+
+    Examples
+    --------
     >>> PowerSchedule(2, offset=3)(np.array([1, 2]))
     array([0.5, 0.4])
     """
@@ -34,6 +46,7 @@ class PowerSchedule:
                 raise ValueError(f"{name} must be a finite number that is not negative, got {value!r}.")
 
     def __call__(self, t: ArrayLike) -> Array:
+        """η at the step numbers t."""
         return np.asarray(self.c / (np.asarray(t, float) + self.offset) ** self.power)
 
 
@@ -58,7 +71,8 @@ def checked_step_size(step_size: StepSize, steps: int | None) -> StepSize:
     sizes = real_array("step_size", step_size)
     if sizes.ndim and steps is not None and sizes.shape != (steps,):
         raise _wrong_shape(sizes.shape, steps)
-    step_sizes(sizes, 0, max(len(sizes) if sizes.ndim else 1, 1))
+    given = len(sizes) if sizes.ndim else 1
+    step_sizes(sizes, 0, max(given, 1))  # refuses negative values, and an empty array
     return sizes
 
 

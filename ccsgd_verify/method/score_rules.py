@@ -30,10 +30,13 @@ def agree(first: Array, second: Array, precision: float) -> bool:
     A value near zero is often a difference of larger terms, so each is also allowed the rounding
     error of a typical value of its component.
     """
-    finite_sizes = np.where(np.isfinite(first), np.abs(first * 1.0), 0.0)
-    allowed = ROUNDING_ALLOWANCE * precision
-    typical_error = allowed * root_mean_square(finite_sizes.astype(float))
-    return bool(np.isclose(first, second, rtol=allowed, atol=typical_error, equal_nan=True).all())
+    if first.shape == second.shape and (first == second).all():  # the usual case, and far quicker to tell
+        return True
+    with np.errstate(all="ignore"):
+        sizes = np.where(np.isfinite(first), np.abs(first * 1.0), 0.0).astype(float)
+        allowed = ROUNDING_ALLOWANCE * precision * (sizes + root_mean_square(sizes))
+        close = np.abs(first * 1.0 - second) <= allowed
+    return bool((close | (first == second) | (np.isnan(first) & np.isnan(second))).all())
 
 
 def precision_of(answer: Array) -> float:

@@ -1,4 +1,8 @@
-"""Built-in scores, g = (h(θ'z) − y) z. Each takes one row, a batch, or a batch with a θ per row."""
+"""Built-in scores, g = (h(θ'z) − y) z. Each takes one row, a batch, or a batch with a θ per row.
+
+``least_squares`` has h(a) = a and ``poisson`` has h(a) = exp(a); both are entire. ``logistic`` has
+h(a) = 1 / (1 + exp(−a)), whose poles make its correction approximate.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +17,20 @@ __all__ = ["least_squares", "logistic", "poisson"]
 
 @dataclass(frozen=True)
 class SingleIndexScore:
-    """The score of a generalised linear model whose inverse link is ``mean``.
+    """The score (h(θ'z) − y) z of a generalised linear model, called as ``score(theta, z, y)``.
 
+    θ has shape (p,), or (n, p) with one for each row; z has shape (p,) or (n, p), and may be complex; y has
+    one value for each row. The result has the shape of z.
+
+    Parameters
+    ----------
+    name
+        Its name in ``ccsgd_verify.scores``.
+    mean
+        The inverse link h, which must take complex numbers.
+
+    Examples
+    --------
     >>> least_squares([1.0, 2.0], [1.0, 1.0], 1.0)
     array([2., 2.])
     """

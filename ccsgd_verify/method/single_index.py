@@ -43,6 +43,7 @@ def _block(
     loadings = theta @ noise.factor
     sd = np.linalg.norm(loadings, axis=-1, keepdims=True)
     direction = np.divide(loadings, sd, out=np.zeros_like(loadings), where=sd > 0)
+    # The m draws along e, and one that stands for their weighted sum across it.
     along, across = np.hsplit(rng.standard_normal((len(w), m + noise.rank)), [m])
 
     index = np.empty(along.shape, complex)
@@ -52,4 +53,5 @@ def _block(
     across = across - np.vecdot(across, direction)[:, None] * direction
     spread = np.sqrt(np.vecdot(h.imag, h.imag))
     units = np.vecdot(h.imag, along)[:, None] * direction + spread[:, None] * across
-    return np.asarray((h.real.mean(axis=1) - y)[:, None] * w - noise.mix(units / m))
+    residuals = h.real.mean(axis=1) - y
+    return np.asarray(residuals[:, None] * w - noise.mix(units / m))

@@ -8,10 +8,12 @@ from .._util.arrays import Array
 def sgd_step(thetas: Array, eta: float | Array, gradients: Array, centre: Array | float, radius: float | None) -> Array:
     """One step for each replicate (R, p) along the mean of its gradients (R, n, p), kept inside a ball."""
     n = gradients.shape[1]
-    thetas = np.asarray(thetas - eta / n * (gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)))
+    sums = gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)
+    thetas = np.asarray(thetas - eta / n * sums)
     if radius is None:
         return thetas
     distances = np.linalg.norm(thetas - centre, axis=1, keepdims=True)
     # An overflow must stay visible: radius / inf would put the replicate back at the centre.
     distances[np.isinf(distances)] = np.nan
-    return np.asarray(centre + (thetas - centre) * (radius / np.maximum(distances, radius)))
+    shrinkage = radius / np.maximum(distances, radius)
+    return np.asarray(centre + (thetas - centre) * shrinkage)

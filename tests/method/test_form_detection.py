@@ -36,11 +36,11 @@ def inputs(dim, n):
 
 @pytest.mark.parametrize(("function", "form", "meaning"), CASES.values(), ids=CASES)
 @pytest.mark.parametrize("dim", [2, 5])
-@pytest.mark.parametrize("probed_on", ["d rows", "one row", "zeros"])
-def test_the_form_is_found_and_is_right_at_n_equal_d(function, form, meaning, dim, probed_on):
+@pytest.mark.parametrize("tried_on", ["d rows", "one row", "zeros"])
+def test_the_form_is_found_and_is_right_at_n_equal_d(function, form, meaning, dim, tried_on):
     theta, z, y = inputs(dim, dim)
-    probes = {"d rows": (z, y), "one row": (z[:1], y[:1]), "zeros": (0 * z, 0 * y)}[probed_on]
-    score = adapt(function, 0 * theta, *probes)
+    trial = {"d rows": (z, y), "one row": (z[:1], y[:1]), "zeros": (0 * z, 0 * y)}[tried_on]
+    score = adapt(function, 0 * theta, *trial)
     assert score.form is form
     thetas, q = np.outer(np.arange(1, dim + 1), theta), z + 1j * z[::-1]
     expected = [[(meaning or function)(t, *pair) for pair in zip(q, y, strict=True)] for t in thetas]

@@ -65,7 +65,7 @@ def test_logistic_has_the_bias_of_its_poles(has_mean):
         return cv.scores.logistic.mean(z)
 
     noise, poles = cv.GaussianNoise(sd=[2]), 0.7**2 + (np.pi * np.arange(1, 20, 2)) ** 2
-    draws = cv.corrected_score(residual, [0], 0.7 + noise.sample(0, 4 * N), noise=noise, rng=0)
+    draws = cv.corrected_score(residual, [0], 0.7 + noise.sample(0, 4 * N), noise=noise, check_bias=False, rng=0)
     # The variance is infinite. A pole is odd about its centre, so clipping about the mean moves it little.
     errors = np.clip(draws - special.expit(0.7), -20, 20)
     assert has_mean(errors, -np.sum(1.4 / poles * np.exp(-poles / 8)))

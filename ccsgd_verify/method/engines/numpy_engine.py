@@ -26,12 +26,10 @@ def run_numpy(task: Task) -> Run:
 
 def _steps(task: Task) -> Iterator[Callable[[Array], Array]]:
     """For each step, the function from the replicates' θ to their gradients."""
-    count, n, _ = task.w.shape
+    replicates, n, _ = task.w.shape
     size = min(task.batch_size, n)
-    step_values = size * task.m * task.width
-    steps_per_block = block_length(
-        2 * step_values, kept=2 * count * step_values, least=0
-    )  # complex numbers count twice
+    step_values = 2 * size * task.m * task.width  # complex numbers count twice
+    steps_per_block = block_length(step_values, kept=replicates * step_values, least=0)
     rows_per_block = size * max(steps_per_block, 1)
     for start in range(0, n, rows_per_block):
         rows = slice(start, start + rows_per_block)

@@ -11,7 +11,22 @@ from ..noise.base import Noise
 
 
 class DivergenceError(ArithmeticError):
-    """A run left the finite numbers at ``step``, counted from 1."""
+    """A run left the finite numbers.
+
+    Parameters
+    ----------
+    step
+        The first step at which any replicate did, counted from 1. It is kept as an attribute.
+
+    Examples
+    --------
+    >>> from ccsgd_verify import GaussianNoise, ccsgd
+    >>> try:
+    ...     ccsgd(lambda theta, z: theta * z, [1], [[1], [1e300]], noise=GaussianNoise(sd=[0]), step_size=0.5, rng=0)
+    ... except DivergenceError as error:
+    ...     print(error.step)
+    2
+    """
 
     def __init__(self, step: int) -> None:
         super().__init__(step)
@@ -53,7 +68,15 @@ class Task:
 
 @dataclass(frozen=True)
 class Run:
-    """``theta`` is the last iterate θ_{T+1}, and ``average`` the mean of θ_2, …, θ_{T+1}."""
+    """The result of ``ccsgd``. Each attribute has shape (p,), or (R, p) for replicates.
+
+    Attributes
+    ----------
+    theta
+        The last iterate, θ_{T+1}.
+    average
+        The mean of θ_2, …, θ_{T+1}.
+    """
 
     theta: Array
     average: Array

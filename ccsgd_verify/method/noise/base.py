@@ -34,10 +34,12 @@ class Noise(ABC):
     tail_rate: ClassVar[float]
 
     @abstractmethod
-    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
+    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Independent coordinates of U, with variance 1."""
 
     @abstractmethod
-    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
+    def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Independent coordinates of V that cancel those of U."""
 
     @property
     def is_gaussian(self) -> bool:
@@ -142,7 +144,16 @@ class Noise(ABC):
         part.index = None if self.index is None else self.index[index]
         return part
 
+    def followed_by(self, other: Self) -> Self:
+        """The noise of these rows and then of ``other``, another part of the same noise. It has no row labels."""
+        if not self.per_row:
+            return self
+        both = self.with_factor(np.concatenate([self.factor, other.factor]))
+        both.index = None
+        return both
+
     def with_factor(self, factor: Array) -> Self:
+        """The same law, with another ``factor``."""
         other = copy.copy(self)
         other.factor = factor
         return other

@@ -13,9 +13,25 @@ WORST_CONDITION = 1e12
 def random_psd(rng: Seed, dim: int, rank: int | None = None, *, family: str | None = None) -> Array:
     """A positive semidefinite matrix whose largest eigenvalue is 1, or zero if ``rank`` is 0.
 
-    ``family`` is one of ``FAMILIES``, and is drawn at random when absent. Without ``rank``, the families
-    ``low_rank`` and ``error_free`` are singular where ``dim`` allows, and the others have full rank.
+    Parameters
+    ----------
+    rng
+        A seed or a Generator.
+    dim
+        The number of rows and columns.
+    rank
+        By default "low_rank" and "error_free" are singular where ``dim`` allows, and the others have full rank.
+    family
+        "diagonal", "dense", "low_rank", "ill_conditioned" (condition number 1e12) or "error_free" (some rows
+        and columns are zero). By default it is drawn at random.
 
+    Returns
+    -------
+    ndarray
+        Shape (dim, dim).
+
+    Examples
+    --------
     >>> int(np.linalg.matrix_rank(random_psd(0, 5, rank=2)))
     2
     """
@@ -31,7 +47,8 @@ def random_psd(rng: Seed, dim: int, rank: int | None = None, *, family: str | No
     else:
         eigenvalues = rng.uniform(0.1, 1, rank)
         eigenvalues[:1] = 1
-    noisy = rng.permutation(dim)[: rank if family in ("diagonal", "error_free") else dim]
+    noisy_count = rank if family in ("diagonal", "error_free") else dim
+    noisy = rng.permutation(dim)[:noisy_count]
     axes = np.eye(rank) if family == "diagonal" else np.linalg.qr(rng.standard_normal((len(noisy), rank))).Q
     factor = np.zeros((dim, rank))
     factor[noisy] = axes * np.sqrt(eigenvalues)

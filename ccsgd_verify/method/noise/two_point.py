@@ -9,6 +9,14 @@ from .base import Noise, Spreads
 class TwoPointNoise(Noise):
     """Independent errors ±b, corrected by V = (2b/π) log tan(πR/2), R ~ Uniform(0, 1).
 
+    Parameters
+    ----------
+    size
+        b for each column: of shape (d,), or (n, d) to differ by row, or by name, as ``{column: b}`` or a
+        table. An error-free column has 0, or is not named.
+
+    Examples
+    --------
     >>> TwoPointNoise(size=[2.0]).cov
     array([[4.]])
     """

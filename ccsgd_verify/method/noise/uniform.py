@@ -11,6 +11,15 @@ UNIT_HALF_WIDTH = 3**0.5  # Uniform[−√3, √3] has variance 1
 class UniformNoise(Noise):
     """Independent errors Uniform[−b, b], corrected by V = (b/π) log(R/(1 − R)), R ~ Uniform(0, 1).
 
+    Parameters
+    ----------
+    half_width
+        b for each column: of shape (d,), or (n, d) to differ by row, or by name, as ``{column: b}`` or a
+        table. An error-free column has 0, or is not named.
+        Rounding to a grid has b = half its spacing.
+
+    Examples
+    --------
     >>> UniformNoise(half_width=[3.0]).cov.round(12)
     array([[3.]])
     """

@@ -12,7 +12,7 @@ from ...._util.arrays import Array, take
 from ...._util.quiet import quietly
 from ...._util.streams import named_stream
 from ...adapter import Form, Score, ScoreError
-from ...form_detection import probe_inputs
+from ...form_detection import trial_inputs
 from ...gradient import corrected_at
 from ..task import Task
 from .kernels import CENTRE, GRADIENT, THETA, advance, compiled, inner
@@ -21,7 +21,7 @@ from .scores import fingerprint, jitted
 Kernel = Callable[..., int]
 
 AGREEMENT = 1e-9  # the same operations in double precision, perhaps in another order
-PROBES = 32  # rows on which a compiled score is compared with the plain one
+TRIAL_ROWS = 32  # rows on which a compiled score is compared with the plain one
 KEPT_KERNELS = 64  # each holds its machine code, and a copy of the arrays that its score reads
 USE_NUMPY = 'Use engine="numpy", or write it with the NumPy functions that numba supports.'
 
@@ -43,6 +43,7 @@ class _Frozen:
 
 
 def checked_kernel(task: Task) -> Kernel:
+    """The compiled loop for the task's score. Raises ``ScoreError`` if there is none that agrees with the score."""
     if type(task.score) is not Score:
         raise ScoreError(f"numba cannot compile a {type(task.score).__name__}.", USE_NUMPY)
     response = None if task.y is None else task.y.ndim - 2
@@ -63,6 +64,7 @@ def checked_kernel(task: Task) -> Kernel:
 
 
 def columns(y: Array | None, rows: int) -> Array:
+    """y as the loop holds it, with shape (rows, k), where k is 0 if there is none."""
     return np.empty((rows, 0)) if y is None else y.reshape(rows, -1)
 
 
@@ -121,9 +123,9 @@ def _accumulate(state: Array, values: Array, points: int) -> None:
 
 def _agrees(kernel: Kernel, task: Task) -> bool:
     """Compares the mean over two draws, row by row. The plain score is called only if the other compiled."""
-    thetas, w, y = probe_inputs(task.theta0, task.w[0], take(task.y, 0), PROBES)
-    v = task.noise.rows(np.zeros(PROBES, int)).draw_v(named_stream("numba"), (PROBES, 2))
-    states, responses = np.zeros((PROBES, 4, thetas.shape[1])), columns(y, PROBES)
+    thetas, w, y = trial_inputs(task.theta0, task.w[0], take(task.y, 0), TRIAL_ROWS)
+    v = task.noise.rows(np.zeros(TRIAL_ROWS, int)).draw_v(named_stream("numba"), (TRIAL_ROWS, 2))
+    states, responses = np.zeros((TRIAL_ROWS, 4, thetas.shape[1])), columns(y, TRIAL_ROWS)
     states[:, THETA] = states[:, CENTRE] = thetas
     unfinished = np.ones(1), 4, 4, np.inf  # half a step, which leaves the sum in the state
     for i, state in enumerate(states):
@@ -131,7 +133,10 @@ def _agrees(kernel: Kernel, task: Task) -> bool:
     plain = corrected_at(task.score, thetas, w[:, None], take(y, np.s_[:, None]), v[:, None])[:, 0]
     finite = np.isfinite(plain).all(axis=1)
     fast, plain = states[finite, GRADIENT] / 2, plain[finite]
-    return bool(finite.any()) and np.allclose(fast, plain, AGREEMENT, AGREEMENT * np.median(np.abs(plain), axis=0))
+    if not finite.any():
+        return False
+    typical = np.median(np.abs(plain), axis=0)
+    return np.allclose(fast, plain, rtol=AGREEMENT, atol=AGREEMENT * typical)
 
 
 def _gist(error: Exception) -> str:

@@ -1,0 +1,104 @@
+"""Refuses a score whose bias matters, at the values of θ that a call starts from and arrives at.
+
+The check draws from a stream of its own, and so leaves the caller's random numbers and results as they are.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._util.arrays import Array, ratio
+from ..._util.quiet import quietly
+from ..._util.streams import named_stream
+from ..._util.text import vector
+from ..adapter import Score, ScoreError, ScoreFunction
+from ..engines.task import Run, Task
+from ..form_detection import off_zero
+from ..noise.base import Noise
+from ..scores import least_squares, poisson
+from .defect import SCREEN_POINTS, Cause, find_defect
+from .memory import Memory, memory_of
+from .sample import Sample
+from .size import POINTS_PER_DRAW, Bias, measure_bias
+
+FEWEST_CIRCLES, MOST_CIRCLES = 32, 512
+ROWS_PER_CIRCLE = 16 * SCREEN_POINTS  # between those limits, the circles cost a sixteenth of a pass over the data
+# Where a score was found sound, the check returns once calls have done this many times its work.
+WORK_BETWEEN_CHECKS = 32
+CALL_POINTS = 256  # the work of a call, however few its rows
+# A fault in the imaginary part is there at any θ, and grows with it. Its size is judged where θ'z is of order 1.
+FURTHER_FROM_ZERO = 10
+
+ELSEWHERE = "cv.verify examines a score in full; check_bias=False runs it as it is."
+
+
+def needs_check(score: ScoreFunction, noise: Noise) -> bool:
+    """No noise means no bias, two built-in scores are known to be entire, and a Score is its caller's to judge."""
+    known = score is least_squares or score is poisson or isinstance(score, Score)
+    return noise.rank > 0 and not known
+
+
+def require_unbiased(score: Score, theta: Array, sample: Sample, place: str = "") -> Memory:
+    """Raises ``ScoreError`` if the bias matters at θ, where a call starts. Returns what is known of the score."""
+    with quietly():
+        memory = memory_of(score, theta, sample)
+        memory.credit -= max(sample.total, CALL_POINTS)
+        _check_unless_known(score, theta, sample, memory, place)
+    return memory
+
+
+class RunCheck:
+    """The check of a run: at θ_1 on the first piece of the data, and at the result on a sample of all pieces."""
+
+    score: Score
+    memory: Memory
+    sample: Sample
+
+    def watching(self, tasks: Iterator[Task]) -> Iterator[Task]:
+        """The same tasks, sampled as they go by."""
+        for task in tasks:
+            sample = Sample.of(task.w, task.y, task.noise)
+            if task.done:
+                self.sample = self.sample.joined(sample)
+            else:
+                self.score, self.sample = task.score, sample
+                self.memory = require_unbiased(task.score, task.theta0, sample, "the start, ")
+            yield task
+
+    def at_result(self, run: Run) -> None:
+        """Last iterates scatter, so of many replicates a typical one is checked, and the largest average."""
+        with quietly():
+            typical = np.argsort(np.vecdot(run.theta, run.theta))[len(run.theta) // 2]
+            largest = np.argmax(np.vecdot(run.average, run.average))
+            thetas = np.array([run.theta[typical], run.average[largest]])
+            if self.sample.total > FEWEST_CIRCLES * ROWS_PER_CIRCLE:  # beside so long a run, a check is cheap
+                self.memory.credit = 0
+            if not self.memory.vouches_for(thetas, self.sample):
+                for theta in thetas:
+                    _check_unless_known(self.score, theta, self.sample, self.memory, "the result, ")
+
+
+def _check_unless_known(score: Score, theta: Array, sample: Sample, memory: Memory, place: str) -> None:
+    if memory.vouches_for(theta[None], sample):
+        return
+    rng, tried = named_stream("bias check"), off_zero(theta, sample.w)
+    circles = min(max(sample.total // ROWS_PER_CIRCLE, FEWEST_CIRCLES), MOST_CIRCLES)
+    points = FEWEST_CIRCLES * SCREEN_POINTS
+    if cause := find_defect(score, tried, sample.some(circles), rng):
+        if not theta.any() and cause in (Cause.DROPPED, Cause.CONJUGATED):
+            tried = FURTHER_FROM_ZERO * tried
+        bias = measure_bias(score, tried, sample, rng)
+        if bias.matters.any() or (cause is Cause.POLE and bias.unsettled):
+            raise _refusal(cause, bias, f"{'at' if theta.any() else 'next to'} {place}θ = {vector(theta)}")
+        points += POINTS_PER_DRAW * bias.draws
+    memory.record(theta, sample, WORK_BETWEEN_CHECKS * points)
+
+
+def _refusal(cause: Cause, bias: Bias, where: str) -> ScoreError:
+    if bias.matters.any():
+        worst = np.argmax(np.where(bias.matters, ratio(np.abs(bias.mean), bias.tolerance), 0))
+        size = f"is biased by {abs(bias.mean[worst]) / bias.sd[worst]:.1%} of the score's standard deviation"
+    else:
+        size = "is so heavy-tailed that its mean does not settle, and may be biased by any amount"
+    finding, remedy = cause.value
+    return ScoreError(f"At this noise the corrected score {size}, {where}. {finding}", f"{remedy} {ELSEWHERE}")

@@ -1,0 +1,163 @@
+"""Looks for proof that a score is not entire: a circle on which its mean is not its value at the centre.
+
+The mean over K points is also off for an entire score, through rounding and through aliasing of the K-th
+Fourier coefficient. Both fill the highest frequencies of the K values too, so those measure the error of the
+mean. Proof is a gap far above that error, and the same gap at another, coprime K.
+"""
+
+from dataclasses import replace
+from enum import Enum
+
+import numpy as np
+
+from ..._util.arrays import Array, ratio
+from ..._util.blocks import block_slices
+from ..._util.precision import DOUBLE, SINGLE
+from ..adapter import Score
+from ..circles import around_circles
+from .sample import Sample
+
+SCREEN_POINTS, PROOF_POINTS = 31, (101, 257)  # on a circle; primes, so that they alias differently
+# Radii, as multiples of a draw of U + iV. Poles need wide circles, and growth can hide a kink on those.
+RADII = (3.0, 1.0, 2.0, 0.4)
+SUSPECTS = 8  # circles that get the many points of a proof
+# The gap as a multiple of its measured error. That overstates aliasing, so that an entire score lies far below 1.
+SUSPICION, PROOF = 0.05, 8
+ROUNDING_UNITS = 30  # in the last place of the score's values, or of its arguments
+RESOLUTION_POINTS = 11  # on a circle, at which the arguments are moved
+BELOW_SINGLE = 1e-10  # a relative change that moves a number in double precision, and hardly ever in single
+AGREEMENT = 0.1  # between the gaps at two counts of points
+MOST_GROWTH = 1e12  # a score that grows faster may have frequencies high enough to alias alike at both counts
+INNER_RADIUS = 1 / 16  # a small circle stands in for the centre, whose own rounding nothing would average
+TINY_RADIUS = 0.01  # so small a circle seldom meets a kink or a pole
+# Near a pole the Fourier coefficients fall geometrically, and at a kink as a power. Only at a pole are they so
+# small beside the gap, or do they fall so far from one count of points to the other.
+POLE_STRENGTH, POLE_DECAY = 1e5, 100
+
+
+class Cause(Enum):
+    """What is wrong with a score, and what to do about it."""
+
+    DROPPED = (
+        "It drops the imaginary part of z, so nothing is corrected.",
+        "Look for .real, float(), astype(float) or an assignment into a float array.",
+    )
+    CONJUGATED = (
+        "It conjugates z or drops part of its imaginary part, so it is not holomorphic.",
+        "np.vecdot, np.vdot, conj, abs and norm conjugate: write z @ theta or (z * theta).sum(-1), and z**2 for "
+        "abs(z)**2. Look also for .real and for an assignment into a float array.",
+    )
+    KINK = (
+        "It has a kink, a jump or a branch cut within reach of the noise.",
+        "Look for maximum, clip, where, sign, sqrt or log, and use polynomials, exp, sin and cos in their place.",
+    )
+    POLE = (
+        "It has a pole or a branch point within reach of the noise, as the logistic function has once θ is large.",
+        "Use an entire score, such as that of the exponential loss in place of the logistic one.",
+    )
+
+
+def find_defect(score: Score, theta: Array, circles: Sample, rng: np.random.Generator) -> Cause | None:
+    """Why the score is not entire, judging by one circle about each row. None if nothing proves that."""
+    offsets = circles.offsets(rng) * np.resize(RADII, len(circles.w))[:, None]
+    strength = _screen(score, theta, circles, offsets, rng)
+    suspects = np.argsort(-strength)[:SUSPECTS]
+    suspects = suspects[strength[suspects] > SUSPICION]
+    if not len(suspects):
+        return None
+    circles, offsets = circles.rows(suspects), offsets[suspects]
+    proven, smooth = _proven_gaps(score, theta, circles, offsets, rng)
+    if not proven.any():
+        return None
+
+    on_tiny_circles, _ = _proven_gaps(score, theta, circles, TINY_RADIUS * offsets, rng)
+    if 2 * np.count_nonzero(on_tiny_circles.any(axis=1)) > len(suspects):
+        with_and_without = np.stack([offsets, offsets.real + 0j], axis=1)
+        values = circles.near(score, theta, with_and_without)
+        return Cause.DROPPED if np.allclose(values[:, 0], values[:, 1], rtol=SINGLE, atol=0) else Cause.CONJUGATED
+    return Cause.POLE if (proven & smooth).any() else Cause.KINK
+
+
+def _screen(score: Score, theta: Array, circles: Sample, offsets: Array, rng: np.random.Generator) -> Array:
+    """For each circle, from few points, its largest gap as a multiple of the error."""
+    strength = np.empty(len(offsets))
+    for block in block_slices(len(offsets), SCREEN_POINTS * max(offsets.shape[1], len(theta))):
+        rows = circles.rows(block)
+        around = around_circles(offsets[block], SCREEN_POINTS, rng)
+        with_centre = np.concatenate([np.zeros_like(around[:, :1]), around], axis=1)
+        values = rows.near(score, theta, with_centre)
+        mean, error = _mean_and_error(values[:, 1:])
+        gap = np.abs(mean - values[:, 0])
+        rounding = _rounding(values, _precision(values))
+        strength[block] = _strength(np.where(gap > rounding, gap, 0), error + rounding).max(axis=1)
+    return strength
+
+
+def _proven_gaps(
+    score: Score, theta: Array, circles: Sample, offsets: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """For each circle and component: whether its gap is real, and whether the score is smooth on the circle."""
+
+    def on_circles(offsets: Array, count: int) -> Array:
+        return circles.near(score, theta, around_circles(offsets, count, rng))
+
+    def measured(count: int) -> tuple[Array, Array, Array]:
+        """The gap, its error, and the growth of the score from the inner circle to the outer one."""
+        outer, inner = on_circles(offsets, count), on_circles(INNER_RADIUS * offsets, count)
+        (outer_mean, outer_error), (inner_mean, inner_error) = _mean_and_error(outer), _mean_and_error(inner)
+        growth = ratio(np.abs(outer).max(axis=1), np.abs(inner).max(axis=1))
+        return outer_mean - inner_mean, outer_error + inner_error, growth
+
+    (coarse_gap, coarse_error, _), (gap, error, growth) = map(measured, PROOF_POINTS)
+    strength = _strength(gap, error + DOUBLE * np.abs(gap))
+    steady = np.abs(coarse_gap - gap) < AGREEMENT * np.abs(gap)
+    proven = (strength > PROOF) & steady & (growth < MOST_GROWTH)
+    if proven.any():
+        proven &= np.abs(gap) > _resolution(score, theta, circles, around_circles(offsets, RESOLUTION_POINTS, rng))
+    return proven, (strength > POLE_STRENGTH) | (coarse_error > POLE_DECAY * error)
+
+
+def _mean_and_error(values: Array) -> tuple[Array, Array]:
+    """The mean of values (n, K, p) on circles, and the largest Fourier coefficient from K/3 to K/2."""
+    count = values.shape[1]
+    coefficients = np.fft.rfft(values, axis=1) / count
+    return coefficients[:, 0].real, np.abs(coefficients[:, count // 3 :]).max(axis=1)
+
+
+def _strength(gap: Array, error: Array) -> Array:
+    """0 where the score is not finite."""
+    return np.asarray(np.nan_to_num(ratio(np.abs(gap), error), posinf=0))
+
+
+def _resolution(score: Score, theta: Array, circles: Sample, offsets: Array) -> Array:
+    """The smallest change (n, p) that the last digits of the score's value and arguments let it show.
+
+    Beside a large enough number the real part of an offset is rounded away, and its imaginary part is not.
+    That looks like a defect, and leaves no roughness to tell it by. So each argument is moved by a few units
+    in its last place: in single precision, if the score does not notice anything finer.
+    """
+    values = circles.near(score, theta, offsets)
+
+    def effects(share: float) -> Array:
+        """Of moving θ and z in turn by this share of their size. y may hold labels, which must stay as they are."""
+        by = 1 + share
+        moved = [
+            circles.near(score, by * theta, offsets),
+            replace(circles, w=by * circles.w).near(score, theta, offsets),
+        ]
+        return np.asarray(np.abs(np.array(moved) - values).max(axis=2))
+
+    def resolution_in(precision: float) -> Array:
+        return np.asarray(effects(ROUNDING_UNITS * precision).sum(axis=0) + _rounding(values, precision))
+
+    _, by_z = effects(BELOW_SINGLE)
+    return np.where(by_z == 0, resolution_in(SINGLE), resolution_in(_precision(values)))
+
+
+def _rounding(values: Array, precision: float) -> Array:
+    return np.asarray(ROUNDING_UNITS * precision * np.abs(values).max(axis=1))
+
+
+def _precision(values: Array) -> float:
+    """Values that all fit single precision were computed in it, whatever type they came in."""
+    return SINGLE if np.array_equal(values, values.astype(np.float32), equal_nan=True) else DOUBLE

@@ -1,0 +1,73 @@
+"""Some rows that stand for all the data of a call, each with its noise."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..._util.arrays import Array, take
+from ..adapter import Score
+from ..circles import score_near
+from ..noise.base import Noise
+
+MOST_ROWS = 1024  # their mean bias is then within a few percent of that over all rows
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def spread(count: int, among: int) -> Array:
+    """``count`` indices below ``among``, of which any first few are spread evenly and with no period."""
+    return (np.arange(count) * GOLDEN_RATIO % 1 * among).astype(int)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows w (n, d) and their responses, which stand for ``total`` rows."""
+
+    w: Array
+    y: Array | None
+    noise: Noise
+    total: int
+
+    @classmethod
+    def of(cls, w: Array, y: Array | None, noise: Noise) -> Self:
+        """A copy of some rows of the replicates w (R, n, d). A noise that differs by row has n rows."""
+        total = w.shape[0] * w.shape[1]
+        if len(w) == 1 and total <= MOST_ROWS:
+            return cls(w[0].copy(), None if y is None else y[0].copy(), noise, total)
+        chosen = np.arange(total) if total <= MOST_ROWS else spread(MOST_ROWS, total)
+        replicates, rows = np.divmod(chosen, w.shape[1])
+        return cls(w[replicates, rows], take(y, (replicates, rows)), noise.rows(rows), total)
+
+    def rows(self, index: Array | slice) -> "Sample":
+        return Sample(self.w[index], take(self.y, index), self.noise.rows(index), self.total)
+
+    def some(self, count: int) -> "Sample":
+        """``count`` rows, which repeat if there are fewer."""
+        return self.rows(spread(count, len(self.w)))
+
+    def joined(self, other: "Sample") -> "Sample":
+        """A sample of the rows of both, in which each has its due share."""
+        total = self.total + other.total
+        count = min(len(self.w) + len(other.w), MOST_ROWS)
+        own = round(count * self.total / total)
+        first, second = self.some(own), other.some(count - own)
+        y = None if first.y is None or second.y is None else np.concatenate([first.y, second.y])
+        return Sample(np.concatenate([first.w, second.w]), y, first.noise.followed_by(second.noise), total)
+
+    def near(self, score: Score, theta: Array, offsets: Array) -> Array:
+        """Re g (n, k, p) at offsets (n, k, d) from the rows. NaN for a row about which the score raises.
+
+        The check goes further out than a run may ever go, and a score is free to refuse such points.
+        """
+        try:
+            return score_near(score, theta, self.w, self.y, offsets)
+        except Exception:
+            if len(offsets) == 1:
+                return np.full((*offsets.shape[:2], score.n_params), np.nan)
+        halves = slice(len(offsets) // 2), slice(len(offsets) // 2, None)
+        return np.concatenate([self.rows(half).near(score, theta, offsets[half]) for half in halves])
+
+    def offsets(self, rng: np.random.Generator) -> Array:
+        """A draw of U + iV for each row."""
+        shape = (len(self.w),)
+        return self.noise.draw_u(rng, shape) + 1j * self.noise.draw_v(rng, shape)
