@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array
-from .frames import column_names as column_names
 from .labels import require_aligned
 from .tables import numeric_array, require_complete
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
+from .._util.frames import column_names
 from .._util.precision import DOUBLE
-from .._util.validation import column_names, observations, real_array
+from .._util.validation import observations, real_array
 from ..method.noise.base import Noise, noise_for
 from .update import Update
 

@@ -5,11 +5,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
+from .._util.frames import column_names
 from .._util.labels import in_column_order, require_aligned
 from .._util.quiet import quietly
 from .._util.streams import Seed, named_stream, spawn
 from .._util.tables import complete
-from .._util.validation import MAX_DIM, column_names, observations, parameters, whole_number
+from .._util.validation import MAX_DIM, observations, parameters, whole_number
 from ..analysis.admission import admit
 from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.form_detection import adapt

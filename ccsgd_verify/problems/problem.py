@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array, take
+from .._util.frames import column_names
 from .._util.labels import in_column_order, require_aligned
 from .._util.streams import named_stream
 from .._util.tables import complete
 from .._util.text import describe_error
-from .._util.validation import MAX_DIM, column_names, observations, parameters, whole_number
+from .._util.validation import MAX_DIM, observations, parameters, whole_number
 from ..method.adapter import ScoreFunction
 from ..method.noise.base import Noise, if_labelled, noise_for
 from .subject import Subject, require_function
