@@ -45,28 +45,34 @@ class BiasBound:
         return self.not_entire and not self.size <= TOLERABLE
 
 
+def screen_rows(
+    equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, rng: np.random.Generator
+) -> Array | None:
+    """A rough size (n,) for each row's bias at the θ of ``linearisation``, or None if no row is suspect."""
+    if not equation.simulated or equation.known_entire:
+        return None
+    rough = rough_biases(equation, _standardised(equation, preconditioner, linearisation), _unit_noise(equation), rng)
+    return rough if rough.any() else None
+
+
 def bias_bound(
     equation: Equation,
     preconditioner: Preconditioner,
     linearisation: Linearisation,
+    rough: Array | None,
     rng: np.random.Generator,
-    *,
-    every_row: bool,
 ) -> BiasBound:
-    """The bound at the θ of ``linearisation``. Without ``every_row`` it is quicker, and may miss a rare fault.
+    """The bound at the θ of ``linearisation``, given what ``screen_rows`` found near it.
 
     Quadratures are repeated until it is clear whether the bias matters.
     """
     if not equation.simulated:
         return BiasBound(0.0, not_entire=False)
-    score_at = _standardised(equation, preconditioner, linearisation)
-    noise = GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.is_gaussian else WIDER))
-    screened = every_row and not equation.known_entire
-    rough = rough_biases(equation, score_at, noise, rng) if screened else np.zeros(len(score_at))
-    worst_row = int(rough.argmax()) if rough.any() else None
+    score_at, noise = _standardised(equation, preconditioner, linearisation), _unit_noise(equation)
+    worst_row = None if rough is None else int(rough.argmax())
     found = []
     for count in range(1, MAX_QUADRATURES + 1):
-        rows = _importance_sample(score_at, rough, rng) if rough.any() else score_at
+        rows = score_at if rough is None else _importance_sample(score_at, rough, rng)
         found.append(mean_bias(rows, noise, rng))
         biases, errors, confirmed = zip(*found, strict=True)
         bias = np.abs(np.mean(biases, axis=0))
@@ -75,6 +81,11 @@ def bias_bound(
         if not bound.matters or np.max(bias - margin) > TOLERABLE:
             break
     return bound
+
+
+def _unit_noise(equation: Equation) -> GaussianNoise:
+    """The noise of the standardised score."""
+    return GaussianNoise(sd=np.full(equation.noise.rank, 1 if equation.noise.is_gaussian else WIDER))
 
 
 def _importance_sample(score_at: ScoreAt, rough: Array, rng: np.random.Generator) -> ScoreAt:

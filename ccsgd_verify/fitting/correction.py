@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
 from ..analysis.preconditioner import Preconditioner
-from .bias import TOLERABLE, BiasBound, bias_bound
+from .bias import TOLERABLE, BiasBound, bias_bound, screen_rows
 from .continuation import LostRootError, follow_root
 from .data import require_signal
 from .epochs import ENTIRE_LIMITS, NEAR_POLE_LIMITS, CorrectedRoot, DrawLimits, UnsettledError, average_epochs
@@ -38,14 +39,14 @@ class Correction:
     def solve(self) -> tuple[CorrectedRoot, float]:
         """The estimate, and a bound on its bias in standard errors."""
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
-        at_naive_fit = self._tolerable_bias(self.naive, every_row=False)
-        limits = NEAR_POLE_LIMITS if at_naive_fit.not_entire else ENTIRE_LIMITS
+        limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive, None).not_entire else ENTIRE_LIMITS
         try:
-            estimate = self._root(limits)
+            estimate, rough = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
-            raise FitError(_explanation(failure, self._tolerable_bias(failure.last))) from None
+            bound = self._tolerable_bias(failure.last, self._screen(failure.last))
+            raise FitError(_explanation(failure, bound)) from None
         _require_standard_errors(estimate.linearisation)
-        bias = self._tolerable_bias(estimate.linearisation).size
+        bias = self._tolerable_bias(estimate.linearisation, rough).size
         if not bias <= TOLERABLE:
             raise FitError("The score's bias cannot be bounded: it overflows or is erratic within the noise's reach.")
         return estimate, bias
@@ -60,7 +61,8 @@ class Correction:
         with quietly():
             return replace(self, equation=equation, perturbations=perturbations).solve()[0].linearisation
 
-    def _root(self, limits: DrawLimits) -> CorrectedRoot:
+    def _root(self, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
+        """The root, and what the screen of the rows found near it."""
         try:
             return self._root_from(*FEW_DRAWS, limits)
         except LostRootError as lost:
@@ -68,16 +70,22 @@ class Correction:
                 raise
         return self._root_from(*MANY_DRAWS, limits)
 
-    def _root_from(self, draws: int, least_per_row: int, limits: DrawLimits) -> CorrectedRoot:
+    def _root_from(self, draws: int, least_per_row: int, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
         rng = named_stream(self.seed, draws)
         m = max(draws // len(self.equation.w), least_per_row)
         start = follow_root(self.equation, self.preconditioner, self.naive, m, int(rng.integers(2**63)))
-        return average_epochs(self.equation, self.perturbations, self.preconditioner, start, m // 2, limits, rng)
+        # θ is now near its final value, and the costly epochs are still to come.
+        if (rough := self._screen(start)) is not None:
+            self._tolerable_bias(start, rough)
+        estimate = average_epochs(self.equation, self.perturbations, self.preconditioner, start, m // 2, limits, rng)
+        return estimate, rough
 
-    def _tolerable_bias(self, linearisation: Linearisation, *, every_row: bool = True) -> BiasBound:
+    def _screen(self, linearisation: Linearisation) -> Array | None:
+        return screen_rows(self.equation, self.preconditioner, linearisation, named_stream(self.seed, "screen"))
+
+    def _tolerable_bias(self, linearisation: Linearisation, rough: Array | None) -> BiasBound:
         """The bound on the bias at this θ. Raises ``FitError`` if it matters."""
-        rng = named_stream(self.seed, "bias")
-        bound = bias_bound(self.equation, self.preconditioner, linearisation, rng, every_row=every_row)
+        bound = bias_bound(self.equation, self.preconditioner, linearisation, rough, named_stream(self.seed, "bias"))
         if bound.matters:
             where = "" if bound.worst_row is None else f" It looks largest on the row at position {bound.worst_row}."
             raise FitError(

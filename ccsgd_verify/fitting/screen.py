@@ -16,6 +16,9 @@ from .equation import Equation
 # The edges of the shells of |U + iV| in which a suspect's bias is sized, in standard deviations. Four draws in a
 # million go further, too few to move an estimate.
 SHELLS = np.array([0, 1.5, 3, 5])
+# Points on a first circle. They clear a polynomial, and exp(θ'z) while the error in θ'z has an sd under about 0.25.
+FEW_POINTS = 17
+TRIAL_ROWS = 64  # on which so few points are tried, before they are spent on every row
 
 
 def rough_biases(equation: Equation, standardised: ScoreAt, noise: Noise, rng: np.random.Generator) -> Array:
@@ -36,10 +39,18 @@ def rough_biases(equation: Equation, standardised: ScoreAt, noise: Noise, rng: n
     chances = -np.diff(np.exp(-(SHELLS**2) / 2))
     biases = np.zeros(len(standardised))
     for offsets in circles:
-        suspects = np.flatnonzero(circle_residuals(as_written, equation.noise.mix(offsets), rng))
+        suspects = _suspects(as_written, equation.noise.mix(offsets), rng)
         if not len(suspects):
             continue
         for share, chance in zip(SHELLS[1:] / SHELLS[-1], chances, strict=True):
             found = residuals(standardised.rows(suspects), share * offsets[suspects], rng, COARSE[:1])
             biases[suspects] += chance * np.nan_to_num(np.abs(found.value), posinf=0).max(axis=1)
     return biases / len(circles)
+
+
+def _suspects(score_at: ScoreAt, offsets: Array, rng: np.random.Generator) -> Array:
+    """The positions of the rows whose circles do not clear. A few points are tried first, if they suit the score."""
+    rows = np.arange(len(score_at))
+    if residuals(score_at.rows(slice(TRIAL_ROWS)), offsets[:TRIAL_ROWS], rng, [FEW_POINTS]).cleared.all():
+        rows = np.flatnonzero(~residuals(score_at, offsets, rng, [FEW_POINTS]).cleared)
+    return np.asarray(rows[circle_residuals(score_at.rows(rows), offsets[rows], rng) > 0])
