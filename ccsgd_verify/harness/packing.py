@@ -27,6 +27,7 @@ from .faults import PACKAGE
 
 PLAIN = (bool, int, float, str, type(None))
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+IGNORED = {"polars.jemalloc_conf", "polars.override"}  # they differ in any child of a process that imported polars
 CACHED_FUNCTION = type(functools.cache(abs))
 
 _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of modules to send by value, for all threads
@@ -75,7 +76,7 @@ class Packed:
             differing += [f"{module}.{name}" for name in sent if own.get(name, sent[name]) != sent[name]]
         if differing:
             raise StateError(
-                f"A worker would not verify the same code, because {differing[0]} is different there. "
+                f"A worker would not verify the same code, because it differs in {', '.join(differing[:3])}. "
                 "Make it the same for the workers, or run in one process."
             )
 
@@ -162,7 +163,7 @@ def _state_of(module: ModuleType) -> dict[str, str]:
     """The module's public settings and functions, as text that is equal in two processes if they are."""
     state = {}
     for name, value in list(vars(module).items()):
-        if name.startswith("_"):
+        if name.startswith("_") or f"{module.__name__}.{name}" in IGNORED:
             continue
         if type(value) in PLAIN or _is_plain_dict(value):
             state[name] = repr(value)

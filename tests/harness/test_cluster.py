@@ -125,7 +125,7 @@ def test_workers_get_the_state_of_the_target_or_the_run_is_refused(cluster, run_
         assert run_on(client, target).exit_code == status
 
     outcome = run_on(client, "os.environ['KINK'] = '1'\np = problem(lambda theta, z: os.getenv('KINK'), 'p')")
-    assert (outcome.exit_code, "$KINK is different" in outcome.output) == (2, True)
+    assert (outcome.exit_code, "differs in $KINK" in outcome.output) == (2, True)
 
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "site-packages/only_here.py").write_text(MODEL)
@@ -152,3 +152,19 @@ def test_a_case_that_kills_workers_is_marked_and_an_empty_cluster_is_not_waited_
 
     outcome = run_on(client, "p = problem(fatal, 'fatal')")
     assert (outcome.exit_code, "no workers" in outcome.output) == (2, True)
+
+
+def test_a_parcel_that_exits_does_so_in_its_own_case_and_spares_the_worker(cluster):
+    client, workers = cluster
+
+    def share_out():
+        def simulate(parcel):
+            return sys.exit("from a parcel") if parcel == 2 else {"size": parcel}
+
+        try:
+            return on_dask._share_out(simulate, [1, 2, 3])
+        except SystemExit as error:
+            return str(error)
+
+    assert client.submit(share_out).result() == "from a parcel"
+    assert [worker.poll() for worker in workers] == [None, None]
