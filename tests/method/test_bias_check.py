@@ -62,6 +62,7 @@ FAULTS = {
     "abs": (lambda t, z, y: t - np.abs(z), "conjugates"),
     "huber": (huber, "kink"),
     "quantile": (lambda t, z, y: np.sign((z @ t - y).real)[:, None] * z, "kink"),
+    "root": (lambda t, z, y: (t * np.sqrt(z - 1 + 0j) ** 3 - 1) * z, "branch"),
     "logistic": (lambda t, z, y: cv.scores.logistic(2 * t, z, y > 0), "pole"),
     "tanh": (lambda t, z, y: ((np.tanh(z @ t) - y) / np.cosh(z @ t) ** 2)[:, None] * z, "pole"),
 }

@@ -70,7 +70,9 @@ def find_defect(score: Score, theta: Array, circles: Sample, rng: np.random.Gene
     if not proven.any():
         return None
 
-    on_tiny_circles, _ = _proven_gaps(score, theta, circles, TINY_RADIUS * offsets, rng)
+    # Off the real axis, along which the branch cuts of log and sqrt run.
+    lifted = replace(circles, w=circles.w + offsets / 4)
+    on_tiny_circles, _ = _proven_gaps(score, theta, lifted, TINY_RADIUS * offsets, rng)
     if 2 * np.count_nonzero(on_tiny_circles.any(axis=1)) > len(suspects):
         with_and_without = np.stack([offsets, offsets.real + 0j], axis=1)
         values = circles.near(score, theta, with_and_without)
