@@ -5,7 +5,7 @@ finite if M(r)^k times the density falls away along every direction. That is a s
 read far beyond any draw, where the lower-order terms of log M are gone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ BORDER = 1e-6  # growth this near the density's decay is level with it, and a le
 STRIDE = 2  # radii over which a trend is read: wide enough to drown oscillation
 LEAST_RADII = 4 * STRIDE + 1  # from which the order of growth can be read
 LEAST_RISE = 0.5  # in log M over a doubling of the radius; less is no exponential growth
+STEEP_RISE = 3  # in log M from one radius to the next; a cap that stops growth this steep is no real bound
 LOWER_ORDER = 0.01  # a growth ratio under this comes from lower-order terms
 
 
@@ -31,7 +32,8 @@ class Envelope:
     """log M(r) about the one row of ``score_at``, along ``direction`` (d,), up to where the score overflows.
 
     ``growth_ratio`` is the limit of log M over minus the log density, so the k-th moment is finite if k times it
-    is under 1. It is NaN if the score overflows too soon to tell.
+    is under 1. It is NaN if the score overflows too soon to tell. ``capped`` says that the score stops
+    growing beyond the last radius, as when an exponent is clipped.
     """
 
     score_at: ScoreAt
@@ -40,6 +42,7 @@ class Envelope:
     log_peak: Array
     log_density: Array
     growth_ratio: float
+    capped: bool = False
 
     def decays(self, power: int) -> bool:
         """Whether M^power times the density is falling at the last radius that could be read."""
@@ -85,6 +88,15 @@ def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
     if len(log_peak) < LEAST_RADII:
         return Envelope(score_at, direction, radii[:1], np.full(1, np.inf), np.zeros(1), np.nan)
 
+    uncapped = _radii_before_a_cap(log_peak)
+    if uncapped < len(log_peak) and (
+        before := _fitted(score_at, noise, direction, radii, log_peak[:uncapped])
+    ).diverges(2):
+        return replace(before, capped=True)
+    return _fitted(score_at, noise, direction, radii, log_peak)
+
+
+def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log_peak: Array) -> Envelope:
     radii, last = radii[: len(log_peak)], slice(-1 - 3 * STRIDE, None)
     if noise.is_gaussian:
         log_density = -(radii**2) / 2
@@ -110,6 +122,20 @@ def _readable_log_peaks(score_at: ScoreAt, noise: Noise, direction: Array, radii
         peaks = np.array([np.abs(score_at.near(ring[None, :, None] * direction)).max() for ring in points])
     readable = int((peaks < score_at.overflow).cumprod().sum())
     return np.asarray(np.log(np.maximum.accumulate(peaks[:readable]) + np.finfo(float).tiny))
+
+
+def _radii_before_a_cap(log_peak: Array) -> int:
+    """All of them, unless growth that was steep for several radii stops for good.
+
+    For an entire function log M is convex in log r (Hadamard), so its rises never fall. A pole makes one steep rise.
+    """
+    rises = np.diff(log_peak)
+    steepest = int(np.argmax(rises))
+    if not LEAST_RADII <= steepest + 1 < len(rises) - 1 or rises[steepest] < STEEP_RISE:
+        return len(log_peak)
+    sustained = rises[steepest - 2 : steepest].min() > rises[steepest] / 3
+    stops = rises[steepest + 2 :].max() < rises[steepest] / 2
+    return steepest + 1 if sustained and stops else len(log_peak)
 
 
 def _order(log_peak: Array) -> int:

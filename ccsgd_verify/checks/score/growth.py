@@ -100,7 +100,8 @@ def _pole(defect: Defect | None, noise: Noise) -> str | None:
 def _too_fast(worst: Envelope, noise: Noise) -> str:
     what = "The variance is infinite" + (", and the mean does not exist" if worst.diverges(1) else "")
     why = f"at {worst.score_at.place()} the score grows faster than the noise's density falls"
-    return f"{what}: {why}. {_largest_noise(worst, noise)}"
+    cap = ", until a cap stops it at an enormous value" if worst.capped else ""
+    return f"{what}: {why}{cap}. {_largest_noise(worst, noise)}"
 
 
 def _too_heavy(tail: HeavyTail) -> str:

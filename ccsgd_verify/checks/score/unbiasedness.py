@@ -100,6 +100,8 @@ class Paths(Experiment):
         # Both instruments are scaled to a spread of about 1, and then bounded.
         positions = np.repeat(np.array(visited) * p**0.5, PATHS_PER_THETA, axis=1)[:, :size]
         standardised = ratio(np.array(residuals)[:, 0], sizes.residual_sd / sizes.sd / self.batch**0.5)
+        # A component that only rare rows move has no residual of its own in most batches, and takes the others'.
+        standardised = np.where(standardised == 0, standardised.mean(axis=2, keepdims=True), standardised)
         previous = np.concatenate([np.zeros((1, size, p)), standardised[:-1]])
         instruments = np.array([np.ones_like(previous), np.tanh(positions), np.tanh(previous)])
         return np.asarray(np.einsum("itrp,tarp->iarp", instruments, residuals) / STEPS)

@@ -154,3 +154,12 @@ def test_poisson_regression_on_gaussian_rows_has_a_finite_variance_however_heavy
 
     problem = cv.Problem(cv.scores.poisson, dim=1, sample=sample, noise=cv.GaussianNoise(sd=[0.1]), optimum=[slope])
     assert result_of(problem, "growth").verdict == "pass"
+
+
+@pytest.mark.parametrize("cap", [20, 80, 300])
+@pytest.mark.parametrize(("sd", "verdict"), [(0.4, "pass"), (0.6, "fail")])
+def test_a_capped_exponent_does_not_hide_growth(cap, sd, verdict):
+    problem = cv.Problem(
+        lambda theta, z: theta - np.exp(np.minimum(-z * z, cap)), dim=1, noise=cv.GaussianNoise(sd=[sd])
+    )
+    assert result_of(problem, "growth").verdict == verdict
