@@ -14,6 +14,7 @@ from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, parameters, positive_number, true_or_false, whole_number
 from .adapter import Score, ScoreFunction
 from .bias_check.check import RunCheck, needs_check
+from .bias_check.sample import Sample
 from .data_pieces import Data, Rows, read
 from .engines.choice import Engine, engine_for, engine_name
 from .engines.task import Run, Task
@@ -114,22 +115,27 @@ def ccsgd(
     # A Score is its caller's to watch or to wrap, so it is never swapped for a compiled copy unasked.
     run_engine = engine_for("numpy" if engine == "auto" and isinstance(score, Score) else engine, first, rows)
     tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)
-    check = RunCheck() if check_bias and needs_check(score, noise) else None
-    run = _run_in_turn(run_engine, tasks if check is None else check.watching(tasks))
-    if check is not None:
-        check.at_result(run)
+    run = _run_in_turn(run_engine, tasks, check_bias and needs_check(score, noise))
     return run if layout.replicates else Run(run.theta[0], run.average[0])
 
 
-def _run_in_turn(engine: Engine, tasks: Iterator[Task]) -> Run:
+def _run_in_turn(engine: Engine, tasks: Iterator[Task], check_bias: bool) -> Run:
     """Each task takes up where the last one stopped."""
     thetas, total, steps = None, np.zeros(()), 0
+    check: RunCheck | None = None
     with np.errstate(over="ignore", invalid="ignore"):
         for task in tasks:
+            if check is not None:
+                check.add(Sample.of(task.w, task.y, task.noise))
+            elif check_bias:
+                check = RunCheck(task.score, task.theta0, Sample.of(task.w, task.y, task.noise))
             run = engine(replace(task, resumed=thetas))
             thetas, steps = run.theta, steps + len(task.step_sizes)
             total = total + run.average * len(task.step_sizes)
-    return Run(run.theta, total / steps)
+    average = total / steps
+    if check is not None:
+        check.at_result(run.theta, average)
+    return Run(run.theta, average)
 
 
 def _tasks(first: Task, pieces: Iterator[Rows], step_size: StepSize) -> Iterator[Task]:

@@ -3,8 +3,6 @@
 The check draws from a stream of its own, and so leaves the caller's random numbers and results as they are.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ..._util.arrays import Array, ratio
@@ -12,7 +10,6 @@ from ..._util.quiet import quietly
 from ..._util.streams import named_stream
 from ..._util.text import vector
 from ..adapter import Score, ScoreError, ScoreFunction
-from ..engines.task import Run, Task
 from ..form_detection import off_zero
 from ..noise.base import Noise
 from ..scores import least_squares, poisson
@@ -50,27 +47,19 @@ def require_unbiased(score: Score, theta: Array, sample: Sample, place: str = ""
 class RunCheck:
     """The check of a run: at θ_1 on the first piece of the data, and at the result on a sample of all pieces."""
 
-    score: Score
-    memory: Memory
-    sample: Sample
+    def __init__(self, score: Score, theta0: Array, first_piece: Sample) -> None:
+        self.score, self.sample = score, first_piece
+        self.memory = require_unbiased(score, theta0, first_piece, "the start, ")
 
-    def watching(self, tasks: Iterator[Task]) -> Iterator[Task]:
-        """The same tasks, sampled as they go by."""
-        for task in tasks:
-            sample = Sample.of(task.w, task.y, task.noise)
-            if task.done:
-                self.sample = self.sample.joined(sample)
-            else:
-                self.score, self.sample = task.score, sample
-                self.memory = require_unbiased(task.score, task.theta0, sample, "the start, ")
-            yield task
+    def add(self, piece: Sample) -> None:
+        self.sample = self.sample.joined(piece)
 
-    def at_result(self, run: Run) -> None:
-        """Last iterates scatter, so of many replicates a typical one is checked, and the largest average."""
+    def at_result(self, last: Array, average: Array) -> None:
+        """Last iterates (R, p) scatter, so of many replicates a typical one is checked, and the largest average."""
         with quietly():
-            typical = np.argsort(np.vecdot(run.theta, run.theta))[len(run.theta) // 2]
-            largest = np.argmax(np.vecdot(run.average, run.average))
-            thetas = np.array([run.theta[typical], run.average[largest]])
+            typical = np.argsort(np.vecdot(last, last))[len(last) // 2]
+            largest = np.argmax(np.vecdot(average, average))
+            thetas = np.array([last[typical], average[largest]])
             if self.sample.total > FEWEST_CIRCLES * ROWS_PER_CIRCLE:  # beside so long a run, a check is cheap
                 self.memory.credit = 0
             if not self.memory.vouches_for(thetas, self.sample):
