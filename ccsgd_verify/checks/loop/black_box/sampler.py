@@ -31,6 +31,8 @@ LENGTHENINGS = (1, 1, 1, 3, 3, 3, 10, 10, 10)  # of a short step, each tried on 
 EARLY_STEPS = 4097  # a short period is looked for first, which takes far less time
 SCREENING_DRAWS = 128  # for each Ω in the search
 SHORTLIST, RETRIES = 12, 5  # the Ω that lie furthest off, and how often each is tried again
+STANDS_OUT = 3  # times the distance at the ordinary Ω
+SUSPECT_DRAWS = 32  # in the rank test at the Ω that was chosen: a shift is the clearer by the root of this
 CHEAP_DIM = 12  # beyond it, factoring an Ω takes long enough that fewer are tried
 
 
@@ -51,10 +53,10 @@ def compare_draws(context: CheckContext[BlackBoxUnderTest]) -> RankTest:
             searched += f"; round periods of V up to {most_steps - 1:,} steps"
         if problem.noise is None and problem.dim > 1:
             count = effort.sampler_awkward_omegas * CHEAP_DIM // max(problem.dim, CHEAP_DIM) + 1
-            suspect = _most_suspect_noise(loop, start, count, rng)
-            words = f"in one step at a patterned Ω of rank {suspect.rank}"
-            plans.append(RunPlan(words, np.array([start.total_step]), 1, suspect))
-            searched += f"; the most suspect of {count} singular or patterned Ω"
+            if (suspect := _suspect_noise(loop, start, count, rng)) is not None:
+                words = f"in one step at a patterned Ω of rank {suspect.rank}"
+                plans.append(RunPlan(words, np.array([start.total_step]), SUSPECT_DRAWS, suspect))
+            searched += f"; {count} singular or patterned Ω, for a gross error"
     return ShortRuns(
         loop=loop,
         start=start.theta,
@@ -109,8 +111,8 @@ def _end_if_only_step(loop: LoopUnderTest, inputs: Inputs, index: int, steps: in
         return result_of_run(loop.run, spread_out(inputs, np.array([index]), steps), seed)
 
 
-def _most_suspect_noise(loop: LoopUnderTest, start: Start, count: int, rng: np.random.Generator) -> Noise:
-    """Of many awkward Ω, that at which one step of the loop lies furthest from the reference's.
+def _suspect_noise(loop: LoopUnderTest, start: Start, count: int, rng: np.random.Generator) -> Noise | None:
+    """Of many awkward Ω, that at which one step of the loop lies furthest from the reference's, if one stands out.
 
     This decides nothing. The rank test then takes fresh runs at that Ω, and holds its level however Ω was chosen.
     """
@@ -124,9 +126,14 @@ def _most_suspect_noise(loop: LoopUnderTest, start: Start, count: int, rng: np.r
     def distance(noise: Noise) -> float:
         return _distance_from_reference(loop, start, noise, rng) if noise.rank else 0.0
 
+    def typical_distance(noise: Noise) -> float:
+        return float(np.median([distance(noise) for _ in range(RETRIES)]))
+
     # Among so many, a few lie far off by chance, and they do not when tried again.
     shortlist = sorted(noises, key=distance)[-SHORTLIST:]
-    return max(shortlist, key=lambda noise: float(np.median([distance(noise) for _ in range(RETRIES)])))
+    suspect = max(shortlist, key=typical_distance)
+    # A fault that shows at every Ω is for the other plans to name.
+    return suspect if typical_distance(suspect) > STANDS_OUT * typical_distance(start.noise) else None
 
 
 def _distance_from_reference(loop: LoopUnderTest, start: Start, noise: Noise, rng: np.random.Generator) -> float:
