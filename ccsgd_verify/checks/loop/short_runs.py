@@ -59,6 +59,11 @@ def choose_start(context: CheckContext[AnyLoop], *, needs_v: bool) -> Start:
     return Start(score_at.theta, noise, total_step(loop.pilot, score_at, noise, rng))
 
 
+def most_draws(loop: LoopUnderTest, effort: Effort) -> int:
+    """The largest m that many runs can afford."""
+    return max(effort.loop_spread_draws * FULL_WIDTH // max(loop.pilot.width, FULL_WIDTH), 8)
+
+
 def compare_means(context: CheckContext[LoopUnderTest]) -> RankTest:
     """The position after many small steps, which is the mean of their gradients."""
     loop, effort, start = context.pilot, context.effort, choose_start(context, needs_v=False)
@@ -77,8 +82,7 @@ def compare_means(context: CheckContext[LoopUnderTest]) -> RankTest:
 def compare_spreads(context: CheckContext[LoopUnderTest]) -> RankTest:
     """The spread of one step at several m, one of which is large enough to show a cap on the draws."""
     loop, effort, start = context.pilot, context.effort, choose_start(context, needs_v=True)
-    affordable = effort.loop_spread_draws * FULL_WIDTH // max(loop.pilot.width, FULL_WIDTH)
-    draws = [2, 8] if loop.draws_measured or affordable <= 8 else [2, 8, affordable]
+    draws = [2, 8] if loop.draws_measured else sorted({2, 8, most_draws(loop, effort)})
     plans = [start.plan(1, m) for m in draws]
     listed = f"{', '.join(map(str, draws[:-1]))} or {draws[-1]}"
     return ShortRuns(

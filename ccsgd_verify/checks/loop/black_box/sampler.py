@@ -16,7 +16,7 @@ from ...check import Check, CheckContext, Decided
 from ..calling import DRAW_AFRESH, USE_THE_GENERATOR, Inputs, new_seed, result_of_run, seeded_globals
 from ..omegas import awkward_kind, random_omega
 from ..rank_test import POSITION, SHAPE, SPREAD, RankTest
-from ..short_runs import SCALE, ShortRuns, Start, choose_start
+from ..short_runs import SCALE, ShortRuns, Start, choose_start, most_draws
 from ..under_test import LoopUnderTest, RunPlan, reference
 from .sparse_runs import longest_run, spread_out
 from .wiring import BlackBoxUnderTest
@@ -29,10 +29,10 @@ SAME = 1e-9  # of the result: more than the idle steps of a sparse run add to it
 COINCIDENCES = 5  # of two results, each of which has a chance under 1e-3 in single precision
 LENGTHENINGS = (1, 1, 1, 3, 3, 3, 10, 10, 10)  # of a short step, each tried on a row of its own until V shows
 EARLY_STEPS = 4097  # a short period is looked for first, which takes far less time
-SCREENING_DRAWS = 128  # for each Ω in the search
-SHORTLIST, RETRIES = 12, 5  # the Ω that lie furthest off, and how often each is tried again
+SHORTLIST, RETRIES = 16, 3  # the Ω that lie furthest off, and how often each is tried again
+CLOSER_LOOK = 8  # times as many draws for each of those tries
 STANDS_OUT = 3  # times the distance at the ordinary Ω
-SUSPECT_DRAWS = 32  # in the rank test at the Ω that was chosen: a shift is the clearer by the root of this
+SUSPECT_DRAWS = 64  # in the rank test at the Ω that was chosen: a shift is the clearer by the root of this
 CHEAP_DIM = 12  # beyond it, factoring an Ω takes long enough that fewer are tried
 
 
@@ -53,7 +53,7 @@ def compare_draws(context: CheckContext[BlackBoxUnderTest]) -> RankTest:
             searched += f"; round periods of V up to {most_steps - 1:,} steps"
         if problem.noise is None and problem.dim > 1:
             count = effort.sampler_awkward_omegas * CHEAP_DIM // max(problem.dim, CHEAP_DIM) + 1
-            if (suspect := _suspect_noise(loop, start, count, rng)) is not None:
+            if (suspect := _suspect_noise(loop, start, count, most_draws(loop, effort), rng)) is not None:
                 words = f"in one step at a patterned Ω of rank {suspect.rank}"
                 plans.append(RunPlan(words, np.array([start.total_step]), SUSPECT_DRAWS, suspect))
             searched += f"; {count} singular or patterned Ω, for a gross error"
@@ -111,7 +111,7 @@ def _end_if_only_step(loop: LoopUnderTest, inputs: Inputs, index: int, steps: in
         return result_of_run(loop.run, spread_out(inputs, np.array([index]), steps), seed)
 
 
-def _suspect_noise(loop: LoopUnderTest, start: Start, count: int, rng: np.random.Generator) -> Noise | None:
+def _suspect_noise(loop: LoopUnderTest, start: Start, count: int, m: int, rng: np.random.Generator) -> Noise | None:
     """Of many awkward Ω, that at which one step of the loop lies furthest from the reference's, if one stands out.
 
     This decides nothing. The rank test then takes fresh runs at that Ω, and holds its level however Ω was chosen.
@@ -123,11 +123,11 @@ def _suspect_noise(loop: LoopUnderTest, start: Start, count: int, rng: np.random
         omega = random_omega(rng, family, len(sd), rank)
         noises.append(GaussianNoise(cov=omega / np.linalg.norm(omega, 2) * np.outer(sd, sd)))
 
-    def distance(noise: Noise) -> float:
-        return _distance_from_reference(loop, start, noise, rng) if noise.rank else 0.0
+    def distance(noise: Noise, draws: int = m) -> float:
+        return _distance_from_reference(loop, start, noise, draws, rng) if noise.rank else 0.0
 
     def typical_distance(noise: Noise) -> float:
-        return float(np.median([distance(noise) for _ in range(RETRIES)]))
+        return float(np.median([distance(noise, CLOSER_LOOK * m) for _ in range(RETRIES)]))
 
     # Among so many, a few lie far off by chance, and they do not when tried again.
     shortlist = sorted(noises, key=distance)[-SHORTLIST:]
@@ -136,9 +136,11 @@ def _suspect_noise(loop: LoopUnderTest, start: Start, count: int, rng: np.random
     return suspect if typical_distance(suspect) > STANDS_OUT * typical_distance(start.noise) else None
 
 
-def _distance_from_reference(loop: LoopUnderTest, start: Start, noise: Noise, rng: np.random.Generator) -> float:
+def _distance_from_reference(
+    loop: LoopUnderTest, start: Start, noise: Noise, m: int, rng: np.random.Generator
+) -> float:
     """In standard deviations of the reference's result, and infinite if the loop gives none."""
-    inputs = _inputs(loop, start, noise, rng, m=SCREENING_DRAWS)
+    inputs = _inputs(loop, start, noise, rng, m=m)
     try:
         end = result_of_run(loop.run, inputs, new_seed(rng))
     except Decided:

@@ -13,6 +13,7 @@ from .recording import Recording
 ALIKE = 1e-3  # a guess that leaves this share of the error unexplained is taken for what the loop did
 SAME_THETA = 1e-7  # of its size: two values of θ this close differ by single-precision rounding
 ROWS = "Step t must call the score at θ_t, W_t + iV and Y_t, and take each row once, in order."
+ONE_ROW = "Update θ after every row. A loop that takes mini-batches is verified with a batch size of 1."
 UPDATE = "The update must be θ − step_sizes[t] · (the mean of Re g over the m draws), and nothing else."
 RESULT = "Return θ_{T+1}, the iterate after the last step."
 NOT_FINITE = "Look for the square root of an eigenvalue that rounding made negative."
@@ -61,7 +62,7 @@ def wrong_step(recording: Recording, t: int, here: Array, following: Array) -> D
     if last and (t or not made.any()):  # the steps before were right, so the fault is likely in what is returned
         return inputs.failure(_wrong_result(recording, theta, move, following[-1]), RESULT)
     if not made.any():
-        return inputs.failure(f"θ is stale: step {t + 2} called the score at θ_{t + 1}, not θ_{t + 2}.", ROWS)
+        return inputs.failure(f"θ is stale: step {t + 2} called the score at θ_{t + 1}, not θ_{t + 2}.", ONE_ROW)
     for mistake, its_move in _guesses(recording, t, here):
         if _alike(made, its_move, made - move):
             return inputs.failure(f"Step {t + 1} {mistake}.", UPDATE)
@@ -100,7 +101,7 @@ def _unexplained(theta: Array, move: Array, made: Array, answers: Array) -> str:
     return (
         f"moves θ = {vector(theta)} by {vector(-made)}, which is {np.abs(made - move).max():.2g} away from −η Re g, "
         f"at a gradient of size {size:.2g}: "
-        "look for clipping, projection, momentum, a penalty or unequal weights on the draws"
+        "look for mini-batches, clipping, projection, momentum, a penalty or unequal weights on the draws"
     )
 
 
