@@ -13,6 +13,7 @@ import numpy as np
 
 from .._util.arrays import Array, ratio
 from .._util.precision import ROUNDING_ALLOWANCE
+from ..method.circles import around_circles
 from .score_at import ScoreAt
 
 # Points on a circle. Nested counts alias alike (77% false flags on exp), so each is prime.
@@ -144,11 +145,9 @@ def search_for_defect(
 
 def _circle_means(score_at: ScoreAt, offsets: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """The residual and the scale of each circle, from ``count`` points that start at a random angle."""
-    starts = np.exp(2j * np.pi * rng.random((len(score_at), 1))) * offsets
-    turns = np.exp(2j * np.pi * np.arange(count) / count)[:, None]
     means, peaks = np.empty_like(score_at.clean), np.empty_like(score_at.clean)
     for block in score_at.blocks(count):
-        values = np.ascontiguousarray(score_at.rows(block).near(starts[block, None] * turns).mT)
+        values = np.ascontiguousarray(score_at.rows(block).near(around_circles(offsets[block], count, rng)).mT)
         means[block], peaks[block] = values.mean(axis=2), np.abs(values).max(axis=2)
     means[peaks > score_at.overflow] = np.nan
     return means - score_at.clean, peaks + np.abs(score_at.clean) + score_at.size

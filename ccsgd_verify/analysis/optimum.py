@@ -1,8 +1,6 @@
 """Where SGD on the clean score is headed, and the shape of the objective there."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -17,12 +15,6 @@ from .stability import Stability, is_stable, stability
 BLOCKS = 16  # of a sample, for the error of the lowest eigenvalue
 # Rows' scores that span a direction by less than this share of the widest leave it to rounding.
 FLAT = 1e-9
-# Calls of the score that a search may make: five times what a regression takes. A small network would never end.
-BASE_CALLS, CALLS_PER_PARAMETER = 1000, 150
-
-
-class _OutOfCallsError(Exception):
-    """Ends a search from any depth."""
 
 
 @dataclass(frozen=True)
@@ -48,18 +40,9 @@ class CleanEquation:
 
     def search(self) -> Optimum | None:
         """The root that SGD settles at, if one is found, or else any root."""
-        directions, calls = self._directions(), count()
-        most_calls = BASE_CALLS + CALLS_PER_PARAMETER * len(directions)
-
-        def rows_while_affordable(theta: Array) -> Array:
-            if next(calls) > most_calls:
-                raise _OutOfCallsError
-            return self.rows(theta)
-
-        with suppress(_OutOfCallsError):
-            for start in self.starts:
-                if root := stable_root(rows_while_affordable, start, directions, self.precision):
-                    return Optimum(root.theta, root.preconditioner, self._stability(root.theta, root.preconditioner))
+        for start in self.starts:
+            if root := stable_root(self.rows, start, self._directions(), self.precision):
+                return Optimum(root.theta, root.preconditioner, self._stability(root.theta, root.preconditioner))
         return None
 
     def at(self, theta: Array) -> Optimum:

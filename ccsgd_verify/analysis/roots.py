@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import count
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from .stability import is_stable
 
 # Newton's method takes under twenty steps on a regression; a search that takes this many is running away.
 MAX_STEPS = 100
+# Calls of the score that ``stable_root`` may make, for each of the p + 1 that a Jacobian takes. A regression needs
+# under 50, and the likelihood of a normal law some 100. Where there is no root, a search could creep on for thousands.
+MOST_JACOBIANS = 160
 # A step ends where the slope along it has fallen to this share (Wolfe's curvature condition).
 FLATTER = 0.5
 # Enough halvings to bring back a step that overshoots by the whole range of double precision's digits.
@@ -35,6 +39,10 @@ LAST_DIGITS = 100
 
 # From each row's slope along the step, as a function of the step's length, to the length to take.
 LineSearch = Callable[[Callable[[float], Array]], float | None]
+
+
+class _OutOfCallsError(Exception):
+    """Ends a search from any depth."""
 
 
 class Heading(IntEnum):
@@ -95,9 +103,15 @@ def roots_from(rows: Rows, start: Array, directions: Array | None = None, precis
 
 def stable_root(rows: Rows, start: Array, directions: Array | None = None, precision: float = DOUBLE) -> Root | None:
     """A root at which SGD can settle or, failing that, any root. The arguments are those of ``roots_from``."""
-    unstable = None
-    with suppress(SingularError):
-        for root in roots_from(rows, start, directions, precision):
+    unstable, calls = None, count()
+
+    def rows_while_affordable(theta: Array) -> Array:
+        if next(calls) > MOST_JACOBIANS * (len(start) + 1):
+            raise _OutOfCallsError
+        return rows(theta)
+
+    with suppress(SingularError, _OutOfCallsError):
+        for root in roots_from(rows_while_affordable, start, directions, precision):
             if is_stable(root.preconditioner):
                 return root
             unstable = unstable or root

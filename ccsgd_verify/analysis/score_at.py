@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._util.arrays import Array, ratio, repeat, root_mean_square, take
+from .._util.arrays import Array, ratio, root_mean_square, take
 from .._util.blocks import block_slices
 from .._util.precision import DOUBLE, SINGLE
 from .._util.text import vector
 from ..method.adapter import Score
+from ..method.circles import score_near
 from ..method.noise.base import Noise
 
 # Larger values count as overflow, so that np.nan_to_num or a cap near the largest float cannot hide one.
@@ -93,12 +94,7 @@ class ScoreAt:
 
     def near(self, offsets: Array) -> Array:
         """Re g (n, k, p) at k offsets (n, k, d) from each row."""
-        n, k, dim = offsets.shape
-        points = (self.z[:, None] + offsets).reshape(1, n * k, dim)
-        try:
-            return self.score.each(self.theta[None], points, take(repeat(self.y, k), None)).reshape(n, k, -1)
-        except ArithmeticError:  # where NumPy would return inf, cmath raises
-            return np.full((n, k, self.score.n_params), np.nan)
+        return score_near(self.score, self.theta, self.z, self.y, offsets)
 
     def blocks(self, points_per_row: int) -> list[slice]:
         """Slices of the rows that can be evaluated at once, at so many points each."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -12,10 +11,6 @@ from ..analysis.roots import nan_outside_domain, stable_root
 from ..analysis.stability import Stability, stability
 from .noisy_copies import COPIES
 from .update import Update
-
-# Passes over the rows that a search may take, for each of the p + 1 that a Jacobian does. From the clean optimum
-# a root takes about 12. Where there is none, the search would creep on for thousands.
-MOST_PASSES = 128
 
 
 @dataclass(frozen=True)
@@ -40,13 +35,8 @@ def root_of_update(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], 
 
     clean_rows = sum(len(update.w) for update, _ in blocks) // COPIES
     rows = nan_outside_domain(by_clean_row, (clean_rows, len(start)))
-    passes = count()
 
-    def within_limit(theta: Array) -> Array:
-        exhausted = next(passes) > MOST_PASSES * (len(start) + 1)
-        return np.full((clean_rows, len(start)), np.nan) if exhausted else rows(theta)
-
-    if (root := stable_root(within_limit, start, precision=pilot.precision)) is None:
+    if (root := stable_root(rows, start, precision=pilot.precision)) is None:
         return None
     influence = clean_rows * root.linearisation.influence @ root.preconditioner.basis.T
     by_block = influence.reshape(len(blocks), -1, len(start))

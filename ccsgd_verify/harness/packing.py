@@ -23,6 +23,7 @@ from typing import Any
 import cloudpickle
 
 from .._util.files import source_fingerprint
+from .._util.text import describe_error
 from .faults import PACKAGE
 
 PLAIN = (bool, int, float, str, type(None))
@@ -93,7 +94,7 @@ def pack(value: object, name: str) -> Packed:
             pickler.dump(value)
         except Exception as error:
             raise StateError(
-                f"{name} cannot be sent to another process ({type(error).__name__}: {error}). "
+                f"{name} cannot be sent to another process ({describe_error(error)}). "
                 "Run it in one process, without a timeout, or create that object inside the function that uses it."
             ) from None
         finally:

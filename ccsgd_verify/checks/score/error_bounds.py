@@ -27,7 +27,7 @@ from ..noises import one_family
 from ..optimum import strongly_convex_optimum
 from .premises import design_on_premises, require_optimum
 from .relative_variance import variance_constants
-from .shared.local_runs import ADVICE, LocalRuns, row_gradients
+from .shared.local_runs import ADVICE, LocalRuns
 
 POWER = 0.6  # α, in the steps η_t = η_1 t^−α
 BATCH_FACTOR = 4  # these steps are longer than those that LocalRuns sizes its batch for
@@ -51,7 +51,7 @@ class BoundRuns(Experiment):
         self.checkpoints = np.array([self.steps // 2, self.steps])
 
         p, rows = self.whitened.dim, self.whitened.batches(rng, 1, 8 * PILOT_ROWS)
-        variance = row_gradients(self.whitened, np.zeros(p), rows)[0].var(axis=0).sum() / self.local_runs.batch
+        variance = self.whitened.by_row("corrected", np.zeros(p), rows)[0].var(axis=0).sum() / self.local_runs.batch
         typical_errors = rng.standard_normal((POINTS + 1, p))
         typical_errors *= variance**0.5 / np.linalg.norm(typical_errors, axis=1, keepdims=True)
         given_start = _given_start(self.whitened, rows)
@@ -81,11 +81,13 @@ class BoundRuns(Experiment):
         p, rows = len(position), self.whitened.batches(rng, 1, PILOT_ROWS)
 
         def mean_gradient(x: Array) -> Array:
-            return np.asarray(row_gradients(self.whitened, x, rows, "clean")[0].mean(axis=0))
+            return np.asarray(self.whitened.by_row("clean", x, rows)[0].mean(axis=0))
 
         at_optimum, here = mean_gradient(np.zeros(p)), mean_gradient(position)
         hessian = jacobian(mean_gradient, position, 0.01 * float(np.linalg.norm(position)), value=here)
-        change = row_gradients(self.whitened, position, rows) - row_gradients(self.whitened, np.zeros(p), rows)
+        change = self.whitened.by_row("corrected", position, rows) - self.whitened.by_row(
+            "corrected", np.zeros(p), rows
+        )
         if not np.isfinite(hessian).all():
             raise Decided(Verdict.SKIPPED, "The score is not finite near the path from theta0, so no L exists there.")
         curvatures = np.linalg.eigvalsh(hessian + hessian.T) / 2

@@ -38,14 +38,12 @@ CHART_RADIUS = 16
 def design(context: CheckContext[Pilot]) -> Finding:
     pilot, noise, rng = context.pilot, full_noise(context), context.rng
     thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
-    at_thetas = [at_unusual_rows(pilot, theta, rng, ROWS) for theta in thetas]
     evidence = {"noise": repr(noise)}
-    for defect in _defects(context, thetas, at_thetas, noise):
+    for defect in _defects(context, thetas, noise):
         if pole := _pole(defect, noise):
             return Finding(Verdict.FAIL, pole, POLE_ADVICE, evidence=evidence)
 
-    envelopes = (steepest_envelope(score_at, noise, rng) for score_at in (*at_thetas, *sweeps(context, thetas)))
-    worst = max(envelopes, key=lambda found: found.severity)
+    worst = steepest_growth(context, thetas, noise)
     unsettled = Finding(
         Verdict.INCONCLUSIVE,
         f"The score overflows before the noise's density catches up with it, at {worst.score_at.place()}.",
@@ -63,9 +61,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
         return replace(unsettled, verdict=Verdict.FAIL, message=_too_fast(worst, noise), advice=advice)
     if not worst.converges(2):
         return unsettled
-    # A data set has every moment, and invented rows say nothing of the user's.
-    has_tails = pilot.data is None and not pilot.invented
-    if has_tails and (tail := heavy_tail(pilot, pilot.stream("tails"), grows_exponentially=worst.order == 1)):
+    if tail := heavy_clean_tail(pilot, worst):
         advice = (
             "The theorems assume that Z has light tails, and without a finite variance SGD is erratic even on clean "
             "rows. Transform or cap the heavy-tailed column, or verify your own rows with Problem.from_data."
@@ -79,10 +75,23 @@ def design(context: CheckContext[Pilot]) -> Finding:
     return unless_in_doubt(_finite(unsettled, worst, noise), context, fault)
 
 
-def _defects(
-    context: CheckContext[Pilot], thetas: list[Array], at_thetas: list[ScoreAt], noise: Noise
-) -> Iterator[Defect | None]:
-    for score_at in at_thetas:
+def steepest_growth(context: CheckContext[Pilot], thetas: list[Array], noise: Noise) -> Envelope:
+    """The worst envelope over the unusual rows at each θ, and over every row at the first few."""
+    unusual = [at_unusual_rows(context.pilot, theta, context.rng, ROWS) for theta in thetas]
+    envelopes = (steepest_envelope(rows, noise, context.rng) for rows in (*unusual, *sweeps(context, thetas)))
+    return max(envelopes, key=lambda found: found.severity)
+
+
+def heavy_clean_tail(pilot: Pilot, steepest: Envelope) -> HeavyTail | None:
+    """For a sample only: a data set has every moment, and invented rows say nothing of the user's."""
+    if pilot.data is not None or pilot.invented:
+        return None
+    return heavy_tail(pilot, pilot.stream("tails"), grows_exponentially=steepest.order == 1)
+
+
+def _defects(context: CheckContext[Pilot], thetas: list[Array], noise: Noise) -> Iterator[Defect | None]:
+    for theta in thetas:
+        score_at = at_unusual_rows(context.pilot, theta, context.rng, ROWS)
         yield search_for_defect(*circles_in_reach(score_at, noise, context.rng, SWEEP), context.rng).defect
     for _, circles in swept_suspects(context, thetas, noise):
         yield search_for_defect(*circles, context.rng).defect

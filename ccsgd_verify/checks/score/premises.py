@@ -10,19 +10,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...analysis.clean_tails import heavy_tail
 from ...analysis.pilot import Pilot
-from ...analysis.search import at_unusual_rows, visited_thetas
+from ...analysis.search import visited_thetas
 from ...analysis.stability import Stability
-from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Verdict
 from ..check import CheckContext, Decided, Experiment, Finding, Sample
 from ..noises import affordable_noise
 from ..optimum import strongly_convex_optimum
-from .growth import ROWS as GROWTH_ROWS
+from .growth import heavy_clean_tail, steepest_growth
 from .identity import IDENTITY
-from .shared.counterexamples import sweeps
 from .shared.given_optimum import GivenOptimum
 
 UNBIASED = "the corrected gradient is unbiased"
@@ -132,14 +129,12 @@ def _require_finite_variance(context: CheckContext[Pilot], noise: Noise, otherwi
     """As the growth check does, but for poles: one that biases nothing is too far out for any run to meet."""
     pilot, rng, advice = context.pilot, context.rng, "The growth check says more."
     thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
-    unusual = [at_unusual_rows(pilot, theta, rng, GROWTH_ROWS) for theta in thetas]
-    envelopes = (steepest_envelope(rows, noise, rng) for rows in (*unusual, *sweeps(context, thetas)))
-    worst = max(envelopes, key=lambda found: found.severity)
+    worst = steepest_growth(context, thetas, noise)
     if worst.diverges(2):
         raise Decided(otherwise, "The variance is infinite at this noise, so no σ² bounds it.", advice)
     if not worst.converges(2):
         doubt = "The score overflows within the noise's reach."
-    elif pilot.data is None and heavy_tail(pilot, pilot.stream("tails"), grows_exponentially=worst.order == 1):
+    elif heavy_clean_tail(pilot, worst):
         doubt = "The clean score's tails over the sample are too heavy."
     else:
         return

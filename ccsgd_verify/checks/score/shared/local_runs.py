@@ -15,7 +15,7 @@ from ...._util.arrays import Array
 from ....analysis.derivatives import jacobian, nonlinearity
 from ....analysis.pilot import Pilot
 from ....analysis.runs import simulate_runs
-from ....analysis.whitened_problem import Arm, Batches, WhitenedProblem, gradients
+from ....analysis.whitened_problem import WhitenedProblem
 from ....method.noise.base import Noise
 from ....method.schedules import PowerSchedule
 from ....results import Verdict
@@ -109,7 +109,7 @@ class LocalRuns:
         step = 0.05 * (ITERATE_VARIANCE / self.batch) ** 0.5  # small beside the runs' spread, large beside rounding
 
         def at(position: Array) -> Array:
-            return np.asarray(row_gradients(self.whitened, position, batches)[0])
+            return np.asarray(self.whitened.by_row("corrected", position, batches)[0])
 
         value = at(np.zeros(p))
         slopes = jacobian(at, np.zeros(p), step, value=value)
@@ -148,18 +148,12 @@ def varying_coordinates(whitened: WhitenedProblem) -> slice:
     return slice(whitened.dim - whitened.rank, None)
 
 
-def row_gradients(whitened: WhitenedProblem, positions: Array, batches: Batches, arm: Arm = "corrected") -> Array:
-    """Each row's whitened gradient (R, n, p), at one position or at R."""
-    thetas = whitened.optimum + np.broadcast_to(positions, (len(batches.z), whitened.dim)) @ whitened.axes.T
-    return np.asarray(gradients(whitened.pilot, arm, thetas, batches) @ whitened.whitener.T)
-
-
 def _tails(whitened: WhitenedProblem, rng: np.random.Generator) -> tuple[float, float]:
     """The largest kurtosis of G at the optimum, and the largest norm of one row's Jacobian."""
     kept, rows, origin = varying_coordinates(whitened), whitened.batches(rng, 1, PILOT_ROWS), np.zeros(whitened.dim)
 
     def at(position: Array) -> Array:
-        return row_gradients(whitened, position, rows)[0, :, kept]
+        return whitened.by_row("corrected", position, rows)[0, :, kept]
 
     value = at(origin)
     slopes = jacobian(at, origin, 0.01, directions=np.eye(len(origin))[:, kept], value=value)
@@ -178,7 +172,9 @@ def _linearisation_error(whitened: WhitenedProblem, batch: int, rng: np.random.G
     steps[:, kept] = rng.standard_normal((trials, whitened.rank))
     steps *= (whitened.rank * ITERATE_VARIANCE / batch) ** 0.5 / np.linalg.norm(steps, axis=1, keepdims=True)
     batches = whitened.batches(rng, trials, 256)
-    ahead, halfway, here, behind = (row_gradients(whitened, s * steps, batches)[..., kept] for s in (1, 0.5, 0, -1))
+    ahead, halfway, here, behind = (
+        whitened.by_row("corrected", s * steps, batches)[..., kept] for s in (1, 0.5, 0, -1)
+    )
     quadratic = (ahead + behind) / 2 - here
     cubic = 4 / 3 * (ahead - 2 * halfway + here - quadratic / 2)
     quadratic_share = nonlinearity(behind.mean(axis=1), here.mean(axis=1), ahead.mean(axis=1))
