@@ -10,7 +10,7 @@ from ..results import Result
 from .faults import PACKAGE
 from .packing import Packed, pack
 from .plan import Case
-from .runner import Workspaces, batches_of
+from .runner import Workspaces, by_subject
 from .stages import Parcel
 from .subject_run import SubjectRun, WorkerLost, result_of_loss
 
@@ -45,9 +45,9 @@ def on_cluster(cases: Sequence[Case], client: Any, workspaces: Workspaces) -> Ge
     with client:
         # For each future its case, and the key of the pilot study that it waits for.
         tasks: dict[Any, tuple[Case, str]] = {}
-        for batch in batches_of(cases, workspaces):
-            opened = client.submit(_open, batch.packed(), pure=False)
-            for index, case in enumerate(batch.cases):
+        for subject in by_subject(cases, workspaces):
+            opened = client.submit(_open, subject.packed(), pure=False)
+            for index, case in enumerate(subject.cases):
                 tasks[client.submit(_results, opened, index, pure=False)] = case, opened.key
         for future in _as_completed(client, set(tasks)):
             case, opening_key = tasks[future]

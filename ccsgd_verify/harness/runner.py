@@ -17,7 +17,7 @@ Workspaces = Mapping[Subject, Workspace]
 
 
 @dataclass(frozen=True)
-class Batch:
+class SubjectCases:
     """The cases of one subject, and the workspace that its code runs in."""
 
     cases: list[Case]
@@ -31,12 +31,12 @@ class Batch:
             return pack(self.cases, self.cases[0].label)
 
 
-def batches_of(cases: Sequence[Case], workspaces: Workspaces | None) -> list[Batch]:
-    batches: dict[str, Batch] = {}
+def by_subject(cases: Sequence[Case], workspaces: Workspaces | None) -> list[SubjectCases]:
+    subjects: dict[str, SubjectCases] = {}
     for case in cases:
         workspace = workspaces.get(case.subject) if workspaces else None
-        batches.setdefault(case.label, Batch([], workspace)).cases.append(case)
-    return list(batches.values())
+        subjects.setdefault(case.label, SubjectCases([], workspace)).cases.append(case)
+    return list(subjects.values())
 
 
 def in_processes(
@@ -52,29 +52,29 @@ def in_processes(
     One job without a timeout runs in this process. If ``shielded``, it too runs in a worker where that can be
     a copy of this process, so that a crash costs only its own case.
     """
-    batches = batches_of(cases, workspaces)
+    subjects = by_subject(cases, workspaces)
     needs_workers = n_jobs > 1 or timeout is not None
     fork = (needs_workers or shielded) and can_fork()
     if not (needs_workers or fork):
-        yield from _in_this_process(batches)
+        yield from _in_this_process(subjects)
         return
     if fork:
-        prepare = partial(_CaseRunner, batches)
+        prepare = partial(_CaseRunner, subjects)
     else:
         # The user's modules travel inside the packed cases.
-        workspaces_to_send = [batch.workspace and replace(batch.workspace, modules={}) for batch in batches]
-        prepare = partial(_unpacked_runner, [batch.packed() for batch in batches], workspaces_to_send)
-    queue = _Queue(batches)
+        workspaces_to_send = [subject.workspace and replace(subject.workspace, modules={}) for subject in subjects]
+        prepare = partial(_unpacked_runner, [subject.packed() for subject in subjects], workspaces_to_send)
+    queue = _Queue(subjects)
     with closing(supervise(prepare, queue.next_task, n_jobs, fork=fork, timeout=timeout)) as answers:
         for task, answer in answers:
             yield from queue.results_of_loss(task, answer) if isinstance(answer, Lost) else answer
 
 
-def _in_this_process(batches: Sequence[Batch]) -> Generator[Result]:
-    runner = _CaseRunner(batches)
-    for index, batch in enumerate(batches):
+def _in_this_process(subjects: Sequence[SubjectCases]) -> Generator[Result]:
+    runner = _CaseRunner(subjects)
+    for index, subject in enumerate(subjects):
         yield from runner(_Task(index, 0, opening=True))
-        for case in range(len(batch.cases)):
+        for case in range(len(subject.cases)):
             yield from runner(_Task(index, case))
 
 
@@ -82,7 +82,7 @@ def _in_this_process(batches: Sequence[Batch]) -> Generator[Result]:
 class _Task:
     """A case by its position. If ``opening``, the task is the subject's pilot study, ahead of that case."""
 
-    batch: int
+    subject: int
     case: int
     opening: bool = False
 
@@ -91,61 +91,61 @@ class _Task:
 class _CaseRunner:
     """Does tasks, and keeps the pilot study of the subject that it opened last."""
 
-    batches: Sequence[Batch]
+    subjects: Sequence[SubjectCases]
     subject_run: SubjectRun = field(init=False)
 
     def __call__(self, task: _Task) -> list[Result]:
-        batch = self.batches[task.batch]
-        with batch.entered():
+        subject = self.subjects[task.subject]
+        with subject.entered():
             if task.opening:
-                self.subject_run = SubjectRun.open(batch.cases[task.case])
+                self.subject_run = SubjectRun.open(subject.cases[task.case])
                 return self.subject_run.failed_prerequisites
-            return [self.subject_run.result(batch.cases[task.case])]
+            return [self.subject_run.result(subject.cases[task.case])]
 
 
 def _unpacked_runner(packed: Sequence[Packed], workspaces: Sequence[Workspace | None]) -> _CaseRunner:
-    batches = [Batch([], workspace) for workspace in workspaces]
-    for batch, cases in zip(batches, packed, strict=True):
-        with batch.entered():
-            batch.cases.extend(cases.unpack())
-    return _CaseRunner(batches)
+    subjects = [SubjectCases([], workspace) for workspace in workspaces]
+    for subject, cases in zip(subjects, packed, strict=True):
+        with subject.entered():
+            subject.cases.extend(cases.unpack())
+    return _CaseRunner(subjects)
 
 
 class _Queue:
     """Hands out tasks so that few pilot studies are repeated, since each worker needs its own.
 
     A worker takes a whole subject, cheapest checks first. Once every subject is taken, a free worker joins the
-    one with the most cases left, and starts from its dearest.
+    one with the most cases left, and starts from its costliest.
     """
 
-    def __init__(self, batches: Sequence[Batch]) -> None:
-        self.batches = batches
-        self.waiting = [list(range(len(batch.cases))) for batch in batches]
-        self.owners: dict[int, list[_Task]] = {}  # by batch, the history of the worker that took it first
+    def __init__(self, subjects: Sequence[SubjectCases]) -> None:
+        self.subjects = subjects
+        self.waiting = [list(range(len(subject.cases))) for subject in subjects]
+        self.owners: dict[int, list[_Task]] = {}  # by subject, the history of the worker that took it first
 
     def next_task(self, history: list[_Task]) -> _Task | None:
         if history and history[-1].opening:
             return replace(history[-1], opening=False)
-        if history and self.waiting[history[-1].batch]:
-            return self._take(history[-1].batch, history, opening=False)
-        unfinished = [batch for batch, cases in enumerate(self.waiting) if cases]
+        if history and self.waiting[history[-1].subject]:
+            return self._take(history[-1].subject, history, opening=False)
+        unfinished = [subject for subject, cases in enumerate(self.waiting) if cases]
         if not unfinished:
             return None
-        untaken = [batch for batch in unfinished if batch not in self.owners]
-        batch = untaken[0] if untaken else max(unfinished, key=lambda batch: len(self.waiting[batch]))
-        return self._take(batch, history, opening=True)
+        untaken = [subject for subject in unfinished if subject not in self.owners]
+        subject = untaken[0] if untaken else max(unfinished, key=lambda subject: len(self.waiting[subject]))
+        return self._take(subject, history, opening=True)
 
-    def _take(self, batch: int, history: list[_Task], *, opening: bool) -> _Task:
-        is_owner = self.owners.setdefault(batch, history) is history
-        return _Task(batch, self.waiting[batch].pop(0 if is_owner else -1), opening)
+    def _take(self, subject: int, history: list[_Task], *, opening: bool) -> _Task:
+        is_owner = self.owners.setdefault(subject, history) is history
+        return _Task(subject, self.waiting[subject].pop(0 if is_owner else -1), opening)
 
     def results_of_loss(self, task: _Task, lost: Lost) -> list[Result]:
         """A lost pilot study counts against the first prerequisite, and the subject's other cases are skipped."""
-        cases = self.batches[task.batch].cases
+        cases = self.subjects[task.subject].cases
         if not task.opening:
             return [result_of_loss(cases[task.case], lost)]
         stopped = SubjectRun.lost(cases[task.case], lost)
-        left, self.waiting[task.batch] = [task.case, *self.waiting[task.batch]], []
+        left, self.waiting[task.subject] = [task.case, *self.waiting[task.subject]], []
         return [*stopped.failed_prerequisites, *(stopped.result(cases[case]) for case in left)]
 
 

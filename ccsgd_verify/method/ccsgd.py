@@ -14,8 +14,8 @@ from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, parameters, positive_number, true_or_false, whole_number
 from .adapter import Score, ScoreFunction
 from .bias_check.check import RunCheck, needs_check
-from .bias_check.sample import Sample
-from .data_pieces import Data, Rows, read
+from .bias_check.sample import NoisyRows
+from .data_pieces import Data, Piece, read
 from .engines.choice import Engine, engine_for, engine_name
 from .engines.task import Run, Task
 from .form_detection import adapt_for_correction
@@ -126,9 +126,9 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], check_bias: bool) -> Run
     with np.errstate(over="ignore", invalid="ignore"):
         for task in tasks:
             if check is not None:
-                check.add(Sample.of(task.w, task.y, task.noise))
+                check.add(NoisyRows.of(task.w, task.y, task.noise))
             elif check_bias:
-                check = RunCheck(task.score, task.theta0, Sample.of(task.w, task.y, task.noise))
+                check = RunCheck(task.score, task.theta0, NoisyRows.of(task.w, task.y, task.noise))
             run = engine(replace(task, resumed=thetas))
             thetas, steps = run.theta, steps + len(task.step_sizes)
             total = total + run.average * len(task.step_sizes)
@@ -138,7 +138,7 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], check_bias: bool) -> Run
     return Run(run.theta, average)
 
 
-def _tasks(first: Task, pieces: Iterator[Rows], step_size: StepSize) -> Iterator[Task]:
+def _tasks(first: Task, pieces: Iterator[Piece], step_size: StepSize) -> Iterator[Task]:
     """A task for each piece of the data, with its own rows of the noise and its own step sizes."""
     noise, rows_done, steps_done = first.noise, 0, 0
     for w, y in pieces:

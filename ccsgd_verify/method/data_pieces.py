@@ -16,7 +16,7 @@ from .._util.validation import shaped_observations
 from .noise.base import Noise
 
 Data = ArrayLike | Iterator[ArrayLike] | Iterator[tuple[ArrayLike, ArrayLike]]
-Rows = tuple[Array, Array | None]  # w (R, n, d), and y (R, n) or (R, n, k)
+Piece = tuple[Array, Array | None]  # w (R, n, d), and y (R, n) or (R, n, k)
 
 PIECE_VALUES = 2**18  # numbers per piece and replicate: enough that starting an engine costs nothing
 MOST_PIECE_VALUES = 2**23  # over all replicates: 64 MB
@@ -44,15 +44,15 @@ class Source:
 
     layout: Layout
     rows: int | None
-    chunks: Iterator[Rows]
+    chunks: Iterator[Piece]
     finite: bool = False  # whether the values are checked too
 
-    def pieces(self, batch_size: int) -> Iterator[Rows]:
+    def pieces(self, batch_size: int) -> Iterator[Piece]:
         """Finite doubles, in whole mini-batches but for the last."""
         values = min(PIECE_VALUES, MOST_PIECE_VALUES // (self.layout.replicates or 1))
         batches = max(values // (self.layout.dim * batch_size), 1)
         size = batches * batch_size
-        held: list[Rows] = []
+        held: list[Piece] = []
         missing = size  # rows that the next piece still lacks
         for w, y in self.chunks:
             while w.shape[1] >= missing:
@@ -65,7 +65,7 @@ class Source:
         if held:
             yield self._join(held)
 
-    def _join(self, parts: list[Rows]) -> Rows:
+    def _join(self, parts: list[Piece]) -> Piece:
         w = _joined([w for w, _ in parts])
         y = None if self.layout.response is None else _joined([y for _, y in parts])
         if not self.finite:
@@ -93,7 +93,7 @@ def read(w: Data, y: ArrayLike | None, noise: Noise | None = None) -> Source:
     return Source(first[0], None, _alike(first[0], chain([first], shaped)))
 
 
-def _with_rows(chunks: Iterator[Any], noise: Noise | None) -> Iterator[tuple[Layout, Rows]]:
+def _with_rows(chunks: Iterator[Any], noise: Noise | None) -> Iterator[tuple[Layout, Piece]]:
     """The chunks that are not empty."""
     seen = 0
     for w, y in map(_unpacked, chunks):
@@ -115,14 +115,14 @@ def _unpacked(chunk: Any) -> tuple[Any, ...]:
     return chunk
 
 
-def _alike(layout: Layout, chunks: Iterator[tuple[Layout, Rows]]) -> Iterator[Rows]:
+def _alike(layout: Layout, chunks: Iterator[tuple[Layout, Piece]]) -> Iterator[Piece]:
     for other, rows in chunks:
         if other != layout:
             raise ValueError(f"Every chunk must have {layout}, as the first has; got one with {other}.")
         yield rows
 
 
-def _shaped(w: ArrayLike, y: ArrayLike | None) -> tuple[Layout, Rows]:
+def _shaped(w: ArrayLike, y: ArrayLike | None) -> tuple[Layout, Piece]:
     rows, responses = shaped_observations(w, y, replicates=True)
     dim = rows.shape[-1]
     response = None if responses is None else responses.shape[rows.ndim - 1 :]
@@ -135,7 +135,7 @@ def _joined(parts: list[Any]) -> Array:
     return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), float)
 
 
-def _require_complete(rows: Rows, w: object = None, y: object = None) -> None:
+def _require_complete(rows: Piece, w: object = None, y: object = None) -> None:
     """``w`` and ``y`` are the tables that the rows came from, if those are at hand."""
     for name, values, table in zip("wy", rows, (w, y), strict=True):
         if values is not None:

@@ -14,7 +14,7 @@ from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, observations, parameters, true_or_false, whole_number
 from .adapter import Score, ScoreFunction
 from .bias_check.check import needs_check, require_unbiased
-from .bias_check.sample import Sample
+from .bias_check.sample import NoisyRows
 from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
 from .scores import SingleIndexScore
@@ -83,7 +83,7 @@ def corrected_score(
     adapted = adapt_for_correction(score, theta, rows, y)
     stream = spawn(rng, 1)[0]
     if check_bias and needs_check(score, noise):
-        require_unbiased(adapted, theta, Sample.of(rows[None], take(y, None), noise))
+        require_unbiased(adapted, theta, NoisyRows.of(rows[None], take(y, None), noise))
     return corrected(adapted, theta, rows, y, noise, m, stream)
 
 

@@ -6,7 +6,7 @@ import pytest
 import ccsgd_verify as cv
 from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.method.bias_check import memory
-from ccsgd_verify.method.bias_check.sample import Sample
+from ccsgd_verify.method.bias_check.sample import NoisyRows
 from ccsgd_verify.method.bias_check.size import measure_bias
 
 NOISE = cv.GaussianNoise(sd=[0.5])
@@ -168,7 +168,7 @@ def test_a_negligible_bias_is_let_through(noise):
 @pytest.mark.parametrize("sd", [1.5, 2])
 def test_the_measured_bias_is_that_of_the_series_for_the_logistic_function(sd):
     score = Score(lambda theta, z: 1 / (1 + np.exp(-z)), Form.BATCH, 1)
-    sample = Sample.of(np.full((1, 1, 1), 0.7), None, cv.GaussianNoise(sd=[sd]))
+    sample = NoisyRows.of(np.full((1, 1, 1), 0.7), None, cv.GaussianNoise(sd=[sd]))
     biases = [measure_bias(score, np.ones(1), sample, np.random.default_rng(seed)) for seed in range(40)]
     distances = 0.7**2 + (np.pi * np.arange(1, 20, 2)) ** 2
     exact = -np.sum(1.4 / distances * np.exp(-distances / (2 * sd**2)))

@@ -13,10 +13,10 @@ from ..adapter import Score, ScoreError, ScoreFunction
 from ..form_detection import off_zero
 from ..noise.base import Noise
 from ..scores import least_squares, poisson
-from .defect import SCREEN_POINTS, Cause, find_defect
+from .defect import SCREEN_POINTS, Flaw, find_defect
 from .memory import Memory, memory_of
-from .sample import Sample
-from .size import POINTS_PER_DRAW, Bias, measure_bias
+from .sample import NoisyRows
+from .size import POINTS_PER_DRAW, MeanBias, measure_bias
 
 FEWEST_CIRCLES, MOST_CIRCLES = 32, 512
 ROWS_PER_CIRCLE = 16 * SCREEN_POINTS  # between those limits, the circles cost a sixteenth of a pass over the data
@@ -35,7 +35,7 @@ def needs_check(score: ScoreFunction, noise: Noise) -> bool:
     return noise.rank > 0 and not known
 
 
-def require_unbiased(score: Score, theta: Array, sample: Sample, place: str = "") -> Memory:
+def require_unbiased(score: Score, theta: Array, sample: NoisyRows, place: str = "") -> Memory:
     """Raises ``ScoreError`` if the bias matters at θ, where a call starts. Returns what is known of the score."""
     with quietly():
         memory = memory_of(score, theta, sample)
@@ -47,11 +47,11 @@ def require_unbiased(score: Score, theta: Array, sample: Sample, place: str = ""
 class RunCheck:
     """The check of a run: at θ_1 on the first piece of the data, and at the result on a sample of all pieces."""
 
-    def __init__(self, score: Score, theta0: Array, first_piece: Sample) -> None:
+    def __init__(self, score: Score, theta0: Array, first_piece: NoisyRows) -> None:
         self.score, self.sample = score, first_piece
         self.memory = require_unbiased(score, theta0, first_piece, "the start, ")
 
-    def add(self, piece: Sample) -> None:
+    def add(self, piece: NoisyRows) -> None:
         self.sample = self.sample.joined(piece)
 
     def at_result(self, last: Array, average: Array) -> None:
@@ -67,23 +67,23 @@ class RunCheck:
                     _check_unless_known(self.score, theta, self.sample, self.memory, "the result, ")
 
 
-def _check_unless_known(score: Score, theta: Array, sample: Sample, memory: Memory, place: str) -> None:
+def _check_unless_known(score: Score, theta: Array, sample: NoisyRows, memory: Memory, place: str) -> None:
     if memory.vouches_for(theta[None], sample):
         return
     rng, tried = named_stream("bias check"), off_zero(theta, sample.w)
     circles = min(max(sample.total // ROWS_PER_CIRCLE, FEWEST_CIRCLES), MOST_CIRCLES)
     points = FEWEST_CIRCLES * SCREEN_POINTS
     if cause := find_defect(score, tried, sample.some(circles), rng):
-        if not theta.any() and cause in (Cause.DROPPED, Cause.CONJUGATED):
+        if not theta.any() and cause in (Flaw.DROPPED, Flaw.CONJUGATED):
             tried = FURTHER_FROM_ZERO * tried
         bias = measure_bias(score, tried, sample, rng)
-        if bias.matters.any() or (cause is Cause.POLE and bias.unsettled):
+        if bias.matters.any() or (cause is Flaw.POLE and bias.unsettled):
             raise _refusal(cause, bias, f"{'at' if theta.any() else 'next to'} {place}θ = {vector(theta)}")
         points += POINTS_PER_DRAW * bias.draws
     memory.record(theta, sample, WORK_BETWEEN_CHECKS * points)
 
 
-def _refusal(cause: Cause, bias: Bias, where: str) -> ScoreError:
+def _refusal(cause: Flaw, bias: MeanBias, where: str) -> ScoreError:
     if bias.matters.any():
         worst = np.argmax(np.where(bias.matters, ratio(np.abs(bias.mean), bias.tolerance), 0))
         size = f"is biased by {abs(bias.mean[worst]) / bias.sd[worst]:.1%} of the score's standard deviation"

@@ -15,7 +15,7 @@ from ..._util.blocks import block_slices
 from ..._util.precision import DOUBLE, SINGLE
 from ..adapter import Score
 from ..circles import around_circles
-from .sample import Sample
+from .sample import NoisyRows
 
 SCREEN_POINTS, PROOF_POINTS = 31, (101, 257)  # on a circle; primes, so that they alias differently
 # Radii, as multiples of a draw of U + iV. Poles need wide circles, and growth can hide a kink on those.
@@ -35,7 +35,7 @@ TINY_RADIUS = 0.01  # so small a circle seldom meets a kink or a pole
 POLE_STRENGTH, POLE_DECAY = 1e5, 100
 
 
-class Cause(Enum):
+class Flaw(Enum):
     """What is wrong with a score, and what to do about it."""
 
     DROPPED = (
@@ -57,7 +57,7 @@ class Cause(Enum):
     )
 
 
-def find_defect(score: Score, theta: Array, circles: Sample, rng: np.random.Generator) -> Cause | None:
+def find_defect(score: Score, theta: Array, circles: NoisyRows, rng: np.random.Generator) -> Flaw | None:
     """Why the score is not entire, judging by one circle about each row. None if nothing proves that."""
     offsets = circles.offsets(rng) * np.resize(RADII, len(circles.w))[:, None]
     strength = _screen(score, theta, circles, offsets, rng)
@@ -76,11 +76,11 @@ def find_defect(score: Score, theta: Array, circles: Sample, rng: np.random.Gene
     if 2 * np.count_nonzero(on_tiny_circles.any(axis=1)) > len(suspects):
         with_and_without = np.stack([offsets, offsets.real + 0j], axis=1)
         values = circles.near(score, theta, with_and_without)
-        return Cause.DROPPED if np.allclose(values[:, 0], values[:, 1], rtol=SINGLE, atol=0) else Cause.CONJUGATED
-    return Cause.POLE if (proven & smooth).any() else Cause.KINK
+        return Flaw.DROPPED if np.allclose(values[:, 0], values[:, 1], rtol=SINGLE, atol=0) else Flaw.CONJUGATED
+    return Flaw.POLE if (proven & smooth).any() else Flaw.KINK
 
 
-def _screen(score: Score, theta: Array, circles: Sample, offsets: Array, rng: np.random.Generator) -> Array:
+def _screen(score: Score, theta: Array, circles: NoisyRows, offsets: Array, rng: np.random.Generator) -> Array:
     """For each circle, from few points, its largest gap as a multiple of the error."""
     strength = np.empty(len(offsets))
     for block in block_slices(len(offsets), SCREEN_POINTS * max(offsets.shape[1], len(theta))):
@@ -96,7 +96,7 @@ def _screen(score: Score, theta: Array, circles: Sample, offsets: Array, rng: np
 
 
 def _proven_gaps(
-    score: Score, theta: Array, circles: Sample, offsets: Array, rng: np.random.Generator
+    score: Score, theta: Array, circles: NoisyRows, offsets: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """For each circle and component: whether its gap is real, and whether the score is smooth on the circle."""
 
@@ -131,7 +131,7 @@ def _strength(gap: Array, error: Array) -> Array:
     return np.asarray(np.nan_to_num(ratio(np.abs(gap), error), posinf=0))
 
 
-def _resolution(score: Score, theta: Array, circles: Sample, offsets: Array) -> Array:
+def _resolution(score: Score, theta: Array, circles: NoisyRows, offsets: Array) -> Array:
     """The smallest change (n, p) that the last digits of the score's value and arguments let it show.
 
     Beside a large enough number the real part of an offset is rounded away, and its imaginary part is not.

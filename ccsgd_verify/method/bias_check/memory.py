@@ -18,7 +18,7 @@ from ..._util.streams import named_stream
 from ..adapter import Score
 from ..form_detection import off_zero
 from ..score_rules import agree
-from .sample import Sample
+from .sample import NoisyRows
 
 KINDS, SCORES_OF_A_KIND = 64, 4  # how many scores are remembered
 SIGNATURE_POINTS = 16
@@ -71,22 +71,22 @@ class Memory:
         self.parameters, self.sizes = Ranges(PARAMETER_MARGIN), Ranges(SIZE_MARGIN)
         self.w, self.y = Ranges(DATA_MARGIN, of_width=True), Ranges(DATA_MARGIN, of_width=True)
 
-    def vouches_for(self, thetas: Array, sample: Sample) -> bool:
+    def vouches_for(self, thetas: Array, sample: NoisyRows) -> bool:
         """Whether each θ (k, p), with these rows and their noise, is close to what was checked."""
         return self.credit > 0 and all(ranges.cover(rows) for ranges, rows in self._quantities(thetas, sample))
 
-    def record(self, theta: Array, sample: Sample, credit: int) -> None:
+    def record(self, theta: Array, sample: NoisyRows, credit: int) -> None:
         """Notes a check that the score passed."""
         for ranges, rows in self._quantities(theta[None], sample):
             ranges.include(rows)
         self.credit = credit
 
-    def _quantities(self, thetas: Array, sample: Sample) -> list[tuple[Ranges, Array]]:
+    def _quantities(self, thetas: Array, sample: NoisyRows) -> list[tuple[Ranges, Array]]:
         responses = [] if sample.y is None else [(self.y, sample.y.reshape(len(sample.y), -1))]
         return [(self.parameters, thetas), (self.sizes, _sizes(thetas, sample)), (self.w, sample.w), *responses]
 
 
-def memory_of(score: Score, theta: Array, sample: Sample) -> Memory:
+def memory_of(score: Score, theta: Array, sample: NoisyRows) -> Memory:
     """The memory of this score, which is empty if the score is new or has changed."""
     function = getattr(score.function, "func", score.function)  # what a partial wraps
     code: Any = getattr(function, "__code__", type(function))
@@ -109,7 +109,7 @@ def _known_scores(*kind: Any) -> deque[tuple[Signature, Memory]]:
     return deque(maxlen=SCORES_OF_A_KIND)
 
 
-def _sizes(thetas: Array, sample: Sample) -> Array:
+def _sizes(thetas: Array, sample: NoisyRows) -> Array:
     """For each θ: its length, and the noise's sd in θ'z (or else in the sum of the columns) and in each column."""
     factor, dim = sample.noise.factor, sample.noise.dim
     factors = factor.reshape(-1, *factor.shape[-2:])

@@ -20,7 +20,7 @@ def spread(count: int, among: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Sample:
+class NoisyRows:
     """Rows w (n, d) and their responses, which stand for ``total`` rows."""
 
     w: Array
@@ -38,21 +38,21 @@ class Sample:
         replicates, rows = np.divmod(chosen, w.shape[1])
         return cls(w[replicates, rows], take(y, (replicates, rows)), noise.rows(rows), total)
 
-    def rows(self, index: Array | slice) -> "Sample":
-        return Sample(self.w[index], take(self.y, index), self.noise.rows(index), self.total)
+    def rows(self, index: Array | slice) -> "NoisyRows":
+        return NoisyRows(self.w[index], take(self.y, index), self.noise.rows(index), self.total)
 
-    def some(self, count: int) -> "Sample":
+    def some(self, count: int) -> "NoisyRows":
         """``count`` rows, which repeat if there are fewer."""
         return self.rows(spread(count, len(self.w)))
 
-    def joined(self, other: "Sample") -> "Sample":
+    def joined(self, other: "NoisyRows") -> "NoisyRows":
         """A sample of the rows of both, in which each has its due share."""
         total = self.total + other.total
         count = min(len(self.w) + len(other.w), MOST_ROWS)
         own = round(count * self.total / total)
         first, second = self.some(own), other.some(count - own)
         y = None if first.y is None or second.y is None else np.concatenate([first.y, second.y])
-        return Sample(np.concatenate([first.w, second.w]), y, first.noise.followed_by(second.noise), total)
+        return NoisyRows(np.concatenate([first.w, second.w]), y, first.noise.followed_by(second.noise), total)
 
     def near(self, score: Score, theta: Array, offsets: Array) -> Array:
         """Re g (n, k, p) at offsets (n, k, d) from the rows. NaN for a row about which the score raises.

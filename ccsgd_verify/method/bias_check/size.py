@@ -12,7 +12,7 @@ import numpy as np
 from ..._util.arrays import Array, ratio
 from ..._util.blocks import block_slices
 from ..adapter import Form, Score
-from .sample import Sample, spread
+from .sample import NoisyRows, spread
 
 # A bias matters above both of these shares: of the bias with no correction, and of the score's spread.
 SHARE_OF_UNCORRECTED, SHARE_OF_SD = 0.05, 0.005
@@ -30,7 +30,7 @@ RIDGE = 1e-12  # keeps the correlations of collinear components invertible
 
 
 @dataclass(frozen=True)
-class Bias:
+class MeanBias:
     """The mean bias in some directions, its standard error, and the bias and spread with no correction."""
 
     mean: Array
@@ -58,7 +58,7 @@ class Bias:
         return bool(surely_matters.any() or (size + margin <= self.tolerance).all())
 
 
-def measure_bias(score: Score, theta: Array, sample: Sample, rng: np.random.Generator) -> Bias:
+def measure_bias(score: Score, theta: Array, sample: NoisyRows, rng: np.random.Generator) -> MeanBias:
     """The bias in each component of the score, followed by that in each one's own part."""
     width = max(sample.noise.dim, len(theta))
     most = min(MOST_ROW_DRAWS if score.form is Form.ROW else MOST_DRAWS, MOST_VALUES // width)
@@ -69,13 +69,13 @@ def measure_bias(score: Score, theta: Array, sample: Sample, rng: np.random.Gene
         corrected, uncorrected, noisy = np.concatenate([draws, draws @ directions], axis=2)
         count = len(corrected)
         error = corrected.std(axis=0) / count**0.5
-        bias = Bias(corrected.mean(axis=0), error, uncorrected.mean(axis=0), noisy.std(axis=0), count)
+        bias = MeanBias(corrected.mean(axis=0), error, uncorrected.mean(axis=0), noisy.std(axis=0), count)
         if bias.decided or count >= most:
             return bias
         parts += _draws(score, theta, sample, min(3 * count, most - count), rng)
 
 
-def _draws(score: Score, theta: Array, sample: Sample, count: int, rng: np.random.Generator) -> Iterator[Array]:
+def _draws(score: Score, theta: Array, sample: NoisyRows, count: int, rng: np.random.Generator) -> Iterator[Array]:
     """Blocks (3, draws, p): the bias with the correction, the bias without, and the score at a noisy row.
 
     Each draw is averaged with its mirror image, which cancels the terms of odd order. Gaussian U + iV may be
