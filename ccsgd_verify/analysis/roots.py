@@ -23,8 +23,8 @@ from .stability import is_stable
 
 # Newton's method takes under twenty steps on a regression; a search that takes this many is running away.
 MAX_STEPS = 100
-# Calls of the score that ``stable_root`` may make, for each of the p + 1 that a Jacobian takes. A regression needs
-# under 50, and the likelihood of a normal law some 100. Where there is no root, a search could creep on for thousands.
+# Calls of the score that ``stable_root`` may make, for each of the p + 1 that a Jacobian takes. Where there is no
+# root, a search could otherwise creep on for thousands.
 MOST_JACOBIANS = 160
 # A step ends where the slope along it has fallen to this share (Wolfe's curvature condition).
 FLATTER = 0.5

@@ -59,7 +59,7 @@ RUNS = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class Setting:
     """The loop is given ``inputs``, and must end where plain SGD does on ``moving``: the same, less any idle steps."""
 
     inputs: Inputs
@@ -71,7 +71,7 @@ class Trial:
 class BlackBoxUnderTest(LoopUnderTest):
     """With the outcome of its short runs without noise: those that could be ``compared``, or the ``failure`` of one."""
 
-    compared: tuple[Trial, ...] = ()
+    compared: tuple[Setting, ...] = ()
     failure: Finding | None = None
 
 
@@ -95,7 +95,7 @@ def check_wiring(context: CheckContext[BlackBoxUnderTest]) -> Finding:
     if moving := next((trial.inputs for trial in compared if len(trial.inputs.w) == SHORT_RUN.steps), None):
         steps = longest_run(context.effort, dim)
         places = np.linspace(0, steps - 1, SHORT_RUN.steps).astype(int)
-        long_trial = Trial(spread_out(moving, places, steps), moving)
+        long_trial = Setting(spread_out(moving, places, steps), moving)
         with seeded_globals(rng):
             if _compare(loop, long_trial, rng):
                 compared.append(long_trial)
@@ -111,7 +111,7 @@ def check_wiring(context: CheckContext[BlackBoxUnderTest]) -> Finding:
     return Finding(Verdict.PASS, message, scope=scope)
 
 
-def _compare(loop: LoopUnderTest, trial: Trial, rng: np.random.Generator) -> bool:
+def _compare(loop: LoopUnderTest, trial: Setting, rng: np.random.Generator) -> bool:
     """Whether the trial could be judged. Far from the centre a loop may overflow where the score does not."""
     inputs, far = trial.inputs, trial.far
     if (known := _known_end(loop.pilot, trial.moving, rng)) is None:
@@ -132,7 +132,7 @@ def _compare(loop: LoopUnderTest, trial: Trial, rng: np.random.Generator) -> boo
     return True
 
 
-def _short_trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[Trial]:
+def _short_trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[Setting]:
     """Every kind of run with the first Ω, and one kind with each of the others."""
     problem, centre = pilot.problem, pilot.centres[-1]
     scales = noise_scales(pilot)
@@ -155,7 +155,7 @@ def _short_trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[Trial]:
     first, *others = omegas
     for spec, noise in [*((spec, first) for spec in RUNS), *((SHORT_RUN, noise) for noise in others)]:
         inputs = inputs_of(spec, noise)
-        yield Trial(inputs, inputs, far=spec.distance > 1)
+        yield Setting(inputs, inputs, far=spec.distance > 1)
 
 
 def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[Array, Array] | None:
