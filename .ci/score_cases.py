@@ -17,6 +17,7 @@ from joblib import Parallel, delayed
 import ccsgd_verify as cv
 
 SMALL, LARGE = 0.3, 1.0
+THETA = [0.8, -0.5]  # the table is about this θ alone, so it is the optimum too
 ALPHA = 1e-3  # for the whole run
 AUTODIFF = ("jax_", "torch_")
 NOT_FINITE = ("log_feature", "sqrt_feature")  # on real z, so they may fail the contract first
@@ -63,7 +64,8 @@ def try_case(name, score, truth, sd, alpha):
     A process verifies one score at a time, because the JAX scores each set a global precision flag.
     """
     loss = squared_error if truth == "wrong_gradient" else None
-    problem = cv.Problem(score, dim=2, noise=cv.GaussianNoise(sd=[sd, 0]), theta0=[0.8, -0.5], loss=loss, name=name)
+    noise = cv.GaussianNoise(sd=[sd, 0])
+    problem = cv.Problem(score, dim=2, noise=noise, theta0=THETA, optimum=THETA, loss=loss, name=name)
     started = time.perf_counter()
     report = cv.verify(problem, alpha=alpha)
     line = f"{name:<22} sd {sd}  {truth:<17} {report.verdict:<13} {time.perf_counter() - started:5.1f} s"

@@ -1,7 +1,7 @@
 """Claim: without noise, the loop is plain SGD on the problem's score.
 
 Ω is made so small that V cannot matter, and then the result is known. A pass means that it was right to
-single precision in every trial. It says nothing of how V enters, which the other checks compare in law.
+single precision in every run. It says nothing of how V enters, which the other checks compare in law.
 """
 
 from collections.abc import Iterator
@@ -23,12 +23,12 @@ from ..calling import JITTER, Inputs, in_single_precision, new_seed, result_of_r
 from ..under_test import LoopUnderTest, reference, total_step
 from .sparse_runs import longest_run, spread_out
 
-VANISHING = 1e-14  # times Ω: it keeps its rank, so a loop that needs a Cholesky factor no_noise has one
+VANISHING = 1e-14  # times Ω: it keeps its rank, so a loop that needs a Cholesky factor still has one
 LARGEST_GRADIENT = 1e12  # beyond it a single-precision loop may overflow
 PERTURBED = 8  # reference runs with rounding and jitter of their own, which show how much those can matter
 MARGIN = 30  # times their spread is put down to rounding
 MOST_JITTER = 1e-3  # of a column's size: an sd of V that is larger is no longer harmless
-MOST_DOUBT = 0.01  # of the move: a trial in which rounding can do more than this shows nothing
+MOST_DOUBT = 0.01  # of the move: a run in which rounding can do more than this shows nothing
 LEAST_COMPARED = 4  # runs, for a pass
 ADVICE = (
     "If one step is wrong, compare the built-in score with the problem's, and look for clipping or a sum over m. "
@@ -59,7 +59,7 @@ RUNS = (
 
 
 @dataclass(frozen=True)
-class Setting:
+class NoiselessRun:
     """The loop is given ``inputs``, and must end where plain SGD does on ``moving``: the same, less any idle steps."""
 
     inputs: Inputs
@@ -71,7 +71,7 @@ class Setting:
 class BlackBoxUnderTest(LoopUnderTest):
     """With the outcome of its short runs without noise: those that could be ``compared``, or the ``failure`` of one."""
 
-    compared: tuple[Setting, ...] = ()
+    compared: tuple[NoiselessRun, ...] = ()
     failure: Finding | None = None
 
 
@@ -80,7 +80,7 @@ def prepare_black_box(black_box: BlackBox, rng: np.random.Generator) -> BlackBox
     loop = BlackBoxUnderTest(black_box.run, pilot_study(black_box.problem, rng))
     try:
         with seeded_globals(rng):
-            compared = tuple(trial for trial in _short_trials(loop.pilot, rng) if _compare(loop, trial, rng))
+            compared = tuple(run for run in _short_runs(loop.pilot, rng) if _compare(loop, run, rng))
     except Decided as decided:
         return replace(loop, failure=decided.finding)
     return replace(loop, compared=compared)
@@ -92,29 +92,29 @@ def check_wiring(context: CheckContext[BlackBoxUnderTest]) -> Finding:
     if loop.failure is not None:
         return loop.failure
     dim, compared = loop.pilot.problem.dim, list(loop.compared)
-    if moving := next((trial.inputs for trial in compared if len(trial.inputs.w) == SHORT_RUN.steps), None):
+    if moving := next((run.inputs for run in compared if len(run.inputs.w) == SHORT_RUN.steps), None):
         steps = longest_run(context.effort, dim)
         places = np.linspace(0, steps - 1, SHORT_RUN.steps).astype(int)
-        long_trial = Setting(spread_out(moving, places, steps), moving)
+        long_run = NoiselessRun(spread_out(moving, places, steps), moving)
         with seeded_globals(rng):
-            if _compare(loop, long_trial, rng):
-                compared.append(long_trial)
+            if _compare(loop, long_run, rng):
+                compared.append(long_run)
     if len(compared) < LEAST_COMPARED:
         message = f"Rounding moves this score too much for all but {len(compared)} of the runs to be compared."
         return Finding(Verdict.INCONCLUSIVE, message, "Standardise the columns.")
 
-    thetas = loop.thetas + (" and far from it" if any(trial.far for trial in compared) else "")
-    most_draws = max(trial.inputs.m for trial in compared)
-    most_steps = max(len(trial.inputs.w) for trial in compared)
+    thetas = loop.thetas + (" and far from it" if any(run.far for run in compared) else "")
+    most_draws = max(run.inputs.m for run in compared)
+    most_steps = max(len(run.inputs.w) for run in compared)
     scope = f"{loop.pilot.scope(thetas, GaussianNoise(sd=np.zeros(dim)))}; m ≤ {most_draws:,}, T ≤ {most_steps:,}"
     message = f"With vanishing noise, each of {len(compared)} runs ended where plain SGD does."
     return Finding(Verdict.PASS, message, scope=scope)
 
 
-def _compare(loop: LoopUnderTest, trial: Setting, rng: np.random.Generator) -> bool:
-    """Whether the trial could be judged. Far from the centre a loop may overflow where the score does not."""
-    inputs, far = trial.inputs, trial.far
-    if (known := _known_end(loop.pilot, trial.moving, rng)) is None:
+def _compare(loop: LoopUnderTest, run: NoiselessRun, rng: np.random.Generator) -> bool:
+    """Whether the run could be judged. Far from the centre a loop may overflow where the score does not."""
+    inputs, far = run.inputs, run.far
+    if (known := _known_end(loop.pilot, run.moving, rng)) is None:
         return False
     due, doubt = known
     try:
@@ -125,14 +125,14 @@ def _compare(loop: LoopUnderTest, trial: Setting, rng: np.random.Generator) -> b
         raise
     if far and not np.isfinite(end).all():
         return False
-    rounding = len(trial.moving.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
+    rounding = len(run.moving.w) * (2 * SINGLE if in_single_precision(end) else ROUNDING_ALLOWANCE * DOUBLE)
     allowed = doubt + rounding * np.maximum(np.abs(inputs.theta0), np.abs(due))
     if not (np.abs(end - due) <= allowed).all():
         raise inputs.failure(_mismatch(inputs, due, end), ADVICE)
     return True
 
 
-def _short_trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[Setting]:
+def _short_runs(pilot: Pilot, rng: np.random.Generator) -> Iterator[NoiselessRun]:
     """Every kind of run with the first Ω, and one kind with each of the others."""
     problem, centre = pilot.problem, pilot.centres[-1]
     scales = noise_scales(pilot)
@@ -155,11 +155,11 @@ def _short_trials(pilot: Pilot, rng: np.random.Generator) -> Iterator[Setting]:
     first, *others = omegas
     for spec, noise in [*((spec, first) for spec in RUNS), *((SHORT_RUN, noise) for noise in others)]:
         inputs = inputs_of(spec, noise)
-        yield Setting(inputs, inputs, far=spec.distance > 1)
+        yield NoiselessRun(inputs, inputs, far=spec.distance > 1)
 
 
 def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[Array, Array] | None:
-    """Plain SGD's result and what rounding may add to it, unless the trial is beyond what the score can do."""
+    """Plain SGD's result and what rounding may add to it, unless the run is beyond what the score can do."""
     count = 1 + PERTURBED
     exact = 0  # the index of the run that is not perturbed
 
