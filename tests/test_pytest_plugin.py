@@ -142,6 +142,13 @@ def test_skipping_a_failed_prerequisites_test_does_not_turn_the_run_green(run):
     assert (outcome.ret, report.verdict) == (1, "fail")
 
 
+@pytest.mark.parametrize(("options", "status"), [((), 1), (("-k", "contract"), 0)])
+def test_a_subject_to_which_no_claim_applies_does_not_turn_the_run_green(run, options, status):
+    noiseless = "cv.Problem(kinked, dim=2, noise=cv.GaussianNoise(sd=[0, 0]))"
+    outcome, report = run(module(noiseless), *options)
+    assert (outcome.ret, report.verdict) == (status, "inconclusive")
+
+
 def test_loops_are_subjects_too(run):
     loops = "[cv.Implementation(lambda score, theta0, *rest: theta0), cv.BlackBox(lambda theta0, *rest: theta0, sound)]"
     outcome, report = run(module(loops), "-k", "not wiring")

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ..results import Report, Result, Verdict
+from ..results.result import ADMISSION_CHECKS
 from ..results.status import status_of
 from .note import Agenda, Note
 
@@ -52,7 +53,9 @@ class ControllerPlugin:
                 report.to_html(self.page)
             except OSError as error:  # the summary is still to be printed
                 self.write_error = error
-        if session.exitstatus == pytest.ExitCode.OK and (self.write_error or self._a_skip_hides_a_failure()):
+        if session.exitstatus != pytest.ExitCode.OK:
+            return
+        if self.write_error or self._a_skip_hides_a_failure() or self._no_claim_applies_to_a_subject():
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -93,6 +96,11 @@ class ControllerPlugin:
             if stand_in.case_id in failed and (skipped or not seen_by_own_test):
                 return True
         return False
+
+    def _no_claim_applies_to_a_subject(self) -> bool:
+        """Whether tests of a subject's claims ran, and all were skipped, as at zero noise."""
+        claims = tuple(result for result in self.results if result.check not in ADMISSION_CHECKS)
+        return bool(replace(self.agenda.blank, results=claims).unchecked_subjects)
 
     def _stand_ins(self) -> list[Result]:
         """Results for the tests that crashed, or that ended without one."""
