@@ -161,7 +161,8 @@ def test_only_the_whole_covariance_shows_a_wrong_shape():
 
 
 def test_poisson_passes_and_is_told_that_its_bound_is_not_uniform():
-    result = results(poisson(cv.GaussianNoise(sd=[0.3] * 3)), "relative_variance")["relative_variance"]
+    # At quick effort, the tails leave about one seed in thirty inconclusive.
+    result = results(poisson(cv.GaussianNoise(sd=[0.3] * 3)), "relative_variance", "standard")["relative_variance"]
     assert (result.verdict, result.evidence["uniform in θ"]) == ("pass", "no")
     assert "radius" in result.advice
 
