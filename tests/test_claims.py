@@ -92,7 +92,13 @@ def test_the_rate_fails_when_every_step_sees_the_same_rows(noise, seed):
         # In mirrored pairs of batches the limit is right on average, so that only the rate can fail.
         return np.concatenate([z[: n // 2], -z[: n - n // 2]])
 
-    problem = cv.Problem(lambda theta, z: theta - z, dim=2, sample=same_rows, noise=noise, optimum=[0, 0])
+    class Unshuffled(cv.Problem):
+        """A Problem shuffles what its sample returns, which would give each step other rows."""
+
+        def draw(self, rng, n):
+            return same_rows(rng, n), None
+
+    problem = Unshuffled(lambda theta, z: theta - z, dim=2, sample=same_rows, noise=noise, optimum=[0, 0])
     (result,) = cv.verify(problem, checks="convergence", seed=seed, effort="quick", alpha=ALPHA).results
     assert result.verdict == "fail"
     assert "slope" in result.message

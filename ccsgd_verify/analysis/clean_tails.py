@@ -49,7 +49,7 @@ class HeavyTail:
 
 
 @dataclass(frozen=True)
-class _ColumnTail:
+class ColumnTail:
     """One end of a column. Its mean excess over ``threshold`` grows by the factor e^shape for each unit of depth."""
 
     column: int
@@ -75,7 +75,7 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
             return _beyond_the_sample(pilot, centre.near(rng), rng)
     if grows_exponentially and lower_bounds[:p].min() > FINITE_VARIANCE:
         z, _ = pilot.draw(rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
-        if all(tail.shape < GAUSSIAN_SHAPE for tail in _column_tails(z)):
+        if all(tail.shape < GAUSSIAN_SHAPE for tail in column_tails(z)):
             return None
     worst = int(np.argmin(lower_bounds))
     return HeavyTail(centre.theta, worst % p, float(indices[0, worst]))
@@ -101,7 +101,7 @@ def _hill(largest: Array) -> Array:
     return np.where((largest[-1] > 0) & (excess > 0), 1 / excess, np.inf)
 
 
-def _column_tails(z: Array) -> Iterator[_ColumnTail]:
+def column_tails(z: Array) -> Iterator[ColumnTail]:
     shallow, deep = (int(len(z) * share) for share in (SHALLOW, DEEP))
     for column in range(z.shape[1]):
         for sign in (1, -1):
@@ -109,13 +109,13 @@ def _column_tails(z: Array) -> Iterator[_ColumnTail]:
             if len(np.unique(top)) > deep / 2:  # a coded column has no tail
                 shallow_excess, deep_excess = (top[:count].mean() - top[count] for count in (shallow, deep))
                 shape = np.log(deep_excess / shallow_excess) / np.log(SHALLOW / DEEP)
-                yield _ColumnTail(column, sign, top[deep], deep_excess, shape)
+                yield ColumnTail(column, sign, top[deep], deep_excess, shape)
 
 
 def _beyond_the_sample(pilot: Pilot, theta: Array, rng: np.random.Generator) -> HeavyTail | None:
     z, y = pilot.draw(rng, LOOKS[0][0])
     depth = float(np.ptp(FAR_DEPTHS))
-    for tail in _column_tails(z):
+    for tail in column_tails(z):
         if tail.shape > 0:
             rise = _rise_far_out(pilot, theta, z, y, tail)
             if rise.max() * EXTRAPOLATED_INDEX > depth:
@@ -123,7 +123,7 @@ def _beyond_the_sample(pilot: Pilot, theta: Array, rng: np.random.Generator) -> 
     return None
 
 
-def _rise_far_out(pilot: Pilot, theta: Array, z: Array, y: Array | None, tail: _ColumnTail) -> Array:
+def _rise_far_out(pilot: Pilot, theta: Array, z: Array, y: Array | None, tail: ColumnTail) -> Array:
     """(p,): how much log|g| grows from one far quantile to the other, on the tail's own rows moved out there."""
     rows = np.argpartition(-tail.sign * z[:, tail.column], TAIL_ROWS)[:TAIL_ROWS].repeat(len(FAR_DEPTHS))
     points = z[rows]

@@ -14,14 +14,15 @@ import numpy as np
 from .._util.arrays import Array
 from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.form_detection import adapt
+from ..method.noise.base import Noise
 from .roots import nan_outside_domain
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
-NORMAL = "standard normal"
+NORMAL, POSITIVE = "standard normal", "between 4 and 8"
 INPUTS: dict[str, Draw] = {
     NORMAL: lambda rng, shape: rng.standard_normal(shape),
-    "between 4 and 8": lambda rng, shape: rng.uniform(4, 8, shape),
+    POSITIVE: lambda rng, shape: rng.uniform(4, 8, shape),
     "between 0.25 and 0.75": lambda rng, shape: rng.uniform(0.25, 0.75, shape),
 }
 RESPONSES: dict[str, Draw] = {
@@ -39,33 +40,48 @@ TRIAL_ROWS = 1024
 
 @dataclass(frozen=True)
 class InventedRows:
-    """A sampler, in words. ``response`` is None if the score takes none, and ``columns`` is the shape of one."""
+    """A sampler, in words. ``response`` is None if the score takes none, and ``columns`` is the shape of one.
+
+    ``bound`` is that of a bounded noise. Such noise cannot carry a real row to zero, so positive z keep clear of it.
+    """
 
     dim: int
     inputs: str = NORMAL
     response: str | None = None
     columns: tuple[int, ...] = ()
+    bound: float = 0.0
+
+    @property
+    def scale(self) -> float:
+        return max(self.bound, 1.0) if self.inputs == POSITIVE else 1.0
+
+    @property
+    def inputs_in_words(self) -> str:
+        return self.inputs if self.scale == 1 else f"{self.inputs} times the noise's bound"
 
     def __call__(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
-        z = INPUTS[self.inputs](rng, (n, self.dim))
+        z = self.scale * INPUTS[self.inputs](rng, (n, self.dim))
         return z, None if self.response is None else RESPONSES[self.response](rng, (n, *self.columns))
 
 
 def invent_rows(
-    function: ScoreFunction, theta: Array, dim: int, rng: np.random.Generator
+    function: ScoreFunction, theta: Array, dim: int, noise: Noise | None, rng: np.random.Generator
 ) -> tuple[Score, list[InventedRows]]:
     """The score in its form, and the kinds of row that suit it, the plainest first.
 
     If none does, the plainest is returned alone, or its ScoreError is raised: the fault is then the score's.
     """
-    plainest = InventedRows(dim, response=next(iter(RESPONSES)) if _has_room_for_response(function) else None)
+    bound = 0.0 if noise is None or noise.is_gaussian else float(noise.bounds.max())
+    response = next(iter(RESPONSES)) if _has_room_for_response(function) else None
+    plainest = InventedRows(dim, response=response, bound=bound)
     try:
         return _suited(function, theta, plainest, rng)
     except ScoreError as error:
         if plainest.response is None:
             raise
-        others = [InventedRows(dim)]  # a third argument that is not y
-        if "IndexError" in error.message and "returned shape" not in error.message:  # it may index columns of y
+        others = [replace(plainest, response=None)]  # a third argument that is not y
+        takes_columns_of_y = "IndexError" in error.message or "unpack" in error.message
+        if takes_columns_of_y and "returned shape" not in error.message:
             widths = sorted({*range(2, MOST_RESPONSE_COLUMNS + 1), dim, dim + 1} - {1})
             others += [replace(plainest, columns=(width,)) for width in widths]
         for other in others:
@@ -83,6 +99,8 @@ def _suited(
         for kind in kinds:
             with suppress(ScoreError):
                 score = adapt(function, theta, *kind(rng, TRIAL_ROWS))
+                if inputs == NORMAL and kind.bound and _has_pole_at_zero(score, theta, *kind(rng, kind.dim)):
+                    break
                 if suited := [other for other in kinds if _is_defined(score, theta, *other(rng, TRIAL_ROWS))]:
                     # Values that are not finite would agree with any form.
                     return adapt(function, theta, *suited[0](rng, TRIAL_ROWS)), suited
@@ -93,6 +111,12 @@ def _suited(
 def _is_defined(score: Score, theta: Array, z: Array, y: Array | None) -> bool:
     rows = nan_outside_domain(lambda at: score(at, z, y), (len(z), len(theta)))
     return bool(np.isfinite(rows(theta)).all())
+
+
+def _has_pole_at_zero(score: Score, theta: Array, z: Array, y: Array | None) -> bool:
+    """On d rows, each with another column set to zero."""
+    rows = nan_outside_domain(lambda at: score(at, z * (1 - np.eye(len(z))), y), (len(z), len(theta)))
+    return bool(np.isinf(rows(theta)).any())
 
 
 def _has_room_for_response(function: ScoreFunction) -> bool:

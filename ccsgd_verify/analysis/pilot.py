@@ -199,7 +199,7 @@ def _with_rows(problem: Problem, rng: np.random.Generator) -> Pilot:
     """A first pilot, which has the score's form and a source of rows, and nothing else yet."""
     invented: list[InventedRows] = []
     if problem.sample is None:
-        score, invented = invent_rows(problem.score, problem.theta0, problem.dim, rng)
+        score, invented = invent_rows(problem.score, problem.theta0, problem.dim, problem.noise, rng)
         z, y = invented[0](rng, PILOT_ROWS)
     else:
         z, y = problem.draw(rng, PILOT_ROWS)

@@ -8,7 +8,7 @@ in that strip, which is covered by a column of discs whose centres are not real.
 import numpy as np
 
 from .._util.arrays import Array
-from .._util.streams import complex_normal, named_stream
+from .._util.streams import complex_normal
 from ..method.noise.base import Noise
 from .score_at import ScoreAt
 
@@ -83,8 +83,7 @@ def _typical(noise: Noise, rng: np.random.Generator, count: int) -> Array:
 
 
 def _half_width(noise: Noise) -> float:
-    """The bound on a unit coordinate of U, read from many draws."""
-    return INSIDE * float(np.abs(noise.draw_unit_u(named_stream("half-width"), (4096,))).max())
+    return INSIDE * noise.unit_bound
 
 
 def _height(noise: Noise) -> float:

@@ -39,7 +39,7 @@ def visited_thetas(pilot: Pilot, rng: np.random.Generator, count: int) -> list[A
         end = pilot.centres[-1].theta
     else:
         return thetas
-    halfway = _where_defined(pilot, (start + end) / 2, rng)
+    halfway = _on_some_rows(pilot, (start + end) / 2, rng)
     return thetas if halfway is None or len(halfway) < BEYOND_ROWS else [*thetas, halfway.theta]
 
 
@@ -73,7 +73,7 @@ def search_beyond(pilot: Pilot, find: Callable[[ScoreAt], T | None], rng: np.ran
     centre, all_rays = pilot.centres[-1], list(rays(pilot, rng))
 
     def find_at(source: Pilot, theta: Array) -> T | None:
-        score_at = _where_defined(source, theta, rng)
+        score_at = _on_some_rows(source, theta, rng)
         return None if score_at is None else find(score_at)
 
     on_rays = [found for ray in all_rays if (found := _first_on(ray, partial(find_at, pilot))) is not None]
@@ -138,9 +138,18 @@ class _Tolerant(Score):
             return np.full((*z.shape[:2], self.n_params), np.nan)
 
 
-def _where_defined(pilot: Pilot, theta: Array, rng: np.random.Generator) -> ScoreAt | None:
-    """The score at θ on those of some rows where it is finite, if there are any."""
+def _on_some_rows(pilot: Pilot, theta: Array, rng: np.random.Generator) -> ScoreAt | None:
+    if pilot.data is None:
+        return where_defined(pilot, theta, *pilot.draw(rng, BEYOND_ROWS))
+    positions = pilot.data.draw_positions(rng, BEYOND_ROWS)
+    return where_defined(pilot, theta, *pilot.data.rows(positions), positions)
+
+
+def where_defined(
+    pilot: Pilot, theta: Array, z: Array, y: Array | None, positions: Array | None = None
+) -> ScoreAt | None:
+    """The score at θ on those of the rows where it is finite, if there are any."""
     tolerant = _Tolerant(pilot.score.function, pilot.score.form, pilot.score.n_params)
-    score_at = replace(pilot, score=tolerant).score_at(theta, rng, BEYOND_ROWS)
+    score_at = ScoreAt.of(tolerant, theta, z, y, pilot.precision, positions)
     score_at = score_at.rows((np.abs(score_at.clean) < score_at.overflow).all(axis=1))
     return replace(score_at, size=np.sqrt(np.mean(score_at.clean**2, axis=0))) if len(score_at) else None

@@ -87,7 +87,8 @@ class WhitenedProblem:
         spreads += NO_VARIANCE * spreads.max()
         variances, vectors = np.linalg.eigh(np.atleast_2d(np.cov(corrected / spreads, rowvar=False)))
         least_variance = NO_VARIANCE * variances[-1]
-        root = spreads[:, None] * vectors * np.sqrt(np.maximum(variances, least_variance))  # of the covariance
+        # A direction without variance keeps its scale. Stretched, its terms of second order would swamp all others.
+        root = spreads[:, None] * vectors * np.sqrt(np.where(variances > least_variance, variances, 1))
         return cls(
             pilot,
             noise,

@@ -210,6 +210,30 @@ def positive_inputs_only(faulty: bool) -> Problem:
     return Problem(lambda theta, z: theta - np.log(z), dim=1, sample=sample, noise=GaussianNoise(sd=[0.2]))
 
 
+@_hidden("holomorphy", "where z has a large value", Verdict.INCONCLUSIVE)
+def knot_far_from_zero(faulty: bool) -> Problem:
+    def score(theta: Array, z: Array, y: Array) -> Array:
+        above = np.maximum(z - 140, 0) if faulty else (z / 140) ** 3
+        return least_squares(theta, np.hstack([z, above]), y)
+
+    return Problem(score, dim=1, n_params=2, noise=GaussianNoise(sd=[1.0]))
+
+
+@_hidden("holomorphy", "where z holds codes", Verdict.INCONCLUSIVE)
+def branch_for_a_coded_level(faulty: bool) -> Problem:
+    def score(theta: Array, z: Array, y: Array) -> Array:
+        time, weight = y.T
+        return np.asarray(weight[:, None] * least_squares(theta, np.where(faulty & (z[:, :1] == 2), z.real, z), time))
+
+    return Problem(score, dim=2, noise=GaussianNoise(sd=[0, 0.25]))
+
+
+@_hidden("holomorphy", "times the noise's bound", Verdict.INCONCLUSIVE)
+def pole_at_zero_under_bounded_noise(faulty: bool) -> Problem:
+    sample = None if faulty else lambda rng, n: rng.uniform(60, 90, (n, 1))
+    return Problem(lambda theta, z: theta - 1 / z, dim=1, sample=sample, noise=UniformNoise(half_width=[10]))
+
+
 # Growth and tails.
 
 
@@ -262,6 +286,18 @@ def exponential_of_a_lognormal(faulty: bool) -> Problem:
     return Problem(poisson, dim=1, sample=sample, noise=GaussianNoise(sd=[0.25]), optimum=[0.05])
 
 
+@_hidden("growth", "infinite over the sample", Verdict.INCONCLUSIVE)
+def unbounded_column_times_the_noise(faulty: bool) -> Problem:
+    def sample(rng: np.random.Generator, n: int) -> Array:
+        times = rng.exponential(1, n)
+        return np.column_stack([rng.uniform(1, 2, n), times if faulty else np.minimum(times, 3)])
+
+    def score(theta: Array, z: Array) -> Array:
+        return np.asarray(theta - np.exp(-0.5 * z[:, :1] * z[:, 1:]))
+
+    return Problem(score, dim=2, n_params=1, sample=sample, noise=GaussianNoise(sd=[0.5, 0]))
+
+
 @_hidden("holomorphy", "not entire")
 def singularity_in_the_strip(faulty: bool) -> Problem:
     nearest = 0.3 if faulty else 1.5
@@ -283,6 +319,37 @@ def outward_spiral(faulty: bool) -> Problem:
     """Every diagonal entry is positive, but a strong enough cycle has eigenvalues with a negative real part."""
     strength = 3 if faulty else 1
     return _linear([[1, strength, 0], [0, 1, strength], [strength, 0, 1]])
+
+
+@_hidden("convergence", "may circle", Verdict.INCONCLUSIVE)
+def orbit_about_the_root(faulty: bool) -> Problem:
+    damping = 0 if faulty else 0.5
+    return _linear([[damping, 1], [-1, damping]])
+
+
+@_hidden("convergence", "sign is reversed")
+def reversed_sign_with_a_singular_hessian(faulty: bool) -> Problem:
+    """The slope is a product of two parameters, so the optimum is a curve."""
+
+    def score(theta: Array, z: Array, y: Array) -> Array:
+        return np.asarray((-1 if faulty else 1) * least_squares(theta.prod(keepdims=True), z, y) * theta[::-1])
+
+    sample = _regression(_bounded_rows(1), np.array([2.0]))
+    return Problem(score, dim=1, n_params=2, sample=sample, noise=GaussianNoise(sd=[0.25]), theta0=[1, 0.5])
+
+
+@_hidden("convergence", "sign of component 2")
+def sign_of_a_derived_parameter(faulty: bool) -> Problem:
+    """The variance is derived from two moments, by an equation that has no noise of its own."""
+
+    def score(theta: Array, z: Array) -> Array:
+        mean, mean_square, variance = theta
+        derived = (-1 if faulty else 1) * (variance - mean_square + mean**2)
+        return np.column_stack([mean - z[:, 0], mean_square - z[:, 0] ** 2, np.full(len(z), derived)])
+
+    return Problem(
+        score, dim=1, n_params=3, sample=lambda rng, n: rng.normal(1, 1, (n, 1)), noise=GaussianNoise(sd=[0.25])
+    )
 
 
 @_hidden("convergence", "Whatever the data")

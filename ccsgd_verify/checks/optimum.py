@@ -6,12 +6,17 @@ from .._util.arrays import Array
 from .._util.text import vector
 from ..analysis.pilot import Pilot
 from ..analysis.preconditioner import Preconditioner
+from ..analysis.runaway import runs_away
 from ..analysis.signs import reversed_at_root, reversed_on_any_data
 from ..analysis.stability import Stability, eigenvalues
 from ..analysis.whitened_problem import NoiselessGradientError, OverflowAtOptimumError, WhitenedProblem
 from ..method.noise.base import Noise
 from ..results import Verdict
 from .check import Decided
+
+# Sets of invented rows. On one, a sound score may run away by chance, as that of an instrumental variable does.
+INVENTED_SETS = 16
+PRECONDITION = "For ccsgd, multiply the score by a matrix near the inverse of its Jacobian; fit does so by itself."
 
 
 def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
@@ -29,6 +34,14 @@ def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
         )
     if optimum.stability is Stability.UNSTABLE and optimum.preconditioner is not None:
         raise _unstable(optimum.theta, optimum.preconditioner)
+    is_gradient = optimum.preconditioner is None or optimum.preconditioner.curvatures is not None
+    if optimum.stability is Stability.UNCLEAR and not is_gradient:
+        raise Decided(
+            Verdict.INCONCLUSIVE,
+            f"SGD may circle the score's root, at θ = {vector(optimum.theta)}, and never settle: its Jacobian has an "
+            "eigenvalue whose real part cannot be told from zero.",
+            PRECONDITION,
+        )
     if optimum.preconditioner is None or optimum.stability is Stability.UNCLEAR:
         raise Decided(Verdict.SKIPPED, "The Hessian is singular at the optimum, so the rate theorem does not apply.")
     return optimum.theta, optimum.preconditioner
@@ -54,19 +67,39 @@ def require_plausible_sign(pilot: Pilot, rng: np.random.Generator) -> None:
         )
 
 
+def require_bounded_descent(pilot: Pilot, rng: np.random.Generator) -> None:
+    """Where no rate can be checked, descent on clean rows must at least not run away."""
+    if not all(runs_away(pilot, rng) for _ in range(INVENTED_SETS if pilot.invented else 1)):
+        return
+    rows = "invented" if pilot.invented else "clean"
+    message = f"On {rows} rows, descent from theta0 runs away: θ and the score grow without bound."
+    negation_helps = not runs_away(pilot, rng, negated=True)
+    if negation_helps and not pilot.invented:
+        raise _reversed_sign(message, np.arange(pilot.score.n_params), pilot.score.n_params)
+    if negation_helps:
+        advice = "If its sign is reversed, negate it for ccsgd; fit takes either. Give sample= to settle it."
+        raise Decided(Verdict.INCONCLUSIVE, f"{message} With the score negated it does not.", advice)
+    if not pilot.invented:
+        advice = "Check the sign of each component, and that the objective has a minimum."
+        raise Decided(Verdict.INCONCLUSIVE, message, advice)
+
+
 def _unstable(theta: Array, preconditioner: Preconditioner) -> Decided:
     message = f"SGD runs away from the score's root, at θ = {vector(theta)}."
     if len(components := reversed_at_root(preconditioner)):
         return _reversed_sign(message, components, len(theta))
     if preconditioner.curvatures is not None:
-        advice = "Give a theta0= nearer to a minimum, and check optimum= if you gave one."
+        advice = (
+            "Give a theta0= nearer to a minimum, and check optimum= if you gave one. If the score stacks several "
+            "equations, list them in the order of their parameters."
+        )
         return Decided(Verdict.FAIL, f"{message} It is a saddle point of the objective.", advice)
     lowest = min(eigenvalues(preconditioner), key=np.real)
     value = f"{lowest.real:.2g}" + (f" ± {abs(lowest.imag):.2g}i" if lowest.imag else "")
     return Decided(
         Verdict.FAIL,
         f"{message} Its Jacobian has the eigenvalue {value}, and every one needs a positive real part.",
-        "For ccsgd, multiply the score by a matrix near the inverse of its Jacobian; fit does so by itself.",
+        PRECONDITION,
     )
 
 

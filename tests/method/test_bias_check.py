@@ -228,3 +228,49 @@ def test_what_was_sound_is_checked_again_when_the_score_or_the_data_change():
 def test_only_true_or_false_sets_the_check():
     with pytest.raises(TypeError, match="check_bias must be True or False"):
         correct(linear, 2, *simulate(), check_bias="no")
+
+
+@pytest.mark.parametrize("noise", [cv.UniformNoise(half_width=[0.5]), cv.TwoPointNoise(size=[0.5])])
+def test_bounded_noise_is_judged_only_where_it_reaches(noise):
+    def mean_log(nearest):
+        z = np.random.default_rng(0).uniform(nearest, 1.5, (20_000, 1))
+        corrected = correct(lambda t, z: np.log(z) - t, 1, z + noise.sample(1, len(z)), None, noise)
+        return corrected.mean() + 1, corrected.std() / len(z) ** 0.5, np.log(z).mean()
+
+    mean, error, clean = mean_log(0.6)
+    assert abs(mean - clean) < 5 * error
+    with pytest.raises(ValueError, match="biased"):
+        mean_log(0.1)
+
+
+@pytest.mark.parametrize(
+    ("function", "noise", "limit"),
+    [
+        (lambda z: np.exp(-(z**2) / 2), NOISE, 1 / 0.5),  # no mean once the bandwidth is under the noise's sd
+        (np.cos, cv.UniformNoise(half_width=[0.6]), np.pi / 0.6),
+    ],
+)
+def test_an_entire_score_without_a_mean_is_refused(function, noise, limit):
+    w, _ = simulate(noise=noise)
+    assert np.isfinite(correct(lambda t, z: t - function(0.6 * limit * z), 0, w, None, noise)).all()
+    with pytest.raises(ValueError, match="has no mean"):
+        correct(lambda t, z: t - function(1.3 * limit * z), 0, w, None, noise)
+
+
+def test_steep_exponential_growth_has_a_mean():
+    w, _ = simulate()
+    assert np.isfinite(correct(lambda t, z: t - np.exp(16 * z), 0, w, None)).all()
+
+
+def test_a_fault_in_a_small_group_or_on_the_noisiest_rows_is_found():
+    w, y = simulate(n=15_000, binary=True)
+    small = np.random.default_rng(1).random((len(w), 1)) < 0.03
+
+    def by_group(theta, z, y):
+        in_group = y[:, 1:]
+        return np.hstack([linear(theta[:1], z, y[:, 0]), in_group * dropping(theta[1:], z, y[:, 0])])
+
+    with pytest.raises(ValueError, match="drops the imaginary"):
+        correct(by_group, [2, 2], w, np.column_stack([y, small]))
+    with pytest.raises(ValueError, match="pole"):
+        correct(cv.scores.logistic, 3, w, y, cv.GaussianNoise(sd=np.where(small, 2, 0.05)))

@@ -24,7 +24,7 @@ from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_for
 from ..noises import one_family
-from ..optimum import require_plausible_sign, strongly_convex_optimum
+from ..optimum import require_bounded_descent, require_plausible_sign, strongly_convex_optimum
 from .shared.batch_size import whitened_problem_and_batch
 from .shared.given_optimum import WRONG_ROOT, GivenOptimum
 
@@ -222,8 +222,10 @@ def design(context: CheckContext[Pilot]) -> Experiment:
     try:
         strongly_convex_optimum(pilot)
     except Decided as no_rate:
-        given = pilot.problem.optimum
-        if no_rate.finding.verdict is Verdict.SKIPPED and given is not None and pilot.problem.sample is not None:
+        if no_rate.finding.verdict is not Verdict.SKIPPED:
+            raise
+        require_bounded_descent(pilot, context.rng)
+        if (given := pilot.problem.optimum) is not None and pilot.problem.sample is not None:
             return GivenOptimum(pilot, given, context.effort, no_rate.finding)
         raise
     return PairedRuns(context)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ..._util.text import vector
+from ...analysis.amplifying_columns import amplifying_column
 from ...analysis.circles import Defect, search_for_defect
 from ...analysis.clean_tails import HeavyTail, heavy_tail
 from ...analysis.diagnosis import POLE_ADVICE, pole_distance
@@ -67,6 +68,12 @@ def design(context: CheckContext[Pilot]) -> Finding:
             "rows. Transform or cap the heavy-tailed column, or verify your own rows with Problem.from_data."
         )
         return replace(unsettled, message=_too_heavy(tail), advice=advice)
+    if column := _amplifying_column(pilot, worst, noise):
+        message = (
+            f"The variance is finite on each row, but may be infinite over the sample: far out in the tail of "
+            f"{column}, the score is so sensitive to the noise that those rows outweigh their rarity."
+        )
+        return replace(unsettled, message=message, advice="Cap that column, or use Problem.from_data.")
 
     def fault(score_at: ScoreAt) -> str | None:
         steepest = steepest_envelope(score_at, noise, rng)
@@ -89,6 +96,13 @@ def heavy_clean_tail(pilot: Pilot, steepest: Envelope) -> HeavyTail | None:
     return heavy_tail(pilot, pilot.stream("tails"), grows_exponentially=steepest.order == 1)
 
 
+def _amplifying_column(pilot: Pilot, steepest: Envelope, noise: Noise) -> str | None:
+    """For a sample only, and only for growth that is exponential: a power of a light-tailed column has every moment."""
+    if pilot.data is not None or pilot.invented or not steepest.order:
+        return None
+    return amplifying_column(pilot, noise, pilot.stream("amplifying columns"))
+
+
 def _defects(context: CheckContext[Pilot], thetas: list[Array], noise: Noise) -> Iterator[Defect | None]:
     for theta in thetas:
         score_at = at_unusual_rows(context.pilot, theta, context.rng, ROWS)
@@ -101,7 +115,7 @@ def _pole(defect: Defect | None, noise: Noise) -> str | None:
     if defect is None or (distance := pole_distance(defect, noise)) is None:
         return None
     return (
-        f"The variance is infinite: the score has a pole {distance:.2g} standard deviations of the noise from "
+        f"The variance is infinite: the score has a pole {distance:.2g} standard deviations of the noise from z, at "
         f"{defect.score_at.place()}, and the rare draws that land near it are unbounded."
     )
 

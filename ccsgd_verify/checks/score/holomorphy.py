@@ -12,6 +12,7 @@ import numpy as np
 from ..._util.text import vector
 from ...analysis.bias import describe, describe_harmless_noise, worst_bias
 from ...analysis.circles import Defect, search_for_defect
+from ...analysis.decorrelation import decorrelated
 from ...analysis.diagnosis import diagnose
 from ...analysis.pilot import Pilot
 from ...analysis.reach import Circles, circles_in_reach, reach_in_words
@@ -21,7 +22,13 @@ from ...method.noise.base import Noise
 from ...results import Verdict
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
-from .shared.counterexamples import quick_defect, searched_scope, swept_suspects, unless_in_doubt
+from .shared.counterexamples import (
+    defect_on_other_inputs,
+    quick_defect,
+    searched_scope,
+    swept_suspects,
+    unless_in_doubt,
+)
 
 UNITS = "of the score's size on a circle"
 ROWS = 200  # at each θ
@@ -33,7 +40,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
     for rows, circles in _circles(context, noise):
         search = search_for_defect(*circles, rng)
         if search.defect is not None:
-            message, advice = _explain(search.defect, rows, noise, rng)
+            message, advice = _explain(search.defect, _with_separate_components(context.pilot, rows), noise, rng)
             figures = search.largest, search.threshold, 2 * search.threshold
             return Finding(Verdict.FAIL, message, advice, *figures, UNITS, evidence)
         searches.append(search)
@@ -57,11 +64,19 @@ def design(context: CheckContext[Pilot]) -> Finding:
 
     def fault(score_at: ScoreAt) -> str | None:
         defect = quick_defect(score_at, noise, rng)
-        if defect is None:
-            return None
-        return f"At {defect.score_at.place()} the score is not entire: {diagnose(defect, noise, rng).what}."
+        return None if defect is None else _in_brief(defect, noise, rng)
 
-    return unless_in_doubt(passed, context, fault)
+    finding = unless_in_doubt(passed, context, fault)
+    if finding.verdict is Verdict.PASS and (found := defect_on_other_inputs(context, noise)):
+        kind, defect = found
+        message = f"No fault shows on standard normal z, but one does where z {kind}. {_in_brief(defect, noise, rng)}"
+        advice = "Both kinds of z were invented. Give sample=, or use Problem.from_data, to judge your own rows."
+        return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
+    return finding
+
+
+def _in_brief(defect: Defect, noise: Noise, rng: np.random.Generator) -> str:
+    return f"At {defect.score_at.place()} the score is not entire: {diagnose(defect, noise, rng).what}."
 
 
 def _circles(context: CheckContext[Pilot], noise: Noise) -> Iterator[tuple[ScoreAt, Circles]]:
@@ -72,6 +87,14 @@ def _circles(context: CheckContext[Pilot], noise: Noise) -> Iterator[tuple[Score
         rows = at_unusual_rows(pilot, theta, rng, ROWS)
         yield rows, circles_in_reach(rows, noise, rng, sweep=effort.holomorphy_rows)
     yield from swept_suspects(context, thetas, noise)
+
+
+def _with_separate_components(pilot: Pilot, rows: ScoreAt) -> ScoreAt:
+    """As the identity check has them, so that the two give the same size of bias."""
+    separated = decorrelated(pilot)
+    if separated is pilot:
+        return rows
+    return ScoreAt.of(separated.score, rows.theta, rows.z, rows.y, separated.precision, rows.positions)
 
 
 def _explain(defect: Defect, rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[str, str]:

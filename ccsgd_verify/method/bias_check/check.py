@@ -14,6 +14,7 @@ from ..form_detection import off_zero
 from ..noise.base import Noise
 from ..scores import least_squares, poisson
 from .defect import SCREEN_POINTS, Flaw, find_defect
+from .growth import outgrows_the_noise
 from .memory import Memory, memory_of
 from .sample import NoisyRows
 from .size import POINTS_PER_DRAW, MeanBias, measure_bias
@@ -73,14 +74,24 @@ def _check_unless_known(score: Score, theta: Array, sample: NoisyRows, memory: M
     rng, tried = named_stream("bias check"), off_zero(theta, sample.w)
     circles = min(max(sample.total // ROWS_PER_CIRCLE, FEWEST_CIRCLES), MOST_CIRCLES)
     points = FEWEST_CIRCLES * SCREEN_POINTS
-    if cause := find_defect(score, tried, sample.some(circles), rng):
+    if outgrows_the_noise(score, tried, sample, rng):
+        raise ScoreError(
+            f"At this noise the corrected score has no mean, {_where(theta, place)}. It grows faster off the real "
+            "axis than the noise's density falls, as a kernel does that is narrower than the noise.",
+            f"Use a score that varies more slowly with z. {ELSEWHERE}",
+        )
+    if cause := find_defect(score, tried, sample.with_extremes(circles), rng):
         if not theta.any() and cause in (Flaw.DROPPED, Flaw.CONJUGATED):
             tried = FURTHER_FROM_ZERO * tried
-        bias = measure_bias(score, tried, sample, rng)
+        bias = measure_bias(score, tried, sample.as_clean_rows(), rng)
         if bias.matters.any() or (cause is Flaw.POLE and bias.unsettled):
-            raise _refusal(cause, bias, f"{'at' if theta.any() else 'next to'} {place}θ = {vector(theta)}")
+            raise _refusal(cause, bias, _where(theta, place))
         points += POINTS_PER_DRAW * bias.draws
     memory.record(theta, sample, WORK_BETWEEN_CHECKS * points)
+
+
+def _where(theta: Array, place: str) -> str:
+    return f"{'at' if theta.any() else 'next to'} {place}θ = {vector(theta)}"
 
 
 def _refusal(cause: Flaw, bias: MeanBias, where: str) -> ScoreError:

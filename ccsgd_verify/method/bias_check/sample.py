@@ -1,6 +1,6 @@
 """Some rows that stand for all the data of a call, each with its noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..circles import score_near
 from ..noise.base import Noise
 
 MOST_ROWS = 1024  # their mean bias is then within a few percent of that over all rows
+NOISIEST_ROWS = 8
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -44,6 +45,29 @@ class NoisyRows:
     def some(self, count: int) -> "NoisyRows":
         """``count`` rows, which repeat if there are fewer."""
         return self.rows(spread(count, len(self.w)))
+
+    def with_extremes(self, count: int) -> "NoisyRows":
+        """``count`` rows, and after them some with the largest noise and with the extremes of each column.
+
+        A group that the score treats apart is usually marked by such a value.
+        """
+        columns = self.w if self.y is None else np.column_stack([self.w, self.y])
+        extremes = np.unique([columns.argmax(axis=0), columns.argmin(axis=0)])[:count]
+        noisiest = np.empty(0, int)
+        if self.noise.per_row:
+            noisiest = np.argsort(np.abs(self.noise.factor).max(axis=(1, 2)))[-NOISIEST_ROWS:]
+        return self.rows(np.concatenate([spread(count, len(self.w)), noisiest, extremes]))
+
+    def as_clean_rows(self) -> "NoisyRows":
+        """Under bounded noise, the rows moved in from the ends of their range, as far as clean rows must lie.
+
+        A second draw of U then takes them no further than the first did, where the score may have a singularity.
+        """
+        if self.noise.is_gaussian:
+            return self
+        bounds = self.noise.bounds
+        low, high = (self.w + bounds).min(axis=0), (self.w - bounds).max(axis=0)
+        return replace(self, w=np.where(low <= high, np.clip(self.w, low, high), (low + high) / 2))
 
     def joined(self, other: "NoisyRows") -> "NoisyRows":
         """A sample of the rows of both, in which each has its due share."""

@@ -32,6 +32,8 @@ class Noise(ABC):
 
     # λ: a unit coordinate of V has density of order exp(−λ|v|). It is infinite for the Gaussian law alone.
     tail_rate: ClassVar[float]
+    # The most that a unit coordinate of U can be.
+    unit_bound: ClassVar[float]
 
     @abstractmethod
     def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -65,6 +67,11 @@ class Noise(ABC):
     def cov(self) -> Array:
         """The covariance Ω of U: (d, d), or (n, d, d) if it differs by row."""
         return np.asarray(self.factor @ self.factor.mT)
+
+    @property
+    def bounds(self) -> Array:
+        """Of a bounded law, the most that U can be in each column: (d,), or (n, d) if it differs by row."""
+        return np.asarray(self.unit_bound * np.abs(self.factor).sum(axis=-1))
 
     def sample(self, rng: Seed, n: int) -> Array:
         """Draw the measurement error U, to add to clean data in a simulation.

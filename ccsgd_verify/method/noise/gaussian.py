@@ -34,6 +34,7 @@ class GaussianNoise(Noise):
     """
 
     tail_rate = np.inf
+    unit_bound = np.inf
 
     def __init__(self, *, cov: ArrayLike | None = None, sd: Spreads | None = None) -> None:
         if sd is not None and cov is None:

@@ -22,6 +22,7 @@ class TwoPointNoise(Noise):
     """
 
     tail_rate = np.pi / 2
+    unit_bound = 1.0
 
     def __init__(self, *, size: Spreads) -> None:
         self._set_spreads("size", size)

@@ -25,6 +25,7 @@ class UniformNoise(Noise):
     """
 
     tail_rate = np.pi / UNIT_HALF_WIDTH
+    unit_bound = 3**0.5
 
     def __init__(self, *, half_width: Spreads) -> None:
         self._set_spreads("half_width", half_width, 1 / UNIT_HALF_WIDTH)

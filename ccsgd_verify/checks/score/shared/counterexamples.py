@@ -9,6 +9,7 @@ from ...._util.arrays import Array
 from ...._util.text import vector
 from ....analysis.circles import Defect, search_for_defect
 from ....analysis.invented_rows import NORMAL
+from ....analysis.other_inputs import at_other_inputs
 from ....analysis.pilot import Pilot
 from ....analysis.reach import Circles, circles_in_reach
 from ....analysis.score_at import ScoreAt
@@ -41,6 +42,16 @@ def swept_suspects(
             yield score_at.rows(rows), (centres, offsets)
 
 
+def defect_on_other_inputs(context: CheckContext[Pilot], noise: Noise) -> tuple[str, Defect] | None:
+    """Where the rows are invented: another kind of z, in words, and a defect that shows on it."""
+    pilot, rng = context.pilot, context.rng
+    for kind, score_at in at_other_inputs(pilot, noise, rng, _swept_rows(context) // 2) if pilot.invented else ():
+        rows, centres, offsets = suspect_circles(score_at, noise, rng, along_leading_axis=False)
+        if len(rows) and (defect := search_for_defect(centres, offsets, rng, QUICK_SUSPECTS).defect):
+            return kind, defect
+    return None
+
+
 def quick_defect(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Defect | None:
     """A defect within the noise's reach of the first few rows, if one is soon found."""
     return search_for_defect(
@@ -55,8 +66,8 @@ def unless_in_doubt(passed: Finding, context: CheckContext[Pilot], find: Callabl
         message, advice = _describe(beyond, pilot)
     elif pilot.invented and pilot.invented[0].inputs != NORMAL:
         message = (
-            f"No fault is in reach of invented z {pilot.invented[0].inputs}. But the score is not finite on "
-            "standard normal z, so its domain has an edge, and the noise may carry your own rows over it."
+            f"No fault is in reach of invented z {pilot.invented[0].inputs_in_words}. But the score is not finite "
+            "at zero or below, so its domain has an edge, and the noise may carry your own rows over it."
         )
         advice = "Give sample=, or use Problem.from_data."
     else:

@@ -1,0 +1,49 @@
+"""Whether a column without bound multiplies the noise inside an exponential, as t does in exp(−θtz).
+
+Each row then has a finite variance, but it grows as exp(t²), and its mean over t may be infinite. So each tail is
+extended beyond the sample, and the factor by which the noise inflates the squared score is read at two far quantiles.
+"""
+
+import numpy as np
+
+from .._util.arrays import Array
+from ..method.noise.base import Noise
+from .clean_tails import FAR_DEPTHS, ColumnTail, column_tails
+from .envelope import envelope
+from .pilot import Pilot
+from .search import where_defined
+
+ROWS = 50_000
+ROUGHNESS = 2  # the inflation must rise this many times as fast as the rows get rarer, since this is an extrapolation
+
+
+def amplifying_column(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> str | None:
+    """The first such column of z or of y, in words."""
+    (z, y), dim = pilot.draw(rng, ROWS), pilot.problem.dim
+    table = z if y is None else np.column_stack([z, y])
+    theta = pilot.centres[-1].near(rng)
+    for tail in column_tails(table):
+        nearer, further = (
+            _log_inflation(pilot, theta, row[:, :dim], None if y is None else row[:, dim:].reshape(y[:1].shape), noise)
+            for row in _far_rows(table, tail)[:, None]
+        )
+        if further - nearer > ROUGHNESS * np.ptp(FAR_DEPTHS):
+            return f"column {tail.column} of z" if tail.column < dim else "y"
+    return None
+
+
+def _far_rows(table: Array, tail: ColumnTail) -> Array:
+    """The tail's most extreme row, moved out to each far quantile."""
+    rows = table[[np.argmax(tail.sign * table[:, tail.column])] * len(FAR_DEPTHS)]
+    rows[:, tail.column] = tail.far_quantiles()
+    return rows
+
+
+def _log_inflation(pilot: Pilot, theta: Array, z: Array, y: Array | None, noise: Noise) -> float:
+    """The log of the largest term of E G² at one row, over the term nearest to the row. NaN if there is none."""
+    if (row := where_defined(pilot, theta, z, y)) is None:
+        return np.nan
+    axis = row.leading_axis(noise)
+    found = envelope(row, noise, noise.factor @ axis / np.linalg.norm(axis, 2 if noise.is_gaussian else 1))
+    terms = 2 * found.log_peak + found.log_density
+    return float(terms.max() - terms[0]) if found.decays(2) else np.inf
