@@ -290,12 +290,12 @@ def exponential_of_a_lognormal(faulty: bool) -> Problem:
 def unbounded_column_times_the_noise(faulty: bool) -> Problem:
     def sample(rng: np.random.Generator, n: int) -> Array:
         times = rng.exponential(1, n)
-        return np.column_stack([rng.uniform(1, 2, n), times if faulty else np.minimum(times, 3)])
+        return np.column_stack([rng.uniform(1, 2, n), times if faulty else np.minimum(times, 1)])
 
     def score(theta: Array, z: Array) -> Array:
         return np.asarray(theta - np.exp(-0.5 * z[:, :1] * z[:, 1:]))
 
-    return Problem(score, dim=2, n_params=1, sample=sample, noise=GaussianNoise(sd=[0.5, 0]))
+    return Problem(score, dim=2, n_params=1, sample=sample, noise=GaussianNoise(sd=[1, 0]))
 
 
 @_hidden("holomorphy", "not entire")

@@ -149,11 +149,17 @@ ENTIRE = {
 }
 
 
-@pytest.mark.parametrize("score", ENTIRE.values(), ids=ENTIRE)
+# These have no mean: sin θz under uniform noise once θ > π/b, and exp(−θ²z²) under it or once θ² sd² > 1/2.
+NO_MEAN = {("sinc", 5), ("bell", 5), ("bell", 300)}
+
+
+@pytest.mark.parametrize(("name", "score"), ENTIRE.items(), ids=ENTIRE)
 @pytest.mark.parametrize("origin", [0, 1e6, 1.7e9])
-def test_an_entire_score_is_never_refused_and_keeps_its_values(score, origin):
+def test_an_entire_score_that_has_a_mean_is_never_refused_and_keeps_its_values(name, score, origin):
     w, y = simulate(n=3)
     for theta, noise in [(1, NOISE.scaled(0.02)), (1, NOISE), (5, LAWS["uniform"]), (300, NOISE.scaled(6))]:
+        if (name, theta) in NO_MEAN:
+            continue
         with np.errstate(all="ignore"):
             checked = correct(score, theta, w + origin, y, noise)
             np.testing.assert_array_equal(checked, correct(score, theta, w + origin, y, noise, check_bias=False))
@@ -270,7 +276,7 @@ def test_a_fault_in_a_small_group_or_on_the_noisiest_rows_is_found():
         in_group = y[:, 1:]
         return np.hstack([linear(theta[:1], z, y[:, 0]), in_group * dropping(theta[1:], z, y[:, 0])])
 
-    with pytest.raises(ValueError, match="drops the imaginary"):
+    with pytest.raises(ValueError, match="imaginary part"):
         correct(by_group, [2, 2], w, np.column_stack([y, small]))
     with pytest.raises(ValueError, match="pole"):
         correct(cv.scores.logistic, 3, w, y, cv.GaussianNoise(sd=np.where(small, 2, 0.05)))

@@ -21,6 +21,7 @@ from .size import POINTS_PER_DRAW, MeanBias, measure_bias
 
 FEWEST_CIRCLES, MOST_CIRCLES = 32, 512
 ROWS_PER_CIRCLE = 16 * SCREEN_POINTS  # between those limits, the circles cost a sixteenth of a pass over the data
+LARGE_CALL = FEWEST_CIRCLES * ROWS_PER_CIRCLE  # rows, beside which a check is cheap and so is never left out
 # Where a score was found sound, the check returns once calls have done this many times its work.
 WORK_BETWEEN_CHECKS = 32
 CALL_POINTS = 256  # the work of a call, however few its rows
@@ -40,7 +41,7 @@ def require_unbiased(score: Score, theta: Array, sample: NoisyRows, place: str =
     """Raises ``ScoreError`` if the bias matters at θ, where a call starts. Returns what is known of the score."""
     with quietly():
         memory = memory_of(score, theta, sample)
-        memory.credit -= max(sample.total, CALL_POINTS)
+        memory.credit = 0 if sample.total > LARGE_CALL else memory.credit - max(sample.total, CALL_POINTS)
         _check_unless_known(score, theta, sample, memory, place)
     return memory
 
@@ -61,7 +62,7 @@ class RunCheck:
             typical = np.argsort(np.vecdot(last, last))[len(last) // 2]
             largest = np.argmax(np.vecdot(average, average))
             thetas = np.array([last[typical], average[largest]])
-            if self.sample.total > FEWEST_CIRCLES * ROWS_PER_CIRCLE:  # beside so long a run, a check is cheap
+            if self.sample.total > LARGE_CALL:
                 self.memory.credit = 0
             if not self.memory.vouches_for(thetas, self.sample):
                 for theta in thetas:
