@@ -43,11 +43,18 @@ def swept_suspects(
 
 
 def defect_on_other_inputs(context: CheckContext[Pilot], noise: Noise) -> tuple[str, Defect] | None:
-    """Where the rows are invented: another kind of z, in words, and a defect that shows on it."""
+    """Where the rows are invented: another kind of z, in words, and a defect that shows on it.
+
+    The defect must stay in place when θ is halved. One that moves, as a cap on θ'z does, is the concern of the
+    search over θ: a large z with the given θ is no model of anyone's data.
+    """
     pilot, rng = context.pilot, context.rng
     for kind, score_at in at_other_inputs(pilot, noise, rng, _swept_rows(context) // 2) if pilot.invented else ():
         rows, centres, offsets = suspect_circles(score_at, noise, rng, along_leading_axis=False)
-        if len(rows) and (defect := search_for_defect(centres, offsets, rng, QUICK_SUSPECTS).defect):
+        if not len(rows):
+            continue
+        halved = ScoreAt.of(centres.score, centres.theta / 2, centres.z, centres.y, centres.precision)
+        if defect := search_for_defect(halved, offsets, rng, QUICK_SUSPECTS).defect:
             return kind, defect
     return None
 
