@@ -7,6 +7,7 @@ import numpy as np
 from .._util.arrays import Array, ratio
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.noise.base import Noise
+from ..method.scores import FOR_LOGISTIC
 from .circles import COARSE, Defect, residuals
 from .score_at import ScoreAt
 
@@ -54,7 +55,7 @@ CUT = Cause(
 POLE_ADVICE = (
     "Look for a division by something that depends on z, as in the logistic function, tanh or a probit "
     "likelihood. The correction is then approximate: if the bias is negligible at your noise, list "
-    "holomorphy and growth under expected_failures."
+    f"holomorphy and growth under expected_failures. {FOR_LOGISTIC}"
 )
 
 

@@ -9,13 +9,15 @@ from .._util.arrays import Array, root_mean_square, take
 from .._util.precision import ROUNDING_ALLOWANCE
 from .._util.text import describe_error
 from .adapter import Form, Score, ScoreError
+from .scores import FOR_LOGISTIC
 
 # What the message of an exception says about its cause.
 COMPLEX_ADVICE = {
     "cannot cast": "An in-place operation writes complex numbers into a float array: write g = g + ..., or "
     "create the array with dtype=z.dtype.",
     "not supported for the input types": "That function has no complex version. Write it with np.exp, np.sin "
-    "and polynomials; 1 / (1 + np.exp(-x)) runs in place of expit, but has poles and is only approximate.",
+    "and polynomials; 1 / (1 + np.exp(-x)) runs in place of expit, but has poles and is only approximate. "
+    + FOR_LOGISTIC,
     "holomorphic": "jax.grad needs a real loss: differentiate loss(...).real, or use jax.jacfwd.",
     "real scalar outputs": "backward() needs a real loss: call loss.real.backward().",
 }

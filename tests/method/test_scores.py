@@ -7,6 +7,7 @@ LOSSES = {
     scores.least_squares: lambda a, y: (a - y) ** 2 / 2,
     scores.poisson: lambda a, y: np.exp(a) - y * a,
     scores.logistic: lambda a, y: np.log(1 + np.exp(a)) - y * a,
+    scores.exponential_loss: lambda a, y: 2 * (1 - y) * np.exp(a / 2) + 2 * y * np.exp(-a / 2),
 }
 
 

@@ -19,6 +19,7 @@ from ...analysis.score_at import ScoreAt
 from ...analysis.search import at_unusual_rows, visited_thetas
 from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
+from ...method.scores import FOR_LOGISTIC
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
@@ -30,7 +31,9 @@ from .shared.counterexamples import quick_defect, searched_scope, sweeps, swept_
 
 POINTS = 3  # pairs of θ and a row, at which Monte Carlo runs
 CHART_SCALES, CHART_DRAWS = np.array([0.125, 0.25, 0.5, 0.7, 1.0]), 4000
-ADVICE = "CCSGD converges to the wrong point with this score. The holomorphy check names the likely cause."
+ADVICE = (
+    f"CCSGD converges to the wrong point with this score. The holomorphy check names the likely cause. {FOR_LOGISTIC}"
+)
 UNITS = "standard deviations of the score"
 
 

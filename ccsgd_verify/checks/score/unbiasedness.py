@@ -18,6 +18,7 @@ from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
+from ...method.scores import FOR_LOGISTIC
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
@@ -141,7 +142,7 @@ class Paths(Experiment):
             level,
             passed="Nothing in the past predicts the gradient's error.",
             advice="The steps drift away from the clean gradient. The holomorphy check names the likely cause; "
-            "if it passes, look for state that the score keeps between calls.",
+            f"if it passes, look for state that the score keeps between calls. {FOR_LOGISTIC}",
             evidence={
                 "noise": repr(self.noise),
                 "paths": f"{corrected.count:,} of {STEPS} steps, {self.batch} rows each",

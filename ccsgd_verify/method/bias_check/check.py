@@ -12,7 +12,7 @@ from ..._util.text import vector
 from ..adapter import Score, ScoreError, ScoreFunction
 from ..form_detection import off_zero
 from ..noise.base import Noise
-from ..scores import least_squares, poisson
+from ..scores import exponential_loss, least_squares, poisson
 from .defect import SCREEN_POINTS, Flaw, find_defect
 from .growth import outgrows_the_noise
 from .memory import Memory, memory_of
@@ -32,8 +32,8 @@ ELSEWHERE = "cv.verify examines a score in full; check_bias=False runs it as it 
 
 
 def needs_check(score: ScoreFunction, noise: Noise) -> bool:
-    """No noise means no bias, two built-in scores are known to be entire, and a Score is its caller's to judge."""
-    known = score is least_squares or score is poisson or isinstance(score, Score)
+    """No noise means no bias, three built-in scores are known to be entire, and a Score is its caller's to judge."""
+    known = any(score is entire for entire in (least_squares, poisson, exponential_loss)) or isinstance(score, Score)
     return noise.rank > 0 and not known
 
 

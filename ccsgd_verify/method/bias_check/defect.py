@@ -15,6 +15,7 @@ from ..._util.blocks import block_slices
 from ..._util.precision import DOUBLE, SINGLE
 from ..adapter import Score
 from ..circles import around_circles
+from ..scores import FOR_LOGISTIC
 from .sample import NoisyRows
 
 SCREEN_POINTS, PROOF_POINTS = 31, (101, 257)  # on a circle; primes, so that they alias differently
@@ -53,7 +54,7 @@ class Flaw(Enum):
     )
     POLE = (
         "It has a pole or a branch point within reach of the noise, as the logistic function has once θ is large.",
-        "Use an entire score, such as that of the exponential loss in place of the logistic one.",
+        f"Use an entire score. {FOR_LOGISTIC}",
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from numba.extending import is_jitted
 
 from ...._util.arrays import Array
-from ...scores import SingleIndexScore
+from ...scores import ExponentialLoss, SingleIndexScore
 from .kernels import inner
 from .products import ScoreCompiler
 
@@ -23,6 +23,8 @@ def jitted(value: Any, used: frozenset[str] = frozenset()) -> Any:
     """A fresh numba function for a plain one, also among the ``used`` names of a module; else ``value``."""
     if isinstance(value, SingleIndexScore):
         return _single_index(jitted(value.mean))
+    if isinstance(value, ExponentialLoss):
+        return _from_residual(jitted(value.residual))
     if isinstance(value, ModuleType) and not _in_library(value.__name__):
         module = ModuleType(value.__name__)
         vars(module).update({name: jitted(item, used - {name}) for name, item in _attributes(value, used)})
@@ -83,6 +85,14 @@ def _names(code: CodeType, operation: str | None = None) -> Iterator[str]:
             yield step.argval
         elif isinstance(step.argval, CodeType):
             yield from _names(step.argval, operation)
+
+
+def _from_residual(residual: Callable[[Any, Any], Any]) -> Any:
+    @inner(pipeline_class=ScoreCompiler)
+    def score(theta: Array, z: Array, y: Any) -> Any:
+        return (residual(z @ theta, y) * z.T).T
+
+    return score
 
 
 def _single_index(mean: Callable[[Any], Any]) -> Any:
