@@ -95,7 +95,9 @@ class Problem(Subject):
             require_function("loss", loss, "the score's arguments")
 
     @classmethod
-    def from_data(cls, score: ScoreFunction, z: ArrayLike, y: ArrayLike | None = None, **same: Any) -> Self:
+    def from_data(
+        cls, score: ScoreFunction, z: Any, y: ArrayLike | None = None, *, formula: str | None = None, **same: Any
+    ) -> Self:
         """A problem whose clean distribution is the rows of a data set. The exact checks look at every one.
 
         Parameters
@@ -105,6 +107,9 @@ class Problem(Subject):
         z, y
             The rows (n, d) and their responses, (n,) or (n, k), as arrays or tables. They need only be realistic:
             the checks add the noise.
+        formula
+            As for ``fit``. ``z`` is then the table of its variables, and ``noise`` must name the noisy ones. The
+            score and the loss get the formula's columns, which are computed after the noise is added.
         **same
             Other arguments of ``Problem``. ``noise`` may go by column name, and may differ by row.
 
@@ -116,13 +121,33 @@ class Problem(Subject):
         <Problem least_squares>
         """
         require_aligned({"z": z, "y": y, "noise": if_labelled(same.get("noise"))})
-        rows, y = observations(complete("z", z), None if y is None else complete("y", y), name="z")
-        columns = column_names(z)
+        if formula is None:
+            rows, y = observations(complete("z", z), None if y is None else complete("y", y), name="z")
+            columns = variables = column_names(z)
+            width = rows.shape[1]
+        else:
+            # Imported here because formulaic takes a while to load.
+            from formulaic.utils.context import capture_context
+
+            from .formula.design import read_formula, response_of
+            from .formula.table import as_pandas, noisy_variables
+
+            frame, variables = as_pandas(z), getattr(same.get("noise"), "columns", None)
+            rows = noisy_variables(frame, variables)
+            noise = noise_for(same["noise"], rows.shape[1], variables, len(rows))
+            design = read_formula(formula, frame, capture_context(1) or {}, variables or (), rows, noise)
+            rows, y = observations(rows, response_of(design, y), name="z")
+            score, columns, width = design.compose(score, y), design.names, len(design.names)
+            if same.get("loss") is not None:
+                same["loss"] = design.compose(same["loss"], y)
+            if same.get("n_params") is None:
+                same["n_params"] = width
+            y = design.error_free_data(y)
         for point in same.keys() & {"theta0", "optimum"}:
             if same[point] is not None:
-                same[point] = parameters(point, in_column_order(same[point], columns, rows.shape[1]))
+                same[point] = parameters(point, in_column_order(same[point], columns, width))
         if same.get("noise") is not None:
-            same["noise"] = noise_for(same["noise"], rows.shape[1], columns, len(rows))
+            same["noise"] = noise_for(same["noise"], rows.shape[1], variables, len(rows))
         data = DataRows(rows.copy(), None if y is None else y.copy())
         return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
 

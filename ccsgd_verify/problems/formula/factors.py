@@ -1,0 +1,164 @@
+"""The factors of a formula: which variables each one reads, and its value where those are complex.
+
+A factor is one of the expressions that a term multiplies together, such as ``x`` or ``np.exp(x)``. One that reads a
+noisy variable can be corrected only if it is computed row by row, and is analytic as far as the noise reaches.
+Both are judged by its values, so the user's own functions are held to the same rule as formulaic's.
+
+On a circle about a row, an analytic function is a power series. So its Fourier coefficients of negative order
+vanish, and the one of order 0 is its value at the centre. A jump, a kink, a pole, a branch cut or a dropped
+imaginary part breaks one or the other.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from formulaic.parser.types import Factor
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.cast import as_columns
+from formulaic.utils.layered_mapping import LayeredMapping
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from ..._util.arrays import Array
+from ..._util.blocks import block_slices
+from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
+from .table import FormulaError
+
+RADIUS = 8.0  # standard deviations of the noise: a draw goes further once in 10¹⁴
+POINTS = (32, 128, 512)  # on a circle; more are tried where high powers alias with the negative ones
+EXACT = 1e-9  # a departure under this share of the factor's change over a circle moves no estimate
+FEW_ROWS = 5  # so few that any summary of them differs from that of the data
+
+NOT_ANALYTIC = (
+    "it has a jump, a kink, a pole or a branch cut within the noise's reach, or it does not carry complex numbers. "
+    "Products, whole powers such as I(x**2) or poly(x, 2, raw=True), np.exp, np.sin, center and scale are exact. "
+    "If the error is additive on another scale, such as the logarithm's, make that a column and give its noise"
+)
+NOT_BY_ROW = (
+    "its value on a row depends on more than that row of the data. Use center() or scale() in place of a mean or "
+    "an sd, and make any other array a column of the data"
+)
+
+
+@dataclass(frozen=True)
+class Recording(Mapping[str, Any]):
+    """A mapping that notes which of its entries are read."""
+
+    source: Any
+    read: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Any:
+        self.read[name] = self.source[name]
+        return self.read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.source
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self.source
+
+    def __len__(self) -> int:
+        return len(self.source.keys())
+
+
+@dataclass(frozen=True)
+class BoundFactor:
+    """A factor with everything that it reads, so that it can be evaluated again on any rows.
+
+    Attributes
+    ----------
+    variables
+        The noisy variables that it reads, each with its position among the columns of z.
+    columns, scope
+        The error-free columns that it reads, and the caller's names.
+    state
+        What transforms such as ``center`` learnt from the observed data. It stays fixed.
+    """
+
+    expression: str
+    is_name: bool
+    variables: dict[str, int]
+    columns: dict[str, pd.Series]
+    scope: dict[str, Any]
+    state: dict[str, Any]
+
+    @classmethod
+    def of(cls, factor: Factor, frame: pd.DataFrame, scope: Mapping[str, Any], noisy: Mapping[str, int]) -> Self:
+        """Evaluates ``factor`` on the observed data to see what it reads."""
+        data, names, is_name = Recording(frame), Recording(scope), factor.eval_method is Factor.EvalMethod.LOOKUP
+        state: dict[str, Any] = {}
+        _evaluate(factor.expr, is_name, data, names, state)
+        variables = {name: noisy[name] for name in data.read if name in noisy}
+        columns = {name: column for name, column in data.read.items() if name not in noisy}
+        return cls(factor.expr, is_name, variables, columns, names.read, state)
+
+    def __call__(self, q: Array, rows: Array) -> Array:
+        """The factor's columns (n, width) on those ``rows`` of the data, with q (n, k) as the noisy variables."""
+        if self.is_name:
+            return q[:, list(self.variables.values())]
+        data = {name: pd.Series(column.array.take(rows)) for name, column in self.columns.items()}
+        data |= {name: pd.Series(q[:, position]) for name, position in self.variables.items()}
+        return as_matrix(_evaluate(self.expression, False, data, self.scope, self.state))
+
+    def require_exact(self, observed: Array, z: Array, sd: Array) -> None:
+        """Refuses the factor unless it can be corrected. It is ``observed`` at z (n, k), whose errors have ``sd``."""
+        if self.is_name:
+            return
+        few = np.linspace(len(z) - 1, 0, FEW_ROWS).astype(int)
+        try:
+            by_row = np.all(np.abs(self(z[few], few) - observed[few]) <= EXACT * np.abs(observed).max(axis=0))
+        except Exception as error:
+            raise self.refusal(NOT_BY_ROW) from error
+        if not by_row:
+            raise self.refusal(NOT_BY_ROW)
+        try:
+            analytic = all(self._is_analytic(observed, z, sd, position) for position in self.variables.values())
+        except Exception as error:
+            raise self.refusal(NOT_ANALYTIC) from error
+        if not analytic:
+            raise self.refusal(NOT_ANALYTIC)
+
+    def refusal(self, reason: str) -> FormulaError:
+        variables = " and ".join(map(repr, self.variables))
+        return FormulaError(f"The term {self.expression} cannot be corrected for the noise in {variables}: {reason}.")
+
+    def _is_analytic(self, observed: Array, z: Array, sd: Array, position: int) -> bool:
+        """Whether it is so in one variable. A function that is analytic in each variable is so in all."""
+        noisy_rows, radii = np.flatnonzero(sd[:, position]), RADIUS * sd[:, position]
+
+        def clear(rows: Array, counts: tuple[int, ...]) -> bool:
+            if not counts:
+                return not len(rows)
+            for block in block_slices(len(rows), 2 * counts[0] * max(z.shape[1], observed.shape[1])):
+                some = rows[block]
+                cleared = self._circles_clear(observed[some], z[some], some, position, radii[some], counts[0])
+                if not cleared.all() and not clear(some[~cleared], counts[1:]):
+                    return False
+            return True
+
+        return clear(noisy_rows, POINTS)
+
+    def _circles_clear(self, observed: Array, z: Array, rows: Array, position: int, radii: Array, count: int) -> Array:
+        q = np.repeat(z, count, axis=0).astype(complex)
+        q[:, position] += np.outer(radii, np.exp(2j * np.pi * np.arange(count) / count)).ravel()
+        changes = self(q, np.repeat(rows, count)).reshape(len(rows), count, -1) - observed[:, None]
+        orders = -np.arange(count // 4)
+        residuals = np.abs(np.fft.fft(changes, axis=1)[:, orders]).max(axis=1) / count
+        size = np.abs(changes).max(axis=1)
+        rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(observed) + size * np.abs(z[:, position] / radii)[:, None])
+        return np.asarray((np.isfinite(size) & (residuals <= EXACT * size + rounding)).all(axis=1))
+
+
+def as_matrix(values: Any) -> Array:
+    """A factor's value, which is a column, a matrix or a dictionary of columns, as a matrix."""
+    columns = as_columns(values)
+    return np.column_stack(
+        [np.asarray(part) for part in (columns.values() if isinstance(columns, dict) else [columns])]
+    )
+
+
+def _evaluate(expression: str, is_name: bool, data: Mapping[str, Any], scope: Mapping[str, Any], state: Any) -> Any:
+    names = LayeredMapping(LayeredMapping(data, name="data"), scope, TRANSFORMS)  # in formulaic's own order
+    return names[expression] if is_name else stateful_eval(expression, names, None, state, None)
