@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .fitting.errors import FitError as FitError
     from .fitting.fit import fit as fit
     from .fitting.replicates import Replicates as Replicates
+    from .fitting.validation import Validation as Validation
     from .harness.verify import verify as verify
     from .method import scores as scores
     from .method.ccsgd import ccsgd as ccsgd
@@ -43,6 +44,7 @@ _HOMES = {
     "Result": "results",
     "TwoPointNoise": "method.noise.two_point",
     "UniformNoise": "method.noise.uniform",
+    "Validation": "fitting.validation",
     "Verdict": "results",
     "ccsgd": "method.ccsgd",
     "compare": "baselines.compare",

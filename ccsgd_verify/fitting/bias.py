@@ -114,6 +114,8 @@ def _standardised(equation: Equation, preconditioner: Preconditioner, linearisat
     def effect_on_estimates(theta: Array, units: Array, rows: Array) -> Array:
         z = equation.w[rows] + np.einsum("ndr,nr->nd", factor[rows], units)
         values = equation.score(theta, z, take(equation.y, rows))
+        if (weights := equation.sampling.weights) is not None:
+            values = values * weights[rows, None]
         return np.asarray(values @ preconditioner.left @ to_standard_errors)
 
     score = Score(effect_on_estimates, Form.BATCH, len(bse))

@@ -34,7 +34,7 @@ def follow_root(
     while share < 1:
         advance = min(advance, 1 - share)
         rows = equation.scaled(share + advance).corrected(m, seed)
-        if found := _root_on_same_branch(rows, preconditioner, linearisation):
+        if found := root_on_same_branch(rows, preconditioner, linearisation):
             linearisation = found
             share += advance
             advance *= 2
@@ -45,7 +45,7 @@ def follow_root(
     return linearisation
 
 
-def _root_on_same_branch(rows: Rows, preconditioner: Preconditioner, start: Linearisation) -> Linearisation | None:
+def root_on_same_branch(rows: Rows, preconditioner: Preconditioner, start: Linearisation) -> Linearisation | None:
     """Full Newton steps from the root of ``start``. None as soon as they might be leading to another root."""
     previous, longest_allowed = start, np.inf
     while True:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,54 +13,98 @@ from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
 from ..analysis.preconditioner import Preconditioner
 from .bias import TOLERABLE, BiasBound, bias_bound, screen_rows
 from .continuation import LostRootError, follow_root
-from .data import require_signal
+from .data import excess_noise, lacks_signal
 from .epochs import ENTIRE_LIMITS, NEAR_POLE_LIMITS, CorrectedRoot, DrawLimits, UnsettledError, average_epochs
 from .equation import Equation
 from .errors import FitError
-from .replicates import NoisePerturbation
+from .estimated_noise import PERTURBATION, Measured, NoiseUncertainty
+from .inference import Estimates, with_estimated_noise, with_known_noise
+from .leverage import Leverage
 
 # The draws of V with which the root is followed: (in all, at least per row). If it is lost with few, many are tried.
-FEW_DRAWS, MANY_DRAWS = (2**13, 2), (2**17, 8)
+FEW_DRAWS, MANY_DRAWS = (2**13, 1), (2**17, 8)
 # A path that ends before this share of Ω did not end by the luck of the draws.
 CLEARLY_LOST = 0.6
 # A standard error under this share of its estimate is rounding error.
 LEAST_SPREAD = 1e-3 * PARAMETER_FLOOR
+# Draws of V, in all, for the derivative of the equation in an estimated Ω. That is then good to about 0.4%.
+SLOPE_DRAWS = 2**17
+
+BUILT_IN_LOGISTIC = "For logistic regression, fit cv.scores.logistic or cv.scores.exponential_loss: both are exact."
+
+
+class Solution(NamedTuple):
+    """Corrected estimates, and how exact they are. The last two are in standard errors."""
+
+    estimates: Estimates
+    draws: int  # per row; 0 where nothing was simulated
+    monte_carlo_error: float
+    bias_bound: float
 
 
 @dataclass(frozen=True)
 class Correction:
-    """The corrected equation of one data set, with the naive fit from which its root is followed."""
+    """The corrected equation of one data set, with the naive fit from which its root is followed.
+
+    ``labels`` name the columns of the equation's rows. ``is_regression`` says that it is a built-in score on them.
+    """
 
     equation: Equation
-    perturbations: Sequence[NoisePerturbation]
+    uncertainty: NoiseUncertainty | None
     preconditioner: Preconditioner
     naive: Linearisation
+    leverage: Leverage
+    labels: Sequence[Any]
+    is_regression: bool
     seed: int
 
-    def solve(self) -> tuple[CorrectedRoot, float]:
-        """The estimate, and a bound on its bias in standard errors."""
+    def solve(self) -> Solution:
+        """Raises ``FitError`` if there is no estimate to trust."""
+        equation = self.equation
+        if self.is_regression and lacks_signal(equation.w, equation.noise, equation.sampling.weights):
+            raise FitError(_with(self.excess_noise(), "A regression on these columns has no root to trust."))
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
         limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive, None).not_entire else ENTIRE_LIMITS
         try:
-            estimate, rough = self._root(limits)
+            root, rough = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
             bound = self._tolerable_bias(failure.last, self._screen(failure.last))
-            raise FitError(_explanation(failure, bound)) from None
-        _require_standard_errors(estimate.linearisation)
-        bias = self._tolerable_bias(estimate.linearisation, rough).size
+            raise FitError(_with(self.excess_noise(), _explanation(failure, bound))) from None
+        has_error = ~np.isnan(self.leverage.dof)
+        _require_standard_errors(root.linearisation, has_error)
+        bound = self._tolerable_bias(root.linearisation, rough)
+        estimates = self._estimates(root.linearisation)
+        # Errors were measured against the standard errors of independent rows, and those of groups can be smaller.
+        to_final = float(np.max(root.linearisation.bse / estimates.bse, where=has_error, initial=1))
+        bias = _require_tolerable(replace(bound, size=bound.size * to_final)).size
         if not bias <= TOLERABLE:
             raise FitError("The score's bias cannot be bounded: it overflows or is erratic within the noise's reach.")
-        return estimate, bias
+        return Solution(estimates, root.draws, root.monte_carlo_error * to_final, bias)
 
-    def refit(self, factor: float) -> Linearisation:
+    def refit(self, factor: float) -> Estimates:
         """The fit if Ω were ``factor`` times as large."""
-        equation = self.equation.scaled(factor)
-        require_signal(equation.w, equation.noise, range(equation.noise.dim))
-        perturbations = [
-            replace(perturbation, noise=perturbation.noise.scaled(factor**0.5)) for perturbation in self.perturbations
-        ]
+
+        def scaled(measured: Measured) -> Measured:
+            return measured._replace(noise=measured.noise.scaled(factor**0.5))
+
+        uncertainty = self.uncertainty and self.uncertainty.mapped(scaled)
         with quietly():
-            return replace(self, equation=equation, perturbations=perturbations).solve()[0].linearisation
+            return replace(self, equation=self.equation.scaled(factor), uncertainty=uncertainty).solve().estimates
+
+    def excess_noise(self) -> str | None:
+        """In words, where the noise is more than the data vary."""
+        return excess_noise(self.equation.w, self.equation.noise, self.equation.sampling.weights, self.labels)
+
+    def _estimates(self, at: Linearisation) -> Estimates:
+        sampling = self.equation.sampling
+        if self.uncertainty is None:
+            return with_known_noise(at, self.leverage, sampling)
+        m, seed = -(-SLOPE_DRAWS // len(self.equation.w)), int(named_stream(self.seed, "slopes").integers(2**63))
+        here, slopes = self.equation.corrected(m, seed)(at.root), []
+        for perturbation in self.uncertainty.perturbations:
+            change = self.equation.on(perturbation.measured).corrected(m, seed)(at.root) - here
+            slopes.append(at.basis @ at.influence_of(change @ self.preconditioner.left).sum(axis=0) / PERTURBATION)
+        return with_estimated_noise(at, self.leverage, sampling, self.uncertainty, slopes)
 
     def _root(self, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
         """The root, and what the screen of the rows found near it."""
@@ -77,7 +122,7 @@ class Correction:
         # θ is now near its final value, and the costly epochs are still to come.
         if (rough := self._screen(start)) is not None:
             self._tolerable_bias(start, rough)
-        estimate = average_epochs(self.equation, self.perturbations, self.preconditioner, start, m // 2, limits, rng)
+        estimate = average_epochs(self.equation, self.preconditioner, start, max(m // 2, 1), limits, rng)
         return estimate, rough
 
     def _screen(self, linearisation: Linearisation) -> Array | None:
@@ -86,21 +131,31 @@ class Correction:
     def _tolerable_bias(self, linearisation: Linearisation, rough: Array | None) -> BiasBound:
         """The bound on the bias at this θ. Raises ``FitError`` if it matters."""
         bound = bias_bound(self.equation, self.preconditioner, linearisation, rough, named_stream(self.seed, "bias"))
-        if bound.matters:
-            where = "" if bound.worst_row is None else f" It looks largest on the row at position {bound.worst_row}."
-            raise FitError(
-                f"The score's bias at this noise matters: it may move an estimate by {bound.size:.2g} "
-                f"standard errors.{where} The correction is exact only for a score that is entire in z, with no "
-                f"pole (as the logistic has), kink, abs or dropped imaginary part; verify() tells which."
-            )
-        return bound
+        return _require_tolerable(bound)
+
+
+def _with(cause: str | None, message: str) -> str:
+    return message if cause is None else f"{cause} {message}"
+
+
+def _require_tolerable(bound: BiasBound) -> BiasBound:
+    if bound.matters:
+        where = "" if bound.worst_row is None else f" It looks largest on the row at position {bound.worst_row}."
+        raise FitError(
+            f"The score's bias at this noise matters: it may move an estimate by {bound.size:.2g} "
+            f"standard errors.{where} The correction is exact only for a score that is entire in z, with no "
+            f"pole (as the logistic has), kink, abs or dropped imaginary part; verify() tells which. "
+            f"{BUILT_IN_LOGISTIC}"
+        )
+    return bound
 
 
 def _explanation(failure: LostRootError | UnsettledError, bias: BiasBound) -> str:
     if bias.not_entire:
         return (
             "The noise is too large for this score: it is not entire in z (the logistic has poles), and "
-            "draws of V come so near a singularity that the fit does not settle and its bias cannot be bounded."
+            "draws of V come so near a singularity that the fit does not settle and its bias cannot be bounded. "
+            f"{BUILT_IN_LOGISTIC}"
         )
     if isinstance(failure, UnsettledError):
         return (
@@ -114,8 +169,8 @@ def _explanation(failure: LostRootError | UnsettledError, bias: BiasBound) -> st
     )
 
 
-def _require_standard_errors(linearisation: Linearisation) -> None:
-    for index in np.flatnonzero(linearisation.bse <= LEAST_SPREAD * np.abs(linearisation.root)):
+def _require_standard_errors(linearisation: Linearisation, expected: Array) -> None:
+    for index in np.flatnonzero(expected & (linearisation.bse <= LEAST_SPREAD * np.abs(linearisation.root))):
         raise FitError(
             f"Parameter {index} has no standard error, for the score vanishes on every row that bears on it. "
             f"Either the model fits them exactly, or the start is a spurious root and needs another theta0."

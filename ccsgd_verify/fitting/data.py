@@ -1,4 +1,4 @@
-"""Refuses a data set from which no score could give an estimate."""
+"""Faults of the data themselves: collinear columns, and a noise that is more than all their variation."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,35 +26,51 @@ def require_independent_columns(w: Array, labels: Sequence[Any]) -> None:
         raise FitError(f"The columns of w are collinear: {labels[column]!r} is {relation}; drop it.")
 
 
-def require_signal(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
-    """Cov Z = Cov W − Ω must be a covariance matrix, or the data contradict the noise."""
-    factor = noise.factor.reshape(len(w) if noise.per_row else 1, noise.dim, noise.rank)
-    omega = np.einsum("ndr,ner->de", factor, factor) / len(factor)
+def lacks_signal(w: Array, noise: Noise, weights: Array | None) -> bool:
+    """Whether E[ZZ'] = E[WW'] − Ω fails to be positive definite, as a regression on the columns needs it to be."""
+    weights = np.ones(len(w)) if weights is None else weights
+    triangle = np.asarray(np.linalg.qr(w * np.sqrt(weights / len(w))[:, None], mode="r"))
+    relative = np.linalg.solve(triangle.T, np.linalg.solve(triangle.T, _mean_omega(noise, weights)).T)
+    return bool(np.linalg.eigvalsh(relative)[-1] >= 1)
+
+
+def excess_noise(w: Array, noise: Noise, weights: Array | None, labels: Sequence[Any]) -> str | None:
+    """In words, where Cov W − Ω is no covariance matrix. Some equations have a root all the same."""
+    weights = np.ones(len(w)) if weights is None else weights
+    omega = _mean_omega(noise, weights)
     noisy = np.diag(omega) > 0
-    centred = w - w.mean(axis=0)
-    variances = centred.var(axis=0)
+    centred = (w - np.average(w, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+    variances = np.square(centred).mean(axis=0)
     for column in np.flatnonzero(noisy & (np.diag(omega) >= variances)).tolist():
-        raise FitError(
+        return (
             f"The noise is larger than the variance of column {labels[column]!r}: "
             f"{omega[column, column]:.4g} against {variances[column]:.4g}. "
             f"Check its units, and that sd= was not given a variance."
         )
     if not noisy.any():
-        return
+        return None
     # The same for combinations of the noisy columns, once the error-free ones are regressed out.
-    varying = ~noisy & (np.ptp(w, axis=0) > 0)
+    varying = ~noisy & (np.ptp(w[weights > 0], axis=0) > 0)
     error_free = centred[:, varying] / np.sqrt(variances[varying])
     sd = np.sqrt(variances[noisy])
     residuals = centred[:, noisy] / sd
     residuals -= error_free @ np.linalg.lstsq(error_free, residuals)[0]
     scaled_omega = omega[np.ix_(noisy, noisy)] / np.outer(sd, sd)
     values, vectors = np.linalg.eigh(residuals.T @ residuals / len(w) - scaled_omega)
-    if values[0] <= 0:
-        names = _named(vectors[:, 0], [labels[column] for column in np.flatnonzero(noisy).tolist()])
-        raise FitError(
-            f"The noise is larger than the variance that the other columns leave in {names}, so the "
-            f"corrected equation has no root to trust. Check the noise, or drop a nearly collinear column."
-        )
+    if values[0] > 0:
+        return None
+    names = _named(vectors[:, 0], [labels[column] for column in np.flatnonzero(noisy).tolist()])
+    return (
+        f"The noise is larger than the variance that the other columns leave in {names}. "
+        f"Check the noise, and look for a nearly collinear column."
+    )
+
+
+def _mean_omega(noise: Noise, weights: Array) -> Array:
+    if not noise.per_row:
+        return noise.cov
+    factor = noise.factor * np.sqrt(weights / len(weights))[:, None, None]
+    return np.tensordot(factor, factor, ([0, 2], [0, 2]))
 
 
 def _named(weights: Array, labels: Sequence[Any]) -> str:

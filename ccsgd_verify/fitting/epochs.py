@@ -5,18 +5,15 @@ rows adds to the sandwich exactly the Monte Carlo variance of the estimate, whic
 under 0.03% of it. So the sandwich is that of the exactly corrected score.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arrays import Array
 from ..analysis.linearisation import Linearisation, same_branch
 from ..analysis.preconditioner import Preconditioner
 from .continuation import LostRootError
 from .equation import Equation
-from .replicates import NoisePerturbation
 
 EPOCHS = 8  # to a round: enough for their scatter to measure the Monte Carlo error
 # The rows start with this many times the Jacobian's draws. That costs about as much, and often saves a round.
@@ -70,7 +67,6 @@ class CorrectedRoot:
 
 def average_epochs(
     equation: Equation,
-    perturbations: Sequence[NoisePerturbation],
     preconditioner: Preconditioner,
     start: Linearisation,
     m: int,
@@ -82,14 +78,15 @@ def average_epochs(
     The first round's Jacobian takes m draws per row. Raises ``UnsettledError`` if the ``limits`` allow too few.
     """
     if not equation.simulated:
-        linearisation = preconditioner.linearise(equation.corrected(1, 0), start.root)
-        extra = _noise_influence(equation, perturbations, preconditioner, linearisation, 1, 0)
-        return CorrectedRoot(replace(linearisation, rows=linearisation.rows + extra))
+        at_root = preconditioner.linearise(equation.corrected(1, 0), start.root)
+        if not at_root.finite:
+            raise LostRootError(1.0, start)
+        return CorrectedRoot(at_root)
     most = max(limits.in_all // len(equation.w), limits.per_row)
     most_for_jacobian = max(limits.in_all // len(equation.w), limits.jacobian_per_row)
     last, m_jacobian, m = start, m, ROWS_HEAD_START * m
     for _ in range(MAX_ROUNDS):
-        linearisation, error, bse_error = _round(equation, perturbations, preconditioner, last, m, m_jacobian, rng)
+        linearisation, error, bse_error = _round(equation, preconditioner, last, m, m_jacobian, rng)
         # A standard error changes by half the share that its variance does.
         bse_change = linearisation.share_of_sandwich(linearisation.sandwich - last.sandwich) / 2
         precise = error <= ESTIMATE_ERROR and bse_error <= BSE_ERROR
@@ -111,7 +108,6 @@ def _growth(excess: float) -> int:
 
 def _round(
     equation: Equation,
-    perturbations: Sequence[NoisePerturbation],
     preconditioner: Preconditioner,
     last: Linearisation,
     m: int,
@@ -124,16 +120,14 @@ def _round(
     draws than the rows do, so each has an m of its own.
     """
     theta, basis = last.root, preconditioner.basis
-    rows, from_noise, jacobians = [], [], []
+    rows, jacobians = [], []
     for seed, jacobian_seed in rng.integers(2**63, size=(EPOCHS, 2)).tolist():
         rows.append(equation.corrected(m, seed)(theta) @ preconditioner.left)
         # At the epoch's own root, so that the Jacobians' scatter includes what the error in θ does to them.
         own_root = replace(last, theta=theta, rows=rows[-1]).root
-        at_root = preconditioner.linearise(equation.corrected(m_jacobian, jacobian_seed), own_root)
-        jacobians.append(at_root.jacobian)
-        from_noise.append(_noise_influence(equation, perturbations, preconditioner, at_root, m_jacobian, jacobian_seed))
+        jacobians.append(preconditioner.linearise(equation.corrected(m_jacobian, jacobian_seed), own_root).jacobian)
     mean_rows = np.mean(rows, axis=0)
-    pooled = Linearisation(theta, basis, mean_rows + np.mean(from_noise, axis=0), np.mean(jacobians, axis=0))
+    pooled = Linearisation(theta, basis, mean_rows, np.mean(jacobians, axis=0))
     if not same_branch(last, pooled):
         raise LostRootError(1.0, last)
 
@@ -141,23 +135,7 @@ def _round(
     deviations = np.concatenate([pooled.influence_of(epoch - mean_rows) for epoch in rows])
     error = (pooled.share_of_sandwich(deviations.T @ deviations) / divisor) ** 0.5
     sandwich_deviations = []
-    for extra, jacobian in zip(from_noise, jacobians, strict=True):
-        of_epoch = Linearisation(theta, basis, mean_rows + extra, jacobian)
+    for jacobian in jacobians:
+        of_epoch = Linearisation(theta, basis, mean_rows, jacobian)
         sandwich_deviations.append(pooled.share_of_sandwich(of_epoch.sandwich - pooled.sandwich))
     return pooled, error, float(np.linalg.norm(sandwich_deviations) / 2 / divisor**0.5)
-
-
-def _noise_influence(
-    equation: Equation,
-    perturbations: Sequence[NoisePerturbation],
-    preconditioner: Preconditioner,
-    at: Linearisation,
-    m: int,
-    seed: int,
-) -> Array:
-    """What each row adds to the equation through the estimate of Ω. It sums to zero, so moves no root."""
-    total = np.zeros_like(at.rows)
-    for perturbation in perturbations:
-        moved = equation.with_noise(perturbation.noise).corrected(m, seed)(at.theta) @ preconditioner.left
-        total += np.outer(perturbation.influence, (moved - at.rows).mean(axis=0))
-    return total

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from .._util.arrays import Array
+from .._util.arrays import Array, take
 from .._util.streams import named_stream
 from ..analysis.linearisation import Rows
 from ..method.adapter import Score
 from ..method.gradient import corrected
 from ..method.noise.base import Noise
+from .estimated_noise import Measured
+from .sampling import Sampling
 
 ExactMean = Callable[[Array, Array, Array, Noise], Array]  # θ, w, y, noise → E[G | w] (n, p)
 
@@ -21,6 +23,7 @@ class Equation:
     w: Array
     y: Array | None
     noise: Noise
+    sampling: Sampling
     exact_mean: ExactMean | None = None
     known_entire: bool = False  # so that its rows need no screen
 
@@ -30,8 +33,8 @@ class Equation:
         return self.exact_mean is None and self.noise.rank > 0
 
     def naive(self, theta: Array) -> Array:
-        """The uncorrected score of each row."""
-        return self.score(theta, self.w, self.y)
+        """The uncorrected score of each row, weighted."""
+        return self.sampling.weighted(self.score(theta, self.w, self.y))
 
     def corrected(self, m: int, seed: int) -> Rows:
         """The mean over m draws of V per row: the same draws at every θ, so that it is smooth in θ."""
@@ -41,11 +44,17 @@ class Equation:
                 return self.exact_mean(theta, self.w, self.y, self.noise)
             return corrected(self.score, theta, self.w, self.y, self.noise, m, named_stream("fit", seed))
 
-        return rows if self.noise.rank else self.naive
+        return (lambda theta: self.sampling.weighted(rows(theta))) if self.noise.rank else self.naive
 
-    def with_noise(self, noise: Noise) -> "Equation":
-        return replace(self, noise=noise)
+    def on_rows(self, rows: Array) -> "Equation":
+        """The equation of some of the rows, taken as independent."""
+        sampling = Sampling(None, take(self.sampling.weights, rows))
+        return replace(self, w=self.w[rows], y=take(self.y, rows), noise=self.noise.rows(rows), sampling=sampling)
+
+    def on(self, measured: Measured) -> "Equation":
+        """The same equation for other rows and noise."""
+        return replace(self, w=measured.w, noise=measured.noise)
 
     def scaled(self, factor: float) -> "Equation":
         """The equation that corrects for ``factor`` times Ω."""
-        return self.with_noise(self.noise.scaled(factor**0.5))
+        return replace(self, noise=self.noise.scaled(factor**0.5))

@@ -1,37 +1,48 @@
 """The public ``fit`` function: checks the arguments, solves the uncorrected equation, and then corrects it."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from formulaic.utils.context import capture_context
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
-from .._util.frames import column_names
-from .._util.labels import in_column_order, require_aligned
+from .._util.labels import in_column_order
 from .._util.quiet import quietly
 from .._util.streams import Seed, named_stream, spawn
-from .._util.tables import complete
-from .._util.validation import MAX_DIM, observations, parameters, whole_number
+from .._util.validation import MAX_DIM, parameters, whole_number
 from ..analysis.admission import admit
+from ..method import scores
 from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.form_detection import adapt
-from ..method.noise.base import Noise, if_labelled, noise_for
-from ..method.scores import SingleIndexScore
-from .builtin import ENTIRE, WithOffset, exact_mean, response_and_offset
+from ..method.noise.base import Noise
+from .builtin import PLAINLY, WithOffset, method_for, response_and_offset
 from .correction import Correction
-from .data import require_independent_columns, require_signal
+from .data import require_independent_columns
 from .equation import Equation
 from .errors import FitError
+from .estimated_noise import EstimatedNoise
+from .inference import Estimates, with_known_noise
+from .inputs import Inputs, from_formula, from_matrix
+from .leverage import leverage
 from .naive import naive_fit
-from .replicates import Replicates
+from .quadrature import by_quadrature
 from .result import Fit
+
+ENTIRE = (scores.least_squares, scores.poisson, scores.exponential_loss)
 
 
 def fit(
     score: ScoreFunction,
-    w: ArrayLike,
+    w: Any,
     y: ArrayLike | None = None,
     *,
-    noise: Noise | Replicates,
+    noise: Noise | EstimatedNoise,
+    formula: str | None = None,
+    groups: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     n_params: int | None = None,
     theta0: ArrayLike | None = None,
@@ -44,15 +55,24 @@ def fit(
     score
         A built-in score, or your own g(θ, z) or g(θ, z, y), for one row or for a batch. Either sign will do.
     w
-        (n, d): the observed rows, as an array or a DataFrame. It must hold its own constant column.
+        (n, d): the observed rows, as an array or a table, with their own constant column. With a ``formula``, the
+        table of the variables that it uses.
     y
-        The responses, and any further error-free data that your score needs. Omit it if the score takes none.
+        The responses, and any further error-free data that your score needs. Omit it if the score takes none, or
+        if the formula has a left side.
     noise
-        The law of the error in ``w``, which may differ by row, or ``Replicates`` to estimate it from.
+        The law of the error in ``w``, which may differ by row, or ``Replicates`` or ``Validation`` to estimate it
+        from. With a formula it goes by the names of the variables.
+    formula
+        Such as ``"y ~ x * g + I(x**2)"``. Its terms are computed after iV is added, and the score gets them as z.
+    groups
+        (n,): labels such that rows are independent unless they share one, as those of one person do.
+    weights
+        (n,): multiply each row's score, as sampling or precision weights do. Their scale has no effect.
     offset
-        (n,): added to θ'z in a built-in score.
+        (n,): added to θ'z in a built-in score. With a formula, these three may each be the name of a column.
     n_params
-        The length of θ. By default, that of ``theta0``, or else the number of columns of ``w``.
+        The length of θ. By default, that of ``theta0``, or else the number of columns of z.
     theta0
         Where the search starts; zero by default. The index of a Series names the parameters.
     rng
@@ -74,43 +94,35 @@ def fit(
     >>> fit(scores.least_squares, [[-2], [-2], [2], [2]], [-4, -2, 2, 4], noise=GaussianNoise(sd=[1])).params
     array([2.])
     """
-    replicates = noise.tables if isinstance(noise, Replicates) else {}
-    require_aligned({"w": w, "y": y, "offset": offset, "noise": if_labelled(noise), **replicates})
-    rows, responses = observations(complete("w", w, FitError), None if y is None else complete("y", y, FitError))
-    columns = column_names(w)
-    labels = columns or range(rows.shape[1])
-    theta0 = in_column_order(theta0, columns, rows.shape[1])
-    start = _start(theta0, n_params, rows.shape)
-    if isinstance(score, SingleIndexScore) and len(start) != len(labels):
-        raise ValueError(f"{score!r} has one parameter per column of w, {len(labels)}; got {len(start)}.")
-    function, responses = _with_offset(score, responses, offset)
-    if isinstance(noise, Replicates):
-        law, perturbations = noise.for_data(rows, labels)
+    by_row = {"offset": offset, "groups": groups, "weights": weights}
+    if formula is None:
+        inputs = from_matrix(w, y, noise, by_row)
     else:
-        law, perturbations = noise_for(noise, rows.shape[1], labels, len(rows)), []
+        inputs = from_formula(formula, capture_context(1) or {}, w, y, noise, by_row)
+    theta0 = in_column_order(theta0, inputs.columns, len(inputs.labels))
+    start = _start(theta0, n_params, inputs.matrix.shape)
+    if isinstance(score, scores.IndexScore) and len(start) != len(inputs.labels):
+        raise ValueError(f"{score!r} has one parameter per column of w, {len(inputs.labels)}; got {len(start)}.")
     seed = int(spawn(rng, 1)[0].integers(2**63))
-    require_independent_columns(rows, labels)
-    require_signal(rows, law, labels)
+    require_independent_columns(inputs.sampling.weighted(inputs.matrix), inputs.labels)
 
     try:
         with quietly():
-            adapted = _adapted(function, start, rows, responses)
-            equation = Equation(adapted, rows, responses, law, exact_mean(score, law), score in ENTIRE)
-            _require_contract(equation, start)
-            root = naive_fit(equation.naive, start)
-            preconditioner, naive = root.preconditioner, root.linearisation
-            _require_contract(equation, naive.root)  # again, because θ = 0 hides most mistakes
-            correction = Correction(equation, perturbations, preconditioner, naive, seed)
-            estimate, bias_bound = correction.solve()
+            naive, correction, in_words = _prepared(score, inputs, start, seed)
+            solution = correction.solve()
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
-    names = tuple(theta0.index) if isinstance(theta0, pd.Series) else columns
+    names = tuple(theta0.index) if isinstance(theta0, pd.Series) else inputs.columns
+    names = names if names and len(names) == len(start) else None
     heading = {
         "Score": getattr(score, "__name__", repr(score)),
-        "Noise": "estimated from replicates, which the standard errors allow for" if perturbations else repr(law),
+        "Formula": formula,
+        "Equation": in_words,
+        "Noise": inputs.noise_in_words,
+        "Note": correction.excess_noise(),
+        "Observations": inputs.sampling.in_words(len(inputs.matrix)),
     }
-    names = names if names and len(names) == len(start) else None
-    return Fit(len(rows), bias_bound, estimate, naive, names, heading, correction.refit)
+    return Fit(len(inputs.matrix), solution, naive, names, heading, correction.refit)
 
 
 def _start(theta0: ArrayLike | None, n_params: int | None, shape: tuple[int, ...]) -> Array:
@@ -121,13 +133,62 @@ def _start(theta0: ArrayLike | None, n_params: int | None, shape: tuple[int, ...
     return start
 
 
-def _with_offset(score: ScoreFunction, y: Array | None, offset: ArrayLike | None) -> tuple[ScoreFunction, Array | None]:
-    if isinstance(score, SingleIndexScore):
-        offset = None if offset is None else complete("offset", offset, FitError)
-        return WithOffset(score), response_and_offset(score, y, offset)
-    if offset is not None:
+def _prepared(score: ScoreFunction, inputs: Inputs, start: Array, seed: int) -> tuple[Estimates, Correction, str]:
+    """The naive estimates, the corrected equation with a root to follow, and that equation's name."""
+    is_regression = isinstance(score, scores.IndexScore) and inputs.design is None
+    as_observed = _equation(score, inputs, start)
+    if not is_regression:
+        _require_contract(as_observed, start)
+    root = naive_fit(as_observed, start)
+    if not is_regression:
+        _require_contract(as_observed, root.theta)  # again, because θ = 0 hides most mistakes
+    leverages = leverage(as_observed.naive, root, inputs.sampling)
+    naive = with_known_noise(root.linearisation, leverages, inputs.sampling)
+
+    equation, in_words = _to_correct(score, inputs, as_observed, root.theta)
+    if equation.score is not as_observed.score or not np.array_equal(equation.w, as_observed.w):
+        root = naive_fit(equation, root.theta)
+        leverages = leverage(equation.naive, root, inputs.sampling)
+    correction = Correction(
+        equation,
+        inputs.uncertainty,
+        root.preconditioner,
+        root.linearisation,
+        leverages,
+        inputs.observed_labels,
+        is_regression,
+        seed,
+    )
+    return naive, correction, in_words
+
+
+def _equation(score: ScoreFunction, inputs: Inputs, start: Array) -> Equation:
+    """The equation of ``score`` on the rows as they were observed."""
+    y = inputs.y
+    if isinstance(score, scores.IndexScore):
+        y = response_and_offset(score, y, inputs.offset)
+        score = WithOffset(score)
+    elif inputs.offset is not None:
         raise ValueError("offset is for the built-in scores; give your own its offset as a column of y.")
-    return score, y
+    if inputs.design is not None:
+        score, y = inputs.design.compose(score, y), inputs.design.error_free_data(y)
+    adapted = _adapted(score, start, inputs.observed, y)
+    return Equation(adapted, inputs.observed, y, inputs.measured.noise, inputs.sampling)
+
+
+def _to_correct(score: ScoreFunction, inputs: Inputs, as_observed: Equation, theta: Array) -> tuple[Equation, str]:
+    """The equation whose root is the corrected estimate, and its name."""
+    if not isinstance(score, scores.IndexScore) or inputs.y is None:
+        return as_observed.on(inputs.measured), PLAINLY
+    additive = inputs.design is None
+    method = method_for(score, inputs.y, inputs.measured.noise, additive=additive)
+    equation = as_observed if method.score is score else _equation(method.score, inputs, theta)
+    equation = equation.on(inputs.measured)
+    entire = method.score in ENTIRE
+    if entire and not additive:
+        mean = by_quadrature(equation, theta, linear=score == scores.least_squares)
+        return replace(equation, exact_mean=mean), method.in_words
+    return replace(equation, exact_mean=method.exact_mean, known_entire=entire), method.in_words
 
 
 def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -> Score:

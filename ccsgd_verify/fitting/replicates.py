@@ -1,8 +1,6 @@
-"""Noise estimated from repeated measurements, with what the standard errors need to allow for that."""
+"""Noise estimated from repeated measurements."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,35 +9,21 @@ from numpy.typing import ArrayLike
 from .._util.arrays import Array
 from .._util.labels import require_aligned
 from .._util.tables import numbers
-from ..method.noise.base import Noise, noise_for
-from ..method.noise.gaussian import GaussianNoise
+from .._util.text import vector
 from .data import COLLINEAR
 from .errors import FitError
+from .estimated_noise import FEWEST_ERRORS, ErrorModel, EstimatedNoise, Usage, first_copies
 
-# The relative change in Ω over which the score is differenced: far above rounding, and still linear.
-PERTURBATION = 1e-4
 # A column is taken for the replicates' mean, or for one of them, within this many sd of the noise.
 SAME_COLUMN = 0.05
-# Under this many degrees of freedom the estimate of Ω is too skewed for a standard error to describe.
-MIN_REPEATS = 10
 
 
-@dataclass(frozen=True)
-class NoisePerturbation:
-    """One entry of Ω changed slightly, for the delta method's derivative of the equation in that entry.
-
-    ``influence`` (n,) is each row's contribution to the error in that entry's estimate, in multiples of the change.
-    """
-
-    noise: Noise
-    influence: Array
-
-
-class Replicates:
+class Replicates(EstimatedNoise):
     """Gaussian noise whose covariance is estimated from repeated measurements, for ``fit``.
 
-    The standard errors of the fit then allow for the uncertainty in Ω. Errors in different columns on one
-    occasion may be correlated.
+    A measurement is the row's true value, plus a shift that belongs to the occasion, plus noise. The standard errors
+    of the fit allow for the uncertainty in the shifts and in Ω. Errors in different columns on one occasion may be
+    correlated.
 
     Parameters
     ----------
@@ -55,73 +39,68 @@ class Replicates:
 
     Examples
     --------
-    >>> twice = np.column_stack([np.arange(10), np.arange(10) + 2])
-    >>> Replicates({"sbp": twice}).cov
-    array([[2.]])
+    >>> first = np.arange(10)
+    >>> second = first - 20 + np.tile([-3, 3], 5)  # reads lower, which is not noise
+    >>> Replicates({"sbp": np.column_stack([first, second])}).cov.round(6)
+    array([[5.]])
     """
 
     def __init__(self, measurements: Mapping[Any, ArrayLike]) -> None:
         if not isinstance(measurements, Mapping) or not measurements:
             raise TypeError('Replicates takes {column of w: table}, such as {"sbp": frame[["sbp1", "sbp2"]]}.')
-        self.tables = {f"the replicates of {name!r}": table for name, table in measurements.items()}
+        self._tables = {f"the replicates of {name!r}": table for name, table in measurements.items()}
         self.columns = tuple(measurements)
         require_aligned(self.tables)
-        self._values = _stacked({name: numbers(name, table) for name, table in self.tables.items()})
-        self._counts = np.count_nonzero(~np.isnan(self._values[..., 0]), axis=1)
-        self._means = np.nansum(self._values, axis=1) / np.maximum(self._counts, 1)[:, None]
-        self._deviations = np.nan_to_num(self._values - self._means[:, None])
-        self._repeats = np.maximum(self._counts - 1, 0)
-        if self._repeats.sum() < MIN_REPEATS:
-            raise FitError(
-                f"The replicates hold {self._repeats.sum()} repeated measurements, and estimating the noise "
-                f"takes at least {MIN_REPEATS}; give a known noise with GaussianNoise."
-            )
-        self.cov = np.einsum("nki,nkj->ij", self._deviations, self._deviations) / self._repeats.sum()
-        sd = np.sqrt(np.diag(self.cov))
-        if not sd.all() or np.linalg.eigvalsh(self.cov / np.outer(sd, sd))[0] < COLLINEAR:
-            raise FitError("The replicates of some column, or combination, never differ; leave it out.")
+        self._values = _stacked({name: numbers(name, table) for name, table in self._tables.items()})
+        self._present = ~np.isnan(self._values[..., 0])
+        self._counts = self._present.sum(axis=1)
+        self._weights = self._present / np.maximum(self._counts, 1)[:, None]  # of each occasion in a row's mean
+        self._means = np.einsum("no,nok->nk", self._weights, np.nan_to_num(self._values))
+        self.cov = self._model(None)[0].cov
 
-    def for_data(self, w: Array, labels: Sequence[Any]) -> tuple[Noise, list[NoisePerturbation]]:
-        """The noise of each row of ``w``, and a perturbation for each entry of Ω that was estimated."""
-        if len(w) != len(self._values):
-            raise ValueError(f"The replicates have {len(self._values)} rows, but w has {len(w)}.")
+    @property
+    def tables(self) -> Mapping[str, object]:
+        return self._tables
 
-        def laid_out(factor: Array) -> Noise:
-            return noise_for(_NamedFactor(factor, self.columns), w.shape[1], labels, len(w))
+    def __repr__(self) -> str:
+        return f"Replicates with sd {vector(np.sqrt(np.diag(self.cov)))} in one measurement"
 
-        root, identity = np.linalg.cholesky(self.cov), np.eye(len(self.columns))
-        noisy_columns = w @ laid_out(identity).factor
-        relative_sd = self._relative_sd(noisy_columns)
-        # Whitened, the estimate of Ω is the identity, so one size of perturbation suits every entry.
-        whitened = self._deviations @ np.linalg.inv(root).T
-        perturbations = []
-        for i, j in combinations_with_replacement(range(len(root)), 2):
-            perturbed = identity.copy()
-            perturbed[i, j] = perturbed[j, i] = identity[i, j] + PERTURBATION
-            noise = laid_out(relative_sd * (root @ np.linalg.cholesky(perturbed)))
-            products = (whitened[..., i] * whitened[..., j]).sum(axis=1)
-            excess = products - self._repeats * identity[i, j]
-            perturbations.append(NoisePerturbation(noise, excess / self._repeats.mean() / PERTURBATION))
-        return laid_out(relative_sd * root), perturbations
-
-    def _relative_sd(self, used: Array) -> Array:
-        """The sd of the error in the columns ``used``, over one measurement's: 1/√k for a mean of k, or else 1."""
+    def _usage(self, used: Array, groups: Array | None) -> Usage:
+        if len(used) != len(self._values):
+            raise ValueError(f"The replicates have {len(self._values)} rows, but w has {len(used)}.")
+        model, to_occasions = self._model(groups)
         near = SAME_COLUMN * np.sqrt(np.diag(self.cov))
         if self._counts.all() and (np.abs(used - self._means) <= near).all():
-            return np.asarray(self._counts[:, None, None] ** -0.5)
+            # Rows that were measured on different occasions are brought to one level, and the column keeps its mean.
+            mix = self._weights - self._weights[0]
+            return Usage(model, self._counts[:, None, None] ** -0.5, (mix - mix.mean(axis=0)) @ to_occasions, True)
         if (np.abs(used[:, None] - self._values) <= near).all(axis=(0, 2)).any():
-            return np.ones(())
+            return Usage(model, np.ones(()), np.zeros((len(used), len(model.shifts))), True)
         raise ValueError(
             f"In w, {', '.join(map(repr, self.columns))} must be the mean of the replicates in every row, or "
             f"one occasion's measurement in every row; transform the replicates as the column was."
         )
 
+    def _model(self, groups: Array | None) -> tuple[ErrorModel, Array]:
+        """The two-way analysis of variance, and the matrix that takes its shifts to each occasion's effect.
 
-class _NamedFactor(GaussianNoise):
-    """A given square root of Ω, so that the same draws move smoothly with it."""
-
-    def __init__(self, factor: Array, columns: tuple[Any, ...]) -> None:
-        self.factor, self.columns = factor, columns
+        Each row's mean is subtracted from its measurements and from the occasions' indicators, which removes the
+        true values.
+        """
+        present = self._present & first_copies(self._values, groups)[:, None]
+        repeats = np.maximum(present.sum(axis=1) - 1, 0)
+        if repeats.sum() < FEWEST_ERRORS:
+            raise FitError(
+                f"The replicates hold {repeats.sum()} repeated measurements, and estimating the noise "
+                f"takes at least {FEWEST_ERRORS}; give a known noise with GaussianNoise."
+            )
+        deviations = np.where(present[..., None], self._values - self._means[:, None], 0)
+        information = np.diag(present.sum(axis=0)) - present.T @ self._weights
+        values, vectors = np.linalg.eigh(information)
+        estimable = values > COLLINEAR * values[-1]
+        to_occasions = vectors[:, estimable] / np.sqrt(values[estimable])
+        contrasts = present[..., None] * (to_occasions - (self._weights @ to_occasions)[:, None])
+        return ErrorModel.fitted(deviations, contrasts, repeats), to_occasions
 
 
 def _stacked(tables: dict[str, Array]) -> Array:

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
 from .._util.arrays import Array
 from .._util.validation import positive_number
-from ..analysis.linearisation import Linearisation
-from .epochs import CorrectedRoot
+from .correction import Solution
 from .errors import FitError
+from .inference import Estimates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FACTORS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2)
 PANELS_PER_ROW = 3
+FEW_DEGREES = 10  # under so many degrees of freedom, an interval is over 13% wider than a normal one
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,13 +26,12 @@ class Fit:
     """The estimates that ``fit`` returns, with their standard errors.
 
     If the parameters have names, vectors are Series and matrices are DataFrames. Otherwise they are arrays.
+    A parameter that rests on one row, or one group, has NaN for its standard error, limits and p-value.
 
     Attributes
     ----------
     nobs
         The number of rows.
-    bias_bound
-        How far a score that is not entire may have moved an estimate, in standard errors.
 
     Examples
     --------
@@ -41,38 +40,42 @@ class Fit:
     >>> result.params, result.naive_params
     (array([2.]), array([1.5]))
     >>> result.conf_int(0.1).round(2)
-    array([[1.45, 2.55]])
+    array([[1.09, 2.91]])
     >>> result.sensitivity([0, 1, 2])["params"].to_numpy().ravel().round(2)
     array([1.5, 2. , 3. ])
     """
 
     nobs: int
-    bias_bound: float
-    _estimate: CorrectedRoot
-    _naive: Linearisation
+    _solution: Solution
+    _naive: Estimates
     _names: Sequence[Any] | None
-    _heading: dict[str, str]
-    _refit: Callable[[float], Linearisation]
+    _heading: dict[str, str | None]
+    _refit: Callable[[float], Estimates]
 
     @property
     def params(self) -> Any:
         """The corrected estimates."""
-        return self._labelled(self._estimate.linearisation.root)
+        return self._labelled(self._solution.estimates.params)
 
     @property
     def bse(self) -> Any:
         """The sandwich standard errors of ``params``."""
-        return self._labelled(self._estimate.linearisation.bse)
+        return self._labelled(self._solution.estimates.bse)
 
     @property
     def pvalues(self) -> Any:
-        """Two-sided p-values of the Wald tests that each parameter is zero."""
-        return 2 * ndtr(-np.abs(self.params / self.bse))
+        """Two-sided p-values of the tests that each parameter is zero. They agree with ``conf_int``."""
+        return self._labelled(self._solution.estimates.pvalues)
+
+    @property
+    def dof(self) -> Any:
+        """Each standard error's degrees of freedom, which are few if it rests on few rows or groups."""
+        return self._labelled(self._solution.estimates.dof)
 
     @property
     def naive_params(self) -> Any:
         """The estimates that ignore the noise."""
-        return self._labelled(self._naive.root)
+        return self._labelled(self._naive.params)
 
     @property
     def naive_bse(self) -> Any:
@@ -82,14 +85,21 @@ class Fit:
     @property
     def monte_carlo_error(self) -> float:
         """The sd of ``params`` over seeds, in standard errors."""
-        return self._estimate.monte_carlo_error
+        return self._solution.monte_carlo_error
+
+    @property
+    def bias_bound(self) -> float:
+        """How far a score that is not entire may have moved an estimate, in standard errors."""
+        return self._solution.bias_bound
 
     def cov_params(self) -> Any:
         """The sandwich covariance matrix of ``params``."""
-        return self._labelled(self._estimate.linearisation.cov, self._names)
+        return self._labelled(self._solution.estimates.cov, self._names)
 
     def conf_int(self, alpha: float = 0.05) -> Any:
-        """Wald confidence intervals: a row per parameter, with its lower and upper limit.
+        """Confidence intervals: a row per parameter, with its lower and upper limit.
+
+        They are Student's, and are longer on one side if Ω was estimated from a small study.
 
         Parameters
         ----------
@@ -98,12 +108,12 @@ class Fit:
         """
         if positive_number("alpha", alpha) >= 1:
             raise ValueError(f"alpha must be below 1, such as 0.05 for 95% intervals; got {alpha}.")
-        return self._labelled(_interval(self._estimate.linearisation, alpha))
+        return self._labelled(self._solution.estimates.limits(alpha))
 
     def summary(self) -> str:
         """The corrected and the naive fit side by side, as text."""
-        low, high = _interval(self._estimate.linearisation, 0.05).T
-        columns = {"corrected": self.params, "std err": self.bse, "P>|z|": np.round(self.pvalues, 4)}
+        low, high = self._solution.estimates.limits(0.05).T
+        columns = {"corrected": self.params, "std err": self.bse, "P>|t|": np.round(self.pvalues, 4)}
         columns |= {
             "[0.025": low,
             "0.975]": high,
@@ -111,14 +121,13 @@ class Fit:
             "naive std err": self.naive_bse,
         }
         table = pd.DataFrame({name: np.asarray(values) for name, values in columns.items()}, self._labels)
-        simulated = f"{self.monte_carlo_error:.2g} standard errors, at {self._estimate.draws:,} draws per row"
+        simulated = f"{self.monte_carlo_error:.2g} standard errors, at {self._solution.draws:,} draws per row"
         facts = self._heading | {
-            "Observations": f"{self.nobs:,}",
-            "Monte Carlo error": simulated if self._estimate.draws else "none, nothing was simulated",
+            "Monte Carlo error": simulated if self._solution.draws else "none, nothing was simulated",
             "Bias bound": f"{self.bias_bound:.2g} standard errors",
         }
-        lines = [f"{name + ':':<19}{fact}" for name, fact in facts.items()]
-        return "\n".join([*lines, "", table.to_string(float_format="{:.5g}".format)])
+        lines = [f"{name + ':':<19}{fact}" for name, fact in facts.items() if fact]
+        return "\n".join([*lines, "", table.to_string(float_format="{:.5g}".format), *self._notes()])
 
     def sensitivity(self, factors: Sequence[float] = FACTORS) -> pd.DataFrame:
         """Estimates and 95% limits if Ω were each factor times as large; NaN where that fit is refused.
@@ -150,7 +159,7 @@ class Fit:
         table, count = self.sensitivity(factors).sort_index(), len(self._labels)
         down, across = -(-count // PANELS_PER_ROW), min(count, PANELS_PER_ROW)
         figure = Figure(figsize=(3.4 * across, 2.6 * down + 0.4), layout="constrained")
-        refused = table.index[table.isna().any(axis=1)]
+        refused = table.index[table["params"].isna().any(axis=1)]
         for index, label in enumerate(self._labels):
             axes = figure.add_subplot(down, across, index + 1)
             line, low, high = (table[part].iloc[:, index] for part in ("params", "low", "high"))
@@ -165,25 +174,29 @@ class Fit:
     def __repr__(self) -> str:
         return self.summary()
 
+    def _notes(self) -> list[str]:
+        by_name = dict(zip(map(str, self._labels), self._solution.estimates.dof, strict=True))
+        notes = []
+        if few := [f"{name} ({dof:.1f})" for name, dof in by_name.items() if dof < FEW_DEGREES]:
+            notes.append(f"Few degrees of freedom, and so wider intervals: {', '.join(few)}.")
+        if none := [name for name, dof in by_name.items() if np.isnan(dof)]:
+            notes.append(f"No standard error, since one row or group alone decides it: {', '.join(none)}.")
+        return ["", *notes] if notes else []
+
     def _sensitivity_row(self, factor: float) -> Array:
         try:
-            known = {0.0: self._naive, 1.0: self._estimate.linearisation}
-            linearisation = known.get(factor) or self._refit(factor)
+            known = {0.0: self._naive, 1.0: self._solution.estimates}
+            estimates = known.get(factor) or self._refit(factor)
         except FitError:
             return np.full(3 * len(self._labels), np.nan)
-        return np.concatenate([linearisation.root, *_interval(linearisation, 0.05).T])
+        return np.concatenate([estimates.params, *estimates.limits(0.05).T])
 
     @property
     def _labels(self) -> list[Any]:
-        return list(self._names or (f"theta[{index}]" for index in range(len(self._naive.theta))))
+        return list(self._names or (f"theta[{index}]" for index in range(len(self._naive.params))))
 
     def _labelled(self, values: Array, columns: Sequence[Any] | None = None) -> Any:
         if self._names is None:
             return values
         index = list(self._names)
         return pd.Series(values, index) if values.ndim == 1 else pd.DataFrame(values, index, columns)
-
-
-def _interval(linearisation: Linearisation, alpha: float) -> Array:
-    half_width = -ndtri(alpha / 2) * linearisation.bse
-    return np.column_stack([linearisation.root - half_width, linearisation.root + half_width])

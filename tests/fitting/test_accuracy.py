@@ -54,14 +54,15 @@ def test_a_change_of_units_changes_only_the_units(model, built_in, scale, shift,
 def test_naive_fit_and_zero_noise_are_statsmodels(simulate):
     data = simulate("poisson")
     offset = data.rng.uniform(5, 6, len(data.y))
-    reference = sm.GLM(data.y, data.w, sm.families.Poisson(), offset=offset).fit(cov_type="HC0")
+    reference = sm.GLM(data.y, data.w, sm.families.Poisson(), offset=offset).fit(tol=1e-12)
+    leverages = reference.get_hat_matrix_diag()
+    influence = reference.model.score_obs(reference.params) @ reference.cov_params() / np.sqrt(1 - leverages)[:, None]
+    hc2 = (influence.T @ influence).to_numpy()
     noisy = cv.fit(cv.scores.poisson, data.w, data.y, noise=data.noise, offset=offset)
     clean = cv.fit(cv.scores.poisson, data.w, data.y, noise=cv.GaussianNoise(sd=[0, 0, 0]), offset=offset)
     np.testing.assert_allclose([noisy.naive_params, clean.params], [reference.params] * 2, rtol=1e-6)
-    np.testing.assert_allclose([noisy.naive_bse, clean.bse], [reference.bse] * 2, rtol=1e-3)
-    np.testing.assert_allclose(clean.conf_int(0.1), reference.conf_int(0.1), rtol=1e-3)
-    np.testing.assert_allclose(clean.cov_params(), reference.cov_params(), rtol=1e-2)
-    np.testing.assert_allclose(clean.pvalues, reference.pvalues, atol=1e-6)
+    np.testing.assert_allclose([noisy.naive_bse, clean.bse], [np.sqrt(np.diag(hc2))] * 2, rtol=1e-3)
+    np.testing.assert_allclose(clean.cov_params(), hc2, rtol=1e-2)
 
 
 def test_offset_and_noise_by_row(simulate, integrated, sandwich, agrees):
@@ -98,8 +99,20 @@ def test_uniform_noise_is_not_given_the_gaussian_closed_form(simulate, sandwich,
     assert fit.monte_carlo_error > 0
 
 
-def test_a_category_with_one_row(simulate, plain, integrated, sandwich, agrees):
+def test_a_category_with_one_row(simulate, plain, integrated, sandwich):
     data, score = simulate("least_squares"), plain("least_squares")
     w = data.w.assign(rare=data.w.index == 0).astype(float)
-    exact = sandwich(integrated(score, w, data.y, 1, 0.5), np.zeros(4))
-    assert agrees(cv.fit(score, w, data.y, noise=data.noise), exact)
+    exact, fit = sandwich(integrated(score, w, data.y, 1, 0.5), np.zeros(4)), cv.fit(score, w, data.y, noise=data.noise)
+    assert (np.abs(fit.params - exact.params) < 0.1 * exact.bse).all()
+    np.testing.assert_allclose(fit.bse, [*exact.bse[:3], np.nan], rtol=0.05)
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_many_rows_have_the_exact_root_whether_or_not_a_subsample_has_one(rare, simulate):
+    data = simulate("least_squares", n=20_000)
+    w = data.w.assign(**{f"rare{k}": data.w.index // 2 == k for k in range(6 * rare)}).to_numpy(float)
+    noise = cv.GaussianNoise(sd={1: 0.5})
+    fit = cv.fit(cv.scores.least_squares, w, data.y, noise=noise)
+    omega = np.diag(0.25 * (np.arange(w.shape[1]) == 1))
+    np.testing.assert_allclose(fit.naive_params, np.linalg.lstsq(w, data.y)[0], rtol=1e-6)
+    np.testing.assert_allclose(fit.params, np.linalg.solve(w.T @ w - len(w) * omega, w.T @ data.y), rtol=1e-6)

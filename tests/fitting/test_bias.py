@@ -21,17 +21,17 @@ def test_the_bound_is_a_little_above_the_closed_form(per_row):
     assert fit.naive_params[0] == pytest.approx(expit(w).mean())
 
 
-def test_logistic_fits_at_small_noise_and_shows_its_bound(simulate):
+def test_a_plain_logistic_score_fits_at_small_noise_and_shows_its_bound(simulate, plain):
     data = simulate("logistic", slope=1)
-    fit = cv.fit(cv.scores.logistic, data.w, data.y, noise=data.noise)
+    fit = cv.fit(plain("logistic"), data.w, data.y, noise=data.noise)
     assert 0 < fit.bias_bound < 0.01
     assert f"Bias bound:        {fit.bias_bound:.2g} standard errors" in fit.summary()
 
 
-def test_logistic_is_refused_at_large_noise(simulate):
+def test_a_plain_logistic_score_is_refused_at_large_noise(simulate, plain):
     data = simulate("logistic", n=2000, sd=1, slope=4)
-    with pytest.raises(cv.FitError, match="bias"):
-        cv.fit(cv.scores.logistic, data.w, data.y, noise=data.noise)
+    with pytest.raises(cv.FitError, match=r"bias.*exponential_loss"):
+        cv.fit(plain("logistic"), data.w, data.y, noise=data.noise)
 
 
 def test_a_guard_matters_only_within_the_reach_of_the_noise(simulate, agrees):

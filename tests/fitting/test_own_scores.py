@@ -43,6 +43,53 @@ def test_nonlinear_regression_from_a_start_that_is_not_convex(simulate, integrat
     assert list(fit.params.index) == ["level", "rate"]
 
 
+def test_ridge_regression_whose_noise_exceeds_a_variance():
+    def ridge(theta, z, y):
+        return (z @ theta - y)[:, None] * z + 2 * theta
+
+    rng = np.random.default_rng(0)
+    w, y = rng.normal(0, [1, 0.5], (300, 2)), rng.standard_normal(300)
+    noise = cv.GaussianNoise(sd=[0, 0.6])
+    fit = cv.fit(ridge, w, y, noise=noise)
+    exact = np.linalg.solve(w.T @ w / 300 - noise.cov + 2 * np.eye(2), w.T @ y / 300)
+    assert np.abs((fit.params - exact) / fit.bse).max() < 0.1
+    assert "The noise is larger than the variance of column 1" in fit.summary()
+
+
+@pytest.mark.parametrize("model", ["least_squares", "poisson"])
+def test_a_regression_stacked_with_a_mean_of_the_other_sign(model, simulate, plain):
+    def stacked(theta, z, y):
+        return np.column_stack([plain(model)(theta[:3], z, y), z[:, 1] - theta[3]])
+
+    data = simulate(model)
+    alone = cv.fit(getattr(cv.scores, model), data.w, data.y, noise=data.noise)
+    fit = cv.fit(stacked, data.w, data.y, noise=data.noise, n_params=4)
+    assert np.abs((fit.params - [*alone.params, data.w.x.mean()]) / fit.bse).max() < 0.1
+    np.testing.assert_allclose(fit.bse, [*alone.bse, data.w.x.sem()], rtol=0.05)
+
+
+def test_a_regression_with_a_lagrange_multiplier(simulate):
+    def constrained(theta, z, y):  # the slopes sum to 1
+        gradient = (z @ theta[:3] - y)[:, None] * z + theta[3] * np.array([0, 1, 1])
+        return np.column_stack([gradient, theta[1] + theta[2] - 1 + 0.01 * z[:, 2]])
+
+    data = simulate("least_squares")
+    fit = cv.fit(constrained, data.w, data.y, noise=data.noise, n_params=4)
+    assert fit.params[1] + fit.params[2] == pytest.approx(1 - 0.01 * data.w.other.mean())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_correlated_errors_about_an_exact_line(seed):
+    def line(theta, z):
+        residual = theta[0] + theta[1] * z[:, 0] - z[:, 1]
+        return np.column_stack([residual, residual * z[:, 0]])
+
+    rng, noise = np.random.default_rng(seed), cv.GaussianNoise(cov=[[0.1, 0.07], [0.07, 0.1]])
+    w = np.outer(rng.standard_normal(150), [1, 3]) + noise.sample(rng, 150)
+    fit, moments = cv.fit(line, w, noise=noise), np.cov(w.T, ddof=0) - noise.cov
+    assert abs(fit.params[1] - moments[0, 1] / moments[0, 0]) < 0.1 * fit.bse[1]
+
+
 def test_the_search_leaves_a_maximum_for_a_minimum():
     def double_well(theta, z):
         return theta**3 - theta - z

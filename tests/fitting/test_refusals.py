@@ -58,7 +58,7 @@ def test_a_group_with_no_events(model, sd, simulate):
 
 
 SCORES = {
-    "saddle point": (lambda t, z, y: np.column_stack([t[0] - z[:, 1], z[:, 2] - t[1]]), [0, 0]),
+    "saddle point": (lambda t, z, y: t[::-1] + t**3 * [1, -1] - z[:, 1:], [0.1, 0]),
     "not identified": (lambda t, z, y: (t.sum() - y)[:, None] * [1, 1], [0, 0]),
     "redundant": (lambda t, z, y: (t.prod() - y)[:, None] * t[::-1], [1, 2]),
     "no standard error": (lambda t, z, y: (y - np.cos(t * z[:, 1])) * np.sin(t * z[:, 1]) * z[:, 1], [0]),

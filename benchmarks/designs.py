@@ -1,0 +1,147 @@
+"""Simulated data sets with a known truth, for ``benchmarks.coverage``.
+
+Unless a design says otherwise it has 500 rows, a true covariate of sd 1, and an error of sd 0.5 (reliability 0.8).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import ccsgd_verify as cv
+from ccsgd_verify._util.arrays import Array
+from ccsgd_verify.fitting.result import Fit
+
+ROWS, SD = 500, 0.5
+KNOWN = cv.GaussianNoise(sd={"x": SD})
+Generator = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A data set, the arguments of its fit, and the true value of one term."""
+
+    data: dict[str, Any]
+    truth: float
+    term: str = "x"
+    formula: str = "y ~ x"
+    score: Any = cv.scores.least_squares
+    noise: Any = KNOWN
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def fit(self, seed: int = 0) -> Fit:
+        data = pd.DataFrame(self.data)
+        return cv.fit(self.score, data, formula=self.formula, noise=self.noise, rng=seed, **self.options)
+
+
+def plain(score: Any) -> Any:
+    """A built-in score as a function of the user's, which leaves the fit no closed form."""
+    return lambda theta, z, y: score(theta, z, y)
+
+
+def true_and_measured(rng: Generator, n: int = ROWS, sd: Any = SD) -> tuple[Array, Array]:
+    z = rng.standard_normal(n)
+    return z, rng.normal(z, sd)
+
+
+def linear(rng: Generator, score: Any = cv.scores.least_squares) -> Simulation:
+    z, x = true_and_measured(rng)
+    return Simulation({"x": x, "y": rng.normal(0.5 + 0.5 * z)}, 0.5, score=score)
+
+
+def counts(rng: Generator, score: Any = cv.scores.poisson) -> Simulation:
+    z, x = true_and_measured(rng)
+    return Simulation({"x": x, "y": rng.poisson(np.exp(0.5 + 0.5 * z))}, 0.5, score=score)
+
+
+def product(rng: Generator) -> Simulation:
+    (z, x), g = true_and_measured(rng), rng.normal(0.5, 1, ROWS)
+    return Simulation({"x": x, "g": g, "y": rng.normal(1 + z + 0.5 * g + 0.8 * z * g)}, 0.8, "x:g", "y ~ x * g")
+
+
+def square(rng: Generator) -> Simulation:
+    z, x = true_and_measured(rng)
+    return Simulation({"x": x, "y": rng.normal(1 + z + 0.5 * z**2)}, 0.5, "I(x ** 2)", "y ~ x + I(x**2)")
+
+
+def logistic(rng: Generator, law: type = cv.GaussianNoise) -> Simulation:
+    """1,000 rows at reliability 0.6."""
+    n, sd = 1000, (1 / 0.6 - 1) ** 0.5
+    noise = law(half_width={"x": sd * 3**0.5}) if law is cv.UniformNoise else law(sd={"x": sd})
+    z = rng.standard_normal(n)
+    data = {"x": z + noise.sample(rng, n)[:, 0], "y": rng.logistic(size=n) < z}
+    return Simulation(data, 1, score=cv.scores.logistic, noise=noise)
+
+
+def grouped(rng: Generator, people: int = 100, rows: int = 5) -> Simulation:
+    """Several rows for each person, who has one true value and a random intercept."""
+    person = np.repeat(np.arange(people), rows)
+    z, intercepts = rng.standard_normal((2, people))[:, person]
+    data = {"x": rng.normal(z, SD), "y": rng.normal(z + intercepts, 0.5), "person": person}
+    return Simulation(data, 1, options={"groups": "person"})
+
+
+def weighted(rng: Generator) -> Simulation:
+    """Rows with a high response are five times as likely to be sampled."""
+    z, x = true_and_measured(rng, 2 * ROWS)
+    y = rng.normal(z)
+    chance = np.where(y > 0, 0.85, 0.17)
+    kept = rng.random(len(y)) < chance
+    return Simulation({"x": x[kept], "y": y[kept], "weight": 1 / chance[kept]}, 1, options={"weights": "weight"})
+
+
+def validated(rng: Generator, people: int = 50) -> Simulation:
+    """2,000 rows, so that most of the uncertainty is in Ω."""
+    z, x = true_and_measured(rng, 2000)
+    return Simulation({"x": x, "y": rng.normal(2 * z)}, 2, noise=cv.Validation({"x": rng.normal(0, SD, people)}))
+
+
+def replicated(rng: Generator, twice: int = ROWS, shift: float = 0) -> Simulation:
+    """The first so many rows are measured a second time, and x is each row's mean."""
+    z, first = true_and_measured(rng)
+    table = np.column_stack([first, rng.normal(z + shift, SD)])
+    table[twice:, 1] = np.nan
+    return Simulation({"x": np.nanmean(table, axis=1), "y": rng.normal(2 * z)}, 2, noise=cv.Replicates({"x": table}))
+
+
+def rare_level(rng: Generator) -> Simulation:
+    (z, x), rare = true_and_measured(rng), np.arange(ROWS) < 3
+    data = {"x": x, "site": np.where(rare, "rare", "common"), "y": rng.normal(z + rare)}
+    return Simulation(data, 1, "site[T.rare]", "y ~ x + site")
+
+
+def combined(rng: Generator) -> Simulation:
+    """Logistic, with 300 people of four rows; each person's x is measured twice, and stands on all their rows."""
+    person = np.repeat(np.arange(300), 4)
+    z = rng.standard_normal(300)
+    table = rng.normal(z[:, None] + [0, -0.5], 1.5 * SD)[person]
+    g, weight = rng.integers(2, size=len(person)), rng.uniform(1, 3, 300)[person]
+    shared = np.where(rng.random(len(person)) < 0.5, rng.logistic(size=300)[person], rng.logistic(size=len(person)))
+    data = {"x": table.mean(axis=1), "g": g, "y": shared < z[person] * (0.5 + 0.5 * g)}
+    options = {"groups": person, "weights": weight}
+    return Simulation(data, 0.5, "x:g", "y ~ x * g", cv.scores.logistic, cv.Replicates({"x": table}), options)
+
+
+DESIGNS: dict[str, tuple[str, Callable[[Generator], Simulation]]] = {
+    "linear": ("least squares", linear),
+    "linear-plain": ("the same, as a plain function", partial(linear, score=plain(cv.scores.least_squares))),
+    "poisson": ("Poisson", counts),
+    "poisson-plain": ("the same, as a plain function", partial(counts, score=plain(cv.scores.poisson))),
+    "product": ("x:g in `y ~ x * g`", product),
+    "square": ("the square in `y ~ x + I(x**2)`", square),
+    "logistic": ("logistic, slope 1, reliability 0.6, 1,000 rows", logistic),
+    "logistic-uniform": ("the same, with uniform noise", partial(logistic, law=cv.UniformNoise)),
+    "groups": ("100 people with 5 rows each", grouped),
+    "few-groups": ("15 people with 5 rows each", partial(grouped, people=15)),
+    "weights": ("sampling that depends on the response", weighted),
+    "validation": ("Ω from 50 people, for 2,000 rows", validated),
+    "small-validation": ("Ω from 10 people", partial(validated, people=10)),
+    "shift": ("a second visit that reads 0.7 lower", partial(replicated, shift=-0.7)),
+    "partial-shift": ("the same, with only 100 second visits", partial(replicated, twice=100, shift=-0.7)),
+    "few-replicates": ("10 replicated rows", partial(replicated, twice=10)),
+    "rare-level": ("a level with 3 rows", rare_level),
+    "combined": ("logistic x:g, with groups, weights and shifted replicates", combined),
+}

@@ -1,0 +1,159 @@
+"""Standard errors, confidence limits and p-values.
+
+An estimate's error is a sum of independent contributions, one from each group of rows, and the sandwich is their
+sum of squares. With a known noise the limits are Student's.
+
+An estimated Ω adds a part that is a weighted sum of χ² variables. That is skewed, and a small estimate of Ω comes
+with a small standard error, so symmetric limits would fall short on one side. Each part therefore gets limits of its
+own, and on each side their distances from the estimate are combined as standard errors would be (the method of
+variance estimates recovery). In a large study this comes to the usual interval.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri, gammaincinv, ndtr, stdtr, stdtrit
+
+from .._util.arrays import Array, ratio
+from ..analysis.linearisation import Linearisation
+from .estimated_noise import NoiseUncertainty
+from .leverage import Leverage
+from .sampling import Sampling
+
+# The variance of an estimate of Ω depends on the errors' fourth moments, which few people show badly. So their own
+# are averaged with the Gaussian ones, and those count as this many people.
+GAUSSIAN_PEOPLE = 30
+# A p-value is sought up to this normal deviate, beyond which it underflows, in so many halvings.
+LARGEST_DEVIATE, HALVINGS = 37.0, 50
+
+
+@dataclass(frozen=True)
+class NoisePart:
+    """What an estimated Ω adds to each parameter's error.
+
+    Attributes
+    ----------
+    weights
+        (p, k): the truth less the estimate is the sum of these times k independent variables dof/χ² − 1.
+    dof, correlation
+        (p,): their degrees of freedom, and the correlation of the sum with the rest of the error.
+    """
+
+    weights: Array
+    dof: Array
+    correlation: Array
+
+    def distance(self, tail: Array, side: int) -> Array:
+        """From the estimate to its limit on one ``side``, ±1, if this part were the only error."""
+        # The true variance over its estimate, less 1, at the two limits.
+        above = self.dof / (2 * gammaincinv(self.dof / 2, tail)) - 1
+        below = self.dof / chdtri(self.dof, tail) - 1
+        ends = np.where(side * self.weights > 0, above[:, None], below[:, None])
+        return np.asarray(np.linalg.norm(self.weights * ends, axis=1))
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Estimates with their covariance. ``sampling_error`` and ``dof`` leave out the ``noise_part``."""
+
+    params: Array
+    cov: Array
+    sampling_error: Array
+    dof: Array
+    noise_part: NoisePart | None = None
+
+    @property
+    def bse(self) -> Array:
+        return np.asarray(np.sqrt(np.diag(self.cov)))
+
+    def limits(self, alpha: float) -> Array:
+        """The lower and the upper confidence limit (p, 2)."""
+        tail = np.full(len(self.params), alpha / 2)
+        return np.column_stack([self.params + side * self._distance(tail, side) for side in (-1, 1)])
+
+    @property
+    def pvalues(self) -> Array:
+        """The α at which each interval just reaches zero."""
+        low, high = np.zeros(len(self.params)), np.full(len(self.params), LARGEST_DEVIATE)
+        with np.errstate(all="ignore"):  # a standard error may be missing, and a limit far in the tail infinite
+            if self.noise_part is None:
+                return np.asarray(2 * stdtr(self.dof, -np.abs(self.params / self.sampling_error)))
+            for _ in range(HALVINGS):
+                middle = (low + high) / 2
+                down, up = (self._distance(ndtr(-middle), side) for side in (-1, 1))
+                short = np.where(self.params > 0, down, up) < np.abs(self.params)
+                low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return np.where(np.isnan(self.dof), np.nan, 2 * ndtr(-low))
+
+    def _distance(self, tail: Array, side: int) -> Array:
+        sampling = np.abs(stdtrit(self.dof, tail)) * self.sampling_error
+        if self.noise_part is None:
+            return np.asarray(sampling)
+        noise = self.noise_part.distance(tail, side)
+        return np.asarray(np.sqrt(sampling**2 + noise**2 + 2 * self.noise_part.correlation * sampling * noise))
+
+
+def with_known_noise(linearisation: Linearisation, leverage: Leverage, sampling: Sampling) -> Estimates:
+    contributions = _contributions(linearisation, leverage, sampling)
+    return _estimates(linearisation.root, contributions, np.linalg.norm(contributions, axis=0), leverage.dof)
+
+
+def with_estimated_noise(
+    linearisation: Linearisation,
+    leverage: Leverage,
+    sampling: Sampling,
+    uncertainty: NoiseUncertainty,
+    slopes: Sequence[Array],
+) -> Estimates:
+    """``slopes`` holds the derivative (p,) of the estimates in each of the quantities that were estimated."""
+    from_rows = _contributions(linearisation, leverage, sampling)
+    perturbations, p = uncertainty.perturbations, from_rows.shape[1]
+    k = 1 + max(max(each.entry) for each in perturbations if each.entry)
+    from_shifts, from_omega = np.zeros((2, len(perturbations[0].influence), p))
+    gradients = np.zeros((p, k, k))  # of each estimate in Ω
+    for perturbation, slope in zip(perturbations, slopes, strict=True):
+        if perturbation.entry is None:
+            from_shifts += np.outer(perturbation.influence, slope)
+        else:
+            from_omega += np.outer(perturbation.influence, slope)
+            gradients[:, *perturbation.entry] = slope
+    if uncertainty.internal:
+        from_shifts, from_omega = sampling.totals(from_shifts), sampling.totals(from_omega)
+    else:  # further people, who follow the groups of the data
+        groups, people = len(from_rows), len(from_omega)
+        from_rows = np.pad(from_rows, [(0, people), (0, 0)])
+        from_shifts, from_omega = (np.pad(part, [(groups, 0), (0, 0)]) for part in (from_shifts, from_omega))
+
+    weights = np.linalg.eigvalsh((gradients + gradients.mT) / 2)
+    if_gaussian, observed = 2 * _squares(weights.T) / uncertainty.dof, _squares(from_omega)
+    people = int(from_omega.any(axis=1).sum())
+    variance = (people * observed + GAUSSIAN_PEOPLE * if_gaussian) / (people + GAUSSIAN_PEOPLE)
+    from_omega = from_omega * np.sqrt(ratio(variance, observed))
+    noise_dof = uncertainty.dof * np.where(variance > 0, ratio(if_gaussian, variance), 1)
+
+    of_rows, of_shifts = _squares(from_rows), _squares(from_shifts)
+    dof = (of_rows + of_shifts) ** 2 / (of_rows**2 / leverage.dof + of_shifts**2 / uncertainty.dof)
+    rest = from_rows + from_shifts
+    sampling_error = np.linalg.norm(rest, axis=0)
+    correlation = ratio((rest * from_omega).sum(axis=0), sampling_error * np.sqrt(variance))
+    noise_part = NoisePart(weights, noise_dof, correlation)
+    return _estimates(linearisation.root, rest + from_omega, sampling_error, dof, noise_part)
+
+
+def _contributions(linearisation: Linearisation, leverage: Leverage, sampling: Sampling) -> Array:
+    """What each group adds to the error of each estimate (groups, p)."""
+    residual = sampling.totals(linearisation.influence) @ linearisation.basis.T
+    return np.asarray(residual / np.sqrt(1 - leverage.values))
+
+
+def _squares(contributions: Array) -> Array:
+    return np.asarray(np.square(contributions).sum(axis=0))
+
+
+def _estimates(
+    params: Array, contributions: Array, sampling_error: Array, dof: Array, noise_part: NoisePart | None = None
+) -> Estimates:
+    cov = contributions.T @ contributions
+    cov[np.isnan(dof)] = cov[:, np.isnan(dof)] = np.nan
+    return Estimates(params, cov, sampling_error, dof, noise_part)

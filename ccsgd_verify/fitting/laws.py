@@ -1,0 +1,47 @@
+"""What is known of each noise law in closed form, which lets a fit do without draws of V."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._util.arrays import Array, ratio
+from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
+from ..method.noise.two_point import TwoPointNoise
+from ..method.noise.uniform import UNIT_HALF_WIDTH, UniformNoise
+
+SMALL_ARGUMENT = 1e-4  # below it coth t − 1/t cancels, and t/3 is good to nine digits
+
+
+class Law(NamedTuple):
+    """For a coordinate of unit variance.
+
+    Attributes
+    ----------
+    cumulants
+        Takes t to log E exp(tU), and to its derivative.
+    recurrence
+        Takes k to b_k, where the polynomials that are orthogonal under V's law have P_{k+1} = v P_k − b_k P_{k−1}.
+    """
+
+    cumulants: Callable[[Array], tuple[Array, Array]]
+    recurrence: Callable[[Array], Array]
+
+
+def _uniform_cumulants(t: Array) -> tuple[Array, Array]:
+    scaled = UNIT_HALF_WIDTH * t
+    small = np.abs(scaled) < SMALL_ARGUMENT
+    values = np.where(small, scaled**2 / 6, np.log(ratio(np.sinh(scaled), scaled)))
+    return values, UNIT_HALF_WIDTH * np.where(small, scaled / 3, 1 / np.tanh(scaled) - 1 / scaled)
+
+
+LAWS: dict[type[Noise], Law] = {
+    GaussianNoise: Law(lambda t: (t**2 / 2, t), lambda k: k),
+    TwoPointNoise: Law(lambda t: (np.logaddexp(t, -t) - np.log(2), np.tanh(t)), lambda k: k**2),
+    UniformNoise: Law(_uniform_cumulants, lambda k: 3 * k**4 / (4 * k**2 - 1)),
+}
+
+
+def law_of(noise: Noise) -> Law | None:
+    return next((law for kind, law in LAWS.items() if isinstance(noise, kind)), None)

@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+import ccsgd_verify as cv
+
+NONE = cv.GaussianNoise(sd={0: 0})
+
+
+def least_squares(w, y, noise=NONE, **options):
+    return cv.fit(cv.scores.least_squares, w, y, noise=noise, **options)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_mean_has_students_interval(size):
+    y = np.random.default_rng(0).normal(1, 1, (6, size))
+    groups = np.repeat(list("abcdef"), size) if size > 1 else None
+    fit, exact = least_squares(np.ones((y.size, 1)), y.ravel(), groups=groups), stats.ttest_1samp(y.mean(axis=1), 0)
+    np.testing.assert_allclose(fit.conf_int(0.1)[0], exact.confidence_interval(0.9), rtol=1e-5)
+    np.testing.assert_allclose([fit.pvalues[0], fit.dof[0]], [exact.pvalue, 5], rtol=1e-4)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_difference_of_means_has_welchs_standard_error(sign):
+    y, level = np.random.default_rng(0).standard_normal(50), np.arange(50) < 3
+    w = np.column_stack([np.ones(50), level])
+    fit = cv.fit(lambda theta, z, y: sign * cv.scores.least_squares(theta, z, y), w, y, noise=NONE)
+    assert fit.bse[1] == pytest.approx(np.hypot(stats.sem(y[:3]), stats.sem(y[3:])), rel=1e-5)
+    assert fit.dof[1] == pytest.approx((1 / 3 + 1 / 47) ** 2 / (1 / 3**2 / 2 + 1 / 47**2 / 46), rel=1e-4)
+    assert "Few degrees of freedom, and so wider intervals: theta[1] (2.3)" in fit.summary()
+
+
+def test_weights_give_weighted_least_squares_with_hc2():
+    rng = np.random.default_rng(0)
+    w, y, weights = sm.add_constant(rng.normal(1e3, 1, 30)), rng.standard_normal(30), rng.uniform(0, 900, 30)
+    fit, exact = least_squares(w, y, weights=weights), sm.WLS(y, w, weights).fit(cov_type="HC2")
+    np.testing.assert_allclose([fit.params, fit.bse], [exact.params, exact.bse], rtol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["least_squares", "poisson", "logistic"])
+def test_copies_in_one_group_are_a_weight(model, simulate, plain, agrees):
+    data = simulate(model, sd=0.3)
+    copies = data.rng.integers(4, size=400)
+    rows = data.rng.permutation(np.repeat(np.arange(400), copies))
+    w, y = data.w.iloc[rows], data.y[rows]
+    weighted = cv.fit(getattr(cv.scores, model), data.w, data.y, noise=data.noise, weights=copies)
+    assert agrees(cv.fit(getattr(cv.scores, model), w, y, noise=data.noise, groups=rows), weighted)
+    assert agrees(cv.fit(plain(model), data.w, data.y, noise=data.noise, weights=copies), weighted)
+    assert not agrees(cv.fit(getattr(cv.scores, model), w, y, noise=data.noise), weighted)
+
+
+@pytest.mark.parametrize(
+    ("levels", "groups", "without"),
+    [
+        (["z"] + ["a", "b"] * 20, None, ["site[T.z]"]),
+        (["a"] + ["b", "c"] * 20, None, ["Intercept", "site[T.b]", "site[T.c]"]),
+        (["z"] * 4 + ["a"] * 37, np.arange(41) // 4, ["site[T.z]"]),
+        (["z"] * 5 + ["a"] * 36, np.arange(41) // 4, []),
+    ],
+)
+def test_what_one_row_or_group_decides_has_no_standard_error(levels, groups, without):
+    data = pd.DataFrame(np.random.default_rng(0).standard_normal((41, 2)), columns=["x", "y"]).assign(site=levels)
+    fit = least_squares(data, None, cv.GaussianNoise(sd={"x": 0.3}), formula="y ~ x + site", groups=groups)
+    for values in (fit.bse, fit.naive_bse, fit.pvalues, fit.conf_int()[0]):
+        assert list(values.index[values.isna()]) == without
+    assert ("No standard error" in fit.summary()) == bool(without)
+
+
+def test_a_validation_study_adds_the_variance_of_its_estimates():
+    rng = np.random.default_rng(0)
+    z, errors = rng.standard_normal(20_000), rng.normal(3, 0.5, 2000)
+    w, y = sm.add_constant(rng.normal(z + 3, 0.5)), rng.normal(2 * z)
+    fit = least_squares(w, y, cv.Validation({1: errors}))
+    known = least_squares(w - [0, errors.mean()], y, cv.GaussianNoise(sd=[0, errors.std(ddof=1)]))
+    slope, signal = known.params[1], w[:, 1].var() - errors.var()
+    added = [slope * stats.sem(errors), slope / signal * stats.sem((errors - errors.mean()) ** 2)]
+    np.testing.assert_allclose(fit.params, known.params, atol=1e-6)
+    np.testing.assert_allclose(fit.bse, np.hypot(known.bse, added), rtol=0.01)
+
+
+def test_limits_lean_upwards_after_a_small_study_and_agree_with_the_p_value():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal(1000)
+    w, y = sm.add_constant(rng.normal(z, 0.5)), rng.normal(0.1 * z)
+    fit = least_squares(w, y, cv.Validation({1: np.tile([-0.5, 0.5], 5)}))
+    below, above = np.abs(fit.conf_int()[1] - fit.params[1])
+    assert above > below
+    assert np.abs(fit.conf_int(fit.pvalues[1])[1]).min() < 1e-9
+
+
+CHANGES = {
+    "groups has missing values: 1 of 20": {"groups": [None, *range(19)]},
+    "groups must have shape": {"groups": [1, 2]},
+    "every row in one group": {"groups": ["a"] * 20},
+    "groups may name a column only with a formula": {"groups": "person"},
+    "weights must not be negative": {"weights": np.arange(20) - 1},
+    "weights has missing": {"weights": np.full(20, np.nan)},
+    "weights and y have different row labels": {"weights": pd.Series(1, np.arange(20) + 1)},
+}
+
+
+@pytest.mark.parametrize("cause", CHANGES)
+def test_bad_groups_and_weights_are_named(cause):
+    with pytest.raises(ValueError, match=cause):
+        least_squares(np.ones((20, 1)), pd.Series(np.arange(20)), **CHANGES[cause])
+
+
+ERRORS = {
+    "has 9 people": {0: [*range(9), np.nan]},
+    "one for each person": {0: np.ones((20, 2))},
+    "for the same people": {0: range(20), 1: range(21)},
+    "never differ": {0: np.full(20, 0.1)},
+}
+
+
+@pytest.mark.parametrize("cause", ERRORS)
+def test_a_bad_validation_study_is_named(cause):
+    with pytest.raises(ValueError, match=cause):
+        cv.Validation(ERRORS[cause])
