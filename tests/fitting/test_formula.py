@@ -204,3 +204,11 @@ def test_a_problem_with_a_formula_is_verified(data):
 
     assert verdict(cv.scores.least_squares) == "pass"
     assert verdict(lambda theta, z, y: cv.scores.least_squares(theta, z.real, y)) == "fail"
+
+
+@pytest.mark.parametrize("origin", [pd.Timestamp("2020-01-01"), pd.Timestamp("2020-01-01", tz="UTC"), pd.Timedelta(0)])
+def test_dates_are_refused_by_name_unless_they_are_categories(origin, data):
+    data = data.assign(when=origin + pd.to_timedelta(np.arange(len(data)) % 3, "D"))
+    with pytest.raises(cv.FitError, match="The term when holds dates or times"):
+        fit("y ~ x + when", data)
+    assert len(fit("y ~ x + C(when)", data).params) == 4

@@ -130,7 +130,10 @@ def read_formula(
         frame[name] = z[:, position]
     with quietly():
         materializer = PandasMaterializer(frame, context=scope)
-        response, matrix = _sides(materializer, formula)
+        try:
+            response, matrix = _sides(materializer, formula)
+        finally:  # formulaic fails on a date without naming it, and counts a duration in units that nobody chose
+            _refuse_times(materializer)
         factors = _bound_factors(materializer, frame, scope, noisy)
         complete("The formula's design matrix", matrix, FormulaError)
         if response is not None:
@@ -198,6 +201,15 @@ def _sides(materializer: PandasMaterializer, formula: str) -> tuple[Any, Any]:
     if not isinstance(matrix, pd.DataFrame) or not isinstance(response, pd.DataFrame | None) or not matrix.shape[1]:
         raise FormulaError('The formula must be "response ~ terms" or "~ terms", with at least one term and no "|".')
     return response, matrix
+
+
+def _refuse_times(materializer: PandasMaterializer) -> None:
+    for expression, factor in materializer.factor_cache.items():
+        is_time = getattr(getattr(factor.values, "dtype", None), "kind", None) in ("M", "m")
+        if is_time and factor.metadata.kind is not Factor.Kind.CATEGORICAL:
+            raise FormulaError(
+                f"The term {expression} holds dates or times; convert them to numbers, such as days since the first."
+            )
 
 
 def _bound_factors(
