@@ -27,7 +27,7 @@ def amplifying_column(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> s
             _log_inflation(pilot, theta, row[:, :dim], None if y is None else row[:, dim:].reshape(y[:1].shape), noise)
             for row in _far_rows(table, tail)[:, None]
         )
-        if further - nearer > ROUGHNESS * np.ptp(FAR_DEPTHS):
+        if further == np.inf or further - nearer > ROUGHNESS * np.ptp(FAR_DEPTHS):
             return f"column {tail.column} of z" if tail.column < dim else "y"
     return None
 
@@ -40,7 +40,10 @@ def _far_rows(table: Array, tail: ColumnTail) -> Array:
 
 
 def _log_inflation(pilot: Pilot, theta: Array, z: Array, y: Array | None, noise: Noise) -> float:
-    """The log of the largest term of E G² at one row, over the term nearest to the row. NaN if there is none."""
+    """The log of the largest term of E G² at one row, over the term nearest to the row.
+
+    It is infinite if the score overflows before the terms fall, and NaN if the score is not finite at the row.
+    """
     if (row := where_defined(pilot, theta, z, y)) is None:
         return np.nan
     axis = row.leading_axis(noise)
