@@ -8,18 +8,20 @@ import numpy as np
 
 from .._util.arrays import Array
 from ..method.noise.base import Noise
-from .clean_tails import FAR_DEPTHS, ColumnTail, column_tails
+from .clean_tails import FAR_DEPTHS, ColumnTail, column_tails, many_rows
 from .envelope import envelope
 from .pilot import Pilot
 from .search import where_defined
 
-ROWS = 50_000
+# Fewer rows than the most leave the shape of a tail so uncertain that an exponential one is sometimes taken for short.
+LEAST_ROWS, MOST_ROWS, MOST_VALUES = 50_000, 250_000, 2_000_000
 ROUGHNESS = 2  # the inflation must rise this many times as fast as the rows get rarer, since this is an extrapolation
 
 
 def amplifying_column(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> str | None:
     """The first such column of z or of y, in words."""
-    (z, y), dim = pilot.draw(rng, ROWS), pilot.problem.dim
+    dim = pilot.problem.dim
+    z, y = many_rows(pilot, rng, min(max(MOST_VALUES // dim, LEAST_ROWS), MOST_ROWS))
     table = z if y is None else np.column_stack([z, y])
     theta = pilot.centres[-1].near(rng)
     for tail in column_tails(table):

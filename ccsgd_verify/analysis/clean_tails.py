@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._util.arrays import Array, take
-from .._util.blocks import block_length
+from .._util.blocks import block_length, block_slices
 from .pilot import Pilot
 from .roots import nan_outside_domain
 
@@ -74,11 +74,22 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
         if lower_bounds.min() > FINITE_VARIANCE:
             return _beyond_the_sample(pilot, centre.near(rng), rng)
     if grows_exponentially and lower_bounds[:p].min() > FINITE_VARIANCE:
-        z, _ = pilot.draw(rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
+        z, _ = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
         if all(tail.shape < GAUSSIAN_SHAPE for tail in column_tails(z)):
             return None
     worst = int(np.argmin(lower_bounds))
     return HeavyTail(centre.theta, worst % p, float(indices[0, worst]))
+
+
+def many_rows(pilot: Pilot, rng: np.random.Generator, count: int) -> tuple[Array, Array | None]:
+    """Drawn in blocks, so that the sample's own working memory stays small beside the result."""
+    z = np.empty((count, pilot.problem.dim))
+    y = None if pilot.y is None else np.empty((count, *pilot.y.shape[1:]))
+    for block in block_slices(count, pilot.problem.dim):
+        z[block], responses = pilot.draw(rng, len(z[block]))
+        if y is not None:
+            y[block] = responses
+    return z, y
 
 
 def _largest_values(
@@ -113,7 +124,7 @@ def column_tails(z: Array) -> Iterator[ColumnTail]:
 
 
 def _beyond_the_sample(pilot: Pilot, theta: Array, rng: np.random.Generator) -> HeavyTail | None:
-    z, y = pilot.draw(rng, LOOKS[0][0])
+    z, y = many_rows(pilot, rng, LOOKS[0][0])
     depth = float(np.ptp(FAR_DEPTHS))
     for tail in column_tails(z):
         if tail.shape > 0:
