@@ -3,8 +3,6 @@ import re
 import cloudpickle
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 
 import ccsgd_verify as cv
@@ -134,16 +132,20 @@ def test_names_are_those_of_the_calling_function(data):
     np.testing.assert_allclose(local.params, fit("y ~ I(x**3)", data).params)
 
 
+def to_polars(data):
+    return pytest.importorskip("polars").from_pandas(data)
+
+
 @pytest.mark.parametrize(
     "convert",
     [
-        pl.from_pandas,
-        pa.Table.from_pandas,
+        to_polars,
+        lambda data: pytest.importorskip("pyarrow").Table.from_pandas(data),
         pd.DataFrame.convert_dtypes,
         lambda data: data.to_dict("list"),
         lambda data: data.set_index(data.index[::-1] // 2),
         lambda data: data.astype({"site": pd.CategoricalDtype(["a", "absent", "b", "c"])}),
-        lambda data: pl.from_pandas(data).cast({"site": pl.Enum(["a", "b", "c"])}),
+        lambda data: to_polars(data).cast({"site": pytest.importorskip("polars").Enum(["a", "b", "c"])}),
     ],
 )
 def test_every_kind_of_table_gives_the_same_fit(convert, data):
