@@ -18,6 +18,11 @@ def repeat(y: Array | None, times: int, axis: int = 0) -> Array | None:
     return None if y is None else np.repeat(y, times, axis=axis)
 
 
+def with_responses(z: Array, y: Array | None) -> Array:
+    """Rows with their responses, which may be absent, as further columns."""
+    return z if y is None else np.column_stack([z, y])
+
+
 def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
     return np.asarray(np.sqrt(np.mean(values**2, axis=axis)))
 

@@ -6,10 +6,10 @@ extended beyond the sample, and the factor by which the noise inflates the squar
 
 import numpy as np
 
-from .._util.arrays import Array
+from .._util.arrays import Array, with_responses
 from ..method.noise.base import Noise
 from .clean_tails import FAR_DEPTHS, ColumnTail, column_tails, many_rows
-from .envelope import envelope
+from .envelope import envelope_along
 from .pilot import Pilot
 from .search import where_defined
 
@@ -22,7 +22,7 @@ def amplifying_column(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> s
     """The first such column of z or of y, in words."""
     dim = pilot.problem.dim
     z, y = many_rows(pilot, rng, min(max(MOST_VALUES // dim, LEAST_ROWS), MOST_ROWS))
-    table = z if y is None else np.column_stack([z, y])
+    table = with_responses(z, y)
     theta = pilot.centres[-1].near(rng)
     for tail in column_tails(table):
         nearer, further = (
@@ -48,7 +48,6 @@ def _log_inflation(pilot: Pilot, theta: Array, z: Array, y: Array | None, noise:
     """
     if (row := where_defined(pilot, theta, z, y)) is None:
         return np.nan
-    axis = row.leading_axis(noise)
-    found = envelope(row, noise, noise.factor @ axis / np.linalg.norm(axis, 2 if noise.is_gaussian else 1))
+    found = envelope_along(row, noise, row.leading_axis(noise))
     terms = 2 * found.log_peak + found.log_density
     return float(terms.max() - terms[0]) if found.decays(2) else np.inf

@@ -96,6 +96,12 @@ def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
     return _fitted(score_at, noise, direction, radii, log_peak)
 
 
+def envelope_along(score_at: ScoreAt, noise: Noise, axis: Array) -> Envelope:
+    """The same along an ``axis`` (rank,) of the noise's own coordinates, of any length."""
+    norm = 2 if noise.is_gaussian else 1  # the one on which the density depends
+    return envelope(score_at, noise, noise.factor @ axis / np.linalg.norm(axis, norm))
+
+
 def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log_peak: Array) -> Envelope:
     radii, last = radii[: len(log_peak)], slice(-1 - 3 * STRIDE, None)
     if noise.is_gaussian:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._util.arrays import Array, take
+from .._util.arrays import Array, take, with_responses
 from .._util.streams import complex_normal, named_stream
 from ..method.adapter import Score
 from ..method.form_detection import adapt
@@ -187,7 +187,7 @@ def centre_at(pilot: Pilot, theta: Array) -> Centre:
     """θ with its natural steps. They are measured on a few rows, among them extreme ones and rare levels."""
     z, y = (pilot.z, pilot.y) if pilot.data is None else (pilot.data.z, pilot.data.y)
     rows = np.linspace(0, len(z) - 1, min(UNIT_ROWS, len(z))).astype(int)
-    columns = z if y is None else np.column_stack([z, y])
+    columns = with_responses(z, y)
     unseen = columns[:, np.ptp(columns[rows], axis=0) == 0]
     extremes = np.column_stack([columns.argmax(axis=0), columns.argmin(axis=0)]).ravel()[:UNIT_ROWS]
     rows = np.unique(np.concatenate([rows, extremes, np.abs(unseen - unseen[0]).argmax(axis=0)]))
@@ -208,7 +208,7 @@ def _with_rows(problem: Problem, rng: np.random.Generator) -> Pilot:
     if not isinstance(rows := problem.sample, DataRows):
         return pilot
 
-    unusual = Unusual(rows.z if rows.y is None else np.column_stack([rows.z, rows.y]))
+    unusual = Unusual(with_responses(rows.z, rows.y))
     if problem.noise is None or not problem.noise.per_row:
         return replace(pilot, data=DataSet(rows.z, rows.y), unusual=unusual)
     noise, remap = shared_noise(problem.noise, rows.z)

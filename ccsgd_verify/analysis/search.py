@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._util.arrays import Array
+from .._util.arrays import Array, root_mean_square
 from ..method.adapter import Score
 from .pilot import Pilot
 from .score_at import ScoreAt
@@ -152,4 +152,4 @@ def where_defined(
     tolerant = _Tolerant(pilot.score.function, pilot.score.form, pilot.score.n_params)
     score_at = ScoreAt.of(tolerant, theta, z, y, pilot.precision, positions)
     score_at = score_at.rows((np.abs(score_at.clean) < score_at.overflow).all(axis=1))
-    return replace(score_at, size=np.sqrt(np.mean(score_at.clean**2, axis=0))) if len(score_at) else None
+    return replace(score_at, size=root_mean_square(score_at.clean)) if len(score_at) else None

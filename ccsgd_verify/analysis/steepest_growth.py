@@ -10,7 +10,7 @@ import numpy as np
 from .._util.arrays import Array, ratio
 from .._util.streams import complex_normal
 from ..method.noise.base import Noise
-from .envelope import TURNS, Envelope, envelope, rings
+from .envelope import TURNS, Envelope, envelope_along, rings
 from .score_at import ScoreAt
 
 # Standard deviations. Between them, growth that makes the variance infinite is a factor of e⁶⁰ or more.
@@ -36,8 +36,7 @@ def steepest_envelope(score_at: ScoreAt, noise: Noise, rng: np.random.Generator)
     candidates += [(rows[1], axis) for axis in rng.standard_normal((RANDOM_RAYS, noise.rank))]
     if noise.is_gaussian and noise.rank > 1:
         candidates.append((rows[1], _climb(rows[1], noise, every_column)))
-    norm = 2 if noise.is_gaussian else 1  # the one on which the density depends
-    found = [envelope(row, noise, noise.factor @ axis / np.linalg.norm(axis, norm)) for row, axis in candidates]
+    found = [envelope_along(row, noise, axis) for row, axis in candidates]
     return max(found, key=lambda candidate: candidate.severity)
 
 

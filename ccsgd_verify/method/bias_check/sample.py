@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._util.arrays import Array, take
+from ..._util.arrays import Array, take, with_responses
 from ..adapter import Score
 from ..circles import score_near
 from ..noise.base import Noise
@@ -51,7 +51,7 @@ class NoisyRows:
 
         A group that the score treats apart is usually marked by such a value.
         """
-        columns = self.w if self.y is None else np.column_stack([self.w, self.y])
+        columns = with_responses(self.w, self.y)
         extremes = np.unique([columns.argmax(axis=0), columns.argmin(axis=0)])[:count]
         noisiest = np.empty(0, int)
         if self.noise.per_row:

@@ -25,7 +25,7 @@ class UniformNoise(Noise):
     """
 
     tail_rate = np.pi / UNIT_HALF_WIDTH
-    unit_bound = 3**0.5
+    unit_bound = UNIT_HALF_WIDTH
 
     def __init__(self, *, half_width: Spreads) -> None:
         self._set_spreads("half_width", half_width, 1 / UNIT_HALF_WIDTH)
