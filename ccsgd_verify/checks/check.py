@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ..results import Chart, Verdict
+from ..results import Chart, Location, Shift, Verdict
 from .effort import Effort
 
 T = TypeVar("T")
@@ -37,6 +37,10 @@ class Finding:
     rejected: frozenset[tuple[str, bool]] = frozenset()
     shortfall: float = 1.0
     scope: str = ""
+    one_sided: bool = False
+    cause: str = ""
+    locations: tuple[Location, ...] = ()
+    shifts: tuple[Shift, ...] = ()
 
 
 class Experiment(ABC):

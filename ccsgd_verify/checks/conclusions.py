@@ -65,6 +65,7 @@ def conclude(
         tolerance=float(shown.tolerance[index]),
         detectable=float(shown.detectable[index]),
         units=shown.estimates.units,
+        one_sided=shown.estimates.upper_only,
         evidence={**(evidence or {}), **summaries},
         charts=charts,
         rejected=rejected,

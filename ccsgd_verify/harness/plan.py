@@ -10,6 +10,7 @@ from typing import Self
 
 from .._util.validation import one_of, positive_number, whole_number
 from ..checks.check import Check
+from ..checks.descriptions import describe
 from ..checks.effort import EFFORTS, Effort
 from ..checks.suites import suite_of
 from ..problems.subject import Subject
@@ -76,6 +77,7 @@ class Plan:
         """Results in the order of the plan; selected cases without one are marked as unfinished."""
         found = {result.case_id: result for result in results}
         libraries = {name: version(name) for name in ("ccsgd_verify", "numpy", "scipy")}
+        subjects = {case.label: case.subject for case in self.cases}
         return Report(
             results=tuple(found[case.id] for case in self.everything if case.id in found),
             seed=self.seed,
@@ -84,6 +86,7 @@ class Plan:
             versions={"Python": platform.python_version(), **libraries},
             checks=self.checks,
             unfinished=tuple(case.id for case in self.cases if case.id not in found),
+            subjects=tuple(replace(describe(subject), subject=label) for label, subject in subjects.items()),
         )
 
 

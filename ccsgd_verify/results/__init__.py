@@ -1,7 +1,27 @@
 """What a run finds, as plain data: no NumPy values, so it crosses processes and goes to JSON as it is."""
 
+from .account import Account, Explanation, accounts_of
 from .charts import Chart, Mark, Role, Series
+from .description import Description
+from .location import Location
 from .report import Report
 from .result import Result, Stage, Verdict, worst
+from .shift import Shift
 
-__all__ = ["Chart", "Mark", "Report", "Result", "Role", "Series", "Stage", "Verdict", "worst"]
+__all__ = [
+    "Account",
+    "Chart",
+    "Description",
+    "Explanation",
+    "Location",
+    "Mark",
+    "Report",
+    "Result",
+    "Role",
+    "Series",
+    "Shift",
+    "Stage",
+    "Verdict",
+    "accounts_of",
+    "worst",
+]

@@ -12,11 +12,12 @@ from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from .._util.files import StrPath, write_atomically
+from .migration import MIGRATIONS
 
 T = TypeVar("T")
 
 FORMAT = "ccsgd-verify report"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Strict JSON has no such numbers, and a bare "nan" could not be told from the text "nan" in evidence.
 NON_FINITE = ({"float": "nan"}, {"float": "inf"}, {"float": "-inf"})
 
@@ -95,9 +96,12 @@ def read_json(kind: type[T], path: StrPath) -> T:
             "upgrade ccsgd-verify."
         )
     try:
-        if version != FORMAT_VERSION:
+        if type(version) is not int or version < min(MIGRATIONS):
             raise ValueError(f"format_version cannot be {version!r:.40}")
-        report: T = from_data(kind, document.get("report"), "report")
+        data = document.get("report")
+        for older in range(version, FORMAT_VERSION):
+            data = MIGRATIONS[older](data) if isinstance(data, dict) else data
+        report: T = from_data(kind, data, "report")
     except ValueError as error:
         raise ValueError(f"{path} is damaged ({error}); write it again with a new run.") from None
     return report

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from .._util.files import StrPath
 from .._util.text import counted
 from .codec import read_json, to_data, write_json
+from .description import Description
 from .result import Result, Verdict, worst
 from .scope import scope_lines
 from .status import Status, most_urgent, status_of, tally
@@ -34,6 +35,8 @@ class Report:
         All the checks that the subjects have, selected or not.
     unfinished : tuple of str
         The ids of the cases that an interruption left out.
+    subjects : tuple of Description
+        What each subject's verdict is about. A report that was stored in format 1 has none.
 
     Examples
     --------
@@ -53,6 +56,7 @@ class Report:
     versions: Mapping[str, str] = field(default_factory=dict)
     checks: tuple[str, ...] = ()
     unfinished: tuple[str, ...] = ()
+    subjects: tuple[Description, ...] = ()
 
     @property
     def partial(self) -> bool:
@@ -86,6 +90,10 @@ class Report:
         if not verdicts and check not in self.checks:
             raise ValueError(f"check must be one of {', '.join(self.checks)}; got {check!r}.")
         return worst(verdicts)
+
+    def description_of(self, subject: str) -> Description:
+        """What one subject's verdict is about; only its name, if the report does not say."""
+        return next((known for known in self.subjects if known.subject == subject), Description(subject=subject))
 
     def to_html(self, path: StrPath) -> None:
         """Write one self-contained page, creating its folder if need be."""

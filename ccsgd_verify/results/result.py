@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from .charts import Chart
+from .location import Location
+from .shift import Shift
 
 # These checks only admit a subject to the others. They claim nothing about the correction.
 ADMISSION_CHECKS = ("contract", "wiring")
@@ -61,6 +63,14 @@ class Result:
         The measured error, the largest that a pass allows, and the smallest that would be found 9 times in 10.
     units : str
         The units of those three figures.
+    one_sided : bool
+        Whether the claim is only that ``estimate`` is at most ``tolerance``, so that a negative one is room to spare.
+    cause : str
+        What is wrong, in a few words such as "not holomorphic". A subject's results with one cause are told together.
+    locations : tuple of Location
+        The file, line and expression of each fault that was found in the user's code.
+    shifts : tuple of Shift
+        Where CCSGD and uncorrected SGD would leave each parameter, if the case measured that.
     level : float or None
         The chance that one stage rejects correct code.
     expected_failure : str or None
@@ -93,6 +103,10 @@ class Result:
     tolerance: float | None = None
     detectable: float | None = None
     units: str = ""
+    one_sided: bool = False
+    cause: str = ""
+    locations: tuple[Location, ...] = ()
+    shifts: tuple[Shift, ...] = ()
     level: float | None = None
     expected_failure: str | None = None
     evidence: Mapping[str, float | int | str] = field(default_factory=dict)

@@ -12,14 +12,14 @@ from ccsgd_verify import Result
 from ccsgd_verify.results import Report, Verdict
 from ccsgd_verify.results.codec import from_data, to_data
 
-SAMPLE = Path(__file__).with_name("format_1.json")
+FORMAT_1, SAMPLE = (Path(__file__).with_name(f"format_{version}.json") for version in (1, 2))
 
 
 def test_everything_comes_back_from_strict_json(mixed, tmp_path):
     path = tmp_path / "new" / "folder" / "report.json"
     mixed.to_json(path)
     document = json.loads(path.read_text(encoding="utf-8"), parse_constant=pytest.fail)
-    assert (document["format_version"], document["verdict"]) == (1, "fail")
+    assert (document["format_version"], document["verdict"]) == (2, "fail")
     restored = Report.from_json(str(path))
     assert restored == mixed
     assert repr(restored.results) == repr(mixed.results)  # types too: tuples, verdicts, "nan" as text
@@ -29,9 +29,39 @@ def test_everything_comes_back_from_strict_json(mixed, tmp_path):
 
 def test_the_committed_sample_still_reads_and_is_written_the_same(tmp_path):
     report = Report.from_json(SAMPLE)
-    assert any(result.charts for result in report.results)
+    for field in ("charts", "cause", "locations", "shifts"):
+        assert any(getattr(result, field) for result in report.results)
+    assert all(description.noise for description in report.subjects)
     report.to_json(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(SAMPLE.read_bytes())
+
+
+def test_format_1_opens_whole(tmp_path):
+    stored = json.loads(FORMAT_1.read_bytes())
+    report = Report.from_json(FORMAT_1)
+    assert report.verdict == stored["verdict"]
+    data = to_data(report)
+    assert data.pop("subjects") == []
+    for result in data["results"]:
+        assert [result.pop(field) for field in ("cause", "locations", "shifts", "one_sided")] == ["", [], [], False]
+    assert data == stored["report"]
+    report.to_html(tmp_path / "report.html")
+
+
+def test_a_one_sided_test_in_format_1_is_recognised(tmp_path):
+    stored = json.loads(FORMAT_1.read_bytes())
+    stored["report"]["results"][0].update(estimate=-0.689, tolerance=0.0)
+    (tmp_path / "report.json").write_text(json.dumps(stored))
+    assert Report.from_json(tmp_path / "report.json").results[0].one_sided
+
+
+@pytest.mark.parametrize("damaged", [None, {"results": 3}, {"results": [3]}, {"results": [{}]}])
+def test_a_damaged_format_1_is_not_mended(tmp_path, damaged):
+    stored = json.loads(FORMAT_1.read_bytes())
+    stored["report"] = damaged and {**stored["report"], **damaged}
+    (tmp_path / "report.json").write_text(json.dumps(stored))
+    with pytest.raises(ValueError, match="is damaged"):
+        Report.from_json(tmp_path / "report.json")
 
 
 def test_text_that_utf8_refuses_survives(make_result, make_report, tmp_path):
@@ -53,8 +83,10 @@ def test_numpy_numbers_become_plain_ones(make_result):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"format_version": 1', '"format_version": 2', "version 2, newer .* upgrade"),
-        ('"format_version": 1', '"format_version": "one"', "damaged .*format_version"),
+        ('"format_version": 2', '"format_version": 3', "version 3, newer .* upgrade"),
+        ('"format_version": 2', '"format_version": "one"', "damaged .*format_version"),
+        ('"format_version": 2', '"format_version": 0', "damaged .*format_version"),
+        ('"cause": "", ', "", "damaged .*lacks 'cause'"),
         ('"format": "ccsgd-verify report", ', "", "is not a ccsgd-verify report"),
         ('"report": {', '"report": ', "damaged or is not JSON"),
         ('"verdict": "skipped"', '"verdict": "fine"', r"damaged .*results\[2\].verdict cannot be 'fine'"),

@@ -1,0 +1,35 @@
+"""What a bias costs, in the parameters that the user estimates."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Where training would leave one parameter, given unlimited rows like the user's.
+
+    Attributes
+    ----------
+    name : str
+        The parameter's name: its column's if it has one, or else such as "θ[2]".
+    clean : float
+        The estimate from rows without measurement error, which is the target.
+    corrected, uncorrected : float or None
+        The estimates from noisy rows, by CCSGD and by plain SGD. None where there is no such limit, or none was found.
+    margin : float
+        The half-width of a 95% interval for ``corrected - clean``, which is simulated.
+    matters : bool or None
+        Whether CCSGD's shift is large enough to care about. None if the margin leaves that open.
+
+    Examples
+    --------
+    >>> shift = Shift("disea", clean=0.035, corrected=0.031, uncorrected=0.026, matters=True)
+    >>> round(shift.corrected - shift.clean, 3)
+    -0.004
+    """
+
+    name: str
+    clean: float
+    corrected: float | None
+    uncorrected: float | None
+    margin: float = 0.0
+    matters: bool | None = None
