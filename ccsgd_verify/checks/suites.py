@@ -34,5 +34,13 @@ SUITES: dict[type[Subject], Suite] = {
 }
 
 
+class WithOwnSuite(Subject):
+    """A subject that brings its checks with it, as those of the project's own tests of the claims do."""
+
+    suite: Suite
+
+
 def suite_of(subject: Subject) -> Suite:
+    if isinstance(subject, WithOwnSuite):
+        return subject.suite
     return next(suite for kind, suite in SUITES.items() if isinstance(subject, kind))
