@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-_is_quiet = ContextVar("is_quiet", default=False)
+_depth = ContextVar("quiet_depth", default=0)
 
 
 class _MatchesWhileQuiet(type):
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return _is_quiet.get()
+        return _depth.get() > 0
 
 
 class QuietWarning(Warning, metaclass=_MatchesWhileQuiet):
@@ -34,14 +34,19 @@ def quietly() -> Iterator[None]:
     """Mutes this thread's warnings. Trial inputs overflow and cast on purpose, and are judged by their values."""
     filters: Any = warnings.filters
     filters.insert(0, IGNORE_WHILE_QUIET)
-    token = _is_quiet.set(True)
+    token = _depth.set(_depth.get() + 1)
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
-        _is_quiet.reset(token)
+        _depth.reset(token)
         with suppress(ValueError):  # the filters were reset meanwhile
             filters.remove(IGNORE_WHILE_QUIET)
+
+
+def quiet_depth() -> int:
+    """How many calls of ``quietly`` this thread is inside. Every trial of a score adds one."""
+    return _depth.get()
 
 
 @contextmanager

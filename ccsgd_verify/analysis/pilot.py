@@ -163,14 +163,14 @@ class Pilot:
 
 def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
     """Admits the score, and finds the scale of θ and the optimum. Raises ScoreError if the contract is broken."""
-    pilot = _with_rows(problem, rng)
+    pilot = first_pilot(problem, rng)
     # Before any step is tried, so that the score is blamed for θ0 itself and not for a neighbour.
-    _admit(pilot, problem.theta0[None], rng)
+    admit_on_rows(pilot, problem.theta0[None], rng)
     start = centre_at(pilot, problem.theta0)
-    score, precision = _admit(pilot, np.array([start.near(rng) for _ in range(2)]), rng)
+    score, precision = admit_on_rows(pilot, np.array([start.near(rng) for _ in range(2)]), rng)
     pilot = _with_optimum(replace(pilot, score=score, precision=precision, centres=(start,)), rng)
     if len(pilot.centres) > 1:
-        _admit(pilot, pilot.centres[-1].theta[None], rng)
+        admit_on_rows(pilot, pilot.centres[-1].theta[None], rng)
     return pilot
 
 
@@ -195,7 +195,7 @@ def centre_at(pilot: Pilot, theta: Array) -> Centre:
     return Centre(theta, units, SPREAD if theta.any() else ORIGIN_SPREAD)
 
 
-def _with_rows(problem: Problem, rng: np.random.Generator) -> Pilot:
+def first_pilot(problem: Problem, rng: np.random.Generator) -> Pilot:
     """A first pilot, which has the score's form and a source of rows, and nothing else yet."""
     invented: list[InventedRows] = []
     if problem.sample is None:
@@ -218,7 +218,7 @@ def _with_rows(problem: Problem, rng: np.random.Generator) -> Pilot:
     return replace(pilot, score=score, noise=noise, z=z, y=y, data=data, unusual=unusual)
 
 
-def _admit(pilot: Pilot, thetas: Array, rng: np.random.Generator) -> tuple[Score, float]:
+def admit_on_rows(pilot: Pilot, thetas: Array, rng: np.random.Generator) -> tuple[Score, float]:
     """On every row of a data set. The costly rules see the first rows only, so the unusual ones go there."""
     z, y, positions = pilot.z, pilot.y, None
     if pilot.data is not None and pilot.unusual is not None:

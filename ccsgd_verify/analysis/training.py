@@ -1,8 +1,11 @@
 """Where training on clean rows takes θ, for a problem whose optimum Newton's method does not find."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._util.arrays import Array, column_means, ratio
+from .parameter_scale import Centre
 from .pilot import Pilot
 from .roots import nan_outside_domain
 from .runs import simulate_runs
@@ -13,17 +16,26 @@ MOMENTUM, SMOOTHING = 0.9, 0.99
 
 
 def train_on_clean_rows(pilot: Pilot, rng: np.random.Generator) -> Array:
-    """The last θ at which the score was finite, in a run of Adam from θ0.
+    """The last θ at which the score was finite, in a run of Adam from θ0."""
+
+    def mean_score(theta: Array) -> Array:
+        z, y = pilot.draw(rng, BATCH)
+        return column_means(nan_outside_domain(lambda at: pilot.score(at, z, y), (BATCH, len(theta)))(theta))
+
+    return adam(pilot.centres[0], mean_score)
+
+
+def adam(start: Centre, gradient_at: Callable[[Array], Array]) -> Array:
+    """The last θ at which a stochastic gradient was finite.
 
     Adam is used because its steps need no tuning: each parameter moves by about the step size, in its own units.
     """
-    start, p = pilot.centres[0], pilot.score.n_params
+    p = len(start.theta)
     mean, mean_square, reached = np.zeros(p), np.zeros(p), start.theta
 
     def adam_direction(done: int, thetas: Array) -> Array:
         nonlocal mean, mean_square, reached
-        z, y = pilot.draw(rng, BATCH)
-        gradient = column_means(nan_outside_domain(lambda theta: pilot.score(theta, z, y), (BATCH, p))(thetas[0]))
+        gradient = gradient_at(thetas[0])
         if not np.isfinite(gradient**2).all():
             return np.zeros((1, 1, p))
         reached = thetas[0]

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..results import Chart, Location, Shift, Verdict
+from ..stats.budget import HIGHEST_LEVEL
 from .effort import Effort
 
 T = TypeVar("T")
@@ -66,12 +67,13 @@ class Experiment(ABC):
 
 @dataclass(frozen=True)
 class CheckContext(Generic[T]):
-    """What a case starts from: what is known of its subject, and a stream of its own."""
+    """What a case starts from: what is known of its subject, a stream of its own, and the level of one stage."""
 
     pilot: T
     variant: str
     effort: Effort
     rng: np.random.Generator
+    level: float = HIGHEST_LEVEL
 
 
 def one_variant(subject: Any, effort: Effort) -> tuple[str, ...]:

@@ -69,7 +69,7 @@ class SubjectRun:
 
 def _run(case: Case, pilot: Any, parcel_map: ParcelMap) -> Result:
     stream = (case.seed, case.id)
-    context = CheckContext(pilot, case.variant, case.effort, named_stream(*stream))
+    context = CheckContext(pilot, case.variant, case.effort, named_stream(*stream), case.level)
     try:
         with working():
             design = case.check.design(context)

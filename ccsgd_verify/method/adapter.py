@@ -1,7 +1,7 @@
 """One way to call a score, however its author wrote it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import chain
 from typing import Any
@@ -42,6 +42,7 @@ class Score:
     function: ScoreFunction
     form: Form
     n_params: int
+    rows_worth_a_call: float = field(default=ROWS_WORTH_A_CALL, kw_only=True)
 
     def __call__(self, theta: Array, z: Array, y: Array | None = None) -> Array:
         """Re g for one θ (p,) and rows z (n, d)."""
@@ -65,7 +66,7 @@ class Score:
     def _answers(self, thetas: Array, z: Array, y: Array | None) -> tuple[int, Iterator[Any]]:
         """The number of calls, and their answers. Copy each before the next: it may be a reused buffer."""
         count, rows, dim = z.shape
-        worth_a_call_each = count == 1 or rows >= ROWS_WORTH_A_CALL
+        worth_a_call_each = count == 1 or rows >= self.rows_worth_a_call
         if self.form is Form.BATCH or (self.form is Form.BROADCAST and worth_a_call_each):
             thetas = thetas.copy()
         else:  # every row gets its own θ, in a call for each row or in one call for all

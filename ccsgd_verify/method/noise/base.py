@@ -4,7 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -42,6 +42,13 @@ class Noise(ABC):
     @abstractmethod
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         """Independent coordinates of V that cancel those of U."""
+
+    @abstractmethod
+    def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
+        """The coordinates of V that have the same quantiles as some standard normals, in any array library.
+
+        ``xp`` is that library, such as ``torch``, and ``ndtr`` its normal distribution function.
+        """
 
     @property
     def is_gaussian(self) -> bool:

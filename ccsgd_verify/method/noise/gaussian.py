@@ -1,5 +1,6 @@
 """Gaussian measurement error, whose conjugate has the same law."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,9 @@ class GaussianNoise(Noise):
         return rng.standard_normal(shape)
 
     draw_unit_v = draw_unit_u
+
+    def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
+        return normals
 
 
 def _rows_in_column_order(cov: Array, rows: Any, columns: tuple[Any, ...]) -> Array:

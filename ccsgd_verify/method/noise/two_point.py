@@ -1,5 +1,8 @@
 """Measurement error of a known size and a random sign."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ..._util.arrays import Array
@@ -33,3 +36,7 @@ class TwoPointNoise(Noise):
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         never_zero = 1 - rng.random(shape)
         return np.asarray(2 / np.pi * np.log(np.tan(np.pi / 2 * never_zero)))
+
+    def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
+        tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision
+        return xp.sign(normals) * (-2 / np.pi) * xp.log(xp.tan(np.pi / 2 * tail))

@@ -1,5 +1,8 @@
 """Uniform measurement error, as from rounding."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ..._util.arrays import Array
@@ -35,3 +38,7 @@ class UniformNoise(Noise):
 
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.logistic(0, UNIT_HALF_WIDTH / np.pi, shape)
+
+    def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
+        tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision
+        return xp.sign(normals) * (UNIT_HALF_WIDTH / np.pi) * xp.log((1 - tail) / tail)
