@@ -1,7 +1,8 @@
 """An axis of a chart: which values it can show, where they go, and its ticks.
 
-Matplotlib chooses the ticks. Its logarithmic scale is not used, because that overflows on the values of a run
-that diverged, and is slower to draw: a logarithmic axis is a linear one over the exponents.
+Matplotlib's locators choose the ticks. Its logarithmic scale is not used: it raises OverflowError on the values of a
+run that diverged, writes 0.002 as 2×10⁻³ in mathtext, and takes twice as long to draw. So a logarithmic axis is a
+linear one over the exponents.
 """
 
 import math
@@ -49,6 +50,10 @@ class Axis:
             margin = max(MARGIN * (high - low), LEAST_SPAN * size)
         return cls(low - margin, high + margin, log)
 
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
     def place(self, value: float) -> float:
         """The position of a point, or NaN, which leaves a gap, if it has none."""
         place = position(value, self.log)
@@ -61,7 +66,7 @@ class Axis:
 
     def ticks(self) -> dict[float, str]:
         """The labels by their positions."""
-        span = self.high - self.low
+        span = self.span
         locator = MaxNLocator(TICKS, steps=[1, 2, 5, 10])
         if not self.log:
             # The locator's zero may carry a rounding error, which would be printed.

@@ -41,6 +41,16 @@ class CaseRow:
         """The result that speaks for all the runs: the one that most needs attention."""
         return min(filter(None, self.results), key=lambda result: status_of(result).rank, default=None)
 
+    @property
+    def run(self) -> int:
+        """The index of the run whose result that is."""
+        return next(run for run, result in enumerate(self.results) if result is self.result)
+
+    @property
+    def differs(self) -> bool:
+        """Whether the runs disagree on its outcome, or some lack it."""
+        return len(set(self.statuses)) > 1
+
 
 Grid = dict[str, dict[str, list[CaseRow]]]  # by subject, then by check
 

@@ -6,10 +6,9 @@ import io
 import math
 import textwrap
 import threading
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.style
@@ -18,6 +17,7 @@ from matplotlib.figure import Figure
 
 from .._util.quiet import quietly
 from .axis import Axis, position
+from .pens import Pen, mark_pens, series_pens
 from .svg import compact
 
 if TYPE_CHECKING:
@@ -29,18 +29,8 @@ MOST_MARKERS = 12  # on one curve; more would hide the line
 MOST_CATEGORY_LABELS = 16
 LONGEST_CATEGORY = 24  # characters
 MOST_LABEL_LINES = 3  # a label that needs more is slanted instead
+BAR_SPACING = 0.016  # of the axis, between the bars of different curves at one x
 
-# Okabe and Ito's colours. Dashes and markers differ too, so that nothing rests on colour.
-COLOURS = {
-    "measured": ("#0072b2",),
-    "control": ("#d55e00",),
-    "theory": ("#1b1f24",),
-    "other": ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#666666"),
-}
-DASHES: tuple[tuple[float, ...], ...] = ((), (4, 2), (1, 1.6), (6, 2, 1, 2), (8, 3), (2, 2))
-FIRST_DASHES = {"measured": 0, "control": 1, "theory": 2, "other": 3}
-MARK_DASHES = ((), (8, 4), (8, 3, 1, 3), (3, 5))
-MARKERS = "os^Dv<>"
 STYLE = {
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -62,20 +52,6 @@ _SETTINGS_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Pen:
-    """How a series or a mark is drawn, in the chart and in its legend alike."""
-
-    colour: str
-    dashes: tuple[float, ...]
-    marker: str = ""
-    joined: bool = True
-
-    @property
-    def line(self) -> dict[str, Any]:
-        return {"color": self.colour, "linestyle": (0, self.dashes) if self.joined else "none"}
-
-
-@dataclass(frozen=True)
 class Drawing:
     """A chart's SVG, which is empty if no point can be shown, and what its legend needs."""
 
@@ -88,32 +64,21 @@ class Drawing:
 
 def draw(chart: Chart, name: str) -> Drawing:
     """``name`` keeps the ids inside this SVG apart from those of others on the page."""
-    series = list(zip(chart.series, _pens(chart), strict=True))
-    marks = [(mark, Pen("#57606a", dashes)) for mark, dashes in zip(chart.marks, cycle(MARK_DASHES))]
+    x_axis, y_axis = _axes(chart)
     shown = [_points_shown(chart, one) for one in chart.series]
     left_out = {one.label: len(one.y) - n for one, n in zip(chart.series, shown, strict=True) if n < len(one.y)}
-    if not any(shown):
+    series = list(compress(zip(chart.series, series_pens(chart, y_axis), strict=True), shown))
+    marks = mark_pens(chart.marks, x_axis, y_axis)
+    if not series:
         return Drawing(chart, "", series, marks, left_out)
     document = io.StringIO()
     # The caller's own matplotlib settings neither reach the chart nor are changed by it.
     settings: list[Any] = ["default", {**STYLE, "svg.hashsalt": name}]
     # Matplotlib warns of glyphs that its fonts lack, but it is the browser that draws the text.
     with _SETTINGS_LOCK, matplotlib.style.context(settings), quietly():
-        _figure(chart, series, marks).savefig(document, format="svg", transparent=True)
+        figure = _figure(chart, series, marks, x_axis, y_axis)
+        figure.savefig(document, format="svg", transparent=True)
     return Drawing(chart, compact(document.getvalue()), series, marks, left_out)
-
-
-def _pens(chart: Chart) -> list[Pen]:
-    pens = []
-    seen: Counter[str] = Counter()
-    for index, series in enumerate(chart.series):
-        colours, repeat = COLOURS[series.role], seen[series.role]
-        seen[series.role] += 1
-        joined = not chart.categories and len(series.x) > 1
-        marker = "" if series.role == "theory" and joined else MARKERS[index % len(MARKERS)]
-        dashes = DASHES[(FIRST_DASHES[series.role] + repeat) % len(DASHES)]
-        pens.append(Pen(colours[repeat % len(colours)], dashes, marker, joined))
-    return pens
 
 
 def _points_shown(chart: Chart, series: Series) -> int:
@@ -133,17 +98,25 @@ def _axes(chart: Chart) -> tuple[Axis, Axis]:
     return Axis.around([x for series in chart.series for x in series.x] + marked("x"), chart.log_x), y_axis
 
 
-def _figure(chart: Chart, series: Sequence[tuple[Series, Pen]], marks: Sequence[tuple[Mark, Pen]]) -> Figure:
-    x_axis, y_axis = _axes(chart)
+def _figure(
+    chart: Chart, series: Sequence[tuple[Series, Pen]], marks: Sequence[tuple[Mark, Pen]], x_axis: Axis, y_axis: Axis
+) -> Figure:
     figure, axes = _frame(_category_ticks(chart.categories) or x_axis.ticks(), y_axis.ticks())
     axes.set(xlim=(x_axis.low, x_axis.high), ylim=(y_axis.low, y_axis.high))
     for mark, pen in marks:
         _draw_mark(axes, mark, pen, x_axis if mark.axis == "x" else y_axis)
-    for index, (one, pen) in enumerate(series):
-        # Side by side within a category, so that equal values do not hide one another.
-        shift = 0.5 * ((index + 0.5) / len(series) - 0.5) if chart.categories else 0
+    pens = [pen for _, pen in series]
+    for (one, pen), shift in zip(series, _shifts(chart, pens, x_axis), strict=True):
         _draw_series(axes, one, pen, [x_axis.place(x) + shift for x in one.x], y_axis)
     return figure
+
+
+def _shifts(chart: Chart, pens: Sequence[Pen], x_axis: Axis) -> list[float]:
+    """How far each series moves sideways, so that the points of a category, or bars at one x, stand side by side."""
+    moved = [index for index, pen in enumerate(pens) if chart.categories or pen.interval == "bars"]
+    spacing = 0.5 / len(pens) if chart.categories else BAR_SPACING * x_axis.span
+    shifts = {index: spacing * (rank - (len(moved) - 1) / 2) for rank, index in enumerate(moved)}
+    return [shifts.get(index, 0.0) for index in range(len(pens))]
 
 
 def _category_ticks(categories: Sequence[str]) -> dict[float, str]:
@@ -180,7 +153,7 @@ def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure
 
 def _draw_mark(axes: Axes, mark: Mark, pen: Pen, axis: Axis) -> None:
     line, span = (axes.axvline, axes.axvspan) if mark.axis == "x" else (axes.axhline, axes.axhspan)
-    if mark.until is None:
+    if mark.until is None or pen.interval != "band":
         line(axis.place(mark.at), linewidth=1, **pen.line)
     else:
         ends = axis.reach(mark.at), axis.reach(mark.until)
@@ -194,25 +167,26 @@ def _draw_mark(axes: Axes, mark: Mark, pen: Pen, axis: Axis) -> None:
 
 
 def _draw_series(axes: Axes, series: Series, pen: Pen, xs: Sequence[float], y_axis: Axis) -> None:
-    if band := list(zip(xs, map(y_axis.reach, series.low), map(y_axis.reach, series.high), strict=False)):
-        at, low, high = zip(*band, strict=True)
-        if pen.joined:
-            axes.fill_between(at, low, high, color=pen.colour, alpha=0.18, linewidth=0)
-        else:  # one path with gaps, which is far smaller than a path for each bar
-            bars = [point for x, *ends in band for point in ((x, ends[0]), (x, ends[1]), (x, math.nan))]
-            axes.plot(*zip(*bars, strict=True), color=pen.colour, linewidth=1.5)
+    stride = math.ceil(len(xs) / MOST_MARKERS) if pen.joined else 1
+    intervals = list(zip(xs, map(y_axis.reach, series.low), map(y_axis.reach, series.high), strict=False))
+    if pen.interval == "band":
+        at, lows, highs = zip(*intervals, strict=True)
+        axes.fill_between(at, lows, highs, color=pen.colour, alpha=0.18, linewidth=0)
+    elif pen.interval == "bars":  # one path with gaps, which is far smaller than a path for each bar
+        bars = [point for x, low, high in intervals[::stride] for point in ((x, low), (x, high), (x, math.nan))]
+        axes.plot(*zip(*bars, strict=True), color=pen.colour, linewidth=1.5)
     ys = [y_axis.place(y) for y in series.y[: len(xs)]]
     # Without its marker, a point between two gaps would not show at all.
-    sparse = pen.joined and not any(map(math.isnan, ys))
+    has_gaps = any(map(math.isnan, ys))
     axes.plot(
         xs[: len(ys)],
         ys,
-        linewidth=1.5,
+        linewidth=0.75 if pen.interval == "bars" else 1.5,  # thin, or it would hide the bars
         marker=pen.marker,
         # A small filled marker over a larger hollow one: both show where two curves coincide.
         markersize=4 if series.role == "measured" else 6,
         markerfacecolor=pen.colour if series.role == "measured" else "white",
-        markevery=max(1, math.ceil(len(ys) / MOST_MARKERS)) if sparse else 1,
+        markevery=1 if has_gaps else stride,
         zorder=3 if series.role in ("measured", "theory") else 2.5,
         **pen.line,
     )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import escape
@@ -14,14 +14,19 @@ from .._util.text import counted
 from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent, status_of, tally
-from .cases import CaseRow, Grid, checks_of, grid_of, line_up, notices_of
+from .cases import CaseRow, Grid, checks_of, grid_of, line_up
 from .charts import Drawing, draw
+from .glossary import QUESTIONS, terms_in
+from .summaries import UNSETTLED, Summary, largest_shifts, summaries_of
+from .wording import number, prose, signed
 
 if TYPE_CHECKING:
     from ..results import Chart, Report
 
+Owner = TypeVar("Owner")
+
 MOST_CHARTS = 300  # they take some ten seconds to draw, and leave a page small enough to send by mail
-FEW_SUBJECTS = 3  # up to here the page names them in its title, and unfolds a case for each check
+FEW_SUBJECTS = 3  # up to here the page names them in its title, leads with each, and unfolds a case for each check
 
 
 def write_html(reports: Sequence[Report], path: StrPath, n_jobs: int = 1) -> None:
@@ -44,21 +49,15 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
         raise ValueError("reports is empty; give at least one report.")
     cases = line_up(reports)
     grid, verdict = grid_of(cases), overall(reports)
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(number=_number, counted=counted, most_urgent=most_urgent, status=status_of)
+    summaries = summaries_of(reports, cases)
+    leading = _leading(list(summaries.values()))
+    lead_charts = {summary: [chart for _, chart in summary.lead_charts] for summary in leading[:FEW_SUBJECTS]}
+    environment = _environment()
     environment.globals.update(
-        Status=Status,
-        overall=overall,
-        counts_line=counts_line,
         reports=reports,
         runs=_run_names(reports),
-        drawings=_drawings(cases, n_jobs),
+        lead_drawings=_drawings(lead_charts, "lead", n_jobs=1),
+        drawings=_drawings(_charts_with_room(cases, leading), "evidence", n_jobs),
         unfolded=_unfolded(cases, grid),
     )
     return environment.get_template("page.html").render(
@@ -71,10 +70,49 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
         cases=cases,
         grid=grid,
         checks=checks_of(cases),
+        questions=_questions(cases),
         offered=list(dict.fromkeys(check for report in reports for check in report.checks)),
-        notices=notices_of(cases),
+        summaries=summaries,
+        leading=leading,
         packages=list(dict.fromkeys(name for report in reports for name in report.versions)),
     )
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number=number,
+        signed=signed,
+        prose=prose,
+        counted=counted,
+        most_urgent=most_urgent,
+        status=status_of,
+        terms_in=terms_in,
+        largest_shifts=largest_shifts,
+    )
+    environment.globals.update(Status=Status, UNSETTLED=UNSETTLED, overall=overall, counts_line=counts_line)
+    return environment
+
+
+def _leading(summaries: Sequence[Summary]) -> list[Summary]:
+    """The subjects that the page opens with, worst first. Of many, those that need attention, or else an example."""
+    worst_first = sorted(summaries, key=lambda summary: min(summary.status.rank, Status.MISSING.rank))
+    if len(summaries) <= FEW_SUBJECTS:
+        return worst_first
+    examples = [summary for summary in summaries if summary.lead_charts and not summary.cards]
+    return [summary for summary in worst_first if summary.unsettled] or examples[:1]
+
+
+def _questions(cases: Sequence[CaseRow]) -> dict[str, str]:
+    """What each check asks: in plain words where the glossary has them, or else as its claim puts it."""
+    claims = {case.check: case.result.claim for case in cases if case.result}
+    return {check: QUESTIONS.get(check, claims.get(check, "")) for check in checks_of(cases)}
 
 
 def _scopes(reports: Sequence[Report]) -> list[str]:
@@ -102,42 +140,41 @@ def _representatives(grid: Grid) -> list[CaseRow]:
 
 def _unfolded(cases: Sequence[CaseRow], grid: Grid) -> set[CaseRow]:
     """The cases whose cards are open when the page loads."""
-    unsettled = {case for case in cases if case.status in (Status.FAIL, Status.INCONCLUSIVE)}
+    unsettled = {case for case in cases if case.status in UNSETTLED}
     representatives = _representatives(grid) if len(grid) <= FEW_SUBJECTS else []
     return unsettled | {case for case in representatives if case.result and case.status is not Status.SKIPPED}
 
 
-def _drawings(cases: Sequence[CaseRow], n_jobs: int) -> dict[CaseRow, list[Drawing]]:
-    """Charts while there is room: those that need attention, then one variant of each check, then the rest."""
+def _charts_with_room(cases: Sequence[CaseRow], leading: Sequence[Summary]) -> dict[CaseRow, Sequence[Chart]]:
+    """Charts while there is room: a case for each cause, what did not pass, one variant of each check, the rest."""
     charts = {case: case.result.charts for case in cases if case.result and case.result.charts}
-    notices = notices_of(list(charts))
+    noticed = [case for case in charts if case.result and status_of(case.result).deserves_notice]
     in_order = [
-        *(notice.cases[0] for notice in notices),
-        *(case for notice in notices for case in notice.cases),
+        *(card.cases[0] for summary in leading for card in summary.unsettled if card.cases[0] in charts),
+        *sorted(noticed, key=lambda case: case.status.rank),
         *_representatives(grid_of(list(charts))),
         *charts,
     ]
-    chosen, room = [], MOST_CHARTS
+    chosen: dict[CaseRow, Sequence[Chart]] = {}
+    room = MOST_CHARTS
     for case in dict.fromkeys(in_order):
         if (room := room - len(charts[case])) < 0:
             break
-        chosen.append(case)
-    named = {case: [(f"{case.anchor}-{i}", chart) for i, chart in enumerate(charts[case])] for case in chosen}
-    jobs = [job for case in chosen for job in named[case]]
+        chosen[case] = charts[case]
+    return chosen
+
+
+def _drawings(charts: Mapping[Owner, Sequence[Chart]], prefix: str, n_jobs: int) -> dict[Owner, list[Drawing]]:
+    """``prefix`` keeps apart the ids of a chart that the page shows twice."""
+    named = {
+        owner: [(f"{prefix}-{i}-{j}", chart) for j, chart in enumerate(own)]
+        for i, (owner, own) in enumerate(charts.items())
+    }
+    jobs = [job for own in named.values() for job in own]
     drawn = {name: drawing for (name, _), drawing in in_parallel(_draw_named, jobs, n_jobs)}
-    return {case: [drawn[name] for name, _ in named[case]] for case in chosen}
+    return {owner: [drawn[name] for name, _ in own] for owner, own in named.items()}
 
 
 def _draw_named(job: tuple[str, Chart]) -> Drawing:
     name, chart = job
     return draw(chart, name)
-
-
-def _number(value: float | str) -> str:
-    """Whole numbers and thousands in full, and the rest to three digits."""
-    if isinstance(value, str | bool):
-        return str(value)
-    if isinstance(value, int) or 999 <= abs(value) < 1e6:
-        return f"{round(value):,}"
-    digits, _, power = f"{value:.3g}".partition("e")
-    return f"{digits}e{int(power)}" if power else digits.replace("inf", "∞").replace("nan", "not a number")

@@ -1,10 +1,11 @@
 """Made-up results, so that the renderers are tested without running a check."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
-from ccsgd_verify.results import Chart, Mark, Report, Result, Series, Stage, Verdict
+from ccsgd_verify.results import Chart, Description, Location, Mark, Report, Result, Series, Shift, Stage, Verdict
 
 STEPS = tuple(2.0**k for k in range(12))
 CURVE = Chart(
@@ -96,3 +97,36 @@ def mixed(make_result, make_report):
         make_result("logistic/identity", expected_failure="It has poles."),
         unfinished=("faulty/convergence/dense",),
     )
+
+
+@pytest.fixture(scope="session")
+def kinked(make_result, make_report):
+    """One subject, with two causes behind four failures."""
+    kink = Location("model.py", 14, "np.clip(eta, -3, 3)", "score")
+    shifts = (
+        Shift("age", clean=1.5, corrected=1.5002, uncorrected=1.25, margin=0.001, matters=False),
+        Shift("disea", clean=0.035, corrected=0.031, uncorrected=0.026, margin=0.0004, matters=True),
+        Shift("sex", clean=-2.0, corrected=None, uncorrected=-1.0),
+    )
+    report = make_report(
+        make_result("clip/contract", "fail", cause="changes θ", locations=(Location("util.py", 3, "theta -= 1"),)),
+        make_result(
+            "clip/holomorphy",
+            "fail",
+            cause="a kink",
+            message=f"{kink} has a kink.",
+            advice="Drop it.",
+            locations=(kink,),
+        ),
+        make_result("clip/identity", "fail", cause="a kink", shifts=shifts, charts=(BARS,)),
+        make_result("clip/convergence", "fail", cause="a kink", charts=(CURVE,)),
+    )
+    description = Description(
+        subject="clip",
+        kind="a score",
+        noise="Gaussian error with sd 4 in disea",
+        data="641 rows of a data set",
+        columns=("age", "disea", "sex"),
+        rate="The squared error should fall as 1/t.",
+    )
+    return replace(report, subjects=(description,))

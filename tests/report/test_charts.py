@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import matplotlib
@@ -72,6 +73,43 @@ def test_series_differ_in_more_than_colour():
     series = tuple(Series(str(i), role, (1, 2), (i, i)) for i, role in enumerate(roles))
     pens = [pen for _, pen in draw(Chart("", "", "", series), "a").series]
     assert len({(pen.dashes, pen.marker) for pen in pens}) == len(roles)
+
+
+def banded(centre, half_width):
+    return Series("", "other", (1, 2, 3), (centre,) * 3, (centre - half_width,) * 3, (centre + half_width,) * 3)
+
+
+@pytest.mark.parametrize(
+    ("series", "intervals"),
+    [
+        ([banded(0, 1), banded(3, 1)], ["band", "band"]),
+        ([banded(0, 1), banded(0.5, 1)], ["bars", "bars"]),
+        ([banded(0, 1), banded(0.5, 0.001)], ["band", "too narrow"]),
+        ([banded(0, 1), banded(0.5, math.nan)], ["band", "none"]),
+    ],
+)
+def test_an_interval_is_drawn_so_that_it_can_be_seen_or_not_at_all(series, intervals):
+    drawing = draw(Chart("", "", "", tuple(series)), "a")
+    assert [pen.interval for _, pen in drawing.series] == intervals
+    assert drawing.svg.count("fill-opacity:0.18") == intervals.count("band")
+
+
+def test_bars_that_replace_merged_bands_stand_apart():
+    svg = draw(Chart("", "", "", (banded(0, 1),) * 4), "a").svg
+    paths = [path.get("d") for path in ElementTree.fromstring(svg).iter("path") if "width:1.5" in path.get("style")]
+    bars = re.findall(r"M (\S+) (\S+) L \1 (\S+)", " ".join(paths))
+    assert len({(top, bottom) for _, top, bottom in bars}) == 1
+    places = sorted(float(x) for x, _, _ in bars)
+    assert len(places) == 12
+    assert min(right - left for left, right in pairwise(places)) > 3  # twice their width
+
+
+def test_the_legend_leaves_out_what_is_not_drawn():
+    lost = Series("lost", "control", (1, 2), (math.nan, math.nan))
+    marks = (Mark("off the axis", "y", math.inf), Mark("hairline", "y", -1e-9, 1e-9), Mark("span", "y", -0.5, 0.5))
+    drawing = draw(Chart("", "", "", (banded(0, 1), lost), marks), "a")
+    assert (len(drawing.series), drawing.left_out) == (1, {"lost": 2})
+    assert [(mark.label, pen.interval) for mark, pen in drawing.marks] == [("hairline", "none"), ("span", "band")]
 
 
 def test_the_callers_settings_are_neither_used_nor_changed(charts):

@@ -1,11 +1,14 @@
 import re
 from dataclasses import replace
+from html import unescape
+from pathlib import Path
 
 import pytest
 
 from ccsgd_verify.report import html
 from ccsgd_verify.report.charts import draw
-from ccsgd_verify.results import Chart, Mark, Series
+from ccsgd_verify.report.glossary import terms_in
+from ccsgd_verify.results import Chart, Description, Location, Mark, Report, Series, Shift
 
 
 def words(page):
@@ -14,6 +17,14 @@ def words(page):
 
 def section(page, name):
     return words(re.search(f'<section id="{name}">.*?</section>', page, re.DOTALL)[0])
+
+
+def cards(page):
+    return [words(card) for card in re.findall("<article.*?</article>", page, re.DOTALL)]
+
+
+def case_cards(page):
+    return page.split('<details class="case"')[1:]
 
 
 def headline(page):
@@ -35,7 +46,8 @@ def one_drawing(monkeypatch, charts):
 def test_the_page_runs_from_the_verdict_to_the_replay_commands(page):
     places = [page.index(f'id="{name}"') for name in ("verdict", "findings", "overview", "evidence", "reproduce")]
     assert places == sorted(places)
-    assert "Failed 2 of 10 cases failed. Partial run: 1 case did not finish." in words(page)
+    assert "Failed 2 of 10 cases failed." in words(page)
+    assert "Partial run: 1 case did not finish." in words(page)
     assert "seed 7 effort quick" in words(page)
     assert "numpy 2.1.0" in words(page)
 
@@ -46,7 +58,7 @@ def test_a_claim_stands_with_its_evidence_and_labelled_bands(page):
     assert "CCSGD (band: 95% interval over replicates)" in text
     assert "CCSGD (bars: 99.9% interval)" in text
     assert "1,000 (rejected), then 10,000 (confirmation, not rejected)" in text
-    assert "kurtosis not a number exponent -∞" in text
+    assert "kurtosis not a number exponent −∞" in text
 
 
 def test_one_finding_across_variants_is_told_once(page):
@@ -54,9 +66,107 @@ def test_one_finding_across_variants_is_told_once(page):
     assert findings.count("Look for float()") == 1
     assert "dense" in findings
     assert "diagonal" in findings
-    assert "logistic" not in findings
+    assert [card.split()[:3] for card in cards(page)] == [
+        ["✕", "fail", "identity"],
+        ["?", "inconclusive", "growth"],
+        ["!", "passed", "after"],
+        ["⊗", "expected", "failure"],
+    ]
+
+
+def test_the_first_screen_says_what_was_checked_and_plots_both_methods(kinked):
+    findings = section(html.render([kinked]), "findings")
+    assert findings.startswith(
+        "Checked a score Data 641 rows of a data set Inputs age, disea, sex Noise Gaussian error with sd 4 in disea "
+        "Expected The squared error should fall as 1/t."
+    )
+    assert "uncorrected SGD" in findings
+    assert "From the convergence check (fail)" in findings
+    assert "Bias by component" not in findings
+
+
+def test_without_a_convergence_plot_another_comparison_leads(kinked):
+    assert "Bias by component" in section(html.render([replace(kinked, results=kinked.results[:3])]), "findings")
+
+
+def test_each_cause_has_one_card_with_its_line_and_its_cost(kinked):
+    contract, kink = cards(html.render([kinked]))
+    assert "util.py, line 3 theta -= 1" in contract
+    assert kink.count("model.py, line 14") == kink.count("np.clip(eta, -3, 3)") == 1
+    assert "age 1.5 1.5 (+0.0002 ± 0.001) 1.25 (−0.25) negligible" in kink
+    assert "disea 0.035 0.031 (−0.004 ± 0.0004) 0.026 (−0.009) matters" in kink
+    assert "sex −2 none found −1 (+1) unsettled" in kink
+    assert "holomorphy ✕ identity ✕ convergence" in kink
+
+
+def test_a_long_table_keeps_the_shifts_that_matter(make_result, make_report):
+    shifts = [Shift(f"w{i}", 1.0, 1.0, 1.0 + i, matters=i == 3) for i in range(2000)]
+    findings = section(html.render([make_report(make_result("net/identity", shifts=tuple(shifts)))]), "findings")
+    assert re.findall(r"w(\d+)", findings) == ["3", *map(str, range(1993, 2000))]
+    assert "8 most affected of 2,000 parameters" in findings
+
+
+@pytest.mark.usefixtures("one_drawing")
+def test_of_many_subjects_those_that_need_attention_lead_or_else_one_example(make_result, make_report, charts):
+    sound = [make_result(f"s{i}/convergence", charts=charts) for i in range(130)]
+    expected = make_result("logistic/holomorphy", "fail", expected_failure="It has poles.")
+    report = replace(make_report(expected, *sound), subjects=(Description(subject="s7", noise="sd 3 in age"),))
+    page = html.render([report])
+    assert re.findall(r"\bs\d+|logistic", section(page, "findings")) == ["s0"]
     assert "logistic: holomorphy" in section(page, "expected")
-    assert "logistic: identity" in section(page, "surprises")
+    assert "s7 Noise sd 3 in age" in words(page)
+
+    page = html.render([make_report(*sound, make_result("vague/growth", "inconclusive"), make_result("bad/a", "fail"))])
+    assert re.findall(r"<h2>(\w+) <span", page) == ["bad", "vague"]
+
+
+@pytest.mark.parametrize(
+    ("estimate", "reading"), [(-0.689, "Under the limit by 0.689"), (0.2, "Over the limit by 0.2")]
+)
+def test_a_one_sided_test_gives_its_distance_from_the_limit(make_result, make_report, estimate, reading):
+    result = make_result("a/error_bounds", estimate=estimate, tolerance=0.0, detectable=0.03, one_sided=True)
+    text = words(html.render([make_report(result)]))
+    assert f"{reading} Smallest detectable excess 0.03" in text
+    assert "Tolerance" not in text
+
+
+def test_the_legend_lists_no_band_that_cannot_be_seen(make_result, make_report):
+    wide = Series("wide", "measured", (1, 2), (1, 1), (0.5, 0.5), (1.5, 1.5), "95% interval")
+    narrow = Series("narrow", "other", (1, 2), (3, 3), (2.999, 2.999), (3.001, 3.001), "95% interval")
+    text = words(html.render([make_report(make_result("a/rates", charts=(Chart("", "", "", (wide, narrow)),)))]))
+    assert "wide (band: 95% interval) narrow The intervals of narrow are too narrow to draw." in text
+
+
+@pytest.mark.parametrize(
+    ("text", "defined"),
+    [
+        ("E Re g(θ; W + iV, y)", ["θ", "y", "W", "V", "g", "Re", "E"]),
+        ("d = 4, with poles", ["d", "pole"]),
+        ("It doesn’t, e.g. here <code>z @ theta0</code> <svg d='m'>", []),
+    ],
+)
+def test_only_the_symbols_in_use_are_defined(text, defined):
+    assert [term.name for term in terms_in(text)] == defined
+
+
+def test_symbols_are_defined_on_the_first_screen_and_each_check_is_explained(kinked, make_result):
+    novel = make_result("clip/novel", claim="Ω is right.")
+    page = html.render([replace(kinked, results=(*kinked.results, novel))])
+    opening = words(page.partition('id="overview"')[0])
+    assert "θ : the parameters" in opening
+    assert "Ω" not in opening
+    assert "Ω the covariance" in section(page, "terms")
+    assert "growth" not in section(page, "overview")
+    assert "identity Does the correction remove the bias" in section(page, "overview")
+    assert "novel Ω is right." in section(page, "overview")
+
+
+def test_a_report_of_format_1_has_a_page_with_all_its_messages():
+    report = Report.from_json(Path(__file__).with_name("format_1.json"))
+    page = html.render([report])
+    assert len(case_cards(page)) == len(report.results) + len(report.unfinished)
+    assert all(result.message in unescape(words(page)) for result in report.results)
+    assert cards(page)
 
 
 def test_different_findings_are_not_merged(make_result, make_report):
@@ -75,8 +185,11 @@ def test_users_text_stays_text(make_result, make_report):
     series = Series(text, "measured", (0,), (1,), (0,), (2,), text)
     chart = Chart(text, text, text, (series,), (Mark(text, "y", 1),), categories=(text,))
     fields = dict.fromkeys(("message", "advice", "claim", "units", "replay", "expected_failure"), text)
+    fields |= {"cause": text, "locations": (Location(text, 1, text, text),), "shifts": (Shift(text, 1, 2, 3),)}
+    fields["message"] = f"{text} `{text}`"
     result = make_result(f"{text}/{text}/{text}", "fail", estimate=1, evidence={text: text}, charts=(chart,), **fields)
-    report = make_report(result, python=text, unfinished=(f"{text}/b",))
+    description = Description(subject=text, kind=text, noise=text, data=text, columns=(text,), rate=text)
+    report = replace(make_report(result, python=text, unfinished=(f"{text}/b",)), subjects=(description,))
     for reports in ([report], [report, report]):
         page = html.render(reports)
         assert "<i>" not in page
@@ -91,6 +204,25 @@ def test_merged_runs_take_the_worst_verdict_and_show_what_is_missing(make_result
     assert "It is biased." in section(page, "findings")
     assert "✓ 3.11.9 ✕ 3.14.0 ✓ 3.11.9 ∅ 3.14.0" in section(page, "overview")
     assert "Python 3.14.0: missing" in words(page)
+
+
+def test_a_merged_card_holds_the_figures_of_one_run_and_names_it(kinked, make_result, make_report):
+    milder = make_report(
+        make_result("clip/holomorphy", "fail", cause="a kink", message="An older kink."),
+        make_result("clip/identity", "inconclusive", cause="a kink"),
+        make_result("clip/growth", "fail", cause="overflow"),
+        python="3.11.9",
+    )
+    page = html.render([milder, kinked])
+    assert [re.search(r"fail (.*) Figures from Python (\S+)", card).groups() for card in cards(page)] == [
+        ("changes θ", "3.12.1"),
+        ("a kink", "3.12.1"),
+        ("overflow", "3.11.9"),
+    ]
+    holomorphy, identity, *_ = map(words, case_cards(page))
+    assert "clip: holomorphy Figures from Python 3.11.9 An older kink." in holomorphy
+    assert "clip: identity Figures from Python 3.12.1" in identity
+    assert "The runs differ in 4 cases." in words(page)
 
 
 def test_a_repeated_id_hides_no_failure(make_result, make_report):
@@ -111,8 +243,8 @@ def test_short_of_room_failures_are_drawn_first_then_a_variant_each(make_result,
     results = [make_result(f"s{i // 5}/identity/v{i % 5}", charts=charts) for i in range(50)]
     results[-2:] = [make_result(result.case_id, "fail", charts=charts) for result in results[-2:]]
     page = html.render([make_report(*results)])
-    cards = page.split('<details class="case"')[1:]
-    assert [i for i, card in enumerate(cards) if 'class="plot"' in card] == [0, 1, *range(5, 45, 5), 48, 49]
+    drawn = [i for i, card in enumerate(case_cards(page)) if 'class="plot"' in card]
+    assert drawn == [0, 1, *range(5, 45, 5), 48, 49]
     assert "charts are drawn for 12 cases" in words(page)
 
 

@@ -1,45 +1,104 @@
 "use strict";
-const filter = document.getElementById("filter");
-if (filter) {
-  const [search, verdict, shown] = ["input", "select", "output"].map((tag) => filter.querySelector(tag));
-  const cases = [...document.querySelectorAll(".case")];
-  const texts = cases.map((c) => `${c.dataset.id} ${c.firstElementChild.textContent}`.toLowerCase());
 
-  const apply = () => {
-    const words = search.value.toLowerCase().split(/\s+/);
-    cases.forEach((c, i) => {
-      const hasVerdict = !verdict.value || c.dataset.statuses.split(" ").includes(verdict.value);
-      c.hidden = !(hasVerdict && words.every((word) => texts[i].includes(word)));
-    });
-    for (const subject of document.querySelectorAll(".subject")) {
-      subject.hidden = !subject.querySelector(".case:not([hidden])");
-    }
-    shown.textContent = `Showing ${cases.filter((c) => !c.hidden).length} of ${cases.length}`;
-  };
-
-  const reveal = (hash) => {
-    const target = cases.find((c) => `#${c.id}` === hash);
-    if (!target) return;
-    if (target.hidden) {
-      search.value = verdict.value = "";
-      apply();
-    }
-    target.open = true;
-    target.scrollIntoView();
-  };
-
-  filter.addEventListener("input", apply);
-  for (const button of filter.querySelectorAll("button")) {
-    button.addEventListener("click", () => cases.forEach((c) => (c.open = Boolean(button.dataset.open))));
-  }
-  document.addEventListener("click", (event) => {
-    const link = event.target.closest("a");
-    if (!link) return;
-    // In a notebook's frame, following the link would load the notebook into the frame.
-    if (location.protocol === "about:") event.preventDefault();
-    reveal(link.getAttribute("href"));
+// Copying. The Clipboard API is refused in a notebook's frame and over plain http; a selection can be copied anywhere.
+for (const button of document.querySelectorAll(".command button")) {
+  button.addEventListener("click", () => {
+    getSelection().selectAllChildren(button.previousElementSibling);
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
   });
-  filter.hidden = false;
-  apply();
-  reveal(location.hash);
+  button.addEventListener("blur", () => (button.textContent = "Copy"));
+  button.hidden = false;
 }
+
+// Filtering.
+const filter = document.getElementById("filter");
+const [search, verdict, differing, count] = ["[type=search]", "select", "[type=checkbox]", "output"].map((part) => filter.querySelector(part));
+// Without case or accents. Upper case, because it also makes ß and ss alike.
+const plain = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "").toUpperCase();
+const cases = [...document.querySelectorAll(".case")].map((card) => {
+  const name = plain(`${card.querySelector(".name").textContent} ${card.dataset.id}`);
+  const messages = [...card.querySelectorAll("summary .text, .runs .text")].map((message) => message.textContent);
+  return { card, name, text: `${name} ${plain(messages.join(" "))}` };
+});
+
+function matching(query) {
+  const words = plain(query).split(/[\s:/]+/);
+  const holdsAll = (text) => words.every((word) => text.includes(word));
+  // "tanh: identity" names a case, so the others whose messages mention it are not wanted.
+  const named = /[:/]/.test(query) ? cases.filter(({ name }) => holdsAll(name)) : [];
+  return new Set(named.length ? named : cases.filter(({ text }) => holdsAll(text)));
+}
+
+function applyFilter() {
+  const matches = matching(search.value);
+  for (const entry of cases) {
+    const { statuses, differs } = entry.card.dataset;
+    const hasVerdict = !verdict.value || statuses.split(" ").includes(verdict.value);
+    entry.card.hidden = !(matches.has(entry) && hasVerdict && (!differing.checked || differs !== undefined));
+  }
+  for (const subject of document.querySelectorAll(".subject")) {
+    subject.hidden = !subject.querySelector(".case:not([hidden])");
+  }
+  count.textContent = `Showing ${cases.filter(({ card }) => !card.hidden).length} of ${cases.length}`;
+  measureFilter();
+}
+
+function setFilter({ text = "", status = "", onlyDiffering = false }) {
+  search.value = text;
+  verdict.value = status;
+  differing.checked = onlyDiffering;
+  applyFilter();
+}
+
+function measureFilter() {
+  filter.parentElement.style.setProperty("--filter-height", `${filter.offsetHeight}px`);
+}
+
+// History. Each entry keeps its filter and the link by which it was left, so that Back restores both.
+const links = [...document.links];
+
+function remember(link) {
+  const state = { text: search.value, status: verdict.value, onlyDiffering: differing.checked, link: links.indexOf(link) };
+  history.replaceState(state, "");
+}
+
+function goTo(hash) {
+  const target = document.getElementById(hash.slice(1));
+  if (target?.id === "differences") setFilter({ onlyDiffering: true });
+  if (target?.hidden) setFilter({});
+  if (target?.matches(".case")) target.open = true;
+  (target?.matches(".case") ? target.firstElementChild : target)?.focus({ preventScroll: true });
+  target?.scrollIntoView();
+  remember();
+}
+
+function arrive() {
+  if (!history.state) return goTo(location.hash);
+  setFilter(history.state);
+  document.querySelector(".case:target")?.setAttribute("open", "");
+  links[history.state.link]?.focus({ preventScroll: true });
+}
+
+for (const link of links) {
+  link.addEventListener("click", (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    remember(link);
+    // The new entry comes before any scrolling, or the old one would keep the new position. In a notebook's frame
+    // there is none: it would load the notebook into the frame.
+    if (location.protocol !== "about:") location.hash = link.getAttribute("href");
+    goTo(link.getAttribute("href"));
+  });
+}
+filter.addEventListener("input", () => {
+  applyFilter();
+  remember();
+});
+for (const button of filter.querySelectorAll("button")) {
+  button.addEventListener("click", () => cases.forEach(({ card }) => (card.open = Boolean(button.dataset.open))));
+}
+addEventListener("resize", measureFilter);
+addEventListener("popstate", arrive);
+filter.hidden = false;
+applyFilter();
+arrive();

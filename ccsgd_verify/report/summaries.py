@@ -1,0 +1,126 @@
+"""What the page says of each subject before the evidence: what was checked, each cause, and the charts to lead with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..results import accounts_of
+from ..results.status import Status, most_urgent, status_of
+from .cases import CaseRow
+
+if TYPE_CHECKING:
+    from ..results import Account, Chart, Description, Explanation, Report, Shift
+
+UNSETTLED = (Status.FAIL, Status.INCONCLUSIVE)
+MOST_SHIFTS = 8  # rows of a table; a network has thousands of parameters
+MOST_LEAD_CHARTS = 2  # they fit beside the description; beside a card, one does
+
+
+@dataclass(frozen=True)
+class Card:
+    """One cause, as one run found it, and the rows of the cases that it explains, in the explanation's order."""
+
+    explanation: Explanation
+    run: int
+    cases: list[CaseRow]
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """One subject. ``description`` and ``shifts`` come from ``run``, the one that most needs attention."""
+
+    subject: str
+    status: Status
+    run: int
+    description: Description
+    cards: list[Card]
+    shifts: tuple[Shift, ...]  # empty if a card shows them
+    lead_charts: list[tuple[CaseRow, Chart]]
+
+    @property
+    def unsettled(self) -> list[Card]:
+        return [card for card in self.cards if card.explanation.status in UNSETTLED]
+
+
+def summaries_of(reports: Sequence[Report], cases: Sequence[CaseRow]) -> dict[str, Summary]:
+    """A summary of each subject that has a case, by name."""
+    accounts = [{account.subject: account for account in accounts_of(report.results)} for report in reports]
+    by_subject: dict[str, list[CaseRow]] = {}
+    for case in cases:
+        by_subject.setdefault(case.subject, []).append(case)
+    return {
+        subject: _summary(reports, {run: own[subject] for run, own in enumerate(accounts) if subject in own}, rows)
+        for subject, rows in by_subject.items()
+    }
+
+
+def _summary(reports: Sequence[Report], accounts: dict[int, Account], cases: Sequence[CaseRow]) -> Summary:
+    subject = cases[0].subject
+    cards = _cards(accounts, cases)
+    # Among runs that end alike, the one that checked most.
+    fullest = max(accounts, key=lambda run: sum(case.results[run] is not None for case in cases), default=0)
+    run = cards[0].run if cards else fullest
+    shifts = accounts[run].shifts if accounts else ()
+    return Summary(
+        subject=subject,
+        status=most_urgent(case.status for case in cases),
+        run=run,
+        description=reports[run].description_of(subject),
+        cards=cards,
+        shifts=() if any(card.explanation.shifts for card in cards) else shifts,
+        lead_charts=_lead_charts(cases, run)[: 1 if cards else MOST_LEAD_CHARTS],
+    )
+
+
+def _cards(accounts: dict[int, Account], cases: Sequence[CaseRow]) -> list[Card]:
+    """The causes, most urgent first. One that several runs found is told once, as the run that fared worst saw it.
+
+    No card mixes runs: they may have checked different code, and one run's figures need not bear out another's.
+    """
+    # With the verdict, so that a repeated id leads to the case that failed.
+    rows = {(result.case_id, result.verdict): case for case in cases for result in case.results if result}
+    found = [
+        Card(explanation, run, [rows[result.case_id, result.verdict] for result in explanation.results])
+        for run, account in accounts.items()
+        for explanation in account.explanations
+    ]
+    failures = {run: sum(case.statuses[run] is Status.FAIL for case in cases) for run in accounts}
+    cards: list[Card] = []
+    told: dict[CaseRow, Status] = {}
+    for card in sorted(found, key=lambda card: (card.explanation.status.rank, -failures[card.run])):
+        statuses = dict(zip(card.cases, map(status_of, card.explanation.results), strict=True))
+        news = {case: status for case, status in statuses.items() if case not in told or status.rank < told[case].rank}
+        if news:
+            cards.append(card)
+            told |= news
+    return cards
+
+
+def _lead_charts(cases: Sequence[CaseRow], run: int) -> list[tuple[CaseRow, Chart]]:
+    """The charts of one case that set the corrected method beside the uncorrected one.
+
+    Convergence is preferred, because it shows training itself. A chart that marks the target comes first.
+    """
+    for case in sorted(cases, key=lambda case: (case.check != "convergence", case.statuses[run].rank)):
+        result = case.results[run]
+        if comparisons := [chart for chart in (result.charts if result else ()) if _compares(chart)]:
+            return [(case, chart) for chart in sorted(comparisons, key=lambda chart: not chart.marks)]
+    return []
+
+
+def _compares(chart: Chart) -> bool:
+    return {"measured", "control"} <= {series.role for series in chart.series}
+
+
+def largest_shifts(shifts: Sequence[Shift]) -> list[Shift]:
+    """As many as a table holds, in their own order: those that matter, then those that may, then the largest."""
+
+    def urgency(index: int) -> tuple[int, float]:
+        shift = shifts[index]
+        moves = [abs(value - shift.clean) for value in (shift.corrected, shift.uncorrected) if value is not None]
+        return [True, None, False].index(shift.matters), -max(moves, default=0)
+
+    chosen = sorted(range(len(shifts)), key=urgency)[:MOST_SHIFTS]
+    return [shifts[index] for index in sorted(chosen)]
