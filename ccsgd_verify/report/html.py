@@ -102,7 +102,7 @@ def _environment() -> Environment:
 
 def _leading(summaries: Sequence[Summary]) -> list[Summary]:
     """The subjects that the page opens with, worst first. Of many, those that need attention, or else an example."""
-    worst_first = sorted(summaries, key=lambda summary: min(summary.status.rank, Status.MISSING.rank))
+    worst_first = sorted(summaries, key=lambda summary: summary.status.rank)
     if len(summaries) <= FEW_SUBJECTS:
         return worst_first
     examples = [summary for summary in summaries if summary.lead_charts and not summary.cards]

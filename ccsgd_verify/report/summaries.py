@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ..results import accounts_of
@@ -65,13 +65,20 @@ def _summary(reports: Sequence[Report], accounts: dict[int, Account], cases: Seq
     shifts = accounts[run].shifts if accounts else ()
     return Summary(
         subject=subject,
-        status=most_urgent(case.status for case in cases),
+        status=most_urgent(status for case in cases for status in case.statuses if status is not Status.MISSING),
         run=run,
-        description=reports[run].description_of(subject),
+        description=_description(reports[run], subject),
         cards=cards,
         shifts=() if any(card.explanation.shifts for card in cards) else shifts,
         lead_charts=_lead_charts(cases, run)[: 1 if cards else MOST_LEAD_CHARTS],
     )
+
+
+def _description(report: Report, subject: str) -> Description:
+    """Where the report does not describe the noise, as in format 1, the noise that all the cases name."""
+    description = report.description_of(subject)
+    noises = {result.evidence.get("noise") for result in report.results if result.subject == subject} - {None}
+    return description if description.noise or len(noises) != 1 else replace(description, noise=str(*noises))
 
 
 def _cards(accounts: dict[int, Account], cases: Sequence[CaseRow]) -> list[Card]:

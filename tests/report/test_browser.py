@@ -99,6 +99,7 @@ def test_the_verdict_the_data_and_the_plot_fit_on_the_first_screen(tab, kinked, 
         sync_api.expect(tab.locator(part).first).to_be_in_viewport(ratio=1)
     tab.set_viewport_size({"width": 360, "height": 740})
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    assert tab.locator(".finding").evaluate_all("cards => cards.every(card => card.scrollWidth <= card.clientWidth)")
 
 
 def test_the_keyboard_follows_a_link_and_copies_the_replay_command(page):

@@ -85,6 +85,12 @@ def test_the_first_screen_says_what_was_checked_and_plots_both_methods(kinked):
     assert "Bias by component" not in findings
 
 
+@pytest.mark.parametrize(("noises", "named"), [(["sd 1", "sd 1"], True), (["sd 1", "sd 2"], False)])
+def test_without_a_description_the_noise_is_the_one_that_the_cases_share(make_result, make_report, noises, named):
+    results = [make_result(f"a/identity/{i}", evidence={"noise": noise}) for i, noise in enumerate(noises)]
+    assert ("Noise sd" in section(html.render([make_report(*results)]), "findings")) == named
+
+
 def test_without_a_convergence_plot_another_comparison_leads(kinked):
     assert "Bias by component" in section(html.render([replace(kinked, results=kinked.results[:3])]), "findings")
 
