@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 
 def parametrize_with_checks(
-    subjects: Subject | Iterable[Subject], *, checks: str | Iterable[str] | None = None, alpha: float = 1e-3
+    subjects: Subject | Iterable[Subject],
+    *,
+    checks: str | Iterable[str] | None = None,
+    alpha: float = 1e-3,
+    effort: str = "standard",
+    least_passes: float | None = None,
 ) -> pytest.MarkDecorator:
     """Turn a test that takes ``check``, and calls it, into one test for each case of the subjects.
 
@@ -28,6 +33,11 @@ def parametrize_with_checks(
         Names of checks or ids of cases; by default, all that the effort includes. A selection changes no result.
     alpha : float
         Bounds the chance that correct code fails in any of these tests.
+    effort : {"quick", "standard", "thorough"}
+        How small an error a pass must exclude, unless ``--ccsgd-effort`` is given.
+    least_passes : float, optional
+        For many random subjects: the share of each check's cases that must pass, or the run fails. An inconclusive
+        case then xfails. By default it fails its test.
 
     Returns
     -------
@@ -43,7 +53,7 @@ def parametrize_with_checks(
     """
     from .case_test import Order
 
-    return pytest.mark.ccsgd(Order(subjects, checks, alpha))
+    return pytest.mark.ccsgd(Order(subjects, checks, alpha, effort, least_passes))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -53,8 +63,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--ccsgd-effort",
         choices=["quick", "standard", "thorough"],
-        default="standard",
-        help="How small an error a pass must exclude. Default: standard.",
+        help="How small an error a pass must exclude. Default: what the test asks for, or standard.",
     )
 
 

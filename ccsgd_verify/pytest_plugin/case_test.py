@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from .._util.validation import one_of, positive_number
+from ..checks.effort import EFFORTS
 from ..harness.plan import Case, Plan, plan, subject_list
 from ..problems.subject import Subject
 from ..report.terminal import printable
@@ -14,15 +16,24 @@ from ..results import Result, Verdict
 class Order:
     """The arguments of one call of ``parametrize_with_checks``, whose subjects share a budget."""
 
-    def __init__(self, subjects: Subject | Iterable[Subject], checks: str | Iterable[str] | None, alpha: float) -> None:
+    def __init__(
+        self,
+        subjects: Subject | Iterable[Subject],
+        checks: str | Iterable[str] | None,
+        alpha: float,
+        effort: str,
+        least_passes: float | None,
+    ) -> None:
         # Copies, because a generator can be read only once, and a list may change before the tests are collected.
         self.subjects = subject_list(subjects)
         self.checks = list(checks) if isinstance(checks, Iterable) and not isinstance(checks, str) else checks
-        self.alpha = alpha
+        self.alpha, self.effort, self.least_passes = alpha, one_of("effort", effort, EFFORTS), least_passes
+        if least_passes is not None and positive_number("least_passes", least_passes) > 1:
+            raise ValueError(f"least_passes must be a share of the cases, such as 0.97, got {least_passes:g}.")
         self.plan(0, "thorough")  # has every case, and refuses a wrong argument where it was written
 
-    def plan(self, seed: int, effort: str) -> Plan:
-        planned = plan(self.subjects, seed=seed, effort=effort, alpha=self.alpha)
+    def plan(self, seed: int, effort: str | None) -> Plan:
+        planned = plan(self.subjects, seed=seed, effort=effort or self.effort, alpha=self.alpha)
         return planned if self.checks is None else planned.select(self.checks)
 
 
@@ -42,8 +53,11 @@ class CaseTest:
         return f"<check {self.case.id}>"
 
 
-def end_test(result: Result, untested_prerequisites: Iterable[Result]) -> None:
+def end_test(result: Result, untested_prerequisites: Iterable[Result], *, has_quota: bool) -> None:
     """A failed prerequisite with no test of its own fails this one, or a broken score would look merely skipped."""
+    # The quota is for what a sample leaves unsettled. A case without stages was stopped by something else.
+    if has_quota and result.verdict is Verdict.INCONCLUSIVE and result.stages:
+        pytest.xfail(printable(f"inconclusive: {result.message}"))
     for found in (result, *untested_prerequisites):
         if found.prevents_a_pass:
             lines = [f"{found.verdict.upper()} {found.case_id}: {found.message}"]

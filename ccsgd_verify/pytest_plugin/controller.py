@@ -20,8 +20,8 @@ CRASH_ADVICE = "Replay the case to see why. Look for compiled code that crashes,
 class ControllerPlugin:
     def __init__(self, config: pytest.Config, page: Path | None) -> None:
         self.config, self.page = config, page
-        nothing = Report(results=(), seed=config.option.ccsgd_seed, effort=config.option.ccsgd_effort, alpha=0.0)
-        self.agenda = Agenda(nothing, (), {})
+        effort = config.option.ccsgd_effort or "standard"
+        self.agenda = Agenda(Report(results=(), seed=config.option.ccsgd_seed, effort=effort, alpha=0.0), (), {}, ())
         self.results_by_test: dict[str, list[Result]] = {}
         self.mishaps: dict[str, pytest.TestReport] = {}
         self.uncollected: set[str] = set()
@@ -55,7 +55,8 @@ class ControllerPlugin:
                 self.write_error = error
         if session.exitstatus != pytest.ExitCode.OK:
             return
-        if self.write_error or self._a_skip_hides_a_failure() or self._no_claim_applies_to_a_subject():
+        unverified = self._a_skip_hides_a_failure() or self._no_claim_applies_to_a_subject()
+        if self.write_error or unverified or self._missed_quotas():
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -71,6 +72,8 @@ class ControllerPlugin:
             print_summary(self.report(), console)
         terminalreporter.section("ccsgd-verify")
         terminalreporter.write(summary.get())
+        for sentence in self._missed_quotas():
+            terminalreporter.line(f"Error: {sentence}", red=True)
         if self.write_error:
             terminalreporter.line(f"Error: could not write the report: {self.write_error}", red=True)
         elif self.page is not None:
@@ -86,6 +89,10 @@ class ControllerPlugin:
             results=tuple(found[case_id] for case_id in self.agenda.order if case_id in found),
             unfinished=(*(case_id for case_id in self.agenda.order if case_id in missing), *sorted(self.uncollected)),
         )
+
+    def _missed_quotas(self) -> list[str]:
+        results = self.results
+        return [sentence for quota in self.agenda.quotas if (sentence := quota.shortfall(results))]
 
     def _a_skip_hides_a_failure(self) -> bool:
         """Whether tests were skipped for a failed prerequisite, whose own test was skipped too or passed elsewhere."""

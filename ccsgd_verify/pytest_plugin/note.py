@@ -1,7 +1,7 @@
 """What the process that runs a test tells the process that writes the report."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +11,23 @@ from ..results import Report, Result
 from ..results.codec import from_data, to_data
 
 ATTRIBUTE = "ccsgd_note"
+
+
+@dataclass(frozen=True)
+class Quota:
+    """The cases of one check in one test function, and the share of them that must pass."""
+
+    check: str
+    case_ids: tuple[str, ...]
+    share: float
+
+    def shortfall(self, results: Iterable[Result]) -> str | None:
+        """A sentence, if these results put the share out of reach. Cases that did not run do not count against it."""
+        unpassed = (result for result in results if result.verdict != "pass" and not result.failed_as_expected)
+        missed, total = len({result.case_id for result in unpassed}.intersection(self.case_ids)), len(self.case_ids)
+        if (total - missed) / total >= self.share:
+            return None
+        return f"{missed} of {total} cases of {self.check} did not pass, and at least {100 * self.share:g}% must."
 
 
 @dataclass(frozen=True)
@@ -24,6 +41,7 @@ class Agenda:
     blank: Report
     order: tuple[str, ...]
     stand_ins: Mapping[str, Result]
+    quotas: tuple[Quota, ...]
 
 
 @dataclass(frozen=True)

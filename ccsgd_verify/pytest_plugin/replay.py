@@ -14,12 +14,12 @@ CARRIED = ("-c", "--config-file", "--rootdir", "--confcutdir", "--import-mode", 
 REPORT = "--ccsgd-report"
 
 
-def replay_command(item: pytest.Item) -> str:
+def replay_command(item: pytest.Item, effort: str) -> str:
     # The `pytest` on the PATH may belong to another environment, and does not import from the current folder.
     python, start = Path(sys.executable), item.config.invocation_params.dir
     program = _from(start, python) if python.is_relative_to(start) else str(python)
     program = program if os.sep in program else os.curdir + os.sep + program
-    return shlex.join([program, "-m", "pytest", *_selection(item), *_options(item.config)])
+    return shlex.join([program, "-m", "pytest", *_selection(item), *_options(item.config), f"--ccsgd-effort={effort}"])
 
 
 def _selection(item: pytest.Item) -> list[str]:
@@ -44,4 +44,4 @@ def _options(config: pytest.Config) -> list[str]:
     options = [word for flag in CARRIED for value in typed[flag] if value is not None for word in (flag, value)]
     if config.option.ccsgd_report and not typed[REPORT]:
         options.append(f"{REPORT}=")  # it comes from addopts, and one case must not overwrite the report of them all
-    return [*options, f"--ccsgd-seed={config.option.ccsgd_seed}", f"--ccsgd-effort={config.option.ccsgd_effort}"]
+    return [*options, f"--ccsgd-seed={config.option.ccsgd_seed}"]

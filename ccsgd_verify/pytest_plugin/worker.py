@@ -14,7 +14,7 @@ from ..problems.subject import Subject
 from ..results import Result, Verdict
 from ..results.status import Status, status_of
 from .case_test import CaseTest, Order, end_test
-from .note import Agenda, Note
+from .note import Agenda, Note, Quota
 from .replay import replay_command
 
 NAME = "ccsgd-worker"
@@ -89,7 +89,7 @@ class WorkerPlugin:
             self.seen[function, test.case.id] += 1  # other parameters of the function repeat its cases
             key = (function, test.case.label, self.seen[function, test.case.id])
             row = self.rows.setdefault(key, Row(item.originalname, test))
-            self.entries[item] = Entry(row, test.case, replay_command(item))
+            self.entries[item] = Entry(row, test.case, replay_command(item, test.plan.effort))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -112,7 +112,7 @@ class WorkerPlugin:
         for entry in selected.values():
             entry.row.replays[entry.case.id] = entry.replay
         if selected:
-            self.unsent = [_agenda(self.rows.values(), selected)]
+            self.unsent = [_agenda(list(self.rows.values()), selected)]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -150,7 +150,7 @@ class WorkerPlugin:
         failed = subject_run.failed_prerequisites
         results += [result, *map(row.shown, failed)]
         untested = [row.shown(prerequisite) for prerequisite in failed if prerequisite.case_id not in row.replays]
-        end_test(result, untested)
+        end_test(result, untested, has_quota=row.first.order.least_passes is not None)
         return result
 
 
@@ -171,13 +171,25 @@ def _tell_apart(rows: list[Row]) -> None:
             taken.add(row.alias)
 
 
-def _agenda(rows: Iterable[Row], selected: dict[str, Entry]) -> Agenda:
+def _agenda(rows: list[Row], selected: dict[str, Entry]) -> Agenda:
     plans = {entry.row.first.order: entry.row.first.plan for entry in selected.values()}
     # Each call has a budget of its own, so the run's is their sum.
     alpha = min(sum(plan.alpha for plan in plans.values()), 1.0)
     checks = tuple(dict.fromkeys(check for plan in plans.values() for check in plan.checks))
+    effort = ", ".join(dict.fromkeys(plan.effort for plan in plans.values()))
     return Agenda(
-        replace(next(iter(plans.values())).report([]), alpha=alpha, checks=checks, unfinished=()),
+        replace(next(iter(plans.values())).report([]), effort=effort, alpha=alpha, checks=checks, unfinished=()),
         tuple(row.shown_id(case_id) for row in rows for case_id in row.case_ids),
         {node_id: entry.row.shown(breakdown(entry.case, NO_FINDING)) for node_id, entry in selected.items()},
+        _quotas(rows),
     )
+
+
+def _quotas(rows: Iterable[Row]) -> tuple[Quota, ...]:
+    case_ids: dict[tuple[Order, str, float], list[str]] = {}
+    for row in rows:
+        order, label = row.first.order, row.first.case.label
+        for case in row.first.plan.cases:
+            if order.least_passes is not None and case.label == label:
+                case_ids.setdefault((order, case.check.name, order.least_passes), []).append(row.shown_id(case.id))
+    return tuple(Quota(check, tuple(ids), float(share)) for (_, check, share), ids in case_ids.items())
