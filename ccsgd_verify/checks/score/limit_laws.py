@@ -1,13 +1,12 @@
 """Claim: the last iterate and the Polyak average are normal in the limit, with the stated covariances.
 
-Short runs are far from the limit, so the test has two parts. Every entry of their covariance must be what the
-exact recursion predicts, and its normal regions must cover as they should. The recursion, carried on for far more
-steps, must arrive at the stated matrices. The preconditioner is chosen to leave a Hessian that is not I and does
-not commute with S, because otherwise the matrix equations would reduce to scalar ones.
+Short runs are far from the limit. So every entry of their covariance must be what the exact recursion predicts, and
+its normal regions must cover as they should. That the recursion goes on to the stated matrices does not depend on the
+score, and is for the project's own tests. The preconditioner is chosen to leave a Hessian that is not I and does not
+commute with S, because otherwise the matrix equations would reduce to scalar ones.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from scipy.linalg import toeplitz
@@ -26,18 +25,14 @@ from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, replicates_for
 from ..noises import one_family
 from .premises import design_on_premises, require_optimum
-from .shared.local_runs import ADVICE, LocalRuns, exact_departures, varying_coordinates
+from .shared.local_runs import ADVICE, LocalRuns, varying_coordinates
 
 SCHEDULES = (PowerSchedule(0.5, 9, 0.6), PowerSchedule(1, 7))
 LARGEST_EIGENVALUE = 2.5  # of that Hessian; the smallest is 1
 CORRELATION = 0.5  # between its neighbouring eigenvectors, so that it is not symmetric
 NOMINAL = np.array([0.5, 0.95])  # a wrong shape moves these two coverages in opposite directions
-ASYMPTOTIC_STEPS = 2**17
-ASYMPTOTIC_TOLERANCE = 0.02  # the average's departure falls only as T^{α − 1}, and is 1% there
 FIRST_RUNS = 3600  # a squared normal has a kurtosis of 15, and the worst of a dozen samples shows twice that
 COVARIANCE, COVERAGE = "covariance's departure from the recursion", "coverage's departure from nominal"
-LIMIT = "recursion's departure from the limit law"
-WRONG_FORMULA = "The stated covariance is not the limit of the recursion, whatever the score."
 
 
 @dataclass(frozen=True)
@@ -103,12 +98,11 @@ class LimitLawRuns(Experiment):
                 self.local_runs.with_prediction_error(
                     coverage, sample["gradient"], np.tile(_coverage_slope(rank), len(ESTIMATORS))
                 ),
-                _asymptotic_departures(),
             ],
             level,
             passed="The last iterate and the Polyak average have the covariance and the coverage that the exact "
-            "recursion predicts, for α < 1 and α = 1, and the recursion goes on to the limit laws.",
-            advice={COVARIANCE: ADVICE, COVERAGE: ADVICE, LIMIT: WRONG_FORMULA},
+            "recursion predicts, for α < 1 and α = 1.",
+            advice=ADVICE,
             evidence={**self.local_runs.evidence(ends.shape[1], self.steps), **by_limit},
             scope=self.local_runs.scope("at the optimum"),
             charts=(_covariance_chart(covariance, self.tolerance), _coverage_chart(coverage)),
@@ -170,25 +164,6 @@ def _hessian(rank: int) -> Array:
     values = np.linspace(1, LARGEST_EIGENVALUE, rank)
     vectors = np.linalg.cholesky(toeplitz(CORRELATION ** np.arange(rank)))
     return np.asarray(vectors * values @ np.linalg.inv(vectors))
-
-
-@cache
-def _asymptotic_departures() -> Estimates:
-    """How far the exact recursion is from each limit law after many steps.
-
-    Asymptotically the error depends on the score only through H and S, and the preconditioner fixes both. Two
-    dimensions are enough for them not to commute.
-    """
-    hessian = _hessian(2)
-    covariance = hessian @ hessian.T
-    gradient, departures = LinearGradient.additive(hessian, covariance), {}
-    for estimator in ESTIMATORS:
-        exact = exact_moments(
-            gradient, np.zeros(2), estimator.schedule, [ASYMPTOTIC_STEPS], average=estimator.average
-        ).second[0]
-        ratios = np.linalg.eigvals(np.linalg.solve(estimator.limit(hessian, covariance, ASYMPTOTIC_STEPS), exact))
-        departures[f"for {estimator.name}"] = float(np.abs(ratios - 1).max())
-    return exact_departures(LIMIT, "of the limit's variance", departures, ASYMPTOTIC_TOLERANCE)
 
 
 def _covariance_chart(covariance: Estimates, tolerance: float) -> Chart:

@@ -1,14 +1,12 @@
 """Claim: E‖θ_t − θ*‖² falls as t^−α for α < 1; for α = 1 as 1/t, log t / t or t^−2μc as 2μc is above, at or
 below 1; and a constant step leaves it on a plateau.
 
-No affordable run reaches those slopes, so the test has two parts. Short runs must follow the exact recursion, in
-level and in slope. The recursion, carried on for far more steps, must have the stated rate. A pass is about
-preconditioned steps near the optimum, where μ = 1.
+No affordable run reaches those slopes. So short runs must follow the exact recursion, in level and in slope. That
+the recursion goes on to the stated rates does not depend on the score, and is for the project's own tests. A pass is
+about preconditioned steps near the optimum, where μ = 1.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -20,40 +18,33 @@ from ...results import Chart, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...stats.slopes import log_log_slope, slope_weights
-from ...theory import limit_covariances
 from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for
 from ..noises import one_family
 from .premises import design_on_premises, require_optimum
-from .shared.local_runs import ADVICE, ITERATE_VARIANCE, LocalRuns, exact_departures, varying_coordinates
+from .shared.local_runs import ADVICE, ITERATE_VARIANCE, LocalRuns, varying_coordinates
 
 OFFSET = 5  # added to t in the schedules, which shortens the first steps
 CHECKPOINTS = 6
-ASYMPTOTIC_STEPS = np.array([5_000, 50_000])
-ASYMPTOTIC_TOLERANCE = 0.02  # lower-order terms still move a slope by 0.005 there, and a missing log t by 0.1
 SLOPE_SENSITIVITY = 0.5  # the most that a slope moves for each unit of relative error in the prediction
-SMALL_STEP = 0.01  # the plateau's formula is to first order in η, and here is good to 0.5%
 LEVEL, SLOPE = "error's departure from the recursion", "slope's departure from the recursion"
-RATE, PLATEAU = "recursion's departure from the stated rate", "recursion's departure from the plateau"
-WRONG_FORMULA = "The stated formula is not the limit of the recursion, whatever the score."
 
 
 @dataclass(frozen=True)
 class Regime:
-    """A schedule, and the function of t to which the theorem says its mean squared error is proportional."""
+    """A schedule, under which the theorem states a rate."""
 
     name: str
     schedule: PowerSchedule
-    rate: Callable[[Array], Array]
 
 
 REGIMES = (
-    Regime("α = 0.6", PowerSchedule(0.5, OFFSET, 0.6), lambda t: t**-0.6),
-    Regime("constant step", PowerSchedule(0.1, power=0), np.ones_like),
-    Regime("2μc = 2", PowerSchedule(1, OFFSET), lambda t: 1 / t),
-    Regime("2μc = 1", PowerSchedule(0.5, OFFSET), lambda t: np.log(t) / t),
-    Regime("2μc = 1/2", PowerSchedule(0.25, OFFSET), lambda t: t**-0.5),
+    Regime("α = 0.6", PowerSchedule(0.5, OFFSET, 0.6)),
+    Regime("constant step", PowerSchedule(0.1, power=0)),
+    Regime("2μc = 2", PowerSchedule(1, OFFSET)),
+    Regime("2μc = 1", PowerSchedule(0.5, OFFSET)),
+    Regime("2μc = 1/2", PowerSchedule(0.25, OFFSET)),
 )
 
 
@@ -112,11 +103,10 @@ class RateRuns(Experiment):
             [
                 departures(LEVEL, "of the predicted error", ratios - 1, level_errors, ratios),
                 departures(SLOPE, "in log error per log t", slopes - predicted_slopes, slope_errors, SLOPE_SENSITIVITY),
-                *_asymptotic_departures(REGIMES),
             ],
             level,
-            passed="Under all five schedules the error follows the exact recursion, which goes on to the stated rate.",
-            advice={LEVEL: ADVICE, SLOPE: ADVICE, RATE: WRONG_FORMULA, PLATEAU: WRONG_FORMULA},
+            passed="Under all five schedules the error follows the exact recursion.",
+            advice=ADVICE,
             evidence={
                 **self.local_runs.evidence(curves[0].count, self.steps),
                 **{
@@ -143,31 +133,6 @@ class RateRuns(Experiment):
             Series(f"recursion, {REGIMES[k].name}", "theory", floats(self.times), floats(theory[k])) for k in shown
         ]
         return Chart(title, f"t + {OFFSET}", "mean squared error (whitened)", tuple(series), log_x=True, log_y=True)
-
-
-@cache
-def _asymptotic_departures(regimes: tuple[Regime, ...]) -> tuple[Estimates, Estimates]:
-    """How far the recursion is from the stated rates, and from the plateau, after many steps.
-
-    Asymptotically the error depends on the score only through H and S, and in whitened coordinates both are 1.
-    """
-    one = np.eye(1)
-    gradient = LinearGradient.additive(one, one)
-
-    def squared_errors(schedule: PowerSchedule) -> Array:
-        found = exact_moments(gradient, np.zeros(1), schedule, ASYMPTOTIC_STEPS, start_cov=ITERATE_VARIANCE)
-        return found.second[:, 0, 0]
-
-    slopes = {}
-    for regime in regimes:
-        over_rate = squared_errors(regime.schedule) / regime.rate(ASYMPTOTIC_STEPS.astype(float))
-        slopes[f"at {regime.name}"] = float(slope_weights(ASYMPTOTIC_STEPS) @ np.log(over_rate))
-    plateau = limit_covariances.plateau(one, one, SMALL_STEP)
-    settled = squared_errors(PowerSchedule(SMALL_STEP, power=0))[-1] / plateau
-    return (
-        exact_departures(RATE, "in log error per log t", slopes, ASYMPTOTIC_TOLERANCE),
-        exact_departures(PLATEAU, "of the plateau", {f"at η = {SMALL_STEP}": settled.item() - 1}, ASYMPTOTIC_TOLERANCE),
-    )
 
 
 def design(context: CheckContext[Pilot]) -> Experiment:

@@ -1,9 +1,12 @@
 """Claim: given W, the covariance of the m-average is 1/m of one draw's, above a floor that no m removes.
 
+The mean of uncorrelated draws has 1/m of their covariance, whatever the score. So the check tests what a subject can
+break: the draws that one call of its noise and its score give for a row must be as unrelated as those of separate
+calls. That ``corrected_score`` averages them rightly is for the project's own tests.
+
 Two calls on the same W share its noise and not V's. So half their squared difference is the variance that V adds,
-and their covariance is the floor. The m-average is compared with the mean of m separate calls by the logarithm of
-that squared difference, which has light tails whatever the score has. The variances themselves are tested too,
-where their tails allow.
+and their covariance is the floor. Draws are compared by the logarithm of that squared difference between their means,
+which has light tails whatever the score has.
 
 For an entire score under Gaussian noise the floor is Σ_k T_k, and the variance of one draw Σ_k 2^{k−1} T_k, where
 the k-th Taylor term T_k scales as Ω^k. So theory puts the floor at twice the variance of one draw at Ω/2.
@@ -11,13 +14,13 @@ the k-th Taylor term T_k scales as Ω^k. So theory puts the floor at twice the v
 
 import numpy as np
 
-from ..._util.arrays import Array, ratio, root_mean_square, take
+from ..._util.arrays import Array, ratio, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
 from ...analysis.pilot import Pilot
 from ...analysis.score_at import ScoreAt
 from ...analysis.steepest_growth import steepest_envelope
-from ...method.gradient import corrected_at
+from ...method.circles import score_near
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
@@ -25,26 +28,28 @@ from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for
 from ..noises import affordable_noise, noisy_residuals, some_families
 
-DRAWS = np.array([1, 2, 4, 8])  # the values of m
+DRAWS = np.array([1, 2, 4, 8])  # the values of m in the chart
 MOST_DRAWS = int(DRAWS[-1])
 ROWS, SIZING_ROWS, SIZING_DRAWS = 48, 1024, 128
 LEAST_SPREAD = 0.1  # of the typical row's, which is added to each row's own so that none gets a huge weight
 FLOOR_DRAWS = 4  # for each replicate's estimate of the floor that theory predicts
 # The floor is carried by large U. Drawn this much wider and weighted back, an exponential tail is bounded.
 WIDENING = 1.7
-SLOPE_SD = 1.4  # of one replicate's estimate: two logarithms of χ²₁, over log 8
+DEPENDENCE_SD = 1.4  # of one replicate's estimate: two logarithms of χ²₁, over log 8
 LEAST_PAIRS = 6000  # which the tail guard wants of a product of two residuals
 WORTH_AVERAGING = 1.5  # times the floor: a variance from V under this is not worth a second draw
 
-SLOPE = "slope's departure from −1"
-DIRECT = "variance's departure from 1/m"
+DEPENDENCE = "effect of dependence between draws"
 FLOOR = "floor's departure from theory"
-DEPENDENT = "Draws that should be independent are not. Look for state in the score, or rows that affect each other."
-ADVICE = {SLOPE: DEPENDENT, DIRECT: DEPENDENT, FLOOR: "The theory assumes an entire score: see the holomorphy check."}
+ADVICE = {
+    DEPENDENCE: "Draws that should be independent are not. Look at the noise's sampler, for state in the score, and "
+    "for rows that affect each other.",
+    FLOOR: "The theory assumes an entire score: see the holomorphy check.",
+}
 
 
 class Pairs(Experiment):
-    """A replicate is one noisy row W, with a pair of calls at each m."""
+    """A replicate is one noisy row W, with pairs of calls: one pair of many draws, and as many pairs of one."""
 
     def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, rng, self.effort = context.pilot, context.rng, context.effort
@@ -63,11 +68,11 @@ class Pairs(Experiment):
         self.weights = ratio(1.0 * (typical_spread > rounding), spread + LEAST_SPREAD * typical_spread)
         self.axis = self.rows.leading_axis(self.noise)
         first, second = self._pair(self.rows, self.rows.z + self.noise.draw_u(rng, (ROWS,)), 1, rng)
-        if (root_mean_square(first - second) <= rounding).all():
+        if (root_mean_square((first - second)[:, 0]) <= rounding).all():
             message = "V does not move the score, as when it is affine in z: there is nothing to average."
             raise Decided(Verdict.SKIPPED, message)
 
-        self.first_size = max(LEAST_PAIRS, replicates_for(self.effort.scaling_tolerance, SLOPE_SD) // 2)
+        self.first_size = max(LEAST_PAIRS, replicates_for(self.effort.scaling_tolerance, DEPENDENCE_SD) // 2)
         self.largest_size = self.effort.scaling_most_pairs
         self.values_per_replicate = MOST_DRAWS // 2 * pilot.width
 
@@ -81,30 +86,28 @@ class Pairs(Experiment):
 
         errors, likelihood_ratio = self._widened_errors(rng, (size,))
         w = rows.z + errors
-        singles = np.array([self._pair(rows, w, 1, rng) for _ in range(MOST_DRAWS)])
-        averages = [self._pair(rows, w, m, rng) for m in DRAWS[1:]]
-        in_one_call, in_separate_calls = averages[-1], singles.mean(axis=0)
+        singles = np.concatenate([self._pair(rows, w, 1, rng) for _ in range(MOST_DRAWS)], axis=2)
+        together = self._pair(rows, w, MOST_DRAWS, rng)
+        averages = [np.einsum("cnmp->cnp", together[:, :, :m]) / m for m in DRAWS[1:]]
+        in_one_call, in_separate_calls = averages[-1], np.einsum("cnmp->cnp", singles) / MOST_DRAWS
         # The offset only keeps the logarithm finite on rows that V does not move.
         log_one, log_separate = (np.log(pooled(_variance(pair)) + 1e-30) for pair in (in_one_call, in_separate_calls))
 
-        of_one_draw = _variance(singles.swapaxes(0, 1)).mean(axis=0)
+        of_one_draw = np.einsum("nmp->np", _variance(singles)) / MOST_DRAWS
         variances = np.array([of_one_draw, *map(_variance, averages)]) * likelihood_ratio
         floor = np.prod((in_one_call + in_separate_calls) / 2, axis=0) * likelihood_ratio
         predicted_floor = self._predicted_floor(rows, rng)
-        times_m = pooled(variances) * DRAWS
         return {
-            "slope": Moments.of((log_one - log_separate) / np.log(MOST_DRAWS)),
-            "direct": Moments.of(times_m[:, 1:] - times_m[:, :1]),
+            "dependence": Moments.of((log_one - log_separate) / np.log(MOST_DRAWS)),
             "floor": Moments.of(pooled(floor - predicted_floor)),
-            "sizes": Moments.of(np.column_stack([times_m[:, 0], pooled(predicted_floor)])),
+            "predicted floor": Moments.of(pooled(predicted_floor)),
             "totals": Moments.of(np.einsum("knp->nk", np.array([*variances, floor]))),
         }
 
     def _pair(self, rows: ScoreAt, w: Array, m: int, rng: np.random.Generator) -> Array:
-        """Two m-averages at each W, less the clean score: (2, n, p)."""
-        draws = self.noise.draw_v(rng, (2, 1, len(w), m))
-        calls = [corrected_at(rows.score, rows.theta[None], w[None], take(rows.y, None), v)[0] for v in draws]
-        return np.asarray(np.array(calls) - rows.clean)
+        """Two calls of m draws at each W, less the clean score: (2, n, m, p)."""
+        calls = [score_near(rows.score, rows.theta, w, rows.y, 1j * v) for v in self.noise.draw_v(rng, (2, len(w), m))]
+        return np.asarray(np.array(calls) - rows.clean[:, None])
 
     def _widened_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """U with its likelihood ratios (*shape, 1), by importance sampling along the score's leading axis."""
@@ -122,18 +125,14 @@ class Pairs(Experiment):
         return np.asarray(2 * np.einsum("nkp->np", likelihood_ratios.prod(axis=0) * residuals**2) / FLOOR_DRAWS)
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        of_one_draw, predicted_floor = sample["sizes"].mean
-        slope = Estimates.of_means(
-            sample["slope"],
-            name=SLOPE,
-            units="in the slope of log variance on log m",
+        (predicted_floor,) = sample["predicted floor"].mean
+        dependence = Estimates.of_means(
+            sample["dependence"],
+            name=DEPENDENCE,
+            units="in log variance per log m",
             tolerance=self.effort.scaling_tolerance,
         )
-        labels = [f"at m = {m}" for m in DRAWS[1:]]
-        direct = Estimates.of_means(
-            sample["direct"], name=DIRECT, units="of the variance", tolerance=np.inf, labels=labels, unit=of_one_draw
-        )
-        groups, passed = [slope, direct], "Given W, the variance falls as 1/m"
+        groups, passed = [dependence], "Given W the draws are unrelated, so the variance falls as 1/m"
         if self.noise.is_gaussian:
             tolerance = self.effort.bias_share
             groups.append(

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -8,12 +6,11 @@ from ccsgd_verify.analysis import runs
 from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.calibration.theorem_controls import THEOREM_CONTROLS
 from ccsgd_verify.checks.optimum import whiten
-from ccsgd_verify.checks.score import error_bounds, limit_laws, rates
+from ccsgd_verify.checks.score import error_bounds
 from ccsgd_verify.checks.score.shared import local_runs
 from ccsgd_verify.checks.score.suite import THEOREMS
 from ccsgd_verify.method.update_rule import sgd_step
 from ccsgd_verify.problems.builtin import feature_regression, least_squares, logistic, poisson
-from ccsgd_verify.theory import limit_covariances
 
 pytestmark = pytest.mark.slow
 
@@ -208,34 +205,10 @@ def test_skipped_with_the_reason(problem, checks, reason):
         assert reason in result.message
 
 
-# No subject can break the update rule or a formula, so these controls replace a part of the harness.
+# No subject can break the update rule, so this control replaces a part of the harness.
 
 
 @pytest.mark.parametrize("check", NAMES[2:])
 def test_an_engine_with_wrong_steps_fails(monkeypatch, check):
     monkeypatch.setattr(runs, "sgd_step", lambda thetas, eta, *rest: sgd_step(thetas, 4 * eta, *rest))
     assert verdicts(location(), check) == {check: "fail"}
-
-
-def test_the_critical_rate_without_its_logarithm_fails(monkeypatch):
-    wrong = tuple(replace(r, rate=lambda t: 1 / t) if r.name == "2μc = 1" else r for r in rates.REGIMES)
-    monkeypatch.setattr(rates, "REGIMES", wrong)
-    result = results(location(), "rates")["rates"]
-    assert result.verdict == "fail"
-    assert "stated rate at 2μc = 1 " in result.message
-
-
-@pytest.mark.parametrize(
-    ("formula", "wrong"),
-    [
-        ("last_iterate", lambda true: lambda h, s, schedule: true(h.T, s, schedule)),
-        ("polyak_average", lambda true: lambda h, s, schedule: true(h, s, replace(schedule, power=0.6))),
-    ],
-    ids=["transposed Hessian", "efficient average at α = 1"],
-)
-def test_a_wrong_limit_formula_fails(monkeypatch, formula, wrong):
-    monkeypatch.setattr(limit_covariances, formula, wrong(getattr(limit_covariances, formula)))
-    monkeypatch.setattr(limit_laws, "_asymptotic_departures", limit_laws._asymptotic_departures.__wrapped__)
-    result = results(location(), "limit_laws")["limit_laws"]
-    assert result.verdict == "fail"
-    assert "departure from the limit law" in result.message

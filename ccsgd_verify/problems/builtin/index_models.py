@@ -1,0 +1,189 @@
+"""Five kinds of problem for which the method's claims hold, in any dimension and with any coefficients.
+
+Each sees z through p affine indices x = zA + b, and z is uniform on [−2, 2] in every column. Scores take one row, a
+batch, or a θ for each row, and use only what numba compiles.
+
+kind        response  linear in θ  loss
+regression  yes       yes          (θ'ψ − y)² / 2, with ψ_j = x_j exp(r_j x_j / 2)
+moments     no        yes          Σ (θ_j − x_j² / 2 − exp(r_j x_j) − c_j)² / 2
+phase       no        no           Σ θ_j² / 2 − θ_j (x_j² / 2 + c_j) − cos(θ_j − r_j x_j) / 2
+wave        yes       no           (θ'x + sin(θ_1 + r_1 x_1) / 2 − y)² / 2
+poisson     yes       no           16 exp(θ'x / 4) − y θ'x / 4
+
+The constants c put the optimum where it is asked for.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._util.arrays import Array
+from ...method.adapter import ScoreFunction
+from ...method.noise.base import Noise
+from ..problem import Problem, Sampler
+
+HALF_WIDTH = 2.0  # of each column of z
+Z_VARIANCE = HALF_WIDTH**2 / 3
+RESPONSE_SD = 0.5
+POISSON_SCALE = 0.25  # keeps θ'Ωθ, on which the tails depend, small for θ of order 1
+POISSON_BASELINE = POISSON_SCALE**-2  # the mean count at θ = 0, which makes the Hessian of order 1
+
+Parts = tuple[ScoreFunction, ScoreFunction, Sampler]  # the score, the loss and the sample
+
+
+@dataclass(frozen=True)
+class IndexModel:
+    """The coefficients of a problem.
+
+    Attributes
+    ----------
+    kind
+        A key of ``KINDS``.
+    loadings, offsets
+        A (d, p) and b (p,). With a response, the indices must be linearly independent.
+    rates
+        r (p,). The smaller they are, the lighter are the corrected score's tails.
+    optimum
+        θ* (p,).
+
+    Examples
+    --------
+    >>> IndexModel("phase", np.ones((3, 1)), np.zeros(1), np.full(1, 0.25), np.ones(1)).problem()
+    <Problem phase>
+    """
+
+    kind: str
+    loadings: Array
+    offsets: Array
+    rates: Array
+    optimum: Array
+
+    def problem(self, noise: Noise | None = None) -> Problem:
+        """The problem, with its sample, its loss and its optimum."""
+        score, loss, sample = KINDS[self.kind].parts(self)
+        dim, p = self.loadings.shape
+        return Problem(
+            score, dim=dim, n_params=p, sample=sample, noise=noise, optimum=self.optimum, loss=loss, name=self.kind
+        )
+
+    def draw_z(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.uniform(-HALF_WIDTH, HALF_WIDTH, (n, len(self.loadings)))
+
+    def indices(self, z: Array) -> Array:
+        return np.asarray(z @ self.loadings + self.offsets)
+
+    def mean_square(self) -> Array:
+        """E x_j²."""
+        return np.asarray(Z_VARIANCE * (self.loadings**2).sum(axis=0) + self.offsets**2)
+
+    def mean_exp(self, rates: Array) -> Array:
+        """E exp(rates_j x_j), for real or complex rates. A uniform column gives sinh(u) / u, which is sinc(iu / π)."""
+        by_column = np.sinc(1j * HALF_WIDTH * self.loadings * rates / np.pi)
+        return np.asarray(np.exp(rates * self.offsets) * by_column.prod(axis=0))
+
+
+def _with_response(model: IndexModel, mean: Callable[[Array, Array], Array], score: ScoreFunction) -> Parts:
+    """Squared loss on y = mean(θ*, x) + a normal error."""
+
+    def loss(theta: Array, z: Array, y: Array) -> Array:
+        return np.asarray((mean(theta, model.indices(z)) - y) ** 2 / 2)
+
+    def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
+        z = model.draw_z(rng, n)
+        return z, mean(model.optimum, model.indices(z)) + RESPONSE_SD * rng.standard_normal(n)
+
+    return score, loss, sample
+
+
+def _regression(model: IndexModel) -> Parts:
+    loadings, offsets, halves = model.loadings, model.offsets, model.rates / 2
+    # A product with ones sums a short last axis several times faster than sum does.
+    ones = np.ones((len(offsets), 1))
+
+    def score(theta: Array, z: Array, y: Array) -> Array:
+        x = z @ loadings + offsets
+        psi = x * np.exp(halves * x)
+        return ((psi * theta) @ ones - np.asarray(y)[..., None]) * psi  # type: ignore[no-any-return]
+
+    return _with_response(model, lambda theta, x: (x * np.exp(halves * x)) @ theta, score)
+
+
+def _wave(model: IndexModel) -> Parts:
+    loadings, offsets, rate = model.loadings, model.offsets, model.rates[0]
+    ones = np.ones((len(offsets), 1))
+
+    def score(theta: Array, z: Array, y: Array) -> Array:
+        x = z @ loadings + offsets
+        angle = theta[..., :1] + rate * x[..., :1]
+        residual = (x * theta) @ ones + np.sin(angle) / 2 - np.asarray(y)[..., None]
+        gradient = residual * x
+        gradient[..., :1] += residual * np.cos(angle) / 2
+        return gradient  # type: ignore[no-any-return]
+
+    return _with_response(model, lambda theta, x: x @ theta + np.sin(theta[0] + rate * x[..., 0]) / 2, score)
+
+
+def _poisson(model: IndexModel) -> Parts:
+    loadings, offsets = model.loadings, model.offsets
+    scales = np.full((len(offsets), 1), POISSON_SCALE)
+
+    def score(theta: Array, z: Array, y: Array) -> Array:
+        x = z @ loadings + offsets
+        residual = POISSON_BASELINE * np.exp((x * theta) @ scales) - np.asarray(y)[..., None]
+        return POISSON_SCALE * residual * x  # type: ignore[no-any-return]
+
+    def loss(theta: Array, z: Array, y: Array) -> Array:
+        log_mean = POISSON_SCALE * model.indices(z) @ theta
+        return np.asarray(POISSON_BASELINE * np.exp(log_mean) - y * log_mean)
+
+    def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
+        z = model.draw_z(rng, n)
+        return z, rng.poisson(POISSON_BASELINE * np.exp(POISSON_SCALE * model.indices(z) @ model.optimum))
+
+    return score, loss, sample
+
+
+def _moments(model: IndexModel) -> Parts:
+    loadings, offsets, rates = model.loadings, model.offsets, model.rates
+    shifts = model.optimum - model.mean_square() / 2 - model.mean_exp(rates).real
+
+    def score(theta: Array, z: Array) -> Array:
+        x = z @ loadings + offsets
+        return theta - shifts - 0.5 * x * x - np.exp(rates * x)  # type: ignore[no-any-return]
+
+    return score, lambda theta, z: (score(theta, z) ** 2).sum(axis=-1) / 2, model.draw_z
+
+
+def _phase(model: IndexModel) -> Parts:
+    loadings, offsets, rates = model.loadings, model.offsets, model.rates
+    mean_sine = (np.exp(1j * model.optimum) * model.mean_exp(-1j * rates)).imag
+    shifts = model.optimum - model.mean_square() / 2 + mean_sine / 2
+
+    def score(theta: Array, z: Array) -> Array:
+        x = z @ loadings + offsets
+        return theta - shifts + 0.5 * (np.sin(theta - rates * x) - x * x)  # type: ignore[no-any-return]
+
+    def loss(theta: Array, z: Array) -> Array:
+        x = model.indices(z)
+        return np.asarray((theta**2 / 2 - theta * (x * x / 2 + shifts) - np.cos(theta - rates * x) / 2).sum(axis=-1))
+
+    return score, loss, model.draw_z
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How a kind of problem is built, and what sort of score it has."""
+
+    parts: Callable[[IndexModel], Parts]
+    has_response: bool
+    linear: bool  # in θ
+
+
+KINDS = {
+    "regression": Kind(_regression, has_response=True, linear=True),
+    "moments": Kind(_moments, has_response=False, linear=True),
+    "phase": Kind(_phase, has_response=False, linear=False),
+    "wave": Kind(_wave, has_response=True, linear=False),
+    "poisson": Kind(_poisson, has_response=True, linear=False),
+}

@@ -1,0 +1,73 @@
+"""The exact recursion, carried far beyond any run, arrives at the stated rates and limit laws.
+
+Asymptotically the error depends on a score only through H and S, so these are tests of the formulas. The checks
+``rates`` and ``limit_laws`` hold a user's runs to the same recursion, under the same schedules.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ccsgd_verify import PowerSchedule, random_psd
+from ccsgd_verify.checks.score.limit_laws import ESTIMATORS
+from ccsgd_verify.checks.score.rates import REGIMES
+from ccsgd_verify.stats.slopes import slope_weights
+from ccsgd_verify.theory.limit_covariances import plateau
+from ccsgd_verify.theory.recursion import LinearGradient, exact_moments
+
+RATE_STEPS, LAW_STEPS = np.array([5_000, 50_000]), 2**17
+# Lower-order terms still move a slope by 0.005 there, and a missing log t by 0.1. The average's departure from its
+# law falls only as T^(α − 1), and is 1% there.
+TOLERANCE = 0.02
+SMALL_STEP = 0.005  # the plateau's formula is to first order in η, and here is good to 1%
+RATES = {
+    "α = 0.6": lambda t: t**-0.6,
+    "constant step": np.ones_like,
+    "2μc = 2": lambda t: 1 / t,
+    "2μc = 1": lambda t: np.log(t) / t,
+    "2μc = 1/2": lambda t: t**-0.5,
+}
+
+
+@pytest.fixture
+def matrices(pytestconfig):
+    """A Hessian that is not symmetric, with eigenvalues 1 and 2.5, and an S that does not commute with it."""
+    rng = np.random.default_rng(pytestconfig.option.ccsgd_seed)
+    axes = np.array([[1, 0], [rng.uniform(0.5, 1) * rng.choice([-1, 1]), 1]])
+    return axes * [1, 2.5] @ np.linalg.inv(axes), np.eye(2) + random_psd(rng, 2, family="dense")
+
+
+@pytest.mark.parametrize("regime", REGIMES, ids=lambda regime: regime.name)
+def test_the_recursion_has_its_own_rate_and_no_other(regime):
+    path = exact_moments(LinearGradient.additive(np.eye(1), np.eye(1)), np.full(1, 0.3), regime.schedule, RATE_STEPS)
+    errors, t = path.squared_error(np.zeros(1)), RATE_STEPS.astype(float)
+    fitting = [name for name, rate in RATES.items() if abs(slope_weights(t) @ np.log(errors / rate(t))) < TOLERANCE]
+    assert fitting == [regime.name]
+
+
+def departure(stated, exact):
+    """The largest relative error in the variance of any direction."""
+    return np.abs(np.linalg.eigvals(np.linalg.solve(stated, exact)) - 1).max()
+
+
+def far_covariance(matrices, schedule, average=False):
+    gradient = LinearGradient.additive(*matrices)
+    return exact_moments(gradient, np.zeros(2), schedule, [LAW_STEPS], average=average).second[0]
+
+
+def test_a_constant_step_settles_at_the_plateau(matrices):
+    hessian, covariance = matrices
+    exact = far_covariance(matrices, PowerSchedule(SMALL_STEP, power=0))
+    assert departure(plateau(hessian, covariance, SMALL_STEP), exact) < TOLERANCE
+    assert departure(plateau(hessian.T, covariance, SMALL_STEP), exact) > TOLERANCE
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: estimator.name)
+def test_the_recursion_arrives_at_the_limit_law(matrices, estimator):
+    hessian, covariance = matrices
+    exact = far_covariance(matrices, estimator.schedule, estimator.average)
+    assert departure(estimator.limit(hessian, covariance, LAW_STEPS), exact) < TOLERANCE
+    assert departure(estimator.limit(hessian.T, covariance, LAW_STEPS), exact) > TOLERANCE
+    other_schedule = next(other.schedule for other in ESTIMATORS if other.schedule != estimator.schedule)
+    assert departure(replace(estimator, schedule=other_schedule).limit(*matrices, LAW_STEPS), exact) > TOLERANCE
