@@ -348,3 +348,70 @@ def test_a_report_that_cannot_be_written_fails_the_run_and_the_verdict_is_printe
     outcome = pytester.runpytest(QUICK, "--ccsgd-report=page.html")
     assert outcome.ret == 1
     outcome.stdout.fnmatch_lines(["Verdict: PASS*", "Error: could not write the report*"])
+
+
+def test_a_test_may_set_its_effort_and_the_option_outranks_it(pytester):
+    pytester.makepyfile(SUBJECTS + module("cv.Problem(kinked, dim=2), checks='unbiasedness', effort='quick'"))
+    own, given = (pytester.inline_genitems(*options)[0] for options in ([], ["--ccsgd-effort=standard"]))
+    assert len(given) > len(own) == 1
+    pytester.runpytest().stdout.fnmatch_lines(["*--ccsgd-seed=0 --ccsgd-effort=quick"])
+
+
+SCRIPTED = """
+from ccsgd_verify.checks.check import Check, Experiment, Finding
+from ccsgd_verify.checks.suites import Suite, WithOwnSuite
+
+class Told(Experiment):
+    first_size = largest_size = values_per_replicate = 1
+
+    def __init__(self, context):
+        self.verdict = cv.Verdict(context.pilot)
+
+    def simulate(self, size, rng):
+        return {}
+
+    def judge(self, sample, level):
+        return Finding(self.verdict, "As it was told.")
+
+class Scripted(WithOwnSuite):
+    def __init__(self, verdict):
+        super().__init__(None, verdict, None)
+        admitted = Check("contract", "", lambda _: Finding(cv.Verdict.PASS, ""), prerequisite=True)
+        other = Check("other", "", lambda _: Finding(cv.Verdict.PASS, ""))
+        self.suite = Suite(lambda *_: verdict, (admitted, Check("claim", "", Told), other))
+"""
+
+
+def with_quota(*last_two):
+    return module(f"map(Scripted, {['pass'] * 8 + list(last_two)}), least_passes=0.9", SCRIPTED)
+
+
+@pytest.mark.parametrize(
+    ("last_two", "outcomes", "exit_code"),
+    [
+        (("pass", "inconclusive"), {"passed": 29, "xfailed": 1}, 0),
+        (("inconclusive", "inconclusive"), {"passed": 28, "xfailed": 2}, 1),
+        (("skipped", "inconclusive"), {"passed": 28, "xfailed": 1, "skipped": 1}, 1),
+        (("pass", "fail"), {"passed": 29, "failed": 1}, 1),
+        (("pass", "a crash"), {"passed": 29, "failed": 1}, 1),
+    ],
+)
+def test_least_passes_forgives_a_few_inconclusive_cases_and_nothing_else(run, last_two, outcomes, exit_code):
+    outcome, report = run(with_quota(*last_two))
+    outcome.assert_outcomes(**outcomes)
+    assert outcome.ret == exit_code
+    assert report.verdict != "pass"
+    assert ("2 of 10 cases of claim did not pass" in outcome.stdout.str()) == ("pass" not in last_two)
+
+
+@pytest.mark.slow
+def test_least_passes_counts_across_xdist_workers(run):
+    outcome, _ = run(with_quota("inconclusive", "inconclusive"), "-n2", apart=True)
+    assert outcome.ret == 1
+    outcome.stdout.fnmatch_lines(["Error: 2 of 10 cases of claim did not pass, and at least 90% must."])
+
+
+@pytest.mark.parametrize("wrong", [{"effort": "some"}, {"least_passes": 97}, {"least_passes": 0}])
+def test_a_wrong_effort_or_share_is_refused_where_it_is_written(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        cv.parametrize_with_checks(subjects("sound"), **wrong)

@@ -182,18 +182,3 @@ def _linearisation_error(whitened: WhitenedProblem, batch: int, rng: np.random.G
     extra_variance = 2 * np.mean(quadratic * here)
     # In one dimension, a quadratic drift of share q changes the variance by some 8q², and a cubic one of share c by 3c.
     return float(8 * quadratic_share**2 + 3 * cubic_share + abs(extra_variance))
-
-
-def exact_departures(name: str, units: str, departures: dict[str, float], tolerance: float) -> Estimates:
-    """Departures, by label, that come from a formula and so have no sampling error."""
-    zeros = np.zeros(len(departures))
-    return Estimates(
-        name=name,
-        units=units,
-        value=np.array([*departures.values()]),
-        error=zeros,
-        kurtosis_over_n=zeros,
-        tolerance=tolerance,
-        labels=[*departures],
-        exact=False,
-    )
