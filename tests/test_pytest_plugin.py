@@ -350,6 +350,12 @@ def test_a_report_that_cannot_be_written_fails_the_run_and_the_verdict_is_printe
     outcome.stdout.fnmatch_lines(["Verdict: PASS*", "Error: could not write the report*"])
 
 
+def test_the_report_describes_the_subjects_of_every_test_function(run):
+    tests = [module("sound, checks='contract'", name=name) for name in ("test_a", "test_b")]
+    _, report = run("".join([*tests, module("faulty, checks='contract'")]))
+    assert [about.subject for about in report.subjects] == ["sound.test_a", "sound.test_b", "faulty"]
+
+
 def test_a_test_may_set_its_effort_and_the_option_outranks_it(pytester):
     pytester.makepyfile(SUBJECTS + module("cv.Problem(kinked, dim=2), checks='unbiasedness', effort='quick'"))
     own, given = (pytester.inline_genitems(*options)[0] for options in ([], ["--ccsgd-effort=standard"]))

@@ -8,10 +8,11 @@ from itertools import count
 import pytest
 
 from ..checks.check import Finding
+from ..checks.descriptions import describe
 from ..harness.plan import Case, slug
 from ..harness.subject_run import SubjectRun, breakdown
 from ..problems.subject import Subject
-from ..results import Result, Verdict
+from ..results import Description, Result, Verdict
 from ..results.status import Status, status_of
 from .case_test import CaseTest, Order, end_test
 from .note import Agenda, Note, Quota
@@ -37,6 +38,10 @@ class Row:
     @property
     def case_ids(self) -> list[str]:
         return [case.id for case in self.first.plan.everything if case.label == self.first.case.label]
+
+    @property
+    def description(self) -> Description:
+        return replace(describe(self.first.case.subject), subject=self.alias or self.first.case.label)
 
     def shown_id(self, case_id: str) -> str:
         return f"{self.alias}/{case_id.partition('/')[2]}" if self.alias else case_id
@@ -177,8 +182,11 @@ def _agenda(rows: list[Row], selected: dict[str, Entry]) -> Agenda:
     alpha = min(sum(plan.alpha for plan in plans.values()), 1.0)
     checks = tuple(dict.fromkeys(check for plan in plans.values() for check in plan.checks))
     effort = ", ".join(dict.fromkeys(plan.effort for plan in plans.values()))
+    subjects = tuple(row.description for row in rows if row.replays)
+    first = next(iter(plans.values()))
+    blank = replace(first, cases=()).report([])
     return Agenda(
-        replace(next(iter(plans.values())).report([]), effort=effort, alpha=alpha, checks=checks, unfinished=()),
+        replace(blank, effort=effort, alpha=alpha, checks=checks, subjects=subjects),
         tuple(row.shown_id(case_id) for row in rows for case_id in row.case_ids),
         {node_id: entry.row.shown(breakdown(entry.case, NO_FINDING)) for node_id, entry in selected.items()},
         _quotas(rows),
