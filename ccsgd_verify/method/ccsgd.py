@@ -102,8 +102,8 @@ def ccsgd(
     source = read(w, y, if_labelled(noise))
     layout, rows = source.layout, source.rows
     theta0 = parameters("theta0", in_column_order(theta0, layout.columns, layout.dim))
-    if rows is None and isinstance(noise, Noise) and noise.per_row:
-        rows = len(noise.factor)
+    if rows is None and isinstance(noise, Noise):
+        rows = noise.n_rows
     noise = noise_for(noise, layout.dim, layout.columns, rows)
     step_size = checked_step_size(step_size, None if rows is None else math.ceil(rows / batch_size))
     streams = spawn(rng, layout.replicates or 1)
@@ -143,8 +143,8 @@ def _tasks(first: Task, pieces: Iterator[Piece], step_size: StepSize) -> Iterato
     noise, rows_done, steps_done = first.noise, 0, 0
     for w, y in pieces:
         rows = slice(rows_done, rows_done + w.shape[1])
-        if noise.per_row and rows.stop > len(noise.factor):
-            raise ValueError(f"noise describes {len(noise.factor)} rows, but the data have more.")
+        if noise.n_rows is not None and rows.stop > noise.n_rows:
+            raise ValueError(f"noise describes {noise.n_rows} rows, but the data have more.")
         sizes = step_sizes(step_size, steps_done, math.ceil(w.shape[1] / first.batch_size))
         yield replace(first, w=w, y=y, noise=noise.rows(rows), step_sizes=sizes, done=steps_done)
         rows_done, steps_done = rows.stop, steps_done + len(sizes)

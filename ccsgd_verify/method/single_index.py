@@ -40,7 +40,7 @@ def corrected_single_index(
 def _block(
     score: SingleIndexScore, theta: Array, w: Array, y: Array, noise: Noise, m: int, rng: np.random.Generator
 ) -> Array:
-    loadings = theta @ noise.factor
+    loadings = noise.loadings(theta)
     sd = np.linalg.norm(loadings, axis=-1, keepdims=True)
     direction = np.divide(loadings, sd, out=np.zeros_like(loadings), where=sd > 0)
     # The m draws along e, and one that stands for their weighted sum across it.

@@ -111,11 +111,12 @@ def _known_scores(*kind: Any) -> deque[tuple[Signature, Memory]]:
 
 def _sizes(thetas: Array, sample: NoisyRows) -> Array:
     """For each θ: its length, and the noise's sd in θ'z (or else in the sum of the columns) and in each column."""
-    factor, dim = sample.noise.factor, sample.noise.dim
-    factors = factor.reshape(-1, *factor.shape[-2:])
-    loadings = (thetas if thetas.shape[1] == dim else np.ones((1, dim))) @ factors
+    noise, dim = sample.noise, sample.noise.dim
+    sds = noise.sd.reshape(-1, dim)
+    loadings = noise.loadings(thetas if thetas.shape[1] == dim else np.ones((1, dim)))
+    loadings = loadings.reshape(len(sds), *loadings.shape[-2:])
     variances = np.empty((len(thetas), dim + 2))
     variances[:, 0] = np.vecdot(thetas, thetas)
-    variances[:, 1] = np.einsum("nkr,nkr->k", loadings, loadings) / len(factors)
-    variances[:, 2:] = np.einsum("ndr,ndr->d", factors, factors) / len(factors)
+    variances[:, 1] = np.einsum("nkr,nkr->k", loadings, loadings) / len(sds)
+    variances[:, 2:] = np.einsum("nd,nd->d", sds, sds) / len(sds)
     return np.sqrt(variances)

@@ -55,7 +55,7 @@ class NoisyRows:
         extremes = np.unique([columns.argmax(axis=0), columns.argmin(axis=0)])[:count]
         noisiest = np.empty(0, int)
         if self.noise.per_row:
-            noisiest = np.argsort(np.abs(self.noise.factor).max(axis=(1, 2)))[-NOISIEST_ROWS:]
+            noisiest = np.argsort(self.noise.sd.max(axis=1))[-NOISIEST_ROWS:]
         return self.rows(np.concatenate([spread(count, len(self.w)), noisiest, extremes]))
 
     def as_clean_rows(self) -> "NoisyRows":

@@ -15,6 +15,7 @@ from ..._util.frames import named_columns
 from ..._util.labels import require_aligned, row_labels
 from ..._util.streams import Seed, spawn
 from ..._util.validation import MAX_DIM, real_array, whole_number
+from .factors import DiagonalFactor, Factor, factor_of
 
 Spreads = ArrayLike | Mapping[Any, ArrayLike]
 
@@ -22,11 +23,10 @@ Spreads = ArrayLike | Mapping[Any, ArrayLike]
 class Noise(ABC):
     """U = factor @ (independent coordinates of unit variance), and V likewise.
 
-    ``factor`` has shape (d, rank), or (n, d, rank) where each row of the data has its own noise.
     ``columns`` is set where the noise was given by column name, and ``index`` where its rows had labels.
     """
 
-    factor: Array
+    _factor: Factor
     columns: tuple[Any, ...] | None = None
     index: Any = None
 
@@ -56,19 +56,46 @@ class Noise(ABC):
         return self.tail_rate == math.inf
 
     @property
+    def factor(self) -> Array:
+        """The matrix (d, rank), or (n, d, rank) where each row of the data has its own noise.
+
+        Independent errors are held without it. ``mix``, ``loadings`` and ``sd`` never build a large one.
+        """
+        return self._factor.matrix
+
+    @factor.setter
+    def factor(self, matrix: Array) -> None:
+        self._factor = factor_of(matrix)
+
+    @property
     def dim(self) -> int:
         """The number of columns, error-free ones included."""
-        return int(self.factor.shape[-2])
+        return self._factor.shape[-2]
 
     @property
     def rank(self) -> int:
         """The number of independent sources of error."""
-        return int(self.factor.shape[-1])
+        return self._factor.shape[-1]
 
     @property
     def per_row(self) -> bool:
         """Whether each row of the data has a noise of its own."""
-        return self.factor.ndim == 3
+        return len(self._factor.shape) == 3
+
+    @property
+    def n_rows(self) -> int | None:
+        """The number of rows that it describes, or None if it holds for every row."""
+        return self._factor.shape[0] if self.per_row else None
+
+    @property
+    def sd(self) -> Array:
+        """The standard deviation of U in each column: (d,), or (n, d) if it differs by row."""
+        return self._factor.sd
+
+    @property
+    def independent_sd(self) -> Array | None:
+        """``sd`` if each column's error is a multiple of a unit coordinate of its own, and otherwise None."""
+        return self.sd if isinstance(self._factor, DiagonalFactor) else None
 
     @property
     def cov(self) -> Array:
@@ -78,7 +105,7 @@ class Noise(ABC):
     @property
     def bounds(self) -> Array:
         """Of a bounded law, the most that U can be in each column: (d,), or (n, d) if it differs by row."""
-        return np.asarray(self.unit_bound * np.abs(self.factor).sum(axis=-1))
+        return np.asarray(self.unit_bound * self._factor.absolute_sums)
 
     def sample(self, rng: Seed, n: int) -> Array:
         """Draw the measurement error U, to add to clean data in a simulation.
@@ -148,13 +175,13 @@ class Noise(ABC):
         >>> GaussianNoise(sd=[0.5]).scaled(2)
         GaussianNoise with sd (1)
         """
-        return self.with_factor(self.factor * by)
+        return self._holding(self._factor.scaled(by))
 
     def rows(self, index: Any) -> Self:
         """The noise of some rows of the data."""
         if not self.per_row:
             return self
-        part = self.with_factor(self.factor[index])
+        part = self._holding(self._factor.rows(index))
         part.index = None if self.index is None else self.index[index]
         return part
 
@@ -162,27 +189,30 @@ class Noise(ABC):
         """The noise of these rows and then of ``other``, another part of the same noise. It has no row labels."""
         if not self.per_row:
             return self
-        both = self.with_factor(np.concatenate([self.factor, other.factor]))
+        both = self._holding(self._factor.followed_by(other._factor))  # type: ignore[arg-type]  # parts are held alike
         both.index = None
         return both
 
     def with_factor(self, factor: Array) -> Self:
         """The same law, with another ``factor``."""
-        other = copy.copy(self)
-        other.factor = factor
-        return other
+        return self._holding(factor_of(factor))
 
     def mix(self, units: Array) -> Array:
         """Unit coordinates (…, rank) as errors in the data's columns (…, d)."""
-        if self.per_row:
-            return np.asarray(np.einsum("n...r,ndr->n...d", units, self.factor))
-        shape = units.shape[:-1]
-        flat = units.reshape(math.prod(shape), self.rank)
-        return np.dot(flat, self.factor.T).reshape(*shape, self.dim)  # type: ignore[no-any-return]
+        return self._factor.mix(units)
+
+    def loadings(self, directions: Array) -> Array:
+        """``directions @ factor``: how far each unit coordinate moves the errors along directions (d,) or (k, d)."""
+        return self._factor.loadings(directions)
+
+    def _holding(self, factor: Factor) -> Self:
+        other = copy.copy(self)
+        other._factor = factor
+        return other
 
     def _row_count(self, n: int) -> int:
-        if self.per_row and n != len(self.factor):
-            raise ValueError(f"n must be {len(self.factor)}, the rows that this noise describes, got {n}.")
+        if self.per_row and n != self.n_rows:
+            raise ValueError(f"n must be {self.n_rows}, the rows that this noise describes, got {n}.")
         return whole_number("n", n, least=0)
 
     def _set_spreads(self, name: str, spreads: Any, sd_per_unit: float = 1.0) -> None:
@@ -194,9 +224,8 @@ class Noise(ABC):
             raise ValueError(f"{name} must have shape (d,), or (n, d) to differ by row, got {sd.shape}.")
         if sd.min() < 0:
             raise ValueError(f"{name} must not be negative, got {sd.min() / sd_per_unit:g}.")
-        dim = whole_number(f"the length of {name}", sd.shape[-1], most=MAX_DIM)
-        noisy = sd.reshape(-1, dim).any(axis=0)
-        self.factor = sd[..., None] * np.eye(dim)[:, noisy]
+        whole_number(f"the length of {name}", sd.shape[-1], most=MAX_DIM)
+        self._factor = DiagonalFactor.of(sd)
 
     def _set_labels(self, name: str, named: list[tuple[Any, Any]]) -> Array:
         """Keeps the labels of spreads that were given by column name, and returns their values side by side."""
@@ -212,9 +241,9 @@ class Noise(ABC):
 
     def __repr__(self) -> str:
         if self.per_row:
-            return f"{type(self).__name__} that differs over {len(self.factor)} rows"
-        sd = np.sqrt(np.diag(self.cov))
-        correlated = np.count_nonzero(self.cov) > np.count_nonzero(sd)
+            return f"{type(self).__name__} that differs over {self.n_rows} rows"
+        sd = self.sd
+        correlated = self.independent_sd is None and np.count_nonzero(self.cov) > np.count_nonzero(sd)
         shown = ", ".join(f"{value:.3g}" for value in sd[:8]) + (", …" if self.dim > 8 else "")
         shape = f", correlated, rank {self.rank}" if correlated else ""
         return f"{type(self).__name__} with sd ({shown}){shape}"
@@ -252,12 +281,12 @@ def noise_for(noise: object, dim: int, columns: Sequence[Any] | None = None, row
     if noise.columns is not None:
         if unknown := [name for name in noise.columns if columns.count(name) != 1]:
             raise ValueError(f"noise names {unknown[0]!r}, which is not exactly one of the columns {columns}.")
-        placement = np.eye(dim)[:, [columns.index(name) for name in noise.columns]]
-        noise = noise.with_factor(placement @ noise.factor)
+        positions = np.array([columns.index(name) for name in noise.columns], int)
+        noise = noise._holding(noise._factor.placed(positions, dim))
         noise.columns = None
     if noise.dim != dim:
         raise ValueError(f"noise has dimension {noise.dim} but the data have {dim} columns; give 0 to error-free ones.")
-    if noise.per_row and len(noise.factor) != rows:
+    if noise.per_row and noise.n_rows != rows:
         wanted = "one noise for all rows is needed here" if rows is None else f"the data have {rows}"
-        raise ValueError(f"noise describes {len(noise.factor)} rows, but {wanted}.")
+        raise ValueError(f"noise describes {noise.n_rows} rows, but {wanted}.")
     return noise

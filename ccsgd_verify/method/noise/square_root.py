@@ -39,6 +39,8 @@ def square_root(cov: Array, *, single_precision: bool = False) -> Array:
     if (at := _first(variances < 0)) is not None:
         raise _indefinite(cov, at, f"it has the variance {variances[at]:.3g}.")
     sd = np.sqrt(variances)
+    if variances.all() and np.count_nonzero(cov) == variances.size:  # diagonal, with nothing to factorise
+        return np.asarray(sd[..., None] * np.eye(dim))
     scale = sd[..., :, None] * sd[..., None, :]
     asymmetry = np.abs(cov - cov.mT)
     if (at := _first(asymmetry > rounding * scale)) is not None:
