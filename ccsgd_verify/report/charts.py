@@ -62,12 +62,12 @@ class Drawing:
     left_out: dict[str, int]  # by label, the number of points that the axes cannot show
 
 
-def draw(chart: Chart, name: str) -> Drawing:
-    """``name`` keeps the ids inside this SVG apart from those of others on the page."""
+def draw(chart: Chart, name: str, *, scatter: bool = False) -> Drawing:
+    """``name`` keeps this SVG's ids apart from others on the page. In a ``scatter`` plot only theory is a line."""
     x_axis, y_axis = _axes(chart)
     shown = [_points_shown(chart, one) for one in chart.series]
     left_out = {one.label: len(one.y) - n for one, n in zip(chart.series, shown, strict=True) if n < len(one.y)}
-    series = list(compress(zip(chart.series, series_pens(chart, y_axis), strict=True), shown))
+    series = list(compress(zip(chart.series, series_pens(chart, y_axis, scatter), strict=True), shown))
     marks = mark_pens(chart.marks, x_axis, y_axis)
     if not series:
         return Drawing(chart, "", series, marks, left_out)

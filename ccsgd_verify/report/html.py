@@ -14,6 +14,7 @@ from .._util.text import counted
 from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent, status_of, tally
+from .across import across
 from .cases import CaseRow, Grid, checks_of, grid_of, line_up
 from .charts import Drawing, draw
 from .glossary import QUESTIONS, terms_in
@@ -74,6 +75,7 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
         offered=list(dict.fromkeys(check for report in reports for check in report.checks)),
         summaries=summaries,
         leading=leading,
+        across=across([case.result for case in cases if case.result]),
         packages=list(dict.fromkeys(name for report in reports for name in report.versions)),
     )
 

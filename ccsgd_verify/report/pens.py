@@ -49,7 +49,7 @@ class Pen:
         return {"color": self.colour, "linestyle": (0, self.dashes) if self.joined else "none"}
 
 
-def series_pens(chart: Chart, y_axis: Axis) -> list[Pen]:
+def series_pens(chart: Chart, y_axis: Axis, scatter: bool = False) -> list[Pen]:
     """A pen for each series. Curves get bands, unless two would merge: then every interval is a bar."""
     extents = [_extents(series, y_axis) for series in chart.series]
     bands = [own for own in extents if _widest(own, y_axis) >= NARROWEST_BAND]
@@ -59,7 +59,7 @@ def series_pens(chart: Chart, y_axis: Axis) -> list[Pen]:
     for index, (series, own) in enumerate(zip(chart.series, extents, strict=True)):
         colours, repeat = COLOURS[series.role], seen[series.role]
         seen[series.role] += 1
-        joined = not chart.categories and len(series.x) > 1
+        joined = not chart.categories and len(series.x) > 1 and (series.role == "theory" or not scatter)
         marker = "" if series.role == "theory" and joined else MARKERS[index % len(MARKERS)]
         dashes = DASHES[(FIRST_DASHES[series.role] + repeat) % len(DASHES)]
         interval = _interval(own, y_axis, as_band=joined and not bands_merge)
