@@ -19,7 +19,11 @@ NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)*(e[-+]?\d+)?")
 
 @dataclass(eq=False)
 class CaseRow:
-    """One case, with a status and a result for each run. It has no result where it did not finish."""
+    """One case, with a status and a result for each run. It has no result where it did not finish.
+
+    ``peers`` are the runs that it is compared across. A run that shares no subject with the case's own is about
+    something else, and so does not lack it.
+    """
 
     anchor: str
     case_id: str
@@ -27,14 +31,19 @@ class CaseRow:
     check: str
     statuses: list[Status]
     results: list[Result | None]
+    peers: list[int]
 
     @property
     def variant(self) -> str:
         return "/".join(self.case_id.split("/")[2:])
 
+    @property
+    def peer_statuses(self) -> list[Status]:
+        return [self.statuses[run] for run in self.peers]
+
     @cached_property
     def status(self) -> Status:
-        return most_urgent(self.statuses)
+        return most_urgent(self.peer_statuses)
 
     @cached_property
     def result(self) -> Result | None:
@@ -49,7 +58,7 @@ class CaseRow:
     @property
     def differs(self) -> bool:
         """Whether the runs disagree on its outcome, or some lack it."""
-        return len(set(self.statuses)) > 1
+        return len(set(self.peer_statuses)) > 1
 
 
 Grid = dict[str, dict[str, list[CaseRow]]]  # by subject, then by check
@@ -59,11 +68,17 @@ def line_up(reports: Sequence[Report]) -> list[CaseRow]:
     """A row for each case that any of the reports has, in the order of first appearance."""
     cases: dict[tuple[str, int], CaseRow] = {}
     runs = len(reports)
+    subjects = [{subject for _, subject, _, _ in _entries(report)} for report in reports]
+    peers: dict[str, list[int]] = {}
+    for subject in set().union(*subjects):
+        related = set().union(*(own for own in subjects if subject in own))
+        peers[subject] = [run for run, own in enumerate(subjects) if own & related or not own]
     for run, report in enumerate(reports):
         seen: Counter[str] = Counter()  # so that a repeated id cannot hide a failure behind a pass
         for case_id, subject, check, result in _entries(report):
             seen[case_id] += 1
-            blank = CaseRow(f"case-{len(cases)}", case_id, subject, check, [Status.MISSING] * runs, [None] * runs)
+            missing = [Status.MISSING] * runs
+            blank = CaseRow(f"case-{len(cases)}", case_id, subject, check, missing, [None] * runs, peers[subject])
             case = cases.setdefault((case_id, seen[case_id]), blank)
             case.statuses[run] = status_of(result) if result else Status.UNFINISHED
             case.results[run] = result

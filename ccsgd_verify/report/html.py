@@ -51,7 +51,9 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
     cases = line_up(reports)
     grid, verdict = grid_of(cases), overall(reports)
     summaries = summaries_of(reports, cases)
-    leading = _leading(list(summaries.values()))
+    together = across([case.result for case in cases if case.result])
+    # Figures across subjects take the place of an example.
+    leading = [summary for summary in _leading(list(summaries.values())) if summary.unsettled or not together]
     lead_charts = {summary: [chart for _, chart in summary.lead_charts] for summary in leading[:FEW_SUBJECTS]}
     environment = _environment()
     environment.globals.update(
@@ -67,7 +69,7 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
         reason=reason((case.status for case in cases), reports),
         scopes=_scopes(reports) if verdict is Status.PASS else [],
         counts=tally(case.status for case in cases),
-        present=tally(status for case in cases for status in case.statuses),
+        present=tally(status for case in cases for status in case.peer_statuses),
         cases=cases,
         grid=grid,
         checks=checks_of(cases),
@@ -75,7 +77,7 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
         offered=list(dict.fromkeys(check for report in reports for check in report.checks)),
         summaries=summaries,
         leading=leading,
-        across=across([case.result for case in cases if case.result]),
+        across=together,
         packages=list(dict.fromkeys(name for report in reports for name in report.versions)),
     )
 
