@@ -3,9 +3,7 @@
 They draw small coefficients and never a seed, so that a failure shrinks to a case that can be read.
 """
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -17,18 +15,22 @@ from .method.noise.gaussian import GaussianNoise
 from .method.noise.psd import FAMILIES
 from .method.noise.two_point import TwoPointNoise
 from .method.noise.uniform import UniformNoise
-from .problems.builtin.regression import regression
+from .problems.builtin.index_models import KINDS, IndexModel, largest_rate, noise_variance
 from .problems.problem import Problem
 
 __all__ = ["holomorphic_problems", "noises", "psd_matrices"]
 
 LAWS = ("gaussian", "uniform", "two_point")
-LARGEST_DIM = 4  # when the dimension is drawn
+LARGEST_DIM = 4  # when the dimension is drawn; about half of the problems go further, up to ...
+WIDEST = 50
+USUAL_PARAMETERS, MOST_PARAMETERS = 5, 8  # when their number is drawn, and when it is given
+COMMON_FACTORS = 3  # that correlate the columns: with more, a wide matrix would be badly conditioned and slow to draw
 # Hypothesis shrinks towards the first entry of each list. The numbers are exact in binary.
 SIZES = st.sampled_from([1.0, 0.5, 0.25])
 COEFFICIENTS = st.sampled_from([1.0, -1.0, 0.5, -0.5])
 LOADINGS = st.sampled_from([0.5, -0.5, 0.25, -0.25])
-RATES = st.sampled_from([0.0, 0.25, -0.25])  # of exponentials: tails stay light enough for Monte Carlo
+RATE_SHARES = st.sampled_from([0.0, 1.0, -1.0])  # of the largest rate that the noise allows
+RELIABILITIES = st.sampled_from([0.9, 0.8, 0.7, 0.6, 0.5])
 
 
 def psd_matrices(dim: int | None = None, *, family: str | None = None) -> st.SearchStrategy[Array]:
@@ -94,21 +96,29 @@ def noises(
 
 
 def holomorphic_problems(
-    dim: int | None = None, *, n_params: int | None = None, noise: st.SearchStrategy[Noise] | None = None
+    dim: int | None = None,
+    *,
+    n_params: int | None = None,
+    noise: st.SearchStrategy[Noise] | None = None,
+    kind: str | None = None,
 ) -> st.SearchStrategy[Problem]:
     """Problems for which every claim holds, each with a sample, a noise, a loss and its optimum.
 
-    The score is (θ'ψ(z) − y) ψ(z), where each feature ψ_j is a sum of monomials times exponentials, and z is
-    uniform on [−2, 2].
+    z is uniform on [−2, 2], and the score sees it through p affine indices x. The first is the noisiest column.
 
     Parameters
     ----------
     dim
-        The number of columns of z. By default, that of the noise that is drawn.
+        The number of columns of z. By default it is that of ``noise``, or else is drawn, up to 50.
     n_params
-        The length of θ, up to 8. By default it differs from ``dim``, which exposes code that confuses the two.
+        The length of θ, up to 8. By default it is up to 5 and differs from ``dim``, which exposes code that confuses
+        the two. With a response it can be at most ``dim`` + 1.
     noise
-        A strategy for the noise, by default ``noises(dim)``.
+        A strategy for the noise. By default it is of any law and family, and leaves the noisiest column a
+        reliability, var Z / var W, from 0.9 down to 0.5.
+    kind
+        By default any. "regression" has a response and "moments" has none, and both are linear in θ. "wave" and
+        "poisson" have a response and "phase" has none, and these are not linear in θ.
 
     Examples
     --------
@@ -121,51 +131,49 @@ def holomorphic_problems(
     """
     if noise is not None and not isinstance(noise, st.SearchStrategy):
         raise TypeError(f"noise must be a strategy, such as noises(2) or st.just(noise), got {noise!r:.60}.")
-    laws = noises(dim) if noise is None else noise
+    kinds = list(KINDS) if kind is None else [one_of("kind", kind, KINDS)]
+    n_params = None if n_params is None else whole_number("n_params", n_params, most=MOST_PARAMETERS)
+    if noise is None:
+        # A kind with a response needs enough columns for its parameters.
+        least = max(n_params - 1, 1) if n_params and kind and KINDS[kind].has_response else 1
+        dims = st.integers(least, least + LARGEST_DIM - 1) | st.integers(least, WIDEST) if dim is None else _dims(dim)
+        noise = st.builds(_with_reliability, dims.flatmap(noises), RELIABILITIES)
     if dim is not None:
-        laws = laws.map(partial(noise_for, dim=whole_number("dim", dim, most=MAX_DIM)))
-    # One column has only so many distinct terms.
-    return _problems(laws, None if n_params is None else whole_number("n_params", n_params, most=2 * LARGEST_DIM))
-
-
-@dataclass(frozen=True)
-class Term:
-    """The product of the ``factors`` of z, times exp(rate · z[column])."""
-
-    factors: tuple[int, ...]
-    rate: float
-    column: int
-
-    def __call__(self, z: Array) -> Array:
-        return np.asarray(z[..., self.factors].prod(axis=-1) * np.exp(self.rate * z[..., self.column]))
-
-    def __str__(self) -> str:
-        exponential = [f"exp({self.rate:g} z{self.column})"] if self.rate else []
-        return " ".join([*(f"z{j}" for j in self.factors), *exponential]) or "1"
-
-
-Feature = list[tuple[float, Term]]  # a sum of terms, each with its coefficient
+        noise = noise.map(partial(noise_for, dim=whole_number("dim", dim, most=MAX_DIM)))
+        _kinds_that_fit(kinds, dim, n_params)  # refuses at once
+    return _problems(noise, kinds, n_params)
 
 
 class DrawnProblem(Problem):
-    """A regression on drawn features. Its repr shows all that was drawn, so that a failing example can be read."""
+    """Its repr shows all that was drawn, so that a failing example can be read."""
 
-    def __init__(self, features: list[Feature], optimum: list[float], noise: Noise) -> None:
-        def psi(z: Array) -> Array:
-            return np.stack([sum(c * term(z) for c, term in feature) for feature in features], axis=-1)
-
-        dim = noise.dim
-        model = regression("holomorphic", psi, lambda rng, n: rng.uniform(-2, 2, (n, dim)), optimum, dim=dim)
-        same: dict[str, Any] = {key: getattr(model, key) for key in ("n_params", "sample", "optimum", "loss", "name")}
-        super().__init__(model.score, dim=dim, noise=noise, **same)
-        sums = [" + ".join(f"{term}" if c == 1 else f"{c:g} {term}" for c, term in feature) for feature in features]
+    def __init__(self, model: IndexModel, noise: Noise) -> None:
+        built = model.problem(noise)
+        same = ("dim", "n_params", "sample", "noise", "optimum", "loss", "name")
+        super().__init__(built.score, **{key: getattr(built, key) for key in same})
         self.description = (
-            f"ψ = ({', '.join(sums).replace('+ -', '- ')}), θ* = {optimum}, "
-            f"{type(noise).__name__} with cov {noise.cov.round(15).tolist()}"
+            f"{model.kind} on x = ({', '.join(map(_index_in_words, model.loadings.T))}), r = {model.rates.tolist()}, "
+            f"θ* = {model.optimum.tolist()}, {type(noise).__name__} with cov {noise.cov.round(15).tolist()}"
         )
 
     def __repr__(self) -> str:
         return f"<Problem {self.description}>"
+
+
+def _index_in_words(loadings: Array) -> str:
+    terms = [f"z{j}" if loadings[j] == 1 else f"{loadings[j]:g} z{j}" for j in np.flatnonzero(loadings)]
+    return " + ".join(terms).replace("+ -", "- ") or "1"
+
+
+def _with_reliability(noise: Noise, reliability: float) -> Noise:
+    return noise.scaled(float(noise_variance(reliability) / noise.cov.max()) ** 0.5)
+
+
+def _kinds_that_fit(kinds: list[str], dim: int, n_params: int | None) -> list[str]:
+    """With a response, the indices must be linearly independent, and d columns and an intercept give d + 1."""
+    if fitting := [kind for kind in kinds if not KINDS[kind].has_response or (n_params or 1) <= dim + 1]:
+        return fitting
+    raise ValueError(f"n_params can be at most dim + 1 = {dim + 1} for kind {kinds[0]!r}, got {n_params}.")
 
 
 def _dims(dim: int | None, least: int = 1) -> st.SearchStrategy[int]:
@@ -182,25 +190,33 @@ def _psd(draw: st.DrawFn, dims: st.SearchStrategy[int], families: st.SearchStrat
         pivots[-1] = pivots[0] * 10.0 ** -draw(st.integers(4, 12))
     factor = np.eye(dim, rank)
     if family != "diagonal":
-        for row, column in zip(*np.tril_indices(rank if family == "error_free" else dim, -1, rank), strict=True):
+        below_diagonal = np.tril_indices(rank if family == "error_free" else dim, -1, min(rank, COMMON_FACTORS))
+        for row, column in zip(*below_diagonal, strict=True):
             factor[row, column] = draw(LOADINGS)
     order = draw(st.permutations(range(dim)))
     return np.asarray(factor[order] * pivots @ factor[order].T)
 
 
 @st.composite
-def _problems(draw: st.DrawFn, laws: st.SearchStrategy[Noise], n_params: int | None) -> Problem:
+def _problems(draw: st.DrawFn, laws: st.SearchStrategy[Noise], kinds: list[str], n_params: int | None) -> Problem:
     noise = draw(laws)
-    p = n_params or draw(st.sampled_from([p for p in range(1, LARGEST_DIM + 1) if p != noise.dim]))
-    columns = st.integers(0, noise.dim - 1)
-    terms = st.builds(_term, st.lists(columns, max_size=2), RATES, columns)
-    # The first term is noisy, so that there is a bias to correct. No term is used twice, so the features are
-    # linearly independent and the optimum is unique.
-    used = [_term([int(np.argmax(np.diag(noise.cov)))], draw(RATES), draw(columns))]
-    used += draw(st.lists(terms.filter(lambda term: term != used[0]), min_size=p - 1, max_size=2 * p, unique=True))
-    features = [[(draw(COEFFICIENTS), term) for term in used[j::p]] for j in range(p)]
-    return DrawnProblem(features, [draw(COEFFICIENTS) for _ in range(p)], noise)
+    dim = noise.dim
+    kind = draw(st.sampled_from(_kinds_that_fit(kinds, dim, n_params)))
+    has_response = KINDS[kind].has_response
+    most = min(dim + 1, USUAL_PARAMETERS) if has_response else USUAL_PARAMETERS
+    p = n_params or draw(st.sampled_from([p for p in range(1, most + 1) if p != dim]))
 
-
-def _term(factors: list[int], rate: float, column: int) -> Term:
-    return Term(tuple(sorted(factors)), rate, column if rate else 0)
+    # Each index is one column and perhaps some of a less noisy one, so the first d are linearly independent.
+    noisiest_first = np.argsort(-np.diag(noise.cov), kind="stable")
+    loadings, offsets = np.zeros((dim, p)), np.zeros(p)
+    for j in range(p):
+        if has_response and j == dim:
+            offsets[j] = 1
+            continue
+        own, *later = noisiest_first[j % dim :]
+        loadings[own, j] = 1
+        if later and j:
+            loadings[draw(st.sampled_from(later)), j] = draw(st.just(0.0) | LOADINGS)
+    rate = 2 ** np.floor(np.log2(largest_rate(noise, loadings)))
+    rates, optimum = (np.array([draw(values) for _ in range(p)]) for values in (RATE_SHARES, COEFFICIENTS))
+    return DrawnProblem(IndexModel(kind, loadings, offsets, rate * rates, optimum), noise)

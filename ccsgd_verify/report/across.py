@@ -90,7 +90,7 @@ def _sizes(corrected: Array, uncorrected: Array) -> Chart:
         curve("uncorrected", "control", uncorrected),
         curve("normal", "theory", _normal_quantiles((1 + shares) / 2)),
     )
-    return Chart("Beside the uncorrected bias", "|z|", "share of problems with a smaller |z|", series, log_x=True)
+    return Chart("Beside the uncorrected bias", "size of the z-score", "share of problems under it", series, log_x=True)
 
 
 def _slopes(slopes: Array) -> Chart:

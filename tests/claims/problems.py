@@ -6,7 +6,7 @@ import numpy as np
 
 import ccsgd_verify as cv
 from ccsgd_verify.method.noise.psd import FAMILIES
-from ccsgd_verify.problems.builtin.index_models import KINDS, Z_VARIANCE, IndexModel
+from ccsgd_verify.problems.builtin.index_models import KINDS, Z_VARIANCE, IndexModel, largest_rate, noise_variance
 
 NOISES = (*FAMILIES, "uniform", "two_point")
 RELIABILITIES = (0.5, 0.6, 0.7, 0.8)  # var Z / var W in the noisiest column
@@ -16,10 +16,6 @@ DIMS += [9, 10, 11, 12, 14, 16, 18, 20, 25, 32, 40, 50]
 MOST_PARAMETERS = 5
 # From this d on, p is at least 3. A squared error then has lighter tails, and so needs fewer of the costly rows.
 MANY_COLUMNS, LEAST_PARAMETERS = 7, 3
-LARGEST_RATE = 0.3
-# Where V has tails exp(−λ|v|), rates stay under λ over this. A score has two factors of that rate, so its fourth
-# moment is then finite.
-TAIL_MARGIN = 10
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,10 @@ class Slot:
         return f"d{self.dim:02}.{self.kind}.{self.noise}"
 
     def draw(self, rng):
-        noise = random_noise(rng, self.noise, self.dim, Z_VARIANCE * (1 / self.reliability - 1))
+        noise = random_noise(rng, self.noise, self.dim, noise_variance(self.reliability))
         loadings, offsets = self._indices(rng, noisiest=np.diag(noise.cov).argmax())
         p = len(offsets)
-        tail_rate = noise.tail_rate / np.abs(noise.factor.T @ loadings).max()
-        rates = min(LARGEST_RATE, tail_rate / TAIL_MARGIN) * signed(rng, p)
+        rates = largest_rate(noise, loadings) * signed(rng, p)
         return IndexModel(self.kind, loadings, offsets, rates, optimum=signed(rng, p) / p**0.5).problem(noise)
 
     def _indices(self, rng, noisiest):

@@ -5,12 +5,15 @@ from functools import partial
 
 from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.checks.check import Check, one_variant
+from ccsgd_verify.checks.descriptions import describe
 from ccsgd_verify.checks.score.contract import CONTRACT
 from ccsgd_verify.checks.score.convergence import CONVERGENCE
 from ccsgd_verify.checks.score.identity import IDENTITY
 from ccsgd_verify.checks.score.unbiasedness import UNBIASEDNESS
 from ccsgd_verify.checks.score.variance_scaling import VARIANCE_SCALING
 from ccsgd_verify.checks.suites import Suite, WithOwnSuite
+from ccsgd_verify.problems.builtin.index_models import KINDS
+from ccsgd_verify.results import Description
 
 from .ccsgd_checks import CCSGD_RATE, ENGINES_AGREE
 from .non_convex_check import NonConvexRuns
@@ -34,6 +37,7 @@ class RandomProblem(WithOwnSuite):
 
     def __init__(self, slot):
         super().__init__(None, str(slot), None)
+        self.slot = slot
         engines = ("textbook",) * (slot in ON_TEXTBOOK) + ("numba",) * (slot in ON_NUMBA)
         agreement = replace(ENGINES_AGREE, variants=lambda *_: engines)
         convergence = replace(
@@ -57,3 +61,19 @@ class Engine(WithOwnSuite):
             Check("non_convex", bound, partial(NonConvexRuns, engine)),
         )
         self.suite = Suite(lambda _, rng: pilot_study(LeastSquares(rng).problem(), rng), checks)
+
+
+@describe.register
+def _random_problem(subject: RandomProblem):
+    slot, kind = subject.slot, KINDS[subject.slot.kind]
+    return Description(
+        subject=subject.name,
+        kind=f"a random {slot.kind} score, {'linear' if kind.linear else 'not linear'} in θ",
+        data=f"uniform rows, d = {slot.dim}, {'with' if kind.has_response else 'without'} a response",
+        noise=f"random {slot.noise.replace('_', '-')} noise, at reliability {slot.reliability} in the noisiest column",
+    )
+
+
+@describe.register
+def _engine(subject: Engine):
+    return Description(subject=subject.name, kind=f"the {subject.engine} engine of ccsgd", noise="drawn for each case")

@@ -28,6 +28,10 @@ Z_VARIANCE = HALF_WIDTH**2 / 3
 RESPONSE_SD = 0.5
 POISSON_SCALE = 0.25  # keeps θ'Ωθ, on which the tails depend, small for θ of order 1
 POISSON_BASELINE = POISSON_SCALE**-2  # the mean count at θ = 0, which makes the Hessian of order 1
+LARGEST_RATE = 0.3
+# Where V has tails exp(−λ|v|), rates stay under λ over this. A score has two factors of that rate, so its fourth
+# moment is then finite.
+TAIL_MARGIN = 10
 
 Parts = tuple[ScoreFunction, ScoreFunction, Sampler]  # the score, the loss and the sample
 
@@ -81,6 +85,17 @@ class IndexModel:
         """E exp(rates_j x_j), for real or complex rates. A uniform column gives sinh(u) / u, which is sinc(iu / π)."""
         by_column = np.sinc(1j * HALF_WIDTH * self.loadings * rates / np.pi)
         return np.asarray(np.exp(rates * self.offsets) * by_column.prod(axis=0))
+
+
+def largest_rate(noise: Noise, loadings: Array) -> float:
+    """The rate up to which the corrected score's tails are light enough for Monte Carlo."""
+    largest_sd = float(np.abs(noise.factor.T @ loadings).max(initial=0))
+    return min(LARGEST_RATE, noise.tail_rate / largest_sd / TAIL_MARGIN) if largest_sd else LARGEST_RATE
+
+
+def noise_variance(reliability: float) -> float:
+    """The variance of an error that gives a column of z this reliability, var Z / var W."""
+    return Z_VARIANCE * (1 / reliability - 1)
 
 
 def _with_response(model: IndexModel, mean: Callable[[Array, Array], Array], score: ScoreFunction) -> Parts:
