@@ -17,6 +17,7 @@ from .bias_check.check import RunCheck, needs_check
 from .bias_check.sample import NoisyRows
 from .data_pieces import Data, Piece, read
 from .engines.choice import Engine, engine_for, engine_name
+from .engines.numpy_engine import is_quicker_by_row
 from .engines.task import Run, Task
 from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
@@ -112,8 +113,12 @@ def ccsgd(
     first_w, first_y = next(pieces)
     adapted = adapt_for_correction(score, theta0, first_w[0], take(first_y, 0))
     first = Task(adapted, theta0, first_w, first_y, noise, np.empty(0), m, batch_size, radius, streams)
-    # A Score is its caller's to watch or to wrap, so it is never swapped for a compiled copy unasked.
-    run_engine = engine_for("numpy" if engine == "auto" and isinstance(score, Score) else engine, first, rows)
+    # A Score is its caller's to watch or to wrap, so it is neither tried out nor compiled unasked.
+    if isinstance(score, Score):
+        engine = "numpy" if engine == "auto" else engine
+    elif engine in ("auto", "numpy"):
+        first = replace(first, by_row=is_quicker_by_row(first))
+    run_engine = engine_for(engine, first, rows)
     tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)
     run = _run_in_turn(run_engine, tasks, check_bias and needs_check(score, noise))
     return run if layout.replicates else Run(run.theta[0], run.average[0])

@@ -19,6 +19,8 @@ Data = ArrayLike | Iterator[ArrayLike] | Iterator[tuple[ArrayLike, ArrayLike]]
 Piece = tuple[Array, Array | None]  # w (R, n, d), and y (R, n) or (R, n, k)
 
 PIECE_VALUES = 2**18  # numbers per piece and replicate: enough that starting an engine costs nothing
+# Wider rows than this get larger pieces, since the bias check copies a thousand rows for each piece.
+WIDE_ROW = 128
 MOST_PIECE_VALUES = 2**23  # over all replicates: 64 MB
 
 
@@ -49,7 +51,8 @@ class Source:
 
     def pieces(self, batch_size: int) -> Iterator[Piece]:
         """Finite doubles, in whole mini-batches but for the last."""
-        values = min(PIECE_VALUES, MOST_PIECE_VALUES // (self.layout.replicates or 1))
+        wanted = PIECE_VALUES * max(self.layout.dim // WIDE_ROW, 1)
+        values = min(wanted, MOST_PIECE_VALUES // (self.layout.replicates or 1))
         batches = max(values // (self.layout.dim * batch_size), 1)
         size = batches * batch_size
         held: list[Piece] = []

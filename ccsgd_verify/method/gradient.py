@@ -94,21 +94,13 @@ def corrected(
     if y is not None and shortcut_pays(score, y, noise, m):
         return corrected_single_index(cast(SingleIndexScore, score.function), theta, w, y, noise, m, rng)
     gradients = np.zeros((len(w), score.n_params))
-    for rows, share in corrected_blocks(score, theta, w, y, noise, m, rng):
-        # Only a lone row can come in several shares, and adding to fresh pages faults them in twice.
-        gradients[rows] = share if len(share) > 1 else gradients[rows] + share
-    return gradients
-
-
-def corrected_blocks(
-    score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, m: int, rng: np.random.Generator
-) -> Iterator[tuple[slice, Array]]:
-    """The literal algorithm, a block at a time: some rows, and the block's share of their G."""
     values_per_draw = 2 * max(noise.dim, score.n_params)  # complex numbers count twice
     for rows, draws in draw_blocks(len(w), m, block_length(values_per_draw)):
         v = noise.rows(rows).draw_v(rng, (len(w[rows]), draws))
         mean = corrected_at(score, theta[None], w[None, rows], take(y, (None, rows)), v[None])[0]
-        yield rows, mean if draws == m else mean * (draws / m)
+        # Adding to fresh pages faults them in twice, so it is left to rows whose draws fill several blocks.
+        gradients[rows] = mean if draws == m else gradients[rows] + mean * (draws / m)
+    return gradients
 
 
 def draw_blocks(n: int, m: int, draws_per_block: int) -> Iterator[tuple[slice, int]]:
@@ -121,12 +113,18 @@ def draw_blocks(n: int, m: int, draws_per_block: int) -> Iterator[tuple[slice, i
 
 def corrected_at(score: Score, thetas: Array, w: Array, y: Array | None, v: Array) -> Array:
     """G (R, n, p) from given draws v (R, n, m, d), for R values of θ that each have n rows w (R, n, d)."""
-    count, n, m, dim = v.shape
-    q = w.astype(complex, order="C")
-    if len(q) < count:  # rows shared by every θ
-        q = np.repeat(q, count, axis=0)
-    if m > 1:
-        q, y = np.repeat(q, m, axis=1), repeat(y, m, axis=1)
-    q.imag = v.reshape(count, n * m, dim)
-    values = score.each(thetas, q, y)
+    count, n, m, _ = v.shape
+    values = score.each(thetas, complex_points(w, v), y if m == 1 else repeat(y, m, axis=1))
     return values if m == 1 else np.einsum("rnmp->rnp", values.reshape(count, n, m, -1)) / m
+
+
+def complex_points(w: Array, v: Array) -> Array:
+    """W + iV (…, n · m, d), from rows w (…, n, d) and m draws for each, v (…, n, m, d)."""
+    *leading, n, m, dim = v.shape
+    if w.shape[:-2] != v.shape[:-3]:  # rows shared by every θ
+        w = np.broadcast_to(w, (*leading, n, dim))
+    q = w.astype(complex, order="C")
+    if m > 1:
+        q = np.repeat(q, m, axis=-2)
+    q.imag = v.reshape(q.shape)
+    return q

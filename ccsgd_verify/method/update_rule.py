@@ -10,8 +10,11 @@ def sgd_step(thetas: Array, eta: float | Array, gradients: Array, centre: Array 
     n = gradients.shape[1]
     sums = gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)
     thetas = np.asarray(thetas - eta / n * sums)
-    if radius is None:
-        return thetas
+    return thetas if radius is None else project(thetas, centre, radius)
+
+
+def project(thetas: Array, centre: Array | float, radius: float) -> Array:
+    """The point of the ball that is nearest to each θ (R, p)."""
     distances = np.linalg.norm(thetas - centre, axis=1, keepdims=True)
     # An overflow must stay visible: radius / inf would put the replicate back at the centre.
     distances[np.isinf(distances)] = np.nan

@@ -1,11 +1,11 @@
 """What an engine is given, and what comes back."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._util.arrays import Array
+from ..._util.arrays import Array, take
 from ..adapter import Score
 from ..noise.base import Noise
 
@@ -56,6 +56,7 @@ class Task:
     # A long run is a task for each piece of its data, which takes up where the last one stopped.
     resumed: Array | None = None  # (R, p)
     done: int = 0  # steps
+    by_row: bool = False  # whether a score for a batch was found to take a bare row as well
 
     @property
     def width(self) -> int:
@@ -64,6 +65,13 @@ class Task:
 
     def start_of(self, replicate: int) -> Array:
         return self.theta0 if self.resumed is None else np.asarray(self.resumed[replicate])
+
+    def replicate(self, r: int) -> "Task":
+        """The task of one replicate alone."""
+        one = slice(r, r + 1)
+        return replace(
+            self, w=self.w[one], y=take(self.y, one), streams=self.streams[one], resumed=take(self.resumed, one)
+        )
 
 
 @dataclass(frozen=True)
