@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, solve_triangular
 
-from .._util.arrays import Array
+from .._util.arrays import Array, column_means
 
 Rows = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
 
@@ -15,6 +15,7 @@ Rows = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
 # mean variance and of the parameter itself, keep rounding from counting as many standard errors.
 VARIANCE_FLOOR = 1e-2
 PARAMETER_FLOOR = 1e-9
+TINY = np.finfo(float).tiny
 # A Newton step under this many standard errors is the last: what it leaves is of the order of its square.
 CONVERGED = 1e-3
 # Newton's method stays with one root while each step is at most this share of the one before, and the
@@ -43,61 +44,93 @@ class Linearisation:
     rows: Array
     jacobian: Array
 
-    @property
+    @cached_property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.jacobian).all() and np.isfinite(np.square(self.rows).sum()))
+        return bool(np.isfinite(self.jacobian).all() and np.isfinite(np.linalg.norm(self.rows)))
 
     @cached_property
+    def inverse(self) -> Array:
+        """That of the Jacobian."""
+        return np.asarray(np.linalg.inv(self.jacobian))
+
+    @property
     def influence(self) -> Array:
         """What each row adds to the Newton step (n, r)."""
-        return self.influence_of(self.rows)
+        return np.asarray(self.rows @ (self.inverse.T / -len(self.rows)))
 
-    def influence_of(self, rows: Array) -> Array:
-        return np.asarray(rows @ (np.linalg.inv(self.jacobian).T / -len(rows)))
+    @property
+    def effects(self) -> Array:
+        """The same in the user's coordinates (n, p). It is stored by column, for quick sums over the rows."""
+        return np.asarray((self.basis @ self.inverse / -len(self.rows)) @ self.rows.T).T
 
     @cached_property
     def step(self) -> Array:
         """Newton's step."""
-        return np.asarray(self.influence.sum(axis=0))
+        return np.asarray(-self.inverse @ column_means(self.rows))
 
     @cached_property
     def sandwich(self) -> Array:
         """The covariance of the root, over samples of rows like these."""
-        return np.asarray(self.influence.T @ self.influence)
+        return self.sandwich_of(self.rows.T @ self.rows)
+
+    def sandwich_of(self, products: Array) -> Array:
+        """The covariance of the root that goes with these sums (r, r) of squares and products over the rows."""
+        return np.asarray(self.inverse @ (products / len(self.rows) ** 2) @ self.inverse.T)
 
     @property
     def root(self) -> Array:
         """θ after the Newton step, in the user's coordinates."""
         return np.asarray(self.theta + self.basis @ self.step)
 
-    @property
-    def cov(self) -> Array:
-        """The sandwich in the user's coordinates."""
-        return np.asarray(self.basis @ self.sandwich @ self.basis.T)
-
-    @property
+    @cached_property
     def bse(self) -> Array:
         """The standard errors, in the user's coordinates."""
-        return np.asarray(np.linalg.norm(self.influence @ self.basis.T, axis=0))
+        effects = self.effects
+        return np.asarray(np.sqrt(np.einsum("np,np->p", effects, effects)))
 
     @property
     def step_length(self) -> float:
         """The length of Newton's step, in standard errors."""
-        return float(self.share_of_sandwich(np.outer(self.step, self.step)) ** 0.5)
+        return self.length_of(self.step)
+
+    def length_of(self, step: Array) -> float:
+        """The most standard errors by which ``step`` moves a parameter, or a combination of them."""
+        of_combinations = np.linalg.norm(solve_triangular(self._sandwich_root, step, lower=True, check_finite=False))
+        return float(max(of_combinations, np.sqrt(np.max((self.basis @ step) ** 2 / self._variances))))
 
     def share_of_sandwich(self, variance: Array) -> float:
         """The largest ratio of ``variance`` to the sandwich, over parameters and their combinations."""
-        tiny = np.finfo(float).tiny
-        floor = VARIANCE_FLOOR * np.diag(self.sandwich).mean() + tiny
-        of_combinations = eigh(variance, self.sandwich + floor * np.eye(len(variance)), eigvals_only=True)
-        own_variances = np.abs(np.diag(self.cov)) + (PARAMETER_FLOOR * self.theta) ** 2 + tiny
-        of_parameters = np.diag(self.basis @ variance @ self.basis.T) / own_variances
-        return float(max(np.abs(of_combinations).max(), np.abs(of_parameters).max()))
+        of_combinations = eigh(variance, self._floored_sandwich, eigvals_only=True)
+        return float(max(np.abs(of_combinations).max(), np.abs(self.shares_of_parameters(variance)).max()))
+
+    def shares_of_parameters(self, variance: Array) -> Array:
+        """The ratio of ``variance`` to the sandwich, for each of the user's parameters."""
+        return np.asarray(np.vecdot(self.basis @ variance, self.basis) / self._variances)
+
+    def worst_combination(self, variance: Array) -> Array:
+        """The combination (r,) with a standard error of 1 for which ``variance`` is furthest from zero."""
+        shares, combinations = eigh(variance, self._floored_sandwich)
+        return np.asarray(combinations[:, np.abs(shares).argmax()])
+
+    @cached_property
+    def _floored_sandwich(self) -> Array:
+        floor = VARIANCE_FLOOR * np.diag(self.sandwich).mean() + TINY
+        return np.asarray(self.sandwich + floor * np.eye(len(self.sandwich)))
+
+    @cached_property
+    def _sandwich_root(self) -> Array:
+        return np.asarray(np.linalg.cholesky(self._floored_sandwich))
+
+    @cached_property
+    def _variances(self) -> Array:
+        variances = np.abs(np.vecdot(self.basis @ self.sandwich, self.basis))
+        return np.asarray(variances + (PARAMETER_FLOOR * self.theta) ** 2 + TINY)
 
 
 def same_branch(before: Linearisation, after: Linearisation) -> bool:
     """Whether the Jacobian changed so little that both belong to one root."""
     if not after.finite:
         return False
-    ratios = np.linalg.eigvals(np.linalg.solve(before.jacobian, after.jacobian))
-    return bool(np.abs(ratios - 1).max() <= CONTRACTION)
+    change = before.inverse @ after.jacobian - np.eye(len(after.jacobian))
+    # The norm bounds the eigenvalues, and is far cheaper.
+    return bool(np.linalg.norm(change) <= CONTRACTION or np.abs(np.linalg.eigvals(change)).max() <= CONTRACTION)

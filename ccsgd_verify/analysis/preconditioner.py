@@ -136,24 +136,26 @@ class Preconditioner:
         least_change = CLEAR_CHANGE * np.linalg.norm(here @ projection)
 
         def sized_derivative(direction: Array, step: float) -> tuple[float, Array]:
-            def change(length: float) -> Array:
-                return np.asarray(rows(theta + length * direction) - here)
+            def change(length: float) -> tuple[Array, Array]:
+                """That of the rows, and of their projections."""
+                of_rows = rows(theta + length * direction) - here
+                return of_rows, of_rows @ projection
 
-            near = change(step)
+            near, projected = change(step)
             for _ in range(DECADES):
-                if not np.linalg.norm(near @ projection) < least_change:
+                if not np.linalg.norm(projected) < least_change:
                     break
                 step *= 10
-                near = change(step)
+                near, projected = change(step)
             for _ in range(2 * DECADES):
-                if not near.any():
+                if not (projected.any() or near.any()):
                     break
                 # Both points lie on one side: about θ = 0 an odd score would look linear at any distance.
-                far = change(2 * step)
-                if nonlinearity(np.zeros(1), near @ projection, far @ projection) < NEARLY_LINEAR:
-                    return step, column_means(2 * near - far / 2) / step  # exact for a parabola
+                far, projected_far = change(2 * step)
+                if nonlinearity(np.zeros(1), projected, projected_far) < NEARLY_LINEAR:
+                    return step, (2 * column_means(near) - column_means(far) / 2) / step  # exact for a parabola
                 step /= 10
-                near = change(step)
+                near, projected = change(step)
             raise SingularError
 
         steps, derivatives = map(np.array, zip(*map(sized_derivative, self.basis.T, self.steps), strict=True))

@@ -89,9 +89,9 @@ def roots_from(rows: Rows, start: Array, directions: Array | None = None, precis
     directions = np.eye(len(start)) if directions is None else directions
     preconditioner, linearisation = Preconditioner.unrefined(directions).refined(rows, start)
     if preconditioner.curvatures is None:
-        attempts = [(Heading.EITHER, _bisect), (Heading.EITHER, _advance_smoothly)]
+        attempts = [(Heading.EITHER, bisect), (Heading.EITHER, _advance_smoothly)]
     else:  # a search that need not go downhill serves a log-likelihood's gradient too
-        attempts = [(Heading.DOWNHILL, _bisect), (Heading.EITHER, _bisect)]
+        attempts = [(Heading.DOWNHILL, bisect), (Heading.EITHER, bisect)]
         attempts += [(Heading.DOWNHILL, _advance_smoothly), (Heading.UPHILL, _advance_smoothly)]
     for heading, line_search in attempts:
         root = None
@@ -172,7 +172,7 @@ def _next_iterate(
     return None if length is None else np.asarray(linearisation.theta + length * move)
 
 
-def _bisect(slopes: Callable[[float], Array]) -> float | None:
+def bisect(slopes: Callable[[float], Array]) -> float | None:
     """A length at which the mean slope is much nearer zero, by doubling and then halving."""
     descent = -slopes(0).mean()
     too_short, length, too_long = 0.0, 1.0, np.inf

@@ -49,9 +49,10 @@ def screen_rows(
     equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, rng: np.random.Generator
 ) -> Array | None:
     """A rough size (n,) for each row's bias at the θ of ``linearisation``, or None if no row is suspect."""
-    if not equation.simulated or equation.known_entire:
+    if equation.exact or equation.known_entire:
         return None
-    rough = rough_biases(equation, _standardised(equation, preconditioner, linearisation), _unit_noise(equation), rng)
+    standardised = _standardised(equation, preconditioner, linearisation, np.arange(len(equation.w)))
+    rough = rough_biases(equation, standardised, _unit_noise(equation), rng)
     return rough if rough.any() else None
 
 
@@ -66,14 +67,18 @@ def bias_bound(
 
     Quadratures are repeated until it is clear whether the bias matters.
     """
-    if not equation.simulated:
+    if equation.exact or equation.known_entire:
         return BiasBound(0.0, not_entire=False)
-    score_at, noise = _standardised(equation, preconditioner, linearisation), _unit_noise(equation)
+    # Without suspects, the quadrature would draw its few rows from these with the same chances.
+    rows = np.arange(len(equation.w))
+    if rough is None and len(rows) > DRAWN_ROWS:
+        rows = rng.integers(len(rows), size=DRAWN_ROWS)
+    score_at, noise = _standardised(equation, preconditioner, linearisation, rows), _unit_noise(equation)
     worst_row = None if rough is None else int(rough.argmax())
     found = []
     for count in range(1, MAX_QUADRATURES + 1):
-        rows = score_at if rough is None else _importance_sample(score_at, rough, rng)
-        found.append(mean_bias(rows, noise, rng))
+        drawn = score_at if rough is None else _importance_sample(score_at, rough, rng)
+        found.append(mean_bias(drawn, noise, rng))
         biases, errors, confirmed = zip(*found, strict=True)
         bias = np.abs(np.mean(biases, axis=0))
         margin = MARGIN * np.linalg.norm(errors, axis=0) / count
@@ -101,22 +106,22 @@ def _importance_sample(score_at: ScoreAt, rough: Array, rng: np.random.Generator
     return ScoreAt.of(replace(score_at.score, function=weighted), score_at.theta, score_at.z[drawn], drawn)
 
 
-def _standardised(equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation) -> ScoreAt:
-    """The score with the noise's own coordinates as z, the row's number as y, and values in standard errors.
+def _standardised(
+    equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, at: Array
+) -> ScoreAt:
+    """The score ``at`` some rows: z is the noise's own coordinates, y the row's number, and values are standard errors.
 
     So the quadrature sees one unit noise even where each row has its own.
     """
-    n, rank = len(equation.w), equation.noise.rank
-    factor = np.broadcast_to(equation.noise.factor, (n, equation.noise.dim, rank))
     bse = np.where(linearisation.bse > 0, linearisation.bse, np.inf)
-    to_standard_errors = np.linalg.solve(linearisation.jacobian.T, linearisation.basis.T / bse)
+    to_standard_errors = preconditioner.left @ linearisation.inverse.T @ (linearisation.basis.T / bse)
 
     def effect_on_estimates(theta: Array, units: Array, rows: Array) -> Array:
-        z = equation.w[rows] + np.einsum("ndr,nr->nd", factor[rows], units)
+        z = equation.w[rows] + equation.noise.rows(rows).mix(units)
         values = equation.score(theta, z, take(equation.y, rows))
         if (weights := equation.sampling.weights) is not None:
             values = values * weights[rows, None]
-        return np.asarray(values @ preconditioner.left @ to_standard_errors)
+        return np.asarray(values @ to_standard_errors)
 
     score = Score(effect_on_estimates, Form.BATCH, len(bse))
-    return ScoreAt.of(score, linearisation.theta, np.zeros((n, rank)), np.arange(n))
+    return ScoreAt.of(score, linearisation.theta, np.zeros((len(at), equation.noise.rank)), at)

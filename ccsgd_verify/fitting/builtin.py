@@ -4,16 +4,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from .._util.arrays import Array
 from ..method import scores
 from ..method.noise.base import Noise
-from .equation import ExactMean
+from .closed_forms import CONDITIONAL_SCORE, EXPONENTIAL_LOSS, LEAST_SQUARES, POISSON, Model
 from .laws import law_of
+from .rules import MANY_ROWS
 
 PLAINLY = "the corrected score"
 RESPONSE_RANGES = {"poisson": (0, np.inf), "logistic": (0, 1), "exponential_loss": (0, 1)}
+MODELS: dict[object, Model] = {
+    scores.least_squares: LEAST_SQUARES,
+    scores.poisson: POISSON,
+    scores.logistic: CONDITIONAL_SCORE,
+    scores.exponential_loss: EXPONENTIAL_LOSS,
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Method(NamedTuple):
     """How a built-in score is fitted: the score whose root is followed, and its closed form if it has one."""
 
     score: scores.IndexScore
-    exact_mean: ExactMean | None
+    model: Model | None
     in_words: str = PLAINLY
 
 
@@ -45,7 +51,7 @@ def response_and_offset(score: scores.IndexScore, y: Array | None, offset: Array
     low, high = RESPONSE_RANGES.get(score.name, (-np.inf, np.inf))
     if outside := np.count_nonzero((y < low) | (y > high)):
         raise ValueError(f"y must lie in [{low}, {high}] for {score!r}, but {outside} of its values do not.")
-    return np.column_stack([y, np.zeros_like(y) if offset is None else offset])
+    return np.stack([y, np.zeros_like(y) if offset is None else offset]).T
 
 
 def method_for(score: scores.IndexScore, response: Array, noise: Noise, *, additive: bool) -> Method:
@@ -55,59 +61,11 @@ def method_for(score: scores.IndexScore, response: Array, noise: Noise, *, addit
     conditional score is the more efficient of the two, but holds only for a binary response and Gaussian errors.
     """
     if score == scores.logistic and noise.rank:
-        if additive and noise.is_gaussian and np.isin(response, (0, 1)).all():
-            return Method(score, _conditional_score, "the conditional score, exactly unbiased under the logistic model")
+        if additive and noise.is_gaussian and ((response == 0) | (response == 1)).all():
+            return Method(score, CONDITIONAL_SCORE, "the conditional score, exactly unbiased under the logistic model")
         in_words = "the corrected score of the exponential loss, exactly unbiased under the logistic model"
         return method_for(scores.exponential_loss, response, noise, additive=additive)._replace(in_words=in_words)
-    closed_forms = {
-        scores.least_squares: _least_squares,  # quadratic in V, so of any law only Ω matters
-        scores.poisson: _poisson if noise.is_gaussian else None,
-        scores.exponential_loss: _exponential_loss if law_of(noise) else None,
-    }
-    return Method(score, closed_forms.get(score) if additive else None)
-
-
-def _least_squares(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
-    """(θ'w + offset − y) w − Ωθ."""
-    response, offset = y.T
-    residual = w @ theta + offset - response
-    return np.asarray(residual[:, None] * w - _mixed(theta @ noise.factor, noise))
-
-
-def _poisson(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
-    """(μ − y) w − μ Ωθ, where μ = exp(θ'w + offset − θ'Ωθ / 2)."""
-    response, offset = y.T
-    mean, shift = _corrected_exp(theta, w, offset, noise)
-    return np.asarray((mean - response)[:, None] * w - mean[:, None] * shift)
-
-
-def _exponential_loss(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
-    response, offset = y.T
-    rising, shift = _corrected_exp(theta / 2, w, offset / 2, noise)
-    falling, _ = _corrected_exp(-theta / 2, w, -offset / 2, noise)  # whose shift is the opposite, as U is symmetric
-    return np.asarray(((1 - response) * rising)[:, None] * (w - shift) - (response * falling)[:, None] * (w + shift))
-
-
-def _conditional_score(theta: Array, w: Array, y: Array, noise: Noise) -> Array:
-    """(expit(θ'Δ + offset) − y) Δ, with Δ = w + (y − ½) Ωθ (Stefanski and Carroll, 1987).
-
-    Δ is sufficient for the true row, and given Δ the response follows the logistic model exactly.
-    """
-    response, offset = y.T
-    sufficient = w + (response - 0.5)[:, None] * _mixed(theta @ noise.factor, noise)
-    return np.asarray((expit(sufficient @ theta + offset) - response)[:, None] * sufficient)
-
-
-def _corrected_exp(theta: Array, w: Array, offset: Array, noise: Noise) -> tuple[Array, Array]:
-    """μ and b such that exp(θ'z + offset) has the unbiased estimate μ, and z times it has μ (w − b).
-
-    μ is exp(θ'w + offset) over the moment generating function of U, and b is the gradient of that one's logarithm.
-    """
-    law = law_of(noise)
-    assert law is not None
-    values, slopes = law.cumulants(theta @ noise.factor)
-    return np.exp(w @ theta + offset - values.sum(axis=-1)), _mixed(slopes, noise)
-
-
-def _mixed(units: Array, noise: Noise) -> Array:
-    return np.asarray(np.einsum("...dr,...r->...d", noise.factor, units))
+    has_closed_form = score == scores.least_squares or not noise.rank or law_of(noise) is not None
+    if score == scores.poisson and not noise.is_gaussian and len(response) < MANY_ROWS:
+        has_closed_form = False
+    return Method(score, MODELS.get(score) if additive and has_closed_form else None)

@@ -5,14 +5,21 @@ Poisson loss has no lower bound. The one wanted is joined to the naive root by a
 Jacobian is never singular. Where that path ends early, every root that is left is spurious.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from ..analysis.linearisation import CONTRACTION, CONVERGED, Linearisation, Rows, same_branch
+from .._util.arrays import Array
+from ..analysis.linearisation import CONTRACTION, CONVERGED, Linearisation, same_branch
 from ..analysis.preconditioner import Preconditioner
-from .equation import Equation
+from ..analysis.roots import MAX_STEPS
+from .equation import Equation, MeanScore
+from .rules import Rule
 
 # A path that cannot advance by this share of Ω has ended.
 SHORTEST_ADVANCE = 2**-10
+# Broyden's steps end at this many standard errors, so that the first Jacobian finds the root converged.
+APPROACHED = CONVERGED / 10
 
 
 class LostRootError(ArithmeticError):
@@ -23,18 +30,19 @@ class LostRootError(ArithmeticError):
         self.share, self.last = share, last
 
 
-def follow_root(
-    equation: Equation, preconditioner: Preconditioner, naive: Linearisation, m: int, seed: int
-) -> Linearisation:
-    """The equation corrected with m fixed draws per row, linearised about its root.
+def follow_root(equation: Equation, preconditioner: Preconditioner, naive: Linearisation, rule: Rule) -> Linearisation:
+    """The equation corrected by ``rule``, linearised about its root.
 
     Each advance in the share of Ω is twice the last if that succeeded, and half of it otherwise.
     """
+    if equation.model is not None and equation.model.linear:  # the path is whole unless the data lack signal
+        corrected = equation.corrected(rule)
+        return corrected.linearise(preconditioner, corrected.linearise(preconditioner, naive.root).root)
     linearisation, share, advance = naive, 0.0, 1.0
     while share < 1:
         advance = min(advance, 1 - share)
-        rows = equation.scaled(share + advance).corrected(m, seed)
-        if found := root_on_same_branch(rows, preconditioner, linearisation):
+        corrected = equation.scaled(share + advance).corrected(rule)
+        if found := root_on_same_branch(corrected, preconditioner, linearisation):
             linearisation = found
             share += advance
             advance *= 2
@@ -45,11 +53,11 @@ def follow_root(
     return linearisation
 
 
-def root_on_same_branch(rows: Rows, preconditioner: Preconditioner, start: Linearisation) -> Linearisation | None:
+def root_on_same_branch(score: MeanScore, preconditioner: Preconditioner, start: Linearisation) -> Linearisation | None:
     """Full Newton steps from the root of ``start``. None as soon as they might be leading to another root."""
-    previous, longest_allowed = start, np.inf
+    previous, theta, longest_allowed = start, _approach(score, preconditioner, start), np.inf
     while True:
-        current = preconditioner.linearise(rows, previous.root)
+        current = score.linearise(preconditioner, theta)
         if not same_branch(previous, current):
             return None
         if current.step_length < CONVERGED:
@@ -57,4 +65,28 @@ def root_on_same_branch(rows: Rows, preconditioner: Preconditioner, start: Linea
         length = float(np.linalg.norm(current.step))
         if not length < longest_allowed:
             return None
-        previous, longest_allowed = current, CONTRACTION * length
+        previous, theta, longest_allowed = current, current.root, CONTRACTION * length
+
+
+def _approach(score: MeanScore, preconditioner: Preconditioner, start: Linearisation) -> Array:
+    """The end of Broyden's steps from the root of ``start``, which are taken for as long as they contract.
+
+    Each costs one pass over the data, where a Jacobian costs p. The updates of the inverse Jacobian are kept as the
+    steps themselves (Kelley, 1995).
+    """
+    trusted = theta = start.root
+    steps: list[Array] = []
+    while True:
+        step = -start.inverse @ (score.mean(theta) @ preconditioner.left)
+        for earlier, later in pairwise(steps):
+            step = step + later * (earlier @ step) / (earlier @ earlier)
+        if steps:
+            if not np.linalg.norm(step) < CONTRACTION * np.linalg.norm(steps[-1]):
+                return trusted
+            step = step / (1 - steps[-1] @ step / (steps[-1] @ steps[-1]))
+        trusted, theta = theta, theta + preconditioner.basis @ step
+        if not np.isfinite(theta).all() or len(steps) == MAX_STEPS:
+            return trusted
+        if start.length_of(step) < APPROACHED:
+            return np.asarray(theta)
+        steps.append(step)

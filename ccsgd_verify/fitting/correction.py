@@ -1,8 +1,8 @@
 """From the naive fit to the corrected one, or to the reason why there is none."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +10,17 @@ from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
-from ..analysis.preconditioner import Preconditioner
 from .bias import TOLERABLE, BiasBound, bias_bound, screen_rows
 from .continuation import LostRootError, follow_root
-from .data import excess_noise, lacks_signal
+from .data import Columns
 from .epochs import ENTIRE_LIMITS, NEAR_POLE_LIMITS, CorrectedRoot, DrawLimits, UnsettledError, average_epochs
 from .equation import Equation
 from .errors import FitError
 from .estimated_noise import PERTURBATION, Measured, NoiseUncertainty
 from .inference import Estimates, with_estimated_noise, with_known_noise
-from .leverage import Leverage
+from .naive import NaiveFit
+from .quadrature import root_by_quadrature
+from .rules import MANY_ROWS, Draws, no_noise
 
 # The draws of V with which the root is followed: (in all, at least per row). If it is lost with few, many are tried.
 FEW_DRAWS, MANY_DRAWS = (2**13, 1), (2**17, 8)
@@ -46,31 +47,28 @@ class Solution(NamedTuple):
 class Correction:
     """The corrected equation of one data set, with the naive fit from which its root is followed.
 
-    ``labels`` name the columns of the equation's rows. ``is_regression`` says that it is a built-in score on them.
+    ``columns`` are those of the equation's rows. ``is_regression`` says that it is a built-in score on them.
     """
 
     equation: Equation
     uncertainty: NoiseUncertainty | None
-    preconditioner: Preconditioner
-    naive: Linearisation
-    leverage: Leverage
-    labels: Sequence[Any]
+    naive: NaiveFit
+    columns: Columns
     is_regression: bool
     seed: int
 
     def solve(self) -> Solution:
         """Raises ``FitError`` if there is no estimate to trust."""
-        equation = self.equation
-        if self.is_regression and lacks_signal(equation.w, equation.noise, equation.sampling.weights):
+        if self.is_regression and self.columns.lack_signal(self.equation.noise):
             raise FitError(_with(self.excess_noise(), "A regression on these columns has no root to trust."))
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
-        limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive, None).not_entire else ENTIRE_LIMITS
+        limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive.linearisation, None).not_entire else ENTIRE_LIMITS
         try:
             root, rough = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
             bound = self._tolerable_bias(failure.last, self._screen(failure.last))
             raise FitError(_with(self.excess_noise(), _explanation(failure, bound))) from None
-        has_error = ~np.isnan(self.leverage.dof)
+        has_error = ~np.isnan(self.naive.leverage.dof)
         _require_standard_errors(root.linearisation, has_error)
         bound = self._tolerable_bias(root.linearisation, rough)
         estimates = self._estimates(root.linearisation)
@@ -93,44 +91,64 @@ class Correction:
 
     def excess_noise(self) -> str | None:
         """In words, where the noise is more than the data vary."""
-        return excess_noise(self.equation.w, self.equation.noise, self.equation.sampling.weights, self.labels)
+        return self.columns.excess_noise(self.equation.noise)
 
     def _estimates(self, at: Linearisation) -> Estimates:
         sampling = self.equation.sampling
         if self.uncertainty is None:
-            return with_known_noise(at, self.leverage, sampling)
-        m, seed = -(-SLOPE_DRAWS // len(self.equation.w)), int(named_stream(self.seed, "slopes").integers(2**63))
-        here, slopes = self.equation.corrected(m, seed)(at.root), []
+            return with_known_noise(at, self.naive.leverage, sampling)
+        rule = Draws(-(-SLOPE_DRAWS // len(self.equation.w)), int(named_stream(self.seed, "slopes").integers(2**63)))
+        here, slopes = self.equation.corrected(rule).mean(at.root), []
         for perturbation in self.uncertainty.perturbations:
-            change = self.equation.on(perturbation.measured).corrected(m, seed)(at.root) - here
-            slopes.append(at.basis @ at.influence_of(change @ self.preconditioner.left).sum(axis=0) / PERTURBATION)
-        return with_estimated_noise(at, self.leverage, sampling, self.uncertainty, slopes)
+            change = self.equation.on(perturbation.measured).corrected(rule).mean(at.root) - here
+            slopes.append(at.basis @ (at.inverse @ (change @ self.naive.preconditioner.left)) / -PERTURBATION)
+        return with_estimated_noise(at, self.naive.leverage, sampling, self.uncertainty, slopes)
 
     def _root(self, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
         """The root, and what the screen of the rows found near it."""
+        equation, (preconditioner, naive, _) = self.equation, self.naive
+        if equation.exact:
+            return CorrectedRoot(follow_root(equation, preconditioner, naive, no_noise(equation.noise.rank))), None
+        if self._suits_quadrature and (root := root_by_quadrature(equation, preconditioner, naive)):
+            if (rough := self._screen(root)) is None:
+                return CorrectedRoot(root), None
+            # Nodes do not reach what the screen found, and the bound on the bias is for the mean over all V.
+            with suppress(LostRootError):
+                return self._average(root, rough, 1, limits, named_stream(self.seed, "epochs")), rough
         try:
             return self._root_from(*FEW_DRAWS, limits)
         except LostRootError as lost:
-            if not self.equation.simulated or lost.share < CLEARLY_LOST:
+            if lost.share < CLEARLY_LOST:
                 raise
         return self._root_from(*MANY_DRAWS, limits)
 
+    @property
+    def _suits_quadrature(self) -> bool:
+        """A built-in score on terms that are not linear in the noise always does, and any other on many rows."""
+        return (self.equation.known_entire and not self.is_regression) or len(self.equation.w) >= MANY_ROWS
+
     def _root_from(self, draws: int, least_per_row: int, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
-        rng = named_stream(self.seed, draws)
+        rng, (preconditioner, naive, _) = named_stream(self.seed, draws), self.naive
         m = max(draws // len(self.equation.w), least_per_row)
-        start = follow_root(self.equation, self.preconditioner, self.naive, m, int(rng.integers(2**63)))
-        # θ is now near its final value, and the costly epochs are still to come.
-        if (rough := self._screen(start)) is not None:
+        start = follow_root(self.equation, preconditioner, naive, Draws(m, int(rng.integers(2**63))))
+        rough = self._screen(start)
+        return self._average(start, rough, max(m // 2, 1), limits, rng), rough
+
+    def _average(
+        self, start: Linearisation, rough: Array | None, m: int, limits: DrawLimits, rng: np.random.Generator
+    ) -> CorrectedRoot:
+        if rough is not None:  # θ is now near its final value, and the costly epochs are still to come
             self._tolerable_bias(start, rough)
-        estimate = average_epochs(self.equation, self.preconditioner, start, max(m // 2, 1), limits, rng)
-        return estimate, rough
+        return average_epochs(self.equation, self.naive.preconditioner, start, m, limits, rng, smooth=rough is None)
 
     def _screen(self, linearisation: Linearisation) -> Array | None:
-        return screen_rows(self.equation, self.preconditioner, linearisation, named_stream(self.seed, "screen"))
+        return screen_rows(self.equation, self.naive.preconditioner, linearisation, named_stream(self.seed, "screen"))
 
     def _tolerable_bias(self, linearisation: Linearisation, rough: Array | None) -> BiasBound:
         """The bound on the bias at this θ. Raises ``FitError`` if it matters."""
-        bound = bias_bound(self.equation, self.preconditioner, linearisation, rough, named_stream(self.seed, "bias"))
+        bound = bias_bound(
+            self.equation, self.naive.preconditioner, linearisation, rough, named_stream(self.seed, "bias")
+        )
         return _require_tolerable(bound)
 
 

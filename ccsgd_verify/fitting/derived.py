@@ -6,7 +6,7 @@ column, alone or times one other column, which covers products and powers howeve
 rounded; and any monotone function, which covers logarithms, roots and cut-offs.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,9 @@ AS_CLOSE = 4  # misfits within this factor of each other differ by rounding
 # Noise would swap two rows that are this many sd apart one time in three. So many are never all in order by chance.
 NEIGHBOURLY, NEIGHBOURS = 0.5, 25
 
+# Takes a column to its loadings on the sources of error, (rank,) or (n, rank), in its own standard deviations.
+Loadings = Callable[[int], Array]
+
 
 class Relation(NamedTuple):
     """``column`` is a function of ``noisy`` and ``partner``, which leaves ``misfit`` of what the noise would."""
@@ -41,17 +44,27 @@ class Relation(NamedTuple):
 
 
 def require_underived(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
-    """Raises ``FitError`` if an error-free column of ``w`` is a function of a noisy one."""
-    has_noise = noise.factor.any(axis=-1).reshape(-1, noise.dim).any(axis=0)
+    """Raises ``FitError`` if an error-free column of ``w`` is a function of a noisy one.
+
+    ``noise`` is that of the first columns, and any further ones are error-free.
+    """
+    has_noise = np.zeros(w.shape[1], bool)
+    has_noise[: noise.dim] = np.einsum("nd->d", np.atleast_2d(noise.sd)) > 0
+    w = np.array(w, order="F")  # a copy to standardise, stored by column for quick sums over the rows
     varies = np.ptp(w, axis=0) > 0
     noisy, error_free = np.flatnonzero(has_noise & varies), np.flatnonzero(~has_noise & varies)
     if not len(noisy) or not len(error_free):
         return
-    sd = w.std(axis=0)
-    standardised, factor = ratio(w - w.mean(axis=0), sd), ratio(noise.factor, sd[:, None])
-    sample = _telling_rows(standardised)
-    relations = list(_polynomials(standardised, sample, factor, noisy, error_free))
-    for relation in _likeliest(relations) or _monotone(standardised, sample, factor, noisy, error_free):
+    w -= w.mean(axis=0)
+    to_unit_sd = ratio(varies, np.sqrt(np.einsum("nd,nd->d", w, w) / len(w)))
+    w *= to_unit_sd
+
+    def loadings(column: int) -> Array:
+        return noise.loadings(to_unit_sd[column] * (np.arange(noise.dim) == column))
+
+    sample = _telling_rows(w)
+    relations = list(_polynomials(w, sample, loadings, noisy, error_free))
+    for relation in _likeliest(relations) or _monotone(w, sample, loadings, noisy, error_free):
         partner = "" if relation.partner is None else f" and {labels[relation.partner]!r}"
         raise FitError(
             f"{labels[relation.column]!r} is taken as error-free, but it was computed from the noisy column "
@@ -74,7 +87,7 @@ def _telling_rows(w: Array) -> Array:
     return np.unique(np.concatenate([typical, *(np.flatnonzero(w[:, j] != usual[j])[:RARE_ROWS] for j in sparse)]))
 
 
-def _polynomials(w: Array, sample: Array, factor: Array, noisy: Array, error_free: Array) -> Iterator[Relation]:
+def _polynomials(w: Array, sample: Array, loadings: Loadings, noisy: Array, error_free: Array) -> Iterator[Relation]:
     # The other factors of a product, each with its position among the columns if it has one.
     partners: list[tuple[int | None, Array]] = [(j, w[:, j]) for j in np.flatnonzero(w.any(axis=0)).tolist()]
     targets = []
@@ -85,17 +98,19 @@ def _polynomials(w: Array, sample: Array, factor: Array, noisy: Array, error_fre
             if counts.max() > 1:  # a product with a dummy that is not a column is constant wherever that is 0
                 partners.append((None, w[:, column] != values[counts.argmax()]))
 
+    if not targets:
+        return
     to_explain, ones = w[np.ix_(sample, targets)], np.ones(len(w))
     with_partners = np.array([np.column_stack([ones[sample], values[sample]]) for _, values in partners])
     for x in noisy.tolist():
         powers = _needs_products(to_explain, w[sample, x], np.ones((1, len(sample), 1)), HIGHEST_POWER)[0]
         for target in np.flatnonzero(powers):
-            yield from _confirmed(w, factor, targets[target], x, None, ones[:, None], HIGHEST_POWER)
+            yield from _confirmed(w, loadings, targets[target], x, None, ones[:, None], HIGHEST_POWER)
         for trial, target in np.argwhere(_needs_products(to_explain, w[sample, x], with_partners, HIGHEST_IN_PRODUCT)):
             partner, values = partners[trial]
             if partner != x:
                 multipliers = np.column_stack([ones, values])
-                yield from _confirmed(w, factor, targets[target], x, partner, multipliers, HIGHEST_IN_PRODUCT)
+                yield from _confirmed(w, loadings, targets[target], x, partner, multipliers, HIGHEST_IN_PRODUCT)
 
 
 def _products(x: Array, multipliers: Array, degree: int) -> Array:
@@ -116,17 +131,17 @@ def _needs_products(columns: Array, x: Array, multipliers: Array, degree: int) -
 
 
 def _confirmed(
-    w: Array, factor: Array, column: int, x: int, partner: int | None, multipliers: Array, highest: int
+    w: Array, loadings: Loadings, column: int, x: int, partner: int | None, multipliers: Array, highest: int
 ) -> Iterator[Relation]:
     """The relation of lowest degree that holds on every row, if any does."""
     for degree in range(1, highest + 1):
-        if (misfit := _misfit(w, factor, column, x, partner, multipliers, degree)) is not None:
+        if (misfit := _misfit(w, loadings, column, x, partner, multipliers, degree)) is not None:
             yield Relation(misfit, column, x, partner)
             return
 
 
 def _misfit(
-    w: Array, factor: Array, column: int, x: int, partner: int | None, multipliers: Array, degree: int
+    w: Array, loadings: Loadings, column: int, x: int, partner: int | None, multipliers: Array, degree: int
 ) -> float | None:
     """The polynomial's residual sum of squares over what the noise would leave, if that is too small for chance."""
     regressors = _products(w[:, x], multipliers, degree)
@@ -137,11 +152,11 @@ def _misfit(
 
     coefficients = coefficients.reshape(degree + 1, -1)
     slope_in_x = (polyval(w[:, x], polyder(coefficients)).T * multipliers).sum(axis=1)
-    loadings = slope_in_x[:, None] * factor[..., x, :]
+    of_residuals = slope_in_x[:, None] * loadings(x)
     if partner is not None:
-        loadings = loadings + polyval(w[:, x], coefficients[:, 1])[:, None] * factor[..., partner, :]
+        of_residuals = of_residuals + polyval(w[:, x], coefficients[:, 1])[:, None] * loadings(partner)
     room = 1 - np.square(orth(unit_regressors)).sum(axis=1)  # one less each row's leverage
-    variances = np.square(loadings).sum(axis=1)
+    variances = np.square(of_residuals).sum(axis=1)
     expected = room @ variances
     if not expected > ROUNDING * variances.sum() + ROUNDING**2 * len(w):
         return None
@@ -153,7 +168,7 @@ def _misfit(
     return misfit if misfit < EXPLAINED and chdtr(dof, dof * max(misfit, resolution)) < CHANCE else None
 
 
-def _monotone(w: Array, sample: Array, factor: Array, noisy: Array, error_free: Array) -> Iterator[Relation]:
+def _monotone(w: Array, sample: Array, loadings: Loadings, noisy: Array, error_free: Array) -> Iterator[Relation]:
     for x in noisy.tolist():
         steps = np.diff(w[np.ix_(sample[np.argsort(w[sample, x])], error_free)], axis=0)
         for column in error_free[(steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)].tolist():
@@ -161,7 +176,7 @@ def _monotone(w: Array, sample: Array, factor: Array, noisy: Array, error_free: 
             ordered = w[order, column] * np.sign(w[order[-1], column] - w[order[0], column])
             if (np.diff(ordered) < 0).any():
                 continue
-            sd = np.broadcast_to(np.linalg.norm(factor[..., x, :], axis=-1), len(w))[order]
+            sd = np.broadcast_to(np.linalg.norm(loadings(x), axis=-1), len(w))[order]
             values, first = np.unique(w[order, x], return_index=True)
             # The rows that have a close neighbour with a higher value of the column, and those with a lower one.
             levels, reach = ordered[first], NEIGHBOURLY * sd[first]

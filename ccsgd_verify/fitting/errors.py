@@ -1,5 +1,11 @@
 """How a fit says that it has no number to give."""
 
+DIVERGED = (
+    "The fit diverged: even the uncorrected equation has no single root that can be reached from the "
+    "start. Look for a column that separates the responses, a group with no events, or a redundant "
+    "parameter. If the model is not convex, pass a theta0 near the answer."
+)
+
 
 class FitError(ValueError):
     """These data, with this score and this noise, give no estimate that can be trusted. The message says why.

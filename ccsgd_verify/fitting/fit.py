@@ -13,25 +13,22 @@ from .._util.labels import in_column_order
 from .._util.quiet import quietly
 from .._util.streams import Seed, named_stream, spawn
 from .._util.validation import MAX_DIM, parameters, whole_number
-from ..analysis.admission import admit
+from ..analysis.admission import CLOSE_ROWS, admit
 from ..method import scores
-from ..method.adapter import Score, ScoreError, ScoreFunction
+from ..method.adapter import Form, Score, ScoreError, ScoreFunction
 from ..method.form_detection import adapt
 from ..method.noise.base import Noise
-from .builtin import PLAINLY, WithOffset, method_for, response_and_offset
+from .builtin import MODELS, PLAINLY, WithOffset, method_for, response_and_offset
 from .correction import Correction
-from .data import require_independent_columns
+from .data import Columns
 from .equation import Equation
 from .errors import FitError
 from .estimated_noise import EstimatedNoise
 from .inference import Estimates, with_known_noise
 from .inputs import Inputs, from_formula, from_matrix
-from .leverage import leverage
-from .naive import naive_fit
-from .quadrature import by_quadrature
+from .naive import naive_fit, naive_root
+from .regression import fit_regression
 from .result import Fit
-
-ENTIRE = (scores.least_squares, scores.poisson, scores.exponential_loss)
 
 
 def fit(
@@ -74,7 +71,8 @@ def fit(
     n_params
         The length of θ. By default, that of ``theta0``, or else the number of columns of z.
     theta0
-        Where the search starts; zero by default. The index of a Series names the parameters.
+        Where the search starts; zero by default. A built-in score finds its own start. The index of a Series names
+        the parameters.
     rng
         The seed or generator for the draws of V.
 
@@ -104,11 +102,15 @@ def fit(
     if isinstance(score, scores.IndexScore) and len(start) != len(inputs.labels):
         raise ValueError(f"{score!r} has one parameter per column of w, {len(inputs.labels)}; got {len(start)}.")
     seed = int(spawn(rng, 1)[0].integers(2**63))
-    require_independent_columns(inputs.sampling.weighted(inputs.matrix), inputs.labels)
+    columns = Columns(inputs.matrix, inputs.sampling.weights, inputs.labels)
+    columns.require_independent()
 
     try:
         with quietly():
-            naive, correction, in_words = _prepared(score, inputs, start, seed)
+            if isinstance(score, scores.IndexScore) and score in MODELS:
+                naive, correction, in_words = _prepare_built_in(score, inputs, columns, seed)
+            else:
+                naive, correction, in_words = _prepare_own(score, inputs, columns, start, seed)
             solution = correction.solve()
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
@@ -133,62 +135,66 @@ def _start(theta0: ArrayLike | None, n_params: int | None, shape: tuple[int, ...
     return start
 
 
-def _prepared(score: ScoreFunction, inputs: Inputs, start: Array, seed: int) -> tuple[Estimates, Correction, str]:
+def _prepare_built_in(
+    score: scores.IndexScore, inputs: Inputs, columns: Columns, seed: int
+) -> tuple[Estimates, Correction, str]:
     """The naive estimates, the corrected equation with a root to follow, and that equation's name."""
-    is_regression = isinstance(score, scores.IndexScore) and inputs.design is None
-    as_observed = _equation(score, inputs, start)
-    if not is_regression:
-        _require_contract(as_observed, start)
-    root = naive_fit(as_observed, start)
-    if not is_regression:
-        _require_contract(as_observed, root.theta)  # again, because θ = 0 hides most mistakes
-    leverages = leverage(as_observed.naive, root, inputs.sampling)
-    naive = with_known_noise(root.linearisation, leverages, inputs.sampling)
+    y, sampling, additive = response_and_offset(score, inputs.y, inputs.offset), inputs.sampling, inputs.design is None
+    start = fit_regression(MODELS[score], columns, y, sampling)
+    naive = with_known_noise(start.linearisation, start.leverage, sampling)
 
-    equation, in_words = _to_correct(score, inputs, as_observed, root.theta)
-    if equation.score is not as_observed.score or not np.array_equal(equation.w, as_observed.w):
-        root = naive_fit(equation, root.theta)
-        leverages = leverage(equation.naive, root, inputs.sampling)
-    correction = Correction(
-        equation,
-        inputs.uncertainty,
-        root.preconditioner,
-        root.linearisation,
-        leverages,
-        inputs.observed_labels,
-        is_regression,
-        seed,
+    w, noise = inputs.measured
+    method, measured = method_for(score, y[:, 0], noise, additive=additive), _measured_columns(inputs, columns)
+    if inputs.shifted:
+        columns = measured if inputs.design is None else Columns(inputs.design.at(w), sampling.weights, inputs.labels)
+    if inputs.shifted or method.score is not score:
+        start = fit_regression(MODELS[method.score], columns, y, sampling)
+    function, data = _on_observed(method.score, inputs)
+    adapted = Score(function, Form.BATCH, len(inputs.labels))
+    equation = Equation(adapted, w, data, noise, sampling, method.model, known_entire=True)
+    return naive, Correction(equation, inputs.uncertainty, start, measured, additive, seed), method.in_words
+
+
+def _prepare_own(
+    score: ScoreFunction, inputs: Inputs, columns: Columns, theta0: Array, seed: int
+) -> tuple[Estimates, Correction, str]:
+    """The same for a score of which nothing is known."""
+    function, y = _on_observed(score, inputs)
+    adapted = _adapted(function, theta0, inputs.observed, y)
+    equation = Equation(adapted, inputs.observed, y, inputs.measured.noise, inputs.sampling)
+    _require_contract(equation, theta0)
+    root = naive_root(equation, theta0)
+    precision = _require_contract(equation, root.theta)  # again, because θ = 0 hides most mistakes
+    start = naive_fit(equation, root)
+    naive = with_known_noise(start.linearisation, start.leverage, inputs.sampling)
+
+    equation = replace(equation.on(inputs.measured), precision=precision)
+    if inputs.shifted:
+        start = naive_fit(equation, naive_root(equation, root.theta))
+    return (
+        naive,
+        Correction(equation, inputs.uncertainty, start, _measured_columns(inputs, columns), False, seed),
+        PLAINLY,
     )
-    return naive, correction, in_words
 
 
-def _equation(score: ScoreFunction, inputs: Inputs, start: Array) -> Equation:
-    """The equation of ``score`` on the rows as they were observed."""
+def _on_observed(score: ScoreFunction, inputs: Inputs) -> tuple[ScoreFunction, Array | None]:
+    """``score`` as a function of the rows to which iV is added, and the y that it then takes."""
     y = inputs.y
     if isinstance(score, scores.IndexScore):
         y = response_and_offset(score, y, inputs.offset)
         score = WithOffset(score)
     elif inputs.offset is not None:
         raise ValueError("offset is for the built-in scores; give your own its offset as a column of y.")
-    if inputs.design is not None:
-        score, y = inputs.design.compose(score, y), inputs.design.error_free_data(y)
-    adapted = _adapted(score, start, inputs.observed, y)
-    return Equation(adapted, inputs.observed, y, inputs.measured.noise, inputs.sampling)
+    if inputs.design is None:
+        return score, y
+    return inputs.design.compose(score, y), inputs.design.error_free_data(y)
 
 
-def _to_correct(score: ScoreFunction, inputs: Inputs, as_observed: Equation, theta: Array) -> tuple[Equation, str]:
-    """The equation whose root is the corrected estimate, and its name."""
-    if not isinstance(score, scores.IndexScore) or inputs.y is None:
-        return as_observed.on(inputs.measured), PLAINLY
-    additive = inputs.design is None
-    method = method_for(score, inputs.y, inputs.measured.noise, additive=additive)
-    equation = as_observed if method.score is score else _equation(method.score, inputs, theta)
-    equation = equation.on(inputs.measured)
-    entire = method.score in ENTIRE
-    if entire and not additive:
-        mean = by_quadrature(equation, theta, linear=score == scores.least_squares)
-        return replace(equation, exact_mean=mean), method.in_words
-    return replace(equation, exact_mean=method.exact_mean, known_entire=entire), method.in_words
+def _measured_columns(inputs: Inputs, of_matrix: Columns) -> Columns:
+    if inputs.design is None and not inputs.shifted:
+        return of_matrix
+    return Columns(inputs.measured.w, inputs.sampling.weights, inputs.observed_labels)
 
 
 def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -> Score:
@@ -201,6 +207,8 @@ def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -
     return score
 
 
-def _require_contract(equation: Equation, theta: Array) -> None:
-    offsets = 1j * equation.noise.draw_v(named_stream("contract"), (len(equation.w),))
-    admit(equation.score, theta[None], equation.w, equation.y, offsets, np.arange(len(equation.w)))
+def _require_contract(equation: Equation, theta: Array) -> float:
+    """Returns the relative precision of the score's arithmetic."""
+    n = len(equation.w)
+    offsets = 1j * equation.noise.rows(slice(CLOSE_ROWS)).draw_v(named_stream("contract"), (min(n, CLOSE_ROWS),))
+    return admit(equation.score, theta[None], equation.w, equation.y, offsets, np.arange(n))[1]

@@ -96,7 +96,7 @@ class Estimates:
 
 def with_known_noise(linearisation: Linearisation, leverage: Leverage, sampling: Sampling) -> Estimates:
     contributions = _contributions(linearisation, leverage, sampling)
-    return _estimates(linearisation.root, contributions, np.linalg.norm(contributions, axis=0), leverage.dof)
+    return _estimates(linearisation.root, contributions, np.sqrt(_squares(contributions)), leverage.dof)
 
 
 def with_estimated_noise(
@@ -110,13 +110,12 @@ def with_estimated_noise(
     from_rows = _contributions(linearisation, leverage, sampling)
     perturbations, p = uncertainty.perturbations, from_rows.shape[1]
     k = 1 + max(max(each.entry) for each in perturbations if each.entry)
-    from_shifts, from_omega = np.zeros((2, len(perturbations[0].influence), p))
+    influences, by_quantity = np.array([each.influence for each in perturbations]), np.array(slopes)
+    is_shift = np.array([each.entry is None for each in perturbations])
+    from_shifts, from_omega = ((by_quantity[part].T @ influences[part]).T for part in (is_shift, ~is_shift))
     gradients = np.zeros((p, k, k))  # of each estimate in Ω
     for perturbation, slope in zip(perturbations, slopes, strict=True):
-        if perturbation.entry is None:
-            from_shifts += np.outer(perturbation.influence, slope)
-        else:
-            from_omega += np.outer(perturbation.influence, slope)
+        if perturbation.entry is not None:
             gradients[:, *perturbation.entry] = slope
     if uncertainty.internal:
         from_shifts, from_omega = sampling.totals(from_shifts), sampling.totals(from_omega)
@@ -135,20 +134,21 @@ def with_estimated_noise(
     of_rows, of_shifts = _squares(from_rows), _squares(from_shifts)
     dof = (of_rows + of_shifts) ** 2 / (of_rows**2 / leverage.dof + of_shifts**2 / uncertainty.dof)
     rest = from_rows + from_shifts
-    sampling_error = np.linalg.norm(rest, axis=0)
-    correlation = ratio((rest * from_omega).sum(axis=0), sampling_error * np.sqrt(variance))
+    sampling_error = np.sqrt(_squares(rest))
+    correlation = ratio(np.einsum("gp,gp->p", rest, from_omega), sampling_error * np.sqrt(variance))
     noise_part = NoisePart(weights, noise_dof, correlation)
     return _estimates(linearisation.root, rest + from_omega, sampling_error, dof, noise_part)
 
 
 def _contributions(linearisation: Linearisation, leverage: Leverage, sampling: Sampling) -> Array:
     """What each group adds to the error of each estimate (groups, p)."""
-    residual = sampling.totals(linearisation.influence) @ linearisation.basis.T
-    return np.asarray(residual / np.sqrt(1 - leverage.values))
+    residual = sampling.totals(linearisation.effects)
+    residual /= np.sqrt(1 - leverage.values)
+    return residual
 
 
 def _squares(contributions: Array) -> Array:
-    return np.asarray(np.square(contributions).sum(axis=0))
+    return np.asarray(np.einsum("gp,gp->p", contributions, contributions))
 
 
 def _estimates(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,11 @@ class Inputs:
     @property
     def labels(self) -> Sequence[Any]:
         return self.columns or range(self.matrix.shape[1])
+
+    @cached_property
+    def shifted(self) -> bool:
+        """Whether a systematic shift was taken out of the rows."""
+        return self.uncertainty is not None and not np.array_equal(self.measured.w, self.observed)
 
 
 def from_matrix(w: Any, y: Any, noise: Noise | EstimatedNoise, by_row: Mapping[str, Any]) -> Inputs:
@@ -148,8 +154,7 @@ def _measured(
 def _require_underived(w: Array, noise: Noise, labels: Sequence[Any], others: Mapping[str, Array | None]) -> None:
     """Of the columns of ``w``, and of ``others`` that are taken as error-free too."""
     given = {name: column for name, column in others.items() if column is not None}
-    with_zeros = np.eye(w.shape[1] + len(given), w.shape[1]) @ noise.factor
-    require_underived(np.column_stack([w, *given.values()]), noise.with_factor(with_zeros), [*labels, *given])
+    require_underived(np.vstack([w.T, *given.values()]).T if given else w, noise, [*labels, *given])
 
 
 def _in_words(given: object, law: Noise, uncertainty: NoiseUncertainty | None) -> str:

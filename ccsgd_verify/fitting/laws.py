@@ -20,25 +20,28 @@ class Law(NamedTuple):
     Attributes
     ----------
     cumulants
-        Takes t to log E exp(tU), and to its derivative.
+        Takes t to log E exp(tU), and to its first two derivatives.
     recurrence
         Takes k to b_k, where the polynomials that are orthogonal under V's law have P_{k+1} = v P_k − b_k P_{k−1}.
     """
 
-    cumulants: Callable[[Array], tuple[Array, Array]]
+    cumulants: Callable[[Array], tuple[Array, Array, Array]]
     recurrence: Callable[[Array], Array]
 
 
-def _uniform_cumulants(t: Array) -> tuple[Array, Array]:
+def _uniform_cumulants(t: Array) -> tuple[Array, Array, Array]:
     scaled = UNIT_HALF_WIDTH * t
     small = np.abs(scaled) < SMALL_ARGUMENT
     values = np.where(small, scaled**2 / 6, np.log(ratio(np.sinh(scaled), scaled)))
-    return values, UNIT_HALF_WIDTH * np.where(small, scaled / 3, 1 / np.tanh(scaled) - 1 / scaled)
+    slopes = np.where(small, scaled / 3, 1 / np.tanh(scaled) - 1 / scaled)
+    curvatures = np.where(small, 1 / 3, scaled**-2 - np.sinh(scaled) ** -2)
+    return values, UNIT_HALF_WIDTH * slopes, UNIT_HALF_WIDTH**2 * curvatures
 
 
+GAUSSIAN = Law(lambda t: (t**2 / 2, t, np.ones_like(t)), lambda k: k)
 LAWS: dict[type[Noise], Law] = {
-    GaussianNoise: Law(lambda t: (t**2 / 2, t), lambda k: k),
-    TwoPointNoise: Law(lambda t: (np.logaddexp(t, -t) - np.log(2), np.tanh(t)), lambda k: k**2),
+    GaussianNoise: GAUSSIAN,
+    TwoPointNoise: Law(lambda t: (np.logaddexp(t, -t) - np.log(2), np.tanh(t), np.cosh(t) ** -2), lambda k: k**2),
     UniformNoise: Law(_uniform_cumulants, lambda k: 3 * k**4 / (4 * k**2 - 1)),
 }
 

@@ -20,6 +20,7 @@ from .._util.arrays import Array, ratio
 from ..analysis.linearisation import Rows
 from ..analysis.preconditioner import FORWARD_SHARE, Preconditioner
 from ..analysis.roots import Root
+from .data import in_coordinates, row_blocks
 from .sampling import Sampling
 
 # A group that leaves under this share of the information in some direction to all others is fitted exactly.
@@ -35,7 +36,8 @@ MOST_LEVERAGE_OF_NO_GRADIENT = 0.5
 class Leverage:
     """The leverage (groups, p) of each group on each parameter, and each parameter's degrees of freedom (p,).
 
-    Those are NaN for a parameter that has no standard error.
+    The leverage has one column if it is the same for all. The degrees of freedom are NaN for a parameter that has no
+    standard error.
     """
 
     values: Array
@@ -47,33 +49,65 @@ def leverage(rows: Rows, root: Root, sampling: Sampling) -> Leverage:
     preconditioner, theta = _whitened(root.preconditioner), root.theta
     basis, here = preconditioner.basis, rows(theta)
 
-    def shares_of_jacobian() -> Iterator[Array]:
-        """Column j of every A_g (groups, r), for each j in turn."""
+    def derivatives() -> Iterator[Array]:
+        """Each group's share (groups, p) of the mean score's derivative, along each direction in turn."""
         for direction, step in zip(basis.T, FORWARD_SHARE * preconditioner.steps, strict=True):
-            changes = sampling.totals(rows(theta + step * direction) - here)
-            yield changes @ (preconditioner.left / (step * len(here)))
+            yield sampling.totals(rows(theta + step * direction) - here) / (step * len(here))
 
-    shares, squares = np.zeros((2, *sampling.totals(here).shape))
+    shares, squares = np.zeros((2, *sampling.totals(here).shape), order="F")
     traces = np.zeros(len(shares))
-    for j, column in enumerate(shares_of_jacobian()):
-        on_parameters = column @ basis.T
-        shares += on_parameters * basis[:, j]
-        squares += on_parameters**2
-        traces += column[:, j]
+    to_parameters = preconditioner.left @ basis.T
+    for j, changes in enumerate(derivatives()):
+        for block in row_blocks(changes):
+            on_parameters = in_coordinates(changes[block], to_parameters)
+            shares[block] += on_parameters * basis[:, j]
+            squares[block] += on_parameters**2
+        traces += changes @ preconditioner.left[:, j]
     shares = np.abs(shares)
     most = MOST_LEVERAGE_OF_NO_GRADIENT if preconditioner.curvatures is None else 1 - ALONE
     values = np.minimum(ratio(squares, shares), traces.clip(0, most)[:, None])  # no eigenvalue exceeds their sum
 
-    if (weights := sampling.weights) is not None:  # a weight enters the Jacobian once, and the variance twice
-        shares *= ratio(sampling.totals(weights[:, None] ** 2), sampling.totals(weights[:, None]))
-    dof = np.maximum(shares.sum(axis=0) ** 2 / (shares**2 / (1 - values)).sum(axis=0), 1)
-
+    alone = np.empty((0, basis.shape[1]))
     if len(dominant := np.flatnonzero(traces > DOMINANT)):
-        left_to_others = np.stack([column.sum(axis=0) - column[dominant] for column in shares_of_jacobian()], axis=-1)
-        _, information, directions = np.linalg.svd(left_to_others)
-        unseen = np.square(directions[information < ALONE] @ basis.T).sum(axis=0)
-        dof[unseen > UNSEEN_VARIANCE * np.square(basis).sum(axis=1)] = np.nan
-    return Leverage(values, dof)
+        columns = [(changes.sum(axis=0) - changes[dominant]) @ preconditioner.left for changes in derivatives()]
+        _, information, directions = np.linalg.svd(np.stack(columns, axis=-1))
+        alone = directions[information < ALONE]
+    return Leverage(values, _degrees_of_freedom(shares, values, alone, basis, sampling))
+
+
+def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
+    """The same where, in the coordinates ``basis``, a row of ``x`` (n, p) has the share xx' of the Jacobian."""
+    on_parameters = in_coordinates(x, basis.T)
+    traces = sampling.totals(np.einsum("np,np->n", x, x)[:, None])
+    shares, values = sampling.totals(on_parameters**2), np.minimum(traces, 1 - ALONE)
+    if sampling.groups is not None:
+        squares = np.empty_like(shares)
+        for groups, rows in sampling.by_size(np.arange(len(shares)), x.shape[1]):
+            of_group, on = x[rows], on_parameters[rows]
+            if rows.shape[1] < x.shape[1]:  # whichever order of the products is cheaper
+                squares[groups] = np.einsum("gsp,gsp->gp", of_group @ of_group.mT @ on, on)
+            else:
+                squares[groups] = np.einsum("gqp,gqp->gp", moved := of_group.mT @ on, moved)
+        values = np.minimum(ratio(squares, shares), values)
+
+    alone = [np.empty((0, x.shape[1]))]
+    for _, rows in sampling.by_size(np.flatnonzero(traces > 1 - ALONE), x.shape[1]):
+        of_group = x[rows]
+        # No eigenvalue of A_g exceeds its norm, so few groups need a decomposition.
+        products = of_group @ of_group.mT if rows.shape[1] < x.shape[1] else of_group.mT @ of_group
+        suspects = of_group[np.linalg.norm(products, axis=(1, 2)) > 1 - ALONE]
+        _, singular_values, directions = np.linalg.svd(suspects, full_matrices=False)
+        alone.append(directions[singular_values**2 > 1 - ALONE])
+    return Leverage(values, _degrees_of_freedom(shares, values, np.concatenate(alone), basis, sampling))
+
+
+def _degrees_of_freedom(shares: Array, values: Array, alone: Array, basis: Array, sampling: Sampling) -> Array:
+    """The rows of ``alone`` are the directions in which some group is fitted exactly."""
+    if (weights := sampling.weights) is not None:  # a weight enters the Jacobian once, and the variance twice
+        shares = shares * ratio(sampling.totals(weights[:, None] ** 2), sampling.totals(weights[:, None]))
+    dof = np.maximum(np.einsum("gp->p", shares) ** 2 / np.einsum("gp,gp->p", shares / (1 - values), shares), 1)
+    unseen = np.square(alone @ basis.T).sum(axis=0)
+    return np.where(unseen > UNSEEN_VARIANCE * np.square(basis).sum(axis=1), np.nan, dof)
 
 
 def _whitened(preconditioner: Preconditioner) -> Preconditioner:

@@ -1,27 +1,44 @@
 """The uncorrected fit, from which the corrected root is followed."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from .._util.arrays import Array
 from .._util.streams import named_stream
-from ..analysis.linearisation import Rows, same_branch
+from ..analysis.linearisation import Linearisation, Rows, same_branch
 from ..analysis.preconditioner import Preconditioner, SingularError
 from ..analysis.roots import Root, nan_outside_domain, roots_from
 from .continuation import root_on_same_branch
 from .equation import Equation
-from .errors import FitError
+from .errors import DIVERGED, FitError
+from .leverage import Leverage, leverage
 
 # With this many rows to each of a subsample's, the search is made on the subsample, and only finished on them all.
-SUBSAMPLE, WORTH_A_SUBSAMPLE = 2048, 8
+WORTH_A_SUBSAMPLE = 3
+# A subsample has so many rows, or so many for each parameter if that is more. Its Jacobian is then near that of all.
+SUBSAMPLE, ROWS_PER_PARAMETER = 2048, 100
 FAR = 30  # standard errors: an equation that is still linear so far out has no other root that matters
 
 
-def naive_fit(equation: Equation, theta0: Array) -> Root:
+class NaiveFit(NamedTuple):
+    """The uncorrected equation about its root."""
+
+    preconditioner: Preconditioner
+    linearisation: Linearisation
+    leverage: Leverage
+
+
+def naive_fit(equation: Equation, root: Root) -> NaiveFit:
+    return NaiveFit(root.preconditioner, root.linearisation, leverage(equation.naive, root, equation.sampling))
+
+
+def naive_root(equation: Equation, theta0: Array) -> Root:
     """The root of the uncorrected equation. Raises ``FitError`` if there is none to trust."""
-    if len(equation.w) >= WORTH_A_SUBSAMPLE * SUBSAMPLE:
-        some = equation.on_rows(named_stream("subsample").choice(len(equation.w), SUBSAMPLE, replace=False))
+    size = max(SUBSAMPLE, ROWS_PER_PARAMETER * len(theta0))
+    if len(equation.w) >= WORTH_A_SUBSAMPLE * size:
+        some = equation.on_rows(named_stream("subsample").choice(len(equation.w), size, replace=False))
         with suppress(FitError, SingularError):  # as where the subsample lacks a rare level
             near = _search(some.naive, theta0)
             if found := root_on_same_branch(equation.naive, near.preconditioner, near.linearisation):
@@ -39,11 +56,7 @@ def _search(rows: Rows, theta0: Array) -> Root:
             "score there. Remove a redundant parameter, or pass a theta0 at which each one matters."
         ) from None
     if root is None:
-        raise FitError(
-            "The fit diverged: even the uncorrected equation has no single root that can be reached from the "
-            "start. Look for a column that separates the responses, a group with no events, or a redundant "
-            "parameter. If the model is not convex, pass a theta0 near the answer."
-        )
+        raise FitError(DIVERGED)
     if root.is_saddle and not (_is_linear(rows, root, theta0) or _is_signed_minimum(rows, root)):
         raise FitError(
             "The only root found is spurious: a saddle point of the loss, not a minimum. Pass a theta0 near "

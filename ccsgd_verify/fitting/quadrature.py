@@ -1,63 +1,54 @@
-"""The mean over V by Gaussian quadrature, for a built-in score on terms that are not linear in the noisy variables.
+"""The root of the corrected equation by Gaussian quadrature, for a noise of low rank.
 
-Powers of V have heavy tails, so their mean takes thousands of draws a row. A few nodes give it exactly for a
-polynomial, and a few more give it to many digits for an exponential. Nodes are added until two rules agree.
+Simulation takes hundreds of draws a row, and thousands for powers of V, whose tails are heavy. A few nodes give the
+mean exactly for a polynomial, and a few more give it to many digits for an exponential. Nodes are added until two
+rules agree at the root.
 """
 
-from functools import cache, partial
-from itertools import product
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
 
-from .._util.arrays import Array, root_mean_square
-from ..method.adapter import Score
-from ..method.noise.base import Noise
-from .equation import Equation, ExactMean
-from .laws import Law, law_of
+from ..analysis.linearisation import Linearisation
+from ..analysis.preconditioner import Preconditioner
+from .continuation import LostRootError, follow_root, root_on_same_branch
+from .equation import Averaged, Equation
+from .laws import law_of
+from .rules import gaussian_quadrature
 
 NODES = (3, 4, 6, 9, 14, 21, 32)  # along each coordinate of the noise; k of them integrate the powers below 2k
-MOST_NODES = 1024  # in all; beyond that, simulation is cheaper
-AGREEMENT = 1e-6  # of the score's size; the finer rule is then good to about the 1e-9 that a Jacobian needs
+# In all; beyond that, simulation is cheaper. A built-in score comes here for terms such as powers, and may have more.
+MOST_NODES, MOST_NODES_OF_BUILT_IN = 216, 1024
+# Standard errors by which two rules may differ. The finer one is used, whose own error is several times smaller.
+AGREEMENT = 0.005
+SAME_END = 0.01  # two paths that end within this share of Ω do not end by the fault of a rule
 
 
-def by_quadrature(equation: Equation, theta: Array, *, linear: bool) -> ExactMean | None:
-    """The corrected score, which is NaN where the rules do not converge. None if they do not at θ, or cost too much.
-
-    A score that is ``linear`` in θ needs the same nodes everywhere. Any other must have room for them all.
-    """
+def root_by_quadrature(
+    equation: Equation, preconditioner: Preconditioner, naive: Linearisation
+) -> Linearisation | None:
+    """None if the rules do not converge, or cost too much. Raises ``LostRootError`` if they agree on having no root."""
     law, rank = law_of(equation.noise), equation.noise.rank
-    counts = [count for count in NODES if count**rank <= MOST_NODES]
-    if law is None or equation.y is None or len(counts) < (2 if linear else len(NODES)):
+    if law is None:
         return None
-    mean = partial(_converged_mean, equation.score, [_rule(law, count, rank) for count in counts])
-    return mean if np.isfinite(mean(theta, equation.w, equation.y, equation.noise)).all() else None
-
-
-@cache
-def _rule(law: Law, count: int, rank: int) -> tuple[Array, Array]:
-    """Nodes (count^rank, rank) and their weights, from the eigenvectors of the Jacobi matrix (Golub and Welsch)."""
-    nodes, vectors = eigh_tridiagonal(np.zeros(count), np.sqrt(law.recurrence(np.arange(1.0, count))))
-    grid = np.array(list(product(range(count), repeat=rank)), int)
-    weights = np.prod(vectors[0, grid] ** 2, axis=1)
-    # Re g is even in V, so a node in the first half stands for its mirror image too.
-    weights[: len(grid) // 2] *= 2
-    half = slice((len(grid) + 1) // 2)
-    return nodes[grid[half]], weights[half]
-
-
-def _converged_mean(
-    score: Score, rules: list[tuple[Array, Array]], theta: Array, w: Array, y: Array, noise: Noise
-) -> Array:
-    coarser = unknown = np.full((len(w), len(theta)), np.nan)
-    for nodes, weights in rules:
-        # The size is that of the terms, since at the root their sum may vanish on the only row of a rare level.
-        rows, size = np.zeros((2, *unknown.shape))
-        for node, weight in zip(nodes, weights, strict=True):
-            term = weight * score(theta, w + 1j * (noise.factor @ node), y)
-            rows += term
-            size += np.abs(term)
-        if np.all(np.abs(rows - coarser) <= AGREEMENT * root_mean_square(size)):
-            return rows
-        coarser = rows
-    return unknown
+    most = MOST_NODES_OF_BUILT_IN if equation.known_entire else MOST_NODES
+    rules = [gaussian_quadrature(law, count, rank) for count in NODES if count**rank <= most]
+    root, end = None, np.inf
+    for rule, finer in pairwise(rules):
+        root = root and root_on_same_branch(equation.corrected(rule), preconditioner, root)
+        try:
+            root = root or follow_root(equation, preconditioner, naive, rule)
+        except LostRootError as lost:
+            if abs(lost.share - end) < SAME_END:
+                raise
+            end = lost.share
+            continue
+        refined = replace(root, rows=Averaged(equation, finer)(root.theta) @ preconditioner.left)
+        if not refined.finite:
+            return None
+        change = replace(root, rows=refined.rows - root.rows)
+        # The first is blind to errors that cancel over the rows, which could still spoil the sandwich.
+        if max(root.length_of(change.step), root.share_of_sandwich(change.sandwich) ** 0.5) < AGREEMENT:
+            return refined
+    return None

@@ -73,7 +73,8 @@ class Replicates(EstimatedNoise):
         if self._counts.all() and (np.abs(used - self._means) <= near).all():
             # Rows that were measured on different occasions are brought to one level, and the column keeps its mean.
             mix = self._weights - self._weights[0]
-            return Usage(model, self._counts[:, None, None] ** -0.5, (mix - mix.mean(axis=0)) @ to_occasions, True)
+            counts = self._counts[:, None, None] if np.ptp(self._counts) else self._counts[0]
+            return Usage(model, counts**-0.5, (mix - mix.mean(axis=0)) @ to_occasions, True)
         if (np.abs(used[:, None] - self._values) <= near).all(axis=(0, 2)).any():
             return Usage(model, np.ones(()), np.zeros((len(used), len(model.shifts))), True)
         raise ValueError(

@@ -1,5 +1,6 @@
 """How the rows were sampled: their weights, and the groups that are independent of each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from .._util.arrays import Array
+from .._util.blocks import block_slices
 from .._util.tables import complete
 from .errors import FitError
 
@@ -35,6 +37,18 @@ class Sampling:
     def totals(self, rows: Array) -> Array:
         """The sum of ``rows`` (n, p) over each group. Without groups, each row is its own."""
         return rows if self.groups is None else np.asarray(self._membership @ rows)
+
+    def by_size(self, groups: Array, width: int) -> Iterator[tuple[Array, Array]]:
+        """Blocks of ``groups`` (g,) of one size, and their rows (g, size). A row stands for ``width`` numbers."""
+        if self.groups is None:
+            yield groups, groups[:, None]
+            return
+        starts, rows = self._membership.indptr, self._membership.indices
+        sizes = np.diff(starts)[groups]
+        for size in np.flatnonzero(np.bincount(sizes)).tolist():
+            alike = groups[sizes == size]
+            for block in block_slices(len(alike), size * width):
+                yield alike[block], rows[starts[alike[block], None] + np.arange(size)]
 
     def in_words(self, n: int) -> str:
         groups = "" if self.groups is None else f" in {self.groups.max() + 1:,} groups"

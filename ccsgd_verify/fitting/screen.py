@@ -28,24 +28,24 @@ def rough_biases(equation: Equation, standardised: ScoreAt, noise: Noise, rng: n
     each row finds the suspects. For those, the residual on the outer edge of each shell is weighted by the chance
     of that shell.
     """
-    _, along_leading_axis = wide_circles(standardised, noise, rng, standardised.leading_axis(noise))
-    circles = [along_leading_axis * (SHELLS[-1] / REACH)]
-    if noise.rank > 1:
-        # A rare branch may use a column that other rows do not. A random direction moves each column less, so
-        # these circles keep their full radius.
-        circles.append(wide_circles(standardised, noise, rng)[1])
-
+    axis, biases = standardised.leading_axis(noise), np.zeros(len(standardised))
     as_written = ScoreAt.of(equation.score, standardised.theta, equation.w, equation.y)  # the cheaper to evaluate
     chances = -np.diff(np.exp(-(SHELLS**2) / 2))
-    biases = np.zeros(len(standardised))
-    for offsets in circles:
-        suspects = _suspects(as_written, equation.noise.mix(offsets), rng)
-        if not len(suspects):
-            continue
-        for share, chance in zip(SHELLS[1:] / SHELLS[-1], chances, strict=True):
-            found = residuals(standardised.rows(suspects), share * offsets[suspects], rng, COARSE[:1])
-            biases[suspects] += chance * np.nan_to_num(np.abs(found.value), posinf=0).max(axis=1)
-    return biases / len(circles)
+    for block in standardised.blocks(1):
+        rows = standardised.rows(block)
+        circles = [wide_circles(rows, noise, rng, axis)[1] * (SHELLS[-1] / REACH)]
+        if noise.rank > 1:
+            # A rare branch may use a column that other rows do not. A random direction moves each column less, so
+            # these circles keep their full radius.
+            circles.append(wide_circles(rows, noise, rng)[1])
+        for offsets in circles:
+            suspects = _suspects(as_written.rows(block), equation.noise.rows(block).mix(offsets), rng)
+            if not len(suspects):
+                continue
+            for share, chance in zip(SHELLS[1:] / SHELLS[-1], chances / len(circles), strict=True):
+                found = residuals(rows.rows(suspects), share * offsets[suspects], rng, COARSE[:1])
+                biases[block][suspects] += chance * np.nan_to_num(np.abs(found.value), posinf=0).max(axis=1)
+    return biases
 
 
 def _suspects(score_at: ScoreAt, offsets: Array, rng: np.random.Generator) -> Array:

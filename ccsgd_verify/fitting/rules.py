@@ -1,0 +1,96 @@
+"""Ways to take the mean over V: by random draws, with or without a control variate, and by Gaussian quadrature.
+
+Each is a rule that gives values of V, in the noise's own coordinates, and their weights.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from .._util.arrays import Array
+from .._util.streams import named_stream
+from ..method.gradient import draw_blocks
+from ..method.noise.base import Noise
+from .laws import Law
+
+# On fewer rows than this, plain draws take a few hundredths of a second, and assume the least of a score.
+MANY_ROWS = 1000
+# The share of V over which Re g stands for its own quadratic term. Higher terms then leave 1e-5 of themselves, and
+# rounding errors grow by 1e5.
+SHRUNK = 3e-3
+
+# Some rows, k values of V for each, (rows, k, rank) or (1, k, rank) if they share them, and the weights (k,).
+Nodes = tuple[slice, Array, Array]
+
+
+class Rule(Protocol):
+    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
+        """For n rows, about ``block`` values of V at a time. They are the same at every call."""
+
+
+@dataclass(frozen=True)
+class Draws:
+    """m independent draws for each row."""
+
+    m: int
+    seed: int
+
+    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
+        rng = named_stream("fit", self.seed)
+        for rows, draws in draw_blocks(n, self.m, block):
+            yield rows, noise.draw_unit_v(rng, (len(range(n)[rows]), draws, noise.rank)), np.full(draws, 1 / self.m)
+
+
+@dataclass(frozen=True)
+class LessQuadratic:
+    """The same draws, each less the quadratic term of Re g in V, whose mean ``quadratic_term`` gives.
+
+    That term holds nearly all the variance of a draw, unless the noise is large.
+    """
+
+    m: int
+    seed: int
+
+    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
+        for rows, units, weights in Draws(self.m, self.seed).nodes(noise, n, max(block // 2, 1)):
+            yield rows, np.hstack([units, SHRUNK * units]), np.concatenate([weights, -weights / SHRUNK**2])
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """The same values (k, rank) for every row."""
+
+    values: Array
+    weights: Array
+
+    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
+        for start in range(0, n, block):
+            for value, weight in zip(self.values, self.weights, strict=True):
+                yield slice(start, start + block), value[None, None], weight[None]
+
+
+def no_noise(rank: int) -> Fixed:
+    return Fixed(np.zeros((1, rank)), np.ones(1))
+
+
+def quadratic_term(rank: int) -> Fixed:
+    """What ``LessQuadratic`` leaves out. The mean of a quadratic form is its sum over the axes."""
+    return Fixed(SHRUNK * np.eye(rank + 1, rank), np.append(np.ones(rank), 1 - rank) / SHRUNK**2)
+
+
+@cache
+def gaussian_quadrature(law: Law, count: int, rank: int) -> Fixed:
+    """``count`` nodes along each axis, from the eigenvectors of the Jacobi matrix (Golub and Welsch)."""
+    nodes, vectors = eigh_tridiagonal(np.zeros(count), np.sqrt(law.recurrence(np.arange(1.0, count))))
+    nodes = (nodes - nodes[::-1]) / 2  # so that a middle node is exactly 0, and needs no complex numbers
+    grid = np.array(list(product(range(count), repeat=rank)), int)
+    weights = np.prod(vectors[0, grid] ** 2, axis=1)
+    # Re g is even in V, so a node in the first half stands for its mirror image too.
+    weights[: len(grid) // 2] *= 2
+    half = slice((len(grid) + 1) // 2)
+    return Fixed(nodes[grid[half]], weights[half])
