@@ -12,16 +12,18 @@ from .._util.arrays import take
 from .._util.labels import in_column_order
 from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, parameters, positive_number, true_or_false, whole_number
-from .adapter import Score, ScoreFunction
+from .adapter import Form, Score, ScoreFunction
 from .bias_check.check import RunCheck, needs_check
 from .bias_check.sample import NoisyRows
 from .data_pieces import Data, Piece, read
 from .engines.choice import Engine, engine_for, engine_name
-from .engines.numpy_engine import is_quicker_by_row
+from .engines.numpy_engine import takes_a_bare_row
 from .engines.task import Run, Task
 from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
 from .schedules import StepSize, checked_step_size, step_sizes
+
+ROWS_WORTH_A_TRIAL = 1000  # from which a step that is a little quicker repays trying the score on bare rows
 
 
 def ccsgd(
@@ -116,8 +118,8 @@ def ccsgd(
     # A Score is its caller's to watch or to wrap, so it is neither tried out nor compiled unasked.
     if isinstance(score, Score):
         engine = "numpy" if engine == "auto" else engine
-    elif engine in ("auto", "numpy"):
-        first = replace(first, by_row=is_quicker_by_row(first))
+    elif adapted.form is not Form.ROW and (engine == "numba" or first_w[..., 0].size >= ROWS_WORTH_A_TRIAL):
+        first = replace(first, by_row=takes_a_bare_row(first))
     run_engine = engine_for(engine, first, rows)
     tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)
     run = _run_in_turn(run_engine, tasks, check_bias and needs_check(score, noise))

@@ -12,6 +12,7 @@ from ccsgd_verify.method.engines import choice as engines
 THETA0 = np.array([0.1, -0.1, 0.2])
 NOISES = {
     "singular": cv.GaussianNoise(cov=0.1 * cv.random_psd(0, 3, 2, family="low_rank")),
+    "independent": cv.GaussianNoise(sd={2: 0.3, 0: 0.1}),
     "zero": cv.GaussianNoise(sd=[0, 0, 0]),
     "per row": cv.GaussianNoise(sd=np.linspace(0, 0.4, 180).reshape(60, 3)),
     "uniform": cv.UniformNoise(half_width=[0.4, 0, 0.2]),
@@ -69,6 +70,74 @@ class TestAgreementWithTheTextbook:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 8e6  # the step's draws are 58 MB
+
+
+OWN_SCORES = {
+    "one row": lambda theta, z, y: (z @ theta - y) * z,
+    "a list": lambda theta, z, y: [(z @ theta - y) * value for value in z],
+    "a batch": lambda theta, z, y: (z @ theta - y)[:, None] * z,
+    "a row or a batch": lambda theta, z, y: (z @ theta - y)[..., None] * z,
+    "a theta per row": lambda theta, z, y: np.asfortranarray(((z * theta).sum(-1) - y)[..., None] * z),
+    "real values": lambda theta, z, y: (((z * theta).sum(-1) - y)[..., None] * z).real,
+    "another answer to a bare row": lambda theta, z, y: (z @ theta - y)[..., None] * z * (z.ndim - 1.5) * 2,
+}
+
+
+def overwriting(score):
+    def spoil(*arguments):
+        answer = np.array(score(*arguments), copy=True, order="K")
+        for argument in arguments:
+            if isinstance(argument, np.ndarray):
+                argument[...] = np.nan
+        return answer
+
+    return spoil
+
+
+@pytest.mark.parametrize("name", OWN_SCORES)
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+@pytest.mark.parametrize("shape", [(24,), (2, 12)], ids=["alone", "replicates"])
+def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(data, name, options, shape, monkeypatch):
+    monkeypatch.setattr("ccsgd_verify.method.ccsgd.ROWS_WORTH_A_TRIAL", 0)
+    few = data[0][:24].reshape(*shape, 3), data[1][:24].reshape(shape)
+    score = OWN_SCORES[name] if name == "a list" else overwriting(OWN_SCORES[name])
+    assert_same(
+        run(few, "numpy", score, check_bias=False, **options), run(few, "textbook", cv.scores.least_squares, **options)
+    )
+
+
+def test_a_long_run_hands_bare_rows_to_a_score_that_takes_them(data):
+    axes = []
+
+    def score(theta, z, y):
+        axes.append(z.ndim)
+        return (z @ theta - y)[..., None] * z
+
+    run([np.concatenate([part] * 20) for part in data], "auto", score, check_bias=False)
+    assert axes[-1200:] == [1] * 1200
+
+
+def test_a_score_that_raises_on_a_diverged_theta_reports_the_divergence(data):
+    def score(theta, z, y):
+        return (z @ np.asarray_chkfinite(theta) - y) * z
+
+    data[0][17] = 1e200
+    with pytest.raises(cv.DivergenceError, match="step 18;"):
+        run(data, "numpy", score, check_bias=False)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+@pytest.mark.parametrize("width", [2, 4, "many"])
+def test_a_score_that_goes_wrong_in_the_middle_of_a_run_stops_it(data, batch_size, width):
+    data[1][20] = -1
+    with pytest.raises(ValueError, match="invalid literal" if width == "many" else f"{width} values in place of 3"):
+        run(
+            data,
+            "numpy",
+            lambda theta, z, y: np.ones(int(width) if y < 0 else 3),
+            batch_size=batch_size,
+            check_bias=False,
+        )
 
 
 def test_projection_is_about_theta0(engine, data):

@@ -17,12 +17,13 @@ Engine = Callable[[Task], Run]
 ENGINES = ("auto", "textbook", "numpy", "numba")
 
 # Rough costs in seconds, of which only the ratios matter.
-NUMPY_STEP = 1.5e-5
-NUMPY_CALL = 3e-6  # one call of a score
+NUMPY_STEP = 1.5e-6
+NUMPY_CALL = 3.5e-6  # one call of a short score
+BUILT_IN_CALL = 6e-6
 NUMPY_VALUE = 1.5e-8  # one coordinate of one draw, beyond what the built-in kernel spends on it
-COMPILED_CALL = 3e-7  # numba allocates a user's small arrays one at a time
-LOADING = 0.7  # importing numba, and the built-in kernel from its cache
-COMPILING = 6.0
+COMPILED_CALL = 1.5e-7  # numba allocates a user's small arrays one at a time
+LOADING = 0.45  # importing numba, and the built-in kernel from its cache
+COMPILING = 2.5
 
 
 def engine_name(engine: object) -> str:
@@ -63,6 +64,6 @@ def _numba_pays(task: Task, steps: float) -> bool:
     """Goes by size alone, and never by what is cached, so that a seed always gives the same digits."""
     points = len(task.w) * task.batch_size * task.m
     if isinstance(task.score.function, SingleIndexScore):
-        return steps * (NUMPY_STEP + points * task.noise.dim * NUMPY_VALUE) > LOADING
+        return steps * (NUMPY_STEP + BUILT_IN_CALL + points * task.noise.dim * NUMPY_VALUE) > LOADING
     calls = {Form.ROW: points, Form.BATCH: len(task.w), Form.BROADCAST: 1}[task.score.form]
     return steps * (NUMPY_STEP + calls * NUMPY_CALL - points * COMPILED_CALL) > COMPILING

@@ -33,7 +33,6 @@ ScoreSum = Callable[..., Any]
 Points = Sequence[Any]  # for each further argument of a ScoreSum, its values step by step
 
 TRIAL_ROWS = 16  # on which a score for a batch is tried one row at a time
-STEPS_WORTH_A_TRIAL = 500
 
 
 def run_numpy(task: Task) -> Run:
@@ -42,13 +41,11 @@ def run_numpy(task: Task) -> Run:
     return gather(lambda r: _run_together(task.replicate(r)), range(len(task.w)))
 
 
-def is_quicker_by_row(task: Task) -> bool:
-    """Whether each step would pass a batch of one row, to a score that answers the same to the bare row."""
-    score, one_point = task.score, task.batch_size * task.m == 1
-    if score.form is Form.ROW or not one_point or task.w.shape[1] < STEPS_WORTH_A_TRIAL:
-        return False
+def takes_a_bare_row(task: Task) -> bool:
+    """Whether a score for a batch gives the same answers to one row (d,) at a time, which costs less than (1, d)."""
+    score = task.score
     thetas, w, y = trial_inputs(task.theta0, task.w[0], take(task.y, 0), TRIAL_ROWS)
-    q = w + 1j * task.noise.rows(np.arange(TRIAL_ROWS)).draw_v(named_stream("rows"), (TRIAL_ROWS,))
+    q = w + 1j * task.noise.rows(np.zeros(TRIAL_ROWS, int)).draw_v(named_stream("rows"), (TRIAL_ROWS,))
     try:
         with quietly():
             as_batch = score(thetas[0], q, y)
@@ -192,7 +189,7 @@ def _laid_out(task: Task, q: Array, y: Array | None) -> tuple[ScoreSum, Points]:
         return through_the_adapter, arrays
     if replicates > 1:
         return theta_per_row, [array[:, :, 0] for array in arrays]
-    if points == 1 and (score.form is Form.ROW or task.by_row):
+    if points == 1 and task.takes_a_row:
         return function, [array[:, 0, 0] for array in arrays]
     score_sum = row_by_row if score.form is Form.ROW else as_a_batch if points > 1 else function
     return score_sum, [array[:, 0] for array in arrays]

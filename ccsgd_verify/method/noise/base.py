@@ -93,9 +93,14 @@ class Noise(ABC):
         return self._factor.sd
 
     @property
+    def diagonal(self) -> DiagonalFactor | None:
+        """The factor without its zeros, if each noisy column has a unit coordinate of its own."""
+        return self._factor if isinstance(self._factor, DiagonalFactor) else None
+
+    @property
     def independent_sd(self) -> Array | None:
-        """``sd`` if each column's error is a multiple of a unit coordinate of its own, and otherwise None."""
-        return self.sd if isinstance(self._factor, DiagonalFactor) else None
+        """``sd`` if the factor is ``diagonal``, and otherwise None."""
+        return None if self.diagonal is None else self.sd
 
     @property
     def cov(self) -> Array:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numba.extending import intrinsic
 
 from ...._util.arrays import Array, take
 from ...._util.quiet import quietly
@@ -49,7 +50,8 @@ def checked_kernel(task: Task) -> Kernel:
     response = None if task.y is None else task.y.ndim - 2
     differs = False
     # A score that takes a batch often takes one row as well, and then compiles to less.
-    for by_row in (True,) if task.score.form is Form.ROW else (True, False):
+    as_batch = [] if task.score.form is Form.ROW else [False]
+    for by_row in [True, *as_batch] if task.takes_a_row else as_batch:
         try:
             with quietly():
                 kernel = _kernel(_Frozen(task.score.function, fingerprint(task.score.function)), by_row, response)
@@ -70,49 +72,68 @@ def columns(y: Array | None, rows: int) -> Array:
 
 @lru_cache(KEPT_KERNELS)
 def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
+    """numba optimises a function again inside each one that calls it, so the score is called by the loop itself."""
     call = inner(inline="always")((ROW_CALLS if by_row else CALLS)[response](jitted(score.function)))
 
-    @inner()
-    def add_rows(_: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
-        theta, q, own_y = np.empty(state.shape[1]), np.empty(w.shape[1], np.complex128), np.empty(y.shape[1])
+    @compiled(inline="always")
+    def add_rows(copies: Any, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
+        theta, q, own_y = copies
         for i in range(first, last):
             for k in range(v.shape[1]):
-                _copy(state[THETA], theta)
-                _copy(y[i], own_y)
+                for j in range(len(theta)):
+                    theta[j] = state[THETA, j]
+                for j in range(len(own_y)):
+                    own_y[j] = y[i, j]
                 for j in range(len(q)):
                     q[j] = complex(w[i, j], v[i, k, j])
-                _accumulate(state, np.asarray(call(theta, q, own_y)), 1)
+                _accumulate(state, call(theta, q, own_y), 1)
 
-    @inner()
-    def add_batch(_: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
-        m = v.shape[1]
-        q = np.empty(((last - first) * m, w.shape[1]), np.complex128)
-        own_y = np.empty((len(q), y.shape[1]))
-        for point in range(len(q)):
-            i, k = first + point // m, point % m
-            _copy(y[i], own_y[point])
-            for j in range(w.shape[1]):
-                q[point, j] = complex(w[i, j], v[i, k, j])
-        _accumulate(state, np.asarray(call(state[THETA].copy(), q, own_y)), len(q))
+    @compiled(inline="always")
+    def add_batch(copies: Any, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
+        theta, q, own_y = copies
+        for j in range(len(theta)):
+            theta[j] = state[THETA, j]
+        for i in range(first, last):
+            for k in range(v.shape[1]):
+                point = (i - first) * v.shape[1] + k
+                for j in range(y.shape[1]):
+                    own_y[point, j] = y[i, j]
+                for j in range(w.shape[1]):
+                    q[point, j] = complex(w[i, j], v[i, k, j])
+        points = (last - first) * v.shape[1]
+        _accumulate(state, call(theta, q[:points], own_y[:points]), points)
 
     add = add_rows if by_row else add_batch
 
-    @compiled()
+    @compiled(no_cfunc_wrapper=True)
+    def loop(copies: Any, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
+        lent = _borrowed(copies[0]), _borrowed(copies[1]), _borrowed(copies[2])
+        return advance(add, lent, _borrowed(state), _borrowed(w), _borrowed(y), _borrowed(v), plan, seen)
+
     def kernel(state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
-        return advance(add, 0, state, w, y, v, plan, seen)
+        points = () if by_row else (min(plan[1], len(v) * v.shape[1]),)
+        # The score may overwrite its arguments, so they are copied into these before each call.
+        copies = np.empty(state.shape[1]), np.empty((*points, w.shape[1]), complex), np.empty((*points, y.shape[1]))
+        return loop(copies, state, w, y, v, plan, seen)
 
     return kernel
 
 
-@compiled(inline="always")
-def _copy(source: Array, target: Array) -> None:
-    # A slice assignment takes numba seconds to compile.
-    for j in range(len(source)):
-        target[j] = source[j]
+@intrinsic  # type: ignore[untyped-decorator]
+def _borrowed(_: Any, array: Any) -> Any:
+    """The same array with no count of references, whose upkeep would take a quarter of a step. The caller holds it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array), generate
 
 
 @inner()
-def _accumulate(state: Array, values: Array, points: int) -> None:
+def _accumulate(state: Array, answer: Any, points: int) -> None:
+    values = np.asarray(answer)
     if values.size != points * state.shape[1]:
         raise ValueError("the score returned another number of values than there are parameters")
     j = 0

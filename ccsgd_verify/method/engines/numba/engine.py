@@ -17,7 +17,7 @@ from ...noise.gaussian import GaussianNoise
 from ..task import DivergenceError, Run, Task, gather
 from .adapter import Kernel, checked_kernel, columns
 from .kernels import CENTRE, LEAST_SQUARES, LOGISTIC, POISSON, THETA, TOTAL, single_index_kernel
-from .normals import standard_normal
+from .normals import scaled_normals
 
 KERNEL_VALUES = 2**17  # numbers per call of a kernel, beside which the Python between calls is small
 LINKS = ((scores.least_squares, LEAST_SQUARES), (scores.poisson, POISSON), (scores.logistic, LOGISTIC))
@@ -62,7 +62,11 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
 def _conjugates(noise: Noise, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
     if type(noise) is not GaussianNoise or type(rng.bit_generator) is not np.random.SFC64:
         return _plain(noise.draw_v(rng, shape))
-    normals = standard_normal(rng.bit_generator, math.prod(shape) * noise.rank)
+    draws, diagonal = math.prod(shape), noise.diagonal
+    if diagonal is not None and not noise.per_row:
+        v = scaled_normals(rng.bit_generator, draws, diagonal.scales, diagonal.positions, noise.dim)
+        return v.reshape(*shape, noise.dim)
+    normals = scaled_normals(rng.bit_generator, draws, np.ones(noise.rank), np.arange(noise.rank), noise.rank)
     return _plain(noise.mix(normals.reshape(*shape, noise.rank)))
 
 

@@ -15,6 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 LEAST_SQUARES, POISSON, LOGISTIC = range(3)
 THETA, TOTAL, GRADIENT, CENTRE = range(4)  # the rows of a replicate's state
+SUMS_IN_ANY_ORDER = {"reassoc", "contract", "nsz"}  # which lets loops be vectorised, and keeps NaN and infinity
 
 
 def compiled(**options: object) -> Callable[[F], F]:
@@ -41,11 +42,11 @@ def cached_on_disk(function: F, signature: str, **options: object) -> F:
 
 
 @compiled(inline="always")
-def advance(add: Any, link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
+def advance(add: Any, context: Any, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
     """Works through a block of draws v (n, m, d), which may begin or end in the middle of a step.
 
-    ``add`` sums the score over some rows into the state. ``plan`` holds the step sizes, the draws in a step
-    and in the whole piece, and the radius. ``seen`` draws of this piece came before.
+    ``add`` sums the score over some rows into the state, and is handed ``context``. ``plan`` holds the step sizes,
+    the draws in a step and in the whole piece, and the radius. ``seen`` draws of this piece came before.
     Returns the step that diverged, counted from 1, or 0.
     """
     step_sizes, draws_per_step, all_draws, radius = plan
@@ -54,61 +55,63 @@ def advance(add: Any, link: int, state: Array, w: Array, y: Array, v: Array, pla
     m, row = v.shape[1], 0
     while row < len(w):
         rows = 1 if due == m else min((due - pending) // m, len(w) - row)
-        add(link, state, w, y, v, row, row + rows)
+        add(context, state, w, y, v, row, row + rows)
         row, pending = row + rows, pending + rows * m
         if pending == due:
             if not _step(state, step_sizes[t] / due, radius):
-                return int(t + 1)
+                return t + 1  # type: ignore[no-any-return]
             t, pending = t + 1, 0
             due = min(draws_per_step, all_draws - t * draws_per_step)
     return 0
 
 
-@compiled(inline="always")
+@inner(_nrt=False, fastmath=SUMS_IN_ANY_ORDER)
 def _step(state: Array, eta: float, radius: float) -> bool:
+    """Moves θ along the summed gradient, and tells whether it is still finite."""
     squared = 0.0
     for j in range(state.shape[1]):
-        squared += _move(state, j, eta * state[GRADIENT, j])
+        state[THETA, j] = theta = state[THETA, j] - eta * state[GRADIENT, j]
         state[GRADIENT, j] = 0
-    return _project(state, squared, radius)
-
-
-@compiled(inline="always")
-def _move(state: Array, j: int, step: float) -> float:
-    """Moves one coordinate, and returns its squared distance from the centre."""
-    state[THETA, j] = theta = state[THETA, j] - step
-    return float((theta - state[CENTRE, j]) ** 2)
-
-
-@compiled(inline="always")
-def _project(state: Array, squared: float, radius: float) -> bool:
-    """Ends a step, and tells whether θ is still finite."""
+        squared += (theta - state[CENTRE, j]) * (theta - state[CENTRE, j])
     if squared > radius * radius:
-        shrink = radius / math.sqrt(squared)
-        for j in range(state.shape[1]):
-            state[THETA, j] = state[CENTRE, j] + (state[THETA, j] - state[CENTRE, j]) * shrink
+        _shrink(state, radius / math.sqrt(squared))
+    _add_to_total(state)
+    return math.isfinite(squared)
+
+
+@compiled(inline="always")
+def _shrink(state: Array, share: float) -> None:
+    for j in range(state.shape[1]):
+        state[THETA, j] = state[CENTRE, j] + (state[THETA, j] - state[CENTRE, j]) * share
+
+
+@compiled(inline="always")
+def _add_to_total(state: Array) -> None:
     for j in range(state.shape[1]):
         state[TOTAL, j] += state[THETA, j]
-    return math.isfinite(squared)
 
 
 @compiled(inline="always")
 def _add_single_index(link: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
     for i in range(first, last):
         for k in range(v.shape[1]):
-            residual = _mean(link, state, w, v, i, k) - y[i, 0]
+            residual = _mean(link, _index(state, w, v, i, k)) - y[i, 0]
             for j in range(w.shape[1]):
                 state[GRADIENT, j] += residual.real * w[i, j] - residual.imag * v[i, k, j]
 
 
 @compiled(inline="always")
-def _mean(link: int, state: Array, w: Array, v: Array, i: int, k: int) -> complex:
-    """h(θ'(w + iv)) for row i and its draw k."""
+def _index(state: Array, w: Array, v: Array, i: int, k: int) -> complex:
+    """θ'(w + iv) for row i and its draw k."""
     real = imaginary = 0.0
     for j in range(w.shape[1]):
         real += state[THETA, j] * w[i, j]
         imaginary += state[THETA, j] * v[i, k, j]
-    index = complex(real, imaginary)
+    return complex(real, imaginary)
+
+
+@compiled(inline="always")
+def _mean(link: int, index: complex) -> complex:
     if link == LEAST_SQUARES:
         return index
     return complex(np.exp(index)) if link == POISSON else _expit(index)
@@ -125,18 +128,33 @@ def single_index_kernel() -> Callable[..., int]:
     """``advance`` for the built-in scores. Its first argument is LEAST_SQUARES, POISSON or LOGISTIC."""
     signature = "(i8, f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, :, ::1], Tuple((f8[::1], i8, i8, f8)), i8)"
     # It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
-    return cached_on_disk(_advance_single_index, signature, _nrt=False)
+    return cached_on_disk(_advance_single_index, signature, _nrt=False, fastmath=SUMS_IN_ANY_ORDER)
 
 
 def _advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
     step_sizes, draws_per_step, _, radius = plan
     if draws_per_step > 1:
         return advance(_add_single_index, link, state, w, y, v, plan, seen)
-    for i in range(len(w)):  # the default, one draw a step, has no gradient to add up first
-        residual, squared = _mean(link, state, w, v, i, 0) - y[i, 0], 0.0
-        real, imaginary = step_sizes[seen + i] * residual.real, step_sizes[seen + i] * residual.imag
+    # The default, one draw a step, has no gradient to add up first. One pass over θ adds the last iterate to the
+    # total, takes the step, and finds the next row's index.
+    index = _index(state, w, v, 0, 0)
+    for i in range(len(w)):
+        residual, eta = _mean(link, index) - y[i, 0], step_sizes[seen + i]
+        along_w, along_v = eta * residual.real, eta * residual.imag
+        following, counted = min(i + 1, len(w) - 1), 1.0 if i else 0.0
+        real = imaginary = squared = 0.0
         for j in range(w.shape[1]):
-            squared += _move(state, j, real * w[i, j] - imaginary * v[i, 0, j])
-        if not _project(state, squared, radius):
+            last = state[THETA, j]
+            state[TOTAL, j] += counted * last
+            state[THETA, j] = theta = last - along_w * w[i, j] + along_v * v[i, 0, j]
+            squared += (theta - state[CENTRE, j]) * (theta - state[CENTRE, j])
+            real += theta * w[following, j]
+            imaginary += theta * v[following, 0, j]
+        if not math.isfinite(squared):
             return seen + i + 1
+        index = complex(real, imaginary)
+        if squared > radius * radius:
+            _shrink(state, radius / math.sqrt(squared))
+            index = _index(state, w, v, following, 0)
+    _add_to_total(state)
     return 0

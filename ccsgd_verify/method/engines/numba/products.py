@@ -17,7 +17,6 @@ from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import overload
 
 from ...._util.arrays import Array
-from .kernels import inner
 
 
 class ScoreCompiler(CompilerBase):  # type: ignore[misc]
@@ -82,19 +81,18 @@ def _compiled_product(a, b):  # type: ignore[no-untyped-def]  # numba wants the 
     arrays = isinstance(a, numba.types.Array) and isinstance(b, numba.types.Array)
     if not arrays or a.dtype == b.dtype or numba.types.complex128 not in (a.dtype, b.dtype):
         return lambda a, b: np.dot(a, b)
-    by_axes = {
-        (1, 1): lambda a, b: _vector_vector(a, b),
-        (2, 1): lambda a, b: _matrix_vector(a, b),
-        (1, 2): lambda a, b: _matrix_vector(b.T, a),
-        (2, 2): lambda a, b: _matrix_matrix(a, b),
+    by_axes: dict[tuple[int, int], Any] = {
+        (1, 1): _vector_vector,
+        (2, 1): _matrix_vector,
+        (1, 2): lambda a, b: product(b.T, a),
+        (2, 2): _matrix_matrix,
     }
     return by_axes.get((a.ndim, b.ndim))
 
 
-overload(product)(_compiled_product)
+overload(product, strict=False)(_compiled_product)  # not strict, so that the loops below may have annotations
 
 
-@inner()
 def _vector_vector(a: Array, b: Array) -> complex:
     if len(a) != len(b):
         raise ValueError("the arrays of a product differ in length")
@@ -104,18 +102,16 @@ def _vector_vector(a: Array, b: Array) -> complex:
     return total
 
 
-@inner()
 def _matrix_vector(a: Array, b: Array) -> Array:
     out = np.empty(len(a), np.complex128)
     for i in range(len(a)):
-        out[i] = _vector_vector(a[i], b)
+        out[i] = product(a[i], b)
     return out
 
 
-@inner()
 def _matrix_matrix(a: Array, b: Array) -> Array:
     out = np.empty((len(a), b.shape[1]), np.complex128)
     for i in range(len(a)):
         for j in range(b.shape[1]):
-            out[i, j] = _vector_vector(a[i], b[:, j])
+            out[i, j] = product(a[i], b[:, j])
     return out
