@@ -11,6 +11,7 @@ from .._util.precision import DOUBLE, SINGLE
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from .._util.text import describe_error
+from . import scores
 from .adapter import Form, Score, ScoreError, ScoreFunction
 from .score_rules import agree, broadcasts, coupled_rows, precision_of, require_complex_input, require_deterministic
 
@@ -83,6 +84,9 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
 
 def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Array | None) -> Score:
     """As ``adapt``, and refuses a function that takes no complex z."""
+    built_in = any(function is getattr(scores, name) for name in scores.__all__)
+    if built_in and y is not None and y.ndim == 1 and len(theta) == w.shape[1]:  # whose form is known
+        return Score(function, Form.BROADCAST, len(theta))
     score = adapt(function, theta, w, y)
     if score is not function:
         with quietly():
