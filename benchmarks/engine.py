@@ -1,5 +1,7 @@
 """The numba engine against a loop in NumPy, and against compiled SGD that corrects nothing."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.linear_model import SGDRegressor
 
@@ -25,7 +27,7 @@ def ratios() -> list[Row]:
         shuffle=False,
     )
 
-    def compiled() -> None:
+    def compiled(noise: cv.GaussianNoise) -> None:
         score = cv.scores.least_squares
         cv.ccsgd(score, np.zeros(DIM), w, y, noise=noise, step_size=STEP_SIZE, engine="numba", rng=0)
 
@@ -34,9 +36,11 @@ def ratios() -> list[Row]:
         for q, response in zip(points, y, strict=False):
             theta -= STEP_SIZE * ((q @ theta - response) * q).real
 
-    ours, looped, theirs = best_seconds(compiled, loop, lambda: uncorrected.fit(w, y), rounds=20)
+    dense, diagonal = partial(compiled, noise), partial(compiled, cv.GaussianNoise(sd=noise.sd))
+    ours, ours_diagonal, looped, theirs = best_seconds(dense, diagonal, loop, lambda: uncorrected.fit(w, y), rounds=20)
     work = 'ccsgd(engine="numba"), least squares, 1e6 rows'
     return [
         (work, "a NumPy loop with V drawn up front", "at least 30× faster", looped * ROWS / LOOP_ROWS / ours),
-        (work, "one pass of scikit-learn's uncorrected SGDRegressor", "at most 2×", ours / theirs),
+        (work, "one pass of scikit-learn's uncorrected SGDRegressor", "at most 1.2×", ours / theirs),
+        ("the same, with a diagonal Ω", "the same", "at most 1.2×", ours_diagonal / theirs),
     ]

@@ -11,6 +11,7 @@ from .timing import Row, best_seconds
 
 ROWS, DIM = 1_000_000, 10
 LOOP_ROWS = 5_000  # the loop costs the same for every row, and would take a minute on all of them
+SIZES = ((32, 10), (300_000, 10), (3_000, 1_000))  # rows and columns
 
 
 def ratios() -> list[Row]:
@@ -40,4 +41,18 @@ def ratios() -> list[Row]:
         (work, "the floor: default_rng's normals and the score calls, in blocks", "at most 1.4×", ours / least),
         (work, "that floor with the faster SFC64, which it uses itself", "none", ours / least_sfc64),
         (work, "a multivariate_normal per draw", "at least 200× faster", looped * ROWS / LOOP_ROWS / ours),
+        *(_against_one_expression(*size) for size in SIZES),
     ]
+
+
+def _against_one_expression(rows: int, dim: int) -> Row:
+    """With errors that are independent, and whose sizes differ by row."""
+    rng, calls = np.random.default_rng(0), max(100_000 // (rows * dim), 1)
+    w, y, sd = rng.standard_normal((rows, dim)), rng.poisson(1, rows), rng.uniform(0.1, 0.3, (rows, dim))
+    theta, noise = np.full(dim, 0.3 / dim), cv.GaussianNoise(sd=sd)
+    ours, bare = best_seconds(
+        lambda: [cv.corrected_score(poisson, theta, w, y, noise=noise, rng=rng) for _ in range(calls)],
+        lambda: [poisson(theta, w + 1j * (sd * rng.standard_normal(w.shape)), y).real for _ in range(calls)],
+    )
+    work = f"corrected_score, {rows:,} rows, d = {dim:,}, an sd for each value"
+    return work, "score(θ, w + 1j * v, y).real, with nothing checked", "none", ours / bare

@@ -55,6 +55,14 @@ def test_any_other_factor_stays_a_matrix(matrix):
     np.testing.assert_allclose(noise.sd**2, np.diagonal(noise.cov, axis1=-2, axis2=-1))
 
 
+@pytest.mark.parametrize("draws", [(), (1,), (4,), (2, 4)])
+def test_each_row_is_mixed_by_its_own_matrix(draws):
+    rng = np.random.default_rng(0)
+    matrices, units = rng.standard_normal((ROWS, 3, 2)), rng.standard_normal((ROWS, *draws, 2))
+    expected = [row @ matrix.T for row, matrix in zip(units, matrices, strict=True)]
+    np.testing.assert_allclose(cv.GaussianNoise(sd=[1]).with_factor(matrices).mix(units), expected, atol=1e-14)
+
+
 @pytest.mark.parametrize("law", [lambda sd: cv.GaussianNoise(sd=sd), lambda sd: cv.UniformNoise(half_width=sd)])
 def test_sizes_for_each_row_take_no_more_memory_than_the_data(law):
     w = np.random.default_rng(0).standard_normal((1000, 200))

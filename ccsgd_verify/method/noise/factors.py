@@ -35,9 +35,11 @@ class DenseFactor:
         return np.asarray(np.abs(self.matrix).sum(axis=-1))
 
     def mix(self, units: Array) -> Array:
-        if self.matrix.ndim == 3:
-            return np.asarray(np.einsum("n...r,ndr->n...d", units, self.matrix))
-        return _product(units, self.matrix)
+        if self.matrix.ndim == 2:
+            return _product(units, self.matrix)
+        if units.ndim == 3 and units.shape[1] > 1:  # several draws for each row repay a call of BLAS for it
+            return np.asarray(units @ self.matrix.mT)
+        return np.asarray(np.einsum("n...r,ndr->n...d", units, self.matrix))
 
     def loadings(self, directions: Array) -> Array:
         return np.asarray(directions @ self.matrix)
