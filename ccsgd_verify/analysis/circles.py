@@ -147,7 +147,7 @@ def _circle_means(score_at: ScoreAt, offsets: Array, count: int, rng: np.random.
     """The residual and the scale of each circle, from ``count`` points that start at a random angle."""
     means, peaks = np.empty_like(score_at.clean), np.empty_like(score_at.clean)
     for block in score_at.blocks(count):
-        values = np.ascontiguousarray(score_at.rows(block).near(around_circles(offsets[block], count, rng)).mT)
-        means[block], peaks[block] = values.mean(axis=2), np.abs(values).max(axis=2)
+        values = score_at.rows(block).near(around_circles(offsets[block], count, rng))
+        means[block], peaks[block] = values.mean(axis=1), np.abs(values).max(axis=1)
     means[peaks > score_at.overflow] = np.nan
     return means - score_at.clean, peaks + np.abs(score_at.clean) + score_at.size
