@@ -23,7 +23,7 @@ from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
 from .schedules import StepSize, checked_step_size, step_sizes
 
-ROWS_WORTH_A_TRIAL = 1000  # from which a step that is a little quicker repays trying the score on bare rows
+STEPS_WORTH_A_TRIAL = 1000  # from which a step that is a little quicker repays trying the score on bare rows
 
 
 def ccsgd(
@@ -118,7 +118,9 @@ def ccsgd(
     # A Score is its caller's to watch or to wrap, so it is neither tried out nor compiled unasked.
     if isinstance(score, Score):
         engine = "numpy" if engine == "auto" else engine
-    elif adapted.form is not Form.ROW and (engine == "numba" or first_w[..., 0].size >= ROWS_WORTH_A_TRIAL):
+    elif adapted.form is not Form.ROW and (
+        engine == "numba" or first_w[:, ::batch_size, 0].size >= STEPS_WORTH_A_TRIAL
+    ):
         first = replace(first, by_row=takes_a_bare_row(first))
     run_engine = engine_for(engine, first, rows)
     tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)

@@ -19,9 +19,8 @@ Data = ArrayLike | Iterator[ArrayLike] | Iterator[tuple[ArrayLike, ArrayLike]]
 Piece = tuple[Array, Array | None]  # w (R, n, d), and y (R, n) or (R, n, k)
 
 PIECE_VALUES = 2**18  # numbers per piece and replicate: enough that starting an engine costs nothing
-# Wider rows than this get larger pieces, since the bias check copies a thousand rows for each piece.
-WIDE_ROW = 128
 MOST_PIECE_VALUES = 2**23  # over all replicates: 64 MB
+WIDE_ROW = 128  # columns, past which pieces grow, since the bias check copies a thousand rows for each
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def overwriting(score):
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 @pytest.mark.parametrize("shape", [(24,), (2, 12)], ids=["alone", "replicates"])
 def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(data, name, options, shape, monkeypatch):
-    monkeypatch.setattr("ccsgd_verify.method.ccsgd.ROWS_WORTH_A_TRIAL", 0)
+    monkeypatch.setattr("ccsgd_verify.method.ccsgd.STEPS_WORTH_A_TRIAL", 0)
     few = data[0][:24].reshape(*shape, 3), data[1][:24].reshape(shape)
     score = OWN_SCORES[name] if name == "a list" else overwriting(OWN_SCORES[name])
     assert_same(

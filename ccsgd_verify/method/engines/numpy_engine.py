@@ -32,6 +32,7 @@ from .task import DivergenceError, Run, Task, gather
 ScoreSum = Callable[..., Any]
 Points = Sequence[Any]  # for each further argument of a ScoreSum, its values step by step
 
+BLOCK_MULTIPLE = 4  # the score sees one step at a time, so a block of steps may be larger than the processor's cache
 TRIAL_ROWS = 16  # on which a score for a batch is tried one row at a time
 
 
@@ -127,7 +128,8 @@ def _blocks_of_steps(task: Task) -> Iterator[tuple[Array, ScoreSum, Points]]:
         size = min(task.batch_size, n - start)
         step_values = 2 * size * task.m * task.width  # complex numbers count twice
         steps_that_fit = block_length(step_values, kept=replicates * step_values, least=0)
-        steps = min(max(steps_that_fit, 1), (n - start) // size)
+        most_steps = block_length(step_values // BLOCK_MULTIPLE, kept=replicates * step_values) if steps_that_fit else 1
+        steps = min(most_steps, (n - start) // size)
         rows = slice(start, start + steps * size)
         weights = -task.step_sizes[start // task.batch_size :][:steps] / (size * task.m)
         if steps_that_fit:

@@ -112,9 +112,13 @@ class DiagonalFactor:
     def followed_by(self, other: Self) -> Self:
         return replace(self, scales=np.concatenate([self.scales, other.scales]))
 
+    @cached_property
+    def _in_order(self) -> bool:
+        return np.array_equal(self.positions, np.arange(self.dim))
+
     def _in_columns(self, by_source: Array) -> Array:
         """Values (…, rank) in the columns (…, d) of their sources."""
-        if np.array_equal(self.positions, np.arange(self.dim)):
+        if self._in_order:
             return by_source
         by_column = np.zeros((*by_source.shape[:-1], self.dim), by_source.dtype)
         by_column[..., self.positions] = by_source
