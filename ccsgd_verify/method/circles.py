@@ -24,4 +24,5 @@ def score_near(score: Score, theta: Array, z: Array, y: Array | None, offsets: A
 def around_circles(offsets: Array, count: int, rng: np.random.Generator) -> Array:
     """``count`` evenly spaced rotations (n, count, d) of each of the ``offsets`` (n, d), from a random angle."""
     starts = np.exp(2j * np.pi * rng.random((len(offsets), 1))) * offsets
-    return np.multiply.outer(np.exp(2j * np.pi * np.arange(count) / count), starts).swapaxes(0, 1)
+    turns = np.exp(2j * np.pi * np.arange(count) / count)
+    return np.asarray(np.multiply.outer(turns, starts)).swapaxes(0, 1)
