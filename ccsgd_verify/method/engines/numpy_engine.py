@@ -191,7 +191,7 @@ def _laid_out(task: Task, q: Array, y: Array | None) -> tuple[ScoreSum, Points]:
         return through_the_adapter, arrays
     if replicates > 1:
         return theta_per_row, [array[:, :, 0] for array in arrays]
-    if points == 1 and task.takes_a_row:
+    if points == 1 and (score.form is Form.ROW or task.by_row):
         return function, [array[:, 0, 0] for array in arrays]
     score_sum = row_by_row if score.form is Form.ROW else as_a_batch if points > 1 else function
     return score_sum, [array[:, 0] for array in arrays]

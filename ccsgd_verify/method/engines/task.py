@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._util.arrays import Array, take
-from ..adapter import Form, Score
+from ..adapter import Score
 from ..noise.base import Noise
 
 
@@ -62,11 +62,6 @@ class Task:
     def width(self) -> int:
         """Numbers held for each draw."""
         return max(self.noise.dim, self.score.n_params)
-
-    @property
-    def takes_a_row(self) -> bool:
-        """Whether the score may be called with one row (d,)."""
-        return self.by_row or self.score.form is Form.ROW
 
     def start_of(self, replicate: int) -> Array:
         return self.theta0 if self.resumed is None else np.asarray(self.resumed[replicate])

@@ -50,8 +50,7 @@ def checked_kernel(task: Task) -> Kernel:
     response = None if task.y is None else task.y.ndim - 2
     differs = False
     # A score that takes a batch often takes one row as well, and then compiles to less.
-    as_batch = [] if task.score.form is Form.ROW else [False]
-    for by_row in [True, *as_batch] if task.takes_a_row else as_batch:
+    for by_row in (True,) if task.score.form is Form.ROW else (task.by_row, not task.by_row):
         try:
             with quietly():
                 kernel = _kernel(_Frozen(task.score.function, fingerprint(task.score.function)), by_row, response)
