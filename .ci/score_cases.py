@@ -1,11 +1,14 @@
 """Verifies scores as users first write them, and compares each verdict with the truth about it.
 
+A faulty NumPy score must also be told the file, the line and the expression of its fault.
+
     python .ci/score_cases.py [SHARED_DIR] [--autodiff] [--only NAME ...]
 
 SHARED_DIR holds score_cases.py, whose docstring has the table of truths. Exits with 1 unless all match.
 That file is not part of the project, so without SHARED_DIR there is nothing to do.
 """
 
+import inspect
 import runpy
 import sys
 import time
@@ -21,6 +24,36 @@ THETA = [0.8, -0.5]  # the table is about this θ alone, so it is the optimum to
 ALPHA = 1e-3  # for the whole run
 AUTODIFF = ("jax_", "torch_")
 NOT_FINITE = ("log_feature", "sqrt_feature")  # on real z, so they may fail the contract first
+# The code at fault in each score, as it stands in the file.
+CULPRITS = {
+    "abs_feature": "np.abs(z)",
+    "abs_squared": "np.abs(r)",
+    "sign_lad": "np.sign(z @ th - y)",
+    "relu": "np.maximum(z @ th, 0)",
+    "huber_clip": "np.clip(z @ th - y, -1, 1)",
+    "norm_sq": "np.linalg.norm(z - th, axis=1)",
+    "vdot": "np.vdot(z, th)",
+    "asarray_float": "np.asarray(z, dtype=float)",
+    "zeros_buffer_mid": "r[:] = z @ th - y",
+    "math_exp": "math.exp(z @ th)",
+    "float_call": "float(z @ th)",
+    "logistic": "1 / (1 + np.exp(-(z @ th)))",
+    "tanh_nls": "np.tanh(z @ th)",
+    "softplus": "np.log1p(np.exp(z @ th))",
+    "log_feature": "np.log(1 + z)",
+    "sqrt_feature": "np.sqrt(1 + z)",
+    "probit_mle": "-s * np.sqrt(2 / np.pi) / sp().erfcx(-e / np.sqrt(2))",
+    "gauss_bump": "np.exp(-z[:, :1] ** 2)",
+    "probit_moment": "sp().ndtr(z @ th)",
+    "expit": "sp().expit(z @ th)",
+    "logaddexp": "np.logaddexp(0, z @ th)",
+    "accumulate": "g += linear(th, z, y)",
+    "mutates_theta": "th *= 0.99",
+    "batch_mean": "return z.T @ (z @ th - y) / len(z)",
+    "centres_batch": "z.mean(0)",
+    "dropout": "np.random.rand(len(z), 1)",
+    "sign_error": "return (y - z @ th)[:, None] * z",
+}
 
 
 def squared_error(theta, z, y):
@@ -58,7 +91,29 @@ def demands(name, truth, sd, report):
     raise ValueError(f"{name} has the truth {truth!r}, which is not in the table.")
 
 
-def try_case(name, score, truth, sd, alpha):
+def culprit_of(name, score, truth):
+    """The line and the code that a faulty NumPy score must be told."""
+    if truth == "holds" or name.startswith(AUTODIFF):
+        return None
+    lines, first = inspect.getsourcelines(score)
+    (line,) = [number for number, text in enumerate(lines, first) if CULPRITS[name] in text and text[0] != "@"]
+    return line, CULPRITS[name]
+
+
+def location_demands(culprit, report):
+    """The first failure must quote the culprit, and no case may accuse anything else."""
+    failure = next((result for result in report.results if result.verdict == "fail"), None)
+    if culprit is None or failure is None:
+        return {}
+    line, code = culprit
+    accused = {(found.file, found.line, found.expression) for result in report.results for found in result.locations}
+    return {
+        f"line {line} is named": f"score_cases.py, line {line}" in failure.message and f"`{code}`" in failure.message,
+        "nothing else is accused": accused == {("score_cases.py", line, code)},
+    }
+
+
+def try_case(name, score, truth, culprit, sd, alpha):
     """Whether the case matches, and what to print.
 
     A process verifies one score at a time, because the JAX scores each set a global precision flag.
@@ -69,7 +124,8 @@ def try_case(name, score, truth, sd, alpha):
     started = time.perf_counter()
     report = cv.verify(problem, alpha=alpha)
     line = f"{name:<22} sd {sd}  {truth:<17} {report.verdict:<13} {time.perf_counter() - started:5.1f} s"
-    if unmet := [demand for demand, met in demands(name, truth, sd, report).items() if not met]:
+    asked = demands(name, truth, sd, report) | location_demands(culprit, report)
+    if unmet := [demand for demand, met in asked.items() if not met]:
         return False, f"WRONG {line}\nExpected: {'; '.join(unmet)}.\n{report}"
     return True, f"ok    {line}"
 
@@ -86,14 +142,16 @@ def main(shared_dir, autodiff, only):
     names = only or [name for name in cases if name.startswith(AUTODIFF) == autodiff]
     if not names or not cases.keys() >= set(names):
         raise click.UsageError(f"Choose among these cases: {', '.join(cases)}.")
-    trials = [(name, *cases[name][:2], sd) for name in names for sd in (SMALL, LARGE)]
+    trials = [
+        (name, *cases[name][:2], culprit_of(name, *cases[name][:2]), sd) for name in names for sd in (SMALL, LARGE)
+    ]
     matches = 0
     for matched, line in Parallel(2, return_as="generator", batch_size=1)(
         delayed(try_case)(*trial, ALPHA / len(trials)) for trial in trials
     ):
         matches += matched
         click.echo(line)
-    click.echo(f"{matches} of {len(trials)} verdicts match the table.")
+    click.echo(f"{matches} of {len(trials)} cases match the table, in verdict and in line.")
     sys.exit(matches != len(trials))
 
 

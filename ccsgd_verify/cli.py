@@ -2,7 +2,6 @@
 
 import io
 import math
-import shlex
 import shutil
 import signal
 import sys
@@ -14,12 +13,14 @@ from typing import Any, TypeVar
 
 import click
 
+from ._util.commands import command, from_here, program
 from .results import Report, Verdict, worst
 
 T = TypeVar("T")
 
 EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
 ALPHA = 1e-3
+PROGRAM = "ccsgd-verify"
 
 out_option = click.option(
     "--out",
@@ -116,6 +117,19 @@ def with_progress(items: Iterable[T], doing: str, total: int) -> Iterable[T]:
     )
 
 
+def replay_command(targets: tuple[str, ...], options: list[str], out: Path) -> str:
+    """A ``run`` that works from the same folder on any machine. A file far from that folder goes by its name alone."""
+    here = Path.cwd()
+    # In an environment that is not activated, the bare name is not a command.
+    name = PROGRAM if shutil.which(PROGRAM) else program(sys.argv[0], here, PROGRAM)
+    words = [from_here(target, here) or Path(target).name for target in targets]
+    elsewhere = [Path(target).name.partition(":")[0] for target in targets if from_here(target, here) is None]
+    # A folder of its own, so that replaying one case does not overwrite the report of them all.
+    folder = Path(from_here(out, here) or "reports")
+    folder = folder if folder.name == "replay" else folder / "replay"
+    return command([name, "run", *words, *options, "--out", str(folder)], elsewhere)
+
+
 @click.group(cls=Commands, epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 inconclusive or stopped.")
 def main() -> None:
     """Tell whether Complex-Corrected SGD can be trusted with a score."""
@@ -181,15 +195,9 @@ def run(
         out.mkdir(parents=True, exist_ok=True)
         client = None if scheduler is None else connect(scheduler)
 
-    # In an environment that is not activated, the bare name is not a command.
-    program = "ccsgd-verify" if shutil.which("ccsgd-verify") else sys.argv[0]
-
     def replay(case: Case) -> str:
         options = f"--case {case.id} --seed {seed} --effort {effort} --level {case.level!r}".split()
-        options += [] if timeout is None else ["--timeout", f"{timeout:g}"]
-        # A folder of its own, so that replaying one case does not overwrite the report of them all.
-        folder = out if out.name == "replay" else out / "replay"
-        return shlex.join([program, "run", *targets, *options, "--out", str(folder)])
+        return replay_command(targets, options if timeout is None else [*options, "--timeout", f"{timeout:g}"], out)
 
     progress = Progress(planned, replay)
     with suppress(OSError):  # the last write will say so
@@ -296,8 +304,8 @@ def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
     except (OSError, KeyboardInterrupt):
         click.echo("The same command resumes from here.", err=True)
         raise
-    command = f"ccsgd-verify calibrate --runs {runs} --seed {seed}"
-    written = try_to_write(out / "calibration.json", lambda path: write_tables(tables, command, path))
+    call = f"ccsgd-verify calibrate --runs {runs} --seed {seed}"
+    written = try_to_write(out / "calibration.json", lambda path: write_tables(tables, call, path))
     print_tables(tables, Console())
     missed = any(rate.missed for rates in tables.values() for rate in rates)
     exit_with(Verdict.FAIL if missed else Verdict.PASS, complete=written)

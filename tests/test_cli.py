@@ -50,7 +50,7 @@ def test_a_failure_prints_a_command_that_replays_it_and_keeps_the_first_report()
     output = invoke("run", "my models.py", "--effort", "quick", "--seed", 7).output
     whole = cv.Report.from_json("reports/report.json")
     failure = next(result for result in whole.results if result.check == "unbiasedness" and result.verdict == "fail")
-    assert failure.replay in output
+    assert failure.replay.replace("/unbiasedness", "/holomorphy") in output  # that of the cause
     assert invoke(*shlex.split(failure.replay)[1:]).exit_code == 1
     assert cv.Report.from_json("reports/replay/report.json").results == (failure,)
     assert cv.Report.from_json("reports/report.json") == whole

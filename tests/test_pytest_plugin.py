@@ -1,8 +1,10 @@
 """The plugin as its users meet it. Runs are in this process, unless they need a process of their own."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -69,7 +71,8 @@ def subjects(*names):
 
 
 def shell(command, folder):
-    return subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
+    activated = {**os.environ, "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+    return subprocess.run(command, shell=True, cwd=folder, env=activated, capture_output=True, text=True)
 
 
 def test_serial_and_xdist_runs_equal_verify(run, pytester):

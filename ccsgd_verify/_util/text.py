@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import sysconfig
-import traceback
-from functools import cache
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+from .redaction import redacted
+from .source import is_our_refusal, where_raised
 
 if TYPE_CHECKING:  # reading a stored report loads no NumPy
     from .arrays import Array
@@ -18,21 +17,29 @@ def vector(values: Array) -> str:
     return "(" + ", ".join(f"{value:.3g}" for value in values[:6]) + (", …)" if len(values) > 6 else ")")
 
 
-def describe_error(error: BaseException) -> str:
-    """An exception from someone's code in one clause, with the last line outside a library that it came through."""
-    text = f"{type(error).__name__}: {str(error).strip().rstrip('.')}"
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        code = frame.f_code
-        if not code.co_filename.startswith(_library_folders()):
-            return f"{text} ({Path(code.co_filename).name}, line {line}, in {code.co_name})"
+def describe_error(error: BaseException, *, verbatim: bool = False) -> str:
+    """An exception from someone's code in one clause, with the last expression of theirs that it came through.
+
+    Its text may quote a row of the data or a path, so those are taken out unless it is wanted ``verbatim``.
+    """
+    text = str(error).strip().rstrip(".")
+    text = f"{type(error).__name__}: {text if verbatim or is_our_refusal(error) else redacted(text)}"
+    for location in where_raised(error):
+        text += f", at `{location.expression}`" if location.expression else ""
+        text += f" ({location.place}, in {location.function})"
     return text
 
 
-@cache
-def _library_folders() -> tuple[str, ...]:
-    """How the file names of this package, of libraries and of generated code begin."""
-    installed = (sysconfig.get_path(kind) for kind in ("purelib", "platlib", "stdlib"))
-    return (*(f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], *installed)), "<")
+def kind_of(value: object) -> str:
+    """What someone's code returned, without showing it: it may hold their data."""
+    return (
+        redacted(repr(value)) if value is None or isinstance(value, str) else f"a value of type {type(value).__name__}"
+    )
+
+
+def listed(words: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def counted(number: int, noun: str) -> str:

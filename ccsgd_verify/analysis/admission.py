@@ -8,8 +8,10 @@ import numpy as np
 
 from .._util.arrays import Array, ratio, root_mean_square, take
 from .._util.precision import DOUBLE, SINGLE
+from .._util.source import where_raised
 from .._util.text import describe_error
 from ..method.adapter import Form, Score, ScoreError
+from ..method.locating.rules import not_finite_at, not_real_at, writes_to_theta_at
 from ..method.score_rules import broadcasts, require_complex_input, require_deterministic, require_rows_apart
 from .score_at import ScoreAt
 
@@ -22,7 +24,14 @@ SINGLE_ROWS = 16
 
 
 def admit(
-    score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array, positions: Array | None = None
+    score: Score,
+    thetas: Array,
+    z: Array,
+    y: Array | None,
+    offsets: Array,
+    positions: Array | None = None,
+    *,
+    invented: bool = False,
 ) -> tuple[Score, float]:
     """Hold a score to the contract.
 
@@ -36,6 +45,8 @@ def admit(
         Complex moves of the size of the noise, one for each of the first 256 rows at least.
     positions
         Where the rows stand in the user's data, to name them by.
+    invented
+        Whether the rows are made up, so that a message may show one.
 
     Returns
     -------
@@ -43,10 +54,10 @@ def admit(
     """
     for theta in thetas:
         _leaves_theta_alone(score, theta, z, y)
-        _is_finite_and_real(score, theta, z, y, positions)
+        _is_finite_and_real(score, theta, z, y, positions, invented)
     theta = thetas[-1]
     require_complex_input(score, theta, z + 0j, y)
-    _is_finite_when_typed_as_complex(score, theta, z, y, positions)
+    _is_finite_when_typed_as_complex(score, theta, z, y, positions, invented)
     z, y, offsets = z[:CLOSE_ROWS], take(y, slice(CLOSE_ROWS)), offsets[:CLOSE_ROWS]
     require_complex_input(score, theta, z + offsets, y)
 
@@ -73,48 +84,58 @@ def _answers(score: Score, theta: Array, z: Array, y: Array | None) -> Array:
 
 def _leaves_theta_alone(score: Score, theta: Array, z: Array, y: Array | None) -> None:
     rows = 0 if score.form is Form.ROW else slice(FEW_ROWS)
-    handed = theta.copy()
+    handed, data = theta.copy(), [part[rows].copy() for part in (z, y) if part is not None]
     try:
-        score.function(handed, *(data[rows].copy() for data in (z, y) if data is not None))
+        score.function(handed, *data)
     except Exception as error:
-        raise ScoreError(f"The score raised {describe_error(error)}.") from error
+        raise ScoreError(f"The score raised {describe_error(error)}.", locations=where_raised(error)) from error
     if not np.array_equal(handed, theta):
         raise ScoreError(
             "The score modified theta in place.",
             "Write theta = theta * c for theta *= c, or copy theta first.",
-        )
+        ).arising_at(writes_to_theta_at(score.function, theta, *data))
 
 
-def _is_finite_and_real(score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None) -> None:
+def _is_finite_and_real(
+    score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None, invented: bool
+) -> None:
     try:
         values = _answers(score, theta, z, y)
     except Exception as error:
-        raise ScoreError(f"On a batch of {len(z):,} real rows the score raised {describe_error(error)}.") from error
-    rows = ScoreAt(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE, positions)
+        raise ScoreError(
+            f"On a batch of {len(z):,} real rows the score raised {describe_error(error)}.",
+            locations=where_raised(error),
+        ) from error
+    rows = ScoreAt(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE, positions, invented)
     if len(broken := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         raise ScoreError(
             f"The score is not finite on {len(broken):,} of {len(z):,} real rows, as at {rows.place(broken[0])}.",
             "Look for log, sqrt or a division outside its domain. If these inputs are unrealistic, give "
             "sample= and theta0=; note that Gaussian noise carries z everywhere.",
-        )
+        ).arising_at(not_finite_at(*_twice(rows, broken[0])))
     if len(unreal := np.flatnonzero((np.abs(values.imag) > STRAY_IMAGINARY * rows.size).any(axis=1))):
         raise ScoreError(
             f"The score is not real on real z, as at {rows.place(unreal[0])}.",
             "Look for a root or a logarithm of a negative number, or a stray 1j.",
-        )
+        ).arising_at(not_real_at(*_twice(rows, unreal[0])))
 
 
 def _is_finite_when_typed_as_complex(
-    score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None
+    score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None, invented: bool
 ) -> None:
-    rows = ScoreAt.of(score, theta, z + 0j, y, positions=positions)
+    rows = ScoreAt.of(score, theta, z + 0j, y, positions=positions, invented=invented)
     if len(broken := np.flatnonzero(~np.isfinite(rows.clean).all(axis=1))):
         raise ScoreError(
             f"The score is finite on real rows, but NaN or infinite on {len(broken):,} of the same {len(z):,} rows "
             f"typed as complex, as at {rows.place(broken[0])}. No noise is involved.",
             "Look for a power, a root or a logarithm of an exact zero, such as a complex 0 ** 0, and for exp "
             "overflowing in a denominator. Write whole powers as products, or take .real of an error-free column.",
-        )
+        ).arising_at(not_finite_at(*_twice(rows, broken[0])))
+
+
+def _twice(rows: ScoreAt, row: int) -> tuple[Score, Array, Array, Array | None]:
+    """The score's arguments with one row in a batch of two, since a batch of one may be squeezed to another shape."""
+    return rows.score, rows.theta, rows.z[[row, row]], take(rows.y, [row, row])
 
 
 def _keeps_no_state(score: Score, thetas: Array, z: Array, y: Array | None, offsets: Array) -> None:

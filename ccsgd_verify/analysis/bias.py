@@ -105,10 +105,10 @@ def harmless_scale(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) ->
     return low
 
 
-def describe(bias: Bias, where: str = "") -> str:
-    """The bias in a sentence. ``where`` says which values of θ a negligible one is a bound for."""
+def describe(bias: Bias) -> str:
+    """The bias in a sentence."""
     if bias.negligible:
-        return f"The bias{where} is negligible: at most {abs(bias.share) + bias.error:.0e} of the score's size."
+        return f"The bias is negligible: at most {abs(bias.share) + bias.error:.0e} of the score's size."
     return (
         f"The bias at this noise is {bias.absolute:.2g} in component {bias.component} at {bias.score_at.place()}, "
         f"which is {abs(bias.share):.2g} ± {bias.error:.1g} of the score's size."
@@ -117,7 +117,7 @@ def describe(bias: Bias, where: str = "") -> str:
 
 def describe_harmless_noise(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> str:
     if not (scale := harmless_scale(score_at, noise, rng)):
-        return "It does not become negligible even at a hundredth of this noise."
+        return f"It does not fall under {tolerance(score_at):.0e} even at a hundredth of this noise."
     largest_sd = scale * np.sqrt(np.diag(noise.cov).max())
     return f"It stays under {tolerance(score_at):.0e} up to {scale:.2g} times this noise (largest sd {largest_sd:.2g})."
 

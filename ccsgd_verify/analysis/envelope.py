@@ -114,6 +114,11 @@ def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log
     return Envelope(score_at, direction, radii, log_peak, log_density, max(float(growth_ratio), 0.0))
 
 
+def bearable_order(noise: Noise) -> int:
+    """The k in exp(−c r^k), which the noise's density falls like. A small enough noise bears growth of that order."""
+    return 2 if noise.is_gaussian else 1
+
+
 def rings(noise: Noise, radii: Array, turns: Array = TURNS) -> Array:
     """The points (radii, turns) of the complex plane that the noise reaches at each radius."""
     if noise.is_gaussian:

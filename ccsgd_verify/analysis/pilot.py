@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class Pilot:
         """The score at θ on so many random rows."""
         if self.data is not None:
             return self.at_positions(theta, self.data.draw_positions(rng, rows))
-        return ScoreAt.of(self.score, theta, *self.draw(rng, rows), self.precision)
+        return ScoreAt.of(self.score, theta, *self.draw(rng, rows), self.precision, invented=bool(self.invented))
 
     def at_positions(self, theta: Array, positions: Array) -> ScoreAt:
         """The score at θ on some rows of the data set."""
@@ -123,6 +123,11 @@ class Pilot:
     def near_centres(self, rng: np.random.Generator, count: int, rows: int = 256) -> list[ScoreAt]:
         """The score at ``thetas_near_centres``, on random rows."""
         return [self.score_at(theta, rng, rows) for theta in self.thetas_near_centres(rng, count)]
+
+    @cached_property
+    def known(self) -> dict[object, Any]:
+        """What one case worked out from ``stream``, for any other that needs it."""
+        return {}
 
     @cached_property
     def balanced(self) -> Self:
@@ -226,7 +231,7 @@ def admit_on_rows(pilot: Pilot, thetas: Array, rng: np.random.Generator) -> tupl
         positions = np.insert(typical[~np.isin(typical, landmarks)], 0, landmarks)
         z, y = pilot.data.rows(positions)
     offsets = complex_normal(rng, z[:PILOT_ROWS].shape) * noise_scales(pilot) / 4
-    return admit(pilot.score, thetas, z, y, offsets, positions)
+    return admit(pilot.score, thetas, z, y, offsets, positions, invented=bool(pilot.invented))
 
 
 def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:

@@ -39,6 +39,8 @@ class ScoreAt:
         The score's relative rounding error.
     positions
         (n,): where the rows stand in the user's data set, if they come from one.
+    invented
+        Whether the rows are made up, so that a message may show them. Those of a sample may be someone's data.
     """
 
     score: Score
@@ -49,6 +51,7 @@ class ScoreAt:
     size: Array
     precision: float
     positions: Array | None = None
+    invented: bool = False
 
     @classmethod
     def of(
@@ -59,9 +62,14 @@ class ScoreAt:
         y: Array | None,
         precision: float = DOUBLE,
         positions: Array | None = None,
+        invented: bool = False,
     ) -> Self:
         clean = score(theta, z, y)
-        return cls(score, theta, z, y, clean, root_mean_square(clean), precision, positions)
+        return cls(score, theta, z, y, clean, root_mean_square(clean), precision, positions, invented)
+
+    def of_score(self, score: Score, precision: float) -> Self:
+        """Another score at the same θ and rows."""
+        return self.of(score, self.theta, self.z, self.y, precision, self.positions, self.invented)
 
     def __len__(self) -> int:
         return len(self.z)
@@ -122,8 +130,10 @@ class ScoreAt:
         return np.asarray(np.linalg.eigh(products)[1][:, -1])
 
     def place(self, row: int = 0) -> str:
-        """θ and one row in words. A row of the user's data is named by its position, and never shown."""
+        """θ and one row in words. Only an invented row is shown; one of a data set is named by its position."""
         if self.positions is not None:
             return f"θ = {vector(self.theta)} and the row at position {self.positions[row]} of the data"
+        if not self.invented:
+            return f"θ = {vector(self.theta)} and a row of the sample"
         response = "" if self.y is None else f", y = {vector(np.atleast_1d(self.y[row])).strip('()')}"
         return f"θ = {vector(self.theta)}, z = {vector(self.z[row].real)}{response}"

@@ -150,6 +150,6 @@ def where_defined(
 ) -> ScoreAt | None:
     """The score at θ on those of the rows where it is finite, if there are any."""
     tolerant = _Tolerant(pilot.score.function, pilot.score.form, pilot.score.n_params)
-    score_at = ScoreAt.of(tolerant, theta, z, y, pilot.precision, positions)
+    score_at = ScoreAt.of(tolerant, theta, z, y, pilot.precision, positions, bool(pilot.invented))
     score_at = score_at.rows((np.abs(score_at.clean) < score_at.overflow).all(axis=1))
     return replace(score_at, size=root_mean_square(score_at.clean)) if len(score_at) else None

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._util.arrays import Array, take
 from ..analysis.circles import Defect, search_for_defect
-from ..analysis.diagnosis import pole_distance
+from ..analysis.diagnosis import find_pole, pole_distance
 from ..analysis.pilot import Pilot
 from ..analysis.reach import circles_in_reach
 from ..analysis.score_at import ScoreAt
@@ -68,7 +68,7 @@ class Tails:
         if pole is not None:
             defect, distance = pole
             place = f"{distance:.2g} standard deviations of the noise from a row"
-            if _is_multiple_pole(defect, noise):
+            if _is_multiple_pole(defect):
                 return cls(False, f"{NO_MEAN}: the score has a pole of order 2 or more, {place}.")
             return cls(True, f"{INFINITE_VARIANCE}: the score has a pole {place}.")
         return cls(True, f"{INFINITE_VARIANCE}: {TOO_FAST}.") if growth.diverges(2) else cls()
@@ -87,15 +87,15 @@ def _as_evaluated(score_at: ScoreAt, excursion: Excursion, noise: Noise) -> Scor
 def _pole(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Defect, float] | None:
     """A circle within the noise's reach that has a pole inside, and the distance to that pole."""
     defect = search_for_defect(*circles_in_reach(score_at, noise, rng, ROWS), rng).defect
-    if defect is None or (distance := pole_distance(defect, noise)) is None:
+    if defect is None or (place := find_pole(defect)) is None:
         return None
-    return defect, distance
+    return defect, pole_distance(defect, place, noise)
 
 
-def _is_multiple_pole(defect: Defect, noise: Noise) -> bool:
+def _is_multiple_pole(defect: Defect) -> bool:
     """Whether some component has a pole of order k ≥ 2, about which |g| ~ r^−k is not integrable in the plane.
 
-    ``pole_distance`` asks for a thousandfold rise as it comes a million times closer, which is an order of 1/2.
+    ``find_pole`` asks for a thousandfold rise as it comes a million times closer, which is an order of 1/2.
     The cube root of g has the order k/3, which is above that exactly when k ≥ 2.
     """
     score = defect.score_at.score
@@ -105,4 +105,4 @@ def _is_multiple_pole(defect: Defect, noise: Noise) -> bool:
 
     softened = replace(defect.score_at, score=Score(cube_root, Form.BATCH, score.n_params))
     components = (replace(defect, score_at=softened, component=j) for j in range(score.n_params))
-    return any(pole_distance(component, noise) is not None for component in components)
+    return any(find_pole(component) is not None for component in components)

@@ -24,6 +24,7 @@ class Finding:
     A failure with ``rejected`` tests, each a name and a direction, stands only if a fresh sample repeats
     one of them. ``shortfall`` is how many times the sample would settle an inconclusive look.
     ``scope`` says in a line what a pass covers: which θ, which rows, which noise and which sizes.
+    ``explain`` adds a cause, a location and a cost. It runs once the verdict stands, and cannot change it.
     """
 
     verdict: Verdict
@@ -42,6 +43,7 @@ class Finding:
     cause: str = ""
     locations: tuple[Location, ...] = ()
     shifts: tuple[Shift, ...] = ()
+    explain: "Callable[[Finding], Finding] | None" = None
 
 
 class Experiment(ABC):
@@ -99,6 +101,8 @@ class Check:
 class Decided(Exception):
     """Ends a design early, from any depth, with what there is to say."""
 
-    def __init__(self, verdict: Verdict, message: str, advice: str = "") -> None:
-        super().__init__(verdict, message, advice)
-        self.finding = Finding(verdict, message, advice)
+    def __init__(
+        self, verdict: Verdict, message: str, advice: str = "", cause: str = "", locations: tuple[Location, ...] = ()
+    ) -> None:
+        super().__init__(verdict, message, advice, cause, locations)
+        self.finding = Finding(verdict, message, advice, cause=cause, locations=locations)

@@ -54,6 +54,8 @@ def conclude(
         shown = max(assessments, key=lambda group: (not group.settled.all(), group.shortfall.max()))
         index = int(np.argmax(shown.shortfall))
         message, advice = _unsettled(shown, index)
+    if verdict is not Verdict.PASS and np.isfinite(shown.departure[index] + shown.half_width[index]):
+        charts = (_quoted_chart(shown, index, control if shown is assessments[0] else None), *charts)
     summaries = {group.estimates.name: _summary(group) for group in assessments if group.trusted.any()}
     if control is not None:
         summaries["control"] = _control_summary(Assessment(control, assessments[0].z))
@@ -114,6 +116,24 @@ def banded(label: str, role: Role, x: Sequence[float] | Array, y: Array, error: 
     """A series with its pointwise 95% interval."""
     half_width = critical_value(0.05) * error
     return Series(label, role, floats(x), floats(y), floats(y - half_width), floats(y + half_width), "95% interval")
+
+
+def _quoted_chart(shown: Assessment, index: int, control: Estimates | None) -> Chart:
+    """The very estimate and interval that the message quotes, beside the same without the correction."""
+
+    def point(label: str, role: Role, estimates: Estimates) -> Series:
+        value, half_width = float(estimates.value[index]), shown.z * float(estimates.error[index])
+        return Series(label, role, (0,), (value,), (value - half_width,), (value + half_width,), "the test's interval")
+
+    estimates, tolerance = shown.estimates, float(shown.tolerance[index])
+    series = [point("measured" if control is None else "corrected", "measured", estimates)]
+    if control is not None and control.value.shape == estimates.value.shape:
+        series.append(point("uncorrected", "control", control))
+    marks = [Mark("the most that is claimed" if estimates.upper_only else "no error", "y", 0.0)]
+    if np.isfinite(tolerance) and not estimates.upper_only:
+        marks.append(Mark("tolerance", "y", -tolerance, tolerance))
+    category = estimates.labels[index] if estimates.labels else ""
+    return Chart(f"The {estimates.name}", "", estimates.units, tuple(series), tuple(marks), categories=(category,))
 
 
 def _worst_rejected(assessment: Assessment) -> int:

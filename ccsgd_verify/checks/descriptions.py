@@ -1,12 +1,97 @@
 """Describes each kind of subject for the top of a report, without calling its code."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import singledispatch
 
+import numpy as np
+
+from .._util.text import counted, listed
+from ..method.noise.base import Noise
+from ..problems.black_box import BlackBox
+from ..problems.implementation import Implementation
+from ..problems.problem import DataRows, Problem
 from ..problems.subject import Subject
 from ..results import Description
+
+MOST_COLUMNS = 6  # that are named one by one
+LAWS = {"TwoPointNoise": "Two-point"}  # other laws are called as their classes are
+RANDOM_NOISE = "None was given, so Gaussian errors of several random covariances were tried"
+RATE = (
+    "With steps that shrink like 1/t, CCSGD's mean squared error should fall like 1/t, a slope of −1 on logarithmic "
+    "axes. That of uncorrected SGD levels off at its squared bias."
+)
 
 
 @singledispatch
 def describe(subject: Subject) -> Description:
     """What the subject's verdict is about. A new kind of subject adds its own with ``@describe.register``."""
     return Description(subject=subject.name)
+
+
+@describe.register
+def _problem(problem: Problem) -> Description:
+    return Description(
+        subject=problem.name,
+        kind="a score",
+        noise=noise_in_words(problem.noise, problem.column_names),
+        data=_data_in_words(problem),
+        columns=problem.column_names,
+        parameters=problem.parameter_names,
+        rate="" if problem.sample is None else RATE,
+    )
+
+
+@describe.register
+def _implementation(loop: Implementation) -> Description:
+    noise = "Gaussian errors of many covariances, singular and badly scaled ones among them"
+    if (own := loop.noise) is not None:
+        columns = [f"z[{j}]" for j in range(own.dim)] if own.columns is None else list(map(str, own.columns))
+        noise = f"{noise_in_words(own, columns)}. Also {noise}"
+    return Description(subject=loop.name, kind="a CCSGD loop", noise=noise, data="Invented rows of many sizes")
+
+
+@describe.register
+def _black_box(loop: BlackBox) -> Description:
+    return replace(describe(loop.problem), subject=loop.name, kind="a CCSGD loop with its score built in")
+
+
+def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:
+    """The law of the error and its sd in each column, by name.
+
+    Examples
+    --------
+    >>> from ccsgd_verify import GaussianNoise
+    >>> noise_in_words(GaussianNoise(sd=[0, 0.5]), ["age", "sbp"])
+    'Gaussian error with sd 0.5 in sbp; the other column is exact'
+    """
+    if noise is None:
+        return RANDOM_NOISE
+    variances = (noise.factor**2).sum(axis=-1).reshape(-1, noise.dim)
+    sd = np.sqrt(variances.mean(axis=0))
+    if not len(noisy := np.flatnonzero(sd)):
+        return "No error in any column"
+    if len(noisy) <= MOST_COLUMNS:
+        sizes = listed([f"{sd[j]:.3g} in {columns[j]}" for j in noisy.tolist()])
+    else:
+        ends = dict.fromkeys(f"{end:.3g}" for end in (sd[noisy].min(), sd.max()))
+        sizes = f"{' to '.join(ends)} in {counted(len(noisy), 'column')}"
+    law = LAWS.get(type(noise).__name__, type(noise).__name__.removesuffix("Noise"))
+    words = f"{law} error {'that differs by row, with a typical' if noise.per_row else 'with'} sd {sizes}"
+    # Columns are correlated if they share a source of error.
+    if (np.count_nonzero(noise.factor, axis=-2) > 1).any():
+        words += ", correlated between columns"
+    if exact := noise.dim - len(noisy):
+        words += "; the other column is exact" if exact == 1 else f"; the other {exact:,} columns are exact"
+    return words
+
+
+def _data_in_words(problem: Problem) -> str:
+    if problem.sample is None:
+        return "No sample was given, so rows were invented"
+    if not isinstance(data := problem.sample, DataRows):
+        return f"Rows of {counted(problem.dim, 'column')}, drawn by the problem's sample function"
+    if data.formula is not None:
+        return f"A data set of {counted(len(data.z), 'row')}, with the formula {data.formula}"
+    response = "" if data.y is None else ", with a response"
+    return f"A data set of {counted(len(data.z), 'row')} and {counted(problem.dim, 'column')}{response}"

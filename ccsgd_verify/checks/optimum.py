@@ -17,6 +17,7 @@ from .check import Decided
 # Sets of invented rows. On one, a sound score may run away by chance, as that of an instrumental variable does.
 INVENTED_SETS = 16
 PRECONDITION = "For ccsgd, multiply the score by a matrix near the inverse of its Jacobian; fit does so by itself."
+NO_MINIMUM, REPELLED, REVERSED = "no minimum", "an unstable root", "a reversed sign"
 
 
 def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
@@ -31,6 +32,7 @@ def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
             Verdict.INCONCLUSIVE,
             f"No isolated minimum of the clean objective was found from θ = {vector(pilot.problem.theta0)}.",
             "Give optimum= or a nearer theta0=. There may be none, as when a column separates the responses.",
+            NO_MINIMUM,
         )
     if optimum.stability is Stability.UNSTABLE and optimum.preconditioner is not None:
         raise _unstable(optimum.theta, optimum.preconditioner)
@@ -41,6 +43,7 @@ def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
             f"SGD may circle the score's root, at θ = {vector(optimum.theta)}, and never settle: its Jacobian has an "
             "eigenvalue whose real part cannot be told from zero.",
             PRECONDITION,
+            REPELLED,
         )
     if optimum.preconditioner is None or optimum.stability is Stability.UNCLEAR:
         raise Decided(Verdict.SKIPPED, "The Hessian is singular at the optimum, so the rate theorem does not apply.")
@@ -78,10 +81,10 @@ def require_bounded_descent(pilot: Pilot, rng: np.random.Generator) -> None:
         raise _reversed_sign(message, np.arange(pilot.score.n_params), pilot.score.n_params)
     if negation_helps:
         advice = "If its sign is reversed, negate it for ccsgd; fit takes either. Give sample= to settle it."
-        raise Decided(Verdict.INCONCLUSIVE, f"{message} With the score negated it does not.", advice)
+        raise Decided(Verdict.INCONCLUSIVE, f"{message} With the score negated it does not.", advice, REVERSED)
     if not pilot.invented:
         advice = "Check the sign of each component, and that the objective has a minimum."
-        raise Decided(Verdict.INCONCLUSIVE, message, advice)
+        raise Decided(Verdict.INCONCLUSIVE, message, advice, NO_MINIMUM)
 
 
 def _unstable(theta: Array, preconditioner: Preconditioner) -> Decided:
@@ -93,13 +96,14 @@ def _unstable(theta: Array, preconditioner: Preconditioner) -> Decided:
             "Give a theta0= nearer to a minimum, and check optimum= if you gave one. If the score stacks several "
             "equations, list them in the order of their parameters."
         )
-        return Decided(Verdict.FAIL, f"{message} It is a saddle point of the objective.", advice)
+        return Decided(Verdict.FAIL, f"{message} It is a saddle point of the objective.", advice, REPELLED)
     lowest = min(eigenvalues(preconditioner), key=np.real)
     value = f"{lowest.real:.2g}" + (f" ± {abs(lowest.imag):.2g}i" if lowest.imag else "")
     return Decided(
         Verdict.FAIL,
         f"{message} Its Jacobian has the eigenvalue {value}, and every one needs a positive real part.",
         PRECONDITION,
+        REPELLED,
     )
 
 
@@ -107,11 +111,12 @@ def _reversed_sign(message: str, components: Array, n_params: int) -> Decided:
     why = "SGD moves against the score, so it must have the sign of a loss's gradient, not a log-likelihood's."
     if len(components) == n_params:
         return Decided(
-            Verdict.FAIL, f"{message} Its sign is reversed.", f"{why} Negate it for ccsgd; fit takes either."
+            Verdict.FAIL, f"{message} Its sign is reversed.", f"{why} Negate it for ccsgd; fit takes either.", REVERSED
         )
     named = f"component{'s' * (len(components) > 1)} {', '.join(map(str, components))}"
     return Decided(
         Verdict.FAIL,
         f"{message} The sign of {named} is reversed.",
         f"{why} Negate {named} for ccsgd; fit takes either.",
+        REVERSED,
     )

@@ -17,12 +17,12 @@ from ..analysis.bias import mean_bias
 from ..analysis.linearisation import Linearisation
 from ..analysis.preconditioner import Preconditioner
 from ..analysis.score_at import ScoreAt
+from ..analysis.shifts import TOLERABLE
 from ..method.adapter import Form, Score
 from ..method.noise.gaussian import GaussianNoise
 from .equation import Equation
 from .screen import rough_biases
 
-TOLERABLE = 0.1  # standard errors: a 95% interval then loses a tenth of a point of coverage
 MARGIN = 4  # standard errors of the quadrature, which samples the rows
 MAX_QUADRATURES = 8  # averaged before a bound that is mostly margin is allowed to refuse a fit
 # The quadrature is for Gaussian noise. The other laws' V has exponential tails, which a Gaussian of this

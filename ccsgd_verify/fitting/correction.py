@@ -10,7 +10,8 @@ from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
-from .bias import TOLERABLE, BiasBound, bias_bound, screen_rows
+from ..analysis.shifts import TOLERABLE
+from .bias import BiasBound, bias_bound, screen_rows
 from .continuation import LostRootError, follow_root
 from .data import Columns
 from .epochs import ENTIRE_LIMITS, NEAR_POLE_LIMITS, CorrectedRoot, DrawLimits, UnsettledError, average_epochs

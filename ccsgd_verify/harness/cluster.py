@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from .._util.processes import Lost
+from .._util.source import PACKAGE
 from ..checks.check import Sample
 from ..results import Result
-from .faults import PACKAGE
 from .packing import Packed, pack
 from .plan import Case
 from .runner import Workspaces, by_subject

@@ -7,15 +7,15 @@ from pathlib import Path
 from traceback import walk_tb
 from types import FrameType
 
+from .._util.redaction import redacted
+from .._util.source import PACKAGE
 from ..method.adapter import ScoreError
 
-PACKAGE = __name__.partition(".")[0]
 # What our own code computes with. A frame of any other package belongs to the user's function.
 OUR_LIBRARIES = {PACKAGE, "narwhals", "numpy", "pandas", "scipy", "statsmodels", "threadpoolctl"}
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 # Subjects call the user's functions, and refuse what they return.
 SUBJECTS = re.compile(rf"{PACKAGE}\.problems\.(?!builtin)")
-FOLDERS = re.compile(r"(?<![\w)\]])(?:[A-Za-z]:)?(?:[/\\]+[^/\\\s'\"]+)+[/\\]+")
 
 
 def is_ours(error: BaseException) -> bool:
@@ -33,7 +33,7 @@ def traceback_text(error: BaseException) -> str:
     lines = ["Traceback (most recent call last):"]
     for frame, line in walk_tb(error.__traceback__):
         lines.append(f"  {_module(frame)}, line {line}, in {frame.f_code.co_name}")
-    lines.append(f"{type(error).__name__}: {FOLDERS.sub('', str(error))}")
+    lines.append(f"{type(error).__name__}: {redacted(str(error))}")
     return "\n".join(lines)
 
 

@@ -8,6 +8,8 @@ modules cannot, so the receiver compares their variables with the sender's, and 
 import dis
 import functools
 import io
+import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -23,8 +25,8 @@ from typing import Any
 import cloudpickle
 
 from .._util.files import source_fingerprint
+from .._util.source import PACKAGE
 from .._util.text import describe_error
-from .faults import PACKAGE
 
 PLAIN = (bool, int, float, str, type(None))
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
@@ -128,6 +130,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._note_module(value.__name__)
         elif isinstance(value, CodeType):
             self._note_code(value)
+            # cloudpickle would erase the file's name, and a finding could then name no line.
+            return _code_with_source, (marshal.dumps(value), linecache.getlines(value.co_filename))
         elif isinstance(value, FunctionType | type | CACHED_FUNCTION):
             if value.__module__ in sys.modules and value.__module__ not in {*self.own_modules, "__main__"}:
                 self._note_module(value.__module__)
@@ -146,6 +150,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self._note_module(instruction.argval)
         if {"environ", "getenv"} & set(code.co_names):
             self.variable_names |= {constant for constant in code.co_consts if isinstance(constant, str)}
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                self._note_code(constant)
+
+
+def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
+    """Code from another process, whose source is made known here: this machine may not have the file."""
+    code: CodeType = marshal.loads(marshalled)
+    if lines:
+        linecache.cache[code.co_filename] = (sum(map(len, lines)), None, lines, code.co_filename)
+    return code
 
 
 def _own_modules() -> set[str]:

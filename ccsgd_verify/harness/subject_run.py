@@ -7,6 +7,7 @@ import numpy as np
 
 from .._util.processes import Lost
 from .._util.quiet import working
+from .._util.source import where_raised
 from .._util.streams import named_stream
 from .._util.text import describe_error
 from ..checks.check import CheckContext, Decided, Experiment, Finding
@@ -39,7 +40,9 @@ class SubjectRun:
             with working():
                 pilot = suite_of(case.subject).pilot(case.subject, rng)
         except ScoreError as error:
-            return cls.stopped_by(result_of(first, Finding(Verdict.FAIL, error.message, error.advice)))
+            return cls.stopped_by(
+                result_of(first, Finding(Verdict.FAIL, error.message, error.advice, locations=error.locations))
+            )
         except (Exception, SystemExit) as error:
             return cls.stopped_by(_result_of_exception(first, error))
         return cls(pilot, {prerequisite.id: _run(prerequisite, pilot, map) for prerequisite in prerequisites})
@@ -75,8 +78,8 @@ def _run(case: Case, pilot: Any, parcel_map: ParcelMap) -> Result:
             design = case.check.design(context)
             if isinstance(design, Experiment):
                 finding, stages = settle(design, case.level, stream, parcel_map)
-                return result_of(case, finding, stages)
-            return result_of(case, design)
+                return result_of(case, _explained(finding), stages)
+            return result_of(case, _explained(design))
     except Decided as decided:
         return result_of(case, decided.finding)
     except WorkerLost as error:
@@ -85,18 +88,33 @@ def _run(case: Case, pilot: Any, parcel_map: ParcelMap) -> Result:
         return _result_of_exception(case, error)
 
 
+def _explained(finding: Finding) -> Finding:
+    """An explanation calls the user's code at further points. Whatever happens there, the verdict stands."""
+    if finding.explain is None or finding.verdict is Verdict.PASS:
+        return finding
+    try:
+        return replace(finding.explain(finding), verdict=finding.verdict)
+    except (Exception, SystemExit) as error:
+        if is_ours(error):
+            return replace(finding, evidence={**finding.evidence, "traceback": traceback_text(error)})
+        return finding
+
+
 def _result_of_exception(case: Case, error: BaseException) -> Result:
     """Neither a pass nor a failure, since the claim was not tested."""
     if is_ours(error):
         message = f"The check could not finish, because ccsgd_verify's own code raised {type(error).__name__}."
         advice = "Please report this as a bug, with the traceback."
         evidence = {"traceback": traceback_text(error)}
-        return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, advice, evidence=evidence))
-    message = f"The check could not finish, because of {describe_error(error)}."
-    if isinstance(error, SystemExit):
-        return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, "Your code must return, and not exit."))
+        cause = f"a bug in the {case.check.name} check"
+        return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, advice, evidence=evidence, cause=cause))
+    message, locations = f"The check could not finish, because of {describe_error(error)}.", where_raised(error)
     advice = "Your code must accept any θ that training may reach, and z as far out as the noise reaches."
-    return result_of(case, Finding(Verdict.INCONCLUSIVE, message, advice))
+    cause = " at ".join([type(error).__name__, *(location.place for location in locations)])
+    finding = Finding(Verdict.INCONCLUSIVE, message, advice, cause=cause, locations=locations)
+    if isinstance(error, SystemExit):
+        return breakdown(case, replace(finding, advice="Your code must return, and not exit."))
+    return result_of(case, finding)
 
 
 def result_of_loss(case: Case, lost: Lost) -> Result:
@@ -104,7 +122,8 @@ def result_of_loss(case: Case, lost: Lost) -> Result:
         advice = "Look for a loop or a wait that never ends, or allow more time."
     else:
         advice = "Look for compiled code that crashes, an exit, or a lack of memory."
-    return breakdown(case, Finding(Verdict.INCONCLUSIVE, f"The check could not finish, because {lost.cause}.", advice))
+    message, cause = f"The check could not finish, because {lost.cause}.", "timed out" if lost.timed_out else "crashed"
+    return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, advice, cause=cause))
 
 
 def breakdown(case: Case, finding: Finding) -> Result:

@@ -9,19 +9,27 @@ from typing import Any
 import numpy as np
 
 from .._util.arrays import Array, take
+from .._util.location import Location
+from .._util.text import listed
 
 ScoreFunction = Callable[..., Any]
 
 # From this many rows per θ, a call for each θ costs less than copying θ onto every row.
 ROWS_WORTH_A_CALL = 192
+MOST_PLACES = 3  # that one message names
 
 
 class ScoreError(ValueError):
-    """A score cannot be used. ``advice`` tells its author what to change."""
+    """A score cannot be used. ``advice`` tells its author what to change, and ``locations`` where."""
 
-    def __init__(self, message: str, advice: str = "") -> None:
-        super().__init__(message, advice)
-        self.message, self.advice = message, advice
+    def __init__(self, message: str, advice: str = "", locations: tuple[Location, ...] = ()) -> None:
+        super().__init__(message, advice, locations)
+        self.message, self.advice, self.locations = message, advice, locations
+
+    def arising_at(self, locations: tuple[Location, ...]) -> "ScoreError":
+        """The same error, with a sentence that names the places if there are any."""
+        places = listed([str(location) for location in locations[:MOST_PLACES]])
+        return ScoreError(f"{self.message} See {places}." if places else self.message, self.advice, locations)
 
     def __str__(self) -> str:
         return f"{self.message} {self.advice}".strip()

@@ -1,6 +1,6 @@
 """Finds out how a score wants to be called, by comparing its answers on a few trial rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import count
 
@@ -9,10 +9,12 @@ import numpy as np
 from .._util.arrays import Array, take
 from .._util.precision import DOUBLE, SINGLE
 from .._util.quiet import quietly
+from .._util.source import where_raised
 from .._util.streams import named_stream
-from .._util.text import describe_error
+from .._util.text import describe_error, kind_of
 from . import scores
 from .adapter import Form, Score, ScoreError, ScoreFunction
+from .locating.rules import returns_at
 from .score_rules import agree, broadcasts, coupled_rows, precision_of, require_complex_input, require_deterministic
 
 FEWEST_ROWS = 5
@@ -55,7 +57,7 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
         batch = as_batch()
         if isinstance(batch, ScoreError):
             if isinstance(rows := by_row(), ScoreError):
-                raise _unusable(batch, rows)
+                raise _unusable(batch, rows, as_batch)
             require_deterministic(by_row, rows)
             return Score(function, Form.ROW, width)
         require_deterministic(as_batch, batch)
@@ -79,7 +81,7 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
             return Score(function, Form.BATCH, width)
         for _ in range(REPEATS):
             require_deterministic(as_batch, batch)
-    raise coupled_rows()
+    raise coupled_rows(Score(function, Form.BATCH, width), thetas[0], z, y)
 
 
 def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Array | None) -> Score:
@@ -128,11 +130,12 @@ def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape
     """The function's answer as rows, or why it is not of this shape."""
     arguments = [argument.copy() for argument in (theta, z, y) if argument is not None]
     try:
-        answer = np.array(function(*arguments))
+        returned = function(*arguments)
+        answer = np.array(returned)
     except Exception as error:
-        return ScoreError(f"raised {describe_error(error)}")
+        return ScoreError(f"raised {describe_error(error)}", locations=where_raised(error))
     if answer.dtype.kind not in "biufc":
-        return ScoreError(f"returned {answer!r:.60}, which is not an array of numbers")
+        return ScoreError(f"returned {kind_of(returned)}, which is not an array of numbers")
     if answer.shape != shape and (*answer.shape, 1) != shape:
         return ScoreError(
             f"returned shape {answer.shape}, not {shape}",
@@ -157,7 +160,10 @@ def _agree(first: Answer, second: Answer, precision: float) -> bool:
     return agree(first, second, precision)
 
 
-def _unusable(batch: ScoreError, rows: ScoreError) -> ScoreError:
+def _unusable(batch: ScoreError, rows: ScoreError, as_batch: Callable[[], Answer]) -> ScoreError:
+    if batch.message.startswith("returned") and (returns := returns_at(as_batch)):
+        placed = ScoreError(f"{batch.message} ({returns[0]})", batch.advice, returns)
+        batch, rows = placed, placed if rows.message == batch.message else rows
     if batch.message == rows.message:
         message = f"The score {batch.message}."
     else:
@@ -166,4 +172,4 @@ def _unusable(batch: ScoreError, rows: ScoreError) -> ScoreError:
         "It is called as score(theta, z) or score(theta, z, y). Give θ its full length (n_params in a Problem). "
         "y arrives as floats, with shape (n,) if it is one column: index with y.astype(int)."
     )
-    return ScoreError(message, batch.advice or rows.advice or check_inputs)
+    return ScoreError(message, batch.advice or rows.advice or check_inputs, batch.locations or rows.locations)

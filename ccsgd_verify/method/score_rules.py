@@ -7,8 +7,10 @@ import numpy as np
 
 from .._util.arrays import Array, root_mean_square, take
 from .._util.precision import ROUNDING_ALLOWANCE
+from .._util.source import where_raised
 from .._util.text import describe_error
 from .adapter import Form, Score, ScoreError
+from .locating.rules import couples_rows_at, varies_at
 from .scores import FOR_LOGISTIC
 
 # What the message of an exception says about its cause.
@@ -54,7 +56,7 @@ def require_deterministic(call: Callable[[], Array | ScoreError], first: Array) 
         raise ScoreError(
             "The score is not deterministic: two identical calls gave different answers.",
             "Remove hidden randomness, such as dropout, and state that is kept between calls.",
-        )
+        ).arising_at(varies_at(call))
 
 
 def require_complex_input(score: Score, theta: Array, q: Array, y: Array | None) -> None:
@@ -66,6 +68,7 @@ def require_complex_input(score: Score, theta: Array, q: Array, y: Array | None)
         raise ScoreError(
             f"The score works on real z, but on complex z it raised {describe_error(error)}.",
             known[0] if known else GENERAL_COMPLEX_ADVICE,
+            where_raised(error),
         ) from error
 
 
@@ -74,15 +77,15 @@ def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, pr
     part = slice(len(z) // 2, None, -1)
     among_all = score(theta, z, y)[part]
     if not agree(among_all, score(theta, z[part], take(y, part)), precision):
-        raise coupled_rows()
+        raise coupled_rows(score, theta, z, y)
 
 
-def coupled_rows() -> ScoreError:
+def coupled_rows(score: Score, theta: Array, z: Array, y: Array | None) -> ScoreError:
     return ScoreError(
         "The score's rows are coupled: the answer for one row changes with the other rows of the batch.",
         "Look for a mean, a sum or len() over the batch, and centre or scale the data before the score sees it. "
         "A sum that is meant for one row needs axis=-1.",
-    )
+    ).arising_at(couples_rows_at(score, theta, z, y))
 
 
 def broadcasts(score: Score, thetas: Array, z: Array, y: Array | None, precision: float) -> bool:

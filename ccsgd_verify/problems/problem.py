@@ -23,10 +23,13 @@ Sampler = Callable[[np.random.Generator, int], Any]
 
 @dataclass(frozen=True)
 class DataRows:
-    """A sampler that resamples the rows of a data set."""
+    """A sampler that resamples the rows of a data set, with the names that it came with."""
 
     z: Array
     y: Array | None
+    columns: tuple[Any, ...] | None = None
+    formula: str | None = None
+    terms: tuple[str, ...] | None = None  # the columns of the formula's design matrix
 
     def __call__(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
         rows = rng.integers(len(self.z), size=n)
@@ -60,6 +63,11 @@ class Problem(Subject):
     name
         For reports and the ids of cases. By default, the score's name.
 
+    Attributes
+    ----------
+    column_names, parameter_names
+        What reports call the entries of z and of θ. θ takes the names of the columns if it has one entry for each.
+
     Examples
     --------
     >>> Problem(lambda theta, z: theta - z, dim=2, name="mean")
@@ -86,7 +94,11 @@ class Problem(Subject):
         self.dim = whole_number("dim", dim, most=MAX_DIM)
         self.n_params = self.dim if n_params is None else whole_number("n_params", n_params, most=MAX_DIM)
         columns = None if sample is None else self._trial_columns(sample)
-        rows = len(sample.z) if isinstance(sample, DataRows) else None
+        rows = terms = None
+        if isinstance(sample, DataRows):
+            rows, columns, terms = len(sample.z), sample.columns, sample.terms
+        self.column_names = _names(columns, "z", self.dim)
+        self.parameter_names = _names(terms or columns, "θ", self.n_params)
         self.noise = None if noise is None else noise_for(noise, self.dim, columns, rows)
         self.optimum = None if optimum is None else self._point("optimum", optimum, columns)
         default_start = np.zeros(self.n_params) if self.optimum is None else self.optimum
@@ -148,7 +160,7 @@ class Problem(Subject):
                 same[point] = parameters(point, in_column_order(same[point], columns, width))
         if same.get("noise") is not None:
             same["noise"] = noise_for(same["noise"], rows.shape[1], variables, len(rows))
-        data = DataRows(rows.copy(), None if y is None else y.copy())
+        data = DataRows(rows.copy(), None if y is None else y.copy(), variables, formula, columns if formula else None)
         return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
 
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
@@ -168,7 +180,7 @@ class Problem(Subject):
         except Exception as error:
             raise ValueError(
                 f"sample(rng, n) must take a NumPy Generator and then a number of rows, but with n = {n} it "
-                f"raised {describe_error(error)}."
+                f"raised {describe_error(error, verbatim=True)}."
             ) from error
         self._checked(z, y, n)
         return column_names(z)
@@ -186,6 +198,13 @@ class Problem(Subject):
                 f"{name} has {len(theta)} values but n_params is {self.n_params}; set n_params if it differs from dim."
             )
         return theta
+
+
+def _names(labels: tuple[Any, ...] | None, symbol: str, count: int) -> tuple[str, ...]:
+    """The labels if there is one for each entry of a vector and they are no mere positions, or else such as "θ[0]"."""
+    if labels is not None and len(labels) == count and list(labels) != list(range(count)):
+        return tuple(map(str, labels))
+    return tuple(f"{symbol}[{j}]" for j in range(count))
 
 
 def _pair(drawn: Any) -> tuple[Any, Any]:

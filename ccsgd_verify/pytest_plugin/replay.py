@@ -1,7 +1,5 @@
 """The shell command that runs one test again, from the folder where pytest was started."""
 
-import os
-import shlex
 import sys
 from argparse import ArgumentParser
 from itertools import takewhile
@@ -9,31 +7,32 @@ from pathlib import Path
 
 import pytest
 
+from .._util.commands import command, from_here, program
+
 # Without these a test might not be found, imported or selected as it was.
-CARRIED = ("-c", "--config-file", "--rootdir", "--confcutdir", "--import-mode", "-o", "--override-ini", "-p", "-m")
+PATHS = ("-c", "--config-file", "--rootdir", "--confcutdir")
+CARRIED = (*PATHS, "--import-mode", "-o", "--override-ini", "-p", "-m")
 REPORT = "--ccsgd-report"
 
 
 def replay_command(item: pytest.Item, effort: str) -> str:
     # The `pytest` on the PATH may belong to another environment, and does not import from the current folder.
-    python, start = Path(sys.executable), item.config.invocation_params.dir
-    program = _from(start, python) if python.is_relative_to(start) else str(python)
-    program = program if os.sep in program else os.curdir + os.sep + program
-    return shlex.join([program, "-m", "pytest", *_selection(item), *_options(item.config), f"--ccsgd-effort={effort}"])
+    python = program(sys.executable, item.config.invocation_params.dir, "python")
+    is_near = from_here(item.path, item.config.invocation_params.dir) is not None
+    words = [python, "-m", "pytest", *_selection(item), *_options(item.config), f"--ccsgd-effort={effort}"]
+    return command(words, [] if is_near else [item.path.name])
 
 
 def _selection(item: pytest.Item) -> list[str]:
-    path = _from(item.config.invocation_params.dir, item.path)
+    path = _portable(item.path, item.config)
     if "[" not in path:
         return [f"{path}::{item.nodeid.partition('::')[2]}"]
     # pytest takes no path with a bracket in it.
     return [str(Path(*takewhile(lambda part: "[" not in part, Path(path).parts))), "-k", item.name]
 
 
-def _from(start: Path, path: Path) -> str:
-    relative = os.path.relpath(path, start)
-    # pytest would read these as an option and as a file of arguments.
-    return os.curdir + os.sep + relative if relative.startswith(("-", "@")) else relative
+def _portable(path: str | Path, config: pytest.Config) -> str:
+    return from_here(path, config.invocation_params.dir) or Path(path).name
 
 
 def _options(config: pytest.Config) -> list[str]:
@@ -41,6 +40,8 @@ def _options(config: pytest.Config) -> list[str]:
     for flag in (*CARRIED, REPORT):
         parser.add_argument(flag, dest=flag, action="append", nargs="?", default=[])
     typed = vars(parser.parse_known_args(list(map(str, config.invocation_params.args)))[0])
+    for flag in PATHS:
+        typed[flag] = [value and _portable(value, config) for value in typed[flag]]
     options = [word for flag in CARRIED for value in typed[flag] if value is not None for word in (flag, value)]
     if config.option.ccsgd_report and not typed[REPORT]:
         options.append(f"{REPORT}=")  # it comes from addopts, and one case must not overwrite the report of them all

@@ -113,7 +113,10 @@ def _lead_charts(cases: Sequence[CaseRow], run: int) -> list[tuple[CaseRow, Char
     for case in sorted(cases, key=lambda case: (case.check != "convergence", case.statuses[run].rank)):
         result = case.results[run]
         if comparisons := [chart for chart in (result.charts if result else ()) if _compares(chart)]:
-            return [(case, chart) for chart in sorted(comparisons, key=lambda chart: not chart.marks)]
+            return [
+                (case, chart)
+                for chart in sorted(comparisons, key=lambda chart: (len(chart.categories) == 1, not chart.marks))
+            ]
     return []
 
 

@@ -13,13 +13,14 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from .._util.text import counted
+from ..results.account import Explanation, accounts_of
 from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent
-from .cases import CaseRow, Grid, Notice, checks_of, grid_of, line_up, notices_of
+from .cases import CaseRow, Grid, checks_of, grid_of, line_up
 
 if TYPE_CHECKING:
-    from ..results import Report
+    from ..results import Report, Result, Shift
 
 STYLES = {
     Status.FAIL: "bold red",
@@ -33,15 +34,18 @@ STYLES = {
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # they would drive the terminal
 NAME_WIDTH = 20  # columns that the narrow table keeps for subjects' names
 CODE_WIDTH = 4  # a status's code and its padding
+MOST_PARAMETERS = 8  # rows of a table of shifts
+MATTERS = {True: "yes", None: "perhaps", False: "no"}
 
 
 def print_summary(report: Report, console: Console) -> None:
     cases = line_up([report])
     if cases:
         _print_grid(cases, console)
-    for notice in notices_of(cases):
-        console.print()
-        _print_notice(notice, console)
+    for account in accounts_of(report.results):
+        for explanation in account.explanations:
+            console.print()
+            _print_explanation(explanation, console)
     verdict = overall([report])
     console.print()
     if verdict is Status.PASS:
@@ -115,28 +119,47 @@ def _print_in_codes(grid: Grid, checks: dict[int, str], console: Console) -> Non
     console.print(_text(", ".join(f"{number}={check}" for number, check in checks.items()), console, "dim"))
 
 
-def _print_notice(notice: Notice, console: Console) -> None:
-    def say(words: str) -> None:
-        console.print(Padding(_text(words, console), (0, 0, 0, 2), expand=False))
-
-    def announce(name: str) -> None:
-        label = Text(f"{notice.status.word.upper()} ", STYLES[notice.status])
-        console.print(label + _text(name, console, "bold"), soft_wrap=True)
-
-    if notice.result.expected_failure is not None:
-        variants = ", ".join(case.variant for case in notice.cases if case.variant)
-        announce(f"{notice.result.subject}/{notice.result.check}" + (f" ({variants})" if variants else ""))
-        say(f"Expected to fail: {notice.result.expected_failure}")
+def _print_explanation(explanation: Explanation, console: Console) -> None:
+    first = explanation.results[0]
+    label = Text(f"{explanation.status.word.upper()} ", STYLES[explanation.status])
+    console.print(label + _text(_cases_in_brief(explanation.results), console, "bold"), soft_wrap=True)
+    if first.expected_failure is not None:
+        for why in dict.fromkeys(result.expected_failure for result in explanation.results):
+            _say(f"Expected to fail: {why}", console)
         return
-    advice = ""
-    for result in filter(None, (case.result for case in notice.cases)):
-        announce(result.case_id)
-        say(result.message)
-        if result.traceback:
-            say(result.traceback)
-        if result.advice:
-            say(f"What to do: {'as above.' if result.advice == advice else result.advice}")
-        advice = result.advice
-        if result.replay:
-            say("Replay:")
-            console.print(_text(result.replay, console), soft_wrap=True)
+    for words in filter(None, (explanation.headline, first.traceback, explanation.note)):
+        _say(words, console)
+    if len(explanation.shifts) > 1:
+        console.print(Padding(_shift_table(explanation.shifts, console), (0, 0, 0, 2), expand=False))
+    if explanation.advice:
+        _say(f"What to do: {explanation.advice}", console)
+    if first.replay:
+        _say("Replay:", console)
+        console.print(_text(first.replay, console), soft_wrap=True)
+
+
+def _say(words: str, console: Console) -> None:
+    console.print(Padding(_text(words, console), (0, 0, 0, 2), expand=False))
+
+
+def _cases_in_brief(results: Sequence[Result]) -> str:
+    """The first case by its id, and the others by what sets theirs apart."""
+    first, *others = (result.case_id for result in results)
+    variants: dict[str, list[str]] = {}
+    for case_id in others:
+        check, _, variant = case_id.partition("/")[2].partition("/")
+        variants.setdefault(check, []).append(variant)
+    named = [f"{check} ({', '.join(its)})" if any(its) else check for check, its in variants.items()]
+    return f"{first}, also {', '.join(named)}" if named else first
+
+
+def _shift_table(shifts: Sequence[Shift], console: Console) -> Table:
+    """The parameters whose shifts matter come first."""
+    table = _table(*map(Text, ("parameter", "clean rows", "CCSGD", "uncorrected", "matters")))
+    for shift in sorted(shifts, key=lambda shift: list(MATTERS).index(shift.matters))[:MOST_PARAMETERS]:
+        estimates = (shift.clean, shift.corrected, shift.uncorrected)
+        figures = ("none found" if value is None else shift.figure(value) for value in estimates)
+        table.add_row(_text(shift.name, console), *map(Text, (*figures, MATTERS[shift.matters])))
+    if len(shifts) > MOST_PARAMETERS:
+        table.add_row(Text(f"{len(shifts) - MOST_PARAMETERS:,} more"))
+    return table

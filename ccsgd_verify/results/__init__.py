@@ -1,9 +1,9 @@
 """What a run finds, as plain data: no NumPy values, so it crosses processes and goes to JSON as it is."""
 
+from .._util.location import Location
 from .account import Account, Explanation, accounts_of
 from .charts import Chart, Mark, Role, Series
 from .description import Description
-from .location import Location
 from .report import Report
 from .result import Result, Stage, Verdict, worst
 from .shift import Shift

@@ -4,12 +4,19 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .location import Location
-from .result import Result
+from .._util.location import Location
+from .._util.text import listed
+from .causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC, SEE_IDENTITY, UPSETS
+from .result import Result, Verdict
 from .shift import Shift
 from .status import Status, most_urgent, status_of
 
 NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)*(e[-+]?\d+)?")
+OUTCOMES = {
+    Status.FAIL: ("fails", "fail"),
+    Status.INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
+    Status.EXPECTED_FAILURE: ("fails as expected", "fail as expected"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +75,8 @@ class Account:
 def accounts_of(results: Iterable[Result]) -> list[Account]:
     """An account of each subject that has a result, in the order of first appearance.
 
-    Results with the same ``cause`` are told together. Those without one are grouped only with other variants of
-    their check that ended alike.
+    Results with the same ``cause`` are told together. One without a cause joins a failure that is known to upset its
+    check, as that of holomorphy upsets convergence, or else the other variants of its check that ended alike.
 
     Parameters
     ----------
@@ -94,37 +101,99 @@ def _account(subject: str, results: Sequence[Result]) -> Account:
     groups: dict[object, list[Result]] = {}
     for result in results:
         if status_of(result).deserves_notice:
-            groups.setdefault(_group(result), []).append(result)
-    explanations = sorted(map(_explanation, groups.values()), key=lambda explanation: explanation.status.rank)
+            groups.setdefault(_group(result, results), []).append(result)
+    explanations = [_explanation(group, results) for group in groups.values()]
     return Account(
         subject=subject,
         status=most_urgent(map(status_of, results)),
-        explanations=tuple(explanations),
+        explanations=tuple(sorted(explanations, key=lambda explanation: explanation.status.rank)),
         shifts=_first_shifts(results),
     )
 
 
-def _group(result: Result) -> object:
+def _group(result: Result, results: Sequence[Result]) -> object:
     """What results that are told together share. Advice that differs only in figures is the same."""
-    status = status_of(result)
-    if status is Status.PASSED_AFTER_ALL:
-        return result.check, status
-    return result.cause or (result.check, status, NUMBER.sub("#", result.advice or result.message))
+    if status_of(result) is Status.PASSED_AFTER_ALL:
+        return result.check, Status.PASSED_AFTER_ALL
+    if result.cause:
+        return result.cause
+    for check, upset in UPSETS.items():
+        roots = (root for root in results if root.check == check != result.check and root.verdict is Verdict.FAIL)
+        if result.check in upset and (root := next(roots, None)):
+            return _group(root, results)
+    return result.check, status_of(result), NUMBER.sub("#", result.advice or result.message)
 
 
-def _explanation(results: Sequence[Result]) -> Explanation:
-    results = sorted(results, key=lambda result: status_of(result).rank)
-    first = results[0]
+def _explanation(group: Sequence[Result], results: Sequence[Result]) -> Explanation:
+    first, *others = sorted(group, key=lambda result: (status_of(result).rank, not result.cause))
+    cause = next((result.cause for result in group if result.cause), group[0].check)
+    locations = tuple(dict.fromkeys(location for result in (first, *others) for location in result.locations))
+    notes = [_consequences(first, others), _other_places(first, locations)]
+    if cause == NOT_HOLOMORPHIC or first.check == "holomorphy":
+        notes += [_size_of_bias(first, results), _why_others_pass(results)] if first.verdict is Verdict.FAIL else []
     return Explanation(
-        cause=first.cause or first.check,
+        cause=cause,
         status=status_of(first),
-        headline=first.message,
-        advice=first.advice,
-        note="",
-        locations=tuple(dict.fromkeys(location for result in results for location in result.locations)),
-        shifts=_first_shifts(results),
-        results=tuple(results),
+        headline=first.message.removesuffix(SEE_IDENTITY) if _size_of_bias(first, results) else first.message,
+        advice=_advice(first, group, results),
+        note=" ".join(filter(None, notes)),
+        locations=locations,
+        shifts=_first_shifts([first, *others]),
+        results=(first, *others),
     )
+
+
+def _consequences(first: Result, others: Sequence[Result]) -> str:
+    """What became of the other checks, each of which counts by its most urgent case."""
+    statuses = {result.check: status_of(result) for result in reversed(others) if result.check != first.check}
+    clauses = [
+        f"{listed(checks)} {words[len(checks) > 1]}"
+        for status, words in OUTCOMES.items()
+        if (checks := [check for check in reversed(statuses) if statuses[check] is status])
+    ]
+    return f"For the same reason {', and '.join(clauses)}." if clauses else ""
+
+
+def _other_places(first: Result, locations: Sequence[Location]) -> str:
+    others = [str(location) for location in locations if location not in first.locations]
+    return f"Other cases point to {listed(others)}." if others else ""
+
+
+def _size_of_bias(first: Result, results: Sequence[Result]) -> str:
+    """The identity check's figure, where the headline leaves the size to that check."""
+    sized = [result for result in results if result.check == "identity" and "bias in words" in result.evidence]
+    if not sized or not first.message.endswith(SEE_IDENTITY):
+        return ""
+    return str(min(sized, key=lambda result: status_of(result).rank).evidence["bias in words"])
+
+
+def _why_others_pass(results: Sequence[Result]) -> str:
+    """A score that is not entire may pass every check of its bias, which is no contradiction."""
+    passed = [
+        check
+        for check in ("identity", "unbiasedness", "convergence")
+        if {result.verdict for result in results if result.check == check} == {Verdict.PASS}
+    ]
+    if not passed:
+        return ""
+    subject = f"The {listed(passed)} check" + ("s pass" if len(passed) > 1 else " passes")
+    return f"{subject} all the same, because the bias is inside the tolerance at the θ and the noise that were tried."
+
+
+def _advice(first: Result, group: Sequence[Result], results: Sequence[Result]) -> str:
+    """The first case's, with the very checks that must be listed for the run to pass."""
+    is_accepted = any(
+        result.failed_as_expected and result.cause in (NOT_HOLOMORPHIC, GROWS_TOO_FAST) for result in group
+    )
+    if first.failed_as_expected or not (HOW_TO_ACCEPT in first.advice or (is_accepted and not first.cause)):
+        return first.advice
+    checks = listed(list(dict.fromkeys(result.check for result in group)))
+    how = f"list {checks} under expected_failures, each with your reason."
+    if not any(result.upholds_a_claim for result in results):
+        how += " The verdict will then be inconclusive, since no claim was shown to hold."
+    if HOW_TO_ACCEPT in first.advice:
+        return first.advice.replace(HOW_TO_ACCEPT, how)
+    return f"To accept this too, {how}"
 
 
 def _first_shifts(results: Iterable[Result]) -> tuple[Shift, ...]:

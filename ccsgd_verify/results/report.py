@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from .._util.files import StrPath
 from .._util.text import counted
+from .account import accounts_of
 from .codec import read_json, to_data, write_json
 from .description import Description
 from .result import Result, Verdict, worst
@@ -119,10 +120,11 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"Verdict: {self.verdict} ({counts_line(self)})"]
-        for result in self.results:
-            if result.prevents_a_pass:
-                lines.append(f"{result.verdict} {result.case_id}: {result.message} {result.advice}".rstrip())
-                lines += result.traceback.splitlines()
+        for explanation in (told for account in accounts_of(self.results) for told in account.explanations):
+            if (first := explanation.results[0]).prevents_a_pass:
+                cases = ", ".join(result.case_id for result in explanation.results if result.prevents_a_pass)
+                words = filter(None, (explanation.headline, explanation.note, explanation.advice))
+                lines += [f"{first.verdict} {cases}: {' '.join(words)}", *first.traceback.splitlines()]
         if self.verdict is Verdict.PASS:
             lines += [f"Scope of {line}" for line in scope_lines(self.results)]
         elif len(lines) == 1:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from .._util.location import Location
 from .charts import Chart
-from .location import Location
 from .shift import Shift
 
 # These checks only admit a subject to the others. They claim nothing about the correction.

@@ -1,6 +1,9 @@
 """What a bias costs, in the parameters that the user estimates."""
 
+import math
 from dataclasses import dataclass
+
+USUAL_DIGITS, MOST_DIGITS = 3, 8
 
 
 @dataclass(frozen=True)
@@ -33,3 +36,15 @@ class Shift:
     uncorrected: float | None
     margin: float = 0.0
     matters: bool | None = None
+
+    @property
+    def digits(self) -> int:
+        """The significant digits to print: three, or as many as show a shift that matters."""
+        if not (self.matters and self.clean and self.corrected is not None and self.corrected != self.clean):
+            return USUAL_DIGITS
+        hidden = math.log10(abs(self.clean / (self.corrected - self.clean)))
+        return min(max(math.ceil(hidden) + 1, USUAL_DIGITS), MOST_DIGITS) if math.isfinite(hidden) else USUAL_DIGITS
+
+    def figure(self, value: float) -> str:
+        """One of the three estimates as text, with the same digits as the others."""
+        return f"{value:#.{self.digits}g}".replace(".e", "e").rstrip(".")

@@ -18,10 +18,12 @@ def summary(report, encoding="utf-8"):
 def test_it_tells_what_failed_what_to_do_and_the_verdict(mixed):
     text = summary(mixed)
     assert re.search(r"identity +pass +fail 2/3 +passed after all", text)
+    assert "FAIL faulty/identity/dense, also identity (diagonal), growth" not in text  # nothing ties growth to it
+    assert "FAIL faulty/identity/dense, also identity (diagonal)" in text
     for result in mixed.results:
-        needs_action = result.failed_unexpectedly or result.verdict == "inconclusive"
-        assert (result.replay in text) == (result.message in text) == needs_action
-        assert result.advice in text
+        is_told = result.case_id in ("faulty/identity/dense", "faulty/growth")
+        assert (result.replay in text) == (result.message in text) == is_told
+        assert result.advice in text or not is_told
     assert "PASSED AFTER ALL logistic/identity" in text
     assert "Partial run: 1 case did not finish." in text
     assert text.splitlines()[-1] == "Verdict: FAIL. 2 of 10 cases failed."
@@ -63,7 +65,7 @@ def test_a_run_that_checked_nothing_is_not_a_pass(make_report):
 
 def test_a_report_prints_briefly(mixed):
     assert repr(mixed).startswith("<Report fail; 10 cases: 2 fail, 1 inconclusive, 1 unfinished,")
-    assert len(str(mixed).splitlines()) == 4
+    assert len(str(mixed).splitlines()) == 3  # the verdict, and a line for each cause
     assert "Lower the noise." in str(mixed)
 
 

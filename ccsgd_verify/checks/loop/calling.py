@@ -9,7 +9,9 @@ from threading import RLock
 import numpy as np
 
 from ..._util.arrays import Array
-from ..._util.text import describe_error
+from ..._util.location import Location
+from ..._util.source import where_raised
+from ..._util.text import describe_error, kind_of
 from ...problems.implementation import Loop
 from ...results import Verdict
 from ..check import Decided
@@ -43,9 +45,9 @@ class Inputs:
         steps, dim = self.w.shape
         return f"T = {steps:,}, d = {dim}, m = {self.m} and {self.noise}"
 
-    def failure(self, message: str, advice: str = "") -> Decided:
+    def failure(self, message: str, advice: str = "", locations: tuple[Location, ...] = ()) -> Decided:
         """A failure that says with which inputs it was seen, ready to be raised."""
-        return Decided(Verdict.FAIL, f"{message} Seen with {self}.", advice)
+        return Decided(Verdict.FAIL, f"{message} Seen with {self}.", advice, locations=locations)
 
 
 def call(run: Loop, inputs: Inputs, seed: LoopSeed) -> object:
@@ -58,7 +60,7 @@ def call(run: Loop, inputs: Inputs, seed: LoopSeed) -> object:
         advice = "The input was valid. Call the loop with such arguments to see the traceback."
         if isinstance(error, np.linalg.LinAlgError):
             advice = "Ω may be singular or zero, where Cholesky fails. Use eigh, and set negative eigenvalues to 0."
-        raise inputs.failure(f"The loop raised {describe_error(error)}.", advice) from error
+        raise inputs.failure(f"The loop raised {describe_error(error)}.", advice, where_raised(error)) from error
 
 
 def as_theta(returned: object, inputs: Inputs) -> Array:
@@ -68,7 +70,7 @@ def as_theta(returned: object, inputs: Inputs) -> Array:
     except (TypeError, ValueError):
         theta = None
     if theta is None or returned is None:
-        raise inputs.failure(f"The loop returned {returned!r:.60}, not an array.", "Return the last iterate alone.")
+        raise inputs.failure(f"The loop returned {kind_of(returned)}, not an array.", "Return the last iterate alone.")
     if theta.shape != inputs.theta0.shape:
         message = f"The loop returned shape {np.asarray(returned).shape}, not {inputs.theta0.shape}."
         raise inputs.failure(message, "Return the last iterate alone.")

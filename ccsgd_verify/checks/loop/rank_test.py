@@ -164,7 +164,7 @@ class RankTest(Experiment):
             control=self.estimates(sample, UNCORRECTED) if POSITION in self.advice else None,
             scope=self.scope,
         )
-        return replace(finding, charts=self.charts(sample))
+        return replace(finding, charts=(*finding.charts, *self.charts(sample)))
 
     def charts(self, sample: Sample) -> tuple[Chart, ...]:
         return ()

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._util.arrays import Array
+from ..._util.arrays import Array, take
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
 from ...analysis.data_set import ByPosition
@@ -16,6 +16,7 @@ from ...analysis.loss_gradient import NOT_DOUBLE, GradientGap, gradient_gap
 from ...analysis.pilot import PILOT_ROWS, Pilot
 from ...method.adapter import Form, Score, ScoreError, ScoreFunction
 from ...method.form_detection import adapt
+from ...method.locating.rules import returns_at
 from ...results import Verdict
 from ..check import Check, CheckContext, Finding
 
@@ -50,12 +51,12 @@ def design(context: CheckContext[Pilot]) -> Finding:
 
 
 def _against_loss(finding: Finding, context: CheckContext[Pilot], function: ScoreFunction) -> Finding:
-    pilot, rng = context.pilot, context.rng
+    pilot, problem, rng = context.pilot, context.pilot.problem, context.rng
     try:
         loss = _adapted_loss(pilot, function, rng)
     except ScoreError as error:
         advice = "A loss takes the score's arguments and returns one number per observation."
-        return Finding(Verdict.FAIL, error.message.replace("score", "loss"), advice)
+        return Finding(Verdict.FAIL, error.message.replace("he score", "he loss"), advice, locations=error.locations)
 
     # A loss may be written for one kind of response alone, such as −1 or 1. Agreement on any invented kind will do.
     by_kind = [replace(pilot, invented=(kind,)) for kind in pilot.invented] or [pilot]
@@ -72,12 +73,17 @@ def _against_loss(finding: Finding, context: CheckContext[Pilot], function: Scor
         return replace(
             finding, message=f"{finding.message} It is the gradient of the loss, to {gap.tolerance:.0e}{where}."
         )
-    entry = gap.row, gap.component
-    message = (
-        f"The score is not the gradient of the loss: at {gap.score_at.place(gap.row)}, component {gap.component} is "
-        f"{gap.score_at.clean[entry]:.6g} where the loss gives {gap.gradient[entry]:.6g}."
+    # The values themselves would give the row away.
+    rows, entry = gap.score_at, (gap.row, gap.component)
+    share = abs(rows.clean[entry] - gap.gradient[entry]) / max(abs(rows.clean[entry]), abs(gap.gradient[entry]))
+    breach = ScoreError(
+        f"The score is not the gradient of the loss: at {rows.place(gap.row)}, the two differ by {share:.2g} of their "
+        f"size in {problem.parameter_names[gap.component]}.",
+        _mismatch(rows.clean, gap.gradient),
+    ).arising_at(returns_at(lambda: pilot.score(rows.theta, pilot.z[:2], take(pilot.y, slice(2)))))
+    return replace(
+        finding, verdict=Verdict.FAIL, message=breach.message, advice=breach.advice, locations=breach.locations
     )
-    return replace(finding, verdict=Verdict.FAIL, message=message, advice=_mismatch(gap.score_at.clean, gap.gradient))
 
 
 def _adapted_loss(pilot: Pilot, function: ScoreFunction, rng: np.random.Generator) -> Score:

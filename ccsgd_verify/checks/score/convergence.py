@@ -6,6 +6,7 @@ preconditioned mini-batch steps from the optimum: plain steps, or a distant star
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...analysis.whitened_problem import Arm
 from ...method.schedules import PowerSchedule
-from ...results import Chart, Mark, Series, Verdict
-from ...stats.estimates import Estimates
+from ...results import Chart, Mark, Series, Shift, Verdict
+from ...stats.estimates import Estimates, critical_value
 from ...stats.moments import Moments
 from ...stats.slopes import log_log_slope, slope_weights
 from ...theory.recursion import LinearGradient, exact_moments
@@ -26,7 +27,8 @@ from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_f
 from ..noises import one_family
 from ..optimum import require_bounded_descent, require_plausible_sign, strongly_convex_optimum
 from .shared.batch_size import whitened_problem_and_batch
-from .shared.given_optimum import WRONG_ROOT, GivenOptimum
+from .shared.explanations import explained_bias
+from .shared.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
@@ -42,7 +44,7 @@ LIMIT = "limit's error"
 ROOT = "gap from the given optimum to the score's root"
 UNITS = "standard deviations of one observation's estimate"
 ADVICE = {
-    LIMIT: "CCSGD settles away from where SGD on clean data does. The holomorphy check names the likely cause.",
+    LIMIT: "CCSGD settles away from where SGD on clean data does. The holomorphy check looks for the cause.",
     ROOT: WRONG_ROOT,
     RATE: "The error stalls or grows. Check that sample returns independent rows, drawn with the rng it is given.",
 }
@@ -53,6 +55,7 @@ class PairedRuns(Experiment):
 
     def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, effort = context.pilot, context.effort
+        self.pilot = pilot
         self.effort, self.optimum_is_given = effort, pilot.problem.optimum is not None
         shortened = effort.convergence_steps * FEW_PARAMETERS // max(pilot.score.n_params, FEW_PARAMETERS)
         self.steps = max(shortened, effort.convergence_least_steps)
@@ -89,6 +92,8 @@ class PairedRuns(Experiment):
         paths = {arm: runs[:, self.checkpoints - 1] - self.root for arm, runs in positions.items()}
         errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
         ends = {arm: path[:, -1] @ self.to_parameters for arm, path in paths.items()}
+        last = {arm: path[:, -1] for arm, path in paths.items()}
+        shifts = {arm: last[arm] - last["clean"][: len(last[arm])] for arm in ("corrected", "naive")}
         charted_parameter = self.whitened.axes[self._most_biased]
         on_the_ball = np.isclose(np.linalg.norm(positions["corrected"], axis=2), self.radius)
         return {
@@ -98,6 +103,7 @@ class PairedRuns(Experiment):
             "limit": Moments.of(ends["corrected"] - ends["clean"]),
             "root": Moments.of(ends["clean"]),
             "naive limit": Moments.of(ends["naive"] - ends["clean"][: len(ends["naive"])]),
+            **{f"{arm} shift": Moments.of(shift @ self.whitened.axes.T) for arm, shift in shifts.items()},
             "projected": int(on_the_ball.any(axis=1).sum()),
             "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
         }
@@ -127,7 +133,7 @@ class PairedRuns(Experiment):
         slope, error = log_log_slope(self.times, sample["corrected errors"])
         predicted = float(slope_weights(self.times) @ np.log(self.predicted_errors))
         tolerance = bias_tolerance(self.effort, sample["naive limit"].mean)
-        labels = [f"in θ[{j}]" for j in range(len(self.whitened.optimum))]
+        labels = [f"in {name}" for name in self.pilot.problem.parameter_names]
 
         def by_parameter(key: str, name: str) -> Estimates:
             return Estimates.of_means(
@@ -151,17 +157,31 @@ class PairedRuns(Experiment):
         )
         root = [by_parameter("root", ROOT)] if self.optimum_is_given else []
         control = by_parameter("naive limit", "uncorrected limit")
-        return conclude(
+        finding = conclude(
             [by_parameter("limit", LIMIT), *root, rate],
             level,
-            passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum. "
-            "The steps were preconditioned by the Hessian; plain steps may diverge.",
+            passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum as "
+            "nearly as these runs can tell. The steps were preconditioned by the Hessian; plain steps may diverge.",
             advice=ADVICE,
             evidence=self._evidence(sample),
             charts=self._charts(sample),
             control=replace(control, exact=True, kurtosis_over_n=np.zeros(len(labels))),
             scope=self.whitened.pilot.scope("near the optimum", self.whitened.noise),
         )
+        rejected = {label for label, _ in finding.rejected}
+        if any(label.startswith(LIMIT) for label in rejected):
+            return replace(finding, explain=partial(explained_bias, pilot=self.pilot, noise=self.whitened.noise))
+        if any(label.startswith(ROOT) for label in rejected):
+            return replace(finding, cause=NO_ROOT)
+        return replace(finding, shifts=self._shifts(sample)) if finding.verdict is Verdict.PASS else finding
+
+    def _shifts(self, sample: Sample) -> tuple[Shift, ...]:
+        """Where the runs of a pass ended. CCSGD's shifts were shown to be inside the tolerance."""
+        corrected, naive, clean = sample["corrected shift"], sample["naive shift"], self._optimum
+        columns = floats(clean), floats(clean + corrected.mean), floats(clean + naive.mean)
+        margins = floats(critical_value(0.05) * corrected.error)
+        names = self.pilot.problem.parameter_names
+        return tuple(Shift(*row, matters=False) for row in zip(names, *columns, margins, strict=True))
 
     @property
     def _optimum(self) -> Array:
@@ -187,6 +207,7 @@ class PairedRuns(Experiment):
 
     def _charts(self, sample: Sample) -> tuple[Chart, Chart]:
         rows_seen, j = self.checkpoints * self.batch, self._most_biased
+        name = self.pilot.problem.parameter_names[j]
 
         def curves(kind: str, offset: float = 0.0) -> tuple[Series, Series]:
             corrected, naive = sample[f"corrected {kind}"], sample[f"naive {kind}"]
@@ -206,9 +227,9 @@ class PairedRuns(Experiment):
             log_y=True,
         )
         parameter = Chart(
-            f"θ[{j}], which noise biases most",
+            f"{name}, which noise biases most",
             x_label,
-            f"mean of θ[{j}], started at the clean fit",
+            f"mean of {name}, started at the clean fit",
             curves("path", clean_fit),
             (Mark("clean fit", "y", clean_fit),),
             log_x=True,

@@ -7,6 +7,7 @@ data. After a failure, averages of the corrected score settle slowly or never, a
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from ..._util.text import vector
 from ...analysis.amplifying_columns import amplifying_column
 from ...analysis.circles import Defect, search_for_defect
 from ...analysis.clean_tails import HeavyTail, heavy_tail
-from ...analysis.diagnosis import POLE_ADVICE, pole_distance
-from ...analysis.envelope import LOWER_ORDER, Envelope, envelope
+from ...analysis.diagnosis import diagnose_pole, find_pole
+from ...analysis.envelope import LOWER_ORDER, Envelope, bearable_order, envelope
 from ...analysis.pilot import Pilot
 from ...analysis.reach import circles_in_reach
 from ...analysis.score_at import ScoreAt
@@ -24,16 +25,27 @@ from ...analysis.search import at_unusual_rows, visited_thetas
 from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Chart, Series, Verdict
+from ...results.causes import NOT_HOLOMORPHIC
 from ..check import Check, CheckContext, Finding
 from ..conclusions import floats
 from ..noises import every_family, full_noise
-from .shared.counterexamples import quick_defect, searched_scope, sweeps, swept_suspects, unless_in_doubt
+from .shared.counterexamples import (
+    Fault,
+    as_fault,
+    quick_defect,
+    searched_scope,
+    sweeps,
+    swept_suspects,
+    unless_in_doubt,
+)
+from .shared.explanations import too_fast_at, with_cause, with_growth
 
 UNITS = "of the growth at which the variance becomes infinite"
 ORDERS = ("polynomial", "exponential", "Gaussian")
 ROWS, SWEEP = 64, 32  # at each θ, and of those the rows that are searched for a pole
 LARGER_THETA = 1.25  # an exponent that is proportional to θ rises by as much, and one that is fixed does not move
 CHART_RADIUS = 16
+HEAVY_TAILS = "heavy-tailed data"
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
@@ -41,8 +53,11 @@ def design(context: CheckContext[Pilot]) -> Finding:
     thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
     evidence = {"noise": repr(noise)}
     for defect in _defects(context, thetas, noise):
-        if pole := _pole(defect, noise):
-            return Finding(Verdict.FAIL, pole, POLE_ADVICE, evidence=evidence)
+        if defect is not None and find_pole(defect) is not None:
+            explain = partial(_explained_pole, defect, pilot, noise)
+            return Finding(
+                Verdict.FAIL, _near_a_pole(defect), evidence=evidence, cause=NOT_HOLOMORPHIC, explain=explain
+            )
 
     worst = steepest_growth(context, thetas, noise)
     unsettled = Finding(
@@ -58,8 +73,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
         scope=searched_scope(context, noise),
     )
     if worst.diverges(2):
-        advice = "Use a score that grows at most exponentially in z, or keep the noise under that limit."
-        return replace(unsettled, verdict=Verdict.FAIL, message=_too_fast(worst, noise), advice=advice)
+        return with_growth(replace(unsettled, verdict=Verdict.FAIL, message=_too_fast(worst, noise)), worst, noise)
     if not worst.converges(2):
         return unsettled
     if tail := heavy_clean_tail(pilot, worst):
@@ -67,17 +81,23 @@ def design(context: CheckContext[Pilot]) -> Finding:
             "The theorems assume that Z has light tails, and without a finite variance SGD is erratic even on clean "
             "rows. Transform or cap the heavy-tailed column, or verify your own rows with Problem.from_data."
         )
-        return replace(unsettled, message=_too_heavy(tail), advice=advice)
+        return replace(unsettled, message=_too_heavy(tail), advice=advice, cause=HEAVY_TAILS)
     if column := _amplifying_column(pilot, worst, noise):
         message = (
             f"The variance is finite on each row, but may be infinite over the sample: far out in the tail of "
             f"{column}, the score is so sensitive to the noise that those rows outweigh their rarity."
         )
-        return replace(unsettled, message=message, advice="Cap that column, or use Problem.from_data.")
+        return replace(
+            unsettled, message=message, advice="Cap that column, or use Problem.from_data.", cause=HEAVY_TAILS
+        )
 
-    def fault(score_at: ScoreAt) -> str | None:
-        steepest = steepest_envelope(score_at, noise, rng)
-        return _too_fast(steepest, noise) if steepest.diverges(2) else _pole(quick_defect(score_at, noise, rng), noise)
+    def fault(score_at: ScoreAt) -> Fault | None:
+        if (steepest := steepest_envelope(score_at, noise, rng)).diverges(2):
+            return partial(too_fast_at, _too_fast(steepest, noise), steepest, noise)
+        defect = quick_defect(score_at, noise, rng)
+        if defect is None or find_pole(defect) is None:
+            return None
+        return as_fault(defect, noise, pilot, _near_a_pole(defect))
 
     return unless_in_doubt(_finite(unsettled, worst, noise), context, fault)
 
@@ -111,13 +131,16 @@ def _defects(context: CheckContext[Pilot], thetas: list[Array], noise: Noise) ->
         yield search_for_defect(*circles, context.rng).defect
 
 
-def _pole(defect: Defect | None, noise: Noise) -> str | None:
-    if defect is None or (distance := pole_distance(defect, noise)) is None:
-        return None
+def _near_a_pole(defect: Defect) -> str:
     return (
-        f"The variance is infinite: the score has a pole {distance:.2g} standard deviations of the noise from z, at "
-        f"{defect.score_at.place()}, and the rare draws that land near it are unbounded."
+        f"The variance is infinite at {defect.score_at.place()}, since the rare draws that land near a pole are "
+        "unbounded."
     )
+
+
+def _explained_pole(defect: Defect, pilot: Pilot, noise: Noise, failure: Finding) -> Finding:
+    diagnosis = diagnose_pole(defect, noise)
+    return failure if diagnosis is None else with_cause(failure, diagnosis, pilot, noise)
 
 
 def _too_fast(worst: Envelope, noise: Noise) -> str:
@@ -137,8 +160,7 @@ def _too_heavy(tail: HeavyTail) -> str:
 
 
 def _largest_noise(worst: Envelope, noise: Noise) -> str:
-    # The growth ratio is proportional to the variance of a Gaussian noise, and to the sd of a bounded one.
-    power = 2 if noise.is_gaussian else 1
+    power = bearable_order(noise)  # the growth ratio is proportional to this power of the noise's sd
     if worst.order > power:
         return "It grows so fast that no noise is small enough in the limit."
     scale = (2 * worst.growth_ratio) ** (-1 / power)

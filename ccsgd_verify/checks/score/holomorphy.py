@@ -6,13 +6,9 @@ not hold on one of them; whether the bias then matters is the identity check's q
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
-
-from ..._util.text import vector
-from ...analysis.bias import describe, describe_harmless_noise, worst_bias
 from ...analysis.circles import Defect, search_for_defect
-from ...analysis.decorrelation import decorrelated
 from ...analysis.diagnosis import diagnose
 from ...analysis.pilot import Pilot
 from ...analysis.reach import Circles, circles_in_reach, reach_in_words
@@ -20,15 +16,19 @@ from ...analysis.score_at import ScoreAt
 from ...analysis.search import at_unusual_rows, visited_thetas
 from ...method.noise.base import Noise
 from ...results import Verdict
+from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
 from .shared.counterexamples import (
+    Fault,
+    as_fault,
     defect_on_other_inputs,
     quick_defect,
     searched_scope,
     swept_suspects,
     unless_in_doubt,
 )
+from .shared.explanations import with_cause
 
 UNITS = "of the score's size on a circle"
 ROWS = 200  # at each θ
@@ -37,12 +37,16 @@ ROWS = 200  # at each θ
 def design(context: CheckContext[Pilot]) -> Finding:
     noise, rng = full_noise(context), context.rng
     evidence, searches = {"noise": repr(noise)}, []
-    for rows, circles in _circles(context, noise):
+    for circles in _circles(context, noise):
         search = search_for_defect(*circles, rng)
-        if search.defect is not None:
-            message, advice = _explain(search.defect, _with_separate_components(context.pilot, rows), noise, rng)
+        if (defect := search.defect) is not None:
+            message = (
+                f"On a circle about {defect.score_at.place()}, the mean of component {defect.component} is off by "
+                f"{defect.share:.2g} of its size."
+            )
             figures = search.largest, search.threshold, 2 * search.threshold
-            return Finding(Verdict.FAIL, message, advice, *figures, UNITS, evidence)
+            explain = partial(_explained, defect, context.pilot, noise)
+            return Finding(Verdict.FAIL, message, "", *figures, UNITS, evidence, cause=NOT_HOLOMORPHIC, explain=explain)
         searches.append(search)
 
     threshold = max(search.threshold for search in searches)
@@ -62,51 +66,38 @@ def design(context: CheckContext[Pilot]) -> Finding:
         advice = "Check the units of the noise, and see whether the growth check passes."
         return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
 
-    def fault(score_at: ScoreAt) -> str | None:
+    def fault(score_at: ScoreAt) -> Fault | None:
         defect = quick_defect(score_at, noise, rng)
-        return None if defect is None else _in_brief(defect, noise, rng)
+        return None if defect is None else as_fault(defect, noise, context.pilot)
 
     finding = unless_in_doubt(passed, context, fault)
     if finding.verdict is Verdict.PASS and (found := defect_on_other_inputs(context, noise)):
         kind, defect = found
-        message = f"No fault shows on standard normal z, but one does where z {kind}. {_in_brief(defect, noise, rng)}"
+        words, locations = as_fault(defect, noise, context.pilot)()
+        message = f"No fault shows on standard normal z, but one does where z {kind}. {words}"
         advice = "Both kinds of z were invented. Give sample=, or use Problem.from_data, to judge your own rows."
-        return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
+        return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice, locations=locations)
     return finding
 
 
-def _in_brief(defect: Defect, noise: Noise, rng: np.random.Generator) -> str:
-    return f"At {defect.score_at.place()} the score is not entire: {diagnose(defect, noise, rng).what}."
-
-
-def _circles(context: CheckContext[Pilot], noise: Noise) -> Iterator[tuple[ScoreAt, Circles]]:
+def _circles(context: CheckContext[Pilot], noise: Noise) -> Iterator[Circles]:
     """Many circles about a few rows at each θ, and then the suspects among one circle about every row."""
     pilot, rng, effort = context.pilot, context.rng, context.effort
     thetas = visited_thetas(pilot, rng, effort.holomorphy_thetas)
     for theta in thetas:
         rows = at_unusual_rows(pilot, theta, rng, ROWS)
-        yield rows, circles_in_reach(rows, noise, rng, sweep=effort.holomorphy_rows)
-    yield from swept_suspects(context, thetas, noise)
+        yield circles_in_reach(rows, noise, rng, sweep=effort.holomorphy_rows)
+    yield from (circles for _, circles in swept_suspects(context, thetas, noise))
 
 
-def _with_separate_components(pilot: Pilot, rows: ScoreAt) -> ScoreAt:
-    """As the identity check has them, so that the two give the same size of bias."""
-    separated = decorrelated(pilot)
-    if separated is pilot:
-        return rows
-    return ScoreAt.of(separated.score, rows.theta, rows.z, rows.y, separated.precision, rows.positions)
-
-
-def _explain(defect: Defect, rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[str, str]:
-    cause = diagnose(defect, noise, rng)
-    message = (
-        f"The score is not entire: {cause.what}. On a circle about {defect.score_at.place()}, the mean of "
-        f"component {defect.component} is off by {defect.share:.2g} of its size."
-    )
-    if noise.is_gaussian:
-        bias = describe(worst_bias(rows, noise, rng), f" at θ = {vector(rows.theta)}")
-        message += f" {bias} {describe_harmless_noise(rows, noise, rng)}"
-    return message, cause.advice
+def _explained(defect: Defect, pilot: Pilot, noise: Noise, failure: Finding) -> Finding:
+    """The size of the bias at one row is left to the identity check, so that the two cannot disagree on it."""
+    diagnosis = diagnose(defect, noise, pilot.stream("explanation"))
+    detail = replace(failure, message="", evidence={**failure.evidence, "defect": failure.message})
+    found = with_cause(detail, diagnosis, pilot, noise)
+    seen = f"It shows at {defect.score_at.place()}."
+    size = "" if found.shifts else SEE_IDENTITY
+    return replace(found, message=f"{found.message} {seen}{size}")
 
 
 HOLOMORPHY = Check(

@@ -2,10 +2,11 @@
 
 Quadrature sizes the bias to a millionth of the score, and Monte Carlo exercises the sampler. A pass means
 that one of them puts the bias inside its tolerance and that neither finds it outside. A failure means that
-CCSGD converges to the wrong point.
+the correction is not exact; where there is a sample, it also says how far that moves the estimates.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from ...analysis.score_at import ScoreAt
 from ...analysis.search import at_unusual_rows, visited_thetas
 from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
-from ...method.scores import FOR_LOGISTIC
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
@@ -27,19 +27,26 @@ from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import ARMS, banded, bias_chart, bias_tolerance, conclude, floats, replicates_for
 from ..effort import Effort
 from ..noises import affordable_noise, every_family, noisy_residuals
-from .shared.counterexamples import quick_defect, searched_scope, sweeps, swept_suspects, unless_in_doubt
+from .shared.counterexamples import (
+    Fault,
+    as_fault,
+    quick_defect,
+    searched_scope,
+    sweeps,
+    swept_suspects,
+    unless_in_doubt,
+)
+from .shared.explanations import explained_bias, too_fast_at, with_growth
 
 POINTS = 3  # pairs of θ and a row, at which Monte Carlo runs
 CHART_SCALES, CHART_DRAWS = np.array([0.125, 0.25, 0.5, 0.7, 1.0]), 4000
-ADVICE = (
-    f"CCSGD converges to the wrong point with this score. The holomorphy check names the likely cause. {FOR_LOGISTIC}"
-)
+ADVICE = "The correction is not exact for this score. The holomorphy check looks for the cause."
 UNITS = "standard deviations of the score"
 
 
 def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     noise, rng, effort = affordable_noise(context), context.rng, context.effort
-    context = replace(context, pilot=decorrelated(context.pilot))
+    as_written, context = context.pilot, replace(context, pilot=decorrelated(context.pilot))
     thetas = visited_thetas(context.pilot, rng, effort.identity_thetas)
     defective = [
         rows for rows, circles in swept_suspects(context, thetas, noise) if search_for_defect(*circles, rng).defect
@@ -50,61 +57,95 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     evidence = {"noise": repr(noise)}
     envelopes = [steepest_envelope(rows, noise, rng) for rows in (*simulated, next(sweeps(context, thetas)))]
     if steep := next((found for found in envelopes if found.diverges(1)), None):
-        advice = "The growth check gives the noise that it can bear."
-        return Finding(Verdict.FAIL, _no_mean(steep.score_at), advice, evidence=evidence)
+        return with_growth(Finding(Verdict.FAIL, _no_mean(steep.score_at), evidence=evidence), steep, noise)
 
     exact = None
     if noise.is_gaussian and all(found.converges(1) for found in envelopes):
-        exact = _by_quadrature([*unusual, *defective], noise, rng)
+        bias, rows = _worst_by_quadrature([*unusual, *defective], noise, rng)
+        if bias.confirmed and not bias.negligible:
+            explain = partial(explained_bias, pilot=as_written, noise=noise, suspect=bias.score_at)
+            biased = _biased(bias, rows, noise, rng)
+            return replace(biased, evidence={**evidence, **biased.evidence}, explain=explain)
+        # Otherwise no defect was seen but rounding hides the answer, which leaves it to Monte Carlo.
+        exact = _unbiased(bias) if bias.negligible else None
     charts = _against_noise_scale(simulated[0], noise, rng)
-    if exact is not None and exact.verdict is not Verdict.PASS:
-        return replace(exact, evidence=evidence, charts=charts)
     if exact is None and not all(found.converges(2) for found in envelopes):
         message = "Monte Carlo cannot measure the bias, because the variance is not known to be finite."
         return Finding(Verdict.INCONCLUSIVE, message, "See the growth check.", evidence=evidence, charts=charts)
 
     if_passed = Finding(Verdict.PASS, "", scope=searched_scope(context, noise))
-    if_passed = unless_in_doubt(if_passed, context, lambda score_at: _fault(score_at, noise, rng))
-    return MonteCarlo([rows.rows([0]) for rows in simulated], noise, effort, exact, if_passed, charts)
+    if_passed = unless_in_doubt(if_passed, context, lambda score_at: _fault(score_at, noise, as_written, rng))
+    return MonteCarlo([rows.rows([0]) for rows in simulated], noise, effort, exact, if_passed, charts, as_written)
 
 
 def _no_mean(row: ScoreAt) -> str:
     return f"The corrected score has no mean at {row.place()}: it grows faster than the density falls."
 
 
-def _fault(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> str | None:
+def _fault(score_at: ScoreAt, noise: Noise, pilot: Pilot, rng: np.random.Generator) -> Fault | None:
     """What breaks the identity on these rows, if something soon shows."""
     if (steepest := steepest_envelope(score_at, noise, rng)).diverges(1):
-        return _no_mean(steepest.score_at)
+        return partial(too_fast_at, _no_mean(steepest.score_at), steepest, noise)
     if (defect := quick_defect(score_at, noise, rng)) is None:
         return None
     if not noise.is_gaussian:
-        return f"The score is not analytic within the noise's reach of {defect.score_at.place()}."
+        return as_fault(defect, noise, pilot)
     bias = quadrature.worst_bias(score_at, noise, rng)
-    return None if bias.negligible else quadrature.describe(bias)
+    return None if bias.negligible else as_fault(defect, noise, pilot, quadrature.describe(bias))
 
 
-def _by_quadrature(searched: list[ScoreAt], noise: Noise, rng: np.random.Generator) -> Finding | None:
-    """None where no defect was seen but rounding hides the answer, which leaves it to Monte Carlo."""
+def _worst_by_quadrature(
+    searched: list[ScoreAt], noise: Noise, rng: np.random.Generator
+) -> tuple[quadrature.Bias, ScoreAt]:
+    """The largest bias, and the rows among which it was found."""
     found = []
     for rows in searched:
         bias = quadrature.worst_bias(rows, noise, rng)
         found.append((bias, rows))
         if bias.matters:
             break
-    bias, rows = max(found, key=lambda pair: pair[0].severity)
+    return max(found, key=lambda pair: pair[0].severity)
+
+
+def _with_figures(verdict: Verdict, message: str, advice: str, bias: quadrature.Bias) -> Finding:
+    tolerance = quadrature.tolerance(bias.score_at)
+    return Finding(
+        verdict,
+        message,
+        advice,
+        bias.share,
+        tolerance,
+        2 * tolerance,
+        "of the score's size",
+        {"bias in words": message},
+    )
+
+
+def _unbiased(bias: quadrature.Bias) -> Finding:
+    seen = f"A bias of {2 * quadrature.tolerance(bias.score_at):.0e} would have been detected."
+    return _with_figures(Verdict.PASS, f"{quadrature.describe(bias)} {seen}", "", bias)
+
+
+def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> Finding:
     tolerance = quadrature.tolerance(rows)
-    figures = bias.share, tolerance, 2 * tolerance, "of the score's size"
-    if bias.negligible:
-        seen = f"A bias of {2 * tolerance:.0e} would have been detected."
-        return Finding(Verdict.PASS, f"{quadrature.describe(bias)} {seen}", "", *figures)
-    if not bias.confirmed:
-        return None
-    message = f"{quadrature.describe(bias)} {quadrature.describe_harmless_noise(rows, noise, rng)}"
+    size = f"{quadrature.describe(bias)} {quadrature.describe_harmless_noise(rows, noise, rng)}"
     if bias.matters:
-        return Finding(Verdict.FAIL, message, ADVICE, *figures)
-    advice = f"The score is not entire, and its bias may be on either side of {tolerance:.0e}. See holomorphy."
-    return Finding(Verdict.INCONCLUSIVE, message, advice, *figures)
+        finding = _with_figures(Verdict.FAIL, size, ADVICE, bias)
+    else:
+        finding = _with_figures(Verdict.INCONCLUSIVE, f"{size} It may be on either side of that.", ADVICE, bias)
+
+    share = abs(bias.share)
+    band = (max(share - bias.error, min(share, tolerance) / 10),), (share + bias.error,)
+    quoted = Chart(
+        "The bias, by quadrature",
+        "at the θ and the row where it is largest",
+        "bias, as a share of the score's size",
+        (Series("corrected", "measured", (0,), (share,), *band, "error of the quadrature"),),
+        (Mark("tolerance", "y", tolerance),),
+        log_y=True,
+        categories=(f"component {bias.component}",),
+    )
+    return replace(finding, charts=(quoted, *_against_noise_scale(bias.score_at, noise, rng, bias.component)))
 
 
 @dataclass
@@ -121,6 +162,7 @@ class MonteCarlo(Experiment):
     exact: Finding | None
     if_passed: Finding
     charts: tuple[Chart, ...]
+    pilot: Pilot
 
     def __post_init__(self) -> None:
         self.first_size = self.effort.identity_draws
@@ -134,49 +176,56 @@ class MonteCarlo(Experiment):
     def judge(self, sample: Sample, level: float) -> Finding:
         finding = self._by_monte_carlo(sample["corrected"], sample["naive"], level)
         if finding.rejected:
-            return finding
+            return replace(finding, explain=partial(explained_bias, pilot=self.pilot, noise=self.noise))
         if self.exact is not None:
             agrees = "agrees" if finding.verdict is Verdict.PASS else "does not contradict it"
             message = f"{self.exact.message} Monte Carlo {agrees}."
-            finding = replace(self.exact, message=message, evidence=finding.evidence, charts=finding.charts)
+            evidence = {**finding.evidence, **self.exact.evidence}
+            charts = finding.charts if finding.verdict is Verdict.PASS else finding.charts[1:]  # that one is not quoted
+            finding = replace(self.exact, message=message, evidence=evidence, charts=charts)
         if (doubt := self.if_passed).verdict is Verdict.PASS:
             return replace(finding, scope=self.if_passed.scope)
-        return replace(finding, verdict=doubt.verdict, message=doubt.message, advice=doubt.advice, shortfall=np.inf)
+        in_doubt = replace(finding, verdict=doubt.verdict, message=doubt.message, advice=doubt.advice, shortfall=np.inf)
+        return replace(in_doubt, cause=doubt.cause, locations=doubt.locations)
 
     def _by_monte_carlo(self, corrected: Moments, naive: Moments, level: float) -> Finding:
         size = np.concatenate([point.size + np.abs(point.clean[0]) for point in self.points])
         rounding, sd = ROUNDING_ALLOWANCE * self.points[0].precision * size, np.sqrt(corrected.variance)
         # A component that the noise does not move has no spread to be measured in, and is held to rounding.
         unit = np.where(sd <= rounding, size + np.finfo(float).tiny, sd)
+        names = [f"point {k + 1}" for k in range(len(self.points))]
         bias = Estimates.of_means(
             corrected,
             name="bias",
             units=UNITS,
             tolerance=bias_tolerance(self.effort, naive.mean / unit),
-            labels=[f"of component {j} at {point.place()}" for point in self.points for j in range(len(point.theta))],
+            labels=[f"of component {j} at {name}" for name in names for j in range(len(self.points[0].theta))],
             unit=unit,
             rounding=rounding / unit,
         )
         control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, unit=unit)
-        by_point = bias_chart(bias, control, [f"point {k + 1}" for k in range(len(self.points))])
+        by_point = bias_chart(bias, control, names)
         return conclude(
             [bias],
             level,
             passed="Monte Carlo puts the bias inside its tolerance.",
             advice=ADVICE,
-            evidence={"noise": repr(self.noise)},
+            evidence={"noise": repr(self.noise), **dict(zip(names, map(ScoreAt.place, self.points), strict=True))},
             charts=(by_point, *self.charts),
             control=control,
         )
 
 
-def _against_noise_scale(rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Chart, Chart]:
-    """Pictures, not tests: the component that noise biases most, and the variance that the correction costs."""
+def _against_noise_scale(
+    rows: ScoreAt, noise: Noise, rng: np.random.Generator, component: int | None = None
+) -> tuple[Chart, Chart]:
+    """Pictures, not tests: one component, by default the one that noise biases most, and the cost in variance."""
     point = rows.rows([0])
     by_scale = [noisy_residuals(point, noise.scaled(scale), rng, CHART_DRAWS) for scale in CHART_SCALES]
     by_arm = [[Moments.of(residuals[0]) for residuals in arm] for arm in zip(*by_scale, strict=True)]
     uncorrected = by_arm[1][-1]
     worst = int(np.argmax(np.nan_to_num(ratio(np.abs(uncorrected.mean), uncorrected.error))))
+    worst = worst if component is None else component
 
     biases, variances = [], []
     for (label, role), moments in zip(ARMS, by_arm, strict=True):

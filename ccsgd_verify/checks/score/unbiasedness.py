@@ -6,7 +6,8 @@ constant, nor the position, nor the last residual predicts it, on the paths or a
 failure names the instrument that does.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,12 +19,12 @@ from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
-from ...method.scores import FOR_LOGISTIC
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import bias_chart, bias_tolerance, conclude, replicates_for
 from ..noises import affordable_noise, noisy_residuals, row_weights, some_families
+from .shared.explanations import explained_bias
 
 STEPS = 5
 FIRST_PATHS = 700  # products of near-normal terms have a kurtosis up to 6, and the tail guard wants 100 times it
@@ -69,6 +70,7 @@ class Paths(Experiment):
     def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, rng = decorrelated(context.pilot.balanced), context.rng
         self.pilot, self.effort, self.noise = pilot, context.effort, affordable_noise(context)
+        self.as_written = context.pilot
         self.centre = pilot.centres[-1]
         along_paths = [Sizes.at(self.centre.near(rng), pilot, self.noise, rng) for _ in range(SIZING_THETAS)]
         self.on_path = Sizes.typical(along_paths)
@@ -137,12 +139,12 @@ class Paths(Experiment):
             rounding=rounding,
         )
         control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, rounding=rounding)
-        return conclude(
+        finding = conclude(
             [bias],
             level,
             passed="Nothing in the past predicts the gradient's error.",
-            advice="The steps drift away from the clean gradient. The holomorphy check names the likely cause; "
-            f"if it passes, look for state that the score keeps between calls. {FOR_LOGISTIC}",
+            advice="The steps drift away from the clean gradient. The holomorphy check looks for the cause; "
+            "if it passes, look for state that the score keeps between calls.",
             evidence={
                 "noise": repr(self.noise),
                 "paths": f"{corrected.count:,} of {STEPS} steps, {self.batch} rows each",
@@ -151,6 +153,8 @@ class Paths(Experiment):
             control=control,
             scope=self.pilot.scope(self.pilot.centres_in_words, self.noise),
         )
+        explain = partial(explained_bias, pilot=self.as_written, noise=self.noise)
+        return replace(finding, explain=explain) if finding.rejected else finding
 
 
 UNBIASEDNESS = Check(

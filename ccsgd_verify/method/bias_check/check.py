@@ -6,11 +6,13 @@ The check draws from a stream of its own, and so leaves the caller's random numb
 import numpy as np
 
 from ..._util.arrays import Array, ratio
+from ..._util.precision import DOUBLE
 from ..._util.quiet import quietly
 from ..._util.streams import named_stream
 from ..._util.text import vector
 from ..adapter import Score, ScoreError, ScoreFunction
 from ..form_detection import off_zero
+from ..locating.circles import not_holomorphic_at
 from ..noise.base import Noise
 from ..scores import exponential_loss, least_squares, poisson
 from .defect import SCREEN_POINTS, Flaw, find_defect
@@ -81,12 +83,14 @@ def _check_unless_known(score: Score, theta: Array, sample: NoisyRows, memory: M
             "axis than the noise's density falls, as a kernel does that is narrower than the noise.",
             f"Use a score that varies more slowly with z. {ELSEWHERE}",
         )
-    if cause := find_defect(score, tried, sample.with_extremes(circles), rng):
+    if defect := find_defect(score, tried, sample.with_extremes(circles), rng):
+        cause, circle = defect
         if not theta.any() and cause in (Flaw.DROPPED, Flaw.CONJUGATED):
             tried = FURTHER_FROM_ZERO * tried
         bias = measure_bias(score, tried, sample.as_clean_rows(), rng)
         if bias.matters.any() or (cause is Flaw.POLE and bias.unsettled):
-            raise _refusal(cause, bias, _where(theta, place))
+            culprits = not_holomorphic_at(circle, DOUBLE)
+            raise _refusal(cause, bias, _where(theta, place)).arising_at(tuple(found.location for found in culprits))
         points += POINTS_PER_DRAW * bias.draws
     memory.record(theta, sample, WORK_BETWEEN_CHECKS * points)
 

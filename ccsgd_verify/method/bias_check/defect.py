@@ -10,11 +10,12 @@ from enum import Enum
 
 import numpy as np
 
-from ..._util.arrays import Array, ratio
+from ..._util.arrays import Array, ratio, take
 from ..._util.blocks import block_slices
 from ..._util.precision import DOUBLE, SINGLE
 from ..adapter import Score
 from ..circles import around_circles
+from ..locating.circles import Circle
 from ..scores import FOR_LOGISTIC
 from .sample import NoisyRows
 
@@ -58,8 +59,8 @@ class Flaw(Enum):
     )
 
 
-def find_defect(score: Score, theta: Array, circles: NoisyRows, rng: np.random.Generator) -> Flaw | None:
-    """Why the score is not entire, judging by one circle about each row. None if nothing proves that."""
+def find_defect(score: Score, theta: Array, circles: NoisyRows, rng: np.random.Generator) -> tuple[Flaw, Circle] | None:
+    """Why the score is not entire and a circle that shows it, judging by one about each row. None without proof."""
     offsets = circles.offsets(rng) * np.resize(RADII, len(circles.w))[:, None]
     strength = _screen(score, theta, circles, offsets, rng)
     suspects = np.argsort(-strength)[:SUSPECTS]
@@ -77,8 +78,16 @@ def find_defect(score: Score, theta: Array, circles: NoisyRows, rng: np.random.G
     if 2 * np.count_nonzero(on_tiny_circles.any(axis=1)) > len(suspects):
         with_and_without = np.stack([offsets, offsets.real + 0j], axis=1)
         values = circles.near(score, theta, with_and_without)
-        return Flaw.DROPPED if np.allclose(values[:, 0], values[:, 1], rtol=SINGLE, atol=0) else Flaw.CONJUGATED
-    return Flaw.POLE if (proven & smooth).any() else Flaw.KINK
+        flaw = Flaw.DROPPED if np.allclose(values[:, 0], values[:, 1], rtol=SINGLE, atol=0) else Flaw.CONJUGATED
+        return flaw, _first_of(on_tiny_circles, score, theta, lifted, TINY_RADIUS * offsets)
+    if (poles := proven & smooth).any():
+        return Flaw.POLE, _first_of(poles, score, theta, circles, offsets)
+    return Flaw.KINK, _first_of(proven, score, theta, circles, offsets)
+
+
+def _first_of(gaps: Array, score: Score, theta: Array, circles: NoisyRows, offsets: Array) -> Circle:
+    row = int(np.argmax(gaps.any(axis=1)))
+    return Circle(score, theta, circles.w[row], offsets[row], take(circles.y, [row]))
 
 
 def _screen(score: Score, theta: Array, circles: NoisyRows, offsets: Array, rng: np.random.Generator) -> Array:

@@ -67,7 +67,9 @@ def test_a_wrong_v_is_still_named_beside_a_wrong_update():
 
 def test_an_exception_is_given_with_its_file_and_line():
     wiring = verdicts(Parts(factor=lambda cov: cov[len(cov)]))["wiring"]
-    assert re.search(r"IndexError: .* \(test_implementation.py, line \d+, in <lambda>\)", wiring.message)
+    assert re.search(
+        r"IndexError: .*, at `cov\[len\(cov\)\]` \(test_implementation.py, line \d+, in <lambda>\)", wiring.message
+    )
 
 
 def sampler_at(run, sd=None):

@@ -12,7 +12,6 @@ import numpy as np
 
 from ...._util.arrays import Array, repeat, root_mean_square, take
 from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
-from ...._util.text import vector
 from ....analysis.pilot import Pilot, noise_scales, pilot_study
 from ....method.noise.gaussian import GaussianNoise
 from ....method.noise.psd import FAMILIES, random_psd
@@ -189,7 +188,9 @@ def _mismatch(inputs: Inputs, due: Array, end: Array) -> str:
     factor = made @ move / (move @ move)
     if np.abs(made - factor * move).max() < MOST_DOUBT * np.abs(made - move).max():
         return f"Without noise the loop moves θ by {factor:.4g} times what plain SGD does."
-    return f"Without noise the loop moves θ by {vector(made)}, and plain SGD by {vector(move)}."
+    # The moves themselves would give a row away: one step of a regression is a multiple of it.
+    gap, worst = np.linalg.norm(made - move) / np.linalg.norm(move), np.argmax(np.abs(made - move))
+    return f"Without noise the loop's move differs from plain SGD's by {gap:.2g} of its length, most in θ[{worst}]."
 
 
 WIRING = Check(

@@ -1,5 +1,7 @@
 """Chooses the mini-batch of the convergence check, so that its runs stay where theory predicts them."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ...._util.arrays import Array
@@ -7,10 +9,11 @@ from ....analysis.derivatives import nonlinearity
 from ....analysis.pilot import Pilot
 from ....analysis.whitened_problem import WhitenedProblem
 from ....method.adapter import Form
+from ....method.noise.base import Noise
 from ....results import Verdict
 from ...check import CheckContext, Decided
 from ...noises import affordable_noise
-from ...optimum import whiten
+from ...optimum import NO_MINIMUM, whiten
 
 # The predicted slope is for a linear recursion with additive noise. Over the first and longest step, the mean
 # gradient may be this nonlinear, and its variance may grow by this share.
@@ -43,13 +46,26 @@ def whitened_problem_and_batch(
             for_chart = CLEAR_STALL * whitened.rank / (steps * squared_bias)
             batch = max(batch, int(min(for_chart, MOST_FOR_CHART * sizes[0])))
         return whitened, batch
-    raise Decided(
-        Verdict.INCONCLUSIVE,
-        f"Even batches of {sizes[-1]:,} rows throw θ too far from the optimum for a sample to show the rate.",
-        "The corrected score is very noisy beside its curvature, so expect CCSGD to need tiny steps, a large m or "
-        "projection. A smaller noise may settle the check. If a few rare rows carry a parameter, Problem.from_data "
-        "will, since it can draw them more often.",
-    )
+    message = f"Even batches of {sizes[-1]:,} rows throw θ too far from the optimum for a sample to show the rate."
+    if pilot.noise is not None and (scale := _bearable_scale(pilot, noise, sizes[-1], first_step, rng)):
+        advice = (
+            "The corrected score is very noisy beside its curvature, so expect CCSGD to need tiny steps, a large m or "
+            f"projection. At {scale:g} times this noise the runs would stay near the optimum."
+        )
+        raise Decided(Verdict.INCONCLUSIVE, message, advice)
+    advice = "The objective is nearly flat there, and the score may have no root at all: check that it has a minimum."
+    if pilot.data is None:
+        advice += " If a few rare rows carry a parameter, use Problem.from_data, which can draw them more often."
+    raise Decided(Verdict.INCONCLUSIVE, f"{message} A tenth of the noise does the same.", advice, NO_MINIMUM)
+
+
+def _bearable_scale(pilot: Pilot, noise: Noise, batch: int, first_step: float, rng: np.random.Generator) -> float:
+    """The first of the smaller multiples of the noise at which the check could run, or 0 if there is none."""
+    for scale in RANDOM_NOISE_SCALES[1:]:
+        with suppress(Decided):
+            if _stays_linear(whiten(pilot, noise.scaled(scale), rng), batch, first_step, rng):
+                return scale
+    return 0.0
 
 
 def _stays_linear(whitened: WhitenedProblem, batch: int, first_step: float, rng: np.random.Generator) -> bool:

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ...._util.arrays import Array
+from ...._util.location import Location
 from ...._util.text import vector
 from ....analysis.circles import Defect, search_for_defect
+from ....analysis.diagnosis import diagnose
 from ....analysis.invented_rows import NORMAL
 from ....analysis.other_inputs import at_other_inputs
 from ....analysis.pilot import Pilot
@@ -24,6 +26,10 @@ from ...check import CheckContext, Finding
 SHARED_OUT, ONE_ROW_AT_A_TIME = 4, 8
 # Of a search that is repeated at many θ, whose sizes stand in for the radii that it leaves out.
 QUICK_SWEEP, QUICK_RADII, QUICK_SUSPECTS = 16, np.array([0.25, 1]), 4
+FURTHER_OFF, EDGE_OF_DOMAIN = "a fault that training may or may not reach", "a domain with an edge"
+
+# Puts a fault into words, and finds its place. A search meets many, and only the one that it reports is worth that.
+Fault = Callable[[], tuple[str, tuple[Location, ...]]]
 
 
 def sweeps(context: CheckContext[Pilot], thetas: list[Array]) -> Iterator[ScoreAt]:
@@ -53,7 +59,7 @@ def defect_on_other_inputs(context: CheckContext[Pilot], noise: Noise) -> tuple[
         rows, centres, offsets = suspect_circles(score_at, noise, rng, along_leading_axis=False)
         if not len(rows):
             continue
-        halved = ScoreAt.of(centres.score, centres.theta / 2, centres.z, centres.y, centres.precision)
+        halved = ScoreAt.of(centres.score, centres.theta / 2, centres.z, centres.y, centres.precision, invented=True)
         if defect := search_for_defect(halved, offsets, rng, QUICK_SUSPECTS).defect:
             return kind, defect
     return None
@@ -66,17 +72,30 @@ def quick_defect(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> D
     ).defect
 
 
-def unless_in_doubt(passed: Finding, context: CheckContext[Pilot], find: Callable[[ScoreAt], str | None]) -> Finding:
+def as_fault(defect: Defect, noise: Noise, pilot: Pilot, also: str = "") -> Fault:
+    """A defect, with what else there is to say of it."""
+
+    def in_words() -> tuple[str, tuple[Location, ...]]:
+        diagnosis = diagnose(defect, noise, pilot.stream("explanation"))
+        return f"{diagnosis.sentence} {also or f'That is at {defect.score_at.place()}.'}", diagnosis.locations
+
+    return in_words
+
+
+def unless_in_doubt(passed: Finding, context: CheckContext[Pilot], find: Callable[[ScoreAt], Fault | None]) -> Finding:
     """``passed`` with its figures, but inconclusive if ``find`` names a fault where training may or may not go."""
     pilot = context.pilot
     if (beyond := search_beyond(pilot, find, context.rng)) is not None:
-        message, advice = _describe(beyond, pilot)
+        fault, locations = beyond.fault()
+        message, advice = _describe(beyond, fault, pilot)
+        passed = replace(passed, cause=FURTHER_OFF, locations=locations)
     elif pilot.invented and pilot.invented[0].inputs != NORMAL:
         message = (
             f"No fault is in reach of invented z {pilot.invented[0].inputs_in_words}. But the score is not finite "
             "at zero or below, so its domain has an edge, and the noise may carry your own rows over it."
         )
         advice = "Give sample=, or use Problem.from_data."
+        passed = replace(passed, cause=EDGE_OF_DOMAIN)
     else:
         return passed
     # No larger sample would settle it.
@@ -100,18 +119,18 @@ def _swept_rows(context: CheckContext[Pilot]) -> int:
     return rows // ONE_ROW_AT_A_TIME if context.pilot.score.form is Form.ROW else rows
 
 
-def _describe(beyond: Beyond[str], pilot: Pilot) -> tuple[str, str]:
+def _describe(beyond: Beyond[Fault], fault: str, pilot: Pilot) -> tuple[str, str]:
     if beyond.safe is None:
         return (
             f"No fault shows where y is {pilot.invented[0].response}, but one does where y is {beyond.response}. "
-            f"{beyond.fault} Both kinds of response were invented.",
+            f"{fault} Both kinds of response were invented.",
             "Give sample=, or use Problem.from_data, so that the verdict is about your own responses.",
         )
     length = float(np.linalg.norm(beyond.safe))
     way = "up" if length >= np.linalg.norm(pilot.centres[-1].theta) else "down"
     known = "optimum=" if pilot.problem.sample is not None else "optimum= or sample="
     return (
-        f"No fault shows near theta0, but nothing bounds θ, and one sets in further off. {beyond.fault} On the way "
+        f"No fault shows near theta0, but nothing bounds θ, and one sets in further off. {fault} On the way "
         f"there θ is safe {way} to a length of about {length:.2g}, at {vector(beyond.safe)}.",
         f"If training ends within the safe range, give {known} to say so. Otherwise keep θ inside it (the radius "
         "option of ccsgd), or use an entire score of at most exponential growth.",

@@ -1,6 +1,6 @@
 """Where no rate theorem applies, a given optimum must still be a root of the mean clean score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ...check import Experiment, Finding, Sample
 from ...conclusions import conclude, replicates_for
 from ...effort import Effort
 
+NO_ROOT = "the given optimum is no root"
 WRONG_ROOT = (
     "The clean score is not zero on average at optimum=. One of the score, the sample and the optimum is wrong."
 )
@@ -50,4 +51,4 @@ class GivenOptimum(Experiment):
             rounding=self.rounding / unit,
         )
         finding = conclude([mean], level, passed="", advice=WRONG_ROOT)
-        return finding if finding.rejected else self.otherwise
+        return replace(finding, cause=NO_ROOT) if finding.rejected else self.otherwise

@@ -35,5 +35,12 @@ class Location:
         """Such as "model.py, line 14"."""
         return f"{self.file}, line {self.line}" if self.line else self.file
 
+    @property
+    def as_subject(self) -> str:
+        """The same as the subject of a sentence, which goes on to say what the code does."""
+        return str(self) if self.expression else f"{self}: this line"
+
     def __str__(self) -> str:
-        return f"{self.place}: `{self.expression}`" if self.expression else self.place
+        if self.expression:
+            return f"{self.place}: `{self.expression}`"
+        return f"{self.place}, in {self.function}" if self.function else self.place

@@ -1,0 +1,50 @@
+"""Takes folders and data out of text that is not ours, so that a report which quotes it can be forwarded."""
+
+import re
+
+LONGEST_ERROR = 300  # characters
+HIDDEN = "…"
+
+# In quotes, a folder's name may hold spaces.
+QUOTED_FOLDERS = re.compile(r"""(?<=['"])(?:~|[A-Za-z]:)?[/\\][^'"\n]*[/\\](?=[^'"\n]*['"])""")
+FOLDERS = re.compile(r"""(?<![\w)\]/.])(?:~|[A-Za-z]:)?(?:[/\\]+[^/\\\s'"()]+(?: [^/\\\s'"()]+)?)+[/\\]+(?=\w)""")
+
+# Whole numbers that describe an array or a call, and not its contents.
+_SHAPE = r"[(\[][\d, ]*[)\]]"
+STRUCTURE = (
+    rf"\b(?:shapes?|Size|broadcasting:)(?: ?(?:and |to |into )?{_SHAPE},?)+"
+    r"|\b(?:Errno|base|axis|size|dim|dimensions?|operand|different from|expected|position) \d+(?![\d.]\d)"
+    r"|(?<=\d, )got \d+\)|(?<=dimensions \()has \d+|(?<=\) )requires \d+\)"
+    r"|\b\d+(?= (?:required )?positional| (?:was|were) (?:given|indexed)|-dimensional| dimension|-th leading)"
+)
+NUMBER = r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?j?"
+UNREADABLE = r"(?:(?<=to float: )|(?<=with base 10: )|(?<=convert string ))'[^']*'"
+# A run of numbers is hidden as one. So is the text that could not be read as a number.
+VALUES = re.compile(rf"(?P<kept>{STRUCTURE})|{NUMBER}(?:[-+, \[\]]*(?:{NUMBER}|(?<=[-+])\d[\d.]*j))*|{UNREADABLE}")
+
+
+def without_folders(text: str) -> str:
+    """The text with each absolute path cut down to its last part.
+
+    Examples
+    --------
+    >>> without_folders("No such file: '/home/ann/trial 2/rows.csv'")
+    "No such file: 'rows.csv'"
+    """
+    return FOLDERS.sub("", QUOTED_FOLDERS.sub("", text))
+
+
+def redacted(text: str) -> str:
+    """An exception's text on one line, without folders and without any number that could be a value in the data.
+
+    Examples
+    --------
+    >>> redacted("bad row [63.0, 1.0] for shape (5, 2)")
+    'bad row […] for shape (5, 2)'
+    """
+    line = " ".join(without_folders(text[: 10 * LONGEST_ERROR]).split())
+    return shortened(VALUES.sub(lambda match: match["kept"] or HIDDEN, line), LONGEST_ERROR)
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1].rstrip() + HIDDEN

@@ -1,0 +1,31 @@
+"""The causes that several checks can find, and which other checks each one upsets."""
+
+NOT_HOLOMORPHIC = "not holomorphic"
+GROWS_TOO_FAST = "grows too fast"
+
+_AVERAGES = (
+    "identity",
+    "unbiasedness",
+    "variance_scaling",
+    "convergence",
+    "variance_split",
+    "relative_variance",
+    "rates",
+    "error_bounds",
+    "limit_laws",
+)
+# By the check that finds a root cause, those that it may keep from passing. Earlier roots take precedence.
+UPSETS = {
+    "holomorphy": ("growth", *_AVERAGES),
+    "growth": _AVERAGES,
+    "identity": _AVERAGES,
+    "sampler": ("end_to_end", "unbiasedness", "variance_scaling", "convergence"),
+    "unbiasedness": ("convergence",),
+}
+
+# Ends the advice of one case, which cannot know how the others ended. An account puts the exact list in its place.
+HOW_TO_ACCEPT = (
+    "list holomorphy, growth and identity under expected_failures, with any other check that then does not pass."
+)
+# Ends the message of a defect whose cost is not known. An account puts that check's figure in its place.
+SEE_IDENTITY = " The identity check gives the size of the bias."
