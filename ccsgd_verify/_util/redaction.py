@@ -5,15 +5,18 @@ import re
 LONGEST_ERROR = 300  # characters
 HIDDEN = "…"
 
-# In quotes, a folder's name may hold spaces.
-QUOTED_FOLDERS = re.compile(r"""(?<=['"])(?:~|[A-Za-z]:)?[/\\][^'"\n]*[/\\](?=[^'"\n]*['"])""")
-FOLDERS = re.compile(r"""(?<![\w)\]/.])(?:~|[A-Za-z]:)?(?:[/\\]+[^/\\\s'"()]+(?: [^/\\\s'"()]+)?)+[/\\]+(?=\w)""")
+# An absolute path with its last part as the one group. In quotes a name may hold any spaces, and otherwise one.
+QUOTED_PATH = re.compile(r"""(?<=['"])(?:~|[A-Za-z]:)?[/\\][^'"\n]*[/\\]([^'"\n]*)(?=['"])""")
+_NAME = r"""[^/\\\s'"()]+"""
+PATH = re.compile(rf"(?<![\w)\]/.])(?:~|[A-Za-z]:)?(?:[/\\]+{_NAME}(?: {_NAME})?)+[/\\]+({_NAME})")
+FILE_NAME = re.compile(r".+\.\w+\W*")
 
 # Whole numbers that describe an array or a call, and not its contents.
 _SHAPE = r"[(\[][\d, ]*[)\]]"
 STRUCTURE = (
     rf"\b(?:shapes?|Size|broadcasting:)(?: ?(?:and |to |into )?{_SHAPE},?)+"
-    r"|\b(?:Errno|base|axis|size|dim|dimensions?|operand|different from|expected|position) \d+(?![\d.]\d)"
+    r"|(?:\b(?:Errno|base|axis|dim|dimension|operand|with size|of size|different from)"
+    r"|\((?:size|expected)) \d+\b(?!\.\d)"
     r"|(?<=\d, )got \d+\)|(?<=dimensions \()has \d+|(?<=\) )requires \d+\)"
     r"|\b\d+(?= (?:required )?positional| (?:was|were) (?:given|indexed)|-dimensional| dimension|-th leading)"
 )
@@ -23,15 +26,20 @@ UNREADABLE = r"(?:(?<=to float: )|(?<=with base 10: )|(?<=convert string ))'[^']
 VALUES = re.compile(rf"(?P<kept>{STRUCTURE})|{NUMBER}(?:[-+, \[\]]*(?:{NUMBER}|(?<=[-+])\d[\d.]*j))*|{UNREADABLE}")
 
 
+def without_quoted_folders(code: str) -> str:
+    """Source code with each absolute path in a string cut down to its file's name. Divisions are left alone."""
+    return QUOTED_PATH.sub(_file_name, code)
+
+
 def without_folders(text: str) -> str:
-    """The text with each absolute path cut down to its last part.
+    """The text with each absolute path cut down to its file's name.
 
     Examples
     --------
     >>> without_folders("No such file: '/home/ann/trial 2/rows.csv'")
     "No such file: 'rows.csv'"
     """
-    return FOLDERS.sub("", QUOTED_FOLDERS.sub("", text))
+    return PATH.sub(_file_name, without_quoted_folders(text))
 
 
 def redacted(text: str) -> str:
@@ -44,6 +52,11 @@ def redacted(text: str) -> str:
     """
     line = " ".join(without_folders(text[: 10 * LONGEST_ERROR]).split())
     return shortened(VALUES.sub(lambda match: match["kept"] or HIDDEN, line), LONGEST_ERROR)
+
+
+def _file_name(path: re.Match[str]) -> str:
+    """A last part without a suffix is a folder, which may bear someone's name."""
+    return path[1] if FILE_NAME.fullmatch(path[1]) else HIDDEN
 
 
 def shortened(text: str, longest: int) -> str:

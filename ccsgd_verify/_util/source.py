@@ -11,7 +11,7 @@ from traceback import walk_tb
 from types import CodeType, FrameType
 
 from .location import Location
-from .redaction import shortened, without_folders
+from .redaction import shortened, without_quoted_folders
 
 LONGEST_EXPRESSION = 100  # characters
 PACKAGE = __name__.partition(".")[0]
@@ -57,7 +57,7 @@ def location_in(path: str, span: Span, function: str) -> Location:
     text = " ".join(b" ".join(lines).decode(errors="replace").split()).replace("( ", "(").replace(" )", ")")
     file = Path(path)
     name = "a notebook cell" if file.parent.name.startswith("ipykernel_") else file.name
-    return Location(name, first or 0, shortened(without_folders(text), LONGEST_EXPRESSION), function)
+    return Location(name, first or 0, shortened(without_quoted_folders(text), LONGEST_EXPRESSION), function)
 
 
 def location_at(code: CodeType, offset: int) -> Location:

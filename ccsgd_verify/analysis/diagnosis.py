@@ -194,8 +194,8 @@ def _traced(flaw: Flaw, defect: Defect, circle: Circle) -> Diagnosis:
     precision = defect.score_at.precision
     culprits = not_holomorphic_at(circle, precision)
     culprits = culprits or not_holomorphic_at(_circle(defect.score_at, defect.offset), precision)
-    if flaw is NOWHERE_SMOOTH and culprits and culprits[0].drops_imaginary_part:
-        flaw = DROPPED
+    if flaw in (DROPPED, NOWHERE_SMOOTH) and culprits:  # the expression tells these two apart better than the score
+        flaw = DROPPED if culprits[0].drops_imaginary_part else NOWHERE_SMOOTH
     return Diagnosis(flaw, tuple(culprit.location for culprit in culprits))
 
 

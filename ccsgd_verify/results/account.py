@@ -193,7 +193,7 @@ def _advice(first: Result, group: Sequence[Result], results: Sequence[Result]) -
         how += " The verdict will then be inconclusive, since no claim was shown to hold."
     if HOW_TO_ACCEPT in first.advice:
         return first.advice.replace(HOW_TO_ACCEPT, how)
-    return f"To accept this too, {how}"
+    return f"{first.advice} To accept this too, {how}".lstrip()
 
 
 def _first_shifts(results: Iterable[Result]) -> tuple[Shift, ...]:

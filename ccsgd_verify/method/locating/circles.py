@@ -1,4 +1,4 @@
-"""Where a score stops being holomorphic, has a pole, loses its digits, or grows too fast: faults that show on circles."""
+"""Faults that show on circles: where a score stops being holomorphic, has a pole, loses digits or grows too fast."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -23,6 +23,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from ..._util.arrays import Array
 from ..._util.blocks import block_slices
+from ..._util.fourier import negative_coefficients
 from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from .table import FormulaError
 
@@ -144,8 +145,7 @@ class BoundFactor:
         q = np.repeat(z, count, axis=0).astype(complex)
         q[:, position] += np.outer(radii, np.exp(2j * np.pi * np.arange(count) / count)).ravel()
         changes = self(q, np.repeat(rows, count)).reshape(len(rows), count, -1) - observed[:, None]
-        orders = -np.arange(count // 4)
-        residuals = np.abs(np.fft.fft(changes, axis=1)[:, orders]).max(axis=1) / count
+        residuals = negative_coefficients(changes.swapaxes(0, 1))[: count // 4].max(axis=0)
         size = np.abs(changes).max(axis=1)
         rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(observed) + size * np.abs(z[:, position] / radii)[:, None])
         return np.asarray((np.isfinite(size) & (residuals <= EXACT * size + rounding)).all(axis=1))
