@@ -5,10 +5,10 @@ import re
 LONGEST_ERROR = 300  # characters
 HIDDEN = "…"
 
-# An absolute path with its last part as the one group. In quotes a name may hold any spaces, and otherwise one.
+# An absolute path with its last part as the one group. A folder's name may hold spaces.
 QUOTED_PATH = re.compile(r"""(?<=['"])(?:~|[A-Za-z]:)?[/\\][^'"\n]*[/\\]([^'"\n]*)(?=['"])""")
-_NAME = r"""[^/\\\s'"()]+"""
-PATH = re.compile(rf"(?<![\w)\]/.])(?:~|[A-Za-z]:)?(?:[/\\]+{_NAME}(?: {_NAME})?)+[/\\]+({_NAME})")
+_NAME = r"""[^/\\\s'"():,]+"""
+PATH = re.compile(rf"(?<![\w)\]/.])(?:~|[A-Za-z]:)?(?:[/\\]+{_NAME}(?: {_NAME})*)+[/\\]+({_NAME})")
 FILE_NAME = re.compile(r".+\.\w+\W*")
 
 # Whole numbers that describe an array or a call, and not its contents.

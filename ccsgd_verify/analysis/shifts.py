@@ -31,6 +31,7 @@ ROWS, ROWS_ONE_AT_A_TIME, FEWEST_ROWS, MOST_NUMBERS = 8192, 1024, 256, 2**20
 MORE_ROWS = 8  # times as many, if the first rows leave it open whether the shift matters
 CLEAN_BLOCKS = 32  # times as many clean rows, for the optimum of a sample
 MOST_STEPS, SOLVED = 25, 1e-5  # a root is sought to this share of one row's standard deviation
+FURTHEST = 10  # times the first step; so far out the mean score is too flat for a root of it to mean anything
 UNSEEN_ROWS = 3  # a defect that no row shows may still hit so many in as large a sample (the rule of three)
 
 
@@ -133,4 +134,6 @@ def _root(gap: Callable[[Array], Array], unit: Array) -> Array | None:
         solution = root(mean_gap, np.zeros_like(unit), method="broyden1", options=options)
     except (ArithmeticError, ValueError):  # a step left the score's domain
         return None
-    return np.asarray(unit * solution.x) if (np.abs(solution.fun) <= np.fmax(error, close)).all() else None
+    is_solved = (np.abs(solution.fun) <= np.fmax(error, close)).all()
+    is_near = np.linalg.norm(solution.x) <= FURTHEST * np.linalg.norm(np.abs(column_means(at_start)) + error)
+    return np.asarray(unit * solution.x) if is_solved and is_near else None

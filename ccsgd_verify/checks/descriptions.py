@@ -6,6 +6,7 @@ from functools import singledispatch
 
 import numpy as np
 
+from .._util.arrays import root_mean_square
 from .._util.text import counted, listed
 from ..method.noise.base import Noise
 from ..problems.black_box import BlackBox
@@ -67,8 +68,7 @@ def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:
     """
     if noise is None:
         return RANDOM_NOISE
-    variances = (noise.factor**2).sum(axis=-1).reshape(-1, noise.dim)
-    sd = np.sqrt(variances.mean(axis=0))
+    sd = root_mean_square(noise.sd.reshape(-1, noise.dim))
     if not len(noisy := np.flatnonzero(sd)):
         return "No error in any column"
     if len(noisy) <= MOST_COLUMNS:
@@ -79,7 +79,7 @@ def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:
     law = LAWS.get(type(noise).__name__, type(noise).__name__.removesuffix("Noise"))
     words = f"{law} error {'that differs by row, with a typical' if noise.per_row else 'with'} sd {sizes}"
     # Columns are correlated if they share a source of error.
-    if (np.count_nonzero(noise.factor, axis=-2) > 1).any():
+    if noise.independent_sd is None and (np.count_nonzero(noise.factor, axis=-2) > 1).any():
         words += ", correlated between columns"
     if exact := noise.dim - len(noisy):
         words += "; the other column is exact" if exact == 1 else f"; the other {exact:,} columns are exact"

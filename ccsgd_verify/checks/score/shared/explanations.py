@@ -14,9 +14,9 @@ from ....analysis.pilot import Pilot
 from ....analysis.reach import circles_in_reach
 from ....analysis.score_at import ScoreAt
 from ....analysis.search import at_unusual_rows
-from ....analysis.shifts import TOLERABLE, Shifts, shifts_at
+from ....analysis.shifts import SURE, TOLERABLE, Shifts, shifts_at
 from ....method.noise.base import Noise
-from ....results import Location
+from ....results import Location, Shift
 from ....results.causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC
 from ...check import Finding
 
@@ -81,31 +81,37 @@ def _some_defect(pilot: Pilot, noise: Noise, suspect: ScoreAt | None, rng: np.ra
 
 
 def cost_in_words(shifts: Shifts) -> str:
-    """The parameter that is moved most, and whether that matters."""
+    """One parameter's three estimates, and whether the bias matters.
 
-    def in_standard_errors(j: int) -> float:
-        shift = shifts.by_parameter[j]
-        moved = shift.margin if shift.corrected is None else abs(shift.corrected - shift.clean)
-        return float(moved / shifts.standard_errors[j]) if shifts.standard_errors[j] else 0.0
+    The parameter is the one that CCSGD moves most if that matters, and otherwise the one that the noise does.
+    """
+    rows = list(zip(shifts.by_parameter, shifts.standard_errors, strict=True))
+    mattering = [(shift, _moved(shift, shift.corrected, error)) for shift, error in rows if shift.matters]
+    by_noise = [(shift, _moved(shift, shift.uncorrected, error)) for shift, error in rows]
+    shift, size = max(mattering or by_noise, key=lambda pair: pair[1])
 
-    urgency = {False: 0, None: 1, True: 2}
-    worst = max(
-        range(len(shifts.by_parameter)), key=lambda j: (urgency[shifts.by_parameter[j].matters], in_standard_errors(j))
-    )
-    shift, fit = shifts.by_parameter[worst], f"a fit to {shifts.rows:,} rows"
-    clean = shift.figure(shift.clean)
+    clean, of_a_fit = shift.figure(shift.clean), f"standard errors of a fit to {shifts.rows:,} rows"
     naive = "none was found" if shift.uncorrected is None else f"it is {shift.figure(shift.uncorrected)}"
     if shift.corrected is None:
         no_limit = f"No limit of CCSGD was found, where {shift.name} should be {clean}; without correction {naive}."
-        return f"{no_limit} That {'matters' if shift.matters else 'may matter'}: CCSGD may never settle."
+        return f"{no_limit} That {'matters' if mattering else 'may matter'}: CCSGD may never settle."
     corrected = shift.figure(shift.corrected)
-    if shift.matters is None:
+    if mattering:
+        verdict = f"That matters: the shift is {_two_digits(size)} {of_a_fit}."
+    elif any(other.matters is None for other, _ in rows):
+        most = max(_moved(other, other.corrected, error, SURE * other.margin) for other, error in rows)
         corrected += f" ± {shift.margin:.2g}"
-    versus = "as on clean rows" if corrected == clean else f"in place of {clean}"
-    estimate = f"CCSGD would estimate {shift.name} as {corrected} {versus}; without correction {naive}."
-    if shift.matters:
-        size = np.format_float_positional(in_standard_errors(worst), 2, fractional=False, trim="-")
-        return f"{estimate} That matters: the shift is {size} standard errors of {fit}."
-    if shift.matters is None:
-        return f"{estimate} That may matter: a shift of {TOLERABLE} standard errors of {fit} cannot be ruled out."
-    return f"{estimate} That does not matter: no parameter moves by {TOLERABLE} standard errors of {fit}."
+        verdict = f"That may matter: a parameter could move by up to {_two_digits(most)} {of_a_fit}."
+    else:
+        verdict = f"That does not matter: no parameter moves by {TOLERABLE} {of_a_fit}."
+    versus = f"{corrected}, as on clean rows" if corrected == clean else f"{corrected} in place of {clean}"
+    return f"CCSGD would estimate {shift.name} as {versus}; without correction {naive}. {verdict}"
+
+
+def _moved(shift: Shift, estimate: float | None, standard_error: float, margin: float = 0.0) -> float:
+    """In standard errors, and 0 where there is no estimate or no such error."""
+    return 0.0 if estimate is None or not standard_error else (abs(estimate - shift.clean) + margin) / standard_error
+
+
+def _two_digits(value: float) -> str:
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
