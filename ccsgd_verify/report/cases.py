@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +12,6 @@ from ..results.status import Status, most_urgent, status_of
 
 if TYPE_CHECKING:
     from ..results import Report, Result
-
-NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)*(e[-+]?\d+)?")
 
 
 @dataclass(eq=False)
@@ -104,27 +101,3 @@ def grid_of(cases: Sequence[CaseRow]) -> Grid:
 
 def checks_of(cases: Sequence[CaseRow]) -> list[str]:
     return list(dict.fromkeys(case.check for case in cases))
-
-
-@dataclass(frozen=True)
-class Notice:
-    """The variants of one check of one subject that ended alike. ``result`` is the first one's."""
-
-    status: Status
-    result: Result
-    cases: list[CaseRow]
-
-
-def notices_of(cases: Sequence[CaseRow]) -> list[Notice]:
-    """What a reader should be told, most urgent first. Advice that differs only in figures is the same."""
-    groups: dict[tuple[object, ...], list[tuple[Result, CaseRow]]] = defaultdict(list)
-    for case in cases:
-        if (result := case.result) and (status := status_of(result)).deserves_notice:
-            gist = NUMBER.sub("#", result.advice or result.message)
-            key = (case.subject, case.check, status, "" if status is Status.PASSED_AFTER_ALL else gist)
-            groups[key].append((result, case))
-    notices = []
-    for group in groups.values():
-        first, _ = group[0]
-        notices.append(Notice(status_of(first), first, [case for _, case in group]))
-    return sorted(notices, key=lambda notice: notice.status.rank)

@@ -77,7 +77,7 @@ def test_one_finding_across_variants_is_told_once(page):
 def test_the_first_screen_says_what_was_checked_and_plots_both_methods(kinked):
     findings = section(html.render([kinked]), "findings")
     assert findings.startswith(
-        "Checked a score Data 641 rows of a data set Inputs age, disea, sex Noise Gaussian error with sd 4 in disea "
+        "Checked A score Data 641 rows of a data set Inputs age, disea, sex Noise Gaussian error with sd 4 in disea "
         "Expected The squared error should fall as 1/t."
     )
     assert "uncorrected SGD" in findings
@@ -99,10 +99,20 @@ def test_each_cause_has_one_card_with_its_line_and_its_cost(kinked):
     contract, kink = cards(html.render([kinked]))
     assert "util.py, line 3 theta -= 1" in contract
     assert kink.count("model.py, line 14") == kink.count("np.clip(eta, -3, 3)") == 1
-    assert "age 1.5 1.5 (+0.0002 ± 0.001) 1.25 (−0.25) negligible" in kink
-    assert "disea 0.035 0.031 (−0.004 ± 0.0004) 0.026 (−0.009) matters" in kink
-    assert "sex −2 none found −1 (+1) unsettled" in kink
+    assert "age 1.50 1.50 (+0.0002 ± 0.001) 1.25 (−0.25) negligible" in kink
+    assert "disea 0.0350 0.0310 (−0.004 ± 0.0004) 0.0260 (−0.009) matters" in kink
+    assert "sex −2.00 none found −1.00 (+1) may matter" in kink
     assert "holomorphy ✕ identity ✕ convergence" in kink
+
+
+@pytest.mark.parametrize(
+    ("matters", "row"), [(False, "age 100 100 90.0 Where"), (True, "age 100.00 100.02 (+0.02) 90.000 (−10) matters")]
+)
+def test_a_pass_shows_its_estimates_and_any_shift_that_matters(make_result, make_report, matters, row):
+    result = make_result("a/convergence", shifts=(Shift("age", 100.0, 100.02, 90.0, matters=matters),))
+    findings = section(html.render([make_report(result)]), "findings")
+    assert row in findings
+    assert ("every shift is negligible" in findings) != matters
 
 
 def test_a_long_table_keeps_the_shifts_that_matter(make_result, make_report):
@@ -147,6 +157,7 @@ def test_the_legend_lists_no_band_that_cannot_be_seen(make_result, make_report):
     ("text", "defined"),
     [
         ("E Re g(θ; W + iV, y)", ["θ", "y", "W", "V", "g", "Re", "E"]),
+        ("standard normals n, at T = 3", ["T"]),
         ("d = 4, with poles", ["d", "pole"]),
         ("It doesn’t, e.g. here <code>z @ theta0</code> <svg d='m'>", []),
     ],
