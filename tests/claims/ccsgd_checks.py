@@ -1,6 +1,7 @@
 """Checks of the public ``ccsgd`` on a random problem: it follows the recursion, and its engines agree."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import eigvalsh
@@ -10,6 +11,7 @@ import ccsgd_verify as cv
 from ccsgd_verify.analysis.derivatives import jacobian
 from ccsgd_verify.checks.check import Check, Experiment, Finding
 from ccsgd_verify.checks.conclusions import banded, conclude, replicates_for
+from ccsgd_verify.method.update_rule import sgd_step
 from ccsgd_verify.problems.builtin.index_models import KINDS
 from ccsgd_verify.report.across import MEASURED_RATE, PREDICTED_RATE
 from ccsgd_verify.results import Verdict
@@ -28,8 +30,10 @@ POISSON_START, POISSON_RADIUS = -1, 1.5  # the radius is in distances from the s
 STEP_SHARE = 0.3  # of the longest step that shrinks the mean squared error; longer ones give the error heavy tails
 LONGEST_STEP = 0.15  # times 1 / μ
 FORGETTING = 2.5  # μ η_t (t + offset) at the start. At α = 1 it is μc, which is well inside the regime of 1/t.
-TRANSIENT = 0.05  # of the squared error: once the start's share is under this, a linearised recursion is accurate
-LATEST_CHECKPOINT = 400
+# Runs are first compared once the start's share of their squared error is this small, or at the latest checkpoint.
+TRANSIENT, LATEST_CHECKPOINT = 0.05, 400
+# If the score is not linear, they also wait until so many pairs of trial runs owe under this share to their start.
+PAIRS, MEMORY = 64, 0.15
 PILOT_ROWS, MOMENT_ROWS = 8192, 48  # the second is for each run
 UNCORRECTED_SHARE = 4  # one run in this many is made without the correction too
 LEAST_RUNS = 450  # the tail guard wants 100 times the iterates' kurtosis, which is 3 to 4
@@ -40,8 +44,8 @@ MOST_LOG_SIZE = 10.0  # what a run that is nowhere near the optimum is said to h
 AGREEMENT = 1e-9  # the same operations in double precision, in another order
 
 
-class Linearisation:
-    """The score about a θ, on rows that are drawn without ``ccsgd`` or ``corrected_score``."""
+class Rows:
+    """What theory needs to know of the score, from rows that are drawn without ``ccsgd`` or ``corrected_score``."""
 
     def __init__(self, problem, n, rng):
         self.problem = problem
@@ -51,6 +55,23 @@ class Linearisation:
 
     def uncorrected_mean(self, theta):
         return self.problem.score(theta, self.w, *self.y).mean(axis=0)
+
+    def forgetting(self, runs, earliest, allowed):
+        """The index of the first time, from ``earliest`` on, at which runs hardly depend on their start.
+
+        Pairs of runs take the same rows, one from the start and one from the optimum. Their mean squared distance
+        must be under ``allowed``, which has a value for each of ``TIMES``.
+        """
+        thetas = np.repeat([runs.start, self.problem.optimum], PAIRS, axis=0)
+        offsets = np.tile(np.arange(PAIRS) * (len(self.q) // PAIRS), 2)
+        for index, (done, time) in enumerate(pairwise([0, *TIMES[:-1]])):
+            for t in range(done + 1, time + 1):
+                rows = [values[(offsets + t) % len(self.q)] for values in (self.q, *self.y)]
+                gradients = self.problem.score(thetas, *rows).real[:, None]
+                thetas = sgd_step(thetas, runs.schedule(t), gradients, runs.start, runs.radius)
+            if index >= earliest and ((thetas[:PAIRS] - thetas[PAIRS:]) ** 2).sum() / PAIRS < allowed[index]:
+                break
+        return index
 
     def at_optimum(self):
         """(A, G) for each row, (n, p, p + 1), where A is the Jacobian of the corrected gradient G."""
@@ -84,7 +105,7 @@ def plain_runs(problem, gradient, rng):
 
 def pilot_runs(problem, rng):
     """The pilot's rows, the gradient's law as they show it, and the runs that suit it."""
-    rows = Linearisation(problem, PILOT_ROWS, rng)
+    rows = Rows(problem, PILOT_ROWS, rng)
     gradient = linear_gradient(Moments.of(rows.at_optimum(), joint=True), problem.n_params)
     return rows, gradient, plain_runs(problem, gradient, rng)
 
@@ -125,7 +146,11 @@ class PlainRuns(Experiment):
 
         path = self._recursion(gradient)
         forgotten = (path.mean**2).sum(axis=1) < TRANSIENT * path.squared_error(0.0)
-        self.compared = [int(np.argmax(forgotten | (TIMES >= LATEST_CHECKPOINT))), -1]
+        early = int(np.argmax(forgotten | (TIMES >= LATEST_CHECKPOINT)))
+        if not KINDS[problem.name].linear:
+            # Far from the optimum the loss may be flatter than its linearisation, and hold some runs back for longer.
+            early = rows.forgetting(self.runs, early, MEMORY * path.squared_error(0.0))
+        self.compared = [early, -1]
         self.checkpoints, self.scales = TIMES[self.compared], path.squared_error(0.0)[self.compared]
 
         # Each sample refines this root by one step of Newton's method.
@@ -146,7 +171,7 @@ class PlainRuns(Experiment):
         errors = self.runs.iterates(size, self.checkpoints, rng) - optimum
         squared = (errors**2).sum(axis=2)
         uncorrected = self.runs.uncorrected().iterates(-(-size // UNCORRECTED_SHARE), [STEPS], rng)[:, 0] - optimum
-        rows = Linearisation(self.problem, MOMENT_ROWS * size, rng)
+        rows = Rows(self.problem, MOMENT_ROWS * size, rng)
         linear = rows.at_optimum()
         stalls = self.stall - optimum - self.problem.score(self.stall, rows.w, *rows.y) @ self.stall_inverse.T
         return {
