@@ -81,6 +81,11 @@ class Pilot:
         found = self.optimum is not None and self.optimum.stability is Stability.STABLE
         return found or self.problem.optimum is not None
 
+    @property
+    def solves_on_every_row(self) -> bool:
+        """Whether the optimum is looked for on a whole data set, so that it has no sampling error."""
+        return self.data is not None and len(self.data) <= MOST_DATA_ROWS
+
     def stream(self, purpose: str) -> np.random.Generator:
         """Random numbers that are the same whichever case asks for them."""
         return named_stream(self.seed, purpose)
@@ -253,7 +258,7 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
 
 def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
     p, (start,), data = pilot.problem.n_params, pilot.centres, pilot.data
-    whole = data is not None and len(data) <= MOST_DATA_ROWS
+    whole = pilot.solves_on_every_row
     if data is not None and whole:
         score, z, y = pilot.score, data.z, data.y
     else:

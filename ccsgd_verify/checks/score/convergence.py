@@ -63,7 +63,7 @@ class PairedRuns(Experiment):
         dim, rank = self.whitened.dim, self.whitened.rank
 
         self.root = np.zeros(dim)
-        if not self.optimum_is_given:
+        if not (self.optimum_is_given or pilot.solves_on_every_row):
             self.root = self.whitened.clean_root(context.rng, ROOT_ROWS * self.batch * self.steps)
         naive_bias = float(np.linalg.norm(self.whitened.naive_bias))
         self.radius = RADIUS_IN_GRADIENTS * (dim / self.batch) ** 0.5 + RADIUS_IN_BIASES * naive_bias
