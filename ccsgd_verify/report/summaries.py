@@ -36,7 +36,7 @@ class Summary:
     run: int
     description: Description
     cards: list[Card]
-    shifts: tuple[Shift, ...]  # empty if a card shows them
+    shifts: tuple[Shift, ...]
     lead_charts: list[tuple[CaseRow, Chart]]
 
     @property
@@ -62,14 +62,15 @@ def _summary(reports: Sequence[Report], accounts: dict[int, Account], cases: Seq
     # Among runs that end alike, the one that checked most.
     fullest = max(accounts, key=lambda run: sum(case.results[run] is not None for case in cases), default=0)
     run = cards[0].run if cards else fullest
-    shifts = accounts[run].shifts if accounts else ()
+    # A card shows its own shifts. Beside a failure, those of a check that passed would seem to excuse it.
+    cards_suffice = any(card.explanation.shifts or card.explanation.status is Status.FAIL for card in cards)
     return Summary(
         subject=subject,
         status=most_urgent(status for case in cases for status in case.statuses if status is not Status.MISSING),
         run=run,
         description=_description(reports[run], subject),
         cards=cards,
-        shifts=() if any(card.explanation.shifts for card in cards) else shifts,
+        shifts=accounts[run].shifts if accounts and not cards_suffice else (),
         lead_charts=_lead_charts(cases, run)[: 1 if cards else MOST_LEAD_CHARTS],
     )
 

@@ -115,6 +115,11 @@ def test_a_pass_shows_its_estimates_and_any_shift_that_matters(make_result, make
     assert ("every shift is negligible" in findings) != matters
 
 
+def test_a_failure_does_not_stand_beside_a_table_that_says_all_is_well(make_result, make_report):
+    passed = make_result("a/convergence", shifts=(Shift("age", 1.0, 1.0, 0.9, matters=False),))
+    assert "negligible" not in words(html.render([make_report(make_result("a/growth", "fail"), passed)]))
+
+
 def test_a_long_table_keeps_the_shifts_that_matter(make_result, make_report):
     shifts = [Shift(f"w{i}", 1.0, 1.0, 1.0 + i, matters=i == 3) for i in range(2000)]
     findings = section(html.render([make_report(make_result("net/identity", shifts=tuple(shifts)))]), "findings")
