@@ -8,6 +8,7 @@ The quadrature samples the rows. After a screen of them all, it draws those that
 them down to match (importance sampling), so each counts by its share of the data however few they are.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,10 +50,9 @@ def screen_rows(
     equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, rng: np.random.Generator
 ) -> Array | None:
     """A rough size (n,) for each row's bias at the θ of ``linearisation``, or None if no row is suspect."""
-    if equation.exact or equation.known_entire:
+    if equation.exact or equation.model is not None:
         return None
-    standardised = _standardised(equation, preconditioner, linearisation, np.arange(len(equation.w)))
-    rough = rough_biases(equation, standardised, _unit_noise(equation), rng)
+    rough = rough_biases(equation, _standardised(equation, preconditioner, linearisation), _unit_noise(equation), rng)
     return rough if rough.any() else None
 
 
@@ -67,13 +67,13 @@ def bias_bound(
 
     Quadratures are repeated until it is clear whether the bias matters.
     """
-    if equation.exact or equation.known_entire:
+    if equation.exact or equation.model is not None:
         return BiasBound(0.0, not_entire=False)
     # Without suspects, the quadrature would draw its few rows from these with the same chances.
     rows = np.arange(len(equation.w))
     if rough is None and len(rows) > DRAWN_ROWS:
         rows = rng.integers(len(rows), size=DRAWN_ROWS)
-    score_at, noise = _standardised(equation, preconditioner, linearisation, rows), _unit_noise(equation)
+    score_at, noise = _standardised(equation, preconditioner, linearisation)(rows), _unit_noise(equation)
     worst_row = None if rough is None else int(rough.argmax())
     found = []
     for count in range(1, MAX_QUADRATURES + 1):
@@ -107,9 +107,9 @@ def _importance_sample(score_at: ScoreAt, rough: Array, rng: np.random.Generator
 
 
 def _standardised(
-    equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation, at: Array
-) -> ScoreAt:
-    """The score ``at`` some rows: z is the noise's own coordinates, y the row's number, and values are standard errors.
+    equation: Equation, preconditioner: Preconditioner, linearisation: Linearisation
+) -> Callable[[Array], ScoreAt]:
+    """The score on given rows: z is the noise's own coordinates, y the row's number, and values are standard errors.
 
     So the quadrature sees one unit noise even where each row has its own.
     """
@@ -124,4 +124,4 @@ def _standardised(
         return np.asarray(values @ to_standard_errors)
 
     score = Score(effect_on_estimates, Form.BATCH, len(bse))
-    return ScoreAt.of(score, linearisation.theta, np.zeros((len(at), equation.noise.rank)), at)
+    return lambda rows: ScoreAt.of(score, linearisation.theta, np.zeros((len(rows), equation.noise.rank)), rows)

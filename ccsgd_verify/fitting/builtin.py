@@ -34,10 +34,10 @@ class WithOffset:
 
 
 class Method(NamedTuple):
-    """How a built-in score is fitted: the score whose root is followed, and its closed form if it has one."""
+    """How a built-in score is fitted: the score whose root is followed, and whether it has a closed form."""
 
     score: scores.IndexScore
-    model: Model | None
+    has_closed_form: bool
     in_words: str = PLAINLY
 
 
@@ -62,10 +62,10 @@ def method_for(score: scores.IndexScore, response: Array, noise: Noise, *, addit
     """
     if score == scores.logistic and noise.rank:
         if additive and noise.is_gaussian and ((response == 0) | (response == 1)).all():
-            return Method(score, CONDITIONAL_SCORE, "the conditional score, exactly unbiased under the logistic model")
+            return Method(score, True, "the conditional score, exactly unbiased under the logistic model")
         in_words = "the corrected score of the exponential loss, exactly unbiased under the logistic model"
         return method_for(scores.exponential_loss, response, noise, additive=additive)._replace(in_words=in_words)
     has_closed_form = score == scores.least_squares or not noise.rank or law_of(noise) is not None
     if score == scores.poisson and not noise.is_gaussian and len(response) < MANY_ROWS:
         has_closed_form = False
-    return Method(score, MODELS.get(score) if additive and has_closed_form else None)
+    return Method(score, additive and has_closed_form)

@@ -35,7 +35,8 @@ def follow_root(equation: Equation, preconditioner: Preconditioner, naive: Linea
 
     Each advance in the share of Ω is twice the last if that succeeded, and half of it otherwise.
     """
-    if equation.model is not None and equation.model.linear:  # the path is whole unless the data lack signal
+    if equation.has_closed_form and equation.model and equation.model.linear:
+        # The path is whole unless the data lack signal.
         corrected = equation.corrected(rule)
         return corrected.linearise(preconditioner, corrected.linearise(preconditioner, naive.root).root)
     linearisation, share, advance = naive, 0.0, 1.0

@@ -101,7 +101,7 @@ class Correction:
         rule = Draws(-(-SLOPE_DRAWS // len(self.equation.w)), int(named_stream(self.seed, "slopes").integers(2**63)))
         here, slopes = self.equation.corrected(rule).mean(at.root), []
         for perturbation in self.uncertainty.perturbations:
-            change = self.equation.on(perturbation.measured).corrected(rule).mean(at.root) - here
+            change = self.equation.on(perturbation.measured()).corrected(rule).mean(at.root) - here
             slopes.append(at.basis @ (at.inverse @ (change @ self.naive.preconditioner.left)) / -PERTURBATION)
         return with_estimated_noise(at, self.naive.leverage, sampling, self.uncertainty, slopes)
 
@@ -126,7 +126,7 @@ class Correction:
     @property
     def _suits_quadrature(self) -> bool:
         """A built-in score on terms that are not linear in the noise always does, and any other on many rows."""
-        return (self.equation.known_entire and not self.is_regression) or len(self.equation.w) >= MANY_ROWS
+        return (self.equation.model is not None and not self.is_regression) or len(self.equation.w) >= MANY_ROWS
 
     def _root_from(self, draws: int, least_per_row: int, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
         rng, (preconditioner, naive, _) = named_stream(self.seed, draws), self.naive

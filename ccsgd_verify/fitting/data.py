@@ -50,10 +50,14 @@ class Columns:
 
     def __init__(self, w: Array, weights: Array | None, labels: Sequence[Any]) -> None:
         self.w, self.labels = w, labels
-        self.weights = np.ones(len(w)) if weights is None else weights
+        self.weights = np.broadcast_to(1.0, len(w)) if weights is None else weights
         # After a first column of ones, the rest of R is the factor of the centred columns.
-        roots = np.sqrt(self.weights / len(w))
-        parts = [_triangle(np.vstack([roots[rows], w[rows].T * roots[rows]]).T) for rows in row_blocks(w)]
+        parts = []
+        for rows in row_blocks(w):
+            with_ones = np.empty((len(w[rows]), 1 + w.shape[1]), order="F")
+            with_ones[:, 0], with_ones[:, 1:] = 1, w[rows]
+            with_ones *= np.sqrt(self.weights[rows, None] / len(w))
+            parts.append(_triangle(with_ones))
         self._with_ones = _triangle(np.vstack(parts)) if len(parts) > 1 else parts[0]
 
     @cached_property

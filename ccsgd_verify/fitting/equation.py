@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -10,16 +9,18 @@ import numpy as np
 from .._util.arrays import Array, take
 from .._util.blocks import block_length
 from .._util.precision import DOUBLE
-from ..analysis.linearisation import Linearisation, Rows
+from ..analysis.linearisation import Linearisation
 from ..analysis.preconditioner import Preconditioner
 from ..method.adapter import Score
 from ..method.noise.base import Noise
+from ..problems.formula.design import OnDesign
 from .closed_forms import ClosedForm, Model
 from .estimated_noise import Measured
 from .rules import Rule, no_noise
 from .sampling import Sampling
 
 LEAST_BLOCK = 256  # values of V in a call of the score, however wide the rows are
+FORMULA_BLOCKS = 4  # blocks at once under a formula, whose terms cost much however few the rows are
 
 
 class MeanScore(Protocol):
@@ -33,7 +34,7 @@ class MeanScore(Protocol):
 
 @dataclass(frozen=True)
 class Equation:
-    """A score with its data and noise. ``model`` is the closed form of the corrected score, where there is one."""
+    """A score with its data and noise. ``model`` is set for a built-in score, which is entire."""
 
     score: Score
     w: Array
@@ -41,13 +42,13 @@ class Equation:
     noise: Noise
     sampling: Sampling
     model: Model | None = None
-    known_entire: bool = False  # so that it has no bias to look for
+    has_closed_form: bool = False
     precision: float = DOUBLE  # the score's relative rounding error
 
     @property
     def exact(self) -> bool:
         """Whether the correction needs no values of V."""
-        return self.model is not None or not self.noise.rank
+        return self.has_closed_form or not self.noise.rank
 
     @property
     def naive(self) -> "Averaged":
@@ -56,11 +57,11 @@ class Equation:
 
     def corrected(self, rule: Rule) -> MeanScore:
         """The closed form or, failing that, the mean over V by ``rule``."""
-        if self.model is not None and self.y is not None:
+        if self.has_closed_form and self.model is not None and self.y is not None:
             return ClosedForm(self.model, self.w, self.y, self.noise, self.sampling.weights)
         return Averaged(self, rule) if self.noise.rank else self.naive
 
-    def on_rows(self, rows: Array) -> "Equation":
+    def on_rows(self, rows: Array | slice) -> "Equation":
         """The equation of some of the rows, taken as independent."""
         sampling = Sampling(None, take(self.sampling.weights, rows))
         return replace(self, w=self.w[rows], y=take(self.y, rows), noise=self.noise.rows(rows), sampling=sampling)
@@ -83,43 +84,67 @@ class Averaged:
 
     def __call__(self, theta: Array) -> Array:
         scores, last = np.empty((len(self.equation.w), len(theta))), None
-        for rows, share_at in self._blocks():
-            scores[rows], last = scores[rows] + share_at(theta) if rows == last else share_at(theta), rows
+        for rows, share in self._shares():
+            scores[rows] = scores[rows] + share(theta) if rows == last else share(theta)
+            last = rows
         return scores
 
     def mean(self, theta: Array) -> Array:
-        totals = [np.einsum("np->p", share_at(theta)) for _, share_at in self._blocks()]
+        totals = [np.einsum("np->p", share(theta)) for _, share in self._shares()]
         return np.asarray(np.sum(totals, axis=0) / len(self.equation.w))
 
     def linearise(self, preconditioner: Preconditioner, theta: Array) -> Linearisation:
-        """Each block is built once, and is differenced along every direction while it is in the cache."""
-        n, count = len(self.equation.w), len(preconditioner.steps)
-        scores, jacobian = np.zeros((n, count)), np.zeros((count, count))
-        for rows, share_at in self._blocks():
-            share = preconditioner.linearise(share_at, theta)
-            scores[rows] += share.rows
-            jacobian += share.jacobian * (len(share.rows) / n)
-        return Linearisation(theta, preconditioner.basis, scores, jacobian)
+        """Each block is built once, and is differentiated along every direction while it is in the cache."""
+        n, basis, model = len(self.equation.w), preconditioner.basis, self.equation.model
+        scores, jacobian = np.zeros((n, len(theta))), np.zeros_like(basis)
+        for rows, share in self._shares():
+            part = share.linearise(model, basis, theta) if model else preconditioner.linearise(share, theta)
+            scores[rows] += part.rows
+            jacobian += part.jacobian * (len(part.rows) / n)
+        return Linearisation(theta, basis, scores, jacobian)
 
-    def _blocks(self) -> Iterator[tuple[slice, Rows]]:
-        """Some rows, and the share of their average that some values of V make, as a function of θ."""
-        w, y, noise = self.equation.w, self.equation.y, self.equation.noise
-        block = block_length(2 * max(noise.dim, self.equation.score.n_params), least=LEAST_BLOCK)
-        for rows, units, weights in self.rule.nodes(noise, len(w), block):
-            points, responses = w[rows], take(y, rows)
+    def _shares(self) -> Iterator[tuple[slice, "_Share"]]:
+        equation, noise, function = self.equation, self.equation.noise, self.equation.score.function
+        width = 2 * max(noise.dim, equation.score.n_params)  # complex numbers count twice
+        block = block_length(width, least=LEAST_BLOCK) * (FORMULA_BLOCKS if isinstance(function, OnDesign) else 1)
+        for rows, units, weights in self.rule.nodes(noise, len(equation.w), block):
+            score, points, y = equation.score, equation.w[rows], take(equation.y, rows)
             if units.any():
                 points = np.empty((len(weights), *points.shape), complex)
-                points.real, points.imag = w[rows], noise.rows(rows).mix(units).swapaxes(0, 1)
-            if responses is not None and len(weights) > 1:
-                responses = np.concatenate([responses] * len(weights))
-            yield rows, partial(self._share, points.reshape(-1, noise.dim), responses, weights, rows)
+                points.real, points.imag = equation.w[rows], noise.rows(rows).mix(units).swapaxes(0, 1)
+                points = points.reshape(-1, noise.dim)
+            if y is not None and len(weights) > 1:
+                y = np.concatenate([y] * len(weights))
+            if isinstance(function, OnDesign) and y is not None:  # the terms do not change with θ
+                score, (points, y) = replace(score, function=function.function), function.arguments(points, y)
+            yield rows, _Share(score, points, y, weights, take(equation.sampling.weights, rows))
 
-    def _share(self, points: Array, y: Array | None, weights: Array, rows: slice, theta: Array) -> Array:
-        values = self.equation.score(theta, points, y)
-        if len(weights) > 1:
-            values = (weights @ values.reshape(len(weights), -1)).reshape(-1, len(theta))
-        elif weights[0] != 1:
-            values *= weights[0]
-        if (of_rows := self.equation.sampling.weights) is not None:
-            values *= of_rows[rows, None]
+
+@dataclass(frozen=True)
+class _Share:
+    """What k values of V add to the average of some rows. The ``points`` hold all those rows for each value in turn."""
+
+    score: Score
+    points: Array
+    y: Array | None
+    weights: Array
+    row_weights: Array | None
+
+    def __call__(self, theta: Array) -> Array:
+        values = self.score(theta, self.points, self.y)
+        if len(self.weights) > 1:
+            values = (self.weights @ values.reshape(len(self.weights), -1)).reshape(-1, len(theta))
+        elif self.weights[0] != 1:
+            values *= self.weights[0]
+        if self.row_weights is not None:
+            values *= self.row_weights[:, None]
         return values
+
+    def linearise(self, model: Model, basis: Array, theta: Array) -> Linearisation:
+        """For a built-in score a(θ'q) q, whose Jacobian is a'(θ'q) qq'."""
+        assert self.y is not None
+        (response, offset), scores = self.y.T, self(theta) @ basis
+        slopes = model.terms(self.points @ theta + offset, 0.0, response).a_by_index
+        weights = np.outer(self.weights, np.ones(len(scores)) if self.row_weights is None else self.row_weights)
+        q = basis.T @ self.points.T
+        return Linearisation(theta, basis, scores, ((weights.ravel() * slopes * q) @ q.T).real / len(scores))

@@ -8,6 +8,7 @@ equation in each estimated quantity, and each person's contribution to the error
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -37,11 +38,12 @@ class Measured(NamedTuple):
 class Perturbation:
     """The data with one estimated quantity changed by PERTURBATION.
 
-    ``influence`` is each person's contribution to the error in that quantity. ``entry`` is its place in Ω, in
-    coordinates in which the estimate is the identity, or None for a shift.
+    ``measured`` builds them on demand, since k noisy columns have k²/2 such quantities. ``influence`` is each person's
+    contribution to the error in this one. ``entry`` is its place in Ω, in coordinates in which the estimate is the
+    identity, or None for a shift.
     """
 
-    measured: Measured
+    measured: Callable[[], Measured]
     influence: Array
     entry: tuple[int, int] | None = None
 
@@ -56,7 +58,7 @@ class NoiseUncertainty:
 
     def mapped(self, change: Callable[[Measured], Measured]) -> "NoiseUncertainty":
         """The same, with a change made to each perturbed data set."""
-        changed = [replace(each, measured=change(each.measured)) for each in self.perturbations]
+        changed = [replace(each, measured=partial(_changed, change, each.measured)) for each in self.perturbations]
         return replace(self, perturbations=changed)
 
 
@@ -83,7 +85,7 @@ class ErrorModel:
 
     @classmethod
     def fitted(cls, errors: Array, contrasts: Array, counts: Array) -> "ErrorModel":
-        shifts = np.einsum("nos,nok->sk", contrasts, errors)
+        shifts = np.tensordot(contrasts, errors, ([0, 1], [0, 1]))
         model = cls(errors - contrasts @ shifts, contrasts, shifts, counts)
         if model.dof < FEWEST_ERRORS // 2:
             raise FitError(f"Only {model.dof} degrees of freedom are left to estimate the noise from; measure more.")
@@ -100,7 +102,7 @@ class ErrorModel:
 
     @property
     def cov(self) -> Array:
-        return np.asarray(np.einsum("noi,noj->ij", self.residuals, self.residuals) / self.dof)
+        return np.asarray(np.tensordot(self.residuals, self.residuals, ([0, 1], [0, 1])) / self.dof)
 
 
 class Usage(NamedTuple):
@@ -142,21 +144,34 @@ class EstimatedNoise(ABC):
         noise = unit_noise.with_factor(relative_sd * (placement @ root))
 
         # Whitened, the estimate of Ω is the identity, so one size of perturbation suits every entry.
-        whitened, perturbations = model.residuals @ np.linalg.inv(root).T, []
+        whitened = np.tensordot(np.linalg.inv(root), model.residuals.T, 1)  # by column, occasion and person
+        measured, perturbations = Measured(w, noise), []
         for i, j in combinations_with_replacement(range(len(root)), 2):
-            perturbed = identity.copy()
-            perturbed[i, j] = perturbed[j, i] = identity[i, j] + PERTURBATION
-            moved = noise.with_factor(noise.factor @ np.linalg.cholesky(perturbed))
-            products = (whitened[..., i] * whitened[..., j]).sum(axis=1)
+            products = np.einsum("on,on->n", whitened[i], whitened[j])
             influence = products / model.dof - identity[i, j] * model.counts / model.counts.sum()
-            perturbations.append(Perturbation(Measured(w, moved), influence, (i, j)))
+            perturbations.append(Perturbation(partial(_with_more_noise, measured, i, j), influence, (i, j)))
         unshrunk = whitened * np.sqrt(model.counts.sum() / model.dof)  # residuals are smaller than errors
         for shift in np.flatnonzero(loadings.any(axis=0)):
             for column, direction in enumerate((placement @ root).T):
-                shifted = w - PERTURBATION * np.outer(loadings[:, shift], direction)
-                influence = (model.contrasts[..., shift] * unshrunk[..., column]).sum(axis=1)
-                perturbations.append(Perturbation(Measured(shifted, noise), influence))
-        return Measured(w, noise), NoiseUncertainty(perturbations, model.dof, internal)
+                influence = np.einsum("no,on->n", model.contrasts[..., shift], unshrunk[column])
+                perturbations.append(
+                    Perturbation(partial(_shifted, measured, loadings[:, shift], direction), influence)
+                )
+        return measured, NoiseUncertainty(perturbations, model.dof, internal)
+
+
+def _with_more_noise(measured: Measured, i: int, j: int) -> Measured:
+    perturbed = np.eye(measured.noise.rank)
+    perturbed[i, j] = perturbed[j, i] = perturbed[i, j] + PERTURBATION
+    return measured._replace(noise=measured.noise.with_factor(measured.noise.factor @ np.linalg.cholesky(perturbed)))
+
+
+def _shifted(measured: Measured, loadings: Array, direction: Array) -> Measured:
+    return measured._replace(w=measured.w - np.outer(PERTURBATION * loadings, direction))
+
+
+def _changed(change: Callable[[Measured], Measured], measured: Callable[[], Measured]) -> Measured:
+    return change(measured())
 
 
 def first_copies(values: Array, groups: Array | None) -> Array:

@@ -9,6 +9,7 @@ from formulaic.utils.context import capture_context
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
+from .._util.blocks import MEMORY_VALUES
 from .._util.labels import in_column_order
 from .._util.quiet import quietly
 from .._util.streams import Seed, named_stream, spawn
@@ -151,7 +152,7 @@ def _prepare_built_in(
         start = fit_regression(MODELS[method.score], columns, y, sampling)
     function, data = _on_observed(method.score, inputs)
     adapted = Score(function, Form.BATCH, len(inputs.labels))
-    equation = Equation(adapted, w, data, noise, sampling, method.model, known_entire=True)
+    equation = Equation(adapted, w, data, noise, sampling, MODELS[method.score], method.has_closed_form)
     return naive, Correction(equation, inputs.uncertainty, start, measured, additive, seed), method.in_words
 
 
@@ -209,6 +210,10 @@ def _adapted(function: ScoreFunction, start: Array, w: Array, y: Array | None) -
 
 def _require_contract(equation: Equation, theta: Array) -> float:
     """Returns the relative precision of the score's arithmetic."""
-    n = len(equation.w)
-    offsets = 1j * equation.noise.rows(slice(CLOSE_ROWS)).draw_v(named_stream("contract"), (min(n, CLOSE_ROWS),))
-    return admit(equation.score, theta[None], equation.w, equation.y, offsets, np.arange(n))[1]
+    precisions = []
+    for positions in np.array_split(np.arange(len(equation.w)), 1 + equation.w.size // MEMORY_VALUES):
+        some = equation.on_rows(positions)
+        first = some.noise.rows(slice(CLOSE_ROWS))
+        offsets = 1j * first.draw_v(named_stream("contract"), (len(some.w[:CLOSE_ROWS]),))
+        precisions.append(admit(some.score, theta[None], some.w, some.y, offsets, positions)[1])
+    return max(precisions)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -109,10 +109,7 @@ def _with_additive_errors(inputs: Inputs, design: Design, slopes: Array) -> Inpu
 
     The formula can then be dropped, for a noise that may differ by row, and the closed forms apply.
     """
-
-    def of_design(variables: Measured) -> Measured:
-        return Measured(design.at(variables.w), variables.noise.with_factor(slopes @ variables.noise.factor))
-
+    of_design = partial(_as_design, design, slopes)
     return replace(
         inputs,
         observed=inputs.matrix,
@@ -121,6 +118,10 @@ def _with_additive_errors(inputs: Inputs, design: Design, slopes: Array) -> Inpu
         uncertainty=inputs.uncertainty and inputs.uncertainty.mapped(of_design),
         design=None,
     )
+
+
+def _as_design(design: Design, slopes: Array, variables: Measured) -> Measured:
+    return Measured(design.at(variables.w), variables.noise.with_factor(slopes @ variables.noise.factor))
 
 
 def _column_or_values(frame: Any, name: str, value: Any) -> Any:

@@ -52,7 +52,10 @@ def leverage(rows: Rows, root: Root, sampling: Sampling) -> Leverage:
     def derivatives() -> Iterator[Array]:
         """Each group's share (groups, p) of the mean score's derivative, along each direction in turn."""
         for direction, step in zip(basis.T, FORWARD_SHARE * preconditioner.steps, strict=True):
-            yield sampling.totals(rows(theta + step * direction) - here) / (step * len(here))
+            changes = rows(theta + step * direction)
+            changes -= here
+            changes /= step * len(here)
+            yield sampling.totals(changes)
 
     shares, squares = np.zeros((2, *sampling.totals(here).shape), order="F")
     traces = np.zeros(len(shares))
@@ -63,9 +66,9 @@ def leverage(rows: Rows, root: Root, sampling: Sampling) -> Leverage:
             shares[block] += on_parameters * basis[:, j]
             squares[block] += on_parameters**2
         traces += changes @ preconditioner.left[:, j]
-    shares = np.abs(shares)
+    np.abs(shares, out=shares)
     most = MOST_LEVERAGE_OF_NO_GRADIENT if preconditioner.curvatures is None else 1 - ALONE
-    values = np.minimum(ratio(squares, shares), traces.clip(0, most)[:, None])  # no eigenvalue exceeds their sum
+    values = _leverages(squares, shares, traces.clip(0, most)[:, None])
 
     alone = np.empty((0, basis.shape[1]))
     if len(dominant := np.flatnonzero(traces > DOMINANT)):
@@ -88,7 +91,7 @@ def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
                 squares[groups] = np.einsum("gsp,gsp->gp", of_group @ of_group.mT @ on, on)
             else:
                 squares[groups] = np.einsum("gqp,gqp->gp", moved := of_group.mT @ on, moved)
-        values = np.minimum(ratio(squares, shares), values)
+        values = _leverages(squares, shares, values)
 
     alone = [np.empty((0, x.shape[1]))]
     for _, rows in sampling.by_size(np.flatnonzero(traces > 1 - ALONE), x.shape[1]):
@@ -101,11 +104,19 @@ def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
     return Leverage(values, _degrees_of_freedom(shares, values, np.concatenate(alone), basis, sampling))
 
 
+def _leverages(squares: Array, shares: Array, traces: Array) -> Array:
+    """h = |A_g c|² / q, in the place of ``squares``. No eigenvalue of A_g exceeds their sum."""
+    for block in row_blocks(shares):
+        squares[block] = np.minimum(ratio(squares[block], shares[block]), traces[block])
+    return squares
+
+
 def _degrees_of_freedom(shares: Array, values: Array, alone: Array, basis: Array, sampling: Sampling) -> Array:
     """The rows of ``alone`` are the directions in which some group is fitted exactly."""
     if (weights := sampling.weights) is not None:  # a weight enters the Jacobian once, and the variance twice
-        shares = shares * ratio(sampling.totals(weights[:, None] ** 2), sampling.totals(weights[:, None]))
-    dof = np.maximum(np.einsum("gp->p", shares) ** 2 / np.einsum("gp,gp->p", shares / (1 - values), shares), 1)
+        shares *= ratio(sampling.totals(weights[:, None] ** 2), sampling.totals(weights[:, None]))
+    squares = sum(np.einsum("gp,gp->p", shares[at] / (1 - values[at]), shares[at]) for at in row_blocks(shares))
+    dof = np.maximum(np.einsum("gp->p", shares) ** 2 / squares, 1)
     unseen = np.square(alone @ basis.T).sum(axis=0)
     return np.where(unseen > UNSEEN_VARIANCE * np.square(basis).sum(axis=1), np.nan, dof)
 

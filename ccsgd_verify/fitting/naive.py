@@ -42,7 +42,8 @@ def naive_root(equation: Equation, theta0: Array) -> Root:
         with suppress(FitError, SingularError):  # as where the subsample lacks a rare level
             near = _search(some.naive, theta0)
             if found := root_on_same_branch(equation.naive, near.preconditioner, near.linearisation):
-                return Root(*near.preconditioner.refined(equation.naive, found.root))
+                theta, found = found.root, None  # frees its rows
+                return Root(*near.preconditioner.refined(equation.naive, theta))
     return _search(equation.naive, theta0)
 
 

@@ -32,7 +32,7 @@ def root_by_quadrature(
     law, rank = law_of(equation.noise), equation.noise.rank
     if law is None:
         return None
-    most = MOST_NODES_OF_BUILT_IN if equation.known_entire else MOST_NODES
+    most = MOST_NODES_OF_BUILT_IN if equation.model else MOST_NODES
     rules = [gaussian_quadrature(law, count, rank) for count in NODES if count**rank <= most]
     root, end = None, np.inf
     for rule, finer in pairwise(rules):

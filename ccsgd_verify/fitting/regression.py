@@ -31,41 +31,46 @@ def fit_regression(model: Model, columns: Columns, y: Array, sampling: Sampling)
     """``y`` holds the response and the offset. Raises ``FitError`` if the loss has no minimum."""
     response, offset = y.T
     n, basis = len(y), _inverse(columns.triangle)
-    x = in_coordinates(columns.w, basis)
-    weights = np.ones(n) if sampling.weights is None else sampling.weights
+    x, blocks = in_coordinates(columns.w, basis), row_blocks(columns.w)
+    weights = columns.weights
 
-    def slopes_along(index: Array, move: Array, length: float) -> Array:
-        moved = index + length * move
-        slopes = [model.terms(moved[rows], 0.0, response[rows]).a for rows in row_blocks(x)]
-        return np.asarray(np.concatenate(slopes) * weights * move)
+    def slope_along(start: Array, step: Array, length: float) -> Array:
+        """Each block's part of the loss's slope."""
+        at = start + length * step
+        of_rows = (model.terms(x[rows] @ at + offset[rows], 0.0, response[rows]).a * weights[rows] for rows in blocks)
+        return np.array([values @ x[rows] @ step for rows, values in zip(blocks, of_rows, strict=True)])
 
     coefficients = (weights * (model.first_index(response) - offset)) @ x / n
-    residuals, curvatures = np.empty((2, n))
+    residuals, roots = np.empty((2, n))
     for _ in range(MAX_STEPS):
-        index, hessian = x @ coefficients + offset, np.zeros_like(basis)
-        for rows in row_blocks(x):
-            terms = model.terms(index[rows], 0.0, response[rows])
-            residuals[rows], curvatures[rows] = weights[rows] * terms.a, weights[rows] * terms.a_by_index / n
-            scaled = x[rows] * np.sqrt(curvatures[rows, None])
+        gradient, hessian = np.zeros(len(basis)), np.zeros_like(basis)
+        for rows in blocks:
+            terms = model.terms(x[rows] @ coefficients + offset[rows], 0.0, response[rows])
+            residuals[rows], roots[rows] = weights[rows] * terms.a, np.sqrt(weights[rows] * terms.a_by_index / n)
+            scaled = x[rows] * roots[rows, None]
+            gradient += residuals[rows] @ x[rows] / n
             hessian += scaled.T @ scaled
         whitening = _whitening(hessian)
-        step = whitening @ (whitening.T @ (residuals @ x / -n))
-        move = x @ step
-        largest = np.abs(move).max()
+        step = -whitening @ (whitening.T @ gradient)
+        largest = np.max([np.abs(x[rows] @ step).max() for rows in blocks])
         if model.linear or largest < SETTLED:
             break
-        length = 1.0 if largest < SAFE_STEP else bisect(partial(slopes_along, index, move))
+        length = 1.0 if largest < SAFE_STEP else bisect(partial(slope_along, coefficients, step))
         if length is None:
             raise FitError(DIVERGED)
         coefficients = coefficients + length * step
     else:
         raise FitError(DIVERGED)
 
-    theta, basis, x = basis @ coefficients, basis @ whitening, in_coordinates(x, whitening)
+    scores, largest_entries = np.empty_like(x), np.zeros(len(basis))
+    for rows in blocks:
+        whitened = in_coordinates(x[rows], whitening)
+        scores[rows], x[rows] = whitened * residuals[rows, None], whitened * roots[rows, None]
+        largest_entries = np.maximum(largest_entries, np.abs(whitened).max(axis=0))
+    theta, basis = basis @ coefficients, basis @ whitening
     size_of_index = (np.abs(y).max() or 1.0) if model.linear else 1.0
-    steps = NEARLY_LINEAR * size_of_index / np.maximum(x.max(axis=0), -x.min(axis=0))
-    linearisation = Linearisation(theta, basis, x * residuals[:, None], np.eye(len(theta)))
-    x *= np.sqrt(curvatures)[:, None]
+    steps = NEARLY_LINEAR * size_of_index / largest_entries
+    linearisation = Linearisation(theta, basis, scores, np.eye(len(theta)))
     return NaiveFit(Preconditioner(basis, basis, steps), linearisation, regression_leverage(x, basis, sampling))
 
 

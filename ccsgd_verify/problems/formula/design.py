@@ -5,7 +5,7 @@ ones in the place of the others. Only the noisy factors are evaluated again at e
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from ..._util.tables import complete
 from ...method.adapter import ScoreFunction
 from ...method.noise.base import Noise
 from ..subject import require_function
-from .factors import EXACT, RADIUS, BoundFactor, as_matrix
+from .factors import EXACT, FEW_ROWS, RADIUS, BoundFactor, as_matrix
 from .table import FormulaError, require_present
 
 COMPLEX_STEP = 1e-20  # in standard deviations; nothing is subtracted, so no step is too small
@@ -68,13 +68,26 @@ class Design:
         """
         sd = _error_sd(noise, len(z))
         steps = COMPLEX_STEP * np.where(sd.any(axis=0), sd.max(axis=0), 1)
-        slopes = np.stack([self.at(z + 1j * move).imag for move in np.diag(steps)], axis=-1) / steps
         moves = RADIUS * sd * complex_normal(named_stream("linear"), z.shape)
-        here, change = self.at(z), np.einsum("npk,nk->np", slopes, moves)
-        rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(here) + np.einsum("npk,nk->np", np.abs(slopes), np.abs(z)))
-        if not np.all(np.abs(self.at(z + moves) - here - change) <= EXACT * np.abs(change) + rounding):
-            return None
-        return np.asarray(slopes[0] if (slopes == slopes[0]).all() else slopes)
+        here, moved = self.at(z), self.at(z + moves)
+
+        def on_first(count: int) -> Array:
+            part = replace(self, error_free=self.error_free[:count])
+            return np.asarray(
+                np.stack([part.at(z[:count] + 1j * move).imag for move in np.diag(steps)], axis=-1) / steps
+            )
+
+        def is_linear(slopes: Array) -> bool:
+            change = _times(slopes, moves)
+            rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(here) + _times(np.abs(slopes), np.abs(z)))
+            return bool(np.all(np.abs(moved - here - change) <= EXACT * np.abs(change) + rounding))
+
+        # Slopes that all rows share are tried first, since a set for each row takes k times the design's memory.
+        first = on_first(FEW_ROWS)
+        if (first == first[0]).all() and is_linear(first[0]):
+            return np.asarray(first[0])
+        slopes = on_first(len(z))
+        return slopes if is_linear(slopes) else None
 
     def compose(self, function: ScoreFunction, y: Array | None) -> "OnDesign":
         """A score or loss of the design matrix and y, as one of the noisy variables and ``error_free_data(y)``."""
@@ -100,13 +113,16 @@ class OnDesign:
         return getattr(self.function, "__name__", None) or getattr(self.function, "name", None)
 
     def __call__(self, theta: Array, q: Array, data: Array) -> Any:
+        design, y = self.arguments(q, data)
+        return self.function(theta, design) if y is None else self.function(theta, design, y)
+
+    def arguments(self, q: Array, data: Array) -> tuple[Array, Array | None]:
+        """The design matrix and the responses that ``function`` gets."""
         batch_shape = q.shape[:-1]
         error_free, positions, y = np.split(data.reshape(-1, data.shape[-1]), [self.width, self.width + 1], axis=1)
         design = _multiply(self.uses, error_free, q.reshape(-1, q.shape[-1]), positions[:, 0].astype(int))
-        design = design.reshape(*batch_shape, self.width)
-        if self.response_shape is None:
-            return self.function(theta, design)
-        return self.function(theta, design, y.reshape((*batch_shape, *self.response_shape))[()])
+        responses = None if self.response_shape is None else y.reshape((*batch_shape, *self.response_shape))[()]
+        return design.reshape(*batch_shape, self.width), responses
 
 
 def read_formula(
@@ -184,8 +200,12 @@ def _multiply(uses: Sequence[FactorUse], error_free: Array, q: Array, rows: Arra
     return design
 
 
+def _times(slopes: Array, moves: Array) -> Array:
+    return np.asarray(moves @ slopes.T if slopes.ndim == 2 else np.einsum("npk,nk->np", slopes, moves))
+
+
 def _error_sd(noise: Noise, n: int) -> Array:
-    return np.broadcast_to(np.linalg.norm(noise.factor, axis=-1), (n, noise.dim))
+    return np.broadcast_to(noise.sd, (n, noise.dim))
 
 
 def _sides(materializer: PandasMaterializer, formula: str) -> tuple[Any, Any]:
