@@ -1,8 +1,12 @@
 """Measurements that hold up on a busy machine."""
 
+import resource
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 Row = tuple[str, str, str, float]  # work, compared with, target, measured
 Work = Callable[[], object]
@@ -27,3 +31,15 @@ def peak_bytes(work: Work) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def peak_resident_bytes(work: Work) -> int:
+    """The most memory that a new process holds while it does ``work``, a function at the top of a module."""
+    # A process that is spawned from this one would start with this one's peak.
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return pool.submit(_peak_after, work).result()
+
+
+def _peak_after(work: Work) -> int:
+    work()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,6 +1,5 @@
 """From the naive fit to the corrected one, or to the reason why there is none."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -110,37 +109,36 @@ class Correction:
         equation, (preconditioner, naive, _) = self.equation, self.naive
         if equation.exact:
             return CorrectedRoot(follow_root(equation, preconditioner, naive, no_noise(equation.noise.rank))), None
-        if self._suits_quadrature and (root := root_by_quadrature(equation, preconditioner, naive)):
-            if (rough := self._screen(root)) is None:
-                return CorrectedRoot(root), None
-            # Nodes do not reach what the screen found, and the bound on the bias is for the mean over all V.
-            with suppress(LostRootError):
-                return self._average(root, rough, 1, limits, named_stream(self.seed, "epochs")), rough
+        rough = None
+        root = root_by_quadrature(equation, preconditioner, naive) if self._suits_quadrature else None
+        # Nodes may not reach what the screen finds, and the bound on the bias is for the mean over all V.
+        if root and (rough := self._screen(root)) is None:
+            return CorrectedRoot(root), None
         try:
-            return self._root_from(*FEW_DRAWS, limits)
+            return self._simulated_root(*FEW_DRAWS, limits, rough)
         except LostRootError as lost:
             if lost.share < CLEARLY_LOST:
                 raise
-        return self._root_from(*MANY_DRAWS, limits)
+        return self._simulated_root(*MANY_DRAWS, limits, rough)
 
     @property
     def _suits_quadrature(self) -> bool:
         """A built-in score on terms that are not linear in the noise always does, and any other on many rows."""
         return (self.equation.model is not None and not self.is_regression) or len(self.equation.w) >= MANY_ROWS
 
-    def _root_from(self, draws: int, least_per_row: int, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
+    def _simulated_root(
+        self, draws: int, least_per_row: int, limits: DrawLimits, rough: Array | None
+    ) -> tuple[CorrectedRoot, Array | None]:
+        """The rows are screened, unless ``rough`` shows that they have been."""
         rng, (preconditioner, naive, _) = named_stream(self.seed, draws), self.naive
         m = max(draws // len(self.equation.w), least_per_row)
         start = follow_root(self.equation, preconditioner, naive, Draws(m, int(rng.integers(2**63))))
-        rough = self._screen(start)
-        return self._average(start, rough, max(m // 2, 1), limits, rng), rough
-
-    def _average(
-        self, start: Linearisation, rough: Array | None, m: int, limits: DrawLimits, rng: np.random.Generator
-    ) -> CorrectedRoot:
-        if rough is not None:  # θ is now near its final value, and the costly epochs are still to come
+        # θ is now near its final value, and the costly epochs are still to come.
+        rough = self._screen(start) if rough is None else rough
+        if rough is not None:
             self._tolerable_bias(start, rough)
-        return average_epochs(self.equation, self.naive.preconditioner, start, m, limits, rng, smooth=rough is None)
+        smooth = rough is None and limits is ENTIRE_LIMITS
+        return average_epochs(self.equation, preconditioner, start, max(m // 2, 1), limits, rng, smooth=smooth), rough
 
     def _screen(self, linearisation: Linearisation) -> Array | None:
         return screen_rows(self.equation, self.naive.preconditioner, linearisation, named_stream(self.seed, "screen"))

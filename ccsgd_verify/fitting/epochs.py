@@ -91,10 +91,10 @@ def average_epochs(
     most_for_jacobian = max(limits.in_all // len(equation.w), limits.jacobian_per_row)
     # A step's length is over all parameters at once, so Monte Carlo error alone makes it grow like √p.
     last_step = LAST_STEP * max(len(start.theta) / FEW_PARAMETERS, 1) ** 0.5
-    many_rows = len(equation.w) >= MANY_ROWS
-    controlled = many_rows and smooth and _control_pays(equation, preconditioner, start.root, rng)
+    with_short_cuts = smooth and len(equation.w) >= MANY_ROWS
+    controlled = with_short_cuts and _control_pays(equation, preconditioner, start.root, rng)
     last, m_jacobian, m = start, m, m if controlled else ROWS_HEAD_START * m
-    if many_rows:  # a first round never ends the search, and here its Jacobians would cost more than they tell
+    if with_short_cuts:  # a first round never ends the search, and here its Jacobians would cost more than they tell
         seeds = rng.integers(2**63, size=EPOCHS).tolist()
         rows, _, products = _epochs(equation, preconditioner, start.root, m, controlled, seeds)
         last = Linearisation(start.root, start.basis, rows, start.jacobian)

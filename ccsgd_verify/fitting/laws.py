@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arrays import Array, ratio
+from .._util.arrays import Array
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.two_point import TwoPointNoise
@@ -32,9 +32,10 @@ class Law(NamedTuple):
 def _uniform_cumulants(t: Array) -> tuple[Array, Array, Array]:
     scaled = UNIT_HALF_WIDTH * t
     small = np.abs(scaled) < SMALL_ARGUMENT
-    values = np.where(small, scaled**2 / 6, np.log(ratio(np.sinh(scaled), scaled)))
-    slopes = np.where(small, scaled / 3, 1 / np.tanh(scaled) - 1 / scaled)
-    curvatures = np.where(small, 1 / 3, scaled**-2 - np.sinh(scaled) ** -2)
+    large = np.where(small, 1, scaled)
+    values = np.where(small, scaled**2 / 6, np.log(np.sinh(large) / large))
+    slopes = np.where(small, scaled / 3, 1 / np.tanh(large) - 1 / large)
+    curvatures = np.where(small, 1 / 3, 1 / large**2 - 1 / np.sinh(large) ** 2)
     return values, UNIT_HALF_WIDTH * slopes, UNIT_HALF_WIDTH**2 * curvatures
 
 

@@ -2,7 +2,7 @@
 
 Simulation takes hundreds of draws a row, and thousands for powers of V, whose tails are heavy. A few nodes give the
 mean exactly for a polynomial, and a few more give it to many digits for an exponential. Nodes are added until two
-rules agree at the root.
+rules agree at the root, and the finer one agrees on some of the rows with a rule that reaches far into the tails.
 """
 
 from dataclasses import replace
@@ -10,18 +10,20 @@ from itertools import pairwise
 
 import numpy as np
 
+from .._util.streams import named_stream
 from ..analysis.linearisation import Linearisation
 from ..analysis.preconditioner import Preconditioner
 from .continuation import LostRootError, follow_root, root_on_same_branch
 from .equation import Averaged, Equation
 from .laws import law_of
-from .rules import gaussian_quadrature
+from .rules import Rule, gaussian_quadrature
 
 NODES = (3, 4, 6, 9, 14, 21, 32)  # along each coordinate of the noise; k of them integrate the powers below 2k
 # In all; beyond that, simulation is cheaper. A built-in score comes here for terms such as powers, and may have more.
 MOST_NODES, MOST_NODES_OF_BUILT_IN = 216, 1024
 # Standard errors by which two rules may differ. The finer one is used, whose own error is several times smaller.
 AGREEMENT = 0.005
+FAR_NODES, FAR_ROWS = 14, 256  # so many nodes reach 6 sd of a Gaussian; they are tried on so many rows
 SAME_END = 0.01  # two paths that end within this share of Ω do not end by the fault of a rule
 
 
@@ -33,9 +35,9 @@ def root_by_quadrature(
     if law is None:
         return None
     most = MOST_NODES_OF_BUILT_IN if equation.model else MOST_NODES
-    rules = [gaussian_quadrature(law, count, rank) for count in NODES if count**rank <= most]
+    rules = {count: gaussian_quadrature(law, count, rank) for count in NODES if count**rank <= most}
     root, end = None, np.inf
-    for rule, finer in pairwise(rules):
+    for (_, rule), (count, finer) in pairwise(rules.items()):
         root = root and root_on_same_branch(equation.corrected(rule), preconditioner, root)
         try:
             root = root or follow_root(equation, preconditioner, naive, rule)
@@ -49,6 +51,19 @@ def root_by_quadrature(
             return None
         change = replace(root, rows=refined.rows - root.rows)
         # The first is blind to errors that cancel over the rows, which could still spoil the sandwich.
-        if max(root.length_of(change.step), root.share_of_sandwich(change.sandwich) ** 0.5) < AGREEMENT:
+        if max(root.length_of(change.step), root.share_of_sandwich(change.sandwich) ** 0.5) > AGREEMENT:
+            continue
+        far = rules[max(count, min(FAR_NODES, max(rules)))]
+        if far is finer or _gap_on_some_rows(equation, preconditioner, root, finer, far) < AGREEMENT:
             return refined
     return None
+
+
+def _gap_on_some_rows(
+    equation: Equation, preconditioner: Preconditioner, root: Linearisation, rule: Rule, other: Rule
+) -> float:
+    """The standard errors by which the root would move from one rule to the other, judged from a few rows."""
+    n = len(equation.w)
+    some = equation.on_rows(named_stream("far nodes").choice(n, min(n, FAR_ROWS), replace=False))
+    change = Averaged(some, other).mean(root.theta) - Averaged(some, rule).mean(root.theta)
+    return root.length_of(root.inverse @ (change @ preconditioner.left))
