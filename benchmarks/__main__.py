@@ -6,7 +6,20 @@ import click
 from threadpoolctl import threadpool_limits
 
 # Each is a module with a function ``ratios``. The last two take minutes.
-NAMES = ("gradient", "loop", "compiled", "engine", "shortcut", "scale", "fitting", "overhead", "wide", "jobs")
+NAMES = (
+    "gradient",
+    "loop",
+    "compiled",
+    "engine",
+    "shortcut",
+    "scale",
+    "fitting",
+    "regressions",
+    "large_fits",
+    "overhead",
+    "wide",
+    "jobs",
+)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
