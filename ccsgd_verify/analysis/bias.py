@@ -119,7 +119,8 @@ def describe_harmless_noise(score_at: ScoreAt, noise: Noise, rng: np.random.Gene
     if not (scale := harmless_scale(score_at, noise, rng)):
         return f"It does not fall under {tolerance(score_at):.0e} even at a hundredth of this noise."
     largest_sd = scale * np.sqrt(np.diag(noise.cov).max())
-    return f"It stays under {tolerance(score_at):.0e} up to {scale:.2g} times this noise (largest sd {largest_sd:.2g})."
+    up_to = f"up to {scale:.2g} times this noise (largest sd {largest_sd:.2g})"
+    return f"At that θ it stays under {tolerance(score_at):.0e} {up_to}."
 
 
 def _rough_bounds(score_at: ScoreAt, noise: Noise, axis: Array, rng: np.random.Generator) -> list[Bias]:

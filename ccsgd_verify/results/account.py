@@ -151,7 +151,8 @@ def _consequences(first: Result, others: Sequence[Result]) -> str:
         for status, words in OUTCOMES.items()
         if (checks := [check for check in reversed(statuses) if statuses[check] is status])
     ]
-    return f"For the same reason {', and '.join(clauses)}." if clauses else ""
+    opening = "For" if all(result.cause for result in others) else "Probably for"
+    return f"{opening} the same reason {', and '.join(clauses)}." if clauses else ""
 
 
 def _other_places(first: Result, locations: Sequence[Location]) -> str:
@@ -186,6 +187,8 @@ def _advice(first: Result, group: Sequence[Result], results: Sequence[Result]) -
         result.failed_as_expected and result.cause in (NOT_HOLOMORPHIC, GROWS_TOO_FAST) for result in group
     )
     if first.failed_as_expected or not (HOW_TO_ACCEPT in first.advice or (is_accepted and not first.cause)):
+        return first.advice
+    if not {"growth", "identity"} <= {result.check for result in results}:  # those left out may fail too
         return first.advice
     checks = listed(list(dict.fromkeys(result.check for result in group)))
     how = f"list {checks} under expected_failures, each with your reason."

@@ -48,15 +48,21 @@ def test_checks_that_name_no_cause_stay_apart_unless_one_is_known_to_upset_the_o
 
 def test_an_expected_failure_does_not_hide_one_that_was_not_expected():
     expected = result("a/holomorphy", "fail", cause=NOT_HOLOMORPHIC, expected_failure="poles")
-    results = [expected, result("a/identity", "pass"), result("a/convergence", "inconclusive", advice="More effort.")]
+    passes = [result("a/growth", "pass"), result("a/identity", "pass")]
+    results = [expected, *passes, result("a/convergence", "inconclusive", advice="More effort.")]
     (told,) = accounts_of(results)[0].explanations
     assert (told.status.word, told.headline) == ("inconclusive", "a/convergence")
     assert told.advice.startswith("More effort. To accept this too, list holomorphy and convergence under")
 
 
 def test_accepting_every_claim_is_not_promised_a_pass():
+    failures = [result(f"a/{check}", "fail", advice=HOW_TO_ACCEPT) for check in ("holomorphy", "growth", "identity")]
+    assert "will then be inconclusive" in accounts_of(failures)[0].explanations[0].advice
+
+
+def test_a_selection_of_checks_does_not_shorten_the_list_to_accept():
     (account,) = accounts_of([result("a/holomorphy", "fail", advice=HOW_TO_ACCEPT)])
-    assert "will then be inconclusive" in account.explanations[0].advice
+    assert account.explanations[0].advice == HOW_TO_ACCEPT
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ preconditioned mini-batch steps from the optimum: plain steps, or a distant star
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -170,10 +169,19 @@ class PairedRuns(Experiment):
         )
         rejected = {label for label, _ in finding.rejected}
         if any(label.startswith(LIMIT) for label in rejected):
-            return replace(finding, explain=partial(explained_bias, pilot=self.pilot, noise=self.whitened.noise))
+            return replace(finding, explain=self._explained)
         if any(label.startswith(ROOT) for label in rejected):
             return replace(finding, cause=NO_ROOT)
         return replace(finding, shifts=self._shifts(sample)) if finding.verdict is Verdict.PASS else finding
+
+    def _explained(self, failure: Finding) -> Finding:
+        """Runs this short may still be on their way, so the parameter's chart also marks the limit that is quoted."""
+        found = explained_bias(failure, self.pilot, self.whitened.noise)
+        if not found.shifts or (limit := found.shifts[self._most_biased].corrected) is None:
+            return found
+        *others, parameter = found.charts
+        marked = replace(parameter, marks=(*parameter.marks, Mark("CCSGD's limit", "y", limit)))
+        return replace(found, charts=(*others, marked))
 
     def _shifts(self, sample: Sample) -> tuple[Shift, ...]:
         """Where the runs of a pass ended. CCSGD's shifts were shown to be inside the tolerance."""

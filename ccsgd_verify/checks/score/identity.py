@@ -132,7 +132,9 @@ def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.G
     if bias.matters:
         finding = _with_figures(Verdict.FAIL, size, ADVICE, bias)
     else:
-        finding = _with_figures(Verdict.INCONCLUSIVE, f"{size} It may be on either side of that.", ADVICE, bias)
+        finding = _with_figures(
+            Verdict.INCONCLUSIVE, f"{size} At this noise it may be on either side of {tolerance:.0e}.", ADVICE, bias
+        )
 
     share = abs(bias.share)
     band = (max(share - bias.error, min(share, tolerance) / 10),), (share + bias.error,)

@@ -110,6 +110,8 @@ def test_the_first_chart_shows_the_quoted_interval(check):
     assert measured.y == (result.estimate,)
     assert f"{measured.y[0]:.3g} ± {measured.high[0] - measured.y[0]:.2g}" in result.message
     assert result.locations[0].expression == "np.abs(z)"
+    if check == "convergence":
+        assert result.shifts[0].corrected in [mark.at for mark in result.charts[-1].marks]
 
 
 @pytest.mark.slow
@@ -126,6 +128,16 @@ def test_less_noise_is_advised_only_where_it_would_do():
 
     rootless = only(problem(lambda theta, z: np.exp(theta) + 100 * z, 0.5), "convergence")
     assert (rootless.verdict, "no root" in rootless.advice, "noise" in rootless.advice) == ("inconclusive", True, False)
+
+
+def test_the_noise_that_is_advised_for_a_steep_score_passes():
+    def problem(sd):
+        return cv.Problem(lambda theta, z: theta - np.exp(-(z**2)), dim=1, noise=cv.GaussianNoise(sd=[sd]))
+
+    failure = only(problem(1.5), "growth")
+    limit = float(re.search(r"largest sd ([\d.]+)", failure.message)[1])
+    assert (limit, "half of it" in failure.advice) == (pytest.approx(0.5, rel=0.02), True)
+    assert cv.verify(problem(limit / 2), checks=["growth", "identity"], effort="quick").verdict == "pass"
 
 
 def test_a_pass_of_convergence_says_where_the_runs_ended():

@@ -51,7 +51,7 @@ def with_growth(failure: Finding, worst: Envelope, noise: Noise) -> Finding:
 
     advice = f"Use a score that grows at most {'exponentially' if noise.is_gaussian else 'as a polynomial'} in z."
     if worst.order <= bearable_order(noise):
-        advice += " This one can bear only a smaller noise, whose limit the growth check gives."
+        advice += " This one needs a noise well under the limit that the growth check gives, such as half of it."
     return replace(failure, advice=advice, cause=GROWS_TOO_FAST, explain=explain)
 
 
