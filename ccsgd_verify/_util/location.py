@@ -38,7 +38,7 @@ class Location:
     @property
     def as_subject(self) -> str:
         """The same as the subject of a sentence, which goes on to say what the code does."""
-        return str(self) if self.expression else f"{self}: this line"
+        return str(self) if self.expression or not self.line else f"{self}: this line"
 
     def __str__(self) -> str:
         if self.expression:

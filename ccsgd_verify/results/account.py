@@ -117,7 +117,8 @@ def _group(result: Result, results: Sequence[Result]) -> object:
         return result.check, Status.PASSED_AFTER_ALL
     if result.cause:
         return result.cause
-    for check, upset in UPSETS.items():
+    is_a_root = result.check == "holomorphy" and result.verdict is Verdict.FAIL  # growth can only leave it unsettled
+    for check, upset in () if is_a_root else UPSETS.items():
         roots = (root for root in results if root.check == check != result.check and root.verdict is Verdict.FAIL)
         if result.check in upset and (root := next(roots, None)):
             return _group(root, results)

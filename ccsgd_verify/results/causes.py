@@ -17,7 +17,7 @@ _AVERAGES = (
 # By the check that finds a root cause, those that it may keep from passing. Earlier roots take precedence.
 UPSETS = {
     "holomorphy": ("growth", *_AVERAGES),
-    "growth": _AVERAGES,
+    "growth": ("holomorphy", *_AVERAGES),
     "identity": _AVERAGES,
     "sampler": ("end_to_end", "unbiasedness", "variance_scaling", "convergence"),
     "unbiasedness": ("convergence",),

@@ -46,6 +46,12 @@ def test_checks_that_name_no_cause_stay_apart_unless_one_is_known_to_upset_the_o
     ]
 
 
+@pytest.mark.parametrize(("verdict", "first"), [("fail", "holomorphy"), ("inconclusive", "growth")])
+def test_growth_explains_only_a_holomorphy_check_that_it_left_unsettled(verdict, first):
+    (((lead, _),),) = grouped(result("a/holomorphy", verdict), result("a/growth", "fail"))
+    assert lead == f"a/{first}"
+
+
 def test_an_expected_failure_does_not_hide_one_that_was_not_expected():
     expected = result("a/holomorphy", "fail", cause=NOT_HOLOMORPHIC, expected_failure="poles")
     passes = [result("a/growth", "pass"), result("a/identity", "pass")]

@@ -20,6 +20,7 @@ from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
 from .shared.counterexamples import (
+    FURTHER_OFF,
     Fault,
     as_fault,
     defect_on_other_inputs,
@@ -76,7 +77,8 @@ def design(context: CheckContext[Pilot]) -> Finding:
         words, locations = as_fault(defect, noise, context.pilot)()
         message = f"No fault shows on standard normal z, but one does where z {kind}. {words}"
         advice = "Both kinds of z were invented. Give sample=, or use Problem.from_data, to judge your own rows."
-        return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice, locations=locations)
+        in_doubt = replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
+        return replace(in_doubt, cause=FURTHER_OFF, locations=locations)
     return finding
 
 

@@ -136,7 +136,8 @@ def test_the_noise_that_is_advised_for_a_steep_score_passes():
 
     failure = only(problem(1.5), "growth")
     limit = float(re.search(r"largest sd ([\d.]+)", failure.message)[1])
-    assert (limit, "half of it" in failure.advice) == (pytest.approx(0.5, rel=0.02), True)
+    assert 0.45 < limit <= 0.5  # the exact limit; it is read from a fitted parabola, and must err on the safe side
+    assert "half of it" in failure.advice
     assert cv.verify(problem(limit / 2), checks=["growth", "identity"], effort="quick").verdict == "pass"
 
 
