@@ -29,7 +29,7 @@ MOST_MARKERS = 12  # on one curve; more would hide the line
 MOST_CATEGORY_LABELS = 16
 LONGEST_CATEGORY = 24  # characters
 MOST_LABEL_LINES = 3  # a label that needs more is slanted instead
-BAR_SPACING = 0.016  # of the axis, between the bars of different curves at one x
+BAR_SPACING = 0.02  # of the axis, between the bars of different curves at one x
 
 STYLE = {
     "svg.fonttype": "none",

@@ -155,7 +155,7 @@ def test_the_legend_lists_no_band_that_cannot_be_seen(make_result, make_report):
     wide = Series("wide", "measured", (1, 2), (1, 1), (0.5, 0.5), (1.5, 1.5), "95% interval")
     narrow = Series("narrow", "other", (1, 2), (3, 3), (2.999, 2.999), (3.001, 3.001), "95% interval")
     text = words(html.render([make_report(make_result("a/rates", charts=(Chart("", "", "", (wide, narrow)),)))]))
-    assert "wide (band: 95% interval) narrow The intervals of narrow are too narrow to draw." in text
+    assert "wide (band: 95% interval) narrow The intervals of “narrow” are too narrow to draw." in text
 
 
 @pytest.mark.parametrize(
