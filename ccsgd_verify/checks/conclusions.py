@@ -179,6 +179,8 @@ def _summary(assessment: Assessment) -> str:
     figure = f"{estimates.value[index]:.2g} ± {assessment.half_width[index]:.2g} {estimates.units}"
     where = f", at worst ({estimates.labels[index]})" if estimates.labels else ""
     tolerance = f"; tolerance {assessment.tolerance[index]:.2g}" if np.isfinite(assessment.tolerance[index]) else ""
+    if estimates.upper_only:
+        tolerance = "; no excess is allowed, so a negative one is room to spare"
     return f"{figure}{where}{tolerance}; detectable {assessment.detectable[index]:.2g}"
 
 
