@@ -27,7 +27,8 @@ WIDTH, HEIGHT = 330, 190  # points: about a phone's width, so that its labels st
 CHARACTER = 6.2  # points that a character of a tick label takes, at most
 MOST_MARKERS = 12  # on one curve; more would hide the line
 MOST_CATEGORY_LABELS = 16
-LONGEST_CATEGORY = 24  # characters
+LONGEST_CATEGORY = 24  # characters, unless the categories are so few that each has more of ALL_CATEGORIES
+ALL_CATEGORIES = 96
 MOST_LABEL_LINES = 3  # a label that needs more is slanted instead
 BAR_SPACING = 0.02  # of the axis, between the bars of different curves at one x
 
@@ -113,6 +114,9 @@ def _figure(
 
 def _shifts(chart: Chart, pens: Sequence[Pen], x_axis: Axis) -> list[float]:
     """How far each series moves sideways, so that the points of a category, or bars at one x, stand side by side."""
+    places = [x for series in chart.series for x in series.x]
+    if len(set(places)) == len(places):
+        return [0.0] * len(pens)
     moved = [index for index, pen in enumerate(pens) if chart.categories or pen.interval == "bars"]
     spacing = 0.5 / len(pens) if chart.categories else BAR_SPACING * x_axis.span
     shifts = {index: spacing * (rank - (len(moved) - 1) / 2) for rank, index in enumerate(moved)}
@@ -120,12 +124,18 @@ def _shifts(chart: Chart, pens: Sequence[Pen], x_axis: Axis) -> list[float]:
 
 
 def _category_ticks(categories: Sequence[str]) -> dict[float, str]:
+    longest = max(LONGEST_CATEGORY, ALL_CATEGORIES // max(1, len(categories)))
+
     def label(category: str) -> str:
         text = "".join(character if character.isprintable() else " " for character in category)
-        return text if len(text) <= LONGEST_CATEGORY else text[: LONGEST_CATEGORY - 1] + "…"
+        return _shortened(text, longest)
 
     step = max(1, math.ceil(len(categories) / MOST_CATEGORY_LABELS))
     return {index: label(categories[index]) for index in range(0, len(categories), step)}
+
+
+def _shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure, Axes]:
@@ -136,6 +146,7 @@ def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure
     lines = [textwrap.wrap(label, room, break_long_words=False) for label in x_ticks.values()]
     slanted = any(len(label) > MOST_LABEL_LINES or any(len(line) > room for line in label) for label in lines)
     if slanted:
+        x_ticks = {place: _shortened(label, LONGEST_CATEGORY) for place, label in x_ticks.items()}
         extent = 0.62 * CHARACTER * max(map(len, x_ticks.values()))
         left, bottom = max(left, extent), 16 + extent
     else:

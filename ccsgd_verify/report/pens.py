@@ -26,7 +26,7 @@ DASHES: tuple[tuple[float, ...], ...] = ((), (4, 2), (1, 1.6), (6, 2, 1, 2), (8,
 FIRST_DASHES = {"measured": 0, "control": 1, "theory": 2, "other": 3}
 MARK_DASHES = ((), (8, 4), (8, 3, 1, 3), (3, 5))
 MARKERS = "os^Dv<>"
-# As shares of the axis: a band shows if it is three times as wide as its line, and a bar if it is longer than its marker.
+# As shares of the axis: a band shows at three times its line's width, and a bar if it is longer than its marker.
 NARROWEST_BAND, SHORTEST_BAR = 0.024, 0.038
 MOST_OVERLAP = 0.5  # two bands that overlap at a larger share of their points read as one
 

@@ -109,15 +109,14 @@ def _cards(accounts: dict[int, Account], cases: Sequence[CaseRow]) -> list[Card]
 def _lead_charts(cases: Sequence[CaseRow], run: int) -> list[tuple[CaseRow, Chart]]:
     """The charts of one case that set the corrected method beside the uncorrected one.
 
-    Convergence is preferred, because it shows training itself. A chart that marks the target comes first.
+    Convergence is preferred, because it shows training itself. A chart that marks the target comes first, and one
+    of a single figure is used only if there is no other.
     """
     for case in sorted(cases, key=lambda case: (case.check != "convergence", case.statuses[run].rank)):
         result = case.results[run]
         if comparisons := [chart for chart in (result.charts if result else ()) if _compares(chart)]:
-            return [
-                (case, chart)
-                for chart in sorted(comparisons, key=lambda chart: (len(chart.categories) == 1, not chart.marks))
-            ]
+            fuller = [chart for chart in comparisons if len(chart.categories) != 1] or comparisons
+            return [(case, chart) for chart in sorted(fuller, key=lambda chart: not chart.marks)]
     return []
 
 

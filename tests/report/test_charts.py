@@ -68,6 +68,19 @@ def test_categories_stay_text():
     assert set(names) <= {text.text for text in ElementTree.fromstring(svg).iter("text")}
 
 
+def test_a_long_category_is_cut_only_where_there_is_no_room():
+    name = "of the loss at the starting weights"
+    assert "…" not in draw(chart_of((0,), (1,), categories=(name,)), "a").svg
+    assert draw(chart_of(range(8), range(8), categories=(name,) * 8), "a").svg.count("…") == 8
+
+
+def test_series_that_share_no_category_stand_over_their_ticks():
+    series = tuple(Series("", "measured", (x,), (x,)) for x in range(2))
+    svg = ElementTree.fromstring(draw(Chart("", "", "", series, categories=("a", "b")), "a").svg)
+    ticks = [float(text.get("x")) for text in svg.iter("text") if text.text in ("a", "b")]
+    assert [float(use.get("x")) for use in svg.iter("use") if "#0072b2" in use.get("style")] == ticks
+
+
 def test_series_differ_in_more_than_colour():
     roles = ["measured", "measured", "control", "theory", "theory", *["other"] * 4]
     series = tuple(Series(str(i), role, (1, 2), (i, i)) for i, role in enumerate(roles))

@@ -142,10 +142,15 @@ def test_of_many_subjects_those_that_need_attention_lead_or_else_one_example(mak
 
 
 @pytest.mark.parametrize(
-    ("estimate", "reading"), [(-0.689, "Under the limit by 0.689"), (0.2, "Over the limit by 0.2")]
+    ("estimate", "limit", "reading"),
+    [
+        (-0.689, 0.0, "Under the limit by 0.689"),
+        (0.2, 0.0, "Over the limit by 0.2"),
+        (-0.2, 0.1, "Measured −0.2 Allowed at most 0.1"),
+    ],
 )
-def test_a_one_sided_test_gives_its_distance_from_the_limit(make_result, make_report, estimate, reading):
-    result = make_result("a/error_bounds", estimate=estimate, tolerance=0.0, detectable=0.03, one_sided=True)
+def test_a_one_sided_test_is_read_against_its_limit(make_result, make_report, estimate, limit, reading):
+    result = make_result("a/error_bounds", estimate=estimate, tolerance=limit, detectable=0.03, one_sided=True)
     text = words(html.render([make_report(result)]))
     assert f"{reading} Smallest detectable excess 0.03" in text
     assert "Tolerance" not in text
