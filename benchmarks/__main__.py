@@ -16,6 +16,7 @@ NAMES = (
     "fitting",
     "regressions",
     "large_fits",
+    "networks",
     "overhead",
     "wide",
     "jobs",

@@ -1,6 +1,7 @@
 """Every example in the manual and in the docstrings runs, and every link leads somewhere."""
 
 import doctest
+import inspect
 import pkgutil
 import re
 import runpy
@@ -20,6 +21,11 @@ def examples_in(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def skip_without_frameworks(code):
+    for framework in set(re.findall(r"\bimport (torch|jax)\b", code)):
+        pytest.importorskip(framework)
+
+
 def has_doctests(module):
     source = PACKAGE.joinpath(*module.split(".")[1:]).with_suffix(".py")
     return source.exists() and ">>>" in source.read_text(encoding="utf-8")
@@ -27,14 +33,18 @@ def has_doctests(module):
 
 @pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+    code = "\n".join(examples_in(page))
+    skip_without_frameworks(code)
     monkeypatch.chdir(tmp_path)
-    Path("page.py").write_text("\n".join(examples_in(page)), encoding="utf-8")
+    Path("page.py").write_text(code, encoding="utf-8")
     runpy.run_path("page.py", run_name="__main__")
 
 
 @pytest.mark.parametrize("module", list(filter(has_doctests, MODULES)))
 def test_docstring_examples(module):
-    outcome = doctest.testmod(pytest.importorskip(module))
+    loaded = pytest.importorskip(module)
+    skip_without_frameworks(inspect.getsource(loaded))
+    outcome = doctest.testmod(loaded)
     assert outcome.attempted
     assert not outcome.failed
 

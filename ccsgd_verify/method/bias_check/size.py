@@ -48,6 +48,12 @@ class MeanBias:
         return np.asarray(np.abs(self.mean) > np.maximum(self.tolerance, CLEAR_OF_ZERO * self.error))
 
     @property
+    def rivals_the_uncorrected(self) -> Array:
+        """As ``matters``, however small the bias is beside the score's spread."""
+        least = np.maximum(SHARE_OF_UNCORRECTED * np.abs(self.uncorrected), CLEAR_OF_ZERO * self.error)
+        return np.asarray(np.abs(self.mean) > least)
+
+    @property
     def unsettled(self) -> bool:
         return bool((self.error > UNSETTLED * self.tolerance).any())
 

@@ -1,0 +1,34 @@
+"""What ``corrected_loss`` does alike in each framework: it reads a batch, and turns normals into V."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .._util.frames import column_names
+from .._util.labels import require_aligned
+from .._util.tables import numeric_array
+from ..method.noise.base import Noise, if_labelled, noise_for
+
+
+def batch_noise(noise: Noise, w: Any, y: Any, *, is_native: Callable[[Any], bool]) -> tuple[Noise, Any, Any]:
+    """The noise laid out over the numbers in one input, and then w and y as NumPy arrays or the framework's own."""
+    columns = None if is_native(w) else column_names(w)
+    require_aligned({"w": w, "y": y, "noise": if_labelled(noise)})
+    w = w if is_native(w) else numeric_array("w", w)
+    if not w.ndim or not len(w):
+        raise ValueError(f"w must have shape (n, ...), with at least one row, got {tuple(w.shape)}.")
+    if y is not None:
+        y = y if is_native(y) else numeric_array("y", y)
+        if y.shape[:1] != w.shape[:1]:
+            raise ValueError(f"y must have {len(w)} rows, as w has, got shape {tuple(y.shape)}.")
+    return noise_for(noise, math.prod(w.shape[1:]), columns, len(w)), w, y
+
+
+def drawn_v(noise: Noise, normals: Any, xp: Any, ndtr: Callable[[Any], Any], convert: Callable[[Any], Any]) -> Any:
+    """V (m, n, d) from standard normals (m, n, rank). ``convert`` puts a NumPy array where the normals are."""
+    units = noise.unit_v_from_normals(normals, xp, ndtr)
+    if noise.rank == noise.dim and (sd := noise.independent_sd) is not None:
+        return units * convert(sd.copy())
+    if noise.per_row:
+        return xp.einsum("mnr,ndr->mnd", units, convert(noise.factor.copy()))
+    return units @ convert(noise.factor.T.copy())

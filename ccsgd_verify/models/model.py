@@ -1,0 +1,114 @@
+"""What the checks need of a model, whichever framework it is written in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._util.arrays import Array, take
+from ..method.adapter import Form, Score
+from .layout import Layout
+from .watch import Watch
+
+UNIT_AT_ZERO = 0.1  # the natural step in an array of weights that starts at zero, as biases often do
+# Rows in one call of the model. Its hidden layers are far wider than a row, and should stay in the cache.
+ROWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One step of a model's computation, as it was carried out.
+
+    Attributes
+    ----------
+    name
+        The function, as the user would call it: "relu", "layer_norm".
+    inputs
+        Its arguments that are arrays of real or complex numbers.
+    run
+        Repeats it on other such arguments, and returns all its results as one vector.
+    layer
+        The layer that it belongs to, such as "layer 1 (ReLU)", if the framework has layers.
+    source
+        The user's code that called it and the offset of the instruction, unless a library's layer did.
+    within
+        The whole of that layer as one operation.
+    """
+
+    name: str
+    inputs: tuple[Array, ...]
+    run: Callable[[Sequence[Array]], Array]
+    layer: str = ""
+    source: tuple[CodeType, int] | None = None
+    within: "Operation | None" = None
+
+
+class Model(ABC):
+    """A model and its loss, as functions of one vector θ of all its weights and of flat rows of data.
+
+    Everything is computed in double precision, so that no verdict depends on the precision that the user trains in.
+    Called as ``model(theta, z, y)``, it is a score: the gradient of each row's loss.
+    """
+
+    framework: ClassVar[str]
+
+    def __init__(self, name: str, layout: Layout, weights: Sequence[Array]) -> None:
+        if not sum(array.size for array in weights):
+            raise ValueError("The model has no parameters to train.")
+        if any(np.iscomplexobj(array) for array in weights):
+            raise ValueError(
+                "The model has complex parameters, whose imaginary parts would be trained too. Keep them real: "
+                "only the input is complex."
+            )
+        self.name, self.layout = name, layout
+        self.theta0 = flatten(weights).astype(float)
+        if not np.isfinite(self.theta0).all():
+            raise ValueError("The model's parameters must be finite, but some are NaN or infinite.")
+        sizes = [np.sqrt(np.square(array, dtype=float).sum() / max(array.size, 1)) for array in weights]
+        self.units = np.repeat([size or UNIT_AT_ZERO for size in sizes], [array.size for array in weights])
+
+    def __call__(self, theta: Array, z: Array, y: Array | None = None) -> Array:
+        thetas = np.broadcast_to(theta, (len(z), len(self.theta0)))
+        return np.concatenate([self._row_gradients(thetas[rows], z[rows], take(y, rows)) for rows in _chunks(len(z))])
+
+    def losses(self, theta: Array, z: Array, y: Array | None = None) -> Array:
+        """Each row's loss (n,), which is complex if z is."""
+        return np.concatenate([self._losses(theta, z[rows], take(y, rows)) for rows in _chunks(len(z))])
+
+    @property
+    def loss(self) -> Score:
+        """The loss as a score with one component, on which any analysis of scores can run."""
+        return Score(self.losses, Form.BATCH, 1)
+
+    @abstractmethod
+    def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
+        """What training gets from a batch (p,): the gradient of the real part of its loss, by backpropagation."""
+
+    @abstractmethod
+    def operations(self, theta: Array, z: Array, y: Array | None) -> list[Operation]:
+        """Every step from some real rows to their loss, in order."""
+
+    @abstractmethod
+    def watched(self, watch: Watch) -> Any:
+        """A copy of what the user gave, for their training loop, that reports to ``watch``."""
+
+    @abstractmethod
+    def weights_of(self, trained: Any) -> list[Array]:
+        """The arrays of weights in what a training loop returned. Raises a TypeError if that is no such model."""
+
+    @abstractmethod
+    def _losses(self, theta: Array, z: Array, y: Array | None) -> Array: ...
+
+    @abstractmethod
+    def _row_gradients(self, thetas: Array, z: Array, y: Array | None) -> Array: ...
+
+
+def flatten(arrays: Sequence[Array]) -> Array:
+    return np.concatenate([np.empty(0), *(np.ravel(array) for array in arrays)])
+
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(start, start + ROWS_AT_ONCE) for start in range(0, max(count, 1), ROWS_AT_ONCE)]

@@ -1,0 +1,135 @@
+"""Lets an unchanged module with real weights take complex input.
+
+PyTorch will not multiply a real matrix by a complex one, and lacks complex versions of some functions that are
+linear or polynomial. Each rule here supplies such a function's one holomorphic extension. A function that has none,
+such as ``relu``, is left to raise.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from .elementary import elementary
+
+Function = Callable[..., Any]
+
+
+class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
+    """Within this context the rules apply. Without ``dropout``, dropout layers pass their input on."""
+
+    def __init__(self, *, dropout: bool = True) -> None:
+        super().__init__()
+        self.dropout = dropout
+
+    def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if (rule := RULES.get(function)) is not None and args:
+            if rule is _masked and not self.dropout:
+                return args[0]
+            return rule(function, *args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except RuntimeError:
+            # An error-free column is typed as complex along with the others, and any function may be applied to it.
+            typed_complex = [tensor for tensor in inexact_tensors((args, kwargs)) if tensor.is_complex()]
+            if not typed_complex or any(tensor.imag.any() for tensor in typed_complex):
+                raise
+        real_args, real_kwargs = map_inexact(torch.real, (args, kwargs))
+        return map_inexact(lambda tensor: tensor + 0j, function(*real_args, **real_kwargs))
+
+
+def is_inexact(value: Any) -> bool:
+    """Whether ``value`` is a tensor of real or complex numbers, and not of labels or indices."""
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def inexact_tensors(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if is_inexact(leaf)]
+
+
+def map_inexact(function: Function, tree: Any) -> Any:
+    return tree_map(lambda leaf: function(leaf) if is_inexact(leaf) else leaf, tree)
+
+
+def _promoted(function: Function, *args: Any, **kwargs: Any) -> Any:
+    """A product, with every factor in one type."""
+    dtype = reduce(torch.promote_types, (tensor.dtype for tensor in inexact_tensors((args, kwargs))), torch.bool)
+    args, kwargs = map_inexact(lambda tensor: tensor.to(dtype), (args, kwargs))
+    return function(*args, **kwargs)
+
+
+def _layer(function: Function, x: Tensor, weight: Tensor, bias: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:
+    """A dense or convolutional layer. Real weights act on each part alone, at half the cost of complex ones."""
+    if x.dtype == weight.dtype and not x.is_complex():
+        return function(x, weight, bias, *args, **kwargs)
+    if x.dtype != weight.dtype.to_complex() or weight.is_complex():
+        return _promoted(function, x, weight, bias, *args, **kwargs)
+    real, imaginary = torch.view_as_real(x.resolve_conj()).unbind(-1)
+    return torch.complex(
+        function(real, weight, bias, *args, **kwargs), function(imaginary, weight, None, *args, **kwargs)
+    )
+
+
+def _affine(function: Function, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """For an affine f, f(a + ib) = f(a) + i (f(b) − f(0))."""
+    if not x.is_complex():
+        return function(x, *args, **kwargs)
+    real, imaginary, at_zero = (function(part, *args, **kwargs) for part in (x.real, x.imag, torch.zeros_like(x.real)))
+    return torch.complex(real, imaginary - at_zero)
+
+
+def _batch_norm(function: Function, x: Tensor, *args: Any, training: bool = False, **kwargs: Any) -> Any:
+    """It is affine only while it uses its stored statistics."""
+    if training:
+        return function(x, *args, training=True, **kwargs)
+    return _affine(function, x, *args, **kwargs)
+
+
+def _masked(function: Function, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Dropout, with one mask for both parts."""
+    return x * function(torch.ones_like(x.real), *args, **kwargs)
+
+
+def _aligned(output: Tensor, target: Tensor) -> Tensor:
+    """Shapes (n, 1) and (n,) would broadcast to (n, n), which compares every row with every other."""
+    return target.reshape(output.shape) if target.squeeze().shape == output.squeeze().shape else target
+
+
+def _squared_error(
+    function: Function, output: Tensor, target: Tensor, reduction: str = "mean", weight: Tensor | None = None, **_: Any
+) -> Any:
+    error = output - _aligned(output, target)
+    squares = error * error if weight is None else weight * error * error
+    if reduction == "mean":
+        return squares.mean() if weight is None else squares.sum() / weight.sum()
+    return squares.sum() if reduction == "sum" else squares
+
+
+def _poisson_loss(function: Function, output: Tensor, target: Tensor, **kwargs: Any) -> Any:
+    return function(output, _aligned(output, target), **kwargs)
+
+
+def _each(owner: Any, names: str, rule: Function) -> dict[Function, Function]:
+    return {getattr(owner, name): rule for name in names.split()}
+
+
+PRODUCTS = "matmul mm bmm mv dot inner addmm addmv baddbmm"
+RULES: dict[Function, Function] = {
+    **_each(functional, "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d", _layer),
+    **_each(torch, f"{PRODUCTS} einsum tensordot bilinear", _promoted),
+    **_each(Tensor, f"{PRODUCTS} __matmul__ __rmatmul__", _promoted),
+    **_each(functional, "avg_pool1d avg_pool2d avg_pool3d interpolate", _affine),
+    **_each(functional, "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", _affine),
+    **_each(functional, "dropout dropout1d dropout2d dropout3d", _masked),
+    **_each(torch, "sin cos exp", elementary),
+    **_each(Tensor, "sin cos exp", elementary),
+    functional.batch_norm: _batch_norm,
+    functional.mse_loss: _squared_error,
+    functional.poisson_nll_loss: _poisson_loss,
+}

@@ -1,0 +1,78 @@
+"""``corrected_loss`` for JAX is the corrected score, under any transformation."""
+
+import numpy as np
+import pytest
+from scipy.stats import ks_2samp
+
+import ccsgd_verify as cv
+
+jax = pytest.importorskip("jax")
+import jax.numpy as jnp  # noqa: E402
+
+from ccsgd_verify.jax import corrected_loss  # noqa: E402
+
+NEVER = 1e-9  # the level of the tests of a law
+KEY = jax.random.key(0)
+
+
+def poisson_loss(theta, z, y):
+    return jnp.exp(z @ theta) - y * (z @ theta)
+
+
+def draws_of(noise, key, rows, m=1):
+    """V (m, rows, 2), read off as the gradient of a loss whose real part is Σ θ V for one draw at a time."""
+    seen = []
+
+    def loss(theta, z):
+        jax.debug.callback(lambda z: seen.append(np.imag(z)), z)
+        return z[:, 0]
+
+    corrected_loss(loss, noise=noise, m=m)(None, key, np.zeros((rows, 2)))
+    jax.effects_barrier()
+    return np.array(seen)
+
+
+def test_the_gradient_is_the_corrected_score_on_the_same_draws(noise, monkeypatch):
+    rng, theta = np.random.default_rng(1), np.array([0.4, -0.3])
+    w, y = rng.standard_normal((50, 2)), rng.poisson(2, 50)
+    gradient = jax.jit(jax.grad(corrected_loss(poisson_loss, noise=noise, m=3)))(theta, KEY, w, y)
+
+    v = draws_of(noise, KEY, 50, m=3).swapaxes(0, 1)
+    monkeypatch.setattr(type(noise), "draw_v", lambda *_: v)
+    expected = cv.corrected_score(
+        lambda *a: cv.scores.poisson(*a), theta, w, y, noise=noise, m=3, check_bias=False, rng=0
+    )
+    assert gradient.dtype == jnp.float32
+    np.testing.assert_allclose(gradient, expected.mean(axis=0), rtol=1e-4, atol=1e-5)
+
+
+def test_v_has_the_conjugate_law(noise):
+    drawn, reference = draws_of(noise, KEY, 40_000)[0] @ [1, 1], noise.conjugate(0, 40_000) @ [1, 1]
+    assert ks_2samp(drawn, reference).pvalue > NEVER
+    assert ks_2samp(drawn, 2**-0.5 * reference).pvalue < NEVER
+
+
+def test_under_scan_sgd_reaches_the_true_slope_and_uncorrected_sgd_does_not():
+    rng = np.random.default_rng(2)
+    z = rng.standard_normal((2000, 50, 1))
+    batches = jax.random.split(KEY, 2000), z + 0.7 * rng.standard_normal(z.shape), 2 * z[..., 0], jnp.arange(2000)
+
+    def slope(sd):
+        gradient = jax.grad(corrected_loss(lambda p, z, y: (z @ p["b"] - y) ** 2 / 2, noise=cv.GaussianNoise(sd=[sd])))
+
+        def step(params, batch):
+            return {"b": params["b"] - gradient(params, *batch[:3])["b"] / (batch[3] + 2)}, None
+
+        return jax.lax.scan(step, {"b": jnp.zeros(1)}, batches)[0]["b"][0]
+
+    assert slope(0.7) == pytest.approx(2, abs=0.06)  # 6 standard errors
+    assert slope(0) == pytest.approx(2 / 1.49, abs=0.06)
+
+
+def test_a_convolution_takes_complex_input():
+    def loss(kernel, z, y):
+        return (jax.lax.conv(z, kernel, (1,), "VALID").sum(axis=(1, 2)) - y) ** 2
+
+    w, y, kernel = jnp.ones((20_000, 1, 4)), jnp.zeros(20_000), jnp.ones((1, 1, 2))
+    value = corrected_loss(loss, noise=cv.GaussianNoise(sd=np.ones(4)))(kernel, KEY, w, y)
+    assert value == pytest.approx(6**2 - (1 + 4 + 4 + 1), abs=0.6)  # 6 standard errors
