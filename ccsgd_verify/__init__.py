@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .problems.black_box import BlackBox as BlackBox
     from .problems.implementation import Implementation as Implementation
     from .problems.problem import Problem as Problem
+    from .problems.training import Training as Training
     from .pytest_plugin import parametrize_with_checks as parametrize_with_checks
     from .results import Report as Report
     from .results import Result as Result
@@ -42,6 +43,7 @@ _HOMES = {
     "Replicates": "fitting.replicates",
     "Report": "results",
     "Result": "results",
+    "Training": "problems.training",
     "TwoPointNoise": "method.noise.two_point",
     "UniformNoise": "method.noise.uniform",
     "Validation": "fitting.validation",

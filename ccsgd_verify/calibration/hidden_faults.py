@@ -14,13 +14,14 @@ from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.uniform import UniformNoise
 from ..method.scores import least_squares, logistic, poisson
 from ..problems.problem import Problem, Sampler
+from ..problems.subject import Subject
 from ..results import Verdict
 
 SLOPES = np.array([0.7, -0.3])
 NOISE = GaussianNoise(sd=[0.25, 0.25])
 DATA_ROWS = 10_000
 
-MakeTwin = Callable[[bool], Problem]  # the faulty one, or else the sound one
+MakeTwin = Callable[[bool], Subject]  # the faulty one, or else the sound one
 
 
 @dataclass(frozen=True)
@@ -393,7 +394,7 @@ def _cached_features(key_of: Callable[[Array], Array]) -> ScoreFunction:
     return score
 
 
-def _named(name: str, make: MakeTwin, faulty: bool) -> Problem:
+def _named(name: str, make: MakeTwin, faulty: bool) -> Subject:
     problem = make(faulty)
     problem.name = name
     return problem

@@ -12,19 +12,21 @@ from ..problems.subject import Subject
 from ..results import Report, Verdict
 from .faulty_loops import FAULTY_LOOPS
 from .faulty_scores import FAULTY_SCORES
-from .hidden_faults import FAULTY_TWINS, HIDDEN_FAULTS, SOUND_TWINS
+from .hidden_faults import HIDDEN_FAULTS, SOUND_TWINS
 from .planted_errors import PLANTED_ERRORS
 from .sound_loops import SOUND_LOOPS
 from .sound_problems import SOUND_PROBLEMS
 from .theorem_controls import THEOREM_CONTROLS
+from .training_loops import SOUND_TRAINING, TRAINING_FAULTS
 
 Part = Literal["sound", "built_in", "theorems", "faults", "power"]
 Outcome = dict[str, Any]
 
 ALPHA = 1e-3
 MULTIPLES = (0.25, 0.5, 0.75, 1.0, 1.5)  # of the error that a passing run said it could detect
-SOUND: dict[str, Callable[[], Subject]] = {**SOUND_PROBLEMS, **SOUND_TWINS, **SOUND_LOOPS}
+SOUND: dict[str, Callable[[], Subject]] = {**SOUND_PROBLEMS, **SOUND_TWINS, **SOUND_LOOPS, **SOUND_TRAINING}
 FAULTY: dict[str, Callable[[], Subject]] = {**FAULTY_SCORES, **FAULTY_LOOPS}
+NAMED_FAULTS = {**HIDDEN_FAULTS, **TRAINING_FAULTS}
 # Sound runs for each seed of the other parts, which cost more or need fewer.
 RUNS_PER_SEED = {"built_in": 150, "theorems": 300, "faults": 30, "power": 30}
 
@@ -47,7 +49,7 @@ class Trial:
 def trials(runs: int, first_seed: int) -> list[Trial]:
     """``runs`` sound runs, each with a seed of its own, and the other parts in proportion."""
     subjects: dict[Part, list[str]] = {
-        "faults": [*FAULTY, *HIDDEN_FAULTS, *THEOREM_CONTROLS],
+        "faults": [*FAULTY, *NAMED_FAULTS, *THEOREM_CONTROLS],
         "power": list(PLANTED_ERRORS),
         "built_in": list(BUILT_IN),
         "theorems": list(BUILT_IN),
@@ -78,7 +80,7 @@ def _theorems(name: str, seed: int) -> Outcome:
 
 def _fault(name: str, seed: int) -> Outcome:
     """The first check that fails. The exact ones come first in every suite, and the rest are not run."""
-    if name in HIDDEN_FAULTS:
+    if name in NAMED_FAULTS:
         return _hidden_fault(name, seed)
     build, check = THEOREM_CONTROLS.get(name) or (FAULTY[name], None)
     planned = plan(build(), seed=seed, effort="standard", alpha=ALPHA)
@@ -88,8 +90,8 @@ def _fault(name: str, seed: int) -> Outcome:
 
 def _hidden_fault(name: str, seed: int) -> Outcome:
     """Found only if its own check gives the verdict that is due, for the right reason."""
-    fault = HIDDEN_FAULTS[name]
-    results = verify(FAULTY_TWINS[name](), checks=fault.check, seed=seed, alpha=ALPHA).results
+    fault = NAMED_FAULTS[name]
+    results = verify(fault.make(True), checks=fault.check, seed=seed, alpha=ALPHA).results
     found = any(result.verdict is fault.verdict and fault.words in result.message for result in results)
     return {"found by": fault.check if found else None}
 

@@ -12,6 +12,7 @@ from ..stats.budget import HIGHEST_LEVEL
 from .effort import Effort
 
 T = TypeVar("T")
+Other = TypeVar("Other")
 
 # What a simulation keeps of a block: values that merge by ``+``, such as Moments and counts.
 Sample = Mapping[str, Any]
@@ -76,6 +77,10 @@ class CheckContext(Generic[T]):
     effort: Effort
     rng: np.random.Generator
     level: float = HIGHEST_LEVEL
+
+    def about(self, pilot: Other) -> "CheckContext[Other]":
+        """The same case, for a check that takes another kind of pilot."""
+        return CheckContext(pilot, self.variant, self.effort, self.rng, self.level)
 
 
 def one_variant(subject: Any, effort: Effort) -> tuple[str, ...]:

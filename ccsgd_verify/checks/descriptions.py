@@ -13,6 +13,7 @@ from ..problems.black_box import BlackBox
 from ..problems.implementation import Implementation
 from ..problems.problem import DataRows, Problem
 from ..problems.subject import Subject
+from ..problems.training import Training
 from ..results import Description
 
 MOST_COLUMNS = 6  # that are named one by one
@@ -32,7 +33,7 @@ def describe(subject: Subject) -> Description:
 
 @describe.register
 def _problem(problem: Problem) -> Description:
-    return Description(
+    described = Description(
         subject=problem.name,
         kind="a score",
         noise=noise_in_words(problem.noise, problem.column_names),
@@ -41,6 +42,10 @@ def _problem(problem: Problem) -> Description:
         parameters=problem.parameter_names,
         rate="" if problem.sample is None else RATE,
     )
+    if problem.model is None:
+        return described
+    kind = f"a {problem.model.framework} model of {counted(problem.n_params, 'parameter')}"
+    return replace(described, kind=kind, parameters=(), rate="")
 
 
 @describe.register
@@ -55,6 +60,12 @@ def _implementation(loop: Implementation) -> Description:
 @describe.register
 def _black_box(loop: BlackBox) -> Description:
     return replace(describe(loop.problem), subject=loop.name, kind="a CCSGD loop with its score built in")
+
+
+@describe.register
+def _training(loop: Training) -> Description:
+    trained = describe(loop.problem)
+    return replace(trained, subject=loop.name, kind=f"a training loop for {trained.kind}", rate="")
 
 
 def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:

@@ -77,8 +77,9 @@ class Effort:
     loop_convergence_tolerance: float = _row(0.5, 0.35, 0.2)
     loop_horizons: tuple[int, ...] = _row((6, 40), (8, 32, 200), (10, 100, 1000))
 
-    # How many runs of a whole training loop have been made at each look, if none before it has decided.
-    training_runs: tuple[int, ...] = _row((3, 6, 12), (3, 6, 12, 24), (6, 12, 24, 48))
+    # Runs of a whole training loop, with the correction and again without it.
+    training_least_runs: int = _row(3, 3, 12)
+    training_most_runs: int = _row(12, 24, 48)
 
 
 EFFORTS = {

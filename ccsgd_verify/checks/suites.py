@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.model_pilot import model_pilot_study
 from ..analysis.pilot import pilot_study
 from ..problems.black_box import BlackBox
 from ..problems.implementation import Implementation
 from ..problems.problem import Problem
 from ..problems.subject import Subject
+from ..problems.training import Training
 from .check import Check
 from .loop.black_box.suite import BLACK_BOX_CHECKS
 from .loop.black_box.wiring import prepare_black_box
 from .loop.implementation.suite import IMPLEMENTATION_CHECKS
 from .loop.implementation.wiring import trace_implementation
+from .loop.training.runs import WatchedTraining
+from .loop.training.suite import TRAINING_CHECKS
+from .model.suite import MODEL_CHECKS
 from .score.suite import SCORE_CHECKS
 
 
@@ -31,7 +36,9 @@ SUITES: dict[type[Subject], Suite] = {
     Problem: Suite(pilot_study, SCORE_CHECKS),
     Implementation: Suite(trace_implementation, IMPLEMENTATION_CHECKS),
     BlackBox: Suite(prepare_black_box, BLACK_BOX_CHECKS),
+    Training: Suite(WatchedTraining.of, TRAINING_CHECKS),
 }
+MODEL_SUITE = Suite(model_pilot_study, MODEL_CHECKS)
 
 
 class WithOwnSuite(Subject):
@@ -43,4 +50,6 @@ class WithOwnSuite(Subject):
 def suite_of(subject: Subject) -> Suite:
     if isinstance(subject, WithOwnSuite):
         return subject.suite
+    if isinstance(subject, Problem) and subject.model is not None:
+        return MODEL_SUITE
     return next(suite for kind, suite in SUITES.items() if isinstance(subject, kind))

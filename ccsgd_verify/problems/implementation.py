@@ -76,13 +76,13 @@ def require_one_gaussian(name: str, noise: object) -> None:
         )
 
 
-def require_loop(run: Loop, arguments: tuple[str, ...], remedy: str) -> None:
+def require_loop(run: Loop, arguments: tuple[str, ...], remedy: str, name: str = "run") -> None:
     """Raises a TypeError, which ends with ``remedy``, unless ``run`` can be called with these arguments."""
     listed = f"({', '.join(arguments)})"
-    require_function("run", run, listed)
+    require_function(name, run, listed)
     try:
         signature(run).bind(*arguments)
     except TypeError:
-        raise TypeError(f"run must take {listed}, got {signature(run)}; {remedy}.") from None
+        raise TypeError(f"{name} must take {listed}, got {signature(run)}; {remedy}.") from None
     except ValueError:  # a compiled function may publish no signature
         return

@@ -16,6 +16,8 @@ from .._util.text import describe_error
 from .._util.validation import MAX_DIM, observations, parameters, whole_number
 from ..method.adapter import ScoreFunction
 from ..method.noise.base import Noise, if_labelled, noise_for
+from ..models.layout import Layout, as_table
+from ..models.model import Model
 from .subject import Subject, require_function
 
 Sampler = Callable[[np.random.Generator, int], Any]
@@ -91,14 +93,16 @@ class Problem(Subject):
         require_function("score", score, "(theta, z) or (theta, z, y)")
         super().__init__(score, name, expected_failures)
         self.score, self.sample, self.loss = score, sample, loss
+        self.model = score if isinstance(score, Model) else None
         self.dim = whole_number("dim", dim, most=MAX_DIM)
-        self.n_params = self.dim if n_params is None else whole_number("n_params", n_params, most=MAX_DIM)
+        most_params = MAX_DIM if self.model is None else None  # a model's Hessian is never formed
+        self.n_params = self.dim if n_params is None else whole_number("n_params", n_params, most=most_params)
         columns = None if sample is None else self._trial_columns(sample)
         rows = terms = None
         if isinstance(sample, DataRows):
             rows, columns, terms = len(sample.z), sample.columns, sample.terms
         self.column_names = _names(columns, "z", self.dim)
-        self.parameter_names = _names(terms or columns, "θ", self.n_params)
+        self.parameter_names = _names(None if self.model else terms or columns, "θ", self.n_params)
         self.noise = None if noise is None else noise_for(noise, self.dim, columns, rows)
         self.optimum = None if optimum is None else self._point("optimum", optimum, columns)
         default_start = np.zeros(self.n_params) if self.optimum is None else self.optimum
@@ -162,6 +166,95 @@ class Problem(Subject):
             same["noise"] = noise_for(same["noise"], rows.shape[1], variables, len(rows))
         data = DataRows(rows.copy(), None if y is None else y.copy(), variables, formula, columns if formula else None)
         return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
+
+    @classmethod
+    def from_torch(
+        cls,
+        model: Any,
+        loss: Callable[..., Any],
+        z: Any,
+        y: Any = None,
+        *,
+        noise: Noise,
+        expected_failures: Mapping[str, str] | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """A PyTorch module of any size, on the rows of a data set. It is copied, and never changed.
+
+        Parameters
+        ----------
+        model
+            A ``torch.nn.Module`` with real weights, as training would start with it.
+        loss
+            ``loss(output, y)``, such as ``F.mse_loss``, or ``loss(output)`` if there is no y.
+        z, y
+            Realistic inputs (n, ...) and their responses, as tensors, arrays or tables. The checks add the noise.
+        noise
+            The law of the error, with a column for each number in one input.
+        expected_failures, name
+            As for ``Problem``. The name is by default that of the module's class.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from ccsgd_verify import GaussianNoise
+        >>> z, y = torch.randn(100, 2), torch.randn(100, 1)
+        >>> Problem.from_torch(torch.nn.Linear(2, 1), torch.nn.MSELoss(), z, y, noise=GaussianNoise(sd=[0.5, 0]))
+        <Problem Linear>
+        """
+        from ..models.torch.model import TorchModel, as_array
+
+        z, y = as_array(z), as_array(y)
+        return cls._from_model(TorchModel(model, loss, Layout.of(z, y)), z, y, noise, expected_failures, name)
+
+    @classmethod
+    def from_jax(
+        cls,
+        loss: Callable[..., Any],
+        params: Any,
+        z: Any,
+        y: Any = None,
+        *,
+        noise: Noise,
+        expected_failures: Mapping[str, str] | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """A JAX model of any size, on the rows of a data set.
+
+        Parameters
+        ----------
+        loss
+            ``loss(params, z, y)``, or ``loss(params, z)`` if there is no y, with one value for each row.
+        params
+            A pytree of real arrays, as training would start with it.
+        z, y, noise, expected_failures, name
+            As for ``from_torch``. The name is by default that of ``loss``.
+
+        Examples
+        --------
+        >>> import jax.numpy as jnp
+        >>> from ccsgd_verify import GaussianNoise
+        >>> def squared_error(params, z, y):
+        ...     return (z @ params["slopes"] - y) ** 2
+        >>> z, y, noise = jnp.eye(2), jnp.ones(2), GaussianNoise(sd=[0.5, 0])
+        >>> Problem.from_jax(squared_error, {"slopes": jnp.zeros(2)}, z, y, noise=noise)
+        <Problem squared_error>
+        """
+        from ..models.jax.model import JaxModel
+
+        return cls._from_model(JaxModel(loss, params, Layout.of(z, y)), z, y, noise, expected_failures, name)
+
+    @classmethod
+    def _from_model(
+        cls, model: Model, z: Any, y: Any, noise: Noise, expected_failures: Mapping[str, str] | None, name: str | None
+    ) -> Self:
+        if noise is None:
+            raise TypeError("noise must be a noise law such as GaussianNoise(sd=...), got None.")
+        rows, responses = as_table("z", z), None if y is None else as_table("y", y)
+        same: dict[str, Any] = {"noise": noise, "expected_failures": expected_failures, "name": name}
+        problem = cls.from_data(model, rows, responses, n_params=len(model.theta0), **same)
+        problem.theta0 = model.theta0
+        return problem
 
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
         """n clean rows of ``sample`` and their responses, in a random order: a sample may sort or stack its rows."""

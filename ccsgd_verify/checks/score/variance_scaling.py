@@ -51,14 +51,16 @@ ADVICE = {
 class Pairs(Experiment):
     """A replicate is one noisy row W, with pairs of calls: one pair of many draws, and as many pairs of one."""
 
-    def __init__(self, context: CheckContext[Pilot]) -> None:
+    def __init__(self, context: CheckContext[Pilot], *, within_reach: bool = False) -> None:
+        """``within_reach`` is for a score whose variance is known to settle only over the draws that a run meets."""
         pilot, rng, self.effort = context.pilot, context.rng, context.effort
         self.noise = affordable_noise(context)
         (many_rows,) = pilot.near_centres(rng, 1, SIZING_ROWS)
         self.clean_variance = float(many_rows.clean.var(axis=0).sum())
         self.rows = many_rows.rows(slice(ROWS))
         self.scope = pilot.scope(f"= {vector(self.rows.theta)}", self.noise) + f", m ≤ {MOST_DRAWS}"
-        if steepest_envelope(self.rows, self.noise, rng).diverges(2):
+        self.has_floor = not within_reach
+        if self.has_floor and steepest_envelope(self.rows, self.noise, rng).diverges(2):
             raise Decided(Verdict.SKIPPED, "The variance is infinite, as the growth check explains.")
 
         # Each row and component is measured in its own spread, or a few of them would be all that is tested.
@@ -133,7 +135,7 @@ class Pairs(Experiment):
             tolerance=self.effort.scaling_tolerance,
         )
         groups, passed = [dependence], "Given W the draws are unrelated, so the variance falls as 1/m"
-        if self.noise.is_gaussian:
+        if self.noise.is_gaussian and self.has_floor:
             tolerance = self.effort.bias_share
             groups.append(
                 Estimates.of_means(

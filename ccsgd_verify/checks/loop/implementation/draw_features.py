@@ -38,16 +38,16 @@ def features(x: Array, inputs: Inputs, axes: Array) -> Array:
     """A column for each label. ``axes`` (d, r) are the unit vectors along which x was measured."""
     rank, m = x.shape[1], inputs.m
     lags = (1, 2, 3, m)
-    clipped = _clipped(x)
+    bounded = clipped(x)
     length_quantile = chdtr(rank, (x**2).sum(axis=1))  # uniform, if x is normal
     length = _legendre(1, length_quantile)
 
     length_shape = [_legendre(order, length_quantile) for order in ORDERS]
-    coordinate_shape = _cosine(x, 2).sum(axis=1) / rank**0.5
+    coordinate_shape = cosine(x, 2).sum(axis=1) / rank**0.5
 
-    earlier_draws = [np.roll(clipped, lag, axis=0) for lag in lags]
-    own_row = np.repeat(_clipped(inputs.w @ axes), m, axis=0)
-    correlations = [np.vecdot(clipped, other) / rank**0.5 for other in (*earlier_draws, own_row)]
+    earlier_draws = [np.roll(bounded, lag, axis=0) for lag in lags]
+    own_row = np.repeat(clipped(inputs.w @ axes), m, axis=0)
+    correlations = [np.vecdot(bounded, other) / rank**0.5 for other in (*earlier_draws, own_row)]
 
     covariates = np.arange(len(inputs.w)), inputs.step_sizes, (inputs.w**2).sum(axis=1), np.asarray(inputs.y)
     earlier_lengths = [np.roll(length, lag) for lag in lags]
@@ -55,15 +55,15 @@ def features(x: Array, inputs: Inputs, axes: Array) -> Array:
     length_correlations = [length * other for other in (*earlier_lengths, *covariate_ranks)]
 
     first, second = np.triu_indices(rank, 1)
-    by_axis = [clipped, -_cosine(x, 1), clipped[:, first] * clipped[:, second]]  # means, variances and correlations
+    by_axis = [bounded, -cosine(x, 1), bounded[:, first] * bounded[:, second]]  # means, variances and correlations
     return np.column_stack([*length_shape, coordinate_shape, *correlations, *length_correlations, *by_axis])
 
 
-def _clipped(x: Array) -> Array:
+def clipped(x: Array) -> Array:
     return np.asarray(x.clip(-CLIP, CLIP) / CLIPPED_SD)
 
 
-def _cosine(x: Array, frequency: float) -> Array:
+def cosine(x: Array, frequency: float) -> Array:
     """cos(frequency · x), standardised by the normal law's characteristic function."""
     mean = np.exp(-(frequency**2) / 2)
     variance = (1 + mean**4) / 2 - mean**2

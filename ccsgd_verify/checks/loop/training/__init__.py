@@ -1,0 +1,1 @@
+"""The audit of a whole training loop, whatever its optimiser."""

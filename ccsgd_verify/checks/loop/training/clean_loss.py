@@ -1,0 +1,63 @@
+"""The loss on clean rows of the weights that a run returned, with the inputs rescaled as that run rescaled them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...._util.arrays import Array, column_means
+from ....analysis.row_matching import AffineMap
+from ....method.adapter import Score
+from ....method.form_detection import adapt
+from ....problems.problem import Problem
+
+NODES = 32  # of the Gauss–Legendre rule along the way from theta0
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """What a loop does to its inputs and its responses before the model sees them."""
+
+    inputs: AffineMap
+    responses: AffineMap
+
+    @property
+    def is_identity(self) -> bool:
+        return self.inputs.is_identity and self.responses.is_identity
+
+    def __call__(self, z: Array, y: Array | None) -> tuple[Array, Array | None]:
+        return self.inputs(z), None if y is None else self.responses(y.reshape(len(y), -1)).reshape(y.shape)
+
+
+@dataclass(frozen=True)
+class CleanLoss:
+    """The mean loss on clean rows z. If the problem has only a score, it is the change in the loss since theta0."""
+
+    problem: Problem
+    z: Array
+    y: Array | None
+
+    @cached_property
+    def score(self) -> Score:
+        return adapt(self.problem.score, self.problem.theta0, self.z, self.y)
+
+    @cached_property
+    def loss(self) -> Score | None:
+        if self.problem.model is not None:
+            return self.problem.model.loss
+        return self.problem.loss and adapt(self.problem.loss, self.problem.theta0, self.z, self.y, width=1)
+
+    def __call__(self, theta: Array, rescaling: Rescaling) -> float:
+        """Infinite for weights that are not finite, or at which the loss overflows."""
+        if not np.isfinite(theta).all():
+            return np.inf
+        data = rescaling(self.z, self.y)
+        value = self._integrated(theta, *data) if self.loss is None else self.loss(theta, *data).mean()
+        return float(value) if np.isfinite(value) else np.inf
+
+    def _integrated(self, theta: Array, z: Array, y: Array | None) -> float:
+        """The line integral of the mean score, which is the gradient of the loss."""
+        nodes, weights = np.polynomial.legendre.leggauss(NODES)
+        start, way = self.problem.theta0, theta - self.problem.theta0
+        slopes = [column_means(self.score(start + share * way, z, y)) @ way for share in (nodes + 1) / 2]
+        return float(weights @ slopes / 2)

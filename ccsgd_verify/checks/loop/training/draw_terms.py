@@ -1,0 +1,62 @@
+"""Functions of a training loop's draws that have mean 0, and variance about 1, if those are independent N(0, I).
+
+Their number grows only in proportion to the rank, since an input may be an image. Each is uncorrelated from one draw
+to the next, whatever the order of the rows, so that its mean has the usual standard error.
+"""
+
+import numpy as np
+
+from ...._util.arrays import Array, ratio
+from ..implementation.draw_features import clipped, cosine
+
+MOST_PAIRED = 16  # up to this rank every pair of coordinates is tested, and beyond it neighbours and their sum
+POOLED = (
+    "in the variance of V",
+    "from its law in the shape of V",
+    "in the correlation of V with the draw before",
+    "in the correlation of V with the step before",
+    "in the correlation of V with W",
+    "in the correlation of V's size with W's",
+    "in the trend of V's size over the run",
+    "in the correlation of V's coordinates together",
+)
+
+
+def term_labels(rank: int) -> list[str]:
+    """What each term measures, in words that follow "departure"."""
+    by_axis = [f"in the {moment} along axis {j} of Ω" for moment in ("mean", "variance") for j in range(rank)]
+    return [*POOLED, *by_axis, *(f"in the correlation of axes {j} and {k} of Ω" for j, k in _pairs(rank).T)]
+
+
+def draw_terms(x: Array, rows: Array, step: int) -> Array:
+    """A column for each label.
+
+    x (k, rank) are the draws in order, and ``rows`` the inputs that they were added to. ``step`` is the number of
+    draws in a step.
+    """
+    rank, bounded = x.shape[1], clipped(x)
+    sizes, standardised = -cosine(x, 1), clipped(ratio(rows, rows.std(axis=0)))
+    first, second = _pairs(rank)
+    total = bounded.sum(axis=1) / rank**0.5
+    pooled = [
+        (x**2 - 1) / 2**0.5,
+        cosine(x, 2),
+        bounded * _earlier(bounded, 1),
+        bounded * _earlier(bounded, step),
+        bounded * standardised,
+        sizes * (standardised**2 - 1) / 2**0.5,
+        sizes * np.linspace(-(3**0.5), 3**0.5, len(x))[:, None],
+    ]
+    together = (total**2 - (bounded**2).mean(axis=1)) / 2**0.5
+    sums = [term.sum(axis=1) / rank**0.5 for term in pooled]
+    return np.column_stack([*sums, together, bounded, sizes, bounded[:, first] * bounded[:, second]])
+
+
+def _earlier(x: Array, lag: int) -> Array:
+    return np.concatenate([np.zeros_like(x[:lag]), x[:-lag]])
+
+
+def _pairs(rank: int) -> Array:
+    if rank <= MOST_PAIRED:
+        return np.array(np.triu_indices(rank, 1))
+    return np.array([np.arange(rank - 1), np.arange(1, rank)])

@@ -1,0 +1,207 @@
+"""Claim: V is fresh at every step, and has the conjugate law of the noise in the data's own units.
+
+The loop's rescaling of its inputs is known from their real parts, so each V can be taken back to independent unit
+coordinates, and from there to standard normals. Repeats are looked for exactly, and the law is tested by moments.
+"""
+
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+from scipy.special import ndtr
+
+from ...._util.arrays import Array, ratio
+from ....analysis.row_matching import AffineMap, distinct_rows
+from ....method.noise.base import Noise
+from ....results import Verdict
+from ....stats.estimates import Estimates
+from ....stats.moments import Moments
+from ...check import Check, CheckContext, Decided, Experiment, Finding, Sample
+from ...conclusions import conclude, replicates_for
+from ..calling import USE_THE_GENERATOR
+from ..implementation.covariances import EXPLAINS, FACTOR, Target, name_covariance
+from .draw_terms import draw_terms, term_labels
+from .mistakes import COMPLEX_RANDN, NOT_RESCALED, Mistake
+from .runs import Run, WatchedTraining
+
+ROUNDING = 1e-3  # of a variance: single precision, and the error of the fitted rescaling
+STRAY = 1e-2  # of V's size: the most that may lie where Ω has no variance
+REPEATS = 0.01  # of the draws: single precision makes a few equal by chance
+NORMAL_GRID = np.linspace(-7, 7, 2801)
+GROSS, GROSS_DRAWS = 0.25, 2000  # an error in the variance that shows even where the rescaling is known only roughly
+LEAST_DRAWS = 600  # which the tail guard wants
+UNITS = "standard deviations of one draw's term"
+FRESH = "Seed one generator before the loop, and draw V anew at every step. In JAX, split the key at every step."
+
+
+class Draws(Experiment):
+    """A replicate is one draw of V. The loop is run, on new rows, as often as it takes to make enough."""
+
+    def __init__(self, context: CheckContext[WatchedTraining]) -> None:
+        self.trainer, self.effort = context.pilot.trainer, context.effort
+        first, self.noise = context.pilot.first, self.trainer.noise
+        _require_draws(self.noise, first)
+        _require_fresh(first)
+        second = self.trainer.run(replace(first.rows, seed=first.rows.seed ^ 1))
+        if np.array_equal(first.seen.imag, second.seen.imag):
+            message = "Runs that were given different seeds drew the same V: a fixed seed or key is reused."
+            raise Mistake("V is reused", message, USE_THE_GENERATOR.replace("rng", "seed")).failure()
+        _require_support(self.noise, first)
+        self.mistake = _named_mistake(self.noise, first)
+        self.scope = self.trainer.scope(first, "whole runs")
+
+        for_variance = replicates_for(self.effort.sampler_variance_tolerance, (2 / self.noise.rank) ** 0.5)
+        self.first_size = max(for_variance, 2 * replicates_for(self.effort.sampler_feature_tolerance), LEAST_DRAWS)
+        self.largest_size = 8 * self.first_size
+        self.values_per_replicate = 1  # a block is a run or more, which cannot be cut short
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        terms: list[Moments] = []
+        while sum(part.count for part in terms) < size:
+            run = self.trainer.run(self.trainer.new_rows(rng))
+            _require_draws(self.noise, run)
+            normals, rows, step = _as_normals(self.noise, run)
+            terms.append(Moments.of(draw_terms(normals, rows, step)))
+        return {"terms": reduce(add, terms)}
+
+    def judge(self, sample: Sample, level: float) -> Finding:
+        terms, rank = sample["terms"], self.noise.rank
+        everything = Estimates.of_means(
+            terms,
+            name="departure",
+            units=UNITS,
+            tolerance=self.effort.sampler_feature_tolerance,
+            labels=term_labels(rank),
+            rounding=ROUNDING * rank**0.5,
+        )
+        per_unit = (2 / rank) ** 0.5  # the first term is the variance over all coordinates, standardised
+        variance = Estimates(
+            name="error in the variance of V",
+            units="of the variance",
+            value=everything.value[:1] * per_unit,
+            error=everything.error[:1] * per_unit,
+            kurtosis_over_n=everything.kurtosis_over_n[:1],
+            tolerance=self.effort.sampler_variance_tolerance,
+            rounding=ROUNDING,
+        )
+        finding = conclude(
+            [variance, everything],
+            level,
+            passed=f"Over {terms.count:,} draws, V is fresh, and cannot be told from the conjugate of the noise.",
+            advice=f"{FACTOR if self.noise.is_gaussian else 'Draw V with noise.conjugate, or corrected_loss.'} {FRESH}",
+            evidence={"draws": terms.count},
+            scope=self.scope,
+        )
+        if not finding.rejected or self.mistake is None:
+            return finding
+        named = self.mistake
+        return replace(finding, message=f"{named.message} {finding.message}", advice=named.advice, cause=named.cause)
+
+
+def variance_ratio(noise: Noise, run: Run) -> float:
+    """V's variance as a share of what it should be, if the inputs' spread is all that tells how they were rescaled."""
+    rescaling = AffineMap.by_moments(run.rows.w, run.seen.real.mean(axis=0), run.seen.real.std(axis=0))
+    wanted = np.diag(_mean_cov(noise)) * rescaling.matrix.diagonal() ** 2
+    return float(np.mean(ratio((run.seen.imag**2).mean(axis=0), wanted)[wanted > 0]))
+
+
+def _require_draws(noise: Noise, run: Run) -> None:
+    """V cannot be judged without its units, which are known only if the rows were recognised."""
+    if not run.seen.imag.any():
+        raise Decided(Verdict.SKIPPED, "There is no V to test, as the wiring check explains.")
+    if run.match is None:
+        if len(run.seen) >= GROSS_DRAWS and abs(2 * variance_ratio(noise, run) - 1) < GROSS:
+            raise COMPLEX_RANDN.failure()
+        raise Decided(Verdict.INCONCLUSIVE, "V's units are unknown, since the inputs were not recognised as rows of w.")
+
+
+def _require_fresh(run: Run) -> None:
+    assert run.match is not None
+    has_v = run.seen.imag.any(axis=1)
+    v, positions = run.seen.imag[has_v], run.match.positions[has_v]
+    # One number in single precision recurs by chance. With the next draw, or with its row, it does not.
+    in_sequence, by_row = np.hstack([v[:-1], v[1:]]), np.column_stack([v, positions])
+    shares = [1 - len(distinct_rows(keys)) / len(keys) if len(keys) else 0 for keys in (in_sequence, by_row)]
+    with_v = sum(run.watch.corrected)
+    if len(run.calls) == 1 < with_v:
+        message = f"V is drawn once, and reused in all {with_v:,} calls."
+    elif shares[0] > REPEATS:
+        message = f"{shares[0]:.0%} of the draws of V repeat earlier ones: a seed or key is reused."
+    elif shares[1] > REPEATS:
+        message = (
+            f"{shares[1]:.0%} of the draws of V repeat an earlier one of the same row: V is drawn once, and reused."
+        )
+    else:
+        return
+    raise Mistake("V is reused", message, FRESH).failure()
+
+
+def _require_support(noise: Noise, run: Run) -> None:
+    """V must lie where Ω has variance. Each column is judged in units of its own spread."""
+    seen, _, factors = _with_factors(noise, run)
+    v = seen.imag
+    stray = v - _times(factors, _times(np.linalg.pinv(factors), v))
+    spread = np.hypot(seen.real.std(axis=0), v.std(axis=0))
+    if np.linalg.norm(ratio(stray, spread)) > STRAY * np.linalg.norm(ratio(v, spread)):
+        message = "V moves an error-free column, or a combination of columns in which Ω has no variance."
+        mistake = _named_mistake(noise, run) or Mistake("wrong covariance", "", FACTOR)
+        raise replace(mistake, message=f"{message} {mistake.message}".strip()).failure()
+
+
+def _with_factors(noise: Noise, run: Run) -> tuple[Array, Array, Array]:
+    """The inputs whose noise is known, their rows, and the factor of Ω in their units: (d, rank), or one for each."""
+    assert run.match is not None
+    known = run.match.certain if noise.per_row else slice(None)
+    if not len(positions := run.match.positions[known]):
+        raise Decided(Verdict.INCONCLUSIVE, "The rows are too alike to tell apart, so each one's noise is unknown.")
+    return run.seen[known], positions, run.match.map.matrix.T @ noise.rows(positions).factor
+
+
+def _times(matrices: Array, rows: Array) -> Array:
+    """One matrix times each row, or each row's own."""
+    return np.asarray(rows @ matrices.T if matrices.ndim == 2 else np.einsum("kij,kj->ki", matrices, rows))
+
+
+def _as_normals(noise: Noise, run: Run) -> tuple[Array, Array, int]:
+    """The draws (k, rank) as standard normals, their rows in the same coordinates, and the usual size of a call."""
+    seen, positions, factors = _with_factors(noise, run)
+    units = _times(np.linalg.pinv(factors), seen - seen.real.mean(axis=0))
+    # Re g is even in V, so a loop may pair each draw with its negative to no effect. Those are left out.
+    kept = distinct_rows(np.column_stack([np.abs(seen.imag), positions]))
+    v, rows = units.imag[kept], units.real[kept]
+    if noise.per_row:  # a coordinate in which a row has no error gets a normal of ours, which tests nothing
+        absent = ~factors[kept].any(axis=1)
+        v = np.where(absent, noise.draw_unit_v(np.random.default_rng(run.rows.seed), v.shape), v)
+    if not noise.is_gaussian:
+        v = np.interp(v, noise.unit_v_from_normals(NORMAL_GRID, np, ndtr), NORMAL_GRID)
+    return v, rows, int(np.median([len(call.q) for call in run.calls]))
+
+
+def _named_mistake(noise: Noise, run: Run) -> Mistake | None:
+    """The common mistake that would explain the covariance of V, if that proves wrong."""
+    assert run.match is not None
+    v, matrix, omega = run.seen.imag, run.match.map.matrix, _mean_cov(noise.rows(run.match.positions))
+    wanted = matrix.T @ omega @ matrix
+    sd = np.sqrt(np.maximum(wanted.diagonal(), (v**2).mean(axis=0)))
+
+    def distance(cov: Array) -> float:
+        return float(np.linalg.norm(ratio((v**2).mean(axis=0) - cov.diagonal(), sd**2)))
+
+    for mistake, cov in ((NOT_RESCALED, omega), (COMPLEX_RANDN, wanted / 2)):
+        if distance(cov) < EXPLAINS * distance(wanted):
+            return mistake
+    in_data_units = v @ np.linalg.pinv(matrix)
+    words = name_covariance(in_data_units.T @ in_data_units / len(v), Target.of(omega), digits=2)
+    return None if words is None else Mistake("wrong covariance", words, FACTOR)
+
+
+def _mean_cov(noise: Noise) -> Array:
+    if not noise.per_row:
+        return noise.cov
+    return np.asarray(np.einsum("ndr,ner->de", noise.factor, noise.factor) / len(noise.factor))
+
+
+SAMPLER = Check(
+    "sampler", "V is fresh at every step, and has covariance Ω in the data's own units.", Draws, prerequisite=True
+)

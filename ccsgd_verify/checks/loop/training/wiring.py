@@ -1,0 +1,177 @@
+"""Claim: the model saw W + iV, and the optimiser got the gradient of the real part of the loss.
+
+The real parts of the inputs must be the rows that the loop was given, up to one affine map. How much of the gradient
+can be seen depends on the framework. PyTorch shows what comes back into the module's output, and what the optimiser
+holds. JAX shows what comes back into the loss. A NumPy loop is run again with answers that differ only where a sound
+loop does not look.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...._util.arrays import Array
+from ....analysis.row_matching import Match, distinct_rows
+from ....method.adapter import ScoreError
+from ....results import Verdict
+from ...check import Check, CheckContext, Decided, Finding
+from .mistakes import COMPLEX_RANDN, TAKE_THE_REAL_PART, Mistake
+from .responses import OutputGradients, response_map
+from .runs import Run, Trainer, WatchedTraining
+from .sampler import variance_ratio
+from .watched_score import Provocation
+
+NO_V = "no correction"
+ADD_V = "Give the model w + 1j * v at every step, and do not cast that to a real type: .float() drops V."
+HALF = (0.3, 0.7)  # the variance of V as a share of Ω, where the rescaling of the inputs is known only roughly
+REAL_GRADIENT = 1e-4  # of its size: the imaginary part that rounding leaves in the gradient of a real part
+
+
+def design(context: CheckContext[WatchedTraining]) -> Finding:
+    trainer, run = context.pilot.trainer, context.pilot.first
+    _require_real_weights(run)
+    _require_v(trainer, run)
+    match = _require_the_rows(trainer, run)
+    if response_map(trainer.problem.model, run, match) is None:
+        raise _wrong_loss(trainer, run, match)
+    seen = _require_real_part(trainer, run)
+    if run.watch.stale_gradient:
+        message = "The optimiser got the last step's gradient again, on top of the new one."
+        raise Mistake("gradient not cleared", message, "Call optimizer.zero_grad() at every step.").failure()
+
+    inputs = "W + iV" if match.map.is_identity else "W + iV, rescaled,"
+    warm_start = run.watch.corrected.index(True)
+    opening = f"After {warm_start:,} uncorrected calls, the" if warm_start else "The"
+    return Finding(
+        Verdict.PASS,
+        f"{opening} model saw {inputs} in each of {sum(run.watch.corrected):,} calls. {seen}",
+        evidence={"inputs that were matched to rows": len(run.seen)},
+        scope=trainer.scope(run, "one run"),
+    )
+
+
+def _require_real_weights(run: Run) -> None:
+    if run.watch.complex_weights or np.nan_to_num(np.imag(run.theta)).any():
+        raise Mistake(
+            "complex parameters",
+            "The loop trains complex parameters: their imaginary parts move, and learn to cancel V.",
+            "Keep the parameters real, and step along the real part of the gradient. corrected_loss lets real weights "
+            "take complex input.",
+        ).failure()
+
+
+def _require_v(trainer: Trainer, run: Run) -> None:
+    corrected = run.watch.corrected
+    if not corrected:
+        message = "The loop never trained the model that it was given, so nothing could be seen."
+        raise Decided(Verdict.INCONCLUSIVE, message, "Use the first argument of train, and no other copy of the model.")
+    if not any(corrected):
+        raise Mistake(NO_V, "The model's input has no imaginary part: the loop makes no correction.", ADD_V).failure()
+    missed = corrected[corrected.index(True) :].count(False)
+    if missed and trainer.noise.per_row:  # a batch may hold only rows without error
+        missed = _missed_on_noisy_rows(trainer, run)
+    # Where gradients are not seen, a call on real rows may only be there to log the loss.
+    if missed and (trainer.sees_gradients or _changes_the_result(trainer, run, "NaN without V")):
+        message = f"In {missed:,} of {len(corrected):,} calls the model's input has no imaginary part."
+        raise Mistake(NO_V, message, ADD_V).failure()
+
+
+def _missed_on_noisy_rows(trainer: Trainer, run: Run) -> int:
+    without_v = [call for call in run.watch.calls[run.watch.corrected.index(True) :] if not call.q.imag.any()]
+    match = replace(run, watch=replace(run.watch, calls=without_v)).match
+    return len(without_v) if match is None or trainer.noise.factor[match.positions].any() else 0
+
+
+def _require_the_rows(trainer: Trainer, run: Run) -> Match:
+    if run.match is not None:
+        return run.match
+    if not np.isfinite(run.seen).all():
+        message = "The model's input is not finite."
+        raise Mistake("input not finite", message, "Look for a constant column that is divided by its sd.").failure()
+    message = "The real part of the model's input is not the rows w, nor any shift and rescaling of them."
+    repeats = len(distinct_rows(run.seen.real)) < len(run.seen)
+    if not repeats and HALF[0] < variance_ratio(trainer.noise, run) < HALF[1]:
+        raise replace(COMPLEX_RANDN, message=f"{message} {COMPLEX_RANDN.message}").failure()
+    raise Mistake(
+        "input is not W + iV",
+        message,
+        "Add nothing real to w, and standardise all batches alike. Compute any other feature inside the model, so "
+        "that it is computed after V is added.",
+    ).failure()
+
+
+def _wrong_loss(trainer: Trainer, run: Run, match: Match) -> Decided:
+    model = trainer.problem.model
+    if model is None or (gradients := OutputGradients.of(model, run, match)) is None:
+        message = "The responses are not those of the rows that they came with."
+        return Mistake("responses out of step", message, "Shuffle w and y by the same permutation.").failure()
+    opening = "The gradient that comes back into the model is not that of the real part of the problem's loss."
+    if not gradients.gradients.any():
+        what = "It is zero."
+    elif not np.imag(gradients.gradients).any():
+        what = "It is real: the loop takes .real of the output before the loss, which removes the correction."
+    elif _is_of_a_modulus(gradients):
+        what = "The loop takes abs before or within the loss, which adds V's variance where it should subtract it."
+    else:
+        advice = "Train on the problem's loss, shuffle w and y alike, and give y the shape of the output."
+        return Mistake("another loss", opening, f"{advice} {TAKE_THE_REAL_PART}").failure()
+    return Mistake("not the real part of the loss", f"{opening} {what}", TAKE_THE_REAL_PART).failure()
+
+
+def _is_of_a_modulus(gradients: OutputGradients) -> bool:
+    """The gradient of abs(output − y) has the output's own imaginary part, and that of abs(output) its phase."""
+    outputs, back = gradients.outputs, gradients.gradients
+    same_sign = (np.imag(back) * np.imag(outputs) >= 0).all()
+    return bool(same_sign or _is_real(back * np.conj(outputs)))
+
+
+def _require_real_part(trainer: Trainer, run: Run) -> str:
+    """What could be seen of the gradient, in a sentence."""
+    gradients = [call for call in run.calls if call.gradient is not None]
+    if any(call.output is not None for call in gradients):
+        return "The gradient that came back into it was that of the real part of the loss."
+    message = "The loop does not step along the gradient of the real part of the loss"
+    if gradients:
+        weights = np.concatenate([np.ravel(np.asarray(call.gradient)) for call in gradients])
+        if not _is_real(weights):
+            what = f"{message}: it takes abs of the loss, or its imaginary part."
+            raise Mistake("not the real part of the loss", what, TAKE_THE_REAL_PART).failure()
+        if (weights.real < 0).any():
+            what = f"{message}: some rows' losses count negatively, as under abs or a reversed sign."
+            raise Mistake("not the real part of the loss", what, TAKE_THE_REAL_PART).failure()
+        return "The gradient that was taken was that of the real part of the loss."
+    if trainer.problem.model is None:
+        if changed := _changes_the_result(trainer, run, "another imaginary part"):
+            what = "The loop uses the imaginary part of the score, as abs would, where it should take .real alone."
+            raise Mistake("not the real part of the loss", what, "Step along score(...).real.").failure()
+        if changed is not None:
+            return "Only the real part of the score moved θ."
+    return "What became of the gradient could not be seen."
+
+
+def _is_real(values: Array) -> bool:
+    finite = values[np.isfinite(values)]
+    return bool((np.abs(finite.imag) <= REAL_GRADIENT * np.abs(finite)).all())
+
+
+def _changes_the_result(trainer: Trainer, run: Run, provocation: Provocation) -> bool | None:
+    """None if that cannot be told, because the loop has random numbers that its seed does not fix."""
+    if trainer.problem.model is not None:
+        return None
+    try:
+        again = trainer.run(run.rows, provocation=provocation)
+    except ScoreError:
+        return True
+    if provocation == "NaN without V":
+        return bool(np.isfinite(run.theta).all() and not np.isfinite(again.theta).all())
+    if not np.array_equal(again.calls[0].q, run.calls[0].q):
+        return None
+    return not np.allclose(again.theta, run.theta, rtol=1e-6, atol=0, equal_nan=True)
+
+
+WIRING = Check(
+    "wiring",
+    "The model sees W + iV, and the optimiser gets the gradient of the real part of the loss.",
+    design,
+    prerequisite=True,
+)

@@ -1,0 +1,177 @@
+"""Audits of NumPy training loops: each mistake is named, and sound loops pass however they are written."""
+
+import numpy as np
+import pytest
+
+import ccsgd_verify as cv
+from ccsgd_verify.calibration.training_loops import SOUND_TRAINING, TRAINING_FAULTS
+
+RNG = np.random.default_rng(0)
+Z = [1, -2] + RNG.standard_normal((3000, 2)) @ [[1, 0.5], [0, 2]]
+Y = Z @ [1, -0.5] + RNG.standard_normal(3000)
+NOISE = cv.GaussianNoise(sd=[0.6, 0.8])
+
+
+def squared_error(theta, z, y):
+    return (z @ theta - y) ** 2 / 2
+
+
+def problem_with(noise=NOISE, score=cv.scores.least_squares):
+    return cv.Problem.from_data(score, Z, Y, noise=noise, loss=squared_error)
+
+
+def audit(train, problem=None, checks=None):
+    return cv.verify(cv.Training(train, problem or problem_with()), checks=checks, effort="quick")
+
+
+def sgd(gradient, step=0.05):
+    """``gradient(score, theta, w, y, rows, rng)`` has a row for each of ``rows``."""
+
+    def train(score, w, y, seed):
+        rng, theta = np.random.default_rng(seed), np.zeros(2)
+        for rows in np.split(rng.permutation(len(w)), 60):
+            theta = theta - step * gradient(score, theta, w, y, rows, rng).real.mean(axis=0)
+        return theta
+
+    return train
+
+
+def by_the_library(noise):
+    def gradient(score, theta, w, y, rows, rng):
+        return cv.corrected_score(score, theta, w[rows], y[rows], noise=noise.rows(rows), m=2, rng=rng)
+
+    return sgd(gradient)
+
+
+def plain(score, theta, w, y, rows, rng):
+    return score(theta, w[rows] + 1j * NOISE.conjugate(rng, len(rows)), y[rows])
+
+
+def antithetic(score, theta, w, y, rows, rng):
+    v = NOISE.conjugate(rng, len(rows))
+    return (score(theta, w[rows] + 1j * v, y[rows]) + score(theta, w[rows] - 1j * v, y[rows])) / 2
+
+
+def with_logging(score, theta, w, y, rows, rng):
+    np.linalg.norm(score(theta, w[:10], y[:10]))
+    return plain(score, theta, w, y, rows, rng)
+
+
+def whitened(score, w, y, seed):
+    whitener = np.linalg.inv(np.linalg.cholesky(np.cov(w.T))).T
+    noise = cv.GaussianNoise(cov=whitener.T @ NOISE.cov @ whitener)
+    return by_the_library(noise)(score, (w - w.mean(axis=0)) @ whitener, y - y.mean(), seed)
+
+
+def with_ccsgd(score, w, y, seed):
+    return cv.ccsgd(score, np.zeros(2), w, y, noise=NOISE, step_size=0.05, batch_size=50, rng=seed).theta
+
+
+def sometimes_without_v(score, theta, w, y, rows, rng):
+    return plain(score, theta, w, y, rows, rng) if rng.random() < 0.7 else score(theta, w[rows], y[rows])
+
+
+def v_drawn_once(score, w, y, seed):
+    q = w + 1j * NOISE.conjugate(seed, len(w))
+    twice = np.tile(q, (2, 1)), np.tile(y, 2)
+    return sgd(lambda score, theta, q, y, rows, rng: score(theta, q[rows], y[rows]))(score, *twice, seed)
+
+
+@pytest.mark.parametrize("name", TRAINING_FAULTS)
+def test_a_catalogued_mistake_is_named(name):
+    fault = TRAINING_FAULTS[name]
+    results = cv.verify(fault.make(True), checks=fault.check, effort="quick").results
+    (result,) = (result for result in results if result.check == fault.check)
+    assert result.verdict == "fail", result.message
+    assert fault.words in result.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SOUND_TRAINING)
+def test_its_sound_twin_passes(name):
+    report = cv.verify(SOUND_TRAINING[name](), effort="quick")
+    assert report.verdict == "pass", str(report)
+
+
+@pytest.mark.parametrize("train", [sgd(antithetic), sgd(with_logging), whitened, with_ccsgd])
+def test_a_sound_loop_passes(train):
+    report = audit(train)
+    assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        cv.UniformNoise(half_width=[1, 0]),
+        cv.TwoPointNoise(size=[0.5, 0.5]),
+        cv.GaussianNoise(cov=[[0.25, 0.25], [0.25, 0.25]]),
+        cv.GaussianNoise(sd=np.outer(np.arange(3000) % 3, [0.4, 0.2])),
+    ],
+)
+def test_v_is_held_to_the_problems_own_noise(noise):
+    assert audit(by_the_library(noise), problem_with(noise)).verdict == "pass"
+    sd = np.sqrt(np.diagonal(noise.cov, axis1=-2, axis2=-1).reshape(-1, 2).mean(axis=0))
+    same_variances = by_the_library(cv.GaussianNoise(sd=sd))
+    assert audit(same_variances, problem_with(noise), "sampler").verdict_of("sampler") == "fail"
+
+
+@pytest.mark.parametrize(
+    ("train", "words"),
+    [
+        (sgd(sometimes_without_v), "has no imaginary part"),
+        (v_drawn_once, "V is drawn once"),
+        (lambda score, w, y, seed: sgd(plain)(score, w, y, 7), "fixed seed"),
+        (lambda score, w, y, seed: sgd(plain)(score, w, y[::-1], seed), "responses are not those"),
+        (lambda score, w, y, seed: None, "returned a NoneType"),
+        (lambda score, w, y, seed: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_another_mistake_is_named(train, words):
+    report = audit(train)
+    assert report.verdict == "fail"
+    assert words in " ".join(result.message for result in report.results)
+
+
+@pytest.mark.parametrize("train", [sgd(plain, step=0), sgd(plain, step=1e6), lambda score, w, y, seed: np.zeros(2)])
+def test_a_loop_that_learns_nothing_does_not_pass(train):
+    assert audit(train).verdict == "inconclusive"
+
+
+def test_the_three_clean_losses_are_those_of_theory():
+    """With Z standard normal and Y = 2Z, noise of variance 1 halves the slope, for a loss of 1/2."""
+
+    def sample(rng, n):
+        z = rng.standard_normal((n, 1))
+        return z, 2 * z[:, 0]
+
+    def train(score, w, y, seed):
+        steps = cv.PowerSchedule(1, offset=1)
+        return cv.ccsgd(score, [0], w, y, noise=noise, step_size=steps, batch_size=64, rng=seed).theta
+
+    noise = cv.GaussianNoise(sd=[1])
+    for loss, at_start in ((squared_error, 0), (None, 2)):
+        problem = cv.Problem(cv.scores.least_squares, dim=1, sample=sample, noise=noise, loss=loss)
+        evidence = audit(train, problem, "convergence").results[-1].evidence
+        losses = [evidence[f"clean loss, {arm}"] + at_start for arm in ("clean rows", "uncorrected", "as written")]
+        assert losses == pytest.approx([0, 0.5, 0], abs=0.13)  # 6 standard errors of the mean of 16,384 losses
+
+
+def test_a_sound_loop_fails_if_its_score_drops_the_correction():
+    problem = problem_with(score=lambda theta, z, y: cv.scores.least_squares(theta, z.real, y))
+    report = audit(sgd(plain), problem)
+    assert report.verdict == "fail"
+    assert "drops the imaginary part" in report.results[-1].message
+
+
+@pytest.mark.parametrize(
+    ("train", "problem", "words"),
+    [
+        (lambda w, y: None, problem_with(), r"train must take \(model, w, y, seed\)"),
+        (sgd(plain), "problem", "must be the Problem"),
+        (sgd(plain), cv.Problem(cv.scores.least_squares, dim=2, noise=NOISE), "rows to train on"),
+        (sgd(plain), problem_with(noise=None), "must have the noise"),
+    ],
+)
+def test_bad_arguments_are_named(train, problem, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        cv.Training(train, problem)

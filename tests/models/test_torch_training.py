@@ -1,0 +1,120 @@
+"""Audits of PyTorch loops: sound ones in several styles pass, and each mistake is named."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import ccsgd_verify as cv
+
+torch = pytest.importorskip("torch")
+from torch import nn  # noqa: E402
+from torch.nn.functional import mse_loss  # noqa: E402
+
+from ccsgd_verify.torch import corrected_loss  # noqa: E402
+
+SD = torch.tensor([0.3, 0.2, 0.0])
+
+
+class Line(nn.Module):
+    """Takes complex input by itself, so that a loop can be written by hand."""
+
+    def __init__(self):
+        super().__init__()
+        self.slopes, self.intercept = nn.Parameter(torch.full((3,), 0.1)), nn.Parameter(torch.zeros(1))
+
+    def forward(self, x):
+        return (x * self.slopes).sum(dim=1) + self.intercept
+
+
+def by_hand(
+    draw=lambda w, step: torch.randn_like(w),
+    loss=lambda output, y: ((output - y) ** 2).real.mean(),
+    prepare=lambda model, w, y: (w, y, SD),
+    clears=True,
+):
+    def train(model, w, y, seed):
+        w, y, sd = prepare(model, torch.tensor(w).float(), torch.tensor(y).float())
+        optimiser = torch.optim.Adam(model.parameters(), lr=0.1)
+        batches = torch.cat([torch.randperm(len(w)) for _ in range(3)]).split(64)
+        for step, rows in enumerate(batches):
+            optimiser.zero_grad() if clears else None
+            loss(model(w[rows] + 1j * sd * draw(w[rows], step)), y[rows]).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 10)
+            optimiser.step()
+        model(w)  # to log the loss, on real rows
+        return model
+
+    return train
+
+
+def standardised(model, w, y):
+    return (w - w.mean(0)) / w.std(0), (y - y.mean()) / y.std(), SD / w.std(0)
+
+
+def standardised_after_a_split(model, w, y):
+    kept = torch.randperm(len(w))[:700]
+    return standardised(model, w[kept], y[kept])
+
+
+def made_complex(model, w, y):
+    model.slopes.data = model.slopes.data + 0j
+    return w, y, SD
+
+
+def with_corrected_loss(model, w, y, seed):
+    model, noise = copy.deepcopy(model), cv.GaussianNoise(sd=SD)
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.05)
+    for step, rows in enumerate(np.split(np.random.default_rng(seed).integers(len(w), size=3200), 50)):
+        penalty = 1e-3 * model.slopes.square().sum()
+        (corrected_loss(model, nn.MSELoss(), w[rows], y[rows], noise=noise, m=2) + penalty).backward()
+        if step % 2:  # gradients are summed over two batches
+            optimiser.step()
+            optimiser.zero_grad()
+    return model
+
+
+@pytest.fixture
+def audit(regression):
+    z, y, noise = regression
+    problem = cv.Problem.from_torch(Line(), mse_loss, z, y, noise=noise)
+    return lambda train, checks=None: cv.verify(cv.Training(train, problem), checks=checks, effort="quick")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "train",
+    [by_hand(), by_hand(prepare=standardised), by_hand(prepare=standardised_after_a_split), with_corrected_loss],
+)
+def test_a_sound_loop_passes(audit, train):
+    state = torch.get_rng_state()
+    report = audit(train)
+    assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("train", "check", "words"),
+    [
+        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j)), "sampler", "complex dtype"),
+        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j).imag), "sampler", "complex dtype"),
+        (by_hand(draw=lambda w, _: torch.randn(w.shape, generator=torch.Generator())), "sampler", "reused"),
+        (by_hand(draw=lambda w, _: torch.randn(3).expand_as(w)), "sampler", "repeat"),
+        (by_hand(draw=lambda w, _: (torch.rand_like(w) - 0.5) * 12**0.5), "sampler", "departure"),
+        (by_hand(prepare=lambda *data: (*standardised(*data)[:2], SD)), "sampler", "not rescaled"),
+        (by_hand(prepare=lambda _, w, y: (w, y, 0.3)), "sampler", "error-free column"),
+        (by_hand(loss=lambda output, y: mse_loss(output.real, y)), "wiring", ".real of the output"),
+        (by_hand(loss=lambda output, y: (output - y).abs().square().mean()), "wiring", "takes abs"),
+        (by_hand(loss=lambda output, y: ((output - y) ** 2).abs().mean()), "wiring", "takes abs"),
+        (by_hand(loss=lambda output, y: mse_loss(output.abs(), y)), "wiring", "takes abs"),
+        (by_hand(prepare=lambda _, w, y: (w, y.flip(0), SD)), "wiring", "not that of the real part"),
+        (by_hand(prepare=lambda _, w, y: (w.tanh(), y, SD)), "wiring", "not the rows"),
+        (by_hand(prepare=made_complex), "wiring", "complex parameters"),
+        (by_hand(clears=False), "wiring", "last step's gradient"),
+        (lambda *arguments: by_hand()(*arguments).state_dict(), "wiring", "returned a"),
+    ],
+)
+def test_a_mistake_is_named(audit, train, check, words):
+    (result,) = (result for result in audit(train, check).results if result.check == check)
+    assert result.verdict == "fail", result.message
+    assert words in result.message
