@@ -53,7 +53,7 @@ def test_the_command_line_audits_an_example_in_worker_processes(framework, tmp_p
 def test_pytest_runs_them(framework, tmp_path):
     (tmp_path / "test_model.py").write_text(USERS_TEST.format(framework=framework))
     path = os.pathsep.join(filter(None, [str(EXAMPLES), os.environ.get("PYTHONPATH")]))
-    run = python("-m", "pytest", "-q", cwd=tmp_path, env={**os.environ, "PYTHONPATH": path})
+    run = python("-m", "pytest", "--ccsgd-effort=quick", cwd=tmp_path, env={**os.environ, "PYTHONPATH": path})
     assert "2 passed" in run.stdout, run.stdout
 
 
