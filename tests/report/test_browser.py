@@ -156,6 +156,7 @@ def test_the_filter_finds_names_as_they_are_shown(long_page):
     for query, found in {
         "tanh: identity": ["tanh/identity"],
         "tanh/identity": ["tanh/identity"],
+        "a: identity": ["a/identity"],
         "tanh needs": ["tanh/holomorphy", "tanh/identity"],
         "größe": ["Gr_e/growth"],
         "GROSSE cafe": ["Gr_e/growth"],
@@ -165,6 +166,12 @@ def test_the_filter_finds_names_as_they_are_shown(long_page):
     }.items():
         long_page.get_by_label("Filter by text").fill(query)
         assert shown(long_page) == found, query
+
+
+def test_filtering_far_down_the_list_shows_the_first_match(long_page):
+    long_page.locator(".case").last.scroll_into_view_if_needed()
+    long_page.get_by_label("Filter by text").fill("holomorphy")
+    assert is_uncovered(long_page.locator(".case:visible h4").first)
 
 
 @pytest.mark.parametrize("leave", ["by a link to a hidden case", "for another page"])

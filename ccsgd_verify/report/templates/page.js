@@ -12,6 +12,7 @@ for (const button of document.querySelectorAll(".command button")) {
 
 // Filtering.
 const filter = document.getElementById("filter");
+const listTop = filter.previousElementSibling;
 const [search, verdict, differing, count] = ["[type=search]", "select", "[type=checkbox]", "output"].map((part) => filter.querySelector(part));
 // Without case or accents. Upper case, because it also makes ß and ss alike.
 const plain = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "").toUpperCase();
@@ -24,8 +25,9 @@ const cases = [...document.querySelectorAll(".case")].map((card) => {
 function matching(query) {
   const words = plain(query).split(/[\s:/]+/);
   const holdsAll = (text) => words.every((word) => text.includes(word));
-  // "tanh: identity" names a case, so the others whose messages mention it are not wanted.
-  const named = /[:/]/.test(query) ? cases.filter(({ name }) => holdsAll(name)) : [];
+  // "tanh: identity" names a case. Subjects with longer names, and messages that mention it, are not wanted.
+  const subject = plain(query).match(/^\s*(.+?)\s*[:/]/)?.[1];
+  const named = cases.filter(({ name }) => subject && name.startsWith(`${subject}:`) && holdsAll(name));
   return new Set(named.length ? named : cases.filter(({ text }) => holdsAll(text)));
 }
 
@@ -92,6 +94,8 @@ for (const link of links) {
 }
 filter.addEventListener("input", () => {
   applyFilter();
+  // The list has shrunk under a reader who was far down it, so its first match is now above the screen.
+  if (listTop.getBoundingClientRect().top < 0) listTop.scrollIntoView();
   remember();
 });
 for (const button of filter.querySelectorAll("button")) {
