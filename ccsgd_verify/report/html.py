@@ -154,7 +154,7 @@ def _charts_with_room(cases: Sequence[CaseRow], leading: Sequence[Summary]) -> d
     charts = {case: case.result.charts for case in cases if case.result and case.result.charts}
     noticed = [case for case in charts if case.result and status_of(case.result).deserves_notice]
     in_order = [
-        *(card.cases[0] for summary in leading for card in summary.unsettled if card.cases[0] in charts),
+        *(card.cases[0] for summary in leading for card in summary.cards if card.cases[0] in charts),
         *sorted(noticed, key=lambda case: case.status.rank),
         *_representatives(grid_of(list(charts))),
         *charts,

@@ -40,8 +40,8 @@ class Summary:
     lead_charts: list[tuple[CaseRow, Chart]]
 
     @property
-    def unsettled(self) -> list[Card]:
-        return [card for card in self.cards if card.explanation.status in UNSETTLED]
+    def unsettled(self) -> bool:
+        return self.status in UNSETTLED
 
 
 def summaries_of(reports: Sequence[Report], cases: Sequence[CaseRow]) -> dict[str, Summary]:
@@ -66,13 +66,20 @@ def _summary(reports: Sequence[Report], accounts: dict[int, Account], cases: Seq
     cards_suffice = any(card.explanation.shifts or card.explanation.status is Status.FAIL for card in cards)
     return Summary(
         subject=subject,
-        status=most_urgent(status for case in cases for status in case.statuses if status is not Status.MISSING),
+        status=_status(reports, cases),
         run=run,
         description=_description(reports[run], subject),
         cards=cards,
         shifts=accounts[run].shifts if accounts and not cards_suffice else (),
         lead_charts=_lead_charts(cases, run)[: 1 if cards else MOST_LEAD_CHARTS],
     )
+
+
+def _status(reports: Sequence[Report], cases: Sequence[CaseRow]) -> Status:
+    """The most urgent outcome of one subject. To pass only its admission checks is no pass."""
+    statuses = [status for case in cases for status in case.statuses if status is not Status.MISSING]
+    is_unchecked = any(cases[0].subject in report.unchecked_subjects for report in reports)
+    return most_urgent([*statuses, Status.INCONCLUSIVE] if is_unchecked else statuses)
 
 
 def _description(report: Report, subject: str) -> Description:

@@ -120,6 +120,12 @@ def test_a_failure_does_not_stand_beside_a_table_that_says_all_is_well(make_resu
     assert "negligible" not in words(html.render([make_report(make_result("a/growth", "fail"), passed)]))
 
 
+def test_a_subject_with_no_claim_checked_is_not_headed_as_a_pass(make_result, make_report):
+    results = [make_result(f"{subject}/identity") for subject in "abc"]
+    page = html.render([make_report(*results, make_result("silent/contract"))])
+    assert section(page, "findings").endswith("silent ? inconclusive")
+
+
 def test_a_long_table_keeps_the_shifts_that_matter(make_result, make_report):
     shifts = [Shift(f"w{i}", 1.0, 1.0, 1.0 + i, matters=i == 3) for i in range(2000)]
     findings = section(html.render([make_report(make_result("net/identity", shifts=tuple(shifts)))]), "findings")
