@@ -1,5 +1,6 @@
 """The pilot study: what is worked out once for each problem, and shared by all of its cases."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -173,15 +174,34 @@ class Pilot:
 
 def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
     """Admits the score, and finds the scale of θ and the optimum. Raises ScoreError if the contract is broken."""
+    return admitted(problem, rng).with_optimum
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A pilot study that has got as far as θ0. The search for the optimum may be costly, and waits to be asked for."""
+
+    at_start: Pilot
+    rng: np.random.Generator  # for the rest of the study, which is the same whichever case asks for it
+
+    @cached_property
+    def with_optimum(self) -> Pilot:
+        """Raises ScoreError if the score breaks a rule at the optimum."""
+        rng = copy.deepcopy(self.rng)
+        pilot = _with_optimum(self.at_start, rng)
+        if len(pilot.centres) > 1:
+            admit_on_rows(pilot, pilot.centres[-1].theta[None], rng)
+        return pilot
+
+
+def admitted(problem: Problem, rng: np.random.Generator) -> Admitted:
+    """Admits the score at θ0, and finds the scale of θ. Raises ScoreError if the contract is broken."""
     pilot = first_pilot(problem, rng)
     # Before any step is tried, so that the score is blamed for θ0 itself and not for a neighbour.
     admit_on_rows(pilot, problem.theta0[None], rng)
     start = centre_at(pilot, problem.theta0)
     score, precision = admit_on_rows(pilot, np.array([start.near(rng) for _ in range(2)]), rng)
-    pilot = _with_optimum(replace(pilot, score=score, precision=precision, centres=(start,)), rng)
-    if len(pilot.centres) > 1:
-        admit_on_rows(pilot, pilot.centres[-1].theta[None], rng)
-    return pilot
+    return Admitted(replace(pilot, score=score, precision=precision, centres=(start,)), rng)
 
 
 def noise_scales(pilot: Pilot) -> Array:
