@@ -110,8 +110,8 @@ def describe(bias: Bias) -> str:
     if bias.negligible:
         return f"The bias is negligible: at most {abs(bias.share) + bias.error:.0e} of the score's size."
     return (
-        f"The bias at this noise is {bias.absolute:.2g} in component {bias.component} at {bias.score_at.place()}, "
-        f"which is {abs(bias.share):.2g} ± {bias.error:.1g} of the score's size."
+        f"The bias at this noise is {bias.absolute:.2g} in {bias.score_at.score.component(bias.component)} at "
+        f"{bias.score_at.place()}, which is {abs(bias.share):.2g} ± {bias.error:.1g} of the score's size."
     )
 
 

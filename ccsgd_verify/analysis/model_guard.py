@@ -49,7 +49,7 @@ class Guard:
         try:
             require_corrected(model, model.theta0, NoisyRows.of(rows, responses, noise))
         except ScoreError as error:
-            raise ScoreError(error.message, f"{error.advice} {ELSEWHERE}", error.locations) from None
+            raise ScoreError(error.message, f"{error.advice} {ELSEWHERE}", error.locations, error.cause) from None
         self.next_check = max(SECOND_CHECK, GROWTH * self.calls)
 
 

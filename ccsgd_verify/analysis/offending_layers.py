@@ -18,6 +18,7 @@ from .._util.text import describe_error
 from ..method.adapter import ScoreError
 from ..models.model import Model, Operation
 from ..results import Location
+from ..results.causes import NOT_HOLOMORPHIC
 from .entire_replacements import CONJUGATES, GENERAL_ADVICE, NO_COMPLEX_VERSION, NOT_ENTIRE, known_operation
 
 ROWS = 4
@@ -86,7 +87,7 @@ def blaming(opening: str, found: Sequence[Offender]) -> ScoreError:
     known = [known_operation(offender.operation.name) for offender in found]
     advice = dict.fromkeys(GENERAL_ADVICE if entry is None else entry.advice for entry in known)
     locations = tuple(offender.location for offender in found)
-    return ScoreError(f"{opening} At fault: {'; '.join(clauses)}.", " ".join(advice), locations)
+    return ScoreError(f"{opening} At fault: {'; '.join(clauses)}.", " ".join(advice), locations, NOT_HOLOMORPHIC)
 
 
 def not_run_on_complex(error: Exception, found: Sequence[Offender]) -> ScoreError:

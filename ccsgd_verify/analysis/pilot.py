@@ -201,6 +201,8 @@ def admitted(problem: Problem, rng: np.random.Generator) -> Admitted:
     admit_on_rows(pilot, problem.theta0[None], rng)
     start = centre_at(pilot, problem.theta0)
     score, precision = admit_on_rows(pilot, np.array([start.near(rng) for _ in range(2)]), rng)
+    if problem.has_named_parameters:
+        score = replace(score, names=problem.parameter_names)
     return Admitted(replace(pilot, score=score, precision=precision, centres=(start,)), rng)
 
 

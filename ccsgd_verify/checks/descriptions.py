@@ -23,6 +23,14 @@ RATE = (
     "With steps that shrink like 1/t, CCSGD's mean squared error should fall like 1/t, a slope of −1 on logarithmic "
     "axes. That of uncorrected SGD levels off at its squared bias."
 )
+RATE_OF_A_MODEL = (
+    "If the objective is convex and the steps shrink like 1/t, the mean squared error should fall like 1/t. For a "
+    "network with hidden layers no theorem gives a rate."
+)
+RATE_OF_A_LOOP = (
+    "No theorem gives a rate for an arbitrary optimiser. The loss on clean rows should end no higher with the "
+    "correction than without it."
+)
 
 
 @singledispatch
@@ -45,7 +53,7 @@ def _problem(problem: Problem) -> Description:
     if problem.model is None:
         return described
     kind = f"a {problem.model.framework} model of {counted(problem.n_params, 'parameter')}"
-    return replace(described, kind=kind, parameters=(), rate="")
+    return replace(described, kind=kind, parameters=(), rate=RATE_OF_A_MODEL)
 
 
 @describe.register
@@ -65,7 +73,7 @@ def _black_box(loop: BlackBox) -> Description:
 @describe.register
 def _training(loop: Training) -> Description:
     trained = describe(loop.problem)
-    return replace(trained, subject=loop.name, kind=f"a training loop for {trained.kind}", rate="")
+    return replace(trained, subject=loop.name, kind=f"a training loop for {trained.kind}", rate=RATE_OF_A_LOOP)
 
 
 def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:

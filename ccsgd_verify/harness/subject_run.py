@@ -40,9 +40,8 @@ class SubjectRun:
             with working():
                 pilot = suite_of(case.subject).pilot(case.subject, rng)
         except ScoreError as error:
-            return cls.stopped_by(
-                result_of(first, Finding(Verdict.FAIL, error.message, error.advice, locations=error.locations))
-            )
+            breach = Finding(Verdict.FAIL, error.message, error.advice, cause=error.cause, locations=error.locations)
+            return cls.stopped_by(result_of(first, breach))
         except (Exception, SystemExit) as error:
             return cls.stopped_by(_result_of_exception(first, error))
         return cls(pilot, {prerequisite.id: _run(prerequisite, pilot, map) for prerequisite in prerequisites})

@@ -22,9 +22,9 @@ MOST_PLACES = 3  # that one message names
 class ScoreError(ValueError):
     """A score cannot be used. ``advice`` tells its author what to change, and ``locations`` where."""
 
-    def __init__(self, message: str, advice: str = "", locations: tuple[Location, ...] = ()) -> None:
-        super().__init__(message, advice, locations)
-        self.message, self.advice, self.locations = message, advice, locations
+    def __init__(self, message: str, advice: str = "", locations: tuple[Location, ...] = (), cause: str = "") -> None:
+        super().__init__(message, advice, locations, cause)
+        self.message, self.advice, self.locations, self.cause = message, advice, locations, cause
 
     def arising_at(self, locations: tuple[Location, ...]) -> "ScoreError":
         """The same error, with a sentence that names the places if there are any."""
@@ -51,6 +51,11 @@ class Score:
     form: Form
     n_params: int
     rows_worth_a_call: float = field(default=ROWS_WORTH_A_CALL, kw_only=True)
+    names: tuple[str, ...] = field(default=(), kw_only=True)  # of the parameters, if the user gave them any
+
+    def component(self, j: int) -> str:
+        """What a message calls one entry of the score."""
+        return f"the component for {self.names[j]}" if self.names else f"component {j}"
 
     def __call__(self, theta: Array, z: Array, y: Array | None = None) -> Array:
         """Re g for one θ (p,) and rows z (n, d)."""

@@ -110,6 +110,10 @@ class Problem(Subject):
         if loss is not None:
             require_function("loss", loss, "the score's arguments")
 
+    @property
+    def has_named_parameters(self) -> bool:
+        return self.parameter_names != _names(None, "θ", self.n_params)
+
     @classmethod
     def from_data(
         cls, score: ScoreFunction, z: Any, y: ArrayLike | None = None, *, formula: str | None = None, **same: Any

@@ -116,7 +116,7 @@ class MeanResidual(Experiment):
                 "The loss is entire and its growth is tame, so by Cauchy's formula its gradient is unbiased. "
                 "Monte Carlo does not contradict that."
             )
-            finding = replace(finding, verdict=Verdict.PASS, message=message, advice="", estimate=None, tolerance=None)
+            finding = Finding(Verdict.PASS, message, evidence=finding.evidence, scope=finding.scope)
         return self.search.unless_in_doubt(finding) if self.at_one_row else finding
 
 

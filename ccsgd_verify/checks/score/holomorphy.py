@@ -42,8 +42,8 @@ def design(context: CheckContext[Pilot]) -> Finding:
         search = search_for_defect(*circles, rng)
         if (defect := search.defect) is not None:
             message = (
-                f"On a circle about {defect.score_at.place()}, the mean of component {defect.component} is off by "
-                f"{defect.share:.2g} of its size."
+                f"On a circle about {defect.score_at.place()}, the mean of "
+                f"{defect.score_at.score.component(defect.component)} is off by {defect.share:.2g} of its size."
             )
             figures = search.largest, search.threshold, 2 * search.threshold
             explain = partial(_explained, defect, context.pilot, noise)

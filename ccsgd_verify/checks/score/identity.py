@@ -145,9 +145,11 @@ def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.G
         (Series("corrected", "measured", (0,), (share,), *band, "error of the quadrature"),),
         (Mark("tolerance", "y", tolerance),),
         log_y=True,
-        categories=(f"component {bias.component}",),
+        categories=(bias.score_at.score.component(bias.component),),
     )
-    return replace(finding, charts=(quoted, *_against_noise_scale(bias.score_at, noise, rng, bias.component)))
+    by_scale, variances = _against_noise_scale(bias.score_at, noise, rng, bias.component)
+    by_scale = replace(by_scale, marks=(*by_scale.marks, Mark("at this noise, by quadrature", "y", bias.absolute)))
+    return replace(finding, charts=(quoted, by_scale, variances))
 
 
 @dataclass
@@ -195,13 +197,13 @@ class MonteCarlo(Experiment):
         rounding, sd = ROUNDING_ALLOWANCE * self.points[0].precision * size, np.sqrt(corrected.variance)
         # A component that the noise does not move has no spread to be measured in, and is held to rounding.
         unit = np.where(sd <= rounding, size + np.finfo(float).tiny, sd)
-        names = [f"point {k + 1}" for k in range(len(self.points))]
+        names, score = [f"point {k + 1}" for k in range(len(self.points))], self.points[0].score
         bias = Estimates.of_means(
             corrected,
             name="bias",
             units=UNITS,
             tolerance=bias_tolerance(self.effort, naive.mean / unit),
-            labels=[f"of component {j} at {name}" for name in names for j in range(len(self.points[0].theta))],
+            labels=[f"of {score.component(j)} at {name}" for name in names for j in range(score.n_params)],
             unit=unit,
             rounding=rounding / unit,
         )
@@ -237,7 +239,7 @@ def _against_noise_scale(
         variances.append(Series(label, role, floats(CHART_SCALES), floats(totals)))
     x_label, no_bias = "noise, as a multiple of this case's", Mark("no bias", "y", 0.0)
     return (
-        Chart("Bias against noise scale", x_label, f"bias of component {worst}", tuple(biases), (no_bias,)),
+        Chart("Bias against noise scale", x_label, f"bias of {rows.score.component(worst)}", tuple(biases), (no_bias,)),
         Chart("Variance against noise scale", x_label, "variance at one z", tuple(variances), log_x=True, log_y=True),
     )
 

@@ -130,12 +130,13 @@ class Paths(Experiment):
         by_instrument = (self.on_path, self.on_path, self.on_path, *self.frozen)
         relative_sizes = np.concatenate([sizes.clean / sizes.sd for sizes in by_instrument])
         rounding = ROUNDING_ALLOWANCE * self.pilot.precision * relative_sizes
+        components = list(map(self.pilot.score.component, range(len(self.centre.theta))))
         bias = Estimates.of_means(
             corrected,
             name="bias",
             units=UNITS,
             tolerance=bias_tolerance(self.effort, naive.mean),
-            labels=[f"of component {j} ({name})" for name in INSTRUMENTS for j in range(len(self.centre.theta))],
+            labels=[f"of {component} ({name})" for name in INSTRUMENTS for component in components],
             rounding=rounding,
         )
         control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, rounding=rounding)

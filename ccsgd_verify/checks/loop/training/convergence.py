@@ -17,7 +17,7 @@ from ....method.adapter import ScoreError
 from ....method.bias_check.check import needs_check, require_unbiased
 from ....method.bias_check.sample import NoisyRows
 from ....problems.problem import DataRows
-from ....results import Chart, Mark, Role, Series, Verdict
+from ....results import Chart, Role, Series, Verdict
 from ....results.causes import NOT_HOLOMORPHIC
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
 from ...check import Check, CheckContext, Finding
@@ -91,11 +91,14 @@ class Comparison:
         return next((arm for arm in ("uncorrected", "as written") if np.isinf(self.losses(arm)).any()), None)
 
     @property
+    def start(self) -> float:
+        return float(np.mean([outcome.start for outcome in self.outcomes["uncorrected"]]))
+
+    @property
     def gain(self) -> float:
         """What uncorrected training gained. A loop that starts near the optimum gains nothing, and loses to noise."""
-        start = np.mean([outcome.start for outcome in self.outcomes["uncorrected"]])
         uncorrected, clean = self.losses("uncorrected").mean(), self.losses("clean rows").mean()
-        return float(np.fmax(start - uncorrected, uncorrected - clean))
+        return float(np.fmax(self.start - uncorrected, uncorrected - clean))
 
     @property
     def given_back(self) -> Array:
@@ -122,7 +125,8 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
     count = len(comparison.outcomes["as written"])
     scope = comparison.trainer.scope(comparison.first, f"{count} runs each way")
     evidence = {f"clean loss, {arm}": float(comparison.losses(arm).mean()) for arm in ARMS}
-    return replace(finding, evidence={**evidence, "runs each way": count}, charts=(_chart(comparison),), scope=scope)
+    evidence |= {"clean loss, before training": comparison.start, "runs each way": count}
+    return replace(finding, evidence=evidence, charts=(_chart(comparison),), scope=scope)
 
 
 def _judged(comparison: Comparison, passing_level: float, failing_level: float) -> Finding:
@@ -197,14 +201,12 @@ def _chart(comparison: Comparison) -> Chart:
         mean, low, high = ((float(summary),) for summary in (losses.mean(), losses.min(), losses.max()))
         series.append(Series(arm, role, (float(place),), mean, low, high, "range over the runs"))
     everything = np.concatenate([comparison.losses(arm) for arm in ARMS])
-    start = comparison.outcomes["uncorrected"][0].start
-    is_wide = bool(everything.min() > 0 and np.nanmax([start, *everything]) > 10 * everything.min())
+    is_wide = bool(everything.min() > 0 and everything.max() > 10 * everything.min())
     return Chart(
         "Loss on clean rows, after training three ways",
         "how the loop was run",
         "mean loss on clean rows",
         tuple(series),
-        (Mark("before training", "y", start),) if np.isfinite(start) else (),
         log_y=is_wide,
         categories=tuple(ARMS),
     )
