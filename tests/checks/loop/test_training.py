@@ -137,6 +137,16 @@ def test_a_loop_that_learns_nothing_does_not_pass(train):
     assert audit(train).verdict == "inconclusive"
 
 
+def test_an_exception_is_given_its_line_and_not_the_row_that_it_quotes():
+    def train(score, w, y, seed):
+        raise ValueError(f"cannot use {y[0]:.6f}")
+
+    result = audit(train).results[0]
+    assert result.locations[0].file == "test_training.py"
+    assert "cannot use" in result.message
+    assert f"{abs(Y[0]):.6f}" not in result.message
+
+
 def test_the_three_clean_losses_are_those_of_theory():
     """With Z standard normal and Y = 2Z, noise of variance 1 halves the slope, for a loss of 1/2."""
 
