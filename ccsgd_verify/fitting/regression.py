@@ -6,13 +6,14 @@ at every step, until the Hessian is singular.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._util.arrays import Array
 from ..analysis.linearisation import Linearisation
-from ..analysis.preconditioner import NEARLY_LINEAR, Preconditioner
+from ..analysis.preconditioner import Preconditioner
 from ..analysis.roots import MAX_STEPS, bisect
 from .closed_forms import Model
 from .data import Columns, in_coordinates, row_blocks
@@ -27,12 +28,43 @@ SAFE_STEP = 0.5  # if no index changes by more, the curvature changes too little
 FLAT = 3e-7
 
 
+class _Minimum(NamedTuple):
+    """The last iterate, where ``whitening`` makes the Hessian the identity.
+
+    A row x has the score x times its residual, and the share xx' of the Hessian times the square of its root.
+    """
+
+    coefficients: Array
+    whitening: Array
+    residuals: Array
+    roots: Array
+
+
 def fit_regression(model: Model, columns: Columns, y: Array, sampling: Sampling) -> NaiveFit:
     """``y`` holds the response and the offset. Raises ``FitError`` if the loss has no minimum."""
     response, offset = y.T
-    n, basis = len(y), _inverse(columns.triangle)
-    x, blocks = in_coordinates(columns.w, basis), row_blocks(columns.w)
-    weights = columns.weights
+    basis = _inverse(columns.triangle)
+    x = in_coordinates(columns.w, basis)
+    rough = (columns.weights * (model.first_index(response) - offset)) @ x / len(x)
+    # The rough start saves steps, and suits any level of the response. But it can put a far row's mean out of range.
+    minimum = _newton(model, x, y, columns.weights, rough) or _newton(
+        model, x, y, columns.weights, np.zeros(len(rough))
+    )
+    if minimum is None:
+        raise FitError(DIVERGED)
+
+    scores = np.empty_like(x)
+    for rows in row_blocks(x):
+        whitened = in_coordinates(x[rows], minimum.whitening)
+        scores[rows], x[rows] = whitened * minimum.residuals[rows, None], whitened * minimum.roots[rows, None]
+    theta, basis = basis @ minimum.coefficients, basis @ minimum.whitening
+    linearisation = Linearisation(theta, basis, scores, np.eye(len(theta)))
+    return NaiveFit(Preconditioner.unrefined(basis), linearisation, regression_leverage(x, basis, sampling))
+
+
+def _newton(model: Model, x: Array, y: Array, weights: Array, coefficients: Array) -> _Minimum | None:
+    """The minimum that is reached from these ``coefficients`` of the orthonormal columns ``x``, if any is."""
+    (response, offset), n, blocks = y.T, len(x), row_blocks(x)
 
     def slope_along(start: Array, step: Array, length: float) -> Array:
         """Each block's part of the loss's slope."""
@@ -40,49 +72,35 @@ def fit_regression(model: Model, columns: Columns, y: Array, sampling: Sampling)
         of_rows = (model.terms(x[rows] @ at + offset[rows], 0.0, response[rows]).a * weights[rows] for rows in blocks)
         return np.array([values @ x[rows] @ step for rows, values in zip(blocks, of_rows, strict=True)])
 
-    coefficients = (weights * (model.first_index(response) - offset)) @ x / n
     residuals, roots = np.empty((2, n))
     for _ in range(MAX_STEPS):
-        gradient, hessian = np.zeros(len(basis)), np.zeros_like(basis)
+        gradient, hessian = np.zeros(x.shape[1]), np.zeros((x.shape[1], x.shape[1]))
         for rows in blocks:
             terms = model.terms(x[rows] @ coefficients + offset[rows], 0.0, response[rows])
             residuals[rows], roots[rows] = weights[rows] * terms.a, np.sqrt(weights[rows] * terms.a_by_index / n)
             scaled = x[rows] * roots[rows, None]
             gradient += residuals[rows] @ x[rows] / n
             hessian += scaled.T @ scaled
-        whitening = _whitening(hessian)
+        if (whitening := _whitening(hessian)) is None:
+            return None
         step = -whitening @ (whitening.T @ gradient)
         largest = np.max([np.abs(x[rows] @ step).max() for rows in blocks])
         if model.linear or largest < SETTLED:
-            break
+            return _Minimum(coefficients, whitening, residuals, roots)
         length = 1.0 if largest < SAFE_STEP else bisect(partial(slope_along, coefficients, step))
         if length is None:
-            raise FitError(DIVERGED)
+            return None
         coefficients = coefficients + length * step
-    else:
-        raise FitError(DIVERGED)
-
-    scores, largest_entries = np.empty_like(x), np.zeros(len(basis))
-    for rows in blocks:
-        whitened = in_coordinates(x[rows], whitening)
-        scores[rows], x[rows] = whitened * residuals[rows, None], whitened * roots[rows, None]
-        largest_entries = np.maximum(largest_entries, np.abs(whitened).max(axis=0))
-    theta, basis = basis @ coefficients, basis @ whitening
-    size_of_index = (np.abs(y).max() or 1.0) if model.linear else 1.0
-    steps = NEARLY_LINEAR * size_of_index / largest_entries
-    linearisation = Linearisation(theta, basis, scores, np.eye(len(theta)))
-    return NaiveFit(Preconditioner(basis, basis, steps), linearisation, regression_leverage(x, basis, sampling))
+    return None
 
 
-def _whitening(hessian: Array) -> Array:
-    """The triangular B with B' H B = I."""
+def _whitening(hessian: Array) -> Array | None:
+    """The triangular B with B' H B = I, or None if H is singular."""
     try:
         triangle = np.linalg.cholesky(hessian, upper=True)
     except np.linalg.LinAlgError:
-        raise FitError(DIVERGED) from None
-    if not np.diag(triangle).min() > FLAT * np.diag(triangle).max():
-        raise FitError(DIVERGED)
-    return _inverse(triangle)
+        return None
+    return _inverse(triangle) if np.diag(triangle).min() > FLAT * np.diag(triangle).max() else None
 
 
 def _inverse(triangle: Array) -> Array:

@@ -121,3 +121,14 @@ def test_the_level_of_the_counts_moves_only_the_intercept(unit, offset, simulate
     fit = cv.fit(cv.scores.poisson, data.w, data.y, noise=data.noise)
     moved = cv.fit(cv.scores.poisson, data.w, unit * data.y, noise=data.noise, offset=np.full(400, offset))
     np.testing.assert_allclose(moved.params - [np.log(unit) - offset, 0, 0], fit.params, rtol=1e-6)
+
+
+@pytest.mark.parametrize("far", [30, 300, 3000])
+def test_a_row_far_from_the_others_is_not_taken_for_divergence(far):
+    rng = np.random.default_rng(0)
+    w = sm.add_constant(rng.standard_normal((100_000, 2)))
+    y = rng.poisson(np.exp(w[:, 1]))
+    w[0, 1], y[0] = far, 0
+    fit = cv.fit(cv.scores.poisson, w, y, noise=cv.GaussianNoise(sd={2: 0.1}))
+    residuals = np.exp(w @ fit.naive_params) - y
+    assert np.all(np.abs(residuals @ w) < 1e-6 * np.abs(residuals) @ np.abs(w))
