@@ -8,7 +8,8 @@ from .method.noise.base import Noise
 from .models.batch import batch_noise, drawn_v
 from .models.layout import Layout
 from .models.torch.arithmetic import ComplexArithmetic
-from .models.torch.model import Loss, TorchModel, as_array, require_module_and_loss
+from .models.torch.model import Loss, TorchModel, require_module_and_loss
+from .models.torch.modules import Output, as_array, is_transformed
 from .models.torch.watched import WATCHED
 
 import torch  # isort: skip  (after our own, which say what to install if it is missing)
@@ -73,7 +74,7 @@ def corrected_loss(
     m = whole_number("m", m, most=MAX_DRAWS)
     noise, w, y = batch_noise(noise, w, y, is_native=torch.is_tensor)
     w, y = _on_device(model, w, y)
-    if true_or_false("check_bias", check_bias) and noise.rank and not w.is_meta:
+    if true_or_false("check_bias", check_bias) and noise.rank and not (w.is_meta or is_transformed()):
         _guard(model, loss, w, y, noise)
 
     def like_w(values: Any) -> torch.Tensor:
@@ -85,7 +86,7 @@ def corrected_loss(
     q = torch.complex(w, v).flatten(0, 1)
     responses = () if y is None else (y,)
     with ComplexArithmetic():
-        losses = [loss(output, *responses) for output in _by_draw(model(q), m)]
+        losses = [loss(output, *responses) for output in _by_draw(model(q), len(q), m)]
     return torch.stack(losses).real.mean()
 
 
@@ -111,9 +112,9 @@ def _guard(model: torch.nn.Module, loss: Loss, w: torch.Tensor, y: torch.Tensor 
         guard.check(TorchModel(model, loss, Layout.of(rows, responses)), rows, responses, noise)
 
 
-def _by_draw(outputs: Any, m: int) -> list[Any]:
+def _by_draw(returned: Any, rows: int, m: int) -> list[Any]:
     """The model's outputs for each draw, so that the loss sees a batch of the size that it would without V."""
     if m == 1:
-        return [outputs]
-    leaves, structure = torch.utils._pytree.tree_flatten(outputs)
-    return [structure.unflatten(parts) for parts in zip(*(leaf.chunk(m) for leaf in leaves), strict=True)]
+        return [returned]
+    output = Output.of(returned, (rows,))
+    return [output.with_rows(parts).whole() for parts in zip(*(part.chunk(m) for part in output.by_row), strict=True)]

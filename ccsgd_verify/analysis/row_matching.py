@@ -18,8 +18,9 @@ from .._util.streams import named_stream
 
 ROUNDING = 32 * SINGLE  # of a column's largest value, before or after the map
 TRIAL_ROWS, ROUNDS = 256, 6
-TAIL = 32  # of the rows at each end of a column, so many may have been left out of training
-KEY_WEIGHT = 1e3
+PROBES = 32  # values of one column, which a guess at its map must explain
+MOST_LEFT_OUT = 4096  # of the rows at each end of a column, so many may have been left out of training
+KEY_WEIGHT = 1e5  # of that column beside the others, while their maps are known only roughly
 SEARCH_AXES = 6  # a k-d tree is quick in few dimensions, and random ones tell rows apart as well as any
 
 
@@ -99,10 +100,10 @@ def _guesses(seen: Array, known: Array) -> Iterator[AffineMap]:
     by_moments = AffineMap.by_moments(known[distinct_rows(known)], seen.mean(axis=0), seen.std(axis=0))
     yield _refined(by_moments, trial, known, even)
     yield _refined(AffineMap.by_moments(known, np.zeros(dim), even), trial, known, even)
-    if len(seen) > 2 * TAIL and len(known) > 2 * TAIL:
-        key = int(np.argmax([len(np.unique(column)) for column in seen.T]))
-        anchored = _anchored_by_tails(by_moments, key, seen, known)
-        yield _refined(anchored, trial, known, np.where(np.arange(dim) == key, KEY_WEIGHT, 1))
+    if PROBES < len(seen) < len(known):
+        # Whitening by a triangular matrix leaves the first or the last column unmixed.
+        for key in dict.fromkeys([int(np.argmax([len(np.unique(column)) for column in seen.T])), 0, dim - 1]):
+            yield from _anchored(by_moments, key, seen, trial, known)
     if len(seen) == len(known) > dim + 1:  # whitened or rotated: no affine map changes a row's leverage
         mixed = AffineMap.general(known[np.argsort(_leverages(known))], seen[np.argsort(_leverages(seen))])
         yield AffineMap.general(known[_nearest(seen, mixed(known), even)], seen)
@@ -118,21 +119,46 @@ def _refined(guess: AffineMap, seen: Array, known: Array, weights: Array) -> Aff
     return guess
 
 
-def _anchored_by_tails(guess: AffineMap, key: int, seen: Array, known: Array) -> AffineMap:
-    """For a loop that trains on some of the rows, whose moments are not those of all.
-
-    The smallest and the largest seen value of one column are among its extreme known values. Each choice of the two
-    fixes that column's map, and the right one makes the other values in the tails meet known ones too.
-    """
-    seen_values, values = np.sort(seen[:, key]), np.sort(known[:, key])
-    shares = ratio(np.append(seen_values[:TAIL], seen_values[-TAIL:]) - seen_values[0], np.ptp(seen_values))
-    low, high = (ends.ravel() for ends in np.meshgrid(values[:TAIL], values[-TAIL:]))
-    misses = KDTree(values[:, None]).query((low[:, None] + (high - low)[:, None] * shares)[..., None])[0]
-    best = np.argmin(misses.mean(axis=1))
+def _anchored(guess: AffineMap, key: int, seen: Array, trial: Array, known: Array) -> Iterator[AffineMap]:
+    """For a loop that trains on some of the rows, whose moments are not those of all. One column tells them apart."""
+    seen_values, values = np.unique(seen[:, key]), np.unique(known[:, key])
+    if not PROBES < len(seen_values) <= len(values) or (ends := _ends(seen_values, values)) is None:
+        return
     matrix, shift = guess.matrix.copy(), guess.shift.copy()
-    matrix[key, key] = ratio(np.ptp(seen_values), high[best] - low[best])
-    shift[key] = seen_values[0] - matrix[key, key] * low[best]
-    return AffineMap(matrix, shift)
+    matrix[key, key] = np.ptp(seen_values) / (ends[1] - ends[0])
+    shift[key] = seen_values[0] - matrix[key, key] * ends[0]
+    weights = np.where(np.arange(len(shift)) == key, KEY_WEIGHT, 1)
+    yield _refined(AffineMap(matrix, shift), trial, known, weights)
+    paired = KDTree(matrix[key, key] * known[:, [key]] + shift[key]).query(seen[:, [key]])[1]
+    mixed = AffineMap.general(known[paired], seen)
+    yield AffineMap.general(known[_nearest(seen, mixed(known), np.ones(len(shift)))], seen)
+
+
+def _ends(seen: Array, known: Array) -> tuple[float, float] | None:
+    """The known values that the smallest and the largest seen one stand for. Both arrays are sorted.
+
+    Each choice of the two fixes the column's map, and only the right one makes the other values meet known ones too.
+    The choices nearest to the ends are tried first.
+    """
+    inner = np.r_[1 : PROBES // 2, -(PROBES // 2) : -1]  # in the tails, where values lie furthest apart
+    shares = (seen[inner] - seen[0]) / np.ptp(seen)
+    tolerance, left_out = ROUNDING * np.abs(known).max(), len(known) - len(seen)
+    for below in np.array_split(np.arange(min(left_out + 1, MOST_LEFT_OUT)), 1 + min(left_out, MOST_LEFT_OUT) // 64):
+        highs = known[len(known) - 1 - min(left_out - below[0], MOST_LEFT_OUT) :]
+        low, high = (ends.ravel() for ends in np.meshgrid(known[below], highs))
+        low, high, total = low[low < high], high[low < high], np.zeros(np.count_nonzero(low < high))
+        for share in shares:
+            misses = _distances(low + share * (high - low), known)
+            low, high, total = (values[misses <= tolerance] for values in (low, high, total + misses))
+        if len(total):
+            return float(low[np.argmin(total)]), float(high[np.argmin(total)])
+    return None
+
+
+def _distances(values: Array, known: Array) -> Array:
+    """From each value to the nearest of the sorted ``known``."""
+    above = np.searchsorted(known, values).clip(1, len(known) - 1)
+    return np.asarray(np.minimum(np.abs(known[above] - values), np.abs(values - known[above - 1])))
 
 
 def _leverages(rows: Array) -> Array:

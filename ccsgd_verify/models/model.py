@@ -83,6 +83,10 @@ class Model(ABC):
         """The loss as a score with one component, on which any analysis of scores can run."""
         return Score(self.losses, Form.BATCH, 1)
 
+    def after(self, trained: Any) -> "Model":
+        """The model with whatever else training has changed, beside θ."""
+        return self
+
     @abstractmethod
     def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
         """What training gets from a batch (p,): the gradient of the real part of its loss, by backpropagation."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,12 +23,12 @@ class Call:
     q, y
         The inputs (k, d), and the responses (k, ...).
     output, gradient
-        What the watched function returned, and the gradient that the loop sent back into it.
+        What a module returned, and the gradient that the loop sent back into the watched function.
     """
 
     q: Array
     y: Array | None = None
-    output: Array | None = None
+    output: Any = None
     gradient: Array | None = None
 
 
@@ -49,6 +50,8 @@ class Watch:
         For each call, whether its input had an imaginary part.
     complex_weights, stale_gradient
         Whether a weight had an imaginary part, and whether an optimiser got an earlier step's gradient again.
+    last_theta
+        That of the last call, if the watched function is a score.
     finishers
         What must be done when the run ends.
     """
@@ -61,6 +64,7 @@ class Watch:
     corrected: list[bool] = field(default_factory=list)
     complex_weights: bool = False
     stale_gradient: bool = False
+    last_theta: Array | None = None
     finishers: list[Callable[[], object]] = field(default_factory=list)
     _values: int = 0
     _depth: int = field(default_factory=quiet_depth)
@@ -70,17 +74,18 @@ class Watch:
         """Whether the caller is one of our own guards, as in ``corrected_score``, and not the loop itself."""
         return quiet_depth() > self._depth
 
-    def saw(self, q: Array, y: Array | None = None, output: Array | None = None, gradient: Array | None = None) -> None:
+    def saw(self, q: Array, y: Array | None = None, output: Any = None, gradient: Array | None = None) -> None:
         count = len(self.corrected)
         self.corrected.append(bool(np.imag(q).any()))
         if self._values > MOST_VALUES:
             return
         rows = np.array(q, complex).reshape(-1, self.dim)
         self._values += rows.size
-        keeps_gradient = count < FIRST_GRADIENTS or count % GRADIENT_STRIDE == 0
-        extras = (y, output, gradient) if keeps_gradient else (y,)
-        self.calls.append(Call(rows, *(None if extra is None else np.array(extra) for extra in extras)))
+        if count >= FIRST_GRADIENTS and count % GRADIENT_STRIDE:
+            output = gradient = None
+        y, gradient = (None if values is None else np.array(values) for values in (y, gradient))
+        self.calls.append(Call(rows, y, output, gradient))
 
     def finish(self) -> None:
-        for finisher in self.finishers:
-            finisher()
+        while self.finishers:
+            self.finishers.pop()()

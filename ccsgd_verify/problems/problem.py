@@ -206,7 +206,8 @@ class Problem(Subject):
         >>> Problem.from_torch(torch.nn.Linear(2, 1), torch.nn.MSELoss(), z, y, noise=GaussianNoise(sd=[0.5, 0]))
         <Problem Linear>
         """
-        from ..models.torch.model import TorchModel, as_array
+        from ..models.torch.model import TorchModel
+        from ..models.torch.modules import as_array
 
         z, y = as_array(z), as_array(y)
         return cls._from_model(TorchModel(model, loss, Layout.of(z, y)), z, y, noise, expected_failures, name)

@@ -12,7 +12,7 @@ def known_rows(dim, rng):
 
 
 @pytest.mark.parametrize("dim", [1, 3, 40])
-@pytest.mark.parametrize("share", [1, 0.5])
+@pytest.mark.parametrize("share", [1, 0.5, 0.1])
 @pytest.mark.parametrize("scaling", ["standardised", "min-max"])
 def test_rescaled_rows_in_single_precision_are_recognised(dim, share, scaling):
     rng = np.random.default_rng(dim)

@@ -158,6 +158,24 @@ def test_poles_are_refused_once_the_weights_bring_them_into_reach():
         train(4.0, 200)
 
 
+class Awkward(nn.Linear):
+    """It keeps an activation, which deepcopy refuses, and returns a part that has no rows."""
+
+    def forward(self, x):
+        self.last = super().forward(x)
+        return self.last[:, 0], self.bias.sum()
+
+
+def test_stored_activations_shared_outputs_and_masks_do_not_upset_the_check():
+    def masked(output, y):
+        return ((output[0] - y)[y > 0] ** 2).mean() + output[1] ** 2
+
+    model, w, y = Awkward(2, 1), torch.randn(16, 2), torch.linspace(-1, 1, 16)
+    model(w)
+    corrected_loss(model, masked, w, y, noise=cv.GaussianNoise(sd=[1, 1]), m=2).backward()
+    assert model.weight.grad.isfinite().all()
+
+
 def test_any_function_may_act_on_an_error_free_column_or_on_the_weights():
     model = nn.Sequential(Apply(lambda x: torch.stack([x[:, 0], torch.relu(x[:, 1])], 1)), nn.Linear(2, 1))
     loss = corrected_loss(model, mse_loss, torch.randn(8, 2), torch.randn(8), noise=cv.GaussianNoise(sd=[1, 0]))

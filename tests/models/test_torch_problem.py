@@ -155,7 +155,9 @@ def test_a_broken_contract_is_named(verify, model, loss, words):
 
 def test_the_contract_needs_no_training(verify, monkeypatch):
     monkeypatch.setattr("ccsgd_verify.analysis.model_pilot.adam", None)
-    assert verify(network(Apply(torch.sin), nn.Dropout()), "contract").verdict_of("contract") == "pass"
+    model = network(Apply(torch.sin), nn.Dropout())
+    nn.utils.parametrizations.spectral_norm(model[2])
+    assert verify(model, "contract").verdict_of("contract") == "pass"
 
 
 @pytest.mark.slow

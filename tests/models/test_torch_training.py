@@ -22,9 +22,10 @@ class Line(nn.Module):
     def __init__(self):
         super().__init__()
         self.slopes, self.intercept = nn.Parameter(torch.full((3,), 0.1)), nn.Parameter(torch.zeros(1))
+        self.register_buffer("origin", torch.zeros(3))
 
     def forward(self, x):
-        return (x * self.slopes).sum(dim=1) + self.intercept
+        return ((x - self.origin) * self.slopes).sum(dim=-1) + self.intercept
 
 
 def by_hand(
@@ -57,6 +58,19 @@ def standardised_after_a_split(model, w, y):
     return standardised(model, w[kept], y[kept])
 
 
+def centred_in_a_buffer(model, w, y):
+    model.origin.copy_(w.mean(0))
+    return w, y, SD
+
+
+def two_draws(w, step):
+    return torch.randn(2, *w.shape)
+
+
+def real_output(output, y):
+    return ((output.real - y) ** 2).mean()
+
+
 def made_complex(model, w, y):
     model.slopes.data = model.slopes.data + 0j
     return w, y, SD
@@ -84,7 +98,12 @@ def audit(regression):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "train",
-    [by_hand(), by_hand(prepare=standardised), by_hand(prepare=standardised_after_a_split), with_corrected_loss],
+    [
+        by_hand(),
+        by_hand(two_draws, prepare=standardised),
+        by_hand(prepare=standardised_after_a_split),
+        with_corrected_loss,
+    ],
 )
 def test_a_sound_loop_passes(audit, train):
     state = torch.get_rng_state()
@@ -103,7 +122,8 @@ def test_a_sound_loop_passes(audit, train):
         (by_hand(draw=lambda w, _: (torch.rand_like(w) - 0.5) * 12**0.5), "sampler", "departure"),
         (by_hand(prepare=lambda *data: (*standardised(*data)[:2], SD)), "sampler", "not rescaled"),
         (by_hand(prepare=lambda _, w, y: (w, y, 0.3)), "sampler", "error-free column"),
-        (by_hand(loss=lambda output, y: mse_loss(output.real, y)), "wiring", ".real of the output"),
+        (by_hand(loss=real_output), "wiring", ".real of the output"),
+        (by_hand(two_draws, real_output), "wiring", ".real of the output"),
         (by_hand(loss=lambda output, y: (output - y).abs().square().mean()), "wiring", "takes abs"),
         (by_hand(loss=lambda output, y: ((output - y) ** 2).abs().mean()), "wiring", "takes abs"),
         (by_hand(loss=lambda output, y: mse_loss(output.abs(), y)), "wiring", "takes abs"),
@@ -118,3 +138,23 @@ def test_a_mistake_is_named(audit, train, check, words):
     (result,) = (result for result in audit(train, check).results if result.check == check)
     assert result.verdict == "fail", result.message
     assert words in result.message
+
+
+def test_a_dropped_imaginary_part_is_found_however_small_it_is_and_in_any_output(regression):
+    class WithVariance(Line):
+        def forward(self, x):
+            return {"mean": super().forward(x), "scale": self.intercept}
+
+    z, y, noise = regression
+    problem = cv.Problem.from_torch(WithVariance(), lambda out, y: mse_loss(out["mean"], y), z, 500 + y, noise=noise)
+    for loss, verdict in ((real_output, "fail"), (lambda output, y: ((output - y) ** 2).real.mean(), "pass")):
+        train = by_hand(loss=lambda out, y, loss=loss: loss(out["mean"], y))
+        assert cv.verify(cv.Training(train, problem), checks="wiring", effort="quick").verdict_of("wiring") == verdict
+
+
+@pytest.mark.slow
+def test_the_clean_loss_is_that_of_the_module_with_its_buffers(audit, regression):
+    z, y, _ = regression
+    least = np.linalg.lstsq(np.column_stack([z, np.ones(len(z))]), y)[1][0] / len(z)
+    evidence = audit(by_hand(prepare=centred_in_a_buffer), "convergence").results[-1].evidence
+    assert least <= evidence["clean loss, clean rows"] < least + 0.5  # without the buffer it is over 1 higher

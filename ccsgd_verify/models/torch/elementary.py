@@ -11,14 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .modules import is_transformed
+
 LEAST_SIZE = 512  # numbers in a tensor; with fewer, the calls cost more than they save
 
 
 def elementary(function: Callable[..., Tensor], x: Tensor, **options: Any) -> Tensor:
     """``function(x)``, where that is the sine, the cosine or the exponential."""
     # torch.func cannot see into a hand-written backward pass of this kind.
-    is_transformed = torch._C._are_functorch_transforms_active()
-    if options or is_transformed or not (x.is_complex() and x.is_cpu and x.numel() >= LEAST_SIZE):
+    if options or is_transformed() or not (x.is_complex() and x.is_cpu and x.numel() >= LEAST_SIZE):
         return function(x, **options)
     return _FromRealParts.apply(x, function.__name__)
 

@@ -4,18 +4,20 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import RLock
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.nn.utils.parametrizations import _SpectralNorm
 
 from ..._util.arrays import Array
 from ..layout import Layout
 from ..model import Model, Operation
 from ..watch import Watch
 from .arithmetic import ComplexArithmetic
+from .modules import Output, as_array, copy_of
 from .operations import Recorder
 from .watched import watched_copy
 
@@ -31,10 +33,14 @@ class TorchModel(Model):
 
     def __init__(self, module: Module, loss: Loss, layout: Layout) -> None:
         require_module_and_loss(module, loss)
-        self.as_given, self.loss_function = copy.deepcopy(module), loss
+        self.as_given, self.loss_function = copy_of(module), loss
         self.shapes = {name: weights.shape for name, weights in module.named_parameters() if weights.requires_grad}
         super().__init__(type(module).__name__, layout, self.weights_of(module))
-        self.module = copy.deepcopy(module).to("cpu", torch.float64)
+        self.module = copy_of(module).to("cpu", torch.float64)
+        for layer in self.module.modules():
+            if isinstance(layer, _SpectralNorm):  # in training its power iteration is a step that no gradient follows
+                layer.eval()
+        self.buffers = dict(self.module.named_buffers())
 
     def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
         flat = torch.tensor(theta, requires_grad=True)
@@ -42,38 +48,53 @@ class TorchModel(Model):
             loss = self._batch_loss(self._weights(flat), *self._tensors(z, y)).real
         return as_array(torch.autograd.grad(loss, flat)[0]) if loss.requires_grad else np.zeros(len(theta))
 
-    def output_gradients(self, outputs: Array, y: Array | None) -> Array:
-        """For each row, the gradient that the real part of its loss sends back into the module's output."""
-        tensor = torch.tensor(outputs, requires_grad=True)
+    def output_gradients(self, output: Output, rows: Array, y: Array | None) -> Array:
+        """The gradient (rows, ...) that the real part of the loss sends back into some rows of a module's output."""
+        parts = [
+            part[rows].to(torch.promote_types(part.dtype, torch.float64)).requires_grad_() for part in output.by_row
+        ]
         with _complex_arithmetic(), torch.enable_grad():
-            total = self._row_losses(tensor, self._responses(y)).real.sum()
-        return as_array(torch.autograd.grad(total, tensor)[0])
+            loss = self.loss_function(output.with_rows(parts).whole(), *self._responses(y)).real.mean()
+        gradients = torch.autograd.grad(loss, parts, materialize_grads=True)
+        return output.with_rows(gradients).columns()
 
     def operations(self, theta: Array, z: Array, y: Array | None) -> list[Operation]:
-        module = copy.deepcopy(self.module)
+        module = copy_of(self.module)
         weights = self._weights(torch.tensor(theta))
         x, responses = self._tensors(z + 0j, y)
         with torch.no_grad():
-            for name, values in weights.items():
-                module.get_parameter(name).copy_(values)
+            for name, values in (*module.named_parameters(), *module.named_buffers()):
+                values.copy_(weights.get(name, values))
         return Recorder(module).record(lambda: self.loss_function(module(x), *responses))
 
     def watched(self, watch: Watch) -> Module:
-        return watched_copy(self.as_given, watch)
+        return watched_copy(self.as_given, watch, len(self.layout.shape))
 
     def weights_of(self, trained: Any) -> list[Array]:
-        trained = (
-            getattr(trained, "module", trained) if _lacks(trained, self.shapes) else trained
-        )  # as in AveragedModel
-        if _lacks(trained, self.shapes):
-            raise TypeError(f"returned a {type(trained).__name__}, and not the trained module")
-        return [as_array(trained.get_parameter(name)) for name in self.shapes]
+        module = self._module_in(trained)
+        return [as_array(module.get_parameter(name)) for name in self.shapes]
+
+    def after(self, trained: Any) -> Model:
+        """A loop may fill buffers, such as the means and sds by which the module standardises its input."""
+        buffers = dict(self._module_in(trained).named_buffers())
+        if not buffers:
+            return self
+        other = copy.copy(self)
+        other.buffers = {name: buffers.get(name, own).to(own, copy=True) for name, own in self.buffers.items()}
+        return other
+
+    def _module_in(self, trained: Any) -> Module:
+        for module in (trained, getattr(trained, "module", None)):  # the second as in AveragedModel
+            if not _lacks(module, self.shapes):
+                return module
+        raise TypeError(f"returned a {type(trained).__name__}, and not the trained module")
 
     def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:
         x, responses = self._tensors(z, y)
         weights = self._weights(torch.from_numpy(np.require(theta, requirements="W")))
         with _complex_arithmetic(), torch.no_grad():
-            losses = self._row_losses(torch.func.functional_call(self.module, weights, (x,)), responses)
+            output = Output.of(torch.func.functional_call(self.module, weights, (x,)), x.shape[:1])
+            losses = self._row_losses(output, responses)
         return as_array(losses)
 
     def _row_gradients(self, thetas: Array, z: Array, y: Array | None) -> Array:
@@ -91,17 +112,30 @@ class TorchModel(Model):
     def _batch_loss(self, weights: dict[str, Tensor], x: Tensor, responses: list[Tensor]) -> Tensor:
         return self.loss_function(torch.func.functional_call(self.module, weights, (x,)), *responses).mean()
 
-    def _row_losses(self, outputs: Any, responses: list[Tensor]) -> Tensor:
+    def _row_losses(self, output: Output, responses: list[Tensor]) -> Tensor:
         """The loss may average over its batch, so each row is a batch of its own."""
 
-        def one_loss(*row: Any) -> Tensor:
-            return self.loss_function(*torch.utils._pytree.tree_map(lambda part: part[None], row)).mean()
+        def one_loss(parts: list[Tensor], y: list[Tensor]) -> Tensor:
+            one_row = output.with_rows([part[None] for part in parts]).whole()
+            return self.loss_function(one_row, *(response[None] for response in y)).mean()
 
-        return torch.vmap(one_loss)(outputs, *responses)
+        def unless_masked(row: int) -> Tensor:
+            """The mean over no entries is NaN whatever the output, and such a row adds nothing to a batch."""
+            parts, y = ([tensor[row] for tensor in tensors] for tensors in (output.by_row, responses))
+            loss = one_loss(parts, y)
+            is_masked = loss.isnan() and one_loss(list(map(torch.ones_like, parts)), y).isnan()
+            return torch.zeros_like(loss) if is_masked else loss
+
+        try:
+            return torch.vmap(one_loss)(output.by_row, responses)
+        except RuntimeError:  # vmap takes no mask, and no branch on a value
+            return torch.stack([unless_masked(row) for row in range(len(output.by_row[0]))])
 
     def _weights(self, theta: Tensor) -> dict[str, Tensor]:
+        """θ by name, with copies of the buffers, which a call may change."""
         parts = theta.split([shape.numel() for shape in self.shapes.values()])
-        return {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+        weights = {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+        return weights | {name: buffer.clone() for name, buffer in self.buffers.items()}
 
     def _tensors(self, z: Array, y: Array | None) -> tuple[Tensor, list[Tensor]]:
         return torch.from_numpy(self.layout.inputs(z).copy()), self._responses(y)
@@ -118,11 +152,6 @@ def require_module_and_loss(module: object, loss: object) -> None:
         raise TypeError(
             f"loss must be a function of (output, y), such as F.mse_loss or nn.MSELoss(), got {loss!r:.60}."
         )
-
-
-def as_array(value: Any) -> Array:
-    """A tensor on any device as a NumPy array. Anything else, such as a table, stays as it is."""
-    return cast(Array, value.numpy(force=True) if isinstance(value, Tensor) else value)
 
 
 @contextmanager

@@ -63,6 +63,19 @@ def whitened(score, w, y, seed):
     return by_the_library(noise)(score, (w - w.mean(axis=0)) @ whitener, y - y.mean(), seed)
 
 
+def split_and_converted_back(score, w, y, seed):
+    kept = np.argsort(Z[:, 0])[:2400]  # as the early rows of a trend are
+    scale = w[kept].std(axis=0)
+    return by_the_library(cv.GaussianNoise(sd=NOISE.sd / scale))(score, w[kept] / scale, y[kept], seed) / scale
+
+
+def v_from_a_pool(score, w, y, seed):
+    pool = NOISE.conjugate(seed, 1000)
+    return sgd(lambda score, theta, w, y, rows, rng: score(theta, w[rows] + 1j * rng.choice(pool, 50), y[rows]))(
+        score, w, y, seed
+    )
+
+
 def with_ccsgd(score, w, y, seed):
     return cv.ccsgd(score, np.zeros(2), w, y, noise=NOISE, step_size=0.05, batch_size=50, rng=seed).theta
 
@@ -93,7 +106,9 @@ def test_its_sound_twin_passes(name):
     assert report.verdict == "pass", str(report)
 
 
-@pytest.mark.parametrize("train", [sgd(antithetic), sgd(with_logging), whitened, with_ccsgd])
+@pytest.mark.parametrize(
+    "train", [sgd(antithetic), sgd(with_logging), whitened, split_and_converted_back, with_ccsgd]
+)
 def test_a_sound_loop_passes(train):
     report = audit(train)
     assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
@@ -119,6 +134,7 @@ def test_v_is_held_to_the_problems_own_noise(noise):
     ("train", "words"),
     [
         (sgd(sometimes_without_v), "has no imaginary part"),
+        (v_from_a_pool, "repeat earlier ones"),
         (v_drawn_once, "V is drawn once"),
         (lambda score, w, y, seed: sgd(plain)(score, w, y, 7), "fixed seed"),
         (lambda score, w, y, seed: sgd(plain)(score, w, y[::-1], seed), "responses are not those"),
@@ -164,6 +180,25 @@ def test_the_three_clean_losses_are_those_of_theory():
         evidence = audit(train, problem, "convergence").results[-1].evidence
         losses = [evidence[f"clean loss, {arm}"] + at_start for arm in ("clean rows", "uncorrected", "as written")]
         assert losses == pytest.approx([0, 0.5, 0], abs=0.13)  # 6 standard errors of the mean of 16,384 losses
+
+
+def test_a_response_far_from_zero_hides_no_harm():
+    overfitting = TRAINING_FAULTS["many_epochs_on_few_rows"].make(True)
+    z, y = overfitting.problem.sample.z, overfitting.problem.sample.y
+
+    def with_intercept(theta, z, y):
+        return cv.scores.least_squares(theta[1:], z, y - theta[0])[:, [0, *range(20)]] * (np.arange(21) > 0)
+
+    def train(score, w, y, seed):
+        intercept = y.mean()
+        slopes = overfitting.train(lambda theta, *row: score(np.r_[intercept, theta], *row)[:, 1:], w, y, seed)
+        return np.r_[intercept, slopes]
+
+    def loss(theta, z, y):
+        return squared_error(theta[1:], z, y - theta[0])
+
+    problem = cv.Problem.from_data(with_intercept, z, y + 100, n_params=21, noise=overfitting.problem.noise, loss=loss)
+    assert audit(train, problem).verdict_of("convergence") == "fail"
 
 
 def test_a_sound_loop_fails_if_its_score_drops_the_correction():

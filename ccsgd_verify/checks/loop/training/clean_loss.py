@@ -1,6 +1,6 @@
 """The loss on clean rows of the weights that a run returned, with the inputs rescaled as that run rescaled them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from ...._util.arrays import Array, column_means
 from ....analysis.row_matching import AffineMap
 from ....method.adapter import Score
 from ....method.form_detection import adapt
+from ....models.model import Model
 from ....problems.problem import Problem
 
 NODES = 32  # of the Gauss–Legendre rule along the way from theta0
@@ -20,6 +21,10 @@ class Rescaling:
 
     inputs: AffineMap
     responses: AffineMap
+
+    @property
+    def undone(self) -> "Rescaling":
+        return Rescaling(*(AffineMap.identity(len(part.shift)) for part in (self.inputs, self.responses)))
 
     @property
     def is_identity(self) -> bool:
@@ -36,6 +41,7 @@ class CleanLoss:
     problem: Problem
     z: Array
     y: Array | None
+    model: Model | None
 
     @cached_property
     def score(self) -> Score:
@@ -43,8 +49,8 @@ class CleanLoss:
 
     @cached_property
     def loss(self) -> Score | None:
-        if self.problem.model is not None:
-            return self.problem.model.loss
+        if self.model is not None:
+            return self.model.loss
         return self.problem.loss and adapt(self.problem.loss, self.problem.theta0, self.z, self.y, width=1)
 
     def __call__(self, theta: Array, rescaling: Rescaling) -> float:
@@ -54,6 +60,12 @@ class CleanLoss:
         data = rescaling(self.z, self.y)
         value = self._integrated(theta, *data) if self.loss is None else self.loss(theta, *data).mean()
         return float(value) if np.isfinite(value) else np.inf
+
+    def of_a_constant(self, theta: Array, rescaling: Rescaling) -> float:
+        """The loss if every row had the mean input, and so the same prediction."""
+        if self.loss is None and self.problem.theta0.any():  # the two integrals would start from different losses
+            return np.inf
+        return replace(self, z=np.tile(self.z.mean(axis=0), (len(self.z), 1)))(theta, rescaling)
 
     def _integrated(self, theta: Array, z: Array, y: Array | None) -> float:
         """The line integral of the mean score, which is the gradient of the loss."""

@@ -22,12 +22,15 @@ from ....results.causes import NOT_HOLOMORPHIC
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
 from ...check import Check, CheckContext, Finding
 from .clean_loss import CleanLoss, Rescaling
+from .mistakes import TAKE_THE_REAL_PART
 from .responses import response_map
 from .runs import Rows, Run, Trainer, WatchedTraining
 
 MOST_GIVEN_BACK = 0.1  # of what uncorrected training gained
 ONE_SIDED = 0.05  # the level at which a loss that is surely above zero must also exceed that share
 RUNS = (3, 6, 12, 24, 48)  # each way, that have been made at each look
+LEAST_COUNTED = 0.01  # of the gain since theta0, where the loss is known only up to a constant
+CONVERTED = 0.02  # of the gain: a returned θ that is so much worse than the last one tried may be in other units
 TEST_ROWS = 16_384  # of a sample, on which the clean loss is measured
 CLEAN_RUNS = 3  # they only show what noise costs, and need no precision
 UNITS = "of what uncorrected training gained"
@@ -42,10 +45,11 @@ ARMS: dict[str, Role] = {"clean rows": "theory", "uncorrected": "control", "as w
 
 @dataclass(frozen=True)
 class Outcome:
-    """The clean loss before and after one run, and what it returned. ``refusal`` is why it could not finish."""
+    """The clean loss before and after one run, and that of a constant prediction. ``refusal`` is why it stopped."""
 
     start: float
     end: float
+    constant: float = np.inf
     run: Run | None = None
     rescaling: Rescaling | None = None
     refusal: str = ""
@@ -59,9 +63,20 @@ class Comparison:
         problem = self.trainer.problem
         data = problem.sample
         test_rows = (data.z, data.y) if isinstance(data, DataRows) else problem.draw(rng, TEST_ROWS)
-        self.clean_loss = CleanLoss(problem, *test_rows)
+        self.clean_loss = CleanLoss(problem, *test_rows, self.first.model)
         self.usual_rescaling = _rescaling(self.trainer, self.first)
+        self.returns_raw_units = self.usual_rescaling is not None and self._is_in_raw_units(self.usual_rescaling)
         self.outcomes: dict[str, list[Outcome]] = {arm: [] for arm in ARMS}
+
+    def _is_in_raw_units(self, rescaling: Rescaling) -> bool:
+        """A NumPy loop may convert θ back to the data's units, and it then suits the rescaled rows no longer."""
+        last, returned, start = self.first.watch.last_theta, self.first.theta.real, self.trainer.problem.theta0
+        if rescaling.is_identity or last is None or last.shape != returned.shape:
+            return False
+        at_start, at_last, at_end = (self.clean_loss(theta, rescaling) for theta in (start, last, returned))
+        raw_start, raw_end = (self.clean_loss(theta, rescaling.undone) for theta in (start, returned))
+        suits_raw_rows = raw_end < (at_end if rescaling.responses.is_identity else raw_start)
+        return suits_raw_rows and at_end - at_last > CONVERTED * abs(at_start - at_last)
 
     def extend_to(self, count: int) -> None:
         while (done := len(self.outcomes["as written"])) < count and not self.diverged:
@@ -73,14 +88,17 @@ class Comparison:
 
     def _outcome(self, rows: Rows, *, removes_v: bool, run: Run | None = None) -> Outcome:
         assert self.usual_rescaling is not None
-        rescales = not self.usual_rescaling.is_identity
+        rescales = not (self.usual_rescaling.is_identity or self.returns_raw_units)
         try:
             run = run or self.trainer.run(rows, removes_v=removes_v, records=rescales)
         except ScoreError as error:
             return Outcome(np.nan, np.inf, refusal=error.message)
-        rescaling = (_rescaling(self.trainer, run) if rescales else None) or self.usual_rescaling
-        start, end = (self.clean_loss(theta, rescaling) for theta in (self.trainer.problem.theta0, run.theta.real))
-        return Outcome(start, end, replace(run, watch=replace(run.watch, calls=[], finishers=[])), rescaling)
+        usual = self.usual_rescaling
+        rescaling = (_rescaling(self.trainer, run) or usual) if rescales else usual.undone
+        clean_loss = self.clean_loss if run.model is None else replace(self.clean_loss, model=run.model)
+        start, end = (clean_loss(theta, rescaling) for theta in (self.trainer.problem.theta0, run.theta.real))
+        constant = clean_loss.of_a_constant(run.theta.real, rescaling)
+        return Outcome(start, end, constant, replace(run, watch=replace(run.watch, calls=[])), rescaling)
 
     def losses(self, arm: str) -> Array:
         return np.array([outcome.end for outcome in self.outcomes[arm]])
@@ -96,9 +114,17 @@ class Comparison:
 
     @property
     def gain(self) -> float:
-        """What uncorrected training gained. A loop that starts near the optimum gains nothing, and loses to noise."""
+        """What uncorrected training gained.
+
+        Learning the mean of a response that is far from zero can be most of that, and would hide any harm. So no more
+        counts than the gain over a constant prediction or, if that is small, than the loss that is left. A loop that
+        starts near the optimum gains nothing, and is judged by what the noise costs it.
+        """
         uncorrected, clean = self.losses("uncorrected").mean(), self.losses("clean rows").mean()
-        return float(np.fmax(self.start - uncorrected, uncorrected - clean))
+        over_start = self.start - uncorrected
+        over_constant = np.mean([outcome.constant for outcome in self.outcomes["uncorrected"]]) - uncorrected
+        left = abs(uncorrected) if self.clean_loss.loss else LEAST_COUNTED * over_start
+        return float(np.fmax(min(over_start, max(over_constant, left)), uncorrected - clean))
 
     @property
     def given_back(self) -> Array:
@@ -121,7 +147,7 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
         if count >= context.effort.training_most_runs and not _seems_to_fail(comparison.given_back):
             break
     if finding.verdict is Verdict.PASS:
-        finding = _biased_when_trained(comparison) or finding
+        finding = _biased_when_trained(comparison) or _without_effect(comparison) or finding
     count = len(comparison.outcomes["as written"])
     scope = comparison.trainer.scope(comparison.first, f"{count} runs each way")
     evidence = {f"clean loss, {arm}": float(comparison.losses(arm).mean()) for arm in ARMS}
@@ -179,14 +205,36 @@ def _biased_when_trained(comparison: Comparison) -> Finding | None:
     w, y = outcome.rescaling(outcome.run.rows.w, outcome.run.rows.y)
     sample = NoisyRows.of(w[None], take(y, None), noise.with_factor(outcome.rescaling.inputs.matrix.T @ noise.factor))
     try:
-        if problem.model is not None:
-            require_corrected(problem.model, outcome.run.theta.real, sample)
+        if outcome.run.model is not None:
+            require_corrected(outcome.run.model, outcome.run.theta.real, sample)
         elif needs_check(problem.score, noise):
             require_unbiased(comparison.clean_loss.score, outcome.run.theta.real, sample)
     except ScoreError as error:
         message = f"The loop is sound, but its model is not, at the weights that it returned. {error.message}"
         return Finding(Verdict.FAIL, message, error.advice, cause=NOT_HOLOMORPHIC, locations=error.locations)
     return None
+
+
+def _without_effect(comparison: Comparison) -> Finding | None:
+    """Where the gradient cannot be seen, a loop may yet drop V after the model. Removing V then changes nothing."""
+    outcome, uncorrected = (comparison.outcomes[arm][0] for arm in ("as written", "uncorrected"))
+    run, other, rescaling = outcome.run, uncorrected.run, outcome.rescaling
+    if (
+        run is None
+        or other is None
+        or rescaling is None
+        or run.model is None
+        or not np.array_equal(run.theta, other.theta)
+    ):
+        return None
+    v = comparison.trainer.noise.draw_v(comparison.rng, (len(run.rows.w),))
+    gradients = (
+        run.model.gradient(run.theta.real, *rescaling(q, run.rows.y)) for q in (run.rows.w + 1j * v, run.rows.w)
+    )
+    if np.allclose(next(gradients), next(gradients)):  # the score is affine in z, and needs no correction
+        return None
+    message = "The loop returns the very same weights when V is removed, so it makes no correction."
+    return Finding(Verdict.FAIL, message, TAKE_THE_REAL_PART, cause="no correction")
 
 
 def _rescaling(trainer: Trainer, run: Run) -> Rescaling | None:

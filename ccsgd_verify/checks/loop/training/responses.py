@@ -1,6 +1,9 @@
 """Whether each row met its own response and the problem's loss, given that the loop may standardise y."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,12 @@ from scipy.optimize import least_squares
 from ...._util.arrays import Array, ratio
 from ....analysis.row_matching import AffineMap, Match
 from ....models.model import Model
+from ....models.watch import Call
 from .runs import Run
 
 MOST_GAP = 1e-2  # of the gradient's size: single precision loses digits where the model nearly fits
-MOST_ROWS, MOST_FITTED_COLUMNS = 4096, 16
+IMAGINARY_WEIGHT = 0.1  # so a tenth of the imaginary part may be wrong, and .real or abs makes all of it wrong
+MOST_CALLS, MOST_FITTED_COLUMNS = 16, 8
 
 
 def map_of_seen_responses(run: Run, match: Match) -> AffineMap | None:
@@ -30,72 +35,79 @@ def map_of_seen_responses(run: Run, match: Match) -> AffineMap | None:
 
 @dataclass(frozen=True)
 class OutputGradients:
-    """Outputs of a PyTorch module, the gradients that the loop sent back into them, and the true responses.
+    """Some calls of a PyTorch module, with the gradients that the loop sent back into their outputs.
 
-    ``batches`` numbers the call that each row came from. A call's gradient may have any positive scale, as a sum and
-    a mean do.
+    For each call, ``rows`` are the places in it of the inputs that were recognised, and ``positions`` those inputs'
+    places in the data. A call's gradient may have any positive scale, as a sum and a mean do.
     """
 
     model: Any
-    outputs: Array
-    gradients: Array
     y: Array | None
-    batches: Array
+    calls: list[Call]
+    rows: list[Array]
+    positions: list[Array]
 
     @classmethod
-    def of(cls, model: Model, run: Run, match: Match) -> "OutputGradients | None":
-        """None unless some outputs were seen, with a row for each input."""
-        parts, start = [], 0
-        for number, call in enumerate(run.calls):
-            rows = np.arange(start, start := start + len(call.q))
-            if call.output is not None and call.gradient is not None and call.output.shape[:1] == (len(rows),):
-                finite = np.isfinite(_columns(call.output) + _columns(call.gradient)).all(axis=1)
-                kept = match.certain[rows] & finite
-                parts.append((call.output[kept], call.gradient[kept], rows[kept], np.full(kept.sum(), number)))
-        if not sum(len(part[0]) for part in parts):
+    def of(cls, model: Model | None, run: Run, match: Match) -> "OutputGradients | None":
+        """None unless some outputs were seen, with their gradients."""
+        found, start = [], 0
+        for call in run.calls:
+            among_all = slice(start, start := start + len(call.q))
+            rows = np.flatnonzero(match.certain[among_all])
+            if call.output is not None and len(rows) and np.isfinite(np.asarray(call.gradient)).all():
+                found.append((call, rows, match.positions[among_all][rows]))
+        if not found:
             return None
-        outputs, gradients, rows, batches = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        some = np.linspace(0, len(rows) - 1, min(MOST_ROWS, len(rows))).astype(int)
-        y = None if run.rows.y is None else _columns(run.rows.y)[match.positions[rows[some]]]
-        double = complex if np.iscomplexobj(outputs) else float
-        return cls(model, outputs[some].astype(double), gradients[some].astype(double), y, batches[some])
+        some = [found[k] for k in np.unique(np.linspace(0, len(found) - 1, MOST_CALLS).astype(int))]
+        return cls(model, None if run.rows.y is None else _columns(run.rows.y), *map(list, zip(*some, strict=True)))
+
+    @cached_property
+    def seen(self) -> Array:
+        """The gradients, a row for each input, with those of each call scaled to length 1."""
+        return _unit_lengths(np.asarray(call.gradient)[rows] for call, rows in zip(self.calls, self.rows, strict=True))
+
+    def expected(self, response_map: AffineMap) -> Array:
+        """The same for the problem's loss, if y was rescaled by this map."""
+        responses = [None if self.y is None else response_map(self.y[at]) for at in self.positions]
+        arguments = zip((call.output for call in self.calls), self.rows, responses, strict=True)
+        return _unit_lengths(self.model.output_gradients(*of_call) for of_call in arguments)
 
     def explaining_map(self) -> AffineMap | None:
         """The rescaling of y under which these are the loss's gradients, or None if there is none."""
-        width = 0 if self.y is None else self.y.shape[1]
-
-        def gaps(response_map: AffineMap) -> Array:
-            y = None if self.y is None else response_map(self.y)
-            return self._gaps(self.model.output_gradients(self.outputs, y))
-
-        if np.linalg.norm(gaps(identity := AffineMap.identity(width))) < MOST_GAP:
-            return identity
-        if self.y is None or width > MOST_FITTED_COLUMNS or not np.isfinite(gaps(identity)).all():
-            return None
         y = self.y
+        width = 0 if y is None else y.shape[1]
+        if self._is_explained_by(identity := AffineMap.identity(width)):
+            return identity
+        if y is None:
+            return None
 
         def rescaling(moments: Array) -> AffineMap:
             return AffineMap.by_moments(y, moments[:width], np.abs(moments[width:]))
 
-        starts = np.repeat([0.0, 1.0], width), np.append(np.zeros(width), y.std(axis=0))  # standardised, and centred
+        def fitted(start: Array) -> Array:
+            return np.asarray(least_squares(lambda moments: self._gaps(rescaling(moments)), start, max_nfev=15).x)
+
+        usual = np.repeat([0.0, 1.0], width), np.append(np.zeros(width), y.std(axis=0))  # standardised, and centred
+        guesses = map(rescaling, chain(usual, map(fitted, usual if width <= MOST_FITTED_COLUMNS else ())))
         try:
-            fits = [least_squares(lambda moments: gaps(rescaling(moments)), start, max_nfev=30) for start in starts]
+            return next(filter(self._is_explained_by, guesses), None)
         except (RuntimeError, IndexError, ValueError):  # the loss takes labels, which cannot be rescaled
             return None
-        best = min(fits, key=lambda fit: fit.cost)
-        return rescaling(best.x) if np.linalg.norm(best.fun) < MOST_GAP else None
 
-    def _gaps(self, expected: Array) -> Array:
-        """Between the two gradients of each call, both of length 1, scaled so that the norm is their mean gap."""
+    def _is_explained_by(self, response_map: AffineMap) -> bool:
+        return bool(np.linalg.norm(self._gaps(response_map)) < MOST_GAP)
 
-        def unit_length(gradients: Array) -> Array:
-            flat = _columns(gradients)
-            parts = np.hstack([flat.real, flat.imag])
-            lengths = np.sqrt(np.bincount(self.batches, (parts**2).sum(axis=1)))
-            return ratio(parts, lengths[self.batches, None])
+    def _gaps(self, response_map: AffineMap) -> Array:
+        """The correction lies in the imaginary parts, however small they are, so they are held to their own size."""
+        expected = self.expected(response_map)
+        gaps = self.seen - expected
+        real = gaps.real / len(self.calls) ** 0.5
+        imaginary = IMAGINARY_WEIGHT * ratio(gaps.imag, np.asarray(np.linalg.norm(expected.imag)))
+        return np.append(real, imaginary)
 
-        calls = len(np.unique(self.batches))
-        return np.ravel((unit_length(self.gradients) - unit_length(expected)) / calls**0.5)
+
+def _unit_lengths(by_call: Iterable[Array]) -> Array:
+    return np.concatenate([gradients / (np.linalg.norm(gradients) or 1) + 0j for gradients in by_call])
 
 
 def response_map(model: Model | None, run: Run, match: Match) -> AffineMap | None:
@@ -103,7 +115,7 @@ def response_map(model: Model | None, run: Run, match: Match) -> AffineMap | Non
     identity = AffineMap.identity(0 if run.rows.y is None else _columns(run.rows.y).shape[1])
     if run.rows.y is not None and run.calls[0].y is not None:
         return map_of_seen_responses(run, match)
-    gradients = None if model is None else OutputGradients.of(model, run, match)
+    gradients = OutputGradients.of(model, run, match)
     return identity if gradients is None else gradients.explaining_map()
 
 

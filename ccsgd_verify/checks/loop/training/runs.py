@@ -16,7 +16,7 @@ from ...._util.text import describe_error
 from ....analysis.row_matching import Match, match_rows
 from ....method.adapter import ScoreError
 from ....method.noise.base import Noise
-from ....models.model import flatten
+from ....models.model import Model, flatten
 from ....models.watch import Call, Watch
 from ....problems.problem import DataRows, Problem
 from ....problems.training import Training
@@ -39,11 +39,15 @@ class Rows:
 
 @dataclass(frozen=True)
 class Run:
-    """One run of the loop, and the weights that it returned, which may be complex or not finite."""
+    """One run of the loop, and the weights that it returned, which may be complex or not finite.
+
+    ``model`` is the problem's, with anything else that training changed.
+    """
 
     rows: Rows
     watch: Watch
     theta: Array
+    model: Model | None
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -106,7 +110,7 @@ class Trainer:
             raise ScoreError(f"train raised {describe_error(error)}.", advice, where_raised(error)) from error
         finally:
             watch.finish()
-        return Run(rows, watch, self._weights(returned))
+        return Run(rows, watch, self._weights(returned), model and model.after(returned))
 
     def _weights(self, returned: Any) -> Array:
         model, size = self.problem.model, self.problem.n_params

@@ -27,7 +27,9 @@ from .runs import Run, WatchedTraining
 
 ROUNDING = 1e-3  # of a variance: single precision, and the error of the fitted rescaling
 STRAY = 1e-2  # of V's size: the most that may lie where Ω has no variance
-REPEATS = 0.01  # of the draws: single precision makes a few equal by chance
+REPEATS = 0.01  # of the draws
+SINGLE_VALUES = 2**22  # a sampler in single precision has a few times as many values, so lone numbers recur by chance
+LINE_SEARCH = 30  # calls on one batch in a step: L-BFGS makes up to 25
 NORMAL_GRID = np.linspace(-7, 7, 2801)
 GROSS, GROSS_DRAWS = 0.25, 2000  # an error in the variance that shows even where the rescaling is known only roughly
 LEAST_DRAWS = 600  # which the tail guard wants
@@ -42,7 +44,7 @@ class Draws(Experiment):
         self.trainer, self.effort = context.pilot.trainer, context.effort
         first, self.noise = context.pilot.first, self.trainer.noise
         _require_draws(self.noise, first)
-        _require_fresh(first)
+        _require_fresh(self.noise, first)
         second = self.trainer.run(replace(first.rows, seed=first.rows.seed ^ 1))
         if np.array_equal(first.seen.imag, second.seen.imag):
             message = "Runs that were given different seeds drew the same V: a fixed seed or key is reused."
@@ -116,22 +118,21 @@ def _require_draws(noise: Noise, run: Run) -> None:
         raise Decided(Verdict.INCONCLUSIVE, "V's units are unknown, since the inputs were not recognised as rows of w.")
 
 
-def _require_fresh(run: Run) -> None:
+def _require_fresh(noise: Noise, run: Run) -> None:
     assert run.match is not None
     has_v = run.seen.imag.any(axis=1)
     v, positions = run.seen.imag[has_v], run.match.positions[has_v]
-    # One number in single precision recurs by chance. With the next draw, or with its row, it does not.
-    in_sequence, by_row = np.hstack([v[:-1], v[1:]]), np.column_stack([v, positions])
-    shares = [1 - len(distinct_rows(keys)) / len(keys) if len(keys) else 0 for keys in (in_sequence, by_row)]
-    with_v = sum(run.watch.corrected)
-    if len(run.calls) == 1 < with_v:
-        message = f"V is drawn once, and reused in all {with_v:,} calls."
-    elif shares[0] > REPEATS:
-        message = f"{shares[0]:.0%} of the draws of V repeat earlier ones: a seed or key is reused."
-    elif shares[1] > REPEATS:
+    of_any_row, of_its_row = (1 - len(distinct_rows(keys)) / len(v) for keys in (v, np.column_stack([v, positions])))
+    by_chance = len(v) / SINGLE_VALUES if noise.rank == 1 else 0
+    uses = sum(bool(call.q.imag.any()) for call in run.watch.calls) / len(run.calls)
+    if uses > (LINE_SEARCH if len(run.calls) > 1 else 1):
+        message = f"Each draw of V is reused in {uses:,.0f} calls."
+    elif of_its_row > REPEATS and of_its_row > of_any_row / 2:
         message = (
-            f"{shares[1]:.0%} of the draws of V repeat an earlier one of the same row: V is drawn once, and reused."
+            f"{of_its_row:.0%} of the draws of V repeat one of the same row: V is drawn once, or a seed is reused."
         )
+    elif of_any_row > REPEATS + by_chance:
+        message = f"{of_any_row:.0%} of the draws of V repeat earlier ones: a seed or key is reused."
     else:
         return
     raise Mistake("V is reused", message, FRESH).failure()

@@ -25,6 +25,7 @@ class WatchedScore:
         has_v = bool(np.imag(q).any())
         if self.watch.records:
             self.watch.complex_weights |= bool(np.imag(theta).any())
+            self.watch.last_theta = np.real(theta).copy()
             self.watch.saw(q, *y)
         answer = self.score(theta, np.real(q) + 0j if self.watch.removes_v and has_v else q, *y)
         if self.provocation == "another imaginary part" and np.iscomplexobj(answer):

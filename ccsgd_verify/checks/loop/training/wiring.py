@@ -32,9 +32,11 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
     _require_real_weights(run)
     _require_v(trainer, run)
     match = _require_the_rows(trainer, run)
+    gradients = OutputGradients.of(trainer.problem.model, run, match)
     if response_map(trainer.problem.model, run, match) is None:
-        raise _wrong_loss(trainer, run, match)
-    seen = _require_real_part(trainer, run)
+        raise _wrong_loss(gradients)
+    compared = "The gradient that came back into it was that of the real part of the loss."
+    seen = _require_real_part(trainer, run) if gradients is None else compared
     if run.watch.stale_gradient:
         message = "The optimiser got the last step's gradient again, on top of the new one."
         raise Mistake("gradient not cleared", message, "Call optimizer.zero_grad() at every step.").failure()
@@ -71,7 +73,7 @@ def _require_v(trainer: Trainer, run: Run) -> None:
     if missed and trainer.noise.per_row:  # a batch may hold only rows without error
         missed = _missed_on_noisy_rows(trainer, run)
     # Where gradients are not seen, a call on real rows may only be there to log the loss.
-    if missed and (trainer.sees_gradients or _changes_the_result(trainer, run, "NaN without V")):
+    if missed and (run.watch.sees_gradients or _changes_the_result(trainer, run, "NaN without V")):
         message = f"In {missed:,} of {len(corrected):,} calls the model's input has no imaginary part."
         raise Mistake(NO_V, message, ADD_V).failure()
 
@@ -89,9 +91,16 @@ def _require_the_rows(trainer: Trainer, run: Run) -> Match:
         message = "The model's input is not finite."
         raise Mistake("input not finite", message, "Look for a constant column that is divided by its sd.").failure()
     message = "The real part of the model's input is not the rows w, nor any shift and rescaling of them."
-    repeats = len(distinct_rows(run.seen.real)) < len(run.seen)
-    if not repeats and HALF[0] < variance_ratio(trainer.noise, run) < HALF[1]:
+    distinct = len(distinct_rows(run.seen.real))
+    if distinct == len(run.seen) and HALF[0] < variance_ratio(trainer.noise, run) < HALF[1]:
         raise replace(COMPLEX_RANDN, message=f"{message} {COMPLEX_RANDN.message}").failure()
+    if distinct < len(run.rows.w):
+        raise Decided(
+            Verdict.INCONCLUSIVE,
+            "The model's inputs were not recognised as rows of w. The loop trains on only some of them, and has either "
+            "mixed their columns or changed them in a way that is not linear.",
+            "Rescale each column by itself, or do the rest inside the model, where it comes after V is added.",
+        )
     raise Mistake(
         "input is not W + iV",
         message,
@@ -100,17 +109,14 @@ def _require_the_rows(trainer: Trainer, run: Run) -> Match:
     ).failure()
 
 
-def _wrong_loss(trainer: Trainer, run: Run, match: Match) -> Decided:
-    model = trainer.problem.model
-    if model is None or (gradients := OutputGradients.of(model, run, match)) is None:
+def _wrong_loss(gradients: OutputGradients | None) -> Decided:
+    if gradients is None:
         message = "The responses are not those of the rows that they came with."
         return Mistake("responses out of step", message, "Shuffle w and y by the same permutation.").failure()
     opening = "The gradient that comes back into the model is not that of the real part of the problem's loss."
-    if not gradients.gradients.any():
-        what = "It is zero."
-    elif not np.imag(gradients.gradients).any():
+    if gradients.seen.any() and not gradients.seen.imag.any():
         what = "It is real: the loop takes .real of the output before the loss, which removes the correction."
-    elif _is_of_a_modulus(gradients):
+    elif gradients.seen.any() and _is_of_a_modulus(gradients):
         what = "The loop takes abs before or within the loss, which adds V's variance where it should subtract it."
     else:
         advice = "Train on the problem's loss, shuffle w and y alike, and give y the shape of the output."
@@ -120,16 +126,19 @@ def _wrong_loss(trainer: Trainer, run: Run, match: Match) -> Decided:
 
 def _is_of_a_modulus(gradients: OutputGradients) -> bool:
     """The gradient of abs(output − y) has the output's own imaginary part, and that of abs(output) its phase."""
-    outputs, back = gradients.outputs, gradients.gradients
-    same_sign = (np.imag(back) * np.imag(outputs) >= 0).all()
-    return bool(same_sign or _is_real(back * np.conj(outputs)))
+    pairs = zip(gradients.calls, gradients.rows, strict=True)
+    outputs = np.concatenate([call.output.columns()[rows] for call, rows in pairs])
+    same_sign = (gradients.seen.imag * np.imag(outputs) >= 0).all()
+    return bool(same_sign or _is_real(gradients.seen * np.conj(outputs)))
 
 
 def _require_real_part(trainer: Trainer, run: Run) -> str:
-    """What could be seen of the gradient, in a sentence."""
-    gradients = [call for call in run.calls if call.gradient is not None]
-    if any(call.output is not None for call in gradients):
-        return "The gradient that came back into it was that of the real part of the loss."
+    """What could be seen of the gradient where no output was compared, in a sentence."""
+    gradients = [call for call in run.calls if call.gradient is not None and call.output is None]
+    responses = 1 if run.rows.y is None else run.rows.y[0].size
+    if any(np.size(np.asarray(call.gradient)) == len(call.q) ** 2 and responses < len(call.q) for call in gradients):
+        message = "The loss has a value for every pair of rows: a y of shape (n, 1) meets an output of shape (n,)."
+        raise Mistake("responses out of step", message, "Give y the shape that the problem has.").failure()
     message = "The loop does not step along the gradient of the real part of the loss"
     if gradients:
         weights = np.concatenate([np.ravel(np.asarray(call.gradient)) for call in gradients])
