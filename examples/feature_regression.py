@@ -17,7 +17,8 @@ from feature_regression_runs import simulate
 from matplotlib.figure import Figure
 from scipy.stats import chi2
 
-from ccsgd_verify.report.charts import COLOURS, STYLE
+from ccsgd_verify.report.charts import STYLE
+from ccsgd_verify.report.pens import COLOURS
 from ccsgd_verify.theory.limit_covariances import last_iterate
 from ccsgd_verify.theory.recursion import exact_moments
 
