@@ -1,6 +1,6 @@
 """Refuses a model that the correction leaves biased, as ``ccsgd`` refuses such a score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -9,7 +9,7 @@ from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..method.adapter import ScoreError
 from ..method.bias_check.check import FEWEST_CIRCLES
-from ..method.bias_check.defect import Flaw, find_defect
+from ..method.bias_check.defect import RADII, Flaw, find_defect
 from ..method.bias_check.growth import outgrows_the_noise
 from ..method.bias_check.sample import NoisyRows
 from ..method.bias_check.size import measure_bias
@@ -21,6 +21,7 @@ from .projections import with_projections
 # Weights grow, and bring poles into reach. So the check returns, each time after so many times as many calls.
 SECOND_CHECK, GROWTH = 128, 4
 NEARBY = 0.05  # of each weight's natural step: a layer that starts at zero would hide all those before it
+ORDINARY = 1 / max(RADII)  # of the noise, so that the widest circle is only as wide as one draw
 ELSEWHERE = "cv.verify examines a model in full; check_bias=False runs it as it is."
 
 _GUARDS: WeakKeyDictionary[Any, dict[object, "Guard"]] = WeakKeyDictionary()
@@ -81,6 +82,9 @@ def require_corrected(model: Model, theta: Array, sample: NoisyRows) -> None:
         if flaw in (Flaw.DROPPED, Flaw.CONJUGATED):
             verb = "drops" if flaw is Flaw.DROPPED else "conjugates, or drops part of,"
             raise refusal(f"The model {verb} the imaginary part of its input, so V does not correct it.")
+        # What ordinary draws meet is refused outright. Among many units, its bias could hide in the sampling error.
+        if find_defect(model.loss, theta, replace(circles, noise=circles.noise.scaled(ORDINARY)), rng):
+            raise refusal("At these weights, ordinary draws of the noise meet a kink or a pole.")
         bias = measure_bias(with_projections(model.loss, model.units, rng), theta, sample.as_clean_rows(), rng)
         # A network's gradient varies so much from row to row that no bias is large beside its spread.
         if bias.rivals_the_uncorrected.any() or (flaw is Flaw.POLE and bias.unsettled):

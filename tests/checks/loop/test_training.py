@@ -106,9 +106,7 @@ def test_its_sound_twin_passes(name):
     assert report.verdict == "pass", str(report)
 
 
-@pytest.mark.parametrize(
-    "train", [sgd(antithetic), sgd(with_logging), whitened, split_and_converted_back, with_ccsgd]
-)
+@pytest.mark.parametrize("train", [sgd(antithetic), sgd(with_logging), whitened, split_and_converted_back, with_ccsgd])
 def test_a_sound_loop_passes(train):
     report = audit(train)
     assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
