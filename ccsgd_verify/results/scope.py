@@ -37,7 +37,7 @@ def scope_lines(results: Iterable[Result]) -> list[str]:
 
     shown, left_out = list(groups.values())[:MOST_LINES], sum(map(len, list(groups.values())[MOST_LINES:]))
     lines = [_line(group) for group in shown]
-    return [*lines, f"For {counted(left_out, 'more subject')}, see each case."] if left_out else lines
+    return [*lines, f"{counted(left_out, 'more subject')}: see each case."] if left_out else lines
 
 
 def _across_variants(scopes: Sequence[str]) -> tuple[str, ...]:

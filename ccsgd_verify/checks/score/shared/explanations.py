@@ -83,12 +83,12 @@ def _some_defect(pilot: Pilot, noise: Noise, suspect: ScoreAt | None, rng: np.ra
 def cost_in_words(shifts: Shifts) -> str:
     """One parameter's three estimates, and whether the bias matters.
 
-    The parameter is the one that CCSGD moves most if that matters, and otherwise the one that the noise does.
+    Among those whose shift matters, if any does, it is the one that the noise moves most, as in the chart of the runs.
     """
     rows = list(zip(shifts.by_parameter, shifts.standard_errors, strict=True))
-    mattering = [(shift, _moved(shift, shift.corrected, error)) for shift, error in rows if shift.matters]
-    by_noise = [(shift, _moved(shift, shift.uncorrected, error)) for shift, error in rows]
-    shift, size = max(mattering or by_noise, key=lambda pair: pair[1])
+    mattering = [(shift, error) for shift, error in rows if shift.matters]
+    shift, its_error = max(mattering or rows, key=lambda row: _moved(row[0], row[0].uncorrected, row[1]))
+    size = _moved(shift, shift.corrected, its_error)
 
     clean, of_a_fit = shift.figure(shift.clean), f"standard errors of a fit to {shifts.rows:,} rows"
     naive = "none was found" if shift.uncorrected is None else f"it is {shift.figure(shift.uncorrected)}"
