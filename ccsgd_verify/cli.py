@@ -121,7 +121,8 @@ def replay_command(targets: tuple[str, ...], options: list[str], out: Path) -> s
     """A ``run`` that works from the same folder on any machine. A file far from that folder goes by its name alone."""
     here = Path.cwd()
     # In an environment that is not activated, the bare name is not a command.
-    name = PROGRAM if shutil.which(PROGRAM) else program(sys.argv[0], here, PROGRAM)
+    started_by_path = Path(sys.argv[0]).stem == PROGRAM and not shutil.which(PROGRAM)
+    name = program(sys.argv[0], here, PROGRAM) if started_by_path else PROGRAM
     words = [from_here(target, here) or Path(target).name for target in targets]
     elsewhere = [Path(target).name.partition(":")[0] for target in targets if from_here(target, here) is None]
     # A folder of its own, so that replaying one case does not overwrite the report of them all.
