@@ -113,11 +113,18 @@ def location_demands(culprit, report):
     }
 
 
-def try_case(name, score, truth, culprit, sd, alpha):
+def cases_in(shared_dir):
+    return runpy.run_path(str(shared_dir / "score_cases.py"))["CASES"]  # writes no bytecode
+
+
+def try_case(shared_dir, name, sd, alpha):
     """Whether the case matches, and what to print.
 
-    A process verifies one score at a time, because the JAX scores each set a global precision flag.
+    A process verifies one score at a time, because the JAX scores each set a global precision flag. It loads the
+    score itself, because joblib would send it without the name of its file.
     """
+    score, truth = cases_in(shared_dir)[name][:2]
+    culprit = culprit_of(name, score, truth)
     loss = squared_error if truth == "wrong_gradient" else None
     noise = cv.GaussianNoise(sd=[sd, 0])
     problem = cv.Problem(score, dim=2, noise=noise, theta0=THETA, optimum=THETA, loss=loss, name=name)
@@ -138,13 +145,11 @@ def main(shared_dir, autodiff, only):
     if shared_dir is None:
         click.echo("No folder was given, so its score cases were not checked.")
         return
-    cases = runpy.run_path(str(shared_dir / "score_cases.py"))["CASES"]  # writes no bytecode
+    cases = cases_in(shared_dir)
     names = only or [name for name in cases if name.startswith(AUTODIFF) == autodiff]
     if not names or not cases.keys() >= set(names):
         raise click.UsageError(f"Choose among these cases: {', '.join(cases)}.")
-    trials = [
-        (name, *cases[name][:2], culprit_of(name, *cases[name][:2]), sd) for name in names for sd in (SMALL, LARGE)
-    ]
+    trials = [(shared_dir, name, sd) for name in names for sd in (SMALL, LARGE)]
     matches = 0
     for matched, line in Parallel(2, return_as="generator", batch_size=1)(
         delayed(try_case)(*trial, ALPHA / len(trials)) for trial in trials
