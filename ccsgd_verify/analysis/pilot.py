@@ -240,9 +240,11 @@ def first_pilot(problem: Problem, rng: np.random.Generator) -> Pilot:
     if not isinstance(rows := problem.sample, DataRows):
         return pilot
 
-    unusual = Unusual(with_responses(rows.z, rows.y))
+    columns = with_responses(rows.z, rows.y)
     if problem.noise is None or not problem.noise.per_row:
-        return replace(pilot, data=DataSet(rows.z, rows.y), unusual=unusual)
+        return replace(pilot, data=DataSet(rows.z, rows.y), unusual=Unusual(columns))
+    # A row is unusual by its noise too: one with far more than the others reaches faults that they do not.
+    unusual = Unusual(np.column_stack([columns, problem.noise.sd]))
     noise, remap = shared_noise(problem.noise, rows.z)
     data = DataSet(rows.z, np.arange(len(rows.z), dtype=float))
     score = replace(score, function=ByPosition(problem.score, rows.y, remap))

@@ -41,7 +41,7 @@ SOUND_PROBLEMS: dict[str, Callable[[], Problem]] = {
     "singular_noise": lambda: least_squares(4, GaussianNoise(cov=0.1 * np.ones((4, 4)))),
     "raw_columns": lambda: Problem(scores.poisson, dim=3, sample=_raw_columns, noise=GaussianNoise(sd=[0, 20, 0])),
     "no_sample": lambda: Problem(scores.poisson, dim=3),
-    "single_precision": lambda: Problem(_single_precision, dim=2, noise=GaussianNoise(sd=[0.5, 0])),
+    "single_precision_score": lambda: Problem(_single_precision, dim=2, noise=GaussianNoise(sd=[0.5, 0])),
     "uniform_noise": lambda: poisson(UniformNoise(half_width=[0.8, 0.5, 0])),
     "two_point_noise": lambda: least_squares(2, TwoPointNoise(size=[0.4, 0.3])),
     "fifty_dimensions": lambda: least_squares(50, GaussianNoise(cov=0.2 * random_psd(0, 50, 25, family="dense"))),

@@ -5,14 +5,22 @@ import pytest
 import ccsgd_verify as cv
 from ccsgd_verify.calibration import journal
 from ccsgd_verify.calibration.faulty_scores import FAULTY_SCORES
+from ccsgd_verify.calibration.hidden_faults import SOUND_TWINS
 from ccsgd_verify.calibration.output import write_tables
+from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS
+from ccsgd_verify.calibration.sound_problems import SOUND_PROBLEMS
 from ccsgd_verify.calibration.summary import Rate, summarise
+from ccsgd_verify.calibration.training_loops import SOUND_TRAINING
 from ccsgd_verify.calibration.trials import FAULTY, SOUND, Trial, trials
 
 
 @pytest.mark.parametrize("name", FAULTY_SCORES)
 def test_every_faulty_score_is_found(name):
     assert Trial("faults", name, 0).run()["found by"]
+
+
+def test_no_catalogue_hides_a_subject_of_another():
+    assert len(SOUND) == sum(map(len, (SOUND_PROBLEMS, SOUND_TWINS, SOUND_LOOPS, SOUND_TRAINING)))
 
 
 def test_the_full_plan_covers_every_subject_with_its_share_of_seeds():

@@ -1,8 +1,11 @@
 """Each fault that typical points miss is found by its check and named, and its sound twin passes."""
 
+import numpy as np
 import pytest
 
 import ccsgd_verify as cv
+from ccsgd_verify.analysis.pilot import pilot_study
+from ccsgd_verify.analysis.search import at_unusual_rows
 from ccsgd_verify.calibration.hidden_faults import FAULTY_TWINS, HIDDEN_FAULTS, SOUND_TWINS
 
 
@@ -20,3 +23,10 @@ def test_the_sound_twin_passes_and_says_what_that_covers(name):
     report = cv.verify(SOUND_TWINS[name](), effort="quick")
     assert report.verdict == "pass", str(report)
     assert all("Scope: θ" in result.message for result in report.results if result.verdict == "pass")
+
+
+def test_the_noisiest_row_gets_a_close_look_at_any_seed():
+    """One circle about each row can miss the direction of its pole."""
+    problem = FAULTY_TWINS["pole_on_the_noisiest_row"]()
+    rng = np.random.default_rng(0)
+    assert 1234 in at_unusual_rows(pilot_study(problem, rng), problem.theta0, rng, 8).positions
