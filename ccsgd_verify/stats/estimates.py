@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from .._util.arrays import Array
 from .moments import Moments
@@ -37,6 +37,8 @@ class Estimates:
         Whether the claim is an upper bound, which negative values satisfy.
     rounding
         The departure that arithmetic alone explains.
+    degrees_of_freedom
+        Of the standard errors. The tail guard implies 100 replicates or more, and mostly 300, which count as infinite.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Estimates:
     exact: bool = True
     upper_only: bool = False
     rounding: Array | float = 0.0
+    degrees_of_freedom: float = np.inf
 
     @classmethod
     def of_means(
@@ -120,7 +123,9 @@ class Assessment:
     @cached_property
     def detectable(self) -> Array:
         """The smallest departure that would be rejected with probability ``POWER``."""
-        return np.asarray(self._allowed + (self.z + ndtri(POWER)) * self.estimates.error)
+        # In standard errors, the sd of an interval's end: its width varies too if there are few replicates.
+        spread = np.sqrt(1 + self.z**2 / (2 * self.estimates.degrees_of_freedom))
+        return np.asarray(self._allowed + (self.z + ndtri(POWER) * spread) * self.estimates.error)
 
     @cached_property
     def shortfall(self) -> Array:
@@ -140,9 +145,9 @@ class Assessment:
 def assess(groups: Sequence[Estimates], level: float) -> list[Assessment]:
     """Intervals that hold together, over all the groups, with probability 1 − level (Bonferroni)."""
     tests = sum(group.value.size for group in groups)
-    return [Assessment(group, critical_value(level / tests)) for group in groups]
+    return [Assessment(group, critical_value(level / tests, group.degrees_of_freedom)) for group in groups]
 
 
-def critical_value(level: float) -> float:
-    """The two-sided normal quantile; the tail guard implies 100 replicates or more, and mostly 300."""
-    return float(-ndtri(level / 2))
+def critical_value(level: float, degrees_of_freedom: float = np.inf) -> float:
+    """The two-sided quantile of Student's t, which by default is the normal one."""
+    return float(-ndtri(level / 2) if degrees_of_freedom == np.inf else -stdtrit(degrees_of_freedom, level / 2))
