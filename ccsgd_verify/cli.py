@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import click
 
 from ._util.commands import command, from_here, program
+from ._util.progress import with_progress_lines
 from .results import Report, Verdict, worst
 
 T = TypeVar("T")
@@ -111,10 +112,10 @@ def with_progress(items: Iterable[T], doing: str, total: int) -> Iterable[T]:
     from rich.progress import track
 
     console = Console(stderr=True)
+    if not console.is_terminal:
+        return with_progress_lines(items, doing, total)
     # Refreshing by itself would take a thread, beside which workers could not be forked.
-    return track(
-        items, doing, total, auto_refresh=False, console=console, transient=True, disable=not console.is_terminal
-    )
+    return track(items, doing, total, auto_refresh=False, console=console, transient=True)
 
 
 def replay_command(targets: tuple[str, ...], options: list[str], out: Path) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from ..harness.plan import plan
@@ -64,18 +65,22 @@ def trials(runs: int, first_seed: int) -> list[Trial]:
     return planned
 
 
+# The calibration shows its own progress.
+_verify = partial(verify, progress=False)
+
+
 def _sound(name: str, seed: int) -> Outcome:
-    return _tally(verify(SOUND[name](), seed=seed, effort="quick", alpha=ALPHA))
+    return _tally(_verify(SOUND[name](), seed=seed, effort="quick", alpha=ALPHA))
 
 
 def _built_in(name: str, seed: int) -> Outcome:
-    return _tally(verify(BUILT_IN[name](), seed=seed, alpha=ALPHA))
+    return _tally(_verify(BUILT_IN[name](), seed=seed, alpha=ALPHA))
 
 
 def _theorems(name: str, seed: int) -> Outcome:
     subject = BUILT_IN[name]()
     optional = [c.id for c in plan(subject, seed=seed, effort="quick", alpha=ALPHA).everything if c.check.optional]
-    return _tally(verify(subject, checks=optional, seed=seed, effort="quick", alpha=ALPHA))
+    return _tally(_verify(subject, checks=optional, seed=seed, effort="quick", alpha=ALPHA))
 
 
 def _fault(name: str, seed: int) -> Outcome:
@@ -91,7 +96,7 @@ def _fault(name: str, seed: int) -> Outcome:
 def _hidden_fault(name: str, seed: int) -> Outcome:
     """Found only if its own check gives the verdict that is due, for the right reason."""
     fault = NAMED_FAULTS[name]
-    results = verify(fault.make(True), checks=fault.check, seed=seed, alpha=ALPHA).results
+    results = _verify(fault.make(True), checks=fault.check, seed=seed, alpha=ALPHA).results
     found = any(result.verdict is fault.verdict and fault.words in result.message for result in results)
     return {"found by": fault.check if found else None}
 
@@ -99,11 +104,11 @@ def _hidden_fault(name: str, seed: int) -> Outcome:
 def _power(name: str, seed: int) -> Outcome:
     """Plants multiples of the detectable error that one seed states, and looks for them with another."""
     check = name.split("/")[0]
-    (stated,) = verify(PLANTED_ERRORS[name](0.0), checks=check, seed=2 * seed, effort="quick").results
+    (stated,) = _verify(PLANTED_ERRORS[name](0.0), checks=check, seed=2 * seed, effort="quick").results
     if stated.verdict is not Verdict.PASS or stated.detectable is None:
         return {"found": None}
     planted = (PLANTED_ERRORS[name](multiple * stated.detectable) for multiple in MULTIPLES)
-    reports = (verify(problem, checks=check, seed=2 * seed + 1, effort="quick") for problem in planted)
+    reports = (_verify(problem, checks=check, seed=2 * seed + 1, effort="quick") for problem in planted)
     return {"found": [report.verdict is Verdict.FAIL for report in reports]}
 
 

@@ -5,7 +5,8 @@ from contextlib import closing
 
 from joblib import cpu_count
 
-from .._util.validation import positive_number, whole_number
+from .._util.progress import with_progress_lines
+from .._util.validation import positive_number, true_or_false, whole_number
 from ..problems.subject import Subject
 from ..results import Report
 from .plan import Case, plan
@@ -21,12 +22,13 @@ def verify(
     alpha: float = 1e-3,
     n_jobs: int = 1,
     timeout: float | None = None,
+    progress: bool = True,
 ) -> Report:
     """Check one subject or several, and report what holds.
 
     Parameters
     ----------
-    subjects : Problem, Implementation, BlackBox or an iterable of them
+    subjects : Problem, Implementation, BlackBox, Training or an iterable of them
         What to verify.
     checks : str or iterable of str, optional
         Names of checks or ids of cases; by default, all that the effort includes. A selection changes no result.
@@ -40,6 +42,8 @@ def verify(
         The number of processes, or −1 for one per core. It changes no result.
     timeout : float, optional
         The seconds that one case may take. A case that takes longer is stopped, and is inconclusive.
+    progress : bool
+        Whether a run that lasts over five seconds says now and then, on standard error, how many cases are done.
 
     Returns
     -------
@@ -63,6 +67,7 @@ def verify(
         raise ValueError("n_jobs must be a number of processes, or -1 for one per core, got 0.")
     processes = cpu_count() if n_jobs == -1 else n_jobs
     seconds = None if timeout is None else positive_number("timeout", timeout)
+    progress = true_or_false("progress", progress)
     planned = plan(subjects, seed=seed, effort=effort, alpha=alpha)
     if checks is not None:
         planned = planned.select(checks)
@@ -71,13 +76,13 @@ def verify(
         limit = "" if seconds is None else f", timeout={seconds:g}"
         return f"cv.verify(subjects, checks=[{case.id!r}], seed={seed}, effort={effort!r}, alpha={alpha}{limit})"
 
-    progress = Progress(planned, replay)
+    finished = Progress(planned, replay)
     try:
         with closing(in_processes(planned.cases, processes, timeout=seconds)) as results:
-            progress.record(results)
+            finished.record(with_progress_lines(results, "Verifying", len(planned.cases)) if progress else results)
     except KeyboardInterrupt as interrupt:
         # Returning would let a loop over calls run on, and take a cut-off run for a whole one.
-        interrupt.report = progress.report()  # type: ignore[attr-defined]
+        interrupt.report = finished.report()  # type: ignore[attr-defined]
         interrupt.add_note("This exception's attribute `report` holds the finished cases: see sys.last_value.report.")
         raise
-    return progress.report()
+    return finished.report()
