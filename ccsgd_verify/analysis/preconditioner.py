@@ -4,10 +4,17 @@ Raw columns give Jacobians with condition numbers of 1e20 and more, which no fin
 So the coordinates are refined in rounds. Each round differences the equation along the current directions, takes
 the singular value decomposition of the result, and rotates and rescales both sides to make it the identity. A
 round removes a factor of up to 1e12, and the errors of the next are relative to a better conditioned problem.
+
+A round takes about three calls of the score for each direction. With many directions, the Jacobian is first taken to
+be that of a regression, which a few calls give (``rank_one``). That is kept only if differences along fresh random
+directions confirm it in the refined coordinates, where an error along any direction of θ counts the same.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -16,6 +23,7 @@ from .._util.arrays import Array, column_means, ratio
 from .._util.streams import named_stream
 from .derivatives import jacobian, nonlinearity
 from .linearisation import Linearisation, Rows
+from .rank_one import Probe, RankOneRows, diagonal_penalty
 
 # A step should change the rows by this share of their size, which stands clear even of single precision ...
 CLEAR_CHANGE = 1e-3
@@ -37,6 +45,11 @@ PARALLEL = 1e11
 SYMMETRIC = 1e-2
 # Random combinations of the components that stand for all of them when a step is sized, to about a quarter.
 PROJECTIONS = 8
+# From this many directions, trying a regression's Jacobian in vain adds under a third to the cost of a round.
+MANY_DIRECTIONS = 30
+PROBES = 4  # random directions from which that Jacobian is built; as many others confirm it
+# The relative error that each of those allows, which is twice that of a forward difference.
+CONFIRMED = 1e-4
 
 
 class SingularError(ArithmeticError):
@@ -55,11 +68,14 @@ class Preconditioner:
         (p, r): its columns are combinations of the score's components.
     steps
         (r,): how far along each direction the score is nearly linear.
+    is_regression
+        Whether H was found as a regression's, and not by differences along every direction.
     """
 
     basis: Array
     left: Array
     steps: Array
+    is_regression: bool = False
 
     @classmethod
     def unrefined(cls, directions: Array) -> Self:
@@ -85,24 +101,14 @@ class Preconditioner:
 
     def refined(self, rows: Rows, theta: Array) -> tuple["Preconditioner", Linearisation]:
         """The preconditioner at θ, and the equation there in its coordinates. May raise ``SingularError``."""
-        here, current = rows(theta), self
-        for _ in range(REFINEMENTS):
-            steps, slopes = current._sized_jacobian(rows, theta, here)
-            left_vectors, singular_values, right_vectors = np.linalg.svd(slopes)
-            largest, smallest = singular_values[[0, -1]]
-            if not largest > 0:
-                break
-            stretch = np.maximum(singular_values, RESOLVED * largest) ** -0.5
-            change_of_basis = right_vectors.T * stretch
-            new_steps = 1 / np.linalg.norm(change_of_basis / steps[:, None], axis=0)
-            current = Preconditioner(
-                current.basis @ change_of_basis, current.left @ (left_vectors * stretch), new_steps
-            )
-            if largest < WELL_CONDITIONED * smallest:
-                if np.linalg.cond(ratio(current.basis, _row_lengths(current.basis))) > PARALLEL:
-                    break
-                return current, Linearisation(theta, current.basis, here @ current.left, np.eye(len(steps)))
-        raise SingularError
+        about = _Differences(rows, theta, rows(theta))
+        found = self._refined_as_regression(about) if len(self.steps) >= MANY_DIRECTIONS else None
+        found = found or self._refined_by(about.sized_jacobian)
+        return found, Linearisation(theta, found.basis, about.here @ found.left, np.eye(len(found.steps)))
+
+    def jacobian_in(self, other: "Preconditioner") -> Array:
+        """H (r, r) in the coordinates of ``other``, which spans the same directions."""
+        return np.asarray((_left_inverse(self.left) @ other.left).T @ (self.coordinates @ other.basis))
 
     @cached_property
     def hessian(self) -> Array:
@@ -128,38 +134,116 @@ class Preconditioner:
         """H (p, p), in the user's own units."""
         return np.asarray(_left_inverse(self.left).T @ self.coordinates)
 
-    def _sized_jacobian(self, rows: Rows, theta: Array, here: Array) -> tuple[Array, Array]:
+    def _refined_by(self, sized_jacobian: Callable[["Preconditioner"], tuple[Array, Array]]) -> "Preconditioner":
+        """``sized_jacobian`` gives the steps along a preconditioner's directions, and the Jacobian in them."""
+        current = self
+        for _ in range(REFINEMENTS):
+            steps, slopes = sized_jacobian(current)
+            left_vectors, singular_values, right_vectors = np.linalg.svd(slopes)
+            largest, smallest = singular_values[[0, -1]]
+            if not largest > 0:
+                break
+            stretch = np.maximum(singular_values, RESOLVED * largest) ** -0.5
+            change_of_basis = right_vectors.T * stretch
+            new_steps = 1 / np.linalg.norm(change_of_basis / steps[:, None], axis=0)
+            current = Preconditioner(
+                current.basis @ change_of_basis, current.left @ (left_vectors * stretch), new_steps
+            )
+            if largest < WELL_CONDITIONED * smallest:
+                if np.linalg.cond(ratio(current.basis, _row_lengths(current.basis))) > PARALLEL:
+                    break
+                return current
+        raise SingularError
+
+    def _refined_as_regression(self, about: "_Differences") -> "Preconditioner | None":
+        """None unless differences confirm a single-index score, with or without a penalty on each parameter."""
+        for penalised in (False, True):
+            with suppress(SingularError, np.linalg.LinAlgError):
+                probes = (probe for _, _, probe in about.random_probes(self, "regression"))
+                penalty = diagonal_penalty(next(probes), next(probes)) if penalised else np.zeros(len(about.theta))
+                if found := self._refined_if_confirmed(about, RankOneRows.of(islice(probes, PROBES), penalty)):
+                    return found
+        return None
+
+    def _refined_if_confirmed(self, about: "_Differences", guess: RankOneRows) -> "Preconditioner | None":
+        found = self._refined_by(lambda current: (current.steps, guess.mean_jacobian(current.left, current.basis)))
+        # Equal steps, so that every direction has the same part in a probe.
+        found = replace(found, steps=np.full(len(found.steps), np.median(found.steps)))
+        shares = []
+        for coefficients, share, probe in islice(about.random_probes(found, "confirmation"), PROBES):
+            error = column_means(probe.derivatives) @ found.left - coefficients
+            if not np.linalg.norm(error) <= CONFIRMED * np.linalg.norm(coefficients):
+                return None
+            shares.append(share)
+        # A direction that moves a few rows far, as a rare level's does, is linear over a shorter step.
+        steps = min(shares) * found.steps / np.maximum(guess.largest_moves(found.basis), 1)
+        return replace(found, steps=steps, is_regression=True)
+
+
+@dataclass(frozen=True)
+class _Differences:
+    """Derivatives of ``rows`` at θ, where they have the values ``here``, over steps that are sized to suit them."""
+
+    rows: Rows
+    theta: Array
+    here: Array
+
+    def sized_jacobian(self, frame: Preconditioner) -> tuple[Array, Array]:
         """A step along each direction over which the rows are nearly linear, and the Jacobian from those steps."""
-        count, projection = len(self.steps), self.left
+        projection, least_change = self._yardstick(frame)
+        steps, derivatives = np.empty_like(frame.steps), np.empty_like(frame.basis)
+        for j, direction in enumerate(frame.basis.T):
+            steps[j], near, far = self._sized_changes(direction, frame.steps[j], projection, least_change)
+            derivatives[:, j] = _slope(steps[j], column_means(near), column_means(far))
+        return steps, frame.left.T @ derivatives
+
+    def random_probes(self, frame: Preconditioner, purpose: str) -> Iterator[tuple[Array, float, Probe]]:
+        """Random directions: the coefficients of each in the basis, the step that suits it, and the derivatives."""
+        rng, (projection, least_change), step = named_stream(purpose), self._yardstick(frame), 1.0
+        while True:
+            coefficients = frame.steps * rng.standard_normal(len(frame.steps)) / np.sqrt(len(frame.steps))
+            direction = frame.basis @ coefficients
+            step, near, far = self._sized_changes(direction, step, projection, least_change)
+            yield coefficients, step, Probe(direction, _slope(step, near, far))
+
+    def _yardstick(self, frame: Preconditioner) -> tuple[Array, float]:
+        """The combinations of the components by which a change of the rows is measured, and the least clear change."""
+        count, projection = len(frame.steps), frame.left
         if count > PROJECTIONS:  # or each trial step would cost n·p² operations
-            projection = self.left @ named_stream("projections").standard_normal((count, PROJECTIONS))
-        least_change = CLEAR_CHANGE * np.linalg.norm(here @ projection)
+            projection = frame.left @ named_stream("projections").standard_normal((count, PROJECTIONS))
+        return projection, float(CLEAR_CHANGE * np.linalg.norm(self.here @ projection))
 
-        def sized_derivative(direction: Array, step: float) -> tuple[float, Array]:
-            def change(length: float) -> tuple[Array, Array]:
-                """That of the rows, and of their projections."""
-                of_rows = rows(theta + length * direction) - here
-                return of_rows, of_rows @ projection
+    def _sized_changes(
+        self, direction: Array, step: float, projection: Array, least_change: float
+    ) -> tuple[float, Array, Array]:
+        """A step that is clear and nearly linear, and the changes of the rows over it and over twice it."""
 
+        def change(length: float) -> tuple[Array, Array]:
+            """That of the rows, and of their projections."""
+            of_rows = self.rows(self.theta + length * direction) - self.here
+            return of_rows, of_rows @ projection
+
+        near, projected = change(step)
+        for _ in range(DECADES):
+            if not np.linalg.norm(projected) < least_change:
+                break
+            step *= 10
             near, projected = change(step)
-            for _ in range(DECADES):
-                if not np.linalg.norm(projected) < least_change:
-                    break
-                step *= 10
-                near, projected = change(step)
-            for _ in range(2 * DECADES):
-                if not (projected.any() or near.any()):
-                    break
-                # Both points lie on one side: about θ = 0 an odd score would look linear at any distance.
-                far, projected_far = change(2 * step)
-                if nonlinearity(np.zeros(1), projected, projected_far) < NEARLY_LINEAR:
-                    return step, (2 * column_means(near) - column_means(far) / 2) / step  # exact for a parabola
-                step /= 10
-                near, projected = change(step)
-            raise SingularError
+        for _ in range(2 * DECADES):
+            if not (projected.any() or near.any()):
+                break
+            # Both points lie on one side: about θ = 0 an odd score would look linear at any distance.
+            far, projected_far = change(2 * step)
+            if nonlinearity(np.zeros(1), projected, projected_far) < NEARLY_LINEAR:
+                return step, near, far
+            step /= 10
+            near, projected = change(step)
+        raise SingularError
 
-        steps, derivatives = map(np.array, zip(*map(sized_derivative, self.basis.T, self.steps), strict=True))
-        return steps, (derivatives @ self.left).T
+
+def _slope(step: float, near: Array, far: Array) -> Array:
+    """The derivative from the changes over one step and over two, which is exact for a parabola."""
+    return np.asarray((2 * near - far / 2) / step)
 
 
 def _row_lengths(matrix: Array) -> Array:

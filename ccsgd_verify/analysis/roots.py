@@ -8,7 +8,7 @@ since the slope of the loss along a step is the mean score times that step.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import count
 
@@ -145,12 +145,16 @@ def _newton(
         size = np.abs(preconditioner.coordinates) @ np.maximum(np.abs(linearisation.theta), np.abs(start))
         only_rounding = np.linalg.norm(linearisation.step) < LAST_DIGITS * precision * np.linalg.norm(size)
         if only_rounding or linearisation.step_length < CONVERGED:
+            at_root, about_root = preconditioner.refined(rows, linearisation.root)
+            if at_root.is_regression:
+                in_old_coordinates = replace(linearisation, jacobian=at_root.jacobian_in(preconditioner))
+            else:  # a forward difference shows a curved ridge too, which a difference that suits a parabola hides
+                in_old_coordinates = preconditioner.linearise(rows, linearisation.root)
             # At infinity, or along a ridge of roots, the Jacobian never settles.
-            if not same_branch(linearisation, preconditioner.linearise(rows, linearisation.root)):
+            if not same_branch(linearisation, in_old_coordinates):
                 return None
-            preconditioner, linearisation = preconditioner.refined(rows, linearisation.root)
-            curvatures = np.ones(1) if preconditioner.curvatures is None else preconditioner.curvatures[0]
-            return Root(preconditioner, linearisation, is_gradient and bool(curvatures.min() < 0 < curvatures.max()))
+            curvatures = np.ones(1) if at_root.curvatures is None else at_root.curvatures[0]
+            return Root(at_root, about_root, is_gradient and bool(curvatures.min() < 0 < curvatures.max()))
         theta = _next_iterate(rows, preconditioner, linearisation, heading, line_search)
         if theta is None:
             return None

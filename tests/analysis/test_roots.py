@@ -57,3 +57,17 @@ def test_stability_is_that_of_the_jacobians_own_eigenvalues():
         similar = matrix * units / units[:, None]
         preconditioner, _ = Preconditioner.unrefined(np.eye(3)).refined(lambda t, h=similar: (h @ t)[None], np.zeros(3))
         assert is_stable(preconditioner) == (np.linalg.eigvals(matrix).real.min() > 0)
+
+
+@pytest.mark.parametrize("separated", [False, True])
+def test_a_wide_regression_has_a_root_unless_a_level_has_no_events(separated):
+    rng = np.random.default_rng(1)
+    z = np.column_stack([np.ones(400), X > 1, rng.standard_normal((400, 38))])
+    y = rng.poisson(2, 400) * ((X <= 1) | (not separated))
+    with np.errstate(all="ignore"):
+        root = stable_root(lambda theta: cv.scores.poisson(theta, z, y), np.zeros(40))
+    if separated:
+        assert root is None
+    else:
+        assert root.preconditioner.is_regression
+        np.testing.assert_allclose(cv.scores.poisson(root.theta, z, y).mean(axis=0), 0, atol=1e-9)
