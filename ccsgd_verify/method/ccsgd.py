@@ -12,18 +12,15 @@ from .._util.arrays import take
 from .._util.labels import in_column_order
 from .._util.streams import Seed, spawn
 from .._util.validation import MAX_DRAWS, parameters, positive_number, true_or_false, whole_number
-from .adapter import Form, Score, ScoreFunction
+from .adapter import Score, ScoreFunction
 from .bias_check.check import RunCheck, needs_check
 from .bias_check.sample import NoisyRows
 from .data_pieces import Data, Piece, read
 from .engines.choice import Engine, engine_for, engine_name
-from .engines.numpy_engine import takes_a_bare_row
 from .engines.task import Run, Task
 from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
 from .schedules import StepSize, checked_step_size, step_sizes
-
-STEPS_WORTH_A_TRIAL = 1000  # from which a step that is a little quicker repays trying the score on bare rows
 
 
 def ccsgd(
@@ -115,13 +112,8 @@ def ccsgd(
     first_w, first_y = next(pieces)
     adapted = adapt_for_correction(score, theta0, first_w[0], take(first_y, 0))
     first = Task(adapted, theta0, first_w, first_y, noise, np.empty(0), m, batch_size, radius, streams)
-    # A Score is its caller's to watch or to wrap, so it is neither tried out nor compiled unasked.
-    if isinstance(score, Score):
-        engine = "numpy" if engine == "auto" else engine
-    elif adapted.form is not Form.ROW and (
-        engine == "numba" or first_w[:, ::batch_size, 0].size >= STEPS_WORTH_A_TRIAL
-    ):
-        first = replace(first, by_row=takes_a_bare_row(first))
+    if isinstance(score, Score) and engine == "auto":  # its caller may be watching its calls
+        engine = "numpy"
     run_engine = engine_for(engine, first, rows)
     tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)
     run = _run_in_turn(run_engine, tasks, check_bias and needs_check(score, noise))

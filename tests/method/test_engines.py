@@ -97,8 +97,7 @@ def overwriting(score):
 @pytest.mark.parametrize("name", OWN_SCORES)
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 @pytest.mark.parametrize("shape", [(24,), (2, 12)], ids=["alone", "replicates"])
-def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(data, name, options, shape, monkeypatch):
-    monkeypatch.setattr("ccsgd_verify.method.ccsgd.STEPS_WORTH_A_TRIAL", 0)
+def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(data, name, options, shape):
     few = data[0][:24].reshape(*shape, 3), data[1][:24].reshape(shape)
     score = OWN_SCORES[name] if name == "a list" else overwriting(OWN_SCORES[name])
     assert_same(
@@ -106,15 +105,20 @@ def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(d
     )
 
 
-def test_a_long_run_hands_bare_rows_to_a_score_that_takes_them(data):
-    axes = []
+def damping_outliers(theta, z, y):
+    """On one bare row it also runs, but damps the first component alone."""
+    g = ((z @ theta - y) * z.T).T
+    for row in np.flatnonzero(np.asarray(y) > 50):
+        g[row] *= 0.01
+    return g
 
-    def score(theta, z, y):
-        axes.append(z.ndim)
-        return (z @ theta - y)[..., None] * z
 
-    run([np.concatenate([part] * 20) for part in data], "auto", score, check_bias=False)
-    assert axes[-1200:] == [1] * 1200
+@pytest.mark.parametrize("engine", ["numpy", pytest.param("numba", marks=pytest.mark.slow)], indirect=True)
+def test_a_score_for_a_batch_keeps_its_meaning_on_rows_that_no_trial_saw(engine, data):
+    w, y = (np.concatenate([part] * 20) for part in data)
+    y[1190] = 100
+    options = {"score": damping_outliers, "check_bias": False}
+    assert_same(run((w, y), engine, **options), run((w, y), "textbook", **options))
 
 
 def test_a_score_that_raises_on_a_diverged_theta_reports_the_divergence(data):

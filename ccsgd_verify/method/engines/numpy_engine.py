@@ -8,7 +8,6 @@ afterwards. In between, θ is the real part of a complex vector, to which one BL
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,13 +16,9 @@ from scipy.linalg.blas import daxpy, ddot, zaxpy
 
 from ..._util.arrays import Array, repeat, take
 from ..._util.blocks import block_length
-from ..._util.precision import DOUBLE
-from ..._util.quiet import quietly
-from ..._util.streams import named_stream
 from ..adapter import Form, Score
-from ..form_detection import trial_inputs
 from ..gradient import complex_points, draw_blocks
-from ..score_rules import agree
+from ..scores import IndexScore
 from ..update_rule import project
 from .task import DivergenceError, Run, Task, gather
 
@@ -33,27 +28,12 @@ ScoreSum = Callable[..., Any]
 Points = Sequence[Any]  # for each further argument of a ScoreSum, its values step by step
 
 BLOCK_MULTIPLE = 4  # the score sees one step at a time, so a block of steps may be larger than the processor's cache
-TRIAL_ROWS = 16  # on which a score for a batch is tried one row at a time
 
 
 def run_numpy(task: Task) -> Run:
     if len(task.w) == 1 or _one_call_serves_all(task):
         return _run_together(task)
     return gather(lambda r: _run_together(task.replicate(r)), range(len(task.w)))
-
-
-def takes_a_bare_row(task: Task) -> bool:
-    """Whether a score for a batch gives the same answers to one row (d,) at a time, which costs less than (1, d)."""
-    score = task.score
-    thetas, w, y = trial_inputs(task.theta0, task.w[0], take(task.y, 0), TRIAL_ROWS)
-    q = w + 1j * task.noise.rows(np.zeros(TRIAL_ROWS, int)).draw_v(named_stream("rows"), (TRIAL_ROWS,))
-    try:
-        with quietly():
-            as_batch = score(thetas[0], q, y)
-            by_row = replace(score, form=Form.ROW)(thetas[0], q, y)
-    except Exception:
-        return False
-    return bool(np.isfinite(as_batch).all()) and agree(as_batch, by_row, DOUBLE)
 
 
 def _one_call_serves_all(task: Task) -> bool:
@@ -191,7 +171,7 @@ def _laid_out(task: Task, q: Array, y: Array | None) -> tuple[ScoreSum, Points]:
         return through_the_adapter, arrays
     if replicates > 1:
         return theta_per_row, [array[:, :, 0] for array in arrays]
-    if points == 1 and (score.form is Form.ROW or task.by_row):
+    if points == 1 and (score.form is Form.ROW or isinstance(function, IndexScore)):
         return function, [array[:, 0, 0] for array in arrays]
     score_sum = row_by_row if score.form is Form.ROW else as_a_batch if points > 1 else function
     return score_sum, [array[:, 0] for array in arrays]

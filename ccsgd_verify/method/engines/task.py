@@ -56,7 +56,6 @@ class Task:
     # A long run is a task for each piece of its data, which takes up where the last one stopped.
     resumed: Array | None = None  # (R, p)
     done: int = 0  # steps
-    by_row: bool = False  # whether a score for a batch was found to take a bare row as well
 
     @property
     def width(self) -> int:

@@ -15,6 +15,7 @@ from ...._util.streams import named_stream
 from ...adapter import Form, Score, ScoreError
 from ...form_detection import trial_inputs
 from ...gradient import corrected_at
+from ...scores import IndexScore
 from ..task import Task
 from .kernels import CENTRE, GRADIENT, THETA, advance, compiled, inner
 from .scores import fingerprint, jitted
@@ -49,8 +50,10 @@ def checked_kernel(task: Task) -> Kernel:
         raise ScoreError(f"numba cannot compile a {type(task.score).__name__}.", USE_NUMPY)
     response = None if task.y is None else task.y.ndim - 2
     differs = False
-    # A score that takes a batch often takes one row as well, and then compiles to less.
-    for by_row in (True,) if task.score.form is Form.ROW else (task.by_row, not task.by_row):
+    # numba lacks some functions on matrices, so a score for a batch may still compile for one row. That comes last,
+    # because the trial rows may miss a branch in which the two differ.
+    takes_a_row = task.score.form is Form.ROW or isinstance(task.score.function, IndexScore)
+    for by_row in (True,) if takes_a_row else (False, True):
         try:
             with quietly():
                 kernel = _kernel(_Frozen(task.score.function, fingerprint(task.score.function)), by_row, response)
