@@ -13,12 +13,11 @@ import numpy as np
 
 from .._util.arrays import Array, ratio
 from .._util.precision import ROUNDING_ALLOWANCE
-from ..method.circles import around_circles
+from ..method.circles import is_steady, on_circles
 from .score_at import ScoreAt
 
 # Points on a circle. Nested counts alias alike (77% false flags on exp), so each is prime.
 COARSE, FINE = (31, 67, 131), (257, 521, 1031, 2053)
-AGREEMENT = 0.1  # aliasing and rounding change with the count of points; a defect's residual does not
 CANCELLATION_ALLOWANCE = 300  # times the rounding error measured at the centre, where large terms may cancel
 SUSPECTS_AT_ONCE = 4  # few, because the search ends at the first defect
 
@@ -55,8 +54,7 @@ class Residuals:
     @property
     def confirmed(self) -> Array:
         """The entries that neither rounding nor aliasing explains."""
-        size = np.abs(self.value)
-        return np.asarray((size > self.threshold) & (self.drift < AGREEMENT * size))
+        return np.asarray((np.abs(self.value) > self.threshold) & is_steady(self.value, self.drift))
 
     @property
     def relative(self) -> Array:
@@ -146,8 +144,11 @@ def search_for_defect(
 def _circle_means(score_at: ScoreAt, offsets: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """The residual and the scale of each circle, from ``count`` points that start at a random angle."""
     means, peaks = np.empty_like(score_at.clean), np.empty_like(score_at.clean)
-    for block in score_at.blocks(count):
-        values = score_at.rows(block).near(around_circles(offsets[block], count, rng))
-        means[block], peaks[block] = values.mean(axis=1), np.abs(values).max(axis=1)
+
+    def near(block: slice, around: Array) -> Array:
+        return score_at.rows(block).near(around)
+
+    for block, circles in on_circles(near, offsets, count, score_at.score.n_params, rng):
+        means[block], peaks[block] = circles.mean, circles.peak
     means[peaks > score_at.overflow] = np.nan
     return means - score_at.clean, peaks + np.abs(score_at.clean) + score_at.size

@@ -1,8 +1,9 @@
 """Looks for proof that a score is not entire: a circle on which its mean is not its value at the centre.
 
-The mean over K points is also off for an entire score, through rounding and through aliasing of the K-th
-Fourier coefficient. Both fill the highest frequencies of the K values too, so those measure the error of the
-mean. Proof is a gap far above that error, and the same gap at another, coprime K.
+Proof is a gap far above the error of that mean, which stays the same at another, coprime count of points, and which the
+last digits of the score's arguments cannot explain. The cause is then told from the circles that show it. A conjugate
+or a dropped imaginary part shows on a tiny circle anywhere. A pole leaves the score smooth on a circle around it, and
+a kink does not.
 """
 
 from dataclasses import replace
@@ -11,10 +12,9 @@ from enum import Enum
 import numpy as np
 
 from ..._util.arrays import Array, ratio, take
-from ..._util.blocks import block_slices
 from ..._util.precision import DOUBLE, SINGLE
 from ..adapter import Score
-from ..circles import around_circles
+from ..circles import around_circles, is_steady
 from ..locating.circles import Circle
 from ..scores import FOR_LOGISTIC
 from .sample import NoisyRows
@@ -28,7 +28,6 @@ SUSPICION, PROOF = 0.05, 8
 ROUNDING_UNITS = 30  # in the last place of the score's values, or of its arguments
 RESOLUTION_POINTS = 11  # on a circle, at which the arguments are moved
 BELOW_SINGLE = 1e-10  # a relative change that moves a number in double precision, and hardly ever in single
-AGREEMENT = 0.1  # between the gaps at two counts of points
 MOST_GROWTH = 1e12  # a score that grows faster may have frequencies high enough to alias alike at both counts
 INNER_RADIUS = 1 / 16  # a small circle stands in for the centre, whose own rounding nothing would average
 TINY_RADIUS = 0.01  # so small a circle seldom meets a kink or a pole
@@ -92,16 +91,14 @@ def _first_of(gaps: Array, score: Score, theta: Array, circles: NoisyRows, offse
 
 def _screen(score: Score, theta: Array, circles: NoisyRows, offsets: Array, rng: np.random.Generator) -> Array:
     """For each circle, from few points, its largest gap as a multiple of the error."""
-    strength = np.empty(len(offsets))
-    for block in block_slices(len(offsets), SCREEN_POINTS * max(offsets.shape[1], len(theta))):
-        rows = circles.rows(block)
-        around = around_circles(offsets[block], SCREEN_POINTS, rng)
-        with_centre = np.concatenate([np.zeros_like(around[:, :1]), around], axis=1)
-        values = rows.near(score, theta, with_centre)
-        mean, error = _mean_and_error(values[:, 1:])
-        gap = np.abs(mean - values[:, 0])
-        rounding = _rounding(values, _precision(values))
-        strength[block] = _strength(np.where(gap > rounding, gap, 0), error + rounding).max(axis=1)
+    strength = np.zeros(len(offsets))
+    at_centres = circles.near(score, theta, np.zeros_like(offsets[:, None]))[:, 0]
+    for block, found in circles.on_circles(score, theta, offsets, SCREEN_POINTS, rng):
+        gap = np.abs(found.mean - at_centres[block])
+        size = np.maximum(found.peak, np.abs(at_centres[block]))
+        rounding = ROUNDING_UNITS * _precision(found.values) * size
+        if (beyond_rounding := gap > rounding).any():
+            strength[block] = _strength(np.where(beyond_rounding, gap, 0), found.error + rounding).max(axis=1)
     return strength
 
 
@@ -110,30 +107,22 @@ def _proven_gaps(
 ) -> tuple[Array, Array]:
     """For each circle and component: whether its gap is real, and whether the score is smooth on the circle."""
 
-    def on_circles(offsets: Array, count: int) -> Array:
-        return circles.near(score, theta, around_circles(offsets, count, rng))
+    def summary(offsets: Array, count: int) -> Array:
+        blocks = circles.on_circles(score, theta, offsets, count, rng)
+        return np.concatenate([[found.mean, found.error, found.peak] for _, found in blocks], axis=1)
 
     def measured(count: int) -> tuple[Array, Array, Array]:
         """The gap, its error, and the growth of the score from the inner circle to the outer one."""
-        outer, inner = on_circles(offsets, count), on_circles(INNER_RADIUS * offsets, count)
-        (outer_mean, outer_error), (inner_mean, inner_error) = _mean_and_error(outer), _mean_and_error(inner)
-        growth = ratio(np.abs(outer).max(axis=1), np.abs(inner).max(axis=1))
-        return outer_mean - inner_mean, outer_error + inner_error, growth
+        outer_mean, outer_error, outer_peak = summary(offsets, count)
+        inner_mean, inner_error, inner_peak = summary(INNER_RADIUS * offsets, count)
+        return outer_mean - inner_mean, outer_error + inner_error, ratio(outer_peak, inner_peak)
 
     (coarse_gap, coarse_error, _), (gap, error, growth) = map(measured, PROOF_POINTS)
     strength = _strength(gap, error + DOUBLE * np.abs(gap))
-    steady = np.abs(coarse_gap - gap) < AGREEMENT * np.abs(gap)
-    proven = (strength > PROOF) & steady & (growth < MOST_GROWTH)
+    proven = (strength > PROOF) & is_steady(gap, coarse_gap - gap) & (growth < MOST_GROWTH)
     if proven.any():
         proven &= np.abs(gap) > _resolution(score, theta, circles, around_circles(offsets, RESOLUTION_POINTS, rng))
     return proven, (strength > POLE_STRENGTH) | (coarse_error > POLE_DECAY * error)
-
-
-def _mean_and_error(values: Array) -> tuple[Array, Array]:
-    """The mean of values (n, K, p) on circles, and the largest Fourier coefficient from K/3 to K/2."""
-    count = values.shape[1]
-    coefficients = np.fft.rfft(values, axis=1) / count
-    return coefficients[:, 0].real, np.abs(coefficients[:, count // 3 :]).max(axis=1)
 
 
 def _strength(gap: Array, error: Array) -> Array:
@@ -160,16 +149,17 @@ def _resolution(score: Score, theta: Array, circles: NoisyRows, offsets: Array) 
         return np.asarray(np.abs(np.array(moved) - values).max(axis=2))
 
     def resolution_in(precision: float) -> Array:
-        return np.asarray(effects(ROUNDING_UNITS * precision).sum(axis=0) + _rounding(values, precision))
+        share = ROUNDING_UNITS * precision
+        return np.asarray(effects(share).sum(axis=0) + share * np.abs(values).max(axis=1))
 
     _, by_z = effects(BELOW_SINGLE)
     return np.where(by_z == 0, resolution_in(SINGLE), resolution_in(_precision(values)))
 
 
-def _rounding(values: Array, precision: float) -> Array:
-    return np.asarray(ROUNDING_UNITS * precision * np.abs(values).max(axis=1))
-
-
 def _precision(values: Array) -> float:
     """Values that all fit single precision were computed in it, whatever type they came in."""
-    return SINGLE if np.array_equal(values, values.astype(np.float32), equal_nan=True) else DOUBLE
+
+    def fit_single(some: Array) -> bool:
+        return bool(((some == some.astype(np.float32)) | np.isnan(some)).all())
+
+    return SINGLE if fit_single(values[:1, :1]) and fit_single(values) else DOUBLE  # one point usually tells

@@ -69,7 +69,7 @@ class Memory:
     def __init__(self) -> None:
         self.credit = 0
         self.parameters, self.sizes = Ranges(PARAMETER_MARGIN), Ranges(SIZE_MARGIN)
-        self.w, self.y = Ranges(DATA_MARGIN, of_width=True), Ranges(DATA_MARGIN, of_width=True)
+        self.data = Ranges(DATA_MARGIN, of_width=True)
 
     def vouches_for(self, thetas: Array, sample: NoisyRows) -> bool:
         """Whether each θ (k, p), with these rows and their noise, is close to what was checked."""
@@ -82,8 +82,7 @@ class Memory:
         self.credit = credit
 
     def _quantities(self, thetas: Array, sample: NoisyRows) -> list[tuple[Ranges, Array]]:
-        responses = [] if sample.y is None else [(self.y, sample.y.reshape(len(sample.y), -1))]
-        return [(self.parameters, thetas), (self.sizes, _sizes(thetas, sample)), (self.w, sample.w), *responses]
+        return [(self.parameters, thetas), (self.sizes, _sizes(thetas, sample)), (self.data, sample.extent)]
 
 
 def memory_of(score: Score, theta: Array, sample: NoisyRows) -> Memory:

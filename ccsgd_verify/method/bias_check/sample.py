@@ -1,17 +1,20 @@
 """Some rows that stand for all the data of a call, each with its noise."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..._util.arrays import Array, take, with_responses
 from ..adapter import Score
-from ..circles import score_near
+from ..circles import OnCircles, on_circles, score_near
 from ..noise.base import Noise
 
 MOST_ROWS = 1024  # their mean bias is then within a few percent of that over all rows
 NOISIEST_ROWS = 8
+SHORT_ROW = 32  # columns
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -38,6 +41,14 @@ class NoisyRows:
         chosen = np.arange(total) if total <= MOST_ROWS else spread(MOST_ROWS, total)
         replicates, rows = np.divmod(chosen, w.shape[1])
         return cls(w[replicates, rows], take(y, (replicates, rows)), noise.rows(rows), total)
+
+    @cached_property
+    def extent(self) -> Array:
+        """The least and the greatest value (2, k) in each column of w and then of y."""
+        parts = [self.w] if self.y is None else [self.w, self.y.reshape(len(self.y), -1)]
+        # NumPy reduces many short rows slowly.
+        parts = [np.asfortranarray(part) if part.shape[1] <= SHORT_ROW else part for part in parts]
+        return np.concatenate([[part.min(axis=0), part.max(axis=0)] for part in parts], axis=1)
 
     def rows(self, index: Array | slice) -> "NoisyRows":
         return NoisyRows(self.w[index], take(self.y, index), self.noise.rows(index), self.total)
@@ -90,6 +101,16 @@ class NoisyRows:
                 return np.full((*offsets.shape[:2], score.n_params), np.nan)
         halves = slice(len(offsets) // 2), slice(len(offsets) // 2, None)
         return np.concatenate([self.rows(half).near(score, theta, offsets[half]) for half in halves])
+
+    def on_circles(
+        self, score: Score, theta: Array, offsets: Array, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[slice, OnCircles]]:
+        """The score at ``count`` points on a circle about each row, block by block."""
+
+        def near(block: slice, around: Array) -> Array:
+            return self.rows(block).near(score, theta, around)
+
+        return on_circles(near, offsets, count, score.n_params, rng)
 
     def offsets(self, rng: np.random.Generator) -> Array:
         """A draw of U + iV for each row."""
