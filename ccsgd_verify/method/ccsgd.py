@@ -20,7 +20,7 @@ from .engines.choice import Engine, engine_for, engine_name
 from .engines.task import Run, Task
 from .form_detection import adapt_for_correction
 from .noise.base import Noise, if_labelled, noise_for
-from .schedules import StepSize, checked_step_size, step_sizes
+from .schedules import StepSize, checked_step_size, require_one_per_step, step_sizes
 
 
 def ccsgd(
@@ -105,13 +105,16 @@ def ccsgd(
     if rows is None and isinstance(noise, Noise):
         rows = noise.n_rows
     noise = noise_for(noise, layout.dim, layout.columns, rows)
-    step_size = checked_step_size(step_size, None if rows is None else math.ceil(rows / batch_size))
+    step_size = checked_step_size(step_size)
+    if rows is not None:
+        require_one_per_step(step_size, math.ceil(rows / batch_size))
     streams = spawn(rng, layout.replicates or 1)
 
     pieces = source.pieces(batch_size)
     first_w, first_y = next(pieces)
-    adapted = adapt_for_correction(score, theta0, first_w[0], take(first_y, 0))
-    first = Task(adapted, theta0, first_w, first_y, noise, np.empty(0), m, batch_size, radius, streams)
+    adapted = adapt_for_correction(score, theta0, first_w[0], take(first_y, 0), one_theta=len(streams) == 1)
+    starts = theta0[None].repeat(len(streams), axis=0)
+    first = Task(adapted, theta0, first_w, first_y, noise, np.empty(0), m, batch_size, radius, streams, starts)
     if isinstance(score, Score) and engine == "auto":  # its caller may be watching its calls
         engine = "numpy"
     run_engine = engine_for(engine, first, rows)
@@ -130,7 +133,7 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], check_bias: bool) -> Run
                 check.add(NoisyRows.of(task.w, task.y, task.noise))
             elif check_bias:
                 check = RunCheck(task.score, task.theta0, NoisyRows.of(task.w, task.y, task.noise))
-            run = engine(replace(task, resumed=thetas))
+            run = engine(task if thetas is None else replace(task, starts=thetas))
             thetas, steps = run.theta, steps + len(task.step_sizes)
             total = total + run.average * len(task.step_sizes)
     average = total / steps
@@ -151,4 +154,4 @@ def _tasks(first: Task, pieces: Iterator[Piece], step_size: StepSize) -> Iterato
         rows_done, steps_done = rows.stop, steps_done + len(sizes)
     # Only now is the length of an iterator known.
     noise_for(noise, noise.dim, rows=rows_done)
-    checked_step_size(step_size, steps_done)
+    require_one_per_step(step_size, steps_done)

@@ -25,15 +25,28 @@ REPEATS = 30  # before rows are blamed: on so few of them, two calls with dropou
 THETA_SHARE, INDEX_STEP = 0.1, 0.3
 EQUAL_ROWS_STEP = 0.01  # equal rows, and above all zeros, would make every form agree
 
-Answer = Array | ScoreError
+Answer = Array | Exception  # the values, or what the score raised, or a _WrongAnswer
 
 
-def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, width: int | None = None) -> Score:
+class _WrongAnswer(ScoreError):
+    """The score returned something other than one row of numbers for each observation."""
+
+
+def adapt(
+    function: ScoreFunction,
+    theta: Array,
+    z: Array,
+    y: Array | None,
+    width: int | None = None,
+    *,
+    one_theta: bool = False,
+) -> Score:
     """``function`` in the fastest form that agrees with the slower ones, tried near θ on rows of z and y.
 
     That a call returns the right shape proves little, because NumPy broadcasts. So the rows are given as
     one batch, one by one, and in batches of one, and a form is taken only if the values are the same.
-    ``width`` is the number of values per row, if that is not the length of θ.
+    ``width`` is the number of values per row, if that is not the length of θ. With ``one_theta`` the caller
+    has no use for a θ per row, and that form is not tried.
     """
     if isinstance(function, Score):
         return function
@@ -55,9 +68,9 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
 
     with quietly():
         batch = as_batch()
-        if isinstance(batch, ScoreError):
-            if isinstance(rows := by_row(), ScoreError):
-                raise _unusable(batch, rows, as_batch)
+        if isinstance(batch, Exception):
+            if isinstance(rows := by_row(), Exception):
+                raise _unusable(_in_words(batch), _in_words(rows), as_batch)
             require_deterministic(by_row, rows)
             return Score(function, Form.ROW, width)
         require_deterministic(as_batch, batch)
@@ -66,12 +79,12 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
         close = max(precision_of(batch), ASSUMED_PRECISION)
         if _agree(batch, alone, close) or _agree(batch, rows := by_row(), close):
             score = Score(function, Form.BROADCAST, width)
-            if broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), close):
+            if not one_theta and broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), close):
                 return score
             return Score(function, Form.BATCH, width)
         # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
         backwards = ask(np.s_[::-1], (n,))
-        if not isinstance(rows, ScoreError) and not _agree(batch[::-1], backwards, close):
+        if not isinstance(rows, Exception) and not _agree(batch[::-1], backwards, close):
             return Score(function, Form.ROW, width)
         # Written for one row, with a sum that swallows a whole batch; but one row has no use for a mean of y.
         if _agree(rows, alone, SINGLE) and not _reads_other_responses(function, thetas[0], z, y, batch):
@@ -84,12 +97,12 @@ def adapt(function: ScoreFunction, theta: Array, z: Array, y: Array | None, widt
     raise coupled_rows(Score(function, Form.BATCH, width), thetas[0], z, y)
 
 
-def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Array | None) -> Score:
+def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Array | None, *, one_theta: bool) -> Score:
     """As ``adapt``, and refuses a function that takes no complex z."""
     built_in = any(function is getattr(scores, name) for name in scores.__all__)
     if built_in and y is not None and y.ndim == 1 and len(theta) == w.shape[1]:  # whose form is known
         return Score(function, Form.BROADCAST, len(theta))
-    score = adapt(function, theta, w, y)
+    score = adapt(function, theta, w, y, one_theta=one_theta)
     if score is not function:
         with quietly():
             require_complex_input(score, theta, w[:1] + 0j, take(y, slice(1)))
@@ -123,7 +136,7 @@ def _reads_other_responses(function: ScoreFunction, theta: Array, z: Array, y: A
     if y is None:
         return False
     again = _ask(function, theta, z, np.concatenate([y[:1], 2 * y[1:] + 1]), batch.shape)
-    return not isinstance(again, ScoreError) and not _agree(batch[:1], again[:1], SINGLE)
+    return not isinstance(again, Exception) and not _agree(batch[:1], again[:1], SINGLE)
 
 
 def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape: tuple[int, ...]) -> Answer:
@@ -133,11 +146,11 @@ def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape
         returned = function(*arguments)
         answer = np.array(returned)
     except Exception as error:
-        return ScoreError(f"raised {describe_error(error)}", locations=where_raised(error))
+        return error
     if answer.dtype.kind not in "biufc":
-        return ScoreError(f"returned {kind_of(returned)}, which is not an array of numbers")
+        return _WrongAnswer(f"returned {kind_of(returned)}, which is not an array of numbers")
     if answer.shape != shape and (*answer.shape, 1) != shape:
-        return ScoreError(
+        return _WrongAnswer(
             f"returned shape {answer.shape}, not {shape}",
             "Return one row of n_params values per observation, with no mean or sum over the batch.",
         )
@@ -148,20 +161,27 @@ def _stack(answers: Iterable[Answer]) -> Answer:
     """The answers as rows, or the first error."""
     rows = []
     for answer in answers:
-        if isinstance(answer, ScoreError):
+        if isinstance(answer, Exception):
             return answer
         rows.append(answer)
     return np.concatenate(rows)
 
 
 def _agree(first: Answer, second: Answer, precision: float) -> bool:
-    if isinstance(first, ScoreError) or isinstance(second, ScoreError):
+    if isinstance(first, Exception) or isinstance(second, Exception):
         return False
     return agree(first, second, precision)
 
 
+def _in_words(failure: Exception) -> ScoreError:
+    """Left until the score is refused, because most scores fail in one form and reading their source takes time."""
+    if isinstance(failure, _WrongAnswer):
+        return failure
+    return ScoreError(f"raised {describe_error(failure)}", locations=where_raised(failure))
+
+
 def _unusable(batch: ScoreError, rows: ScoreError, as_batch: Callable[[], Answer]) -> ScoreError:
-    if batch.message.startswith("returned") and (returns := returns_at(as_batch)):
+    if isinstance(batch, _WrongAnswer) and (returns := returns_at(as_batch)):
         placed = ScoreError(f"{batch.message} ({returns[0]})", batch.advice, returns)
         batch, rows = placed, placed if rows.message == batch.message else rows
     if batch.message == rows.message:

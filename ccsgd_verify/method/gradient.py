@@ -80,7 +80,7 @@ def corrected_score(
     rows, y = observations(w, y)
     theta = parameters("theta", in_column_order(theta, columns, rows.shape[1]))
     noise = noise_for(noise, rows.shape[1], columns, len(rows))
-    adapted = adapt_for_correction(score, theta, rows, y)
+    adapted = adapt_for_correction(score, theta, rows, y, one_theta=True)
     stream = spawn(rng, 1)[0]
     if check_bias and needs_check(score, noise):
         require_unbiased(adapted, theta, NoisyRows.of(rows[None], take(y, None), noise))

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
-from .._util.tables import numeric_array
 from .._util.text import describe_error
 from .._util.validation import positive_number, real_array
 
@@ -50,29 +49,33 @@ class PowerSchedule:
         return np.asarray(self.c / (np.asarray(t, float) + self.offset) ** self.power)
 
 
+def checked_step_size(step_size: StepSize) -> StepSize:
+    """A number or an array as doubles that are finite and not negative. A schedule is checked when it is called."""
+    return step_size if callable(step_size) else _not_negative(step_size)
+
+
+def require_one_per_step(step_size: StepSize, steps: int) -> None:
+    """An array of step sizes must be as long as the run."""
+    if not callable(step_size) and (shape := np.shape(step_size)) not in ((), (steps,)):
+        raise _wrong_shape(shape, steps)
+
+
 def step_sizes(step_size: StepSize, done: int, steps: int) -> Array:
-    """η for the ``steps`` steps that follow the first ``done``."""
+    """η for the ``steps`` steps that follow the first ``done``. A number or an array must be checked already."""
     if callable(step_size):
-        sizes = real_array("step_size", _scheduled(step_size, np.arange(done + 1, done + steps + 1)))
+        given = sizes = _not_negative(_scheduled(step_size, np.arange(done + 1, done + steps + 1)))
     else:
-        sizes = numeric_array("step_size", step_size)
-        sizes = real_array("step_size", sizes[done : done + steps] if sizes.ndim else sizes)
+        given = np.asarray(step_size, float)
+        sizes = given[done : done + steps] if given.ndim else given
     if sizes.shape not in ((), (steps,)):
-        raise _wrong_shape(np.shape(sizes if callable(step_size) else step_size), done + steps)
-    if sizes.min() < 0:
-        raise ValueError(f"step_size must not be negative, got {sizes.min():g}.")
-    return np.broadcast_to(sizes, steps)
+        raise _wrong_shape(given.shape, done + steps)
+    return np.full(steps, sizes)
 
 
-def checked_step_size(step_size: StepSize, steps: int | None) -> StepSize:
-    """Checks a number or an array in full, and its length if the number of ``steps`` is known."""
-    if callable(step_size):
-        return step_size
-    sizes = real_array("step_size", step_size)
-    if sizes.ndim and steps is not None and sizes.shape != (steps,):
-        raise _wrong_shape(sizes.shape, steps)
-    given = len(sizes) if sizes.ndim else 1
-    step_sizes(sizes, 0, max(given, 1))  # refuses negative values, and an empty array
+def _not_negative(values: ArrayLike) -> Array:
+    sizes = real_array("step_size", values)
+    if (least := sizes.min(initial=0)) < 0:
+        raise ValueError(f"step_size must not be negative, got {least:g}.")
     return sizes
 
 

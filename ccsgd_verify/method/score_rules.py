@@ -48,11 +48,11 @@ def precision_of(answer: Array) -> float:
     return float(np.finfo(np.result_type(answer, np.float32)).eps)
 
 
-def require_deterministic(call: Callable[[], Array | ScoreError], first: Array) -> None:
+def require_deterministic(call: Callable[[], Array | Exception], first: Array) -> None:
     """``call``, which has answered ``first``, must answer so again."""
     again = call()
     # Threads may sum in another order each time, which moves the last digits.
-    if isinstance(again, ScoreError) or not agree(first.real, again.real, precision_of(first)):
+    if isinstance(again, Exception) or not agree(first.real, again.real, precision_of(first)):
         raise ScoreError(
             "The score is not deterministic: two identical calls gave different answers.",
             "Remove hidden randomness, such as dropout, and state that is kept between calls.",

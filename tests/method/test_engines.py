@@ -96,13 +96,25 @@ def overwriting(score):
 
 @pytest.mark.parametrize("name", OWN_SCORES)
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
-@pytest.mark.parametrize("shape", [(24,), (2, 12)], ids=["alone", "replicates"])
-def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(data, name, options, shape):
+@pytest.mark.parametrize("shape", [(24,), (2, 12), (3, 8)], ids=["alone", "few replicates", "many replicates"])
+def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(data, name, options, shape, monkeypatch):
+    monkeypatch.setattr("ccsgd_verify.method.engines.numpy.engine.MANY_REPLICATES", 3)
     few = data[0][:24].reshape(*shape, 3), data[1][:24].reshape(shape)
     score = OWN_SCORES[name] if name == "a list" else overwriting(OWN_SCORES[name])
     assert_same(
         run(few, "numpy", score, check_bias=False, **options), run(few, "textbook", cv.scores.least_squares, **options)
     )
+
+
+@pytest.mark.parametrize(
+    "noise", [*NOISES.values(), cv.GaussianNoise(cov=np.linspace(0, 0.1, 60)[:, None, None] * cv.random_psd(0, 3, 2))]
+)
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+def test_the_numpy_engines_blocks_do_not_change_the_result(data, noise, options, monkeypatch):
+    stacked, options = [np.array([part, part[::-1], part]) for part in data], options | {"noise": noise}
+    expected = run(stacked, "textbook", **options)
+    monkeypatch.setattr("ccsgd_verify._util.blocks.CACHE_VALUES", 100)
+    assert_same(run(stacked, "numpy", **options), expected)
 
 
 def damping_outliers(theta, z, y):

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from ..._util.validation import one_of
 from ..adapter import Form
 from ..scores import SingleIndexScore
-from .numpy_engine import run_numpy
+from .numpy.engine import run_numpy
 from .task import Run, Task
 from .textbook import run_textbook
 

@@ -54,7 +54,7 @@ class Task:
     radius: float | None
     streams: list[np.random.Generator]
     # A long run is a task for each piece of its data, which takes up where the last one stopped.
-    resumed: Array | None = None  # (R, p)
+    starts: Array  # (R, p)
     done: int = 0  # steps
 
     @property
@@ -62,15 +62,10 @@ class Task:
         """Numbers held for each draw."""
         return max(self.noise.dim, self.score.n_params)
 
-    def start_of(self, replicate: int) -> Array:
-        return self.theta0 if self.resumed is None else np.asarray(self.resumed[replicate])
-
     def replicate(self, r: int) -> "Task":
         """The task of one replicate alone."""
         one = slice(r, r + 1)
-        return replace(
-            self, w=self.w[one], y=take(self.y, one), streams=self.streams[one], resumed=take(self.resumed, one)
-        )
+        return replace(self, w=self.w[one], y=take(self.y, one), streams=self.streams[one], starts=self.starts[one])
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ def run_textbook(task: Task) -> Run:
 
 
 def _replicate(task: Task, r: int) -> Run:
-    theta, total = task.start_of(r), np.zeros_like(task.theta0)
+    theta, total = task.starts[r], np.zeros_like(task.theta0)
     for t, eta in enumerate(task.step_sizes):
         batch = range(t * task.batch_size, min((t + 1) * task.batch_size, task.w.shape[1]))
         gradient = sum(_corrected(task, theta, r, row) for row in batch) / len(batch)

@@ -45,7 +45,7 @@ def _run(kernel: Kernel, task: Task) -> Run:
 
 def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
     state = np.zeros((4, len(task.theta0)))
-    state[THETA], state[CENTRE] = task.start_of(r), task.theta0
+    state[THETA], state[CENTRE] = task.starts[r], task.theta0
     w, y = task.w[r], columns(take(task.y, r), task.w.shape[1])
     all_draws = len(w) * task.m
     draws_per_step = min(task.batch_size * task.m, all_draws)
