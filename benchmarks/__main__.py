@@ -17,6 +17,7 @@ NAMES = (
     "regressions",
     "large_fits",
     "networks",
+    "contract",
     "overhead",
     "wide",
     "jobs",

@@ -1,7 +1,8 @@
 """Compares a score with the finite-difference gradient of its loss.
 
 Every row is screened by the derivative along one random direction, which costs six calls of the loss whatever the
-number of parameters. The worst rows, and some typical ones, are then compared in every component.
+number of parameters. The worst rows, and some typical ones, are then compared in every component. Many
+components are first compared in groups, and one by one only where a group does not agree.
 """
 
 from dataclasses import dataclass
@@ -20,13 +21,15 @@ TOLERANCE = 1e-6  # central differences of a double-precision loss are good to a
 SINGLE_TOLERANCE = 3e-3  # and those of a single-precision one to about 1e-4
 NOT_DOUBLE = 1e3 * DOUBLE  # a score that is less precise than this gets the wider tolerance
 WORST_ROWS, TYPICAL_ROWS = 32, 224
+MOST_GROUPS = 16
+GROUP_MARGIN = 0.1  # of the tolerance: a group must agree this closely, since errors in two members may partly cancel
 
 
 @dataclass(frozen=True)
 class GradientGap:
     """The largest gap, as a share of the score's size, and where it is among the rows of ``score_at``.
 
-    ``gradient`` (n, p) is the loss's on those rows.
+    ``gradient`` (n, p) is the loss's on those rows. Where a group agreed with the score, it is the score.
     """
 
     size: float
@@ -42,22 +45,45 @@ class GradientGap:
 
 
 def gradient_gap(loss: Score, score_at: ScoreAt, units: Array, rng: np.random.Generator) -> GradientGap:
-    """``units`` are the parameters' natural steps."""
-    direction = (units * rng.uniform(0.5, 1, len(units)) * rng.choice([-1, 1], len(units)) / len(units) ** 0.5)[:, None]
+    """The largest gap between the score and the gradient of ``loss``. ``units`` are the parameters' natural steps."""
+    moves = units * rng.uniform(0.5, 1, len(units)) * rng.choice([-1, 1], len(units))
+    direction = moves[:, None] / len(units) ** 0.5
     along = score_at.clean @ direction
     screened = _gaps(_nearest_differences(loss, score_at, direction, along), along, score_at.size @ np.abs(direction))
     worst_first = np.argsort(-screened[:, 0])[:WORST_ROWS]
     rows = score_at.rows(np.union1d(worst_first, np.arange(min(TYPICAL_ROWS, len(score_at)))))
+    tolerance = _tolerance(loss, rows, units)
 
-    # A row whose loss has a kink at this very θ has none at another close by, while a wrong derivative stays wrong.
-    theta = rows.theta + 3 * STEPS[1] * direction[:, 0]
-    close_by = ScoreAt.of(rows.score, theta, rows.z, rows.y)
-    gradient, other = (
-        _nearest_differences(loss, at, np.diag(units), at.clean * units) / units for at in (rows, close_by)
-    )
-    gaps = np.minimum(_gaps(gradient, rows.clean, rows.size), _gaps(other, close_by.clean, rows.size))
+    gradient = rows.clean.copy()
+    gaps = _gaps_in_groups(loss, rows, moves) if len(units) > MOST_GROUPS else np.full(gradient.shape, np.inf)
+    if len(in_doubt := np.flatnonzero(gaps.max(axis=0) > GROUP_MARGIN * tolerance)):
+        # A row whose loss has a kink at this very θ has none at another close by, while a wrong derivative stays wrong.
+        close_by = ScoreAt.of(rows.score, rows.theta + 3 * STEPS[1] * direction[:, 0], rows.z, rows.y)
+        axes, size = np.diag(units)[:, in_doubt], (units * rows.size)[in_doubt]
+        expected, expected_close_by = ((units * at.clean)[:, in_doubt] for at in (rows, close_by))
+        found = _nearest_differences(loss, rows, axes, expected)
+        found_close_by = _nearest_differences(loss, close_by, axes, expected_close_by)
+        gaps[:, in_doubt] = np.minimum(_gaps(found, expected, size), _gaps(found_close_by, expected_close_by, size))
+        gradient[:, in_doubt] = found / units[in_doubt]
     row, component = np.unravel_index(np.argmax(gaps), gaps.shape)
-    return GradientGap(float(gaps.max()), _tolerance(loss, rows, units), rows, gradient, int(row), int(component))
+    return GradientGap(float(gaps.max()), tolerance, rows, gradient, int(row), int(component))
+
+
+def _gaps_in_groups(loss: Score, rows: ScoreAt, moves: Array) -> Array:
+    """For each row and component (n, p), the gap that it would need to explain its whole group's error alone.
+
+    A group's parameters move together, each by its entry of ``moves``, and an error in any of them shows in the
+    derivative along that direction. Parameters with like effects on the loss share a group, so that the rounding
+    of a large effect does not cast doubt on a small one.
+    """
+    group_of = np.argsort(np.argsort(np.abs(moves) * rows.size)) * MOST_GROUPS // len(moves)
+    moves = moves * (MOST_GROUPS / len(moves)) ** 0.5
+    directions = moves[:, None] * (group_of[:, None] == np.arange(MOST_GROUPS))
+    expected = rows.clean @ directions
+    errors = np.abs(_nearest_differences(loss, rows, directions, expected) - expected)[:, group_of]
+    effects = np.abs(moves) * rows.size
+    # Any error at all may belong to a component that is zero on every row.
+    return np.where(np.isfinite(errors) & ((effects > 0) | (errors == 0)), ratio(errors, effects), np.inf)
 
 
 def _nearest_differences(loss: Score, score_at: ScoreAt, directions: Array, expected: Array) -> Array:

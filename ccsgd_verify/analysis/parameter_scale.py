@@ -1,10 +1,12 @@
 """How far each parameter may sensibly move, in its own units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from .._util.arrays import Array, ratio, root_mean_square
+from .._util.arrays import Array, ratio, root_mean_square, take
 from ..method.adapter import Score
 from .derivatives import nonlinearity
 from .roots import nan_outside_domain
@@ -17,6 +19,13 @@ LEAST_CHANGE, MOST_CHANGE = 0.01, 10
 NO_CHANGE = 1e-6  # of the score's size: the shape of a smaller change is rounding
 DECADES = 40  # that a unit may lie from the first guess, each way
 SHRINKAGE, TRIES = 0.7, 16  # of a step that is too long, once its decade is known
+LEAST_STEP = 1e-12  # of the parameter: a shorter step is lost in its rounding
+# Each parameter takes several calls of the score, so the cost grows as p². Beyond this many, each is measured on the
+# rows where its own component is largest, and on some evenly spaced ones that stand for the rest.
+MANY_PARAMETERS, LARGEST_ROWS, OTHER_ROWS = 128, 2, 5
+RECENT_STEPS = 4  # whose changes are kept: a whole step and half of it, each way
+
+Change = Callable[[float], Array]  # from a step in one parameter to the change in the score, (rows, p)
 
 
 @dataclass(frozen=True)
@@ -44,43 +53,83 @@ def parameter_units(score: Score, theta: Array, z: Array, y: Array | None) -> Ar
     column_sizes[column_sizes == 0] = 1
     one_per_column = len(theta) == len(column_sizes)
     guesses = np.maximum(np.abs(theta), 1 / column_sizes if one_per_column else 1.0)
+    across_a_jump = guesses if one_per_column else guesses / max(1.0, column_sizes.max())
+
     here = score(theta, z, y)
-    rows = nan_outside_domain(lambda moved: score(moved, z, y), here.shape)
+    score_size = root_mean_square(here)
     # Where the model fits exactly the score vanishes, and a tenth of θ's own effect stands for its size.
-    size = root_mean_square(here) + 10 * np.nan_to_num(root_mean_square(rows(1.01 * theta) - here))
+    one_percent_further = nan_outside_domain(lambda moved: score(moved, z, y), here.shape)(1.01 * theta)
+    change_size = score_size + 10 * np.nan_to_num(root_mean_square(one_percent_further - here))
 
-    def relative_change(j: int, change: Array) -> float:
-        """Of the parameter's own component, if that moves at all."""
-        changes = ratio(root_mean_square(change), size)
-        return float(changes[j] or changes.max())
+    def changes_on(j: int, rows: Array | slice, weights: Array | float) -> Change:
+        """Of the score on these rows, times their weights, when parameter j moves."""
+        data, before = (z[rows], take(y, rows)), here[rows]
+        score_at = nan_outside_domain(lambda moved: score(moved, *data), before.shape)
+        axis = np.eye(1, len(theta), j)[0]
+        return lru_cache(RECENT_STEPS)(lambda step: weights * (score_at(theta + step * axis) - before))
 
-    def is_short_enough(j: int, length: float) -> bool:
-        for step in np.outer([length, -length], np.eye(1, len(theta), j)):
-            half, whole = (rows(theta + share * step) - here for share in (0.5, 1.0))
-            if not relative_change(j, whole) <= MOST_CHANGE:
+    def unit(j: int) -> float:
+        change = None
+        if len(theta) > MANY_PARAMETERS and len(z) > LARGEST_ROWS + OTHER_ROWS:
+            change = changes_on(j, *_stratified_rows(here[:, j]))
+        if change is None or not change(guesses[j]).any():  # the parameter may act on the other rows alone
+            change = changes_on(j, slice(None), 1.0)
+        steps = _StepsOfOneParameter(j, change, score_size, change_size)
+        return steps.natural(guesses[j], LEAST_STEP * abs(theta[j])) or float(across_a_jump[j])
+
+    return np.array([unit(j) for j in range(len(theta))])
+
+
+def _stratified_rows(component: Array) -> tuple[Array, Array]:
+    """A few rows, and weights (rows, 1) with which a root mean square over them estimates that over all rows."""
+    largest_first = np.argsort(-np.abs(component))
+    others = largest_first[LARGEST_ROWS:]
+    middles = (2 * np.arange(OTHER_ROWS) + 1) * len(others) // (2 * OTHER_ROWS)
+    stands_for = np.repeat([1, len(others) / OTHER_ROWS], [LARGEST_ROWS, OTHER_ROWS])
+    return np.append(largest_first[:LARGEST_ROWS], others[middles]), np.sqrt(stands_for / stands_for.mean())[:, None]
+
+
+@dataclass(frozen=True)
+class _StepsOfOneParameter:
+    """Judges steps in parameter j by the ``change`` that they make in the score.
+
+    ``score_size`` is each component's root mean square, and ``change_size`` is what its change is measured against.
+    """
+
+    j: int
+    change: Change
+    score_size: Array
+    change_size: Array
+
+    def natural(self, guess: float, shortest: float) -> float | None:
+        """The natural step, or None if even the ``shortest`` is too nonlinear, as it is across a jump."""
+        if self._is_short_enough(guess):
+            for length in guess * 10.0 ** np.arange(DECADES):
+                too_short = self._relative(root_mean_square(self.change(length))) < LEAST_CHANGE
+                if not too_short or not self._is_short_enough(10 * length):
+                    return float(length)
+            return guess  # the parameter has no effect here
+        shorter = (length for length in guess / 10.0 ** np.arange(1, DECADES) if length > shortest)
+        decade = next(filter(self._is_short_enough, shorter), None)
+        if decade is None:
+            return None
+        lengths = 10 * decade * SHRINKAGE ** np.arange(1, TRIES)
+        return float(next(filter(self._is_short_enough, lengths), decade))
+
+    def _relative(self, change: Array) -> float:
+        """The change in the parameter's own component, or the largest one if that does not move."""
+        shares = ratio(change, self.change_size)
+        return float(shares[self.j] or shares.max())
+
+    def _is_short_enough(self, length: float) -> bool:
+        for step in (length, -length):
+            whole = self.change(step)
+            whole_size = root_mean_square(whole)
+            if not self._relative(whole_size) <= MOST_CHANGE:
                 return False
-            scale = root_mean_square(here) + root_mean_square(whole)
-            half, whole = ratio(half, scale), ratio(whole, scale)
+            weights = ratio(np.ones(1), self.score_size + whole_size)
+            half, whole = weights * self.change(step / 2), weights * whole
             unmoved = np.linalg.norm(half) + np.linalg.norm(whole) <= NO_CHANGE
             if not (unmoved or nonlinearity(np.zeros(1), half, whole) <= MOST_NONLINEARITY):
                 return False
         return True
-
-    def is_too_short(j: int, length: float) -> bool:
-        return relative_change(j, rows(theta + length * np.eye(1, len(theta), j)[0]) - here) < LEAST_CHANGE
-
-    def unit(j: int, guess: float) -> float:
-        if is_short_enough(j, guess):
-            for length in guess * 10.0 ** np.arange(DECADES):
-                if not is_too_short(j, length) or not is_short_enough(j, 10 * length):
-                    return float(length)
-            return guess  # the parameter has no effect here
-        # A jump is too nonlinear at every length that moves θ at all.
-        shorter = (length for length in guess / 10.0 ** np.arange(1, DECADES) if length > 1e-12 * abs(theta[j]))
-        decade = next((length for length in shorter if is_short_enough(j, length)), None)
-        if decade is None:
-            return guess if one_per_column else float(guess / max(1.0, column_sizes.max()))
-        lengths = 10 * decade * SHRINKAGE ** np.arange(1, TRIES)
-        return float(next((length for length in lengths if is_short_enough(j, length)), decade))
-
-    return np.array([unit(j, guess) for j, guess in enumerate(guesses)])
