@@ -14,6 +14,7 @@ from ..results import Report, Verdict
 from .faulty_loops import FAULTY_LOOPS
 from .faulty_scores import FAULTY_SCORES
 from .hidden_faults import HIDDEN_FAULTS, SOUND_TWINS
+from .networks import NETWORK_FAULTS, SOUND_NETWORKS
 from .planted_errors import PLANTED_ERRORS
 from .sound_loops import SOUND_LOOPS
 from .sound_problems import SOUND_PROBLEMS
@@ -25,9 +26,15 @@ Outcome = dict[str, Any]
 
 ALPHA = 1e-3
 MULTIPLES = (0.25, 0.5, 0.75, 1.0, 1.5)  # of the error that a passing run said it could detect
-SOUND: dict[str, Callable[[], Subject]] = {**SOUND_PROBLEMS, **SOUND_TWINS, **SOUND_LOOPS, **SOUND_TRAINING}
+SOUND: dict[str, Callable[[], Subject]] = {
+    **SOUND_PROBLEMS,
+    **SOUND_TWINS,
+    **SOUND_NETWORKS,
+    **SOUND_LOOPS,
+    **SOUND_TRAINING,
+}
 FAULTY: dict[str, Callable[[], Subject]] = {**FAULTY_SCORES, **FAULTY_LOOPS}
-NAMED_FAULTS = {**HIDDEN_FAULTS, **TRAINING_FAULTS}
+NAMED_FAULTS = {**HIDDEN_FAULTS, **NETWORK_FAULTS, **TRAINING_FAULTS}
 # Sound runs for each seed of the other parts, which cost more or need fewer.
 RUNS_PER_SEED = {"built_in": 150, "theorems": 300, "faults": 30, "power": 30}
 

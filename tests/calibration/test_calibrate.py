@@ -6,6 +6,7 @@ import ccsgd_verify as cv
 from ccsgd_verify.calibration import journal
 from ccsgd_verify.calibration.faulty_scores import FAULTY_SCORES
 from ccsgd_verify.calibration.hidden_faults import SOUND_TWINS
+from ccsgd_verify.calibration.networks import SOUND_NETWORKS
 from ccsgd_verify.calibration.output import write_tables
 from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS
 from ccsgd_verify.calibration.sound_problems import SOUND_PROBLEMS
@@ -20,7 +21,7 @@ def test_every_faulty_score_is_found(name):
 
 
 def test_no_catalogue_hides_a_subject_of_another():
-    assert len(SOUND) == sum(map(len, (SOUND_PROBLEMS, SOUND_TWINS, SOUND_LOOPS, SOUND_TRAINING)))
+    assert len(SOUND) == sum(map(len, (SOUND_PROBLEMS, SOUND_TWINS, SOUND_NETWORKS, SOUND_LOOPS, SOUND_TRAINING)))
 
 
 def test_the_full_plan_covers_every_subject_with_its_share_of_seeds():
