@@ -2,8 +2,10 @@
 
 import platform
 import re
-from collections.abc import Iterable, Sequence, Set
+from collections import Counter
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from itertools import pairwise
 from typing import Self
@@ -30,7 +32,7 @@ class Case:
     seed: int
     level: float
 
-    @property
+    @cached_property
     def id(self) -> str:
         return "/".join(filter(None, (slug(self.label), self.check.name, self.variant)))
 
@@ -53,6 +55,16 @@ class Plan:
     def checks(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(case.check.name for case in self.everything))
 
+    @cached_property
+    def everything_by_label(self) -> dict[str, list[Case]]:
+        """Each subject's cases, selected or not."""
+        return _by_label(self.everything)
+
+    @cached_property
+    def cases_by_label(self) -> dict[str, list[Case]]:
+        """Each subject's selected cases."""
+        return _by_label(self.cases)
+
     def select(self, names: str | Iterable[str]) -> Self:
         """The cases of the named checks, or with the named ids. Their levels do not change."""
         if not isinstance(names, Iterable):
@@ -66,7 +78,8 @@ class Plan:
             )
         if not wanted:
             raise ValueError("checks is empty; name at least one check, or leave it out to run them all.")
-        selected = (case for case in self.everything if case.check.name in wanted or case.id in wanted)
+        chosen = set(wanted)
+        selected = (case for case in self.everything if case.check.name in chosen or case.id in chosen)
         return replace(self, cases=tuple(selected))
 
     def at_level(self, level: float) -> Self:
@@ -97,9 +110,10 @@ def plan(subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha
     chosen = EFFORTS[one_of("effort", effort, EFFORTS)]
     if (alpha := positive_number("alpha", alpha)) >= 1:
         raise ValueError(f"alpha must be a probability under 1, got {alpha:g}.")
+    labels = distinct_labels(subject.name for subject in subjects)
     specs = [
         (subject, label, check, variant)
-        for subject, label in zip(subjects, _labels(subjects), strict=True)
+        for subject, label in zip(subjects, labels, strict=True)
         for check in suite_of(subject).checks
         for variant in check.variants(subject, chosen)
     ]
@@ -107,6 +121,13 @@ def plan(subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha
     everything = tuple(Case(*spec, chosen, seed, level) for spec in specs)
     by_default = tuple(case for case in everything if chosen.runs_optional_checks or not case.check.optional)
     return Plan(everything, by_default, seed, effort, alpha)
+
+
+def _by_label(cases: Iterable[Case]) -> dict[str, list[Case]]:
+    grouped: dict[str, list[Case]] = {}
+    for case in cases:
+        grouped.setdefault(case.label, []).append(case)
+    return grouped
 
 
 def slug(label: str) -> str:
@@ -137,11 +158,18 @@ def in_fixed_order(subjects: Set[Subject]) -> list[Subject]:
     return ordered
 
 
-def _labels(subjects: Sequence[Subject]) -> list[str]:
-    """The subjects' names, with "-2", "-3" and so on added where their slugs would be equal."""
-    labels: dict[str, str] = {}
-    for subject in subjects:
-        candidates = (subject.name if k == 1 else f"{subject.name}-{k}" for k in range(1, len(subjects) + 2))
-        label = next(label for label in candidates if slug(label) not in labels)
-        labels[slug(label)] = label
-    return list(labels.values())
+def distinct_labels(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """The names, with "-2", "-3" and so on added where a slug would equal an earlier one, or one that is ``taken``.
+
+    >>> distinct_labels(["a", "b", "a", "a-2"], taken=["b"])
+    ['a', 'b-2', 'a-2', 'a-2-2']
+    """
+    slugs, clashes, labels = set(taken), Counter[str](), []
+    for name in names:
+        label = name
+        while slug(label) in slugs:
+            clashes[name] += 1
+            label = f"{name}-{clashes[name] + 1}"
+        slugs.add(slug(label))
+        labels.append(label)
+    return labels

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,27 +16,35 @@ CARRIED = (*PATHS, "--import-mode", "-o", "--override-ini", "-p", "-m")
 REPORT = "--ccsgd-report"
 
 
-def replay_command(item: pytest.Item, effort: str) -> str:
-    # The `pytest` on the PATH may belong to another environment, and does not import from the current folder.
-    python = program(sys.executable, item.config.invocation_params.dir, "python")
-    is_near = from_here(item.path, item.config.invocation_params.dir) is not None
-    words = [python, "-m", "pytest", *_selection(item), *_options(item.config), f"--ccsgd-effort={effort}"]
-    return command(words, [] if is_near else [item.path.name])
+class Replays:
+    """Writes each test's command. What the commands share is worked out once, since there may be thousands."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        start = config.invocation_params.dir
+        # The `pytest` on the PATH may belong to another environment, and does not import from the current folder.
+        self.program = [program(sys.executable, start, "python"), "-m", "pytest"]
+        self.options = _options(config)
+        self.from_here = cache(partial(from_here, start=start))
+
+    def command(self, item: pytest.Item, effort: str) -> str:
+        path = self.from_here(item.path)
+        words = [*self.program, *_selection(item, path or item.path.name), *self.options, f"--ccsgd-effort={effort}"]
+        return command(words, [] if path else [item.path.name])
 
 
-def _selection(item: pytest.Item) -> list[str]:
-    path = _portable(item.path, item.config)
+def _selection(item: pytest.Item, path: str) -> list[str]:
     if "[" not in path:
         return [f"{path}::{item.nodeid.partition('::')[2]}"]
     # pytest takes no path with a bracket in it.
     return [str(Path(*takewhile(lambda part: "[" not in part, Path(path).parts))), "-k", item.name]
 
 
-def _portable(path: str | Path, config: pytest.Config) -> str:
+def _portable(path: str, config: pytest.Config) -> str:
     return from_here(path, config.invocation_params.dir) or Path(path).name
 
 
 def _options(config: pytest.Config) -> list[str]:
+    """The options of this run that a replay repeats."""
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in (*CARRIED, REPORT):
         parser.add_argument(flag, dest=flag, action="append", nargs="?", default=[])

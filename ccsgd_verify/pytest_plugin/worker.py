@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 import pytest
 
 from ..checks.check import Finding
 from ..checks.descriptions import describe
-from ..harness.plan import Case, slug
+from ..harness.plan import Case, distinct_labels, slug
 from ..harness.subject_run import SubjectRun, breakdown
 from ..problems.subject import Subject
 from ..results import Description, Result, Verdict
 from ..results.status import Status, status_of
 from .case_test import CaseTest, Order, end_test
 from .note import Agenda, Note, Quota
-from .replay import replay_command
+from .replay import Replays
 
 NAME = "ccsgd-worker"
 NO_FINDING = Finding(Verdict.INCONCLUSIVE, "")
@@ -37,7 +36,7 @@ class Row:
 
     @property
     def case_ids(self) -> list[str]:
-        return [case.id for case in self.first.plan.everything if case.label == self.first.case.label]
+        return [case.id for case in self.first.plan.everything_by_label[self.first.case.label]]
 
     @property
     def description(self) -> Description:
@@ -67,6 +66,7 @@ class Entry:
 class WorkerPlugin:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
+        self.replays = Replays(config)
         self.rows: dict[tuple[object, ...], Row] = {}
         self.entries: dict[pytest.Item, Entry] = {}
         self.seen: Counter[tuple[object, ...]] = Counter()
@@ -94,7 +94,7 @@ class WorkerPlugin:
             self.seen[function, test.case.id] += 1  # other parameters of the function repeat its cases
             key = (function, test.case.label, self.seen[function, test.case.id])
             row = self.rows.setdefault(key, Row(item.originalname, test))
-            self.entries[item] = Entry(row, test.case, replay_command(item, test.plan.effort))
+            self.entries[item] = Entry(row, test.case, self.replays.command(item, test.plan.effort))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -167,13 +167,10 @@ def _subject_key(case: Case) -> tuple[Subject, str, float]:
 def _tell_apart(rows: list[Row]) -> None:
     """Give an alias to each row whose subject has a namesake in another row."""
     names = Counter(slug(row.first.case.label) for row in rows)
-    taken = set(names)
-    for row in rows:
-        if names[name := slug(row.first.case.label)] > 1:
-            stem = slug(f"{name}.{row.function}")
-            candidates = (stem if k == 1 else f"{stem}-{k}" for k in count(1))
-            row.alias = next(alias for alias in candidates if alias not in taken)
-            taken.add(row.alias)
+    namesakes = [row for row in rows if names[slug(row.first.case.label)] > 1]
+    stems = [slug(f"{slug(row.first.case.label)}.{row.function}") for row in namesakes]
+    for row, alias in zip(namesakes, distinct_labels(stems, taken=names), strict=True):
+        row.alias = alias
 
 
 def _agenda(rows: list[Row], selected: dict[str, Entry]) -> Agenda:
@@ -194,10 +191,11 @@ def _agenda(rows: list[Row], selected: dict[str, Entry]) -> Agenda:
 
 
 def _quotas(rows: Iterable[Row]) -> tuple[Quota, ...]:
+    """A quota for each check of each call that gave ``least_passes``. It counts deselected tests too."""
     case_ids: dict[tuple[Order, str, float], list[str]] = {}
     for row in rows:
-        order, label = row.first.order, row.first.case.label
-        for case in row.first.plan.cases:
-            if order.least_passes is not None and case.label == label:
+        order = row.first.order
+        if order.least_passes is not None:
+            for case in row.first.plan.cases_by_label[row.first.case.label]:
                 case_ids.setdefault((order, case.check.name, order.least_passes), []).append(row.shown_id(case.id))
     return tuple(Quota(check, tuple(ids), float(share)) for (_, check, share), ids in case_ids.items())

@@ -65,11 +65,7 @@ def line_up(reports: Sequence[Report]) -> list[CaseRow]:
     """A row for each case that any of the reports has, in the order of first appearance."""
     cases: dict[tuple[str, int], CaseRow] = {}
     runs = len(reports)
-    subjects = [{subject for _, subject, _, _ in _entries(report)} for report in reports]
-    peers: dict[str, list[int]] = {}
-    for subject in set().union(*subjects):
-        related = set().union(*(own for own in subjects if subject in own))
-        peers[subject] = [run for run, own in enumerate(subjects) if own & related or not own]
+    peers = _peers(reports)
     for run, report in enumerate(reports):
         seen: Counter[str] = Counter()  # so that a repeated id cannot hide a failure behind a pass
         for case_id, subject, check, result in _entries(report):
@@ -82,7 +78,19 @@ def line_up(reports: Sequence[Report]) -> list[CaseRow]:
     return list(cases.values())
 
 
+def _peers(reports: Sequence[Report]) -> dict[str, list[int]]:
+    """For each subject, the runs that share any subject with a run that has it. An empty run lacks every subject."""
+    subjects = [{subject for _, subject, _, _ in _entries(report)} for report in reports]
+    peers: dict[str, set[int]] = {}
+    for own in subjects:
+        related = {run for run, other in enumerate(subjects) if own & other or not other}
+        for subject in own:
+            peers.setdefault(subject, set()).update(related)
+    return {subject: sorted(runs) for subject, runs in peers.items()}
+
+
 def _entries(report: Report) -> Iterator[tuple[str, str, str, Result | None]]:
+    """The id, the subject, the check and the result of each case, finished or not."""
     for result in report.results:
         yield result.case_id, result.subject, result.check, result
     # An id holds a simplified name, which must not give its subject a second row.

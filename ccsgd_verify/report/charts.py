@@ -8,6 +8,7 @@ import textwrap
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -48,8 +49,8 @@ STYLE = {
     "ytick.major.size": 0,
 }
 
-# rcParams belong to the process. Two threads that each saved and restored them would leave ours in force.
-_SETTINGS_LOCK = threading.Lock()
+# All threads share the one figure, and rcParams: two that each saved and restored those would leave ours in force.
+_DRAWING_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def draw(chart: Chart, name: str, *, scatter: bool = False) -> Drawing:
     # The caller's own matplotlib settings neither reach the chart nor are changed by it.
     settings: list[Any] = ["default", {**STYLE, "svg.hashsalt": name}]
     # Matplotlib warns of glyphs that its fonts lack, but it is the browser that draws the text.
-    with _SETTINGS_LOCK, matplotlib.style.context(settings), quietly():
+    with _DRAWING_LOCK, matplotlib.style.context(settings), quietly():
         figure = _figure(chart, series, marks, x_axis, y_axis)
         figure.savefig(document, format="svg", transparent=True)
     return Drawing(chart, compact(document.getvalue()), series, marks, left_out)
@@ -107,20 +108,20 @@ def _figure(
     for mark, pen in marks:
         _draw_mark(axes, mark, pen, x_axis if mark.axis == "x" else y_axis)
     pens = [pen for _, pen in series]
-    for (one, pen), shift in zip(series, _shifts(chart, pens, x_axis), strict=True):
-        _draw_series(axes, one, pen, [x_axis.place(x) + shift for x in one.x], y_axis)
+    for (one, pen), offset in zip(series, _offsets(chart, pens, x_axis), strict=True):
+        _draw_series(axes, one, pen, [x_axis.place(x) + offset for x in one.x], y_axis)
     return figure
 
 
-def _shifts(chart: Chart, pens: Sequence[Pen], x_axis: Axis) -> list[float]:
+def _offsets(chart: Chart, pens: Sequence[Pen], x_axis: Axis) -> list[float]:
     """How far each series moves sideways, so that the points of a category, or bars at one x, stand side by side."""
     places = [x for series in chart.series for x in series.x]
     if len(set(places)) == len(places):
         return [0.0] * len(pens)
     moved = [index for index, pen in enumerate(pens) if chart.categories or pen.interval == "bars"]
     spacing = 0.5 / len(pens) if chart.categories else BAR_SPACING * x_axis.span
-    shifts = {index: spacing * (rank - (len(moved) - 1) / 2) for rank, index in enumerate(moved)}
-    return [shifts.get(index, 0.0) for index in range(len(pens))]
+    offsets = {index: spacing * (rank - (len(moved) - 1) / 2) for rank, index in enumerate(moved)}
+    return [offsets.get(index, 0.0) for index in range(len(pens))]
 
 
 def _category_ticks(categories: Sequence[str]) -> dict[float, str]:
@@ -139,7 +140,7 @@ def _shortened(text: str, longest: int) -> str:
 
 
 def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure, Axes]:
-    """Margins are worked out from the labels' lengths: a layout engine would draw everything twice."""
+    """Empty axes with these ticks. Margins follow from the labels' lengths: a layout engine would draw twice."""
     left = 8 + CHARACTER * max(map(len, y_ticks.values()), default=0)
     width_per_tick = (WIDTH - left) / max(1, len(x_ticks))
     room = max(1, int(width_per_tick / CHARACTER))  # characters
@@ -152,13 +153,29 @@ def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure
     else:
         bottom = 10 + 12 * max(map(len, lines), default=1)
     height = HEIGHT + bottom
-    figure = Figure(figsize=(WIDTH / 72, height / 72))
-    axes = figure.add_axes((left / WIDTH, bottom / height, 1 - (left + 14) / WIDTH, (HEIGHT - 6) / height))
+    figure, axes = _shared_figure()
+    for artist in [*axes.lines, *axes.collections, *axes.patches]:
+        artist.remove()
+    figure.set_size_inches(WIDTH / 72, height / 72)
+    axes.set_position((left / WIDTH, bottom / height, 1 - (left + 14) / WIDTH, (HEIGHT - 6) / height))
     if slanted:
         axes.set_xticks(list(x_ticks), x_ticks.values(), rotation=45, ha="right", rotation_mode="anchor")
     else:
-        axes.set_xticks(list(x_ticks), ["\n".join(label) for label in lines])
+        wrapped = ["\n".join(label) for label in lines]
+        axes.set_xticks(list(x_ticks), wrapped, rotation=0, ha="center", rotation_mode="default")
     axes.set_yticks(list(y_ticks), y_ticks.values())
+    return figure, axes
+
+
+@cache
+def _shared_figure() -> tuple[Figure, Axes]:
+    """Every chart is drawn on the same axes, because making axes and their ticks costs more than drawing them."""
+    figure = Figure()
+    axes = figure.add_axes((0, 0, 1, 1))
+    # The page has the title and the labels. Fixed places keep Matplotlib from measuring the ticks to place empty ones.
+    axes.set_title("", y=1)
+    axes.xaxis.set_label_coords(0, 0)
+    axes.yaxis.set_label_coords(0, 0)
     return figure, axes
 
 

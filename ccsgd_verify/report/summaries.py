@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ..results import accounts_of
+from ..results import Description, accounts_of
 from ..results.status import Status, most_urgent, status_of
 from .cases import CaseRow
 
 if TYPE_CHECKING:
-    from ..results import Account, Chart, Description, Explanation, Report, Shift
+    from ..results import Account, Chart, Explanation, Report, Shift
 
 UNSETTLED = (Status.FAIL, Status.INCONCLUSIVE)
 MOST_SHIFTS = 8  # rows of a table; a network has thousands of parameters
@@ -44,20 +44,33 @@ class Summary:
         return self.status in UNSETTLED
 
 
+@dataclass(frozen=True)
+class _Run:
+    """What one report says of each subject, by name. It is worked out once, because a report may have thousands."""
+
+    accounts: dict[str, Account]
+    descriptions: dict[str, Description]
+    unchecked: set[str]
+
+    @classmethod
+    def of(cls, report: Report) -> _Run:
+        accounts = {account.subject: account for account in accounts_of(report.results)}
+        descriptions = {description.subject: description for description in report.subjects}
+        return cls(accounts, descriptions, set(report.unchecked_subjects))
+
+
 def summaries_of(reports: Sequence[Report], cases: Sequence[CaseRow]) -> dict[str, Summary]:
     """A summary of each subject that has a case, by name."""
-    accounts = [{account.subject: account for account in accounts_of(report.results)} for report in reports]
+    runs = [_Run.of(report) for report in reports]
     by_subject: dict[str, list[CaseRow]] = {}
     for case in cases:
         by_subject.setdefault(case.subject, []).append(case)
-    return {
-        subject: _summary(reports, {run: own[subject] for run, own in enumerate(accounts) if subject in own}, rows)
-        for subject, rows in by_subject.items()
-    }
+    return {subject: _summary(runs, own) for subject, own in by_subject.items()}
 
 
-def _summary(reports: Sequence[Report], accounts: dict[int, Account], cases: Sequence[CaseRow]) -> Summary:
+def _summary(runs: Sequence[_Run], cases: Sequence[CaseRow]) -> Summary:
     subject = cases[0].subject
+    accounts = {index: run.accounts[subject] for index, run in enumerate(runs) if subject in run.accounts}
     cards = _cards(accounts, cases)
     # Among runs that end alike, the one that checked most.
     fullest = max(accounts, key=lambda run: sum(case.results[run] is not None for case in cases), default=0)
@@ -66,26 +79,27 @@ def _summary(reports: Sequence[Report], accounts: dict[int, Account], cases: Seq
     cards_suffice = any(card.explanation.shifts or card.explanation.status is Status.FAIL for card in cards)
     return Summary(
         subject=subject,
-        status=_status(reports, cases),
+        status=_status(runs, cases),
         run=run,
-        description=_description(reports[run], subject),
+        description=_description(runs[run].descriptions, cases, run),
         cards=cards,
         shifts=accounts[run].shifts if accounts and not cards_suffice else (),
         lead_charts=_lead_charts(cases, run)[: 1 if cards else MOST_LEAD_CHARTS],
     )
 
 
-def _status(reports: Sequence[Report], cases: Sequence[CaseRow]) -> Status:
+def _status(runs: Sequence[_Run], cases: Sequence[CaseRow]) -> Status:
     """The most urgent outcome of one subject. To pass only its admission checks is no pass."""
     statuses = [status for case in cases for status in case.statuses if status is not Status.MISSING]
-    is_unchecked = any(cases[0].subject in report.unchecked_subjects for report in reports)
+    is_unchecked = any(cases[0].subject in run.unchecked for run in runs)
     return most_urgent([*statuses, Status.INCONCLUSIVE] if is_unchecked else statuses)
 
 
-def _description(report: Report, subject: str) -> Description:
+def _description(descriptions: dict[str, Description], cases: Sequence[CaseRow], run: int) -> Description:
     """Where the report does not describe the noise, as in format 1, the noise that all the cases name."""
-    description = report.description_of(subject)
-    noises = {result.evidence.get("noise") for result in report.results if result.subject == subject} - {None}
+    subject = cases[0].subject
+    description = descriptions.get(subject, Description(subject=subject))
+    noises = {result.evidence.get("noise") for case in cases if (result := case.results[run])} - {None}
     return description if description.noise or len(noises) != 1 else replace(description, noise=str(*noises))
 
 

@@ -20,14 +20,23 @@ FORMAT = "ccsgd-verify report"
 FORMAT_VERSION = 2
 # Strict JSON has no such numbers, and a bare "nan" could not be told from the text "nan" in evidence.
 NON_FINITE = ({"float": "nan"}, {"float": "inf"}, {"float": "-inf"})
+PLAIN_TYPES = frozenset({type(None), bool, int, str})
 
 _field_types = cache(get_type_hints)
 
 
+@cache
+def _origin_and_arguments(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
+
+
 def to_data(value: Any) -> Any:
     """``value`` as dicts, lists and scalars of exactly the built-in types."""
-    if value is None or isinstance(value, bool):
+    # Most of a report is the numbers of its charts, and tests against abstract classes are slow.
+    if type(value) in PLAIN_TYPES or (type(value) is float and math.isfinite(value)):
         return value
+    if isinstance(value, tuple):
+        return [to_data(item) for item in value]
     if isinstance(value, str):
         return str(value)
     if isinstance(value, Integral):
@@ -43,8 +52,12 @@ def to_data(value: Any) -> Any:
 
 def from_data(kind: Any, data: Any, where: str) -> Any:
     """Rebuild a value of type ``kind``, or raise a ValueError that names the place at fault."""
-    origin, arguments = get_origin(kind), get_args(kind)
+    if type(data) is kind:
+        return data
+    origin, arguments = _origin_and_arguments(kind)
     if origin is tuple and isinstance(data, list):
+        if set(map(type, data)) <= {arguments[0]}:  # as the numbers of a chart are
+            return tuple(data)
         return tuple(from_data(arguments[0], item, f"{where}[{i}]") for i, item in enumerate(data))
     if origin is Mapping and isinstance(data, dict):
         return {key: from_data(arguments[1], item, f"{where}[{key!r}]") for key, item in data.items()}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from enum import Enum
+from functools import cached_property
 
 from .result import Result
 
@@ -22,8 +23,9 @@ class Status(Enum):
     def __init__(self, word: str, symbol: str, code: str) -> None:
         self.word, self.symbol, self.code = word, symbol, code
 
-    @property
+    @cached_property
     def rank(self) -> int:
+        """0 for the most urgent."""
         return list(Status).index(self)
 
     @property
