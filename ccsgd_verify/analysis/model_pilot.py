@@ -12,6 +12,7 @@ from .._util.source import where_raised
 from .._util.text import describe_error
 from ..method.adapter import Form, ScoreError
 from ..models.model import Model
+from ..problems.noise_words import noise_by_name
 from ..problems.problem import DataRows, Problem
 from .circles import Defect
 from .growth_in_reach import GrowthInReach, growth_in_reach
@@ -135,7 +136,9 @@ class ModelPilot:
             "draws from the" if not searched_rows else "all" if searched_rows >= count else f"{searched_rows:,} of the"
         )
         sizes = f"d = {self.problem.dim}, p = {self.problem.n_params:,}"
-        return f"{weights}; {rows} {count:,} rows of the data; {self.problem.noise}; {sizes}"
+        assert self.problem.noise is not None
+        noise = noise_by_name(self.problem.noise, self.problem.column_names)
+        return f"{weights}; {rows} {count:,} rows of the data; {noise}; {sizes}"
 
 
 def model_pilot_study(problem: Problem, rng: np.random.Generator) -> ModelPilot:

@@ -12,6 +12,7 @@ from .._util.streams import complex_normal, named_stream
 from ..method.adapter import Score
 from ..method.form_detection import adapt
 from ..method.noise.base import Noise
+from ..problems.noise_words import noise_by_name
 from ..problems.problem import DataRows, Problem
 from .admission import admit
 from .data_set import ByPosition, DataSet, Unusual, shared_noise
@@ -163,7 +164,8 @@ class Pilot:
             rows = f"{count}rows of the sample"
         if (stated := self.problem.noise) is not None and stated.per_row:
             noise = stated
-        return f"θ {thetas}; {rows}; {noise or 'random Ω'}; d = {self.problem.dim}, p = {self.problem.n_params}"
+        named = "random Ω" if noise is None else noise_by_name(noise, self.problem.column_names)
+        return f"θ {thetas}; {rows}; {named}; d = {self.problem.dim}, p = {self.problem.n_params}"
 
     @property
     def centres_in_words(self) -> str:

@@ -6,18 +6,16 @@ from functools import singledispatch
 
 import numpy as np
 
-from .._util.arrays import root_mean_square
-from .._util.text import counted, listed
+from .._util.text import counted
 from ..method.noise.base import Noise
 from ..problems.black_box import BlackBox
 from ..problems.implementation import Implementation
+from ..problems.noise_words import noise_by_name, typical_sd
 from ..problems.problem import DataRows, Problem
 from ..problems.subject import Subject
 from ..problems.training import Training
 from ..results import Description
 
-MOST_COLUMNS = 6  # that are named one by one
-LAWS = {"TwoPointNoise": "Two-point"}  # other laws are called as their classes are
 RANDOM_NOISE = "None was given, so Gaussian errors of several random covariances were tried"
 RATE = (
     "With steps that shrink like 1/t, CCSGD's mean squared error should fall like 1/t, a slope of −1 on logarithmic "
@@ -77,7 +75,7 @@ def _training(loop: Training) -> Description:
 
 
 def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:
-    """The law of the error and its sd in each column, by name.
+    """The law of the error, its sd in each column by name, and how many columns have none.
 
     Examples
     --------
@@ -87,20 +85,10 @@ def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:
     """
     if noise is None:
         return RANDOM_NOISE
-    sd = root_mean_square(noise.sd.reshape(-1, noise.dim))
-    if not len(noisy := np.flatnonzero(sd)):
+    if not (noisy := np.count_nonzero(typical_sd(noise))):
         return "No error in any column"
-    if len(noisy) <= MOST_COLUMNS:
-        sizes = listed([f"{sd[j]:.3g} in {columns[j]}" for j in noisy.tolist()])
-    else:
-        ends = dict.fromkeys(f"{end:.3g}" for end in (sd[noisy].min(), sd.max()))
-        sizes = f"{' to '.join(ends)} in {counted(len(noisy), 'column')}"
-    law = LAWS.get(type(noise).__name__, type(noise).__name__.removesuffix("Noise"))
-    words = f"{law} error {'that differs by row, with a typical' if noise.per_row else 'with'} sd {sizes}"
-    # Columns are correlated if they share a source of error.
-    if noise.independent_sd is None and (np.count_nonzero(noise.factor, axis=-2) > 1).any():
-        words += ", correlated between columns"
-    if exact := noise.dim - len(noisy):
+    words = noise_by_name(noise, columns)
+    if exact := noise.dim - noisy:
         words += "; the other column is exact" if exact == 1 else f"; the other {exact:,} columns are exact"
     return words
 

@@ -66,7 +66,7 @@ def test_noise_by_row_is_verified_with_its_loss_and_biases_the_control_as_it_sho
     )
     report = cv.verify(problem, effort="quick")
     assert report.verdict == "pass", str(report)
-    assert "differs over 2000 rows" in report.results[-1].message.replace(",", "")
+    assert "Gaussian error that differs by row" in report.results[-1].scope
     _, naive = report.results[-1].charts[1].series
     assert naive.y[-1] == pytest.approx(np.mean(z[:, 0] * y) / np.mean(z**2 + sd**2), abs=0.04)
 

@@ -56,7 +56,7 @@ def test_a_correct_score_passes_with_a_chart(on_least_squares, name):
     assert result.verdict == "pass", result.message
     assert 0 < result.detectable < 1
     assert result.evidence["scope"].startswith("θ ")
-    assert result.evidence["scope"].endswith(f"rows of the sample; {NOISE!r}; d = 2, p = 2")
+    assert result.evidence["scope"].endswith("sample; Gaussian error with sd 0.5 in z[0] and 0.5 in z[1]; d = 2, p = 2")
     assert all(np.isfinite(series.y).all() for series in result.charts[0].series)
 
 

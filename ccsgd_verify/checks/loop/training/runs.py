@@ -18,6 +18,7 @@ from ....method.adapter import ScoreError
 from ....method.noise.base import Noise
 from ....models.model import Model, flatten
 from ....models.watch import Call, Watch
+from ....problems.noise_words import noise_by_name
 from ....problems.problem import DataRows, Problem
 from ....problems.training import Training
 from ..calling import seeded_globals
@@ -129,7 +130,8 @@ class Trainer:
         """What a check covered, in a line."""
         source = "the data" if isinstance(self.problem.sample, DataRows) else "the sample"
         sizes = f"d = {self.problem.dim}, p = {self.problem.n_params:,}"
-        return f"{runs}; {len(run.rows.w):,} rows of {source}, noised once; {self.noise}; {sizes}"
+        noise = noise_by_name(self.noise, self.problem.column_names)
+        return f"{runs}; {len(run.rows.w):,} rows of {source}, noised once; {noise}; {sizes}"
 
 
 @dataclass(frozen=True)
