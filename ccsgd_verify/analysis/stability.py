@@ -9,7 +9,7 @@ from dataclasses import replace
 from enum import StrEnum
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from .._util.arrays import Array
 from .linearisation import Rows
@@ -47,7 +47,7 @@ def stability(rows: Rows, theta: Array, preconditioner: Preconditioner, blocks: 
         return Stability.UNCLEAR
     lowest = _lowest(preconditioner, by_block.mean(axis=0))
     error = np.std([_lowest(preconditioner, jacobian) for jacobian in without_one]) * np.sqrt(blocks - 1)
-    if not abs(lowest) > stats.t.isf(DOUBT, blocks - 1) * error:
+    if not abs(lowest) > -stdtrit(blocks - 1, DOUBT) * error:
         return Stability.UNCLEAR
     return Stability.STABLE if lowest > 0 else Stability.UNSTABLE
 
