@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._util.frames import column_names
 from .._util.labels import require_aligned
 from .._util.tables import numeric_array
@@ -27,8 +29,12 @@ def batch_noise(noise: Noise, w: Any, y: Any, *, is_native: Callable[[Any], bool
 def drawn_v(noise: Noise, normals: Any, xp: Any, ndtr: Callable[[Any], Any], convert: Callable[[Any], Any]) -> Any:
     """V (m, n, d) from standard normals (m, n, rank). ``convert`` puts a NumPy array where the normals are."""
     units = noise.unit_v_from_normals(normals, xp, ndtr)
-    if noise.rank == noise.dim and (sd := noise.independent_sd) is not None:
-        return units * convert(sd.copy())
+    if noise.rank and (diagonal := noise.diagonal) is not None:  # whose factor would be rank times as large as V
+        if noise.rank < noise.dim:
+            sources = np.zeros(noise.dim, int)  # an error-free column takes the first, times its sd of 0
+            sources[diagonal.positions] = np.arange(noise.rank)
+            units = units[..., sources]
+        return units * convert(noise.sd.copy())
     if noise.per_row:
         return xp.einsum("mnr,ndr->mnd", units, convert(noise.factor.copy()))
     return units @ convert(noise.factor.T.copy())

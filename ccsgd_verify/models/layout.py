@@ -45,10 +45,8 @@ class Layout:
 
     def as_given(self, rows: Array, y: Array | None) -> tuple[Array, Array | None]:
         """Copies with the shapes and the types of the user's own data."""
-        responses = self.responses(y)
-        return self.inputs(rows).astype(self.dtype), None if responses is None else responses.astype(
-            self.response_dtype
-        )
+        inputs, responses = self.inputs(rows).astype(self.dtype), self.responses(y)
+        return inputs, None if responses is None else responses.astype(self.response_dtype)
 
 
 def as_table(name: str, values: Any) -> Any:

@@ -1,5 +1,7 @@
 """``corrected_loss`` for PyTorch is the corrected score, and refuses a model that it would not correct."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.stats import ks_2samp
@@ -63,6 +65,23 @@ def test_each_row_gets_its_own_noise():
     seen = inputs_of(model)
     corrected_loss(model, mse_loss, np.ones((3, 1)), np.ones(3), noise=cv.GaussianNoise(sd=sd), m=4000)
     np.testing.assert_allclose(seen[-1].imag.reshape(4000, 3).std(axis=0), sd[:, 0], rtol=0.07)  # 6 standard errors
+
+
+def test_independent_errors_that_differ_by_row_need_no_matrix_for_each_row():
+    rows, dim = 8, 1000
+    sd = np.outer(np.arange(1, rows + 1), np.arange(dim) % 3)
+    model, noise = nn.Linear(dim, 1), cv.TwoPointNoise(size=sd)
+    seen = inputs_of(model)
+    tracemalloc.start()
+    corrected_loss(model, mse_loss, np.ones((rows, dim)), np.ones(rows), noise=noise, check_bias=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6  # those matrices are 43 MB
+    v = seen[-1].imag
+    assert not v[sd == 0].any()
+    units = (v[sd > 0] / sd[sd > 0]).reshape(rows, -1)
+    assert ks_2samp(units.ravel(), cv.TwoPointNoise(size=[1]).conjugate(0, 40_000)[:, 0]).pvalue > NEVER
+    assert len(np.unique(units, axis=1).T) == noise.rank
 
 
 def test_linear_layers_of_every_kind_give_the_exact_mean():

@@ -18,11 +18,13 @@ def call_loss(loss: Loss, params: Any, q: Any, y: Any) -> Any:
         # jax.numpy mixes real weights with complex input, but the convolutions and products of jax.lax do not.
         if not jnp.iscomplexobj(q):
             raise
-        return loss(jax.tree.map(lambda leaf: leaf.astype(q.dtype) if is_real(leaf) else leaf, params), *data)
+        as_complex = jax.tree.map(lambda leaf: leaf.astype(q.dtype) if has_dtype(leaf, jnp.floating) else leaf, params)
+        return loss(as_complex, *data)
 
 
-def is_real(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and bool(jnp.issubdtype(leaf.dtype, jnp.floating))
+def has_dtype(leaf: Any, kind: Any) -> bool:
+    """Whether a leaf of a pytree is an array of this kind, such as ``jnp.floating``."""
+    return hasattr(leaf, "dtype") and bool(jnp.issubdtype(leaf.dtype, kind))
 
 
 def require_loss(loss: object) -> None:

@@ -12,7 +12,7 @@ from ..._util.arrays import Array, take
 from ..layout import Layout
 from ..model import ROWS_AT_ONCE, Model, Operation
 from ..watch import Watch
-from .arithmetic import Loss, call_loss, require_loss
+from .arithmetic import Loss, call_loss, has_dtype, require_loss
 from .operations import operations_of
 from .watched import watched_loss
 
@@ -93,7 +93,7 @@ class JaxModel(Model):
 
 
 def _is_weight(leaf: Any) -> bool:
-    return isinstance(leaf, float) or (hasattr(leaf, "dtype") and bool(jnp.issubdtype(leaf.dtype, jnp.inexact)))
+    return isinstance(leaf, float) or has_dtype(leaf, jnp.inexact)
 
 
 def _padded(count: int) -> Array:

@@ -14,11 +14,14 @@ from jax.extend.core import Literal
 
 from ..._util.arrays import Array
 from ..model import Operation, flatten
+from .arithmetic import has_dtype
 
+# Primitives that only call another program, which is then run in their place.
 CALLS = {"jit", "pjit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2"}
 # A cast between real types would drop an imaginary part only because the real pass fixed its type.
 TYPE_ARGUMENTS = ("preferred_element_type", "new_dtype")
 LIBRARIES = ("jax", "flax", "equinox", "haiku", "optax")
+# Files whose functions only pass a call on, and so never name an operation.
 WRAPPERS = (
     "traceback_util.py",
     "custom_derivatives.py",
@@ -62,7 +65,7 @@ def _interpret(program: Any, arguments: Any, operations: list[Operation], caller
             results = _interpret(inner, inputs, operations, (name, source))
         else:
             results = _bind(equation, inputs, equation.params)
-            numbers = tuple(np.asarray(value) for value in inputs if _is_inexact(value))
+            numbers = tuple(np.asarray(value) for value in inputs if has_dtype(value, jnp.inexact))
             operations.append(Operation(name, numbers, partial(_run, equation, inputs), source=source))
         values.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
@@ -81,12 +84,10 @@ def _run(equation: Any, recorded: Sequence[Any], numbers: Sequence[Array]) -> Ar
         if params.get(name) is not None and jnp.issubdtype(params[name], jnp.floating) and not is_a_cast:
             params[name] = np.dtype(complex)
     with jax.enable_x64():
-        inputs = [np.asarray(next(remaining), complex) if _is_inexact(value) else value for value in recorded]
+        inputs = [
+            np.asarray(next(remaining), complex) if has_dtype(value, jnp.inexact) else value for value in recorded
+        ]
         return flatten([np.asarray(result) for result in _bind(equation, inputs, params)])
-
-
-def _is_inexact(value: Any) -> bool:
-    return bool(jnp.issubdtype(value.dtype, jnp.inexact))
 
 
 def _origin(equation: Any) -> Origin:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
 from ..watch import Watch
-from .arithmetic import Loss
+from .arithmetic import Loss, has_dtype
 
 
 def watched_loss(loss: Loss, watch: Watch) -> Loss:
@@ -29,7 +29,8 @@ def watched_loss(loss: Loss, watch: Watch) -> Loss:
         values = loss(params, q, *y)
         if not watch.records:
             return values
-        imaginary = [jnp.any(leaf.imag != 0) for leaf in jax.tree.leaves(params) if _is_complex(leaf)]
+        complex_leaves = [leaf for leaf in jax.tree.leaves(params) if has_dtype(leaf, jnp.complexfloating)]
+        imaginary = [jnp.any(leaf.imag != 0) for leaf in complex_leaves]
         seen = {"q": jnp.asarray(q), "y": jnp.asarray(y[0]) if y else None, "complex": jnp.any(jnp.array(imaginary))}
         seen = jax.lax.stop_gradient(seen)
         if watch.sees_gradients:
@@ -38,10 +39,6 @@ def watched_loss(loss: Loss, watch: Watch) -> Loss:
         return values
 
     return watched
-
-
-def _is_complex(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and bool(jnp.issubdtype(leaf.dtype, jnp.complexfloating))
 
 
 def _reporter(watch: Watch) -> Any:
