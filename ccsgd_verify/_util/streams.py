@@ -13,6 +13,7 @@ SEED_WORDS = 3  # of 64 bits, from which SFC64 starts
 
 
 def generator(rng: Seed) -> np.random.Generator:
+    """The ``rng`` argument as a Generator. One that is given is used, and not copied."""
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):

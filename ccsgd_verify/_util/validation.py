@@ -54,6 +54,7 @@ def real_array(name: str, value: ArrayLike) -> Array:
 
 
 def parameters(name: str, value: ArrayLike, size: int | None = None) -> Array:
+    """A value of θ as a new vector of finite doubles, of this ``size`` if one is given."""
     theta = np.atleast_1d(real_array(name, value)).copy()
     if theta.ndim != 1 or size not in (None, len(theta)):
         raise ValueError(f"{name} must have shape ({size or 'p'},), one per parameter, got {theta.shape}.")

@@ -143,9 +143,11 @@ def test_a_score_that_raises_on_a_diverged_theta_reports_the_divergence(data):
 
 
 @pytest.mark.parametrize("batch_size", [1, 2])
-@pytest.mark.parametrize("width", [2, 4, "many"])
-def test_a_score_that_goes_wrong_in_the_middle_of_a_run_stops_it(data, batch_size, width):
-    data[1][20] = -1
+@pytest.mark.parametrize("width", [1, 2, 4, "many"])
+@pytest.mark.parametrize("replicates", [1, 40])
+def test_a_score_that_goes_wrong_in_the_middle_of_a_run_stops_it(data, batch_size, width, replicates):
+    data = [np.array([part] * replicates) for part in data]
+    data[1][-1, 20] = -1
     with pytest.raises(ValueError, match="invalid literal" if width == "many" else f"{width} values in place of 3"):
         run(
             data,

@@ -18,7 +18,7 @@ numba = pytest.importorskip("numba")
 from ccsgd_verify.method.engines.numba import adapter as numba_adapter  # noqa: E402
 from ccsgd_verify.method.engines.numba import engine as numba_engine  # noqa: E402
 from ccsgd_verify.method.engines.numba.kernels import cached_on_disk  # noqa: E402
-from ccsgd_verify.method.engines.numba.normals import TAIL, standard_normal  # noqa: E402
+from ccsgd_verify.method.engines.numba.normals import TAIL, scaled_normals  # noqa: E402
 from ccsgd_verify.method.engines.numba.scores import fingerprint, jitted  # noqa: E402
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,8 @@ def ridge(theta, z, y, *, weight=2.0):
 
 def test_compiled_normals_are_numpys_and_leave_its_state():
     ours, theirs = np.random.SFC64(0), np.random.Generator(np.random.SFC64(0))
-    normals = np.concatenate([standard_normal(ours, size) for size in (1, 0, 499_999)])
+    parts = [scaled_normals(ours, rows, np.ones(1), np.zeros(1, int), 1) for rows in (1, 0, 499_999)]
+    normals = np.concatenate(parts).ravel()
     np.testing.assert_allclose(normals, theirs.standard_normal(500_000), rtol=1e-13)
     assert normals.min() < -TAIL < TAIL < normals.max()
     assert ours.random_raw() == theirs.bit_generator.random_raw()

@@ -72,11 +72,12 @@ class RunCheck:
 
 
 def _check_unless_known(score: Score, theta: Array, sample: NoisyRows, memory: Memory, place: str) -> None:
+    """Checks growth, then circles, then the size of any bias. ``place`` comes before "θ = …" in a refusal."""
     if memory.vouches_for(theta[None], sample):
         return
     rng, tried = named_stream("bias check"), off_zero(theta, sample.w)
     circles = min(max(sample.total // ROWS_PER_CIRCLE, FEWEST_CIRCLES), MOST_CIRCLES)
-    points = FEWEST_CIRCLES * SCREEN_POINTS
+    work = FEWEST_CIRCLES * SCREEN_POINTS  # in evaluations of the score at one point
     if outgrows_the_noise(score, tried, sample, rng):
         raise ScoreError(
             f"At this noise the corrected score has no mean, {_where(theta, place)}. It grows faster off the real "
@@ -91,8 +92,8 @@ def _check_unless_known(score: Score, theta: Array, sample: NoisyRows, memory: M
         if bias.matters.any() or (cause is Flaw.POLE and bias.unsettled):
             culprits = not_holomorphic_at(circle, DOUBLE)
             raise _refusal(cause, bias, _where(theta, place)).arising_at(tuple(found.location for found in culprits))
-        points += POINTS_PER_DRAW * bias.draws
-    memory.record(theta, sample, WORK_BETWEEN_CHECKS * points)
+        work += POINTS_PER_DRAW * bias.draws
+    memory.record(theta, sample, WORK_BETWEEN_CHECKS * work)
 
 
 def _where(theta: Array, place: str) -> str:

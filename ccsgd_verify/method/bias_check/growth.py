@@ -19,6 +19,7 @@ KEEPS_PACE = 0.8
 
 
 def outgrows_the_noise(score: Score, theta: Array, sample: NoisyRows, rng: np.random.Generator) -> bool:
+    """Whether the log of some component rises faster than the log density falls, between both pairs of rings."""
     rows, noise = sample.some(ROWS), sample.noise
     if noise.is_gaussian:
         points = np.sqrt(2 * DEPTHS)[:, None] * GAUSSIAN_TURNS

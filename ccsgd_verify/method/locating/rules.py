@@ -18,6 +18,7 @@ from .recording import Run, tracing
 
 REPEATS = 8  # runs among which hidden randomness should show
 ROWS, SOME_ROWS = 11, [7, 2, 5, 8, 3]  # of a batch, and those that are then given alone
+SAME_VALUE = ROUNDING_ALLOWANCE * SINGLE / 100  # a relative gap of some 45 units in the last place of single precision
 
 Places = tuple[Location, ...]
 
@@ -86,7 +87,7 @@ def couples_rows_at(score: Score, theta: Array, z: Array, y: Array | None) -> Pl
                 among_all = among_all.take(SOME_ROWS, axis)
         if among_all.shape != alone.shape:
             return Symptom.UNCLEAR
-        rounding = ROUNDING_ALLOWANCE * SINGLE * np.abs(alone * 1.0).max(initial=0) / 100
+        rounding = SAME_VALUE * np.abs(alone * 1.0).max(initial=0)
         if np.allclose(among_all, alone, rtol=0, atol=rounding, equal_nan=True):
             return Symptom.NONE
         return Symptom.WEAK if alone.dtype.kind == "i" else Symptom.PLAIN  # len(z) may only size an array

@@ -1,6 +1,7 @@
 """Two ways to hold a factor L of Ω = LL': as a matrix, or as one number for each noisy column.
 
-L has shape (d, rank), or (n, d, rank) where each row of the data has its own noise.
+L has shape (d, rank), or (n, d, rank) where each row of the data has its own noise. Both classes have the same
+methods, which ``Noise`` describes under the same names.
 """
 
 import math
@@ -32,6 +33,7 @@ class DenseFactor:
 
     @property
     def absolute_sums(self) -> Array:
+        """The most that each column's error can be when no unit coordinate exceeds 1."""
         return np.asarray(np.abs(self.matrix).sum(axis=-1))
 
     def mix(self, units: Array) -> Array:
@@ -51,6 +53,7 @@ class DenseFactor:
         return replace(self, matrix=self.matrix * by)
 
     def placed(self, positions: Array, dim: int) -> Self:
+        """The same errors in the columns at these ``positions`` among ``dim``, and none in the others."""
         return replace(self, matrix=np.eye(dim)[:, positions] @ self.matrix)
 
     def followed_by(self, other: Self) -> Self:

@@ -17,13 +17,14 @@ from ...form_detection import trial_inputs
 from ...gradient import corrected_at
 from ...scores import IndexScore
 from ..task import Task
-from .kernels import CENTRE, GRADIENT, THETA, advance, compiled, inner
+from .kernels import CENTRE, GRADIENT, STATE_ROWS, THETA, advance, compiled, inner
 from .scores import fingerprint, jitted
 
 Kernel = Callable[..., int]
 
 AGREEMENT = 1e-9  # the same operations in double precision, perhaps in another order
 TRIAL_ROWS = 32  # rows on which a compiled score is compared with the plain one
+TRIAL_DRAWS = 2  # for each of them, so that a score for a batch gets more than one point
 KEPT_KERNELS = 64  # each holds its machine code, and a copy of the arrays that its score reads
 USE_NUMPY = 'Use engine="numpy", or write it with the NumPy functions that numba supports.'
 
@@ -113,7 +114,8 @@ def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
         return advance(add, lent, _borrowed(state), _borrowed(w), _borrowed(y), _borrowed(v), plan, seen)
 
     def kernel(state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
-        points = () if by_row else (min(plan[1], len(v) * v.shape[1]),)
+        _, draws_per_step, _, _ = plan
+        points = () if by_row else (min(draws_per_step, len(v) * v.shape[1]),)
         # The score may overwrite its arguments, so they are copied into these before each call.
         copies = np.empty(state.shape[1]), np.empty((*points, w.shape[1]), complex), np.empty((*points, y.shape[1]))
         return loop(copies, state, w, y, v, plan, seen)
@@ -145,17 +147,18 @@ def _accumulate(state: Array, answer: Any, points: int) -> None:
 
 
 def _agrees(kernel: Kernel, task: Task) -> bool:
-    """Compares the mean over two draws, row by row. The plain score is called only if the other compiled."""
+    """Compares the mean over some draws, row by row. The plain score is called only if the other compiled."""
     thetas, w, y = trial_inputs(task.theta0, task.w[0], take(task.y, 0), TRIAL_ROWS)
-    v = task.noise.rows(np.zeros(TRIAL_ROWS, int)).draw_v(named_stream("numba"), (TRIAL_ROWS, 2))
-    states, responses = np.zeros((TRIAL_ROWS, 4, thetas.shape[1])), columns(y, TRIAL_ROWS)
+    v = task.noise.rows(np.zeros(TRIAL_ROWS, int)).draw_v(named_stream("numba"), (TRIAL_ROWS, TRIAL_DRAWS))
+    states, responses = np.zeros((TRIAL_ROWS, STATE_ROWS, thetas.shape[1])), columns(y, TRIAL_ROWS)
     states[:, THETA] = states[:, CENTRE] = thetas
-    unfinished = np.ones(1), 4, 4, np.inf  # half a step, which leaves the sum in the state
+    # The plan of a step with twice as many draws, which therefore stays unfinished and leaves its sum in the state.
+    unfinished = np.ones(1), 2 * TRIAL_DRAWS, 2 * TRIAL_DRAWS, np.inf
     for i, state in enumerate(states):
         kernel(state, w[[i]], responses[[i]], v[[i]], unfinished, 0)
     plain = corrected_at(task.score, thetas, w[:, None], take(y, np.s_[:, None]), v[:, None])[:, 0]
     finite = np.isfinite(plain).all(axis=1)
-    fast, plain = states[finite, GRADIENT] / 2, plain[finite]
+    fast, plain = states[finite, GRADIENT] / TRIAL_DRAWS, plain[finite]
     if not finite.any():
         return False
     typical = np.median(np.abs(plain), axis=0)

@@ -16,7 +16,7 @@ from ...noise.base import Noise
 from ...noise.gaussian import GaussianNoise
 from ..task import DivergenceError, Run, Task, gather
 from .adapter import Kernel, checked_kernel, columns
-from .kernels import CENTRE, LEAST_SQUARES, LOGISTIC, POISSON, THETA, TOTAL, single_index_kernel
+from .kernels import CENTRE, LEAST_SQUARES, LOGISTIC, POISSON, STATE_ROWS, THETA, TOTAL, single_index_kernel
 from .normals import scaled_normals
 
 KERNEL_VALUES = 2**17  # numbers per call of a kernel, beside which the Python between calls is small
@@ -44,7 +44,7 @@ def _run(kernel: Kernel, task: Task) -> Run:
 
 
 def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
-    state = np.zeros((4, len(task.theta0)))
+    state = np.zeros((STATE_ROWS, len(task.theta0)))
     state[THETA], state[CENTRE] = task.starts[r], task.theta0
     w, y = task.w[r], columns(take(task.y, r), task.w.shape[1])
     all_draws = len(w) * task.m
@@ -60,7 +60,8 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
 
 
 def _conjugates(noise: Noise, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
-    if type(noise) is not GaussianNoise or type(rng.bit_generator) is not np.random.SFC64:
+    """``noise.draw_v(rng, shape)``, with compiled normals if the noise is Gaussian."""
+    if type(noise) is not GaussianNoise:
         return _plain(noise.draw_v(rng, shape))
     draws, diagonal = math.prod(shape), noise.diagonal
     if diagonal is not None and not noise.per_row:

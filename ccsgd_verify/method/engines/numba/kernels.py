@@ -14,7 +14,9 @@ from ...._util.arrays import Array
 F = TypeVar("F", bound=Callable[..., Any])
 
 LEAST_SQUARES, POISSON, LOGISTIC = range(3)
-THETA, TOTAL, GRADIENT, CENTRE = range(4)  # the rows of a replicate's state
+# A replicate's state has a row for θ, the sum of the iterates, the sum of this step's scores, and the ball's centre.
+STATE_ROWS = 4
+THETA, TOTAL, GRADIENT, CENTRE = range(STATE_ROWS)
 SUMS_IN_ANY_ORDER = {"reassoc", "contract", "nsz"}  # which lets loops be vectorised, and keeps NaN and infinity
 
 
@@ -141,7 +143,8 @@ def _advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array,
     for i in range(len(w)):
         residual, eta = _mean(link, index) - y[i, 0], step_sizes[seen + i]
         along_w, along_v = eta * residual.real, eta * residual.imag
-        following, counted = min(i + 1, len(w) - 1), 1.0 if i else 0.0
+        following = min(i + 1, len(w) - 1)
+        counted = 1.0 if i else 0.0  # the θ that a block starts from is in the total already, or is no iterate
         real = imaginary = squared = 0.0
         for j in range(w.shape[1]):
             last = state[THETA, j]

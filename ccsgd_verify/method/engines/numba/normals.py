@@ -35,13 +35,13 @@ HEIGHTS = np.array([1, *np.exp(-(WIDTHS[1:] ** 2) / 2)])
 SIGNED_UNITS = np.concatenate([WIDTHS, -WIDTHS]) / 2**52  # a branch on the sign would be a coin toss
 
 
-def standard_normal(bits: np.random.SFC64, size: int) -> Array:
-    return scaled_normals(bits, size, np.ones(1), np.zeros(1, int), 1).ravel()
+def scaled_normals(bits: np.random.BitGenerator, rows: int, scales: Array, positions: Array, dim: int) -> Array:
+    """Rows of ``dim`` columns, with a normal times each of the ``scales`` at its position, and zeros elsewhere.
 
-
-def scaled_normals(bits: np.random.SFC64, rows: int, scales: Array, positions: Array, dim: int) -> Array:
-    """Rows of ``dim`` columns, with a normal times each of the ``scales`` at its position, and zeros elsewhere."""
-    state, normals = bits.state, (np.empty if len(scales) == dim else np.zeros)((rows, dim))
+    ``bits`` must be an SFC64, as it is in every stream of this package.
+    """
+    state: Any = bits.state
+    normals = np.empty((rows, dim)) if len(scales) == dim else np.zeros((rows, dim))
     _compiled_fill()(state["state"]["state"], normals, np.array(scales, float), positions.astype(U))
     bits.state = state
     return normals

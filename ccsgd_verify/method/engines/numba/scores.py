@@ -22,7 +22,8 @@ LIBRARIES = ("builtins", "cmath", "math", "numba", "numpy", "operator", "scipy")
 def jitted(value: Any, used: frozenset[str] = frozenset()) -> Any:
     """A fresh numba function for a plain one, also among the ``used`` names of a module; else ``value``."""
     if isinstance(value, SingleIndexScore):
-        return _single_index(jitted(value.mean))
+        mean = jitted(value.mean)
+        return _from_residual(inner()(lambda index, y: mean(index) - y))
     if isinstance(value, ExponentialLoss):
         return _from_residual(jitted(value.residual))
     if isinstance(value, ModuleType) and not _in_library(value.__name__):
@@ -88,16 +89,10 @@ def _names(code: CodeType, operation: str | None = None) -> Iterator[str]:
 
 
 def _from_residual(residual: Callable[[Any, Any], Any]) -> Any:
+    """A built-in score r(θ'z, y) z, for one row or a batch."""
+
     @inner(pipeline_class=ScoreCompiler)
     def score(theta: Array, z: Array, y: Any) -> Any:
         return (residual(z @ theta, y) * z.T).T
-
-    return score
-
-
-def _single_index(mean: Callable[[Any], Any]) -> Any:
-    @inner(pipeline_class=ScoreCompiler)
-    def score(theta: Array, z: Array, y: Any) -> Any:
-        return ((mean(z @ theta) - y) * z.T).T
 
     return score
