@@ -31,7 +31,11 @@ out_option = click.option(
     help="The folder to write to.",
 )
 effort_option = click.option(
-    "--effort", type=click.Choice(["quick", "standard", "thorough"]), default="standard", show_default=True
+    "--effort",
+    type=click.Choice(["quick", "standard", "thorough"]),
+    default="standard",
+    show_default=True,
+    help="How small an error a pass must exclude.",
 )
 jobs_option = click.option("--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Processes to use.")
 
@@ -49,7 +53,7 @@ def usage_errors() -> Iterator[None]:
 
 
 class Commands(click.Group):
-    """Sees to it that the statuses 0 and 1 are only ever verdicts. Python and click exit with 1 on any mishap."""
+    """Keeps the exit status 1 for a failed verdict. Python and click would also use it for any error."""
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -132,7 +136,12 @@ def replay_command(targets: tuple[str, ...], options: list[str], out: Path) -> s
     return command([name, "run", *words, *options, "--out", str(folder)], elsewhere)
 
 
-@click.group(cls=Commands, epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 inconclusive or stopped.")
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 inconclusive or stopped.",
+)
+@click.version_option(package_name="ccsgd-verify", prog_name=PROGRAM)
 def main() -> None:
     """Tell whether Complex-Corrected SGD can be trusted with a score."""
 
@@ -140,7 +149,9 @@ def main() -> None:
 @main.command()
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @out_option
-@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@click.option(
+    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The root of every random stream."
+)
 @effort_option
 @jobs_option
 @click.option("--case", "selected", multiple=True, metavar="ID", help="Run only this case or check. May be repeated.")
@@ -155,7 +166,7 @@ def main() -> None:
     type=click.FloatRange(0, min_open=True),
     callback=refuse_nan,
     metavar="SECONDS",
-    help="Stop a case that takes longer, and count it as inconclusive.",
+    help="Stop a case that takes longer, and count it as inconclusive. Not with --scheduler.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
 def run(
@@ -228,7 +239,10 @@ def run(
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @effort_option
 def list_(targets: tuple[str, ...], effort: str) -> None:
-    """List the built-in problems and the checks, or the case ids of each TARGET."""
+    """List the built-in problems and the checks.
+
+    With a TARGET, list the ids of its cases instead.
+    """
     from rich.console import Console
     from rich.table import Table
 
@@ -260,7 +274,10 @@ def list_(targets: tuple[str, ...], effort: str) -> None:
 @click.argument("files", nargs=-1, required=True, type=click.Path(), metavar="JSON...")
 @out_option
 def report(files: tuple[str, ...], out: Path) -> None:
-    """Write one report.html from stored reports, with their Python versions side by side."""
+    """Write one report.html from stored reports.
+
+    The runs stand side by side, named by their Python versions. The exit status is that of the worst verdict.
+    """
     clear(out, "report.html")
 
     from .report.html import write_html
@@ -284,9 +301,10 @@ def report(files: tuple[str, ...], out: Path) -> None:
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The first seed.")
 @jobs_option
 def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
-    """Measure the harness's own error rates, and write calibration.json.
+    """Measure the harness's own error rates.
 
-    Run it again after an interruption and it resumes. Exits with 1 if a rate plainly misses its target.
+    Writes calibration.json, and exits with 1 if a rate plainly misses its target. Run it again after an interruption
+    and it resumes.
     """
     clear(out, "calibration.json")
 

@@ -21,8 +21,8 @@ from .problems.problem import Problem
 __all__ = ["holomorphic_problems", "noises", "psd_matrices"]
 
 LAWS = ("gaussian", "uniform", "two_point")
-LARGEST_DIM = 4  # when the dimension is drawn; about half of the problems go further, up to ...
-WIDEST = 50
+LARGEST_DIM = 4  # when the dimension is drawn
+WIDEST = 50  # about half of the drawn problems may have up to this many columns instead
 USUAL_PARAMETERS, MOST_PARAMETERS = 5, 8  # when their number is drawn, and when it is given
 COMMON_FACTORS = 3  # that correlate the columns: with more, a wide matrix would be badly conditioned and slow to draw
 # Hypothesis shrinks towards the first entry of each list. The numbers are exact in binary.

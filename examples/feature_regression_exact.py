@@ -6,11 +6,10 @@ from scipy.special import softmax
 import ccsgd_verify as cv
 from ccsgd_verify.baselines import reference
 from ccsgd_verify.baselines.update import Update
-from ccsgd_verify.problems.builtin.feature_regression import feature_regression, features
+from ccsgd_verify.problems.builtin.feature_regression import MEANS, SPREAD, WEIGHTS, feature_regression, features
 from ccsgd_verify.theory.recursion import LinearGradient
 
 NOISE_SD = 1.2
-WEIGHTS, MEANS, SPREAD = (0.8, 0.2), (-0.5, 2.0), 0.8  # Z is a mixture of two normal laws
 SCHEDULE = cv.PowerSchedule(2.6, offset=3000)
 PROBLEM = feature_regression(NOISE_SD)
 OPTIMUM = PROBLEM.optimum

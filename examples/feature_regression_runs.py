@@ -10,7 +10,7 @@ try:
 
     from ccsgd_verify.method.engines.numba.normals import standard_normal
 except ImportError:
-    raise SystemExit('This example needs numba; install it with: pip install "ccsgd-verify[fast]".') from None
+    raise SystemExit('This example needs numba; run pip install ".[fast]" in the checkout.') from None
 
 BLOCK = 2**14  # steps whose draws stay in the processor's cache
 # Sixteen terms give exp(iq/10) to 1e-12 for |q| ≤ 12, which about one draw in 10¹¹ exceeds.

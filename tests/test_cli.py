@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -131,3 +132,7 @@ def test_a_set_of_subjects_is_sorted_by_name():
     Path("many.py").write_text("import ccsgd_verify as cv\nall = {cv.Problem(max, dim=1, name=n) for n in 'dbeac'}")
     names = [case_id[0] for case_id in invoke("list", "many.py").output.split() if case_id.endswith("/contract")]
     assert names == list("abcde")
+
+
+def test_the_version_is_the_one_that_reports_record():
+    assert invoke("--version").output == f"ccsgd-verify, version {version('ccsgd-verify')}\n"

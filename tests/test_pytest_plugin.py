@@ -411,6 +411,7 @@ def test_least_passes_forgives_a_few_inconclusive_cases_and_nothing_else(run, la
     assert outcome.ret == exit_code
     assert report.verdict != "pass"
     assert ("2 of 10 cases of claim did not pass" in outcome.stdout.str()) == ("pass" not in last_two)
+    assert ("few enough for least_passes" in outcome.stdout.str()) == (exit_code == 0)
 
 
 @pytest.mark.slow

@@ -33,6 +33,7 @@ def settle(
     stages: list[Stage] = []
 
     def stage(size: int, at_level: float, *, confirming: bool = False) -> tuple[Sample, Finding]:
+        """Draw one sample, judge it and record it."""
         most = _block_size(experiment) * BLOCKS_PER_PARCEL
         parcels = [(part, (*stream, len(stages), k)) for k, part in enumerate(_split(size, most))]
         samples = parcel_map(partial(_simulate, experiment), parcels)
@@ -42,6 +43,7 @@ def settle(
         return sample, finding
 
     def confirmed(size: int, sample: Sample, suspect: Finding) -> Finding:
+        """The finding of a fresh sample, which is a failure only if it rejects where ``suspect`` did."""
         # An error that is plain even at level² needs no larger sample, only a fresh one held to that level.
         if experiment.judge(sample, level**2).rejected:
             _, again = stage(size, level**2, confirming=True)

@@ -62,6 +62,7 @@ class SubjectRun:
         return [result for result in results if result.verdict is Verdict.FAIL or self.pilot is None]
 
     def result(self, case: Case, parcel_map: ParcelMap = map) -> Result:
+        """Run one case, unless a prerequisite failed. ``parcel_map`` may share its simulation among machines."""
         if case.id in self.prerequisites:
             return self.prerequisites[case.id]
         if failed := self.failed_prerequisites:
@@ -117,6 +118,7 @@ def _result_of_exception(case: Case, error: BaseException) -> Result:
 
 
 def result_of_loss(case: Case, lost: Lost) -> Result:
+    """The result of a case whose worker timed out or died."""
     if lost.timed_out:
         advice = "Look for a loop or a wait that never ends, or allow more time."
     else:

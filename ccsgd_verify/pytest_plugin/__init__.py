@@ -27,7 +27,7 @@ def parametrize_with_checks(
 
     Parameters
     ----------
-    subjects : Problem, Implementation, BlackBox or an iterable of them
+    subjects : Problem, Training, Implementation, BlackBox or an iterable of them
         What to verify. A set is sorted by name.
     checks : str or iterable of str, optional
         Names of checks or ids of cases; by default, all that the effort includes. A selection changes no result.
@@ -51,9 +51,9 @@ def parametrize_with_checks(
     ... def test_my_score(check):
     ...     check()
     """
-    from .case_test import Order
+    from .case_test import Parametrization
 
-    return pytest.mark.ccsgd(Order(subjects, checks, alpha, effort, least_passes))
+    return pytest.mark.ccsgd(Parametrization(subjects, checks, alpha, effort, least_passes))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -11,9 +11,10 @@ from ..harness.plan import Case, Plan, plan, subject_list
 from ..problems.subject import Subject
 from ..report.terminal import printable
 from ..results import Result, Verdict
+from .note import left_to_quota
 
 
-class Order:
+class Parametrization:
     """The arguments of one call of ``parametrize_with_checks``, whose subjects share a budget."""
 
     def __init__(
@@ -41,7 +42,7 @@ class Order:
 class CaseTest:
     """Call it to run one case. It fails, skips or xfails the test, or else returns the Result."""
 
-    order: Order
+    parametrization: Parametrization
     plan: Plan
     case: Case
     run: Callable[[], Result]
@@ -54,9 +55,11 @@ class CaseTest:
 
 
 def end_test(result: Result, untested_prerequisites: Iterable[Result], *, has_quota: bool) -> None:
-    """A failed prerequisite with no test of its own fails this one, or a broken score would look merely skipped."""
-    # The quota is for what a sample leaves unsettled. A case without stages was stopped by something else.
-    if has_quota and result.verdict is Verdict.INCONCLUSIVE and result.stages:
+    """Fail, skip or xfail the test as its result demands, or return if it passes.
+
+    A failed prerequisite with no test of its own fails this one, or a broken score would look merely skipped.
+    """
+    if has_quota and left_to_quota(result):
         pytest.xfail(printable(f"inconclusive: {result.message}"))
     for found in (result, *untested_prerequisites):
         if found.prevents_a_pass:

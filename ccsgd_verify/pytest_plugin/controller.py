@@ -10,7 +10,7 @@ import pytest
 from ..results import Report, Result, Verdict
 from ..results.result import ADMISSION_CHECKS
 from ..results.status import status_of
-from .note import Agenda, Note
+from .note import Agenda, Note, left_to_quota
 
 CRASH = "???"  # the phase that xdist gives the report of a test whose worker died
 RERUN = "rerun"  # the outcome that pytest-rerunfailures gives an attempt that it will repeat
@@ -18,12 +18,14 @@ CRASH_ADVICE = "Replay the case to see why. Look for compiled code that crashes,
 
 
 class ControllerPlugin:
+    """Runs in the main process, with or without xdist, and learns of cases only from the notes on test reports."""
+
     def __init__(self, config: pytest.Config, page: Path | None) -> None:
         self.config, self.page = config, page
         effort = config.option.ccsgd_effort or "standard"
         self.agenda = Agenda(Report(results=(), seed=config.option.ccsgd_seed, effort=effort, alpha=0.0), (), {}, ())
         self.results_by_test: dict[str, list[Result]] = {}
-        self.mishaps: dict[str, pytest.TestReport] = {}
+        self.unpassed: dict[str, pytest.TestReport] = {}  # by node id, the reports of failures, skips and xfails
         self.uncollected: set[str] = set()
         self.write_error: OSError | None = None
 
@@ -41,9 +43,9 @@ class ControllerPlugin:
         self.results_by_test.setdefault(report.nodeid, []).extend(note.results)
         if str(report.outcome) == RERUN:  # the last attempt decides the test, and so the case
             del self.results_by_test[report.nodeid]
-            self.mishaps.pop(report.nodeid, None)
+            self.unpassed.pop(report.nodeid, None)
         elif not report.passed:
-            self.mishaps[report.nodeid] = report
+            self.unpassed[report.nodeid] = report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.page is not None:
@@ -60,20 +62,23 @@ class ControllerPlugin:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if not self.agenda.stand_ins and self.page is None:
+        if not self.agenda.placeholders and self.page is None:
             return
         from rich.console import Console
 
         from ..report.terminal import print_summary
 
-        writer = self.config.get_terminal_writer()
+        report, writer = self.report(), self.config.get_terminal_writer()
         console = Console(width=writer.fullwidth, force_terminal=writer.hasmarkup)  # it knows stdout's encoding
         with console.capture() as summary:
-            print_summary(self.report(), console)
+            print_summary(report, console)
         terminalreporter.section("ccsgd-verify")
         terminalreporter.write(summary.get())
-        for sentence in self._missed_quotas():
+        missed = self._missed_quotas()
+        for sentence in missed:
             terminalreporter.line(f"Error: {sentence}", red=True)
+        if not missed and self._quotas_cover_an_inconclusive_case(report):
+            terminalreporter.line("The inconclusive cases that xfailed are few enough for least_passes.")
         if self.write_error:
             terminalreporter.line(f"Error: could not write the report: {self.write_error}", red=True)
         elif self.page is not None:
@@ -81,26 +86,33 @@ class ControllerPlugin:
 
     def report(self) -> Report:
         """Where a case has several results, the one that most needs attention stands."""
-        by_urgency = sorted([*self.results, *self._stand_ins()], key=lambda result: status_of(result).rank)
+        by_urgency = sorted([*self.results, *self._placeholders()], key=lambda result: status_of(result).rank)
         found = {result.case_id: result for result in reversed(by_urgency)}
-        missing = {result.case_id for result in self.agenda.stand_ins.values()} - found.keys()
+        missing = {result.case_id for result in self.agenda.placeholders.values()} - found.keys()
         return replace(
             self.agenda.blank,
-            results=tuple(found[case_id] for case_id in self.agenda.order if case_id in found),
-            unfinished=(*(case_id for case_id in self.agenda.order if case_id in missing), *sorted(self.uncollected)),
+            results=tuple(found[case_id] for case_id in self.agenda.case_ids if case_id in found),
+            unfinished=(
+                *(case_id for case_id in self.agenda.case_ids if case_id in missing),
+                *sorted(self.uncollected),
+            ),
         )
 
     def _missed_quotas(self) -> list[str]:
         results = self.results
         return [sentence for quota in self.agenda.quotas if (sentence := quota.shortfall(results))]
 
+    def _quotas_cover_an_inconclusive_case(self, report: Report) -> bool:
+        covered = {case_id for quota in self.agenda.quotas for case_id in quota.case_ids}
+        return any(result.case_id in covered and left_to_quota(result) for result in report.results)
+
     def _a_skip_hides_a_failure(self) -> bool:
         """Whether tests were skipped for a failed prerequisite, whose own test was skipped too or passed elsewhere."""
         failed = {result.case_id for result in self.results if result.prevents_a_pass}
-        for node_id, stand_in in self.agenda.stand_ins.items():
+        for node_id, placeholder in self.agenda.placeholders.items():
             seen_by_own_test = any(result.prevents_a_pass for result in self.results_by_test.get(node_id, []))
-            skipped = node_id in self.mishaps and _skip_reason(self.mishaps[node_id])
-            if stand_in.case_id in failed and (skipped or not seen_by_own_test):
+            skipped = node_id in self.unpassed and _skip_reason(self.unpassed[node_id])
+            if placeholder.case_id in failed and (skipped or not seen_by_own_test):
                 return True
         return False
 
@@ -109,14 +121,14 @@ class ControllerPlugin:
         claims = tuple(result for result in self.results if result.check not in ADMISSION_CHECKS)
         return bool(replace(self.agenda.blank, results=claims).unchecked_subjects)
 
-    def _stand_ins(self) -> list[Result]:
+    def _placeholders(self) -> list[Result]:
         """Results for the tests that crashed, or that ended without one."""
         finished = {result.case_id for result in self.results}
         results = []
-        for node_id, stand_in in self.agenda.stand_ins.items():
-            mishap = self.mishaps.get(node_id)
-            if mishap and (str(mishap.when) == CRASH or stand_in.case_id not in finished):
-                results.append(_explained(stand_in, mishap))
+        for node_id, placeholder in self.agenda.placeholders.items():
+            test_report = self.unpassed.get(node_id)
+            if test_report and (str(test_report.when) == CRASH or placeholder.case_id not in finished):
+                results.append(_explained(placeholder, test_report))
         return results
 
 
@@ -125,10 +137,10 @@ def _skip_reason(report: pytest.TestReport) -> str | None:
     return report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else None
 
 
-def _explained(stand_in: Result, mishap: pytest.TestReport) -> Result:
-    if str(mishap.when) == CRASH:
-        return replace(stand_in, message="The worker process crashed while it ran this case.", advice=CRASH_ADVICE)
-    if reason := _skip_reason(mishap):
-        return replace(stand_in, verdict=Verdict.SKIPPED, message=f"pytest skipped the test: {reason}")
+def _explained(placeholder: Result, test_report: pytest.TestReport) -> Result:
+    if str(test_report.when) == CRASH:
+        return replace(placeholder, message="The worker process crashed while it ran this case.", advice=CRASH_ADVICE)
+    if reason := _skip_reason(test_report):
+        return replace(placeholder, verdict=Verdict.SKIPPED, message=f"pytest skipped the test: {reason}")
     advice = "Make sure that the test calls check(). pytest's output says what stopped it."
-    return replace(stand_in, message="The test ended without a result from check().", advice=advice)
+    return replace(placeholder, message="The test ended without a result from check().", advice=advice)

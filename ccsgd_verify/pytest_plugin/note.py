@@ -7,7 +7,7 @@ from typing import Self
 
 import pytest
 
-from ..results import Report, Result
+from ..results import Report, Result, Verdict
 from ..results.codec import from_data, to_data
 
 ATTRIBUTE = "ccsgd_note"
@@ -30,23 +30,31 @@ class Quota:
         return f"{missed} of {total} cases of {self.check} did not pass, and at least {100 * self.share:g}% must."
 
 
+def left_to_quota(result: Result) -> bool:
+    """Whether a quota excuses this result: a sample left it unsettled. Without stages, something else stopped it."""
+    return result.verdict is Verdict.INCONCLUSIVE and bool(result.stages)
+
+
 @dataclass(frozen=True)
 class Agenda:
-    """What a run sets out to do.
+    """Which cases a run is to have. Under xdist only the workers collect tests, so they must tell the controller.
 
-    ``blank`` is its report without results, and ``order`` holds the ids of all cases, selected or not.
-    ``stand_ins`` has, by the node id of each selected test, the result to fill in if it gives none.
+    ``blank`` is its report without results, and ``case_ids`` holds all its cases in order, selected or not.
+    ``placeholders`` has, by the node id of each selected test, the result to fill in if it gives none.
     """
 
     blank: Report
-    order: tuple[str, ...]
-    stand_ins: Mapping[str, Result]
+    case_ids: tuple[str, ...]
+    placeholders: Mapping[str, Result]
     quotas: tuple[Quota, ...]
 
 
 @dataclass(frozen=True)
 class Note:
-    """A process sends its agenda with its first test report, since a crash would lose what is sent at the end."""
+    """What travels with one of pytest's test reports: that test's results, and with the first report the agenda.
+
+    The agenda goes first, because a crash would lose what is sent at the end.
+    """
 
     agendas: tuple[Agenda, ...]
     results: tuple[Result, ...]

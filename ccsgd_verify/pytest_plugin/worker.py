@@ -13,7 +13,7 @@ from ..harness.subject_run import SubjectRun, breakdown
 from ..problems.subject import Subject
 from ..results import Description, Result, Verdict
 from ..results.status import Status, status_of
-from .case_test import CaseTest, Order, end_test
+from .case_test import CaseTest, Parametrization, end_test
 from .note import Agenda, Note, Quota
 from .replay import Replays
 
@@ -64,6 +64,8 @@ class Entry:
 
 
 class WorkerPlugin:
+    """Runs in each process that collects and runs tests: the only one, or each of xdist's workers."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.replays = Replays(config)
@@ -82,9 +84,9 @@ class WorkerPlugin:
         assert isinstance(worker, WorkerPlugin)
         return worker
 
-    def tests_for(self, order: Order) -> list[CaseTest]:
-        plan = order.plan(self.config.option.ccsgd_seed, self.config.option.ccsgd_effort)
-        return [CaseTest(order, plan, case, self._run_current) for case in plan.cases]
+    def tests_for(self, parametrization: Parametrization) -> list[CaseTest]:
+        plan = parametrization.plan(self.config.option.ccsgd_seed, self.config.option.ccsgd_effort)
+        return [CaseTest(parametrization, plan, case, self._run_current) for case in plan.cases]
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if not isinstance(item, pytest.Function) or not hasattr(item, "callspec"):
@@ -155,7 +157,7 @@ class WorkerPlugin:
         failed = subject_run.failed_prerequisites
         results += [result, *map(row.shown, failed)]
         untested = [row.shown(prerequisite) for prerequisite in failed if prerequisite.case_id not in row.replays]
-        end_test(result, untested, has_quota=row.first.order.least_passes is not None)
+        end_test(result, untested, has_quota=row.first.parametrization.least_passes is not None)
         return result
 
 
@@ -174,7 +176,7 @@ def _tell_apart(rows: list[Row]) -> None:
 
 
 def _agenda(rows: list[Row], selected: dict[str, Entry]) -> Agenda:
-    plans = {entry.row.first.order: entry.row.first.plan for entry in selected.values()}
+    plans = {entry.row.first.parametrization: entry.row.first.plan for entry in selected.values()}
     # Each call has a budget of its own, so the run's is their sum.
     alpha = min(sum(plan.alpha for plan in plans.values()), 1.0)
     checks = tuple(dict.fromkeys(check for plan in plans.values() for check in plan.checks))
@@ -192,10 +194,10 @@ def _agenda(rows: list[Row], selected: dict[str, Entry]) -> Agenda:
 
 def _quotas(rows: Iterable[Row]) -> tuple[Quota, ...]:
     """A quota for each check of each call that gave ``least_passes``. It counts deselected tests too."""
-    case_ids: dict[tuple[Order, str, float], list[str]] = {}
+    case_ids: dict[tuple[Parametrization, str, float], list[str]] = {}
     for row in rows:
-        order = row.first.order
-        if order.least_passes is not None:
+        parametrization = row.first.parametrization
+        if (share := parametrization.least_passes) is not None:
             for case in row.first.plan.cases_by_label[row.first.case.label]:
-                case_ids.setdefault((order, case.check.name, order.least_passes), []).append(row.shown_id(case.id))
+                case_ids.setdefault((parametrization, case.check.name, share), []).append(row.shown_id(case.id))
     return tuple(Quota(check, tuple(ids), float(share)) for (_, check, share), ids in case_ids.items())

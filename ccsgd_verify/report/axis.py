@@ -11,9 +11,12 @@ from dataclasses import dataclass
 
 from matplotlib.ticker import LogLocator, MaxNLocator
 
+from .wording import rounded
+
 LARGEST = 1e280  # beyond it an axis's margins may overflow; below its inverse, Matplotlib takes a range for empty
 MARGIN = 0.06  # of the data's range, so that no point sits on the frame
-LEAST_SPAN = 1e-3  # relative to the values: five digits then tell the ticks apart
+DIGITS = 5  # of a tick's label
+LEAST_SPAN = 1e-3  # relative to the values: that many digits then tell the ticks apart
 TICKS = 6  # intervals at most: more labels collide on a phone
 # The decades that a logarithmic axis must span in order to hold two ticks of each kind.
 DECADES_FOR_POWERS, DECADES_FOR_1_2_5 = 2.3, 0.8
@@ -71,7 +74,7 @@ class Axis:
         if not self.log:
             # The locator's zero may carry a rounding error, which would be printed.
             values = [0.0 if abs(value) < 1e-9 * span else value for value in locator.tick_values(self.low, self.high)]
-            ticks = {value: _label(value) for value in values}
+            ticks = {value: rounded(value, DIGITS) for value in values}
         elif span > DECADES_FOR_POWERS:
             locator.set_params(integer=True)
             plain = PLAIN_EXPONENTS[0] < self.low and self.high < PLAIN_EXPONENTS[1]
@@ -80,14 +83,9 @@ class Axis:
         else:
             finer = LogLocator(subs=(1, 2, 5), numticks=TICKS) if span > DECADES_FOR_1_2_5 else locator
             values = list(finer.tick_values(10**self.low, 10**self.high))
-            ticks = {math.log10(value): _label(value) for value in values if value > 0}
+            ticks = {math.log10(value): rounded(value, DIGITS) for value in values if value > 0}
         return {float(place): label for place, label in ticks.items() if self.low <= place <= self.high}
 
 
-def _label(value: float) -> str:
-    digits, _, power = f"{value:.5g}".partition("e")
-    return (f"{digits}e{int(power)}" if power else digits).replace("-", "−")
-
-
 def _power_label(power: int, *, plain: bool) -> str:
-    return _label(10.0**power) if plain else "10" + str(power).translate(SUPERSCRIPTS)
+    return rounded(10.0**power, DIGITS) if plain else "10" + str(power).translate(SUPERSCRIPTS)

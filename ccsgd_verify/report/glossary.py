@@ -86,4 +86,5 @@ def terms_in(html: str) -> list[Term]:
 
 
 def _whole_word(term: Term) -> str:
-    return rf"(?<![\w'’.])(?:{term.pattern or re.escape(term.name)})(?!\w)"
+    """A dot joins words, so that neither "np.T" nor a formula's "region[T.south]" is a use of T."""
+    return rf"(?<![\w'’.])(?:{term.pattern or re.escape(term.name)})(?!\.?\w)"

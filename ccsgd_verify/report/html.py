@@ -18,7 +18,8 @@ from .across import across
 from .cases import CaseRow, Grid, checks_of, grid_of, line_up
 from .charts import Drawing, draw
 from .glossary import QUESTIONS, terms_in
-from .summaries import UNSETTLED, Summary, largest_shifts, summaries_of
+from .shift_table import HEADINGS, IMPORTANCE, estimate_text, largest_shifts
+from .summaries import UNSETTLED, Summary, summaries_of
 from .wording import number, prose, signed
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 Owner = TypeVar("Owner")
 
-MOST_CHARTS = 300  # they take some ten seconds to draw, and leave a page small enough to send by mail
+MOST_CHARTS = 300  # they take some five seconds to draw, and leave a page small enough to send by mail
 FEW_SUBJECTS = 3  # up to here the page names them in its title, leads with each, and unfolds a case for each check
 
 
@@ -101,6 +102,7 @@ def _environment() -> Environment:
         largest_shifts=largest_shifts,
     )
     environment.globals.update(Status=Status, UNSETTLED=UNSETTLED, overall=overall, counts_line=counts_line)
+    environment.globals.update(HEADINGS=HEADINGS, IMPORTANCE=IMPORTANCE, estimate_text=estimate_text)
     return environment
 
 

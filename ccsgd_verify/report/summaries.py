@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from ..results import Account, Chart, Explanation, Report, Shift
 
 UNSETTLED = (Status.FAIL, Status.INCONCLUSIVE)
-MOST_SHIFTS = 8  # rows of a table; a network has thousands of parameters
 MOST_LEAD_CHARTS = 2  # they fit beside the description; beside a card, one does
 
 
@@ -143,15 +142,3 @@ def _lead_charts(cases: Sequence[CaseRow], run: int) -> list[tuple[CaseRow, Char
 
 def _compares(chart: Chart) -> bool:
     return {"measured", "control"} <= {series.role for series in chart.series}
-
-
-def largest_shifts(shifts: Sequence[Shift]) -> list[Shift]:
-    """As many as a table holds, in their own order: those that matter, then those that may, then the largest."""
-
-    def urgency(index: int) -> tuple[int, float]:
-        shift = shifts[index]
-        moves = [abs(value - shift.clean) for value in (shift.corrected, shift.uncorrected) if value is not None]
-        return [True, None, False].index(shift.matters), -max(moves, default=0)
-
-    chosen = sorted(range(len(shifts)), key=urgency)[:MOST_SHIFTS]
-    return [shifts[index] for index in sorted(chosen)]

@@ -18,6 +18,7 @@ from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent
 from .cases import CaseRow, Grid, checks_of, grid_of, line_up
+from .shift_table import HEADINGS, IMPORTANCE, estimate_text, largest_shifts
 
 if TYPE_CHECKING:
     from ..results import Report, Result, Shift
@@ -34,11 +35,10 @@ STYLES = {
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # they would drive the terminal
 NAME_WIDTH = 20  # columns that the narrow table keeps for subjects' names
 CODE_WIDTH = 4  # a status's code and its padding
-MOST_PARAMETERS = 8  # rows of a table of shifts
-MATTERS = {True: "yes", None: "perhaps", False: "no"}
 
 
 def print_summary(report: Report, console: Console) -> None:
+    """Print the table of outcomes, each cause of failure once, and the verdict last."""
     cases = line_up([report])
     if cases:
         _print_grid(cases, console)
@@ -154,12 +154,11 @@ def _cases_in_brief(results: Sequence[Result]) -> str:
 
 
 def _shift_table(shifts: Sequence[Shift], console: Console) -> Table:
-    """The parameters whose shifts matter come first."""
-    table = _table(*map(Text, ("parameter", "clean rows", "CCSGD", "uncorrected", "matters")))
-    for shift in sorted(shifts, key=lambda shift: list(MATTERS).index(shift.matters))[:MOST_PARAMETERS]:
-        estimates = (shift.clean, shift.corrected, shift.uncorrected)
-        figures = ("none found" if value is None else shift.figure(value) for value in estimates)
-        table.add_row(_text(shift.name, console), *map(Text, (*figures, MATTERS[shift.matters])))
-    if len(shifts) > MOST_PARAMETERS:
-        table.add_row(Text(f"{len(shifts) - MOST_PARAMETERS:,} more"))
+    table = _table(*map(Text, (*HEADINGS, "CCSGD's shift")))
+    shown = largest_shifts(shifts)
+    for shift in shown:
+        estimates = (estimate_text(shift, value) for value in (shift.clean, shift.corrected, shift.uncorrected))
+        table.add_row(_text(shift.name, console), *map(Text, (*estimates, IMPORTANCE[shift.matters])))
+    if left_out := len(shifts) - len(shown):
+        table.add_row(Text(f"{left_out:,} more"))
     return table

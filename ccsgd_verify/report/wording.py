@@ -13,9 +13,13 @@ def number(value: float | str) -> str:
         return str(value)
     if isinstance(value, int) or 999 <= abs(value) < 1e6:
         return f"{round(value):,}".replace("-", "−")
-    digits, _, power = f"{value:.3g}".partition("e")
-    text = f"{digits}e{int(power)}" if power else digits.replace("inf", "∞").replace("nan", "not a number")
-    return text.replace("-", "−")
+    return rounded(value, 3).replace("inf", "∞").replace("nan", "not a number")
+
+
+def rounded(value: float, digits: int) -> str:
+    """To so many significant digits, with true minus signs and a short exponent: −1.5e−7."""
+    mantissa, _, power = f"{value:.{digits}g}".partition("e")
+    return (f"{mantissa}e{int(power)}" if power else mantissa).replace("-", "−")
 
 
 def signed(value: float) -> str:

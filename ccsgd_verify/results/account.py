@@ -117,12 +117,18 @@ def _group(result: Result, results: Sequence[Result]) -> object:
         return result.check, Status.PASSED_AFTER_ALL
     if result.cause:
         return result.cause
-    is_a_root = result.check == "holomorphy" and result.verdict is Verdict.FAIL  # growth can only leave it unsettled
-    for check, upset in () if is_a_root else UPSETS.items():
-        roots = (root for root in results if root.check == check != result.check and root.verdict is Verdict.FAIL)
-        if result.check in upset and (root := next(roots, None)):
-            return _group(root, results)
+    if (root := _failure_behind(result, results)) is not None:
+        return _group(root, results)
     return result.check, status_of(result), NUMBER.sub("#", result.advice or result.message)
+
+
+def _failure_behind(result: Result, results: Sequence[Result]) -> Result | None:
+    """The failure of another check that is known to upset this one, if there is any."""
+    if result.check == "holomorphy" and result.verdict is Verdict.FAIL:
+        return None  # fast growth can leave holomorphy unsettled, but cannot make it fail
+    failures = [other for other in results if other.verdict is Verdict.FAIL and other.check != result.check]
+    upsetting = [check for check, upset in UPSETS.items() if result.check in upset]
+    return next((failure for check in upsetting for failure in failures if failure.check == check), None)
 
 
 def _explanation(group: Sequence[Result], results: Sequence[Result]) -> Explanation:
@@ -130,12 +136,13 @@ def _explanation(group: Sequence[Result], results: Sequence[Result]) -> Explanat
     cause = next((result.cause for result in group if result.cause), group[0].check)
     locations = tuple(dict.fromkeys(location for result in (first, *others) for location in result.locations))
     notes = [_consequences(first, others), _other_places(first, locations)]
-    if cause == NOT_HOLOMORPHIC or first.check == "holomorphy":
-        notes += [_size_of_bias(first, results), _why_others_pass(results)] if first.verdict is Verdict.FAIL else []
+    size_of_bias = _size_of_bias(first, results)
+    if first.verdict is Verdict.FAIL and (cause == NOT_HOLOMORPHIC or first.check == "holomorphy"):
+        notes += [size_of_bias, _why_others_pass(results)]
     return Explanation(
         cause=cause,
         status=status_of(first),
-        headline=first.message.removesuffix(SEE_IDENTITY) if _size_of_bias(first, results) else first.message,
+        headline=first.message.removesuffix(SEE_IDENTITY) if size_of_bias else first.message,
         advice=_advice(first, group, results),
         note=" ".join(filter(None, notes)),
         locations=locations,
@@ -183,7 +190,7 @@ def _why_others_pass(results: Sequence[Result]) -> str:
 
 
 def _advice(first: Result, group: Sequence[Result], results: Sequence[Result]) -> str:
-    """The first case's, with the very checks that must be listed for the run to pass."""
+    """The first case's advice. Where it offers ``expected_failures``, it names exactly the checks to list there."""
     is_accepted = any(
         result.failed_as_expected and result.cause in (NOT_HOLOMORPHIC, GROWS_TOO_FAST) for result in group
     )

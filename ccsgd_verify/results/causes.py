@@ -14,12 +14,12 @@ _AVERAGES = (
     "error_bounds",
     "limit_laws",
 )
-# By the check that finds a root cause, those that it may keep from passing. Earlier roots take precedence.
+# For each check, the others that its failure may keep from passing. Earlier entries take precedence.
 UPSETS = {
     "holomorphy": ("growth", *_AVERAGES),
     "growth": ("holomorphy", *_AVERAGES),
     "identity": _AVERAGES,
-    "sampler": ("end_to_end", "unbiasedness", "variance_scaling", "convergence"),
+    "sampler": ("unbiasedness", "variance_scaling", "convergence"),
     "unbiasedness": ("convergence",),
 }
 

@@ -18,7 +18,7 @@ class Description:
     noise : str
         Such as "Gaussian error with sd 0.5 in sbp; the other columns are exact".
     data : str
-        Such as "641 rows of a data set, with a response".
+        Such as "A data set of 641 rows and 3 columns, with a response".
     columns, parameters : tuple of str
         The names of the inputs z and of the parameters θ, in order. Unnamed ones read "z[0]" and "θ[0]".
     rate : str

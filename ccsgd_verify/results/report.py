@@ -61,6 +61,7 @@ class Report:
 
     @property
     def partial(self) -> bool:
+        """Whether the run stopped before every case had finished."""
         return bool(self.unfinished)
 
     @property
@@ -97,18 +98,18 @@ class Report:
         return next((known for known in self.subjects if known.subject == subject), Description(subject=subject))
 
     def to_html(self, path: StrPath) -> None:
-        """Write one self-contained page, creating its folder if need be."""
+        """Write one self-contained page to the file ``path``, creating its folder if need be."""
         from ..report.html import write_html  # loads matplotlib
 
         write_html([self], path)
 
     def to_json(self, path: StrPath) -> None:
-        """Write strict JSON, from which ``from_json`` restores everything."""
+        """Write strict JSON to the file ``path``, from which ``from_json`` restores everything."""
         write_json(self, path)
 
     @classmethod
     def from_json(cls, path: StrPath) -> Report:
-        """Read what ``to_json`` wrote. A damaged, foreign or newer file is a ValueError."""
+        """Read what ``to_json`` wrote to ``path``. A damaged, foreign or newer file is a ValueError."""
         return read_json(cls, path)
 
     def __eq__(self, other: object) -> bool:
@@ -148,6 +149,7 @@ def counts_line(report: Report) -> str:
 
 
 def overall(reports: Iterable[Report]) -> Status:
+    """The worst of the reports' verdicts, as the status that shows it."""
     return most_urgent(Status[report.verdict.upper()] for report in reports)
 
 

@@ -7,7 +7,7 @@ bury the verdict. So a subject shows the scope of its first claim, and names the
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from .._util.text import counted
+from .._util.text import counted, listed
 from .result import Result
 
 SEPARATOR = "; "
@@ -54,4 +54,4 @@ def _line(group: Sequence[_Scope]) -> str:
         subjects, clauses = [scope.subject for scope in group], first.clauses
     else:
         subjects, clauses = [f"{scope.subject} ({scope.clauses[-1]})" for scope in group], first.clauses[:-1]
-    return f"{', '.join(subjects)}: {SEPARATOR.join(clauses)} (for {', '.join(first.checks)})."
+    return f"{', '.join(subjects)}, for {listed(first.checks)}: {SEPARATOR.join(clauses)}."

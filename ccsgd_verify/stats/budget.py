@@ -12,7 +12,7 @@ def stage_level(alpha: float, cases: int) -> float:
     """The level of one stage, such that correct code fails any of ``cases`` with probability under alpha.
 
     A case fails when one of its looks rejects and an independent confirmation rejects too, which has
-    probability at most LOOKS · level².
+    probability at most LOOKS · TAIL_ALLOWANCE · level².
 
     >>> stage_level(1e-3, 7)
     0.001

@@ -287,3 +287,8 @@ def test_500_failures_with_two_charts_each_stay_under_10_mb(mixed, make_report, 
     results = [replace(failure, subject=f"s{i}", case_id=f"s{i}/identity") for i in range(500)]
     make_report(*results).to_html(tmp_path / "new" / "report.html")
     assert (tmp_path / "new" / "report.html").stat().st_size < 10e6
+
+
+def test_a_formula_s_level_is_not_taken_for_a_symbol():
+    assert terms_in("region[T.south]") == []
+    assert [term.name for term in terms_in("It ends at T.")] == ["T"]

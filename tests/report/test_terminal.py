@@ -6,6 +6,7 @@ from rich.console import Console
 
 from ccsgd_verify.report.html import render
 from ccsgd_verify.report.terminal import print_summary
+from ccsgd_verify.results import Shift
 
 
 def summary(report, encoding="utf-8"):
@@ -82,8 +83,8 @@ def test_a_pass_states_its_scope_briefly_everywhere(make_result, make_report):
     results += [passed("c/contract", "any θ"), passed("c/identity", "θ = 1; d = 1"), passed("c/rates", "θ = 2; d = 1")]
     report = make_report(*results)
     lines = [
-        "a (d = 2), b (d = 3): θ near 0; 9 rows; 2 kinds of noise (for holomorphy, growth).",
-        "c: θ = 1; d = 1 (for identity).",
+        "a (d = 2), b (d = 3), for holomorphy and growth: θ near 0; 9 rows; 2 kinds of noise.",
+        "c, for identity: θ = 1; d = 1.",
     ]
     assert str(report).splitlines()[1:] == [f"Scope of {line}" for line in lines]
     header, _, cards = render([report]).partition("</header>")
@@ -92,3 +93,12 @@ def test_a_pass_states_its_scope_briefly_everywhere(make_result, make_report):
         assert line in header
     assert cards.count("θ = 2; d = 1") == 1
     assert "Scope" not in str(make_report(*results, make_result("d/identity", "fail")))
+
+
+def test_the_terminal_and_the_page_show_the_same_shifts_of_many(make_result, make_report):
+    """All of them matter, and the largest come last."""
+    shifts = tuple(Shift(f"beta{j}", 1.0, 1 + j / 100, 1 + j / 10, matters=True) for j in range(1, 21))
+    report = make_report(make_result("wide/identity", "fail", shifts=shifts))
+    largest = [f"beta{j}" for j in range(13, 21)]
+    assert re.findall(r"beta\d+", summary(report)) == re.findall(r"beta\d+", render([report])) == largest
+    assert "12 more" in summary(report)

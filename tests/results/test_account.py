@@ -38,11 +38,11 @@ def test_each_cause_is_told_once_with_all_that_follows_from_it():
 
 def test_checks_that_name_no_cause_stay_apart_unless_one_is_known_to_upset_the_other():
     assert grouped(result("a/layers", "fail"), result("a/epochs", "fail")) == [[["a/layers"], ["a/epochs"]]]
-    assert grouped(result("a/sampler/dense", "fail"), result("a/end_to_end", "fail")) == [
-        [["a/sampler/dense", "a/end_to_end"]]
+    assert grouped(result("a/sampler/dense", "fail"), result("a/convergence", "fail")) == [
+        [["a/sampler/dense", "a/convergence"]]
     ]
-    assert grouped(result("a/sampler", "inconclusive"), result("a/end_to_end", "fail")) == [
-        [["a/end_to_end"], ["a/sampler"]]
+    assert grouped(result("a/sampler", "inconclusive"), result("a/convergence", "fail")) == [
+        [["a/convergence"], ["a/sampler"]]
     ]
 
 

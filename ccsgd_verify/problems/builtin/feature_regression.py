@@ -5,6 +5,8 @@ from ...method.noise.gaussian import GaussianNoise
 from ..problem import Problem
 from .regression import regression
 
+WEIGHTS, MEANS, SPREAD = (0.8, 0.2), (-0.5, 2.0), 0.8  # Z is a mixture of two normal laws
+
 
 def feature_regression(noise_sd: float = 0.3) -> Problem:
     """The manuscript's regression on sin z, cos 0.7z and z², at a milder noise than its sd of 1.2."""
@@ -18,4 +20,4 @@ def features(z: Array) -> Array:
 
 
 def _mixture(rng: np.random.Generator, n: int) -> Array:
-    return np.where(rng.random((n, 1)) < 0.8, -0.5, 2.0) + 0.8 * rng.standard_normal((n, 1))
+    return np.where(rng.random((n, 1)) < WEIGHTS[0], *MEANS) + SPREAD * rng.standard_normal((n, 1))

@@ -1,12 +1,11 @@
 import numpy as np
 
 from ..._util.arrays import Array
-from ...method.noise.base import Noise
 from ..problem import Problem
 from .regression import regression
 
 
-def fourier(noise: Noise | None = None) -> Problem:
+def fourier() -> Problem:
     """Regression on the Fourier features sin z₀, cos z₁ and sin(z₀ + z₁)."""
     return regression(
         "fourier",
@@ -14,7 +13,6 @@ def fourier(noise: Noise | None = None) -> Problem:
         lambda rng, n: rng.uniform(-np.pi, np.pi, (n, 2)),
         [0.7, -0.4, 0.5],
         dim=2,
-        noise=noise,
     )
 
 

@@ -9,7 +9,7 @@ OPTIMUM = np.array([0.4, -0.3, 0.2])
 
 
 def poisson(noise: Noise | None = None) -> Problem:
-    """Poisson regression: entire, but its envelope grows with ‖θ‖."""
+    """Poisson regression, whose score is entire, but grows the faster the larger θ is."""
     return Problem(scores.poisson, dim=3, sample=_sample, noise=noise, optimum=OPTIMUM, loss=_loss)
 
 

@@ -1,12 +1,11 @@
 import numpy as np
 
 from ..._util.arrays import Array
-from ...method.noise.base import Noise
 from ..problem import Problem
 from .regression import regression
 
 
-def polynomial(noise: Noise | None = None) -> Problem:
+def polynomial() -> Problem:
     """Regression on the polynomial features z₀, z₁, z₀z₁ and z₀²."""
     return regression(
         "polynomial",
@@ -14,7 +13,6 @@ def polynomial(noise: Noise | None = None) -> Problem:
         lambda rng, n: rng.uniform(-2, 2, (n, 2)),
         [0.8, -0.5, 0.3, 0.2],
         dim=2,
-        noise=noise,
     )
 
 
