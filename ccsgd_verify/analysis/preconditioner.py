@@ -23,7 +23,7 @@ from .._util.arrays import Array, column_means, ratio
 from .._util.streams import named_stream
 from .derivatives import jacobian, nonlinearity
 from .linearisation import Linearisation, Rows
-from .rank_one import Probe, RankOneRows, diagonal_penalty
+from .rank_one import Probe, RankOneRows, diagonal_penalty, largest_moves
 
 # A step should change the rows by this share of their size, which stands clear even of single precision ...
 CLEAR_CHANGE = 1e-3
@@ -106,6 +106,12 @@ class Preconditioner:
         found = found or self._refined_by(about.sized_jacobian)
         return found, Linearisation(theta, found.basis, about.here @ found.left, np.eye(len(found.steps)))
 
+    def confirmed(self, rows: Rows, theta: Array, z: Array) -> "Preconditioner | None":
+        """This preconditioner of a regression on the rows z, with steps that suit it; None if differences refute it."""
+        with suppress(SingularError):
+            return self._confirmed(_Differences(rows, theta, rows(theta)), z)
+        return None
+
     def jacobian_in(self, other: "Preconditioner") -> Array:
         """H (r, r) in the coordinates of ``other``, which spans the same directions."""
         return np.asarray((_left_inverse(self.left) @ other.left).T @ (self.coordinates @ other.basis))
@@ -161,23 +167,26 @@ class Preconditioner:
             with suppress(SingularError, np.linalg.LinAlgError):
                 probes = (probe for _, _, probe in about.random_probes(self, "regression"))
                 penalty = diagonal_penalty(next(probes), next(probes)) if penalised else np.zeros(len(about.theta))
-                if found := self._refined_if_confirmed(about, RankOneRows.of(islice(probes, PROBES), penalty)):
+                guess = RankOneRows.of(islice(probes, PROBES), penalty)
+                if found := self._refined_by_guess(guess)._confirmed(about, guess.vectors):
                     return found
         return None
 
-    def _refined_if_confirmed(self, about: "_Differences", guess: RankOneRows) -> "Preconditioner | None":
-        found = self._refined_by(lambda current: (current.steps, guess.mean_jacobian(current.left, current.basis)))
+    def _refined_by_guess(self, guess: RankOneRows) -> "Preconditioner":
+        return self._refined_by(lambda current: (current.steps, guess.mean_jacobian(current.left, current.basis)))
+
+    def _confirmed(self, about: "_Differences", z: Array) -> "Preconditioner | None":
         # Equal steps, so that every direction has the same part in a probe.
-        found = replace(found, steps=np.full(len(found.steps), np.median(found.steps)))
+        even = replace(self, steps=np.full(len(self.steps), np.median(self.steps)))
         shares = []
-        for coefficients, share, probe in islice(about.random_probes(found, "confirmation"), PROBES):
-            error = column_means(probe.derivatives) @ found.left - coefficients
+        for coefficients, share, probe in islice(about.random_probes(even, "confirmation"), PROBES):
+            error = column_means(probe.derivatives) @ self.left - coefficients
             if not np.linalg.norm(error) <= CONFIRMED * np.linalg.norm(coefficients):
                 return None
             shares.append(share)
         # A direction that moves a few rows far, as a rare level's does, is linear over a shorter step.
-        steps = min(shares) * found.steps / np.maximum(guess.largest_moves(found.basis), 1)
-        return replace(found, steps=steps, is_regression=True)
+        steps = min(shares) * even.steps / np.maximum(largest_moves(z, self.basis), 1)
+        return replace(self, steps=steps, is_regression=True)
 
 
 @dataclass(frozen=True)

@@ -50,10 +50,11 @@ class RankOneRows:
         weighted = self.vectors @ basis * (self.multiples[:, None] / len(self.vectors))
         return np.asarray((self.vectors @ left).T @ weighted + (left.T * self.penalty) @ basis)
 
-    def largest_moves(self, basis: Array) -> Array:
-        """For each direction, the most that it moves a row's index, in multiples of what the average direction does."""
-        moves = np.square(self.vectors @ basis)
-        return np.asarray(np.sqrt(ratio(moves, moves.mean(axis=1, keepdims=True)).max(axis=0)))
+
+def largest_moves(z: Array, basis: Array) -> Array:
+    """For each direction, the most that it moves a row's index, in multiples of what the average direction does."""
+    moves = np.square(z @ basis)
+    return np.asarray(np.sqrt(ratio(moves, moves.mean(axis=1, keepdims=True)).max(axis=0)))
 
 
 def diagonal_penalty(first: Probe, second: Probe) -> Array:

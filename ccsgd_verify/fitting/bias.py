@@ -52,6 +52,7 @@ def screen_rows(
     """A rough size (n,) for each row's bias at the θ of ``linearisation``, or None if no row is suspect."""
     if equation.exact or equation.model is not None:
         return None
+    equation = equation.reduced_at(linearisation.theta)
     rough = rough_biases(equation, _standardised(equation, preconditioner, linearisation), _unit_noise(equation), rng)
     return rough if rough.any() else None
 
@@ -69,6 +70,7 @@ def bias_bound(
     """
     if equation.exact or equation.model is not None:
         return BiasBound(0.0, not_entire=False)
+    equation = equation.reduced_at(linearisation.theta)
     # Without suspects, the quadrature would draw its few rows from these with the same chances.
     rows = np.arange(len(equation.w))
     if rough is None and len(rows) > DRAWN_ROWS:

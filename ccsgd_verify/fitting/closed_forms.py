@@ -33,14 +33,15 @@ class Terms(NamedTuple):
 
 
 class Model(NamedTuple):
-    """A built-in score. Where s = 0, its ``terms`` are those of the uncorrected one.
+    """A single-index score. Where s = 0, its ``terms`` are those of the uncorrected one.
 
     Attributes
     ----------
     terms
         Takes η, s and the response.
     first_index
-        Takes the response to a rough η, as the first step of iteratively reweighted least squares does.
+        Takes the response to a rough η, as the first step of iteratively reweighted least squares does. It is
+        None for a user's score, of whose index not even the scale is known.
     kappa
         κ.
     linear
@@ -48,7 +49,7 @@ class Model(NamedTuple):
     """
 
     terms: Callable[[Array, Array | float, Array], Terms]
-    first_index: Callable[[Array], Array]
+    first_index: Callable[[Array], Array] | None
     kappa: float = 1.0
     linear: bool = False
 
@@ -127,7 +128,7 @@ class ClosedForm:
         return total / len(self.w)
 
     def linearise(self, preconditioner: Preconditioner, theta: Array) -> Linearisation:
-        """The preconditioner must be that of a built-in score, whose two sides are the same.
+        """Both sides are taken to the preconditioner's ``basis``, since a built-in score's ``left`` is the same.
 
         Columns are taken to its coordinates before they are multiplied, so one far from its origin keeps its digits.
         """

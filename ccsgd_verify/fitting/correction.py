@@ -68,6 +68,8 @@ class Correction:
         except (LostRootError, UnsettledError) as failure:
             bound = self._tolerable_bias(failure.last, self._screen(failure.last))
             raise FitError(_with(self.excess_noise(), _explanation(failure, bound))) from None
+        if self.equation.single_index and not self.equation.is_single_index_at(root.linearisation.theta):
+            return replace(self, equation=replace(self.equation, single_index=False)).solve()
         has_error = ~np.isnan(self.naive.leverage.dof)
         _require_standard_errors(root.linearisation, has_error)
         bound = self._tolerable_bias(root.linearisation, rough)
@@ -107,10 +109,12 @@ class Correction:
     def _root(self, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
         """The root, and what the screen of the rows found near it."""
         equation, (preconditioner, naive, _) = self.equation, self.naive
-        if equation.exact:
+        if not equation.noise.rank:
+            return CorrectedRoot(naive), None
+        if equation.has_closed_form:
             return CorrectedRoot(follow_root(equation, preconditioner, naive, no_noise(equation.noise.rank))), None
         rough = None
-        root = root_by_quadrature(equation, preconditioner, naive) if self._suits_quadrature else None
+        root = root_by_quadrature(equation, preconditioner, naive) if self._suits_quadrature(limits) else None
         # Nodes may not reach what the screen finds, and the bound on the bias is for the mean over all V.
         if root and (rough := self._screen(root)) is None:
             return CorrectedRoot(root), None
@@ -121,10 +125,11 @@ class Correction:
                 raise
         return self._simulated_root(*MANY_DRAWS, limits, rough)
 
-    @property
-    def _suits_quadrature(self) -> bool:
-        """A built-in score on terms that are not linear in the noise always does, and any other on many rows."""
-        return (self.equation.model is not None and not self.is_regression) or len(self.equation.w) >= MANY_ROWS
+    def _suits_quadrature(self, limits: DrawLimits) -> bool:
+        """Any score does on many rows. On few, it must be built in, or be single-index with no singularity in sight."""
+        equation = self.equation
+        on_nonlinear_terms = equation.model is not None and not self.is_regression
+        return len(equation.w) >= MANY_ROWS or on_nonlinear_terms or (equation.single_index and limits is ENTIRE_LIMITS)
 
     def _simulated_root(
         self, draws: int, least_per_row: int, limits: DrawLimits, rough: Array | None

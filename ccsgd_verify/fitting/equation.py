@@ -16,8 +16,9 @@ from ..method.noise.base import Noise
 from ..problems.formula.design import OnDesign
 from .closed_forms import ClosedForm, Model
 from .estimated_noise import Measured
-from .rules import Rule, no_noise
+from .rules import AlongIndex, Rule, no_noise
 from .sampling import Sampling
+from .single_index import IndexForm, Residual, noise_along_index, positions_as_y
 
 LEAST_BLOCK = 256  # values of V in a call of the score, however wide the rows are
 FORMULA_BLOCKS = 4  # blocks at once under a formula, whose terms cost much however few the rows are
@@ -34,7 +35,10 @@ class MeanScore(Protocol):
 
 @dataclass(frozen=True)
 class Equation:
-    """A score with its data and noise. ``model`` is set for a built-in score, which is entire."""
+    """A score with its data and noise. ``model`` is set for a built-in score, which is entire.
+
+    ``single_index`` says that a user's score was found to be r(θ'z, y) z, and that the noise is Gaussian.
+    """
 
     score: Score
     w: Array
@@ -44,6 +48,7 @@ class Equation:
     model: Model | None = None
     has_closed_form: bool = False
     precision: float = DOUBLE  # the score's relative rounding error
+    single_index: bool = False
 
     @property
     def exact(self) -> bool:
@@ -55,10 +60,27 @@ class Equation:
         """The uncorrected score."""
         return Averaged(self, no_noise(self.noise.rank))
 
+    @property
+    def residual(self) -> Residual:
+        """r, if the score is r(θ'z, y) z."""
+        return Residual(self.score, self.y)
+
+    def is_single_index_at(self, theta: Array) -> bool:
+        return self.residual.explains(theta, self.w, self.noise)
+
+    def reduced_at(self, theta: Array) -> "Equation":
+        """The equation with only as much of the noise as decides the mean of its rows at θ."""
+        if not self.single_index or self.noise.rank <= 1:
+            return self
+        return replace(self, noise=noise_along_index(self.noise, theta))
+
     def corrected(self, rule: Rule) -> MeanScore:
         """The closed form or, failing that, the mean over V by ``rule``."""
         if self.has_closed_form and self.model is not None and self.y is not None:
             return ClosedForm(self.model, self.w, self.y, self.noise, self.sampling.weights)
+        if isinstance(rule, AlongIndex):
+            model, y = self.residual.model(rule), positions_as_y(len(self.w))
+            return IndexForm(ClosedForm(model, self.w, y, self.noise, self.sampling.weights))
         return Averaged(self, rule) if self.noise.rank else self.naive
 
     def on_rows(self, rows: Array | slice) -> "Equation":

@@ -27,8 +27,8 @@ from .errors import FitError
 from .estimated_noise import EstimatedNoise
 from .inference import Estimates, with_known_noise
 from .inputs import Inputs, from_formula, from_matrix
-from .naive import naive_fit, naive_root
-from .regression import fit_regression
+from .naive import NaiveFit, naive_fit
+from .regression import fit_own_regression, fit_regression
 from .result import Fit
 
 
@@ -164,19 +164,28 @@ def _prepare_own(
     adapted = _adapted(function, theta0, inputs.observed, y)
     equation = Equation(adapted, inputs.observed, y, inputs.measured.noise, inputs.sampling)
     _require_contract(equation, theta0)
-    root = naive_root(equation, theta0)
-    precision = _require_contract(equation, root.theta)  # again, because θ = 0 hides most mistakes
-    start = naive_fit(equation, root)
+    on_matrix = inputs.design is None
+    equation, start = _uncorrected(equation, columns if on_matrix else None, theta0)
+    theta = start.linearisation.root
+    precision = _require_contract(equation, theta)  # again, because θ = 0 hides most mistakes
     naive = with_known_noise(start.linearisation, start.leverage, inputs.sampling)
 
-    equation = replace(equation.on(inputs.measured), precision=precision)
+    equation, measured = replace(equation.on(inputs.measured), precision=precision), _measured_columns(inputs, columns)
     if inputs.shifted:
-        start = naive_fit(equation, naive_root(equation, root.theta))
-    return (
-        naive,
-        Correction(equation, inputs.uncertainty, start, _measured_columns(inputs, columns), False, seed),
-        PLAINLY,
+        equation, start = _uncorrected(equation, measured if on_matrix else None, theta)
+    return naive, Correction(equation, inputs.uncertainty, start, measured, False, seed), PLAINLY
+
+
+def _uncorrected(equation: Equation, columns: Columns | None, theta0: Array) -> tuple[Equation, NaiveFit]:
+    """The equation, marked if it is single-index, and its naive fit. ``columns`` is None under a nonlinear formula."""
+    regression = None if columns is None else fit_own_regression(equation, columns, theta0)
+    start = regression or naive_fit(equation, theta0)
+    single_index = (
+        columns is not None
+        and equation.noise.is_gaussian
+        and (regression is not None or equation.is_single_index_at(start.linearisation.theta))
     )
+    return replace(equation, single_index=single_index), start
 
 
 def _on_observed(score: ScoreFunction, inputs: Inputs) -> tuple[ScoreFunction, Array | None]:

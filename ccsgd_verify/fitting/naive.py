@@ -30,12 +30,13 @@ class NaiveFit(NamedTuple):
     leverage: Leverage
 
 
-def naive_fit(equation: Equation, root: Root) -> NaiveFit:
+def naive_fit(equation: Equation, theta0: Array) -> NaiveFit:
+    """The fit of any score, by differences. Raises ``FitError`` if there is no root to trust."""
+    root = _naive_root(equation, theta0)
     return NaiveFit(root.preconditioner, root.linearisation, leverage(equation.naive, root, equation.sampling))
 
 
-def naive_root(equation: Equation, theta0: Array) -> Root:
-    """The root of the uncorrected equation. Raises ``FitError`` if there is none to trust."""
+def _naive_root(equation: Equation, theta0: Array) -> Root:
     size = max(SUBSAMPLE, ROWS_PER_PARAMETER * len(theta0))
     if len(equation.w) >= WORTH_A_SUBSAMPLE * size:
         some = equation.on_rows(named_stream("subsample").choice(len(equation.w), size, replace=False))

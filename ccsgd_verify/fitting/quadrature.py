@@ -1,4 +1,4 @@
-"""The root of the corrected equation by Gaussian quadrature, for a noise of low rank.
+"""The root of the corrected equation by Gaussian quadrature, for a noise of low rank or a single-index score.
 
 Simulation takes hundreds of draws a row, and thousands for powers of V, whose tails are heavy. A few nodes give the
 mean exactly for a polynomial, and a few more give it to many digits for an exponential. Nodes are added until two
@@ -16,11 +16,13 @@ from ..analysis.preconditioner import Preconditioner
 from .continuation import LostRootError, follow_root, root_on_same_branch
 from .equation import Averaged, Equation
 from .laws import law_of
-from .rules import Rule, gaussian_quadrature
+from .rules import Rule, along_index, gaussian_quadrature
 
 NODES = (3, 4, 6, 9, 14, 21, 32)  # along each coordinate of the noise; k of them integrate the powers below 2k
 # In all; beyond that, simulation is cheaper. A built-in score comes here for terms such as powers, and may have more.
 MOST_NODES, MOST_NODES_OF_BUILT_IN = 216, 1024
+FEWEST_ALONG_INDEX = 9  # there the Jacobian rests on a third derivative, which takes more nodes than the rows do
+CHEAP_TO_DIFFERENCE = 8  # parameters; up to so many, differences on few nodes cost less than those further nodes
 # Standard errors by which two rules may differ. The finer one is used, whose own error is several times smaller.
 AGREEMENT = 0.005
 FAR_NODES, FAR_ROWS = 14, 256  # so many nodes reach 6 sd of a Gaussian; they are tried on so many rows
@@ -31,11 +33,7 @@ def root_by_quadrature(
     equation: Equation, preconditioner: Preconditioner, naive: Linearisation
 ) -> Linearisation | None:
     """None if the rules do not converge, or cost too much. Raises ``LostRootError`` if they agree on having no root."""
-    law, rank = law_of(equation.noise), equation.noise.rank
-    if law is None:
-        return None
-    most = MOST_NODES_OF_BUILT_IN if equation.model else MOST_NODES
-    rules = {count: gaussian_quadrature(law, count, rank) for count in NODES if count**rank <= most}
+    rules = _rules(equation)
     root, end = None, np.inf
     for (_, rule), (count, finer) in pairwise(rules.items()):
         root = root and root_on_same_branch(equation.corrected(rule), preconditioner, root)
@@ -46,7 +44,8 @@ def root_by_quadrature(
                 raise
             end = lost.share
             continue
-        refined = replace(root, rows=Averaged(equation, finer)(root.theta) @ preconditioner.left)
+        reduced = equation.reduced_at(root.theta)
+        refined = replace(root, rows=Averaged(reduced, finer)(root.theta) @ preconditioner.left)
         if not refined.finite:
             return None
         change = replace(root, rows=refined.rows - root.rows)
@@ -54,9 +53,18 @@ def root_by_quadrature(
         if max(root.length_of(change.step), root.share_of_sandwich(change.sandwich) ** 0.5) > AGREEMENT:
             continue
         far = rules[max(count, min(FAR_NODES, max(rules)))]
-        if far is finer or _gap_on_some_rows(equation, preconditioner, root, finer, far) < AGREEMENT:
+        if far is finer or _gap_on_some_rows(reduced, preconditioner, root, finer, far) < AGREEMENT:
             return refined
     return None
+
+
+def _rules(equation: Equation) -> dict[int, Rule]:
+    """Those that are worth their cost, by their number of nodes along each coordinate."""
+    law, rank = law_of(equation.noise), equation.noise.rank
+    if equation.single_index and (rank > 1 or equation.score.n_params > CHEAP_TO_DIFFERENCE):
+        return {count: along_index(count) for count in NODES if count >= FEWEST_ALONG_INDEX}
+    most = MOST_NODES_OF_BUILT_IN if equation.model else MOST_NODES
+    return {count: gaussian_quadrature(law, count, rank) for count in NODES if law and count**rank <= most}
 
 
 def _gap_on_some_rows(

@@ -1,10 +1,11 @@
-"""The uncorrected fit of a built-in score, whose loss is convex and whose Hessian is known.
+"""The uncorrected fit of a single-index score, whose loss is convex and whose Hessian is known.
 
 Newton's method runs on columns that have been made orthonormal, so their units and origins do not matter. It has
 converged once a step hardly changes any row's index. Where the responses are separated, some index moves by about 1
 at every step, until the Hessian is singular.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,17 +16,22 @@ from .._util.arrays import Array
 from ..analysis.linearisation import Linearisation
 from ..analysis.preconditioner import Preconditioner
 from ..analysis.roots import MAX_STEPS, bisect
+from ..method.form_detection import off_zero
 from .closed_forms import Model
 from .data import Columns, in_coordinates, row_blocks
+from .equation import Equation
 from .errors import DIVERGED, FitError
 from .leverage import regression_leverage
 from .naive import NaiveFit
+from .rules import along_index
 from .sampling import Sampling
+from .single_index import positions_as_y
 
 SETTLED = 1e-5  # a step that changes no index by more leaves the square of that
 SAFE_STEP = 0.5  # if no index changes by more, the curvature changes too little for a full step to overshoot
 # A pivot of the Hessian's Cholesky factor under this share of the largest is the root of a rounding error.
 FLAT = 3e-7
+TRIAL_ROWS = 64  # on which most scores that are not single-index show it at once
 
 
 class _Minimum(NamedTuple):
@@ -40,16 +46,23 @@ class _Minimum(NamedTuple):
     roots: Array
 
 
-def fit_regression(model: Model, columns: Columns, y: Array, sampling: Sampling) -> NaiveFit:
-    """``y`` holds the response and the offset. Raises ``FitError`` if the loss has no minimum."""
+def fit_regression(
+    model: Model, columns: Columns, y: Array, sampling: Sampling, theta0: Array | None = None
+) -> NaiveFit:
+    """``y`` holds the response and the offset. Raises ``FitError`` if no minimum of the loss is found.
+
+    The search starts from the model's own first index or, failing that, from ``theta0``, which is 0 by default.
+    """
     response, offset = y.T
     basis = _inverse(columns.triangle)
     x = in_coordinates(columns.w, basis)
-    rough = (columns.weights * (model.first_index(response) - offset)) @ x / len(x)
+    minimum = None
     # The rough start saves steps, and suits any level of the response. But it can put a far row's mean out of range.
-    minimum = _newton(model, x, y, columns.weights, rough) or _newton(
-        model, x, y, columns.weights, np.zeros(len(rough))
-    )
+    if model.first_index is not None:
+        rough = (columns.weights * (model.first_index(response) - offset)) @ x / len(x)
+        minimum = _newton(model, x, y, columns.weights, rough)
+    start = np.zeros(len(basis)) if theta0 is None else columns.triangle @ theta0
+    minimum = minimum or _newton(model, x, y, columns.weights, start)
     if minimum is None:
         raise FitError(DIVERGED)
 
@@ -60,6 +73,27 @@ def fit_regression(model: Model, columns: Columns, y: Array, sampling: Sampling)
     theta, basis = basis @ minimum.coefficients, basis @ minimum.whitening
     linearisation = Linearisation(theta, basis, scores, np.eye(len(theta)))
     return NaiveFit(Preconditioner.unrefined(basis), linearisation, regression_leverage(x, basis, sampling))
+
+
+def fit_own_regression(equation: Equation, columns: Columns, theta0: Array) -> NaiveFit | None:
+    """The same for a user's score. None unless it is single-index, and every row's loss curves the same way."""
+    some = equation.on_rows(slice(TRIAL_ROWS))
+    if not some.is_single_index_at(off_zero(theta0, some.w)):
+        return None
+    y, complex_step = positions_as_y(len(equation.w)), along_index(2)
+    slopes = equation.residual.model(complex_step).terms(equation.w @ theta0, 0.0, y[:, 0]).a_by_index
+    sign = float(np.sign(slopes.sum()))
+    try:
+        model = replace(equation.residual, sign=sign).model(complex_step)
+        found = fit_regression(model, columns, y, equation.sampling, theta0)
+    except FitError:
+        return None
+    theta, basis = found.linearisation.theta, found.linearisation.basis
+    if not equation.is_single_index_at(theta):
+        return None
+    signed = replace(found.preconditioner, left=sign * basis)
+    confirmed = signed.confirmed(equation.naive, theta, equation.w)
+    return None if confirmed is None else found._replace(preconditioner=confirmed)
 
 
 def _newton(model: Model, x: Array, y: Array, weights: Array, coefficients: Array) -> _Minimum | None:
@@ -85,9 +119,12 @@ def _newton(model: Model, x: Array, y: Array, weights: Array, coefficients: Arra
             return None
         step = -whitening @ (whitening.T @ gradient)
         largest = np.max([np.abs(x[rows] @ step).max() for rows in blocks])
-        if model.linear or largest < SETTLED:
+        # A user's index may have any units. It is measured against the size of a working residual.
+        has_scale = model.first_index is not None
+        unit = 1.0 if has_scale else np.abs(residuals).mean() / (roots @ roots)
+        if model.linear or largest < SETTLED * unit:
             return _Minimum(coefficients, whitening, residuals, roots)
-        length = 1.0 if largest < SAFE_STEP else bisect(partial(slope_along, coefficients, step))
+        length = 1.0 if has_scale and largest < SAFE_STEP else bisect(partial(slope_along, coefficients, step))
         if length is None:
             return None
         coefficients = coefficients + length * step

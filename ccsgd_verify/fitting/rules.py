@@ -16,7 +16,7 @@ from .._util.arrays import Array
 from .._util.streams import named_stream
 from ..method.gradient import draw_blocks
 from ..method.noise.base import Noise
-from .laws import Law
+from .laws import GAUSSIAN, Law
 
 # On fewer rows than this, plain draws take a few hundredths of a second, and assume the least of a score.
 MANY_ROWS = 1000
@@ -74,6 +74,10 @@ class Fixed:
                 yield slice(start, start + block), value[None, None], weight[None]
 
 
+class AlongIndex(Fixed):
+    """Values (k, 1) of θ'V alone, in its standard deviations, which is all that a single-index score needs."""
+
+
 def no_noise(rank: int) -> Fixed:
     return Fixed(np.zeros((1, rank)), np.ones(1))
 
@@ -94,3 +98,9 @@ def gaussian_quadrature(law: Law, count: int, rank: int) -> Fixed:
     weights[: len(grid) // 2] *= 2
     half = slice((len(grid) + 1) // 2)
     return Fixed(nodes[grid[half]], weights[half])
+
+
+def along_index(count: int) -> AlongIndex:
+    """Gaussian quadrature with ``count`` nodes."""
+    rule = gaussian_quadrature(GAUSSIAN, count, 1)
+    return AlongIndex(rule.values, rule.weights)

@@ -11,8 +11,9 @@ MEANS = {"least_squares": lambda a: a, "poisson": np.exp, "logistic": lambda a: 
 
 
 @pytest.fixture
-def plain():
-    """A built-in score as a user would write it, which leaves the fit no closed form."""
+def plain(monkeypatch):
+    """A built-in score as a user would write it. It is not seen to be single-index, so it is fitted as any score is."""
+    monkeypatch.setattr("ccsgd_verify.fitting.single_index.Residual.explains", lambda *_: False)
     return lambda model: lambda theta, z, y: (MEANS[model](z @ theta) - y)[:, None] * z
 
 
