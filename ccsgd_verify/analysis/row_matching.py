@@ -6,18 +6,20 @@ so on (iterative closest points). The true map leaves nothing but rounding, so a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from .._util.arrays import Array, ratio
+from .._util.blocks import MEMORY_VALUES
 from .._util.precision import SINGLE
 from .._util.streams import named_stream
 
 ROUNDING = 32 * SINGLE  # of a column's largest value, before or after the map
-TRIAL_ROWS, ROUNDS = 256, 6
+TRIAL_ROWS = 256  # on which a guess is improved, and tried before all the rows are
+MOST_ROUNDS = 6  # of improving it
 PROBES = 32  # values of one column, which a guess at its map must explain
 MOST_LEFT_OUT = 4096  # of the rows at each end of a column, so many may have been left out of training
 KEY_WEIGHT = 1e5  # of that column beside the others, while their maps are known only roughly
@@ -55,7 +57,12 @@ class AffineMap:
         return cls(np.diag(slopes), mean - slopes * known.mean(axis=0))
 
     def __call__(self, rows: Array) -> Array:
-        return np.asarray(rows @ self.matrix + self.shift)
+        mapped = rows @ self.matrix if self._mixes_columns else rows * self.matrix.diagonal()
+        return np.asarray(mapped + self.shift)
+
+    @cached_property
+    def _mixes_columns(self) -> bool:
+        return bool(np.count_nonzero(self.matrix) > np.count_nonzero(self.matrix.diagonal()))
 
     @property
     def is_identity(self) -> bool:
@@ -82,21 +89,42 @@ def match_rows(seen: Array, known: Array) -> Match | None:
         return None
     distinct = seen[distinct_rows(seen)]
     for guess in _guesses(distinct, known):
-        if _explains(guess, distinct[:TRIAL_ROWS], known) and (match := _assigned(guess, seen, known)):
+        if not np.isfinite(guess.matrix).all():
+            continue
+        images = _Images(guess, known)
+        if images.match(distinct[:TRIAL_ROWS]) and (match := images.match(seen)):
             return match
     return None
 
 
 def distinct_rows(rows: Array) -> Array:
     """The position of the first of each set of equal rows, in order."""
-    as_bytes = np.ascontiguousarray(rows + 0.0).view(np.dtype((np.void, rows.shape[1] * rows.itemsize)))
-    return np.sort(np.unique(as_bytes[:, 0], return_index=True)[1])
+    return np.sort(np.unique(_hashes(rows), return_index=True)[1])
+
+
+def is_repeated(rows: Array) -> Array:
+    """For each row, whether another is equal to it."""
+    _, which, counts = np.unique(_hashes(rows), return_inverse=True, return_counts=True)
+    return np.asarray(counts[which] > 1)
+
+
+def _hashes(rows: Array) -> Array:
+    """A 64-bit hash of each row of real or complex doubles, since numbers sort far faster than rows.
+
+    It is a sum of the entries' bits times random odd numbers. A product loses its factor's high bits, among them the
+    sign, so those are first folded into the low ones. Adding zero gives −0.0 the bits of 0.0.
+    """
+    bits = np.ascontiguousarray(rows + 0.0).view(np.uint64)
+    multipliers = named_stream("row hashes").integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
+    return np.asarray((bits ^ (bits >> 32)) @ multipliers)
 
 
 def _guesses(seen: Array, known: Array) -> Iterator[AffineMap]:
+    """Maps that may explain the distinct rows ``seen``, the likeliest and cheapest first."""
     dim = known.shape[1]
     yield AffineMap.identity(dim)
-    trial, even = seen[np.linspace(0, len(seen) - 1, min(TRIAL_ROWS, len(seen))).astype(int)], np.ones(dim)
+    trial = seen[np.linspace(0, len(seen) - 1, min(TRIAL_ROWS, len(seen))).astype(int)]
+    even = np.ones(dim)  # the columns' weights in a distance
     by_moments = AffineMap.by_moments(known[distinct_rows(known)], seen.mean(axis=0), seen.std(axis=0))
     yield _refined(by_moments, trial, known, even)
     yield _refined(AffineMap.by_moments(known, np.zeros(dim), even), trial, known, even)
@@ -110,8 +138,13 @@ def _guesses(seen: Array, known: Array) -> Iterator[AffineMap]:
 
 
 def _refined(guess: AffineMap, seen: Array, known: Array, weights: Array) -> AffineMap:
-    for _ in range(ROUNDS):
-        paired = known[_nearest(seen, guess(known), weights)]
+    """Pairs the rows and fits each column's map to the pairs, until the pairs stay the same."""
+    pairs = np.empty(0, int)
+    for _ in range(MOST_ROUNDS):
+        earlier, pairs = pairs, _nearest(seen, guess(known), weights)
+        if np.array_equal(pairs, earlier):
+            break
+        paired = known[pairs]
         fitted = AffineMap.by_column(paired, seen)
         # A column with a rare level may be constant on these rows, and then keeps its scale.
         slopes = np.where(np.ptp(paired, axis=0) == 0, guess.matrix.diagonal(), fitted.matrix.diagonal())
@@ -167,25 +200,43 @@ def _leverages(rows: Array) -> Array:
 
 
 def _nearest(seen: Array, images: Array, weights: Array) -> Array:
-    scale = ratio(weights, images.std(axis=0))
+    """For each seen row the position of the nearest image, with each column in units of its spread over its weight."""
+    centre, scale = images.mean(axis=0), ratio(weights, images.std(axis=0))
+    seen, images = (seen - centre) * scale, (images - centre) * scale
     if images.shape[1] <= SEARCH_AXES:
-        return np.asarray(KDTree(images * scale).query(seen * scale)[1])
-    return np.concatenate([cdist(part * scale, images * scale).argmin(axis=1) for part in _in_parts(seen)])
+        return np.asarray(_tree(images).query(seen)[1])
+    # |a − b|² is least where |b|² / 2 − a·b is, which takes one matrix product for many rows.
+    half_squares = np.vecdot(images, images) / 2
+    parts = np.array_split(seen, 1 + len(seen) * len(images) // MEMORY_VALUES)
+    return np.concatenate([(half_squares - part @ images.T).argmin(axis=1) for part in parts])
 
 
-def _in_parts(rows: Array) -> list[Array]:
-    return np.array_split(rows, -(-len(rows) // TRIAL_ROWS))
+def _tree(points: Array) -> KDTree:
+    """With the options that make it quickest to build."""
+    return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 
-def _explains(guess: AffineMap, seen: Array, known: Array) -> bool:
-    return bool(np.isfinite(guess.matrix).all()) and _assigned(guess, seen, known) is not None
+class _Images:
+    """The known rows under one map, among which rows are looked up to within rounding.
 
+    In units of its rounding, each column of a row lies within 1 of its image. That bounds their distance along a few
+    random axes, so the search of a k-d tree over those axes can leave out everything further away.
+    """
 
-def _assigned(guess: AffineMap, seen: Array, known: Array) -> Match | None:
-    images, rounding = guess(known), guess.rounding(known)
-    axes = named_stream("row matching").standard_normal((known.shape[1], SEARCH_AXES)) / rounding[:, None]
-    two_nearest = KDTree(images @ axes).query(seen @ axes, k=[1, min(2, len(known))])[1]
-    first, second = ((np.abs(seen - images[rows]) <= rounding).all(axis=1) for rows in two_nearest.T)
-    if not (first | second).all():
-        return None
-    return Match(guess, np.where(first, *two_nearest.T), first != second)
+    def __init__(self, guess: AffineMap, known: Array) -> None:
+        self.map, self.images, self.rounding = guess, guess(known), guess.rounding(known)
+        axes = named_stream("row matching").standard_normal((known.shape[1], SEARCH_AXES))
+        self.reach = np.linalg.norm(np.abs(axes).sum(axis=0))
+        self.axes = axes / self.rounding[:, None]
+        self.tree = _tree(self.images @ self.axes)
+
+    def match(self, seen: Array) -> Match | None:
+        """None unless every row is one of the images."""
+        distances, two_nearest = self.tree.query(seen @ self.axes, k=2, distance_upper_bound=self.reach)
+        fits = np.isfinite(distances)
+        rows, ranks = np.nonzero(fits)
+        fits[rows, ranks] = (np.abs(seen[rows] - self.images[two_nearest[rows, ranks]]) <= self.rounding).all(axis=1)
+        first, second = fits.T
+        if not (first | second).all():
+            return None
+        return Match(self.map, np.where(first, *two_nearest.T), certain=first != second)

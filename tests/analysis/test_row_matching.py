@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ccsgd_verify.analysis.row_matching import match_rows
+from ccsgd_verify.analysis.row_matching import distinct_rows, is_repeated, match_rows
 
 
 def known_rows(dim, rng):
@@ -31,3 +31,10 @@ def test_rescaled_rows_in_single_precision_are_recognised(dim, share, scaling):
 def test_rows_that_were_changed_otherwise_are_not(dim, change):
     known = np.abs(known_rows(dim, np.random.default_rng(0)))
     assert match_rows(change(known), known) is None
+
+
+def test_rows_that_differ_only_in_signs_or_order_are_distinct():
+    rows = np.random.default_rng(0).choice([-2, -1, -0.0, 0, 1, 2], (3000, 5))
+    _, first, which, counts = np.unique(rows + 0.0, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    np.testing.assert_array_equal(distinct_rows(rows), np.sort(first))
+    np.testing.assert_array_equal(is_repeated(rows + 1j * rows), counts[which] > 1)
