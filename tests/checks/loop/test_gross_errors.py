@@ -4,8 +4,8 @@ from scipy.stats import chi2, norm
 
 from ccsgd_verify.checks.check import Decided
 from ccsgd_verify.checks.loop.calling import NEVER
+from ccsgd_verify.checks.loop.covariances import Target
 from ccsgd_verify.checks.loop.implementation import gross_errors
-from ccsgd_verify.checks.loop.implementation.covariances import Target
 from ccsgd_verify.checks.loop.implementation.input_specs import InputSpec
 
 INPUTS = InputSpec("dense", 4, m=1).inputs(np.random.default_rng(0))

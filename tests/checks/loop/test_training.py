@@ -90,6 +90,26 @@ def v_drawn_once(score, w, y, seed):
     return sgd(lambda score, theta, q, y, rows, rng: score(theta, q[rows], y[rows]))(score, *twice, seed)
 
 
+def with_validation(*, v_size=1, leak=0, direction=np.positive):
+    """Keeps the θ that is best on 600 rows with a fixed V. With ``leak``, it also steps along their score."""
+
+    def train(score, w, y, seed):
+        rng, theta = np.random.default_rng(seed), np.zeros(2)
+        held_out = w[2400:] + 1j * v_size * NOISE.conjugate(0, 600)
+        best, least = None, np.inf
+        for step, rows in enumerate(np.split(rng.permutation(2400), 60)):
+            theta = theta - 0.05 * plain(score, theta, w, y, rows, rng).real.mean(axis=0)
+            if step % 10 == 9:
+                gradient = np.mean([score(theta, held_out[k::2], y[2400 + k :: 2]).real for k in (0, 1)], axis=(0, 1))
+                if (size := np.linalg.norm(gradient)) < least:
+                    best, least = theta, size
+                if leak:
+                    theta = best = theta - leak * direction(gradient)
+        return best
+
+    return train
+
+
 @pytest.mark.parametrize("name", TRAINING_FAULTS)
 def test_a_catalogued_mistake_is_named(name):
     fault = TRAINING_FAULTS[name]
@@ -110,6 +130,38 @@ def test_its_sound_twin_passes(name):
 def test_a_sound_loop_passes(train):
     report = audit(train)
     assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
+
+
+@pytest.mark.parametrize("v_size", [0, 1], ids=["on real rows", "with a fixed V"])
+def test_a_validation_loss_may_choose_the_result(v_size):
+    report = audit(with_validation(v_size=v_size))
+    assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
+
+
+@pytest.mark.parametrize(
+    ("leak", "direction"), [(0.05, np.positive), (1e-9, np.positive), (0.01, lambda g: np.nan_to_num(np.sign(g)))]
+)
+def test_no_step_may_be_taken_along_it(leak, direction):
+    with_fixed_v = audit(with_validation(leak=leak, direction=direction), checks="sampler")
+    assert with_fixed_v.verdict_of("sampler") == "fail"
+    assert "V is drawn once" in with_fixed_v.results[-1].message
+    on_real_rows = audit(with_validation(v_size=0, leak=leak, direction=direction), checks="wiring")
+    assert on_real_rows.verdict == ("fail" if direction is np.positive else "inconclusive")
+
+
+def test_a_fixed_v_for_validation_hides_no_fault_in_the_other_draws():
+    half_the_sd = problem_with(cv.GaussianNoise(sd=2 * NOISE.sd))
+    result = audit(with_validation(), half_the_sd, "sampler").results[-1]
+    assert (result.verdict, result.estimate) == ("fail", pytest.approx(0.25 - 1, abs=0.05))
+
+
+def test_a_v_that_only_the_validation_gets_is_no_correction():
+    def gradient(score, theta, w, y, rows, rng):
+        score(theta, w[:50] + 1j * NOISE.conjugate(0, 50), y[:50])
+        score(theta, w[50:99] + 1j * NOISE.conjugate(1, 49), y[50:99])
+        return score(theta, w[rows], y[rows])
+
+    assert "makes no correction" in audit(sgd(gradient), checks="wiring").results[0].message
 
 
 @pytest.mark.parametrize(

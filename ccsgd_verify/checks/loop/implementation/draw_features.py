@@ -10,9 +10,8 @@ from scipy.special import chdtr, eval_legendre
 
 from ...._util.arrays import Array
 from ..calling import Inputs
+from ..normal_terms import clipped, cosine
 
-CLIP = 2.0  # clipping a normal there costs 1% of the power
-CLIPPED_SD = 0.9594  # the standard deviation that it then has
 ORDERS = (2, 3, 4)  # of the polynomials that test the law of a draw's length; order 1 would test its scale
 LAGS = ("the draw before", "the second draw before", "the third draw before", "the step before")
 COVARIATES = ("time", "the step size", "the size of W", "the response")
@@ -57,17 +56,6 @@ def features(x: Array, inputs: Inputs, axes: Array) -> Array:
     first, second = np.triu_indices(rank, 1)
     by_axis = [bounded, -cosine(x, 1), bounded[:, first] * bounded[:, second]]  # means, variances and correlations
     return np.column_stack([*length_shape, coordinate_shape, *correlations, *length_correlations, *by_axis])
-
-
-def clipped(x: Array) -> Array:
-    return np.asarray(x.clip(-CLIP, CLIP) / CLIPPED_SD)
-
-
-def cosine(x: Array, frequency: float) -> Array:
-    """cos(frequency · x), standardised by the normal law's characteristic function."""
-    mean = np.exp(-(frequency**2) / 2)
-    variance = (1 + mean**4) / 2 - mean**2
-    return np.asarray((np.cos(frequency * x) - mean) / np.sqrt(variance))
 
 
 def _legendre(order: int, uniform: Array) -> Array:

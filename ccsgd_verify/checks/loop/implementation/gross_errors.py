@@ -9,7 +9,7 @@ from scipy.special import bdtr, bdtrc, gammainccinv, gammaincinv, ndtr, pdtrc
 
 from ...._util.arrays import Array
 from ..calling import DRAW_AFRESH, NEVER, Inputs
-from .covariances import FACTOR, Target, name_covariance
+from ..covariances import FACTOR, Target, name_covariance
 
 UNCLIPPED = "Draw normals, and neither clip nor truncate them: the correction rests on every moment of V."
 NAMING_DRAWS = 100  # with fewer, a sample covariance may resemble any guess

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...._util.arrays import Array
 from ..calling import DRAW_AFRESH, Inputs, new_seed
-from .covariances import FACTOR, Target, multiple_of, name_covariance
+from ..covariances import FACTOR, Target, multiple_of, name_covariance
 from .gross_errors import UNCLIPPED
 from .input_specs import InputSpec
 from .traced_loop import TracedLoop

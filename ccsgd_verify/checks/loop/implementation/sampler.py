@@ -19,7 +19,8 @@ from ...check import Check, CheckContext, Experiment, Finding, Sample
 from ...conclusions import conclude
 from ...effort import EFFORTS
 from ..calling import DRAW_AFRESH, USE_THE_GENERATOR, new_seed, seeded_globals
-from .covariances import FACTOR, Target, name_covariance
+from ..covariances import FACTOR, Target, name_covariance
+from ..normal_terms import TERM_UNITS
 from .draw_features import SHARED, features, labels
 from .gross_errors import require_sound_draws
 from .input_specs import InputSpec
@@ -38,7 +39,6 @@ ORDINARY_RUNS = (
     InputSpec("dense", 1, m=16, scale=0.25),
 )
 FIRST_DRAWS = 2100  # for each kind of run: enough for the tolerance of quick effort
-UNITS = "standard deviations of one draw's term"
 NARROW_SCOPE = "ordinary sizes and units only, since wiring failed"
 
 
@@ -111,7 +111,7 @@ class SamplerTest(Experiment):
         shared = Estimates.of_means(
             _pooled(sample, "shared"),
             name="departure",
-            units=UNITS,
+            units=TERM_UNITS,
             tolerance=self.effort.sampler_feature_tolerance,
             labels=SHARED,
             rounding=3 * rounding,  # a sum over r axes, divided by √r
@@ -120,7 +120,7 @@ class SamplerTest(Experiment):
             Estimates.of_means(
                 sample[f"features {k}"],
                 name=f"departure, with m = {spec.m} and {spec.noise} of size {spec.dim},",
-                units=UNITS,
+                units=TERM_UNITS,
                 tolerance=self.effort.sampler_feature_tolerance,
                 labels=labels(len(roundings[k])),
                 rounding=float(roundings[k].max()),

@@ -14,8 +14,8 @@ from ....method.noise.base import Noise
 from ...check import Decided
 from ...effort import Effort
 from ..calling import Inputs, new_seed
+from ..covariances import COLUMN_ERROR, Target
 from ..omegas import awkward_kind
-from .covariances import COLUMN_ERROR, Target
 from .gross_errors import require_covariance, require_normal_tails, require_sound_draws, tail_counts
 from .input_specs import InputSpec
 from .replay import replay_own_noise

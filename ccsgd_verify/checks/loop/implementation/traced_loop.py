@@ -10,7 +10,7 @@ from ....problems.implementation import Loop
 from ....results import Verdict
 from ...check import Decided, Finding
 from ..calling import Inputs, LoopSeed
-from .covariances import UNITS
+from ..covariances import UNITS
 from .gross_errors import require_finite
 from .input_specs import InputSpec
 from .recording import Recording

@@ -16,14 +16,15 @@ ROWS = "Step t must call the score at θ_t, W_t + iV and Y_t, and take each row 
 ONE_ROW = "Update θ after every row. A loop that takes mini-batches is verified with a batch size of 1."
 UPDATE = "The update must be θ − step_sizes[t] · (the mean of Re g over the m draws), and nothing else."
 RESULT = "Return θ_{T+1}, the iterate after the last step."
-NOT_FINITE = "Look for the square root of an eigenvalue that rounding made negative."
+NOT_FINITE = "The score was given a V that is not finite."
+NEGATIVE_EIGENVALUE = "Look for the square root of an eigenvalue that rounding made negative."
 
 
 def wrong_point(recording: Recording, t: int, theta: Array) -> Decided:
     """The step with index t should have asked for its row at ``theta``, and did not."""
     inputs, step = recording.inputs, f"step {t + 1}"
     if not np.isfinite(recording.q).all():
-        return inputs.failure("The score was given a V that is not finite.", NOT_FINITE)
+        return inputs.failure(NOT_FINITE, NEGATIVE_EIGENVALUE)
     points = _points_at(recording, theta)
     if not len(points):
         return inputs.failure(f"The score was never called for {step}, at θ_{t + 1} and row {t + 1}.", ROWS)
@@ -46,7 +47,7 @@ def wrong_step(recording: Recording, t: int, here: Array, following: Array) -> D
     """The answers at the points ``here`` lead to none of the ``following`` values of θ."""
     inputs, last = recording.inputs, t + 1 == len(recording.inputs.w)
     if not np.isfinite(recording.q[here]).all():
-        return inputs.failure("The score was given a V that is not finite.", NOT_FINITE)
+        return inputs.failure(NOT_FINITE, NEGATIVE_EIGENVALUE)
     if len(here) < inputs.m:
         message = f"Step {t + 1} calls the score for {len(here):,} of its {inputs.m:,} draws."
         return inputs.failure(message, "Look for a cap on m, or for draws in blocks whose remainder is dropped.")

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...._util.arrays import Array, column_means
+from ...._util.arrays import Array, column_means, take
+from ...._util.blocks import block_slices
 from ....analysis.row_matching import AffineMap
 from ....method.adapter import Score
 from ....method.form_detection import adapt
@@ -24,6 +25,7 @@ class Rescaling:
 
     @property
     def undone(self) -> "Rescaling":
+        """The rescaling of the same columns that changes nothing."""
         return Rescaling(*(AffineMap.identity(len(part.shift)) for part in (self.inputs, self.responses)))
 
     @property
@@ -69,7 +71,13 @@ class CleanLoss:
 
     def _integrated(self, theta: Array, z: Array, y: Array | None) -> float:
         """The line integral of the mean score, which is the gradient of the loss."""
-        nodes, weights = np.polynomial.legendre.leggauss(NODES)
         start, way = self.problem.theta0, theta - self.problem.theta0
-        slopes = [column_means(self.score(start + share * way, z, y)) @ way for share in (nodes + 1) / 2]
-        return float(weights @ slopes / 2)
+        if not way.any():
+            return 0.0
+        nodes, weights = np.polynomial.legendre.leggauss(NODES)
+        total = 0.0
+        for rows in block_slices(len(z), max(z.shape[1], len(theta))):
+            block = z[rows], take(y, rows)
+            slopes = [column_means(self.score(start + share * way, *block)) @ way for share in (nodes + 1) / 2]
+            total += len(block[0]) * float(weights @ slopes / 2)
+        return total / len(z)

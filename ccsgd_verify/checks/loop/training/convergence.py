@@ -16,14 +16,13 @@ from ....analysis.model_guard import require_corrected
 from ....method.adapter import ScoreError
 from ....method.bias_check.check import needs_check, require_unbiased
 from ....method.bias_check.sample import NoisyRows
-from ....problems.problem import DataRows
 from ....results import Chart, Role, Series, Verdict
 from ....results.causes import NOT_HOLOMORPHIC
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
 from ...check import Check, CheckContext, Finding
 from .clean_loss import CleanLoss, Rescaling
 from .mistakes import TAKE_THE_REAL_PART
-from .responses import response_map
+from .responses import OutputGradients, response_map
 from .runs import Rows, Run, Trainer, WatchedTraining
 
 MOST_GIVEN_BACK = 0.1  # of what uncorrected training gained
@@ -45,33 +44,39 @@ ARMS: dict[str, Role] = {"clean rows": "theory", "uncorrected": "control", "as w
 
 @dataclass(frozen=True)
 class Outcome:
-    """The clean loss before and after one run, and that of a constant prediction. ``refusal`` is why it stopped."""
+    """What one run came to.
 
-    start: float
+    Attributes
+    ----------
+    end
+        The clean loss of the weights that it returned.
+    start, constant
+        Those of the starting weights and of a constant prediction. Only the uncorrected arm needs them.
+    refusal
+        Why the run stopped, if it did.
+    """
+
     end: float
+    start: float = np.nan
     constant: float = np.inf
-    run: Run | None = None
-    rescaling: Rescaling | None = None
     refusal: str = ""
 
 
 class Comparison:
     """Runs of the loop in each arm, which are added to until the verdict is clear."""
 
-    def __init__(self, pilot: WatchedTraining, rng: np.random.Generator) -> None:
+    def __init__(self, pilot: WatchedTraining, usual_rescaling: Rescaling, rng: np.random.Generator) -> None:
         self.trainer, self.first, self.rng = pilot.trainer, pilot.first, rng
-        problem = self.trainer.problem
-        data = problem.sample
-        test_rows = (data.z, data.y) if isinstance(data, DataRows) else problem.draw(rng, TEST_ROWS)
-        self.clean_loss = CleanLoss(problem, *test_rows, self.first.model)
-        self.usual_rescaling = _rescaling(self.trainer, self.first)
-        self.returns_raw_units = self.usual_rescaling is not None and self._is_in_raw_units(self.usual_rescaling)
+        self.clean_loss = CleanLoss(self.trainer.problem, *self.trainer.clean_rows(rng, TEST_ROWS), self.first.model)
+        self.usual_rescaling = usual_rescaling  # that of the first run
+        self.rescales = not (usual_rescaling.is_identity or self._is_in_raw_units(usual_rescaling))
         self.outcomes: dict[str, list[Outcome]] = {arm: [] for arm in ARMS}
+        self.first_thetas: dict[str, Array] = {}  # by arm, on the rows of the first run
 
     def _is_in_raw_units(self, rescaling: Rescaling) -> bool:
         """A NumPy loop may convert θ back to the data's units, and it then suits the rescaled rows no longer."""
         last, returned, start = self.first.watch.last_theta, self.first.theta.real, self.trainer.problem.theta0
-        if rescaling.is_identity or last is None or last.shape != returned.shape:
+        if last is None or last.shape != returned.shape:
             return False
         at_start, at_last, at_end = (self.clean_loss(theta, rescaling) for theta in (start, last, returned))
         raw_start, raw_end = (self.clean_loss(theta, rescaling.undone) for theta in (start, returned))
@@ -79,26 +84,37 @@ class Comparison:
         return suits_raw_rows and at_end - at_last > CONVERTED * abs(at_start - at_last)
 
     def extend_to(self, count: int) -> None:
+        """Adds runs until there are so many each way, or one has diverged. The arms share their rows and seeds."""
         while (done := len(self.outcomes["as written"])) < count and not self.diverged:
             rows = self.trainer.new_rows(self.rng) if done else self.first.rows
             if done < CLEAN_RUNS:
-                self.outcomes["clean rows"].append(self._outcome(replace(rows, w=rows.z), removes_v=True))
-            self.outcomes["uncorrected"].append(self._outcome(rows, removes_v=True))
-            self.outcomes["as written"].append(self._outcome(rows, removes_v=False, run=None if done else self.first))
+                self.outcomes["clean rows"].append(self._outcome("clean rows", replace(rows, w=rows.z)))
+            for arm in ("uncorrected", "as written"):
+                self.outcomes[arm].append(self._outcome(arm, rows))
 
-    def _outcome(self, rows: Rows, *, removes_v: bool, run: Run | None = None) -> Outcome:
-        assert self.usual_rescaling is not None
-        rescales = not (self.usual_rescaling.is_identity or self.returns_raw_units)
+    def rescaling_of(self, run: Run) -> Rescaling:
+        """What must be done to the clean rows, for the weights that this run returned."""
+        if not self.rescales:
+            return self.usual_rescaling.undone
+        own = None if run is self.first else _rescaling(self.trainer, run)
+        return own or self.usual_rescaling
+
+    def _outcome(self, arm: str, rows: Rows) -> Outcome:
         try:
-            run = run or self.trainer.run(rows, removes_v=removes_v, records=rescales)
+            if arm == "as written" and rows is self.first.rows:
+                run = self.first
+            else:
+                run = self.trainer.run(rows, removes_v=arm != "as written", records=self.rescales)
         except ScoreError as error:
-            return Outcome(np.nan, np.inf, refusal=error.message)
-        usual = self.usual_rescaling
-        rescaling = (_rescaling(self.trainer, run) or usual) if rescales else usual.undone
+            return Outcome(np.inf, refusal=error.message)
+        self.first_thetas.setdefault(arm, run.theta)
+        theta, rescaling = run.theta.real, self.rescaling_of(run)
         clean_loss = self.clean_loss if run.model is None else replace(self.clean_loss, model=run.model)
-        start, end = (clean_loss(theta, rescaling) for theta in (self.trainer.problem.theta0, run.theta.real))
-        constant = clean_loss.of_a_constant(run.theta.real, rescaling)
-        return Outcome(start, end, constant, replace(run, watch=replace(run.watch, calls=[])), rescaling)
+        end = clean_loss(theta, rescaling)
+        if arm != "uncorrected":
+            return Outcome(end)
+        start = clean_loss(self.trainer.problem.theta0, rescaling)
+        return Outcome(end, start, clean_loss.of_a_constant(theta, rescaling))
 
     def losses(self, arm: str) -> Array:
         return np.array([outcome.end for outcome in self.outcomes[arm]])
@@ -133,9 +149,9 @@ class Comparison:
 
 
 def design(context: CheckContext[WatchedTraining]) -> Finding:
-    comparison = Comparison(context.pilot, context.rng)
-    if comparison.usual_rescaling is None:
+    if (rescaling := _rescaling(context.pilot.trainer, context.pilot.first)) is None:
         return Finding(Verdict.INCONCLUSIVE, "Not run, because the loop's inputs were not recognised.", "See wiring.")
+    comparison = Comparison(context.pilot, rescaling, context.rng)
     # There is no second sample to confirm a failure, so the case's whole error budget is split over the looks.
     failing_level = LOOKS * TAIL_ALLOWANCE * context.level**2 / len(RUNS)
     for count in (count for count in RUNS if count >= context.effort.training_least_runs):
@@ -180,8 +196,10 @@ def _judged(comparison: Comparison, passing_level: float, failing_level: float) 
         message = f"The correction gives back {'all' if mean == 1 else f'{mean:.0%}'} {UNITS}. {losses}"
         return replace(finding, verdict=Verdict.FAIL, message=message, advice=ADVICE, cause=OVERFITS)
     if mean + _margin(shares, passing_level) <= MOST_GIVEN_BACK:
-        effect = "helps" if mean < -margin else "makes no clear difference"
-        effect = f"hurts a little: it gives back {mean:.1%} {UNITS}" if mean > margin else effect
+        if mean > margin:
+            effect = f"hurts a little: it gives back {mean:.1%} {UNITS}"
+        else:
+            effect = "helps" if mean < -margin else "makes no clear difference"
         return replace(finding, message=f"The correction {effect}. {losses}")
     message = f"The correction gives back {mean:.0%} ± {margin:.0%} {UNITS}, which is too vague to judge. {losses}"
     return replace(finding, verdict=Verdict.INCONCLUSIVE, message=message, advice=f"Raise the effort. {ADVICE}")
@@ -199,16 +217,15 @@ def _margin(values: Array, level: float) -> float:
 
 def _biased_when_trained(comparison: Comparison) -> Finding | None:
     """A sound loop still misleads if the model is not holomorphic at the weights that it reaches."""
-    outcome, problem, noise = comparison.outcomes["as written"][0], comparison.trainer.problem, comparison.trainer.noise
-    assert outcome.run is not None
-    assert outcome.rescaling is not None
-    w, y = outcome.rescaling(outcome.run.rows.w, outcome.run.rows.y)
-    sample = NoisyRows.of(w[None], take(y, None), noise.with_factor(outcome.rescaling.inputs.matrix.T @ noise.factor))
+    run, problem, noise = comparison.first, comparison.trainer.problem, comparison.trainer.noise
+    rescaling = comparison.rescaling_of(run)
+    w, y = rescaling(run.rows.w, run.rows.y)
+    sample = NoisyRows.of(w[None], take(y, None), noise.with_factor(rescaling.inputs.matrix.T @ noise.factor))
     try:
-        if outcome.run.model is not None:
-            require_corrected(outcome.run.model, outcome.run.theta.real, sample)
+        if run.model is not None:
+            require_corrected(run.model, run.theta.real, sample)
         elif needs_check(problem.score, noise):
-            require_unbiased(comparison.clean_loss.score, outcome.run.theta.real, sample)
+            require_unbiased(comparison.clean_loss.score, run.theta.real, sample)
     except ScoreError as error:
         message = f"The loop is sound, but its model is not, at the weights that it returned. {error.message}"
         return Finding(Verdict.FAIL, message, error.advice, cause=NOT_HOLOMORPHIC, locations=error.locations)
@@ -217,29 +234,24 @@ def _biased_when_trained(comparison: Comparison) -> Finding | None:
 
 def _without_effect(comparison: Comparison) -> Finding | None:
     """Where the gradient cannot be seen, a loop may yet drop V after the model. Removing V then changes nothing."""
-    outcome, uncorrected = (comparison.outcomes[arm][0] for arm in ("as written", "uncorrected"))
-    run, other, rescaling = outcome.run, uncorrected.run, outcome.rescaling
-    if (
-        run is None
-        or other is None
-        or rescaling is None
-        or run.model is None
-        or not np.array_equal(run.theta, other.theta)
-    ):
+    run = comparison.first
+    if run.model is None or not np.array_equal(run.theta, comparison.first_thetas["uncorrected"]):
         return None
-    v = comparison.trainer.noise.draw_v(comparison.rng, (len(run.rows.w),))
-    gradients = (
-        run.model.gradient(run.theta.real, *rescaling(q, run.rows.y)) for q in (run.rows.w + 1j * v, run.rows.w)
-    )
-    if np.allclose(next(gradients), next(gradients)):  # the score is affine in z, and needs no correction
+    w, v = run.rows.w, comparison.trainer.noise.draw_v(comparison.rng, (len(run.rows.w),))
+    rescaling = comparison.rescaling_of(run)
+    with_v, without_v = (run.model.gradient(run.theta.real, *rescaling(q, run.rows.y)) for q in (w + 1j * v, w))
+    if np.allclose(with_v, without_v):  # the score is affine in z, and needs no correction
         return None
     message = "The loop returns the very same weights when V is removed, so it makes no correction."
     return Finding(Verdict.FAIL, message, TAKE_THE_REAL_PART, cause="no correction")
 
 
 def _rescaling(trainer: Trainer, run: Run) -> Rescaling | None:
-    responses = run.match and response_map(trainer.problem.model, run, run.match)
-    return Rescaling(run.match.map, responses) if run.match and responses else None
+    """What the run did to its inputs and responses, or None if they were not recognised."""
+    if run.match is None:
+        return None
+    responses = response_map(run, run.match, OutputGradients.of(trainer.problem.model, run, run.match))
+    return None if responses is None else Rescaling(run.match.map, responses)
 
 
 def _chart(comparison: Comparison) -> Chart:

@@ -4,10 +4,15 @@ Their number grows only in proportion to the rank, since an input may be an imag
 to the next, whatever the order of the rows, so that its mean has the usual standard error.
 """
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 
 from ...._util.arrays import Array, ratio
-from ..implementation.draw_features import clipped, cosine
+from ...._util.blocks import block_slices
+from ....stats.moments import Moments
+from ..normal_terms import clipped, cosine
 
 MOST_PAIRED = 16  # up to this rank every pair of coordinates is tested, and beyond it neighbours and their sum
 POOLED = (
@@ -28,8 +33,8 @@ def term_labels(rank: int) -> list[str]:
     return [*POOLED, *by_axis, *(f"in the correlation of axes {j} and {k} of Ω" for j, k in _pairs(rank).T)]
 
 
-def draw_terms(x: Array, rows: Array, step: int) -> Array:
-    """A column for each label.
+def term_moments(x: Array, rows: Array, step: int) -> Moments:
+    """The moments of the term of each label, over the draws of one run.
 
     x (k, rank) are the draws in order, and ``rows`` the inputs that they were added to. ``step`` is the number of
     draws in a step.
@@ -38,18 +43,23 @@ def draw_terms(x: Array, rows: Array, step: int) -> Array:
     sizes, standardised = -cosine(x, 1), clipped(ratio(rows, rows.std(axis=0)))
     first, second = _pairs(rank)
     total = bounded.sum(axis=1) / rank**0.5
-    pooled = [
-        (x**2 - 1) / 2**0.5,
-        cosine(x, 2),
-        bounded * _earlier(bounded, 1),
-        bounded * _earlier(bounded, step),
-        bounded * standardised,
-        sizes * (standardised**2 - 1) / 2**0.5,
-        sizes * np.linspace(-(3**0.5), 3**0.5, len(x))[:, None],
+    sums_over_axes = [
+        (x**2 - 1).sum(axis=1) / 2**0.5,
+        cosine(x, 2).sum(axis=1),
+        np.vecdot(bounded, _earlier(bounded, 1)),
+        np.vecdot(bounded, _earlier(bounded, step)),
+        np.vecdot(bounded, standardised),
+        np.vecdot(sizes, standardised**2 - 1) / 2**0.5,
+        sizes.sum(axis=1) * np.linspace(-(3**0.5), 3**0.5, len(x)),
     ]
     together = (total**2 - (bounded**2).mean(axis=1)) / 2**0.5
-    sums = [term.sum(axis=1) / rank**0.5 for term in pooled]
-    return np.column_stack([*sums, together, bounded, sizes, bounded[:, first] * bounded[:, second]])
+    pooled = np.column_stack([np.transpose(sums_over_axes) / rank**0.5, together])
+
+    def terms(draws: slice) -> Array:
+        some = bounded[draws]
+        return np.column_stack([pooled[draws], some, sizes[draws], some[:, first] * some[:, second]])
+
+    return reduce(add, (Moments.of(terms(draws)) for draws in block_slices(len(x), rank)))
 
 
 def _earlier(x: Array, lag: int) -> Array:

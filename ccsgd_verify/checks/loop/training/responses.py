@@ -17,10 +17,11 @@ from .runs import Run
 
 MOST_GAP = 1e-2  # of the gradient's size: single precision loses digits where the model nearly fits
 IMAGINARY_WEIGHT = 0.1  # so a tenth of the imaginary part may be wrong, and .real or abs makes all of it wrong
-MOST_CALLS, MOST_FITTED_COLUMNS = 16, 8
+MOST_CALLS = 16  # whose gradients are compared, spread over the run
+MOST_FITTED_COLUMNS = 8  # of y: beyond them only the usual rescalings are tried, and no other is searched for
 
 
-def map_of_seen_responses(run: Run, match: Match) -> AffineMap | None:
+def _map_of_seen_responses(run: Run, match: Match) -> AffineMap | None:
     """Where the watched function takes y: how that was rescaled, or None if it is not the y of the same rows."""
     assert run.rows.y is not None
     known = _columns(run.rows.y)
@@ -52,14 +53,16 @@ class OutputGradients:
         """None unless some outputs were seen, with their gradients."""
         found, start = [], 0
         for call in run.calls:
-            among_all = slice(start, start := start + len(call.q))
+            among_all = slice(start, start + len(call.q))
+            start = among_all.stop
             rows = np.flatnonzero(match.certain[among_all])
             if call.output is not None and len(rows) and np.isfinite(np.asarray(call.gradient)).all():
                 found.append((call, rows, match.positions[among_all][rows]))
         if not found:
             return None
         some = [found[k] for k in np.unique(np.linspace(0, len(found) - 1, MOST_CALLS).astype(int))]
-        return cls(model, None if run.rows.y is None else _columns(run.rows.y), *map(list, zip(*some, strict=True)))
+        calls, places, positions = map(list, zip(*some, strict=True))
+        return cls(model, None if run.rows.y is None else _columns(run.rows.y), calls, places, positions)
 
     @cached_property
     def seen(self) -> Array:
@@ -110,13 +113,13 @@ def _unit_lengths(by_call: Iterable[Array]) -> Array:
     return np.concatenate([gradients / (np.linalg.norm(gradients) or 1) + 0j for gradients in by_call])
 
 
-def response_map(model: Model | None, run: Run, match: Match) -> AffineMap | None:
-    """How the loop rescaled y, however that can be seen. None if no rescaling explains what was seen."""
-    identity = AffineMap.identity(0 if run.rows.y is None else _columns(run.rows.y).shape[1])
+def response_map(run: Run, match: Match, gradients: OutputGradients | None) -> AffineMap | None:
+    """How the loop rescaled y, as the calls or else the ``gradients`` show. None if no rescaling explains them."""
     if run.rows.y is not None and run.calls[0].y is not None:
-        return map_of_seen_responses(run, match)
-    gradients = OutputGradients.of(model, run, match)
-    return identity if gradients is None else gradients.explaining_map()
+        return _map_of_seen_responses(run, match)
+    if gradients is not None:
+        return gradients.explaining_map()
+    return AffineMap.identity(0 if run.rows.y is None else _columns(run.rows.y).shape[1])
 
 
 def _columns(values: Array) -> Array:

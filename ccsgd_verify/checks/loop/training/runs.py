@@ -1,10 +1,11 @@
 """Runs the user's loop under watch, and works out which rows its model was shown."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...._util.arrays import Array
 from ...._util.source import where_raised
 from ...._util.streams import named_stream
 from ...._util.text import describe_error
-from ....analysis.row_matching import Match, match_rows
+from ....analysis.row_matching import Match, is_repeated, match_rows
 from ....method.adapter import ScoreError
 from ....method.noise.base import Noise
 from ....models.model import Model, flatten
@@ -22,7 +23,7 @@ from ....problems.noise_words import noise_by_name
 from ....problems.problem import DataRows, Problem
 from ....problems.training import Training
 from ..calling import seeded_globals
-from .watched_score import Provocation, WatchedScore
+from .watched_score import Alteration, WatchedScore
 
 SAMPLE_ROWS = 4096  # that a loop trains on, if the problem has a sample and no data set
 SEEDS = 2**31  # which every library accepts
@@ -53,11 +54,8 @@ class Run:
     @cached_property
     def calls(self) -> list[Call]:
         """The calls that had V, or all if none had. A line search repeats a call, and its repeats are left out."""
-        calls = [call for call in self.watch.calls if call.q.imag.any()] or self.watch.calls
-        earlier = [None, *calls]
-        return [
-            call for call, last in zip(calls, earlier, strict=False) if not last or not np.array_equal(call.q, last.q)
-        ]
+        calls = list(compress(self.watch.calls, self.watch.corrected)) or self.watch.calls
+        return calls[:1] + [call for last, call in pairwise(calls) if not np.array_equal(call.q, last.q)]
 
     @cached_property
     def seen(self) -> Array:
@@ -66,15 +64,41 @@ class Run:
 
     @cached_property
     def match(self) -> Match | None:
+        """Which rows of w those inputs are, or None if they are not recognised."""
         return match_rows(self.seen.real, self.rows.w) if len(self.seen) else None
+
+    @cached_property
+    def recurring(self) -> set[int]:
+        """The places of the recorded calls with V whose every input comes again, and not just in a line search."""
+        if not self.seen.imag.any():
+            return set()
+        starts = np.cumsum([0, *(len(call.q) for call in self.calls[:-1])])
+        all_repeated = np.logical_and.reduceat(is_repeated(self.seen), starts)
+        inputs = {call.q.tobytes() for call in compress(self.calls, all_repeated)}
+        return {place for place, call in enumerate(self.watch.calls) if inputs and call.q.tobytes() in inputs}
+
+    def without_recurring_calls(self) -> "Run":
+        """The run as if those calls had not been made."""
+        is_kept = [place not in self.recurring for place in range(len(self.watch.corrected))]
+        calls, corrected = list(compress(self.watch.calls, is_kept)), list(compress(self.watch.corrected, is_kept))
+        return replace(self, watch=replace(self.watch, calls=calls, corrected=corrected))
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """A loop that is ready to be run. ``sees_gradients`` is whether the framework shows the backward pass."""
+    """A loop that is ready to be run.
+
+    Attributes
+    ----------
+    sees_gradients
+        Whether the framework shows the backward pass.
+    validates_on_fixed_v
+        Whether the calls that recur were shown to move nothing, so that they are left out of each run's record.
+    """
 
     training: Training
     sees_gradients: bool
+    validates_on_fixed_v: bool = False
 
     @property
     def problem(self) -> Problem:
@@ -85,20 +109,24 @@ class Trainer:
         assert self.problem.noise is not None
         return self.problem.noise
 
-    def new_rows(self, rng: np.random.Generator) -> Rows:
-        """A data set is given whole and in its own order, since the loop may know something of each row."""
+    def clean_rows(self, rng: np.random.Generator, from_a_sample: int) -> tuple[Array, Array | None]:
+        """So many rows of a sample, or a data set whole and in its own order: the loop may know something of a row."""
         data = self.problem.sample
-        z, y = (data.z, data.y) if isinstance(data, DataRows) else self.problem.draw(rng, SAMPLE_ROWS)
+        return (data.z, data.y) if isinstance(data, DataRows) else self.problem.draw(rng, from_a_sample)
+
+    def new_rows(self, rng: np.random.Generator) -> Rows:
+        """What one run is given, with new errors and a new seed."""
+        z, y = self.clean_rows(rng, SAMPLE_ROWS)
         return Rows(z, z + self.noise.draw_u(rng, (len(z),)), y, int(rng.integers(SEEDS)))
 
     def run(
-        self, rows: Rows, *, removes_v: bool = False, records: bool = True, provocation: Provocation | None = None
+        self, rows: Rows, *, removes_v: bool = False, records: bool = True, alteration: Alteration | None = None
     ) -> Run:
-        """Raises ``ScoreError`` if the loop raises, or returns no weights."""
+        """One run under a ``Watch`` with these options. Raises ``ScoreError`` if it raises, or returns no weights."""
         problem, model = self.problem, self.problem.model
         watch = Watch(problem.dim, removes_v, records, self.sees_gradients)
         if model is None:
-            watched, w, y = WatchedScore(problem.score, watch, provocation), rows.w.copy(), _copy(rows.y)
+            watched, w, y = WatchedScore(problem.score, watch, alteration), rows.w.copy(), _copy(rows.y)
         else:
             watched, (w, y) = model.watched(watch), model.layout.as_given(rows.w, rows.y)
         try:
@@ -111,7 +139,27 @@ class Trainer:
             raise ScoreError(f"train raised {describe_error(error)}.", advice, where_raised(error)) from error
         finally:
             watch.finish()
-        return Run(rows, watch, self._weights(returned), model and model.after(returned))
+        run = Run(rows, watch, self._weights(returned), model and model.after(returned))
+        return run.without_recurring_calls() if self.validates_on_fixed_v else run
+
+    def altered(self, run: Run, alteration: Alteration) -> Run | None:
+        """A NumPy loop's run again, with some of the score's answers altered. None if the loop then raises."""
+        try:
+            return self.run(run.rows, alteration=alteration)
+        except ScoreError:
+            return None
+
+    def ignores(self, run: Run, calls: Callable[[Watch], bool]) -> bool:
+        """Whether a NumPy loop is shown to take no step along the answers to these calls.
+
+        Their signs are reversed, which would reverse any step, even one that is clipped or uses the sign alone. A
+        validation loss is usually a square or a norm, and so stays as it is, with whatever the loop decides by it.
+        """
+        again = self.altered(run, Alteration(np.negative, calls))
+        if again is None or not np.array_equal(again.theta, run.theta):
+            return False
+        # A loop may return an early θ, from before the steps in question.
+        return np.array_equal(np.asarray(again.watch.last_theta), np.asarray(run.watch.last_theta))
 
     def _weights(self, returned: Any) -> Array:
         model, size = self.problem.model, self.problem.n_params
@@ -146,13 +194,19 @@ class WatchedTraining:
         trainer = Trainer(training, sees_gradients=training.problem.model is not None)
         rows = trainer.new_rows(rng)
         try:
-            return cls(trainer, trainer.run(rows))
+            run = trainer.run(rows)
         except ScoreError as error:
             if "forward-mode" not in str(error.__cause__):
                 raise
-        # JAX's forward mode has no backward pass to watch.
-        trainer = replace(trainer, sees_gradients=False)
-        return cls(trainer, trainer.run(rows))
+            trainer = replace(trainer, sees_gradients=False)  # JAX's forward mode has no backward pass to watch
+            run = trainer.run(rows)
+
+        def is_recurring(watch: Watch) -> bool:
+            return len(watch.corrected) - 1 in run.recurring
+
+        if run.model is None and run.recurring and trainer.ignores(run, is_recurring):
+            return cls(replace(trainer, validates_on_fixed_v=True), run.without_recurring_calls())
+        return cls(trainer, run)
 
 
 @contextmanager

@@ -20,8 +20,9 @@ from ....stats.moments import Moments
 from ...check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ...conclusions import conclude, replicates_for
 from ..calling import USE_THE_GENERATOR
-from ..implementation.covariances import EXPLAINS, FACTOR, Target, name_covariance
-from .draw_terms import draw_terms, term_labels
+from ..covariances import EXPLAINS, FACTOR, Target, name_covariance
+from ..normal_terms import TERM_UNITS
+from .draw_terms import term_labels, term_moments
 from .mistakes import COMPLEX_RANDN, NOT_RESCALED, Mistake
 from .runs import Run, WatchedTraining
 
@@ -30,11 +31,12 @@ STRAY = 1e-2  # of V's size: the most that may lie where Ω has no variance
 REPEATS = 0.01  # of the draws
 SINGLE_VALUES = 2**22  # a sampler in single precision has a few times as many values, so lone numbers recur by chance
 LINE_SEARCH = 30  # calls on one batch in a step: L-BFGS makes up to 25
-NORMAL_GRID = np.linspace(-7, 7, 2801)
-GROSS, GROSS_DRAWS = 0.25, 2000  # an error in the variance that shows even where the rescaling is known only roughly
+NORMAL_GRID = np.linspace(-7, 7, 2801)  # on which the map from normals to another law's V is inverted
+# Where the rescaling is known only roughly, a variance in this range of Ω's, over so many draws, is named as a half.
+HALF, HALF_DRAWS = (0.375, 0.625), 2000
 LEAST_DRAWS = 600  # which the tail guard wants
-UNITS = "standard deviations of one draw's term"
 FRESH = "Seed one generator before the loop, and draw V anew at every step. In JAX, split the key at every step."
+FOR_VALIDATION = "If the V that repeats serves only a validation loss, draw that afresh too."
 
 
 class Draws(Experiment):
@@ -64,7 +66,7 @@ class Draws(Experiment):
             run = self.trainer.run(self.trainer.new_rows(rng))
             _require_draws(self.noise, run)
             normals, rows, step = _as_normals(self.noise, run)
-            terms.append(Moments.of(draw_terms(normals, rows, step)))
+            terms.append(term_moments(normals, rows, step))
         return {"terms": reduce(add, terms)}
 
     def judge(self, sample: Sample, level: float) -> Finding:
@@ -72,7 +74,7 @@ class Draws(Experiment):
         everything = Estimates.of_means(
             terms,
             name="departure",
-            units=UNITS,
+            units=TERM_UNITS,
             tolerance=self.effort.sampler_feature_tolerance,
             labels=term_labels(rank),
             rounding=ROUNDING * rank**0.5,
@@ -113,18 +115,20 @@ def _require_draws(noise: Noise, run: Run) -> None:
     if not run.seen.imag.any():
         raise Decided(Verdict.SKIPPED, "There is no V to test, as the wiring check explains.")
     if run.match is None:
-        if len(run.seen) >= GROSS_DRAWS and abs(2 * variance_ratio(noise, run) - 1) < GROSS:
+        if len(run.seen) >= HALF_DRAWS and HALF[0] < variance_ratio(noise, run) < HALF[1]:
             raise COMPLEX_RANDN.failure()
         raise Decided(Verdict.INCONCLUSIVE, "V's units are unknown, since the inputs were not recognised as rows of w.")
 
 
 def _require_fresh(noise: Noise, run: Run) -> None:
+    """No draw may repeat an earlier one, beyond what chance and a line search explain."""
     assert run.match is not None
     has_v = run.seen.imag.any(axis=1)
     v, positions = run.seen.imag[has_v], run.match.positions[has_v]
-    of_any_row, of_its_row = (1 - len(distinct_rows(keys)) / len(v) for keys in (v, np.column_stack([v, positions])))
+    of_any_row = 1 - len(distinct_rows(v)) / len(v)  # the share of the draws that repeat an earlier one
+    of_its_row = 1 - len(distinct_rows(np.column_stack([v, positions]))) / len(v)
     by_chance = len(v) / SINGLE_VALUES if noise.rank == 1 else 0
-    uses = sum(bool(call.q.imag.any()) for call in run.watch.calls) / len(run.calls)
+    uses = sum(run.watch.corrected[: len(run.watch.calls)]) / len(run.calls)
     if uses > (LINE_SEARCH if len(run.calls) > 1 else 1):
         message = f"Each draw of V is reused in {uses:,.0f} calls."
     elif of_its_row > REPEATS and of_its_row > of_any_row / 2:
@@ -135,7 +139,8 @@ def _require_fresh(noise: Noise, run: Run) -> None:
         message = f"{of_any_row:.0%} of the draws of V repeat earlier ones: a seed or key is reused."
     else:
         return
-    raise Mistake("V is reused", message, FRESH).failure()
+    advice = FRESH if run.watch.sees_gradients else f"{FRESH} {FOR_VALIDATION}"
+    raise Mistake("V is reused", message, advice).failure()
 
 
 def _require_support(noise: Noise, run: Run) -> None:

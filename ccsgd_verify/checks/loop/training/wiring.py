@@ -12,19 +12,21 @@ import numpy as np
 
 from ...._util.arrays import Array
 from ....analysis.row_matching import Match, distinct_rows
-from ....method.adapter import ScoreError
+from ....models.watch import Watch
 from ....results import Verdict
 from ...check import Check, CheckContext, Decided, Finding
 from .mistakes import COMPLEX_RANDN, TAKE_THE_REAL_PART, Mistake
 from .responses import OutputGradients, response_map
 from .runs import Run, Trainer, WatchedTraining
 from .sampler import variance_ratio
-from .watched_score import Provocation
+from .watched_score import Alteration
 
 NO_V = "no correction"
 ADD_V = "Give the model w + 1j * v at every step, and do not cast that to a real type: .float() drops V."
 HALF = (0.3, 0.7)  # the variance of V as a share of Ω, where the rescaling of the inputs is known only roughly
 REAL_GRADIENT = 1e-4  # of its size: the imaginary part that rounding leaves in the gradient of a real part
+OTHER_IMAGINARY = -3  # times the true imaginary part of the score, in a run that must end as the true one does
+SAME_THETA = 1e-6  # of its size
 
 
 def design(context: CheckContext[WatchedTraining]) -> Finding:
@@ -33,7 +35,7 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
     _require_v(trainer, run)
     match = _require_the_rows(trainer, run)
     gradients = OutputGradients.of(trainer.problem.model, run, match)
-    if response_map(trainer.problem.model, run, match) is None:
+    if response_map(run, match, gradients) is None:
         raise _wrong_loss(gradients)
     compared = "The gradient that came back into it was that of the real part of the loss."
     seen = _require_real_part(trainer, run) if gradients is None else compared
@@ -73,9 +75,30 @@ def _require_v(trainer: Trainer, run: Run) -> None:
     if missed and trainer.noise.per_row:  # a batch may hold only rows without error
         missed = _missed_on_noisy_rows(trainer, run)
     # Where gradients are not seen, a call on real rows may only be there to log the loss.
-    if missed and (run.watch.sees_gradients or _changes_the_result(trainer, run, "NaN without V")):
-        message = f"In {missed:,} of {len(corrected):,} calls the model's input has no imaginary part."
+    message = f"In {missed:,} of {len(corrected):,} calls the model's input has no imaginary part."
+    if missed and (run.watch.sees_gradients or (run.model is None and _steps_without_v(trainer, run, message))):
         raise Mistake(NO_V, message, ADD_V).failure()
+
+
+def _steps_without_v(trainer: Trainer, run: Run, opening: str) -> bool:
+    """Whether a NumPy loop steps along its answers on real rows, after any warm start. Raises Decided if in doubt."""
+
+    def lacks_v(watch: Watch) -> bool:
+        return not watch.corrected[-1] and any(watch.corrected)
+
+    if trainer.ignores(run, lacks_v) or not np.isfinite(run.theta).all():
+        return False
+    with_nan = trainer.altered(run, Alteration(lambda answer: np.multiply(np.nan, answer), lacks_v))
+    if with_nan is None or not np.isfinite(with_nan.theta).all():
+        return True
+    if not _is_reproduced(run, with_nan):  # so the first run could not have ended the same
+        return False
+    raise Decided(
+        Verdict.INCONCLUSIVE,
+        f"{opening} Their answers change the result, but NaN in them does not reach it. So the loop either steps "
+        "along them and skips a step that is not finite, or uses them only to decide when to stop.",
+        f"{ADD_V} Compute a validation loss without the score.",
+    )
 
 
 def _missed_on_noisy_rows(trainer: Trainer, run: Run) -> int:
@@ -150,7 +173,7 @@ def _require_real_part(trainer: Trainer, run: Run) -> str:
             raise Mistake("not the real part of the loss", what, TAKE_THE_REAL_PART).failure()
         return "The gradient that was taken was that of the real part of the loss."
     if trainer.problem.model is None:
-        if changed := _changes_the_result(trainer, run, "another imaginary part"):
+        if changed := _uses_the_imaginary_part(trainer, run):
             what = "The loop uses the imaginary part of the score, as abs would, where it should take .real alone."
             raise Mistake("not the real part of the loss", what, "Step along score(...).real.").failure()
         if changed is not None:
@@ -163,19 +186,22 @@ def _is_real(values: Array) -> bool:
     return bool((np.abs(finite.imag) <= REAL_GRADIENT * np.abs(finite)).all())
 
 
-def _changes_the_result(trainer: Trainer, run: Run, provocation: Provocation) -> bool | None:
-    """None if that cannot be told, because the loop has random numbers that its seed does not fix."""
-    if trainer.problem.model is not None:
-        return None
-    try:
-        again = trainer.run(run.rows, provocation=provocation)
-    except ScoreError:
+def _uses_the_imaginary_part(trainer: Trainer, run: Run) -> bool | None:
+    """Of a NumPy score. None if that cannot be told, because the loop cannot be reproduced."""
+
+    def with_another(answer: Array) -> Array:
+        return answer if np.isrealobj(answer) else np.real(answer) + OTHER_IMAGINARY * 1j * np.imag(answer)
+
+    if (again := trainer.altered(run, Alteration(with_another))) is None:
         return True
-    if provocation == "NaN without V":
-        return bool(np.isfinite(run.theta).all() and not np.isfinite(again.theta).all())
-    if not np.array_equal(again.calls[0].q, run.calls[0].q):
+    if not _is_reproduced(run, again):
         return None
-    return not np.allclose(again.theta, run.theta, rtol=1e-6, atol=0, equal_nan=True)
+    return not np.allclose(again.theta, run.theta, rtol=SAME_THETA, atol=0, equal_nan=True)
+
+
+def _is_reproduced(run: Run, again: Run) -> bool:
+    """Whether the seed fixes the loop's random numbers, as far as its first input shows."""
+    return np.array_equal(again.calls[0].q, run.calls[0].q)
 
 
 WIRING = Check(

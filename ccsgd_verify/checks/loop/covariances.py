@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ...._util.arrays import Array
-from ..calling import JITTER
+from ..._util.arrays import Array
+from .calling import JITTER
 
 FACTOR = "Draw V = L n from standard normals n, where LL' = Ω: for draws in rows, that is n @ L.T."
 UNITS = (
