@@ -119,6 +119,20 @@ def test_a_bias_in_the_slope_of_a_year_is_not_lost_beside_the_intercept():
         correct(dropping, [-4000, 2], np.c_[np.ones(len(w)), w + 2000], y, cv.GaussianNoise(sd=[0, 0.5]))
 
 
+def test_a_bias_that_is_spread_over_many_slopes_is_found():
+    rng, dim = np.random.default_rng(0), 300
+    theta, z = np.full(dim, 2 / dim**0.5), rng.standard_normal((1000, dim))
+    y = 1.0 * (z @ theta > rng.logistic(size=len(z)))
+
+    def at(sd_of_the_index):
+        noise = cv.GaussianNoise(sd=np.full(dim, sd_of_the_index / 2))
+        return correct(cv.scores.logistic, theta, z + noise.sample(rng, len(z)), y, noise)
+
+    assert np.isfinite(at(0.5)).all()
+    with pytest.raises(ValueError, match=r"biased by.*pole"):
+        at(1.5)
+
+
 def test_a_score_that_refuses_far_points_is_judged_on_the_others():
     def guarded(score, theta, z, y):
         assert np.abs(z).max() < 5

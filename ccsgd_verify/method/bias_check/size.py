@@ -65,11 +65,17 @@ class MeanBias:
 
 
 def measure_bias(score: Score, theta: Array, sample: NoisyRows, rng: np.random.Generator) -> MeanBias:
-    """The bias in each component of the score, followed by that in each one's own part."""
+    """The bias in each component of the score, then in each one's own part, and then along θ.
+
+    Error attenuates all slopes at once. Among many parameters that bias is small beside the spread of any one
+    component, and adds up along θ.
+    """
     width = max(sample.noise.dim, len(theta))
     most = min(MOST_ROW_DRAWS if score.form is Form.ROW else MOST_DRAWS, MOST_VALUES // width)
     parts = list(_draws(score, theta, sample, FIRST_DRAWS, rng))
     directions = _directions(np.concatenate([part[2] for part in parts]), len(sample.w))
+    if score.n_params == len(theta) > 1:
+        directions = np.column_stack([directions, theta])
     while True:
         draws = np.concatenate(parts, axis=1)
         corrected, uncorrected, noisy = np.concatenate([draws, draws @ directions], axis=2)
