@@ -37,10 +37,8 @@ ABOUT_A_POLE, ABOUT_A_KINK = 1e-5, 0.01
 # The search for rounding error, along short lines at so many places, so many standard deviations from the row.
 ROUGH_PLACES, ROUGH_DISTANCE = 9, 4
 LINE_LENGTHS = 0.1 / 3 ** np.arange(8)  # a smooth function's residual falls 729-fold from each to the next
-LEVEL, EXPLAINS = (
-    3,
-    1000,
-)  # rounding error changes by less than the first factor, and explains a defect up to the second
+LEVEL = 3  # rounding error changes by less than this factor
+EXPLAINS = 1000  # times the rounding error: a defect up to this size is put down to it
 LOST = 100  # rounding error of this many times the usual is a loss of precision
 
 MOST_NAMED = 3  # further expressions that a message lists

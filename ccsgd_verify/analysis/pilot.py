@@ -1,9 +1,10 @@
 """The pilot study: what is worked out once for each problem, and shared by all of its cases."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from .parameter_scale import Centre, parameter_units
 from .roots import nan_outside_domain
 from .score_at import ScoreAt
 from .stability import Stability
+
+T = TypeVar("T")
 
 PILOT_ROWS = 1024
 UNIT_ROWS = 128
@@ -131,9 +134,14 @@ class Pilot:
         """The score at ``thetas_near_centres``, on random rows."""
         return [self.score_at(theta, rng, rows) for theta in self.thetas_near_centres(rng, count)]
 
+    def once(self, key: object, work_out: Callable[[], T]) -> T:
+        """What the first case to ask works out, kept for the others. It must take its randomness from ``stream``."""
+        if key not in self._worked_out:
+            self._worked_out[key] = work_out()
+        return cast(T, self._worked_out[key])
+
     @cached_property
-    def known(self) -> dict[object, Any]:
-        """What one case worked out from ``stream``, for any other that needs it."""
+    def _worked_out(self) -> dict[object, Any]:
         return {}
 
     @cached_property

@@ -33,7 +33,7 @@ def visited_thetas(pilot: Pilot, rng: np.random.Generator, count: int) -> list[A
     thetas = pilot.thetas_near_centres(rng, count)
     start = pilot.centres[0].theta
     if pilot.problem.sample is not None and pilot.optimum is None:
-        end = train_on_clean_rows(pilot, pilot.stream("training"))
+        end = pilot.once("training", lambda: train_on_clean_rows(pilot, pilot.stream("training")))
         thetas.append(end)
     elif len(pilot.centres) > 1:
         end = pilot.centres[-1].theta

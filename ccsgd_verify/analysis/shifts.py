@@ -49,15 +49,16 @@ def shifts_at(pilot: Pilot, noise: Noise) -> Shifts | None:
     optimum = pilot.optimum
     if optimum is None or optimum.preconditioner is None or optimum.stability is not Stability.STABLE:
         return None
-    if (key := ("shifts", noise.factor.tobytes())) not in pilot.known:
-        by_row = pilot.score.form is Form.ROW
-        rows = max(min(ROWS_ONE_AT_A_TIME if by_row else ROWS, MOST_NUMBERS // (DRAWS * pilot.width)), FEWEST_ROWS)
-        found = _measured(pilot, noise, rows)
-        verdicts = {shift.matters for shift in found.by_parameter}
-        if None in verdicts and True not in verdicts and not by_row:
-            found = _measured(pilot, noise, MORE_ROWS * rows)
-        pilot.known[key] = found
-    return pilot.known[key]  # type: ignore[no-any-return]
+    return pilot.once(("shifts", noise.factor.tobytes()), lambda: _on_enough_rows(pilot, noise))
+
+
+def _on_enough_rows(pilot: Pilot, noise: Noise) -> Shifts:
+    by_row = pilot.score.form is Form.ROW
+    rows = max(min(ROWS_ONE_AT_A_TIME if by_row else ROWS, MOST_NUMBERS // (DRAWS * pilot.width)), FEWEST_ROWS)
+    found = _measured(pilot, noise, rows)
+    verdicts = {shift.matters for shift in found.by_parameter}
+    is_open = None in verdicts and True not in verdicts
+    return _measured(pilot, noise, MORE_ROWS * rows) if is_open and not by_row else found
 
 
 def _measured(pilot: Pilot, noise: Noise, n: int) -> Shifts:

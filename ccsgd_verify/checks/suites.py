@@ -20,7 +20,8 @@ from .loop.implementation.wiring import trace_implementation
 from .loop.training.runs import WatchedTraining
 from .loop.training.suite import TRAINING_CHECKS
 from .model.suite import MODEL_CHECKS
-from .score.suite import SCORE_CHECKS, admit_problem
+from .score.deferred_optimum import admit_problem
+from .score.suite import SCORE_CHECKS
 
 
 @dataclass(frozen=True)

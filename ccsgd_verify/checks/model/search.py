@@ -91,10 +91,8 @@ class Search:
 
 def search_of(context: CheckContext[ModelPilot]) -> tuple[Search, Noise]:
     noise = full_noise(context.about(context.pilot.losses))
-    known, key = context.pilot.losses.known, ("circles", context.effort.name)
-    if key not in known:
-        known[key] = _search(context.pilot, noise, context.effort)
-    return known[key], noise
+    pilot, effort = context.pilot, context.effort
+    return pilot.losses.once(("circles", effort.name), lambda: _search(pilot, noise, effort)), noise
 
 
 def _search(pilot: ModelPilot, noise: Noise, effort: Effort) -> Search:

@@ -85,13 +85,11 @@ class BoundRuns(Experiment):
 
         at_optimum, here = mean_gradient(np.zeros(p)), mean_gradient(position)
         hessian = jacobian(mean_gradient, position, 0.01 * float(np.linalg.norm(position)), value=here)
-        change = self.whitened.by_row("corrected", position, rows) - self.whitened.by_row(
-            "corrected", np.zeros(p), rows
-        )
+        from_optimum, from_here = (self.whitened.by_row("corrected", x, rows)[0] for x in (np.zeros(p), position))
         if not np.isfinite(hessian).all():
             raise Decided(Verdict.SKIPPED, "The score is not finite near the path from theta0, so no L exists there.")
         curvatures = np.linalg.eigvalsh(hessian + hessian.T) / 2
-        return curvatures, change[0].var(axis=0).sum(), ((here - at_optimum) ** 2).sum()
+        return curvatures, (from_here - from_optimum).var(axis=0).sum(), ((here - at_optimum) ** 2).sum()
 
     def _clean_gradients(self, positions: Array, count: int, rng: np.random.Generator) -> Array:
         """∇F (k, R, p) at each position, from ``count`` rows. The score at the optimum cancels most of the noise."""
