@@ -1,24 +1,39 @@
-"""The memory of a whole ``verify`` in 200 dimensions, in a process of its own."""
+"""A whole ``verify`` on many columns: its memory, in a process of its own, and its time."""
 
 import ccsgd_verify as cv
 
 from .data import regression, require_no_failure
-from .timing import Row, peak_resident_bytes
+from .timing import Row, best_seconds, peak_resident_bytes
 
-DIM = 200
+SAMPLE_DIM = 200
+DATA_DIM, DATA_ROWS = 500, 5000
 
 
 def ratios() -> list[Row]:
-    peak = peak_resident_bytes(_verify)
-    return [("verify at d = 200: peak resident memory", "1 GB", "at most 1×", peak / 1e9)]
+    peak = peak_resident_bytes(_verify_a_sample)
+    (seconds,) = best_seconds(_verify_a_data_set, rounds=1)
+    return [
+        (f"verify at d = {SAMPLE_DIM}: peak resident memory", "1 GB", "at most 1×", peak / 1e9),
+        (f"verify on from_data, d = {DATA_DIM}", "two minutes", "at most 1×", seconds / 120),
+    ]
 
 
-def _verify() -> None:
-    theta, _, _, noise = regression(1, DIM)
+def _verify_a_sample() -> None:
+    theta, _, _, noise = regression(1, SAMPLE_DIM)
 
     def sample(rng, n):
-        z = rng.standard_normal((n, DIM))
+        z = rng.standard_normal((n, SAMPLE_DIM))
         return z, z @ theta + rng.standard_normal(n)
 
-    report = cv.verify(cv.Problem(cv.scores.least_squares, dim=DIM, sample=sample, noise=noise))
-    require_no_failure(report)
+    problem = cv.Problem(cv.scores.least_squares, dim=SAMPLE_DIM, sample=sample, noise=noise)
+    require_no_failure(cv.verify(problem, progress=False))
+
+
+def _verify_a_data_set() -> None:
+    _, z, y, _ = regression(DATA_ROWS, DATA_DIM)
+
+    def score(theta, z, y):
+        return (z @ theta - y)[:, None] * z
+
+    problem = cv.Problem.from_data(score, z, y, noise=cv.GaussianNoise(sd=[0.3] * DATA_DIM))
+    require_no_failure(cv.verify(problem, progress=False))

@@ -167,7 +167,7 @@ def _on_circles(rows: ScoreAt, noise: Noise, axis: Array, radii: Array, rng: np.
 def _offsets(noise: Noise, axis: Array, radii: Array, rng: np.random.Generator) -> Array:
     """Draws of U + iV (n, d) whose coordinate along ``axis`` is replaced by each of the ``radii``."""
     draws = complex_normal(rng, (len(radii), noise.rank))
-    return np.asarray((draws + (radii - draws @ axis)[:, None] * axis) @ noise.factor.T)
+    return noise.mix(draws + (radii - draws @ axis)[:, None] * axis)
 
 
 def _largest(row: ScoreAt, bias: Array, error: Array, size_in_noise: Array, confirmed: bool = False) -> Bias:

@@ -80,7 +80,7 @@ class Envelope:
 
 def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
     """The envelope about one row, along a ``direction`` (d,) that is one standard deviation long."""
-    radii = RADII if noise.is_gaussian else LONG_RADII
+    radii = radii_for(noise)
     log_peak = _readable_log_peaks(score_at, noise, direction, radii)
     if len(log_peak) < LEAST_RADII:
         radii = radii / CLOSER
@@ -98,8 +98,18 @@ def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
 
 def envelope_along(score_at: ScoreAt, noise: Noise, axis: Array) -> Envelope:
     """The same along an ``axis`` (rank,) of the noise's own coordinates, of any length."""
+    return envelope(score_at, noise, unit_directions(noise, axis))
+
+
+def unit_directions(noise: Noise, axes: Array) -> Array:
+    """The directions (…, d), one standard deviation long, of ``axes`` (…, rank) of the noise's own coordinates."""
     norm = 2 if noise.is_gaussian else 1  # the one on which the density depends
-    return envelope(score_at, noise, noise.factor @ axis / np.linalg.norm(axis, norm))
+    return np.asarray(noise.mix(axes) / np.linalg.norm(axes, norm, axis=-1, keepdims=True))
+
+
+def radii_for(noise: Noise) -> Array:
+    """The radii at which an envelope is read."""
+    return RADII if noise.is_gaussian else LONG_RADII
 
 
 def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log_peak: Array) -> Envelope:

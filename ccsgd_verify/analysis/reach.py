@@ -42,7 +42,7 @@ def circles_in_reach(
     centres = score_at.rows(np.concatenate([on_rays, *ends, len(rays) + np.arange(2 * half)]) % len(score_at))
     if noise.is_gaussian:
         along_rays = rays[on_rays] * np.tile(radii, len(rays))[:, None]
-        return centres, np.concatenate([along_rays, wide]) @ noise.factor.T + 0j
+        return centres, noise.mix(np.concatenate([along_rays, wide])) + 0j
     heights = np.concatenate([np.tile(np.linspace(0, 1, len(radii)), len(rays)), _some_heights(rng, len(wide))])
     heights[len(on_rays) : len(on_rays) + 2 * len(noisy)] = 0
     return _in_strip(centres, noise, np.concatenate([rays[on_rays], wide]), heights, axis, rng)
@@ -57,7 +57,7 @@ def wide_circles(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, axis
         directions = np.tile(_widest(noise, axis), (len(score_at), 1))
     elif axis is not None:
         directions = _widest(noise, axis) + BLUR * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    return score_at, directions @ noise.factor.T + 0j
+    return score_at, noise.mix(directions) + 0j
 
 
 def reach_in_words(noise: Noise) -> str:
@@ -102,4 +102,4 @@ def _in_strip(
     """Each centre goes up one coordinate of V, as far draws do. ``axis`` weights the choice of that coordinate."""
     coordinates = rng.choice(noise.rank, len(centres), p=axis**2 / (axis @ axis))
     shifts = 1j * _height(noise) * heights[:, None] * noise.factor.T[coordinates]
-    return centres.moved(shifts), directions @ noise.factor.T + 0j
+    return centres.moved(shifts), noise.mix(directions) + 0j

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import eigh
 
 from .._util.arrays import Array, ratio, root_mean_square, take
 from .._util.blocks import block_slices
@@ -21,6 +22,7 @@ LINE = np.arange(1, 25) + 0.4 * np.sin(np.arange(24) ** 2)
 _POLYNOMIALS = np.linalg.qr(np.vander(LINE - LINE.mean(), 6))[0]
 ROUGH_PART = np.eye(len(LINE)) - _POLYNOMIALS @ _POLYNOMIALS.T
 SENSITIVITY_ROWS, SENSITIVITY_STEP = 16, 1e-2  # the step is in standard deviations of the noise
+SENSITIVITY_POINTS = 1024  # the most that are tried, so that a noise of high rank gets fewer rows
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,13 @@ class ScoreAt:
 
         Columns take turns to name their most extreme row, so that a heavy-tailed one does not name them all.
         """
-        values = np.column_stack([part for part in (self.z, self.y, self.clean) if part is not None])
-        by_column = np.argsort(-np.abs(values - np.median(values, axis=0)), axis=0)
-        in_turn = by_column.ravel()[: 2 * len(self)]
+        columns = np.vstack([part.T for part in (self.z, self.y, self.clean) if part is not None])
+        columns = np.ascontiguousarray(columns)
+        closeness = -np.abs(columns - np.median(columns, axis=1, keepdims=True))
+        turns = -(-2 * len(self) // len(columns))
+        furthest = np.argpartition(closeness, turns - 1)[:, :turns]
+        by_column = np.take_along_axis(furthest, np.argsort(np.take_along_axis(closeness, furthest, 1)), 1)
+        in_turn = by_column.T.ravel()[: 2 * len(self)]
         first_mentions = np.sort(np.unique(in_turn, return_index=True)[1])
         extremes = np.resize(in_turn[first_mentions], len(self))
         return self.rows(np.column_stack([np.arange(len(self)), extremes]).ravel())
@@ -122,12 +128,12 @@ class ScoreAt:
 
     def leading_axis(self, noise: Noise) -> Array:
         """The unit vector (rank,) of the noise's own coordinates to which the score is most sensitive."""
-        some = self.rows(slice(SENSITIVITY_ROWS))
+        some = self.rows(slice(np.clip(SENSITIVITY_POINTS // noise.rank, 2, SENSITIVITY_ROWS)))
         steps = np.broadcast_to(SENSITIVITY_STEP * noise.factor.T, (len(some), noise.rank, noise.dim))
         changes = np.nan_to_num(some.near(steps + 0j) - some.clean[:, None], posinf=0, neginf=0)
         changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
         products = np.tensordot(changes, changes, ([0, 2], [0, 2]))
-        return np.asarray(np.linalg.eigh(products)[1][:, -1])
+        return np.asarray(eigh(products, subset_by_index=[noise.rank - 1] * 2)[1][:, 0])
 
     def place(self, row: int = 0) -> str:
         """θ and one row in words. Only an invented row is shown; one of a data set is named by its position."""

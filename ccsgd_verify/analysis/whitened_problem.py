@@ -10,10 +10,11 @@ from typing import Literal, Self
 import numpy as np
 
 from .._util.arrays import Array, take
-from .._util.blocks import block_length
+from .._util.blocks import MEMORY_VALUES, block_length
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.gradient import corrected_at
 from ..method.noise.base import Noise
+from ..stats.moments import Moments
 from .pilot import Pilot
 from .preconditioner import Preconditioner
 
@@ -73,19 +74,14 @@ class WhitenedProblem:
         cls, pilot: Pilot, optimum: Array, preconditioner: Preconditioner, noise: Noise, rng: np.random.Generator
     ) -> Self:
         """Whitens in the preconditioner's coordinates, where the Hessian is I and no digits are lost to units."""
-        batches = draw_batches(pilot, noise, rng, 1, max(LEAST_ROWS, ROWS_PER_PARAMETER * len(optimum)))
-        corrected, clean, naive = (
-            gradients(pilot, arm, optimum[None], batches)[0] @ preconditioner.left for arm in ARMS
-        )
-        if not np.isfinite([corrected**2, naive**2]).all():
-            raise OverflowAtOptimumError
+        covariance, naive_bias = _moments_at(pilot, optimum, preconditioner, noise, rng)
         rounding = ROUNDING_ALLOWANCE * pilot.precision * pilot.centres[-1].units
-        sd = (corrected @ preconditioner.basis.T).std(axis=0)
+        sd = np.sqrt(np.abs(np.vecdot(preconditioner.basis @ covariance, preconditioner.basis)))
         if (sd <= rounding).all():
             raise NoiselessGradientError
-        spreads = corrected.std(axis=0)
+        spreads = np.sqrt(np.diag(covariance))
         spreads += NO_VARIANCE * spreads.max()
-        variances, vectors = np.linalg.eigh(np.atleast_2d(np.cov(corrected / spreads, rowvar=False)))
+        variances, vectors = np.linalg.eigh(covariance / np.outer(spreads, spreads))
         least_variance = NO_VARIANCE * variances[-1]
         # A direction without variance keeps its scale. Stretched, its terms of second order would swamp all others.
         root = spreads[:, None] * vectors * np.sqrt(np.where(variances > least_variance, variances, 1))
@@ -97,7 +93,7 @@ class WhitenedProblem:
             whitener=np.linalg.solve(root, preconditioner.left.T),
             sd=sd + rounding,
             rank=int(np.count_nonzero(variances > least_variance)),
-            naive_bias=np.linalg.solve(root, (naive - clean).mean(axis=0)),
+            naive_bias=np.linalg.solve(root, naive_bias),
         )
 
     @property
@@ -125,6 +121,25 @@ class WhitenedProblem:
             self.pilot.score(self.optimum, *self.pilot.draw(rng, block)).mean(axis=0) for _ in range(-(-rows // block))
         ]
         return np.asarray(-self.whitener @ np.mean(means, axis=0))
+
+
+def _moments_at(
+    pilot: Pilot, optimum: Array, preconditioner: Preconditioner, noise: Noise, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """In the preconditioner's coordinates: the corrected gradient's covariance, and the uncorrected one's bias."""
+    rows = max(LEAST_ROWS, ROWS_PER_PARAMETER * len(optimum))
+    blocks = -(-rows * pilot.width // MEMORY_VALUES)
+    moments, naive_bias = None, np.zeros(len(optimum))
+    for _ in range(blocks):
+        batches = draw_batches(pilot, noise, rng, 1, -(-rows // blocks))
+        corrected, clean, naive = (gradients(pilot, arm, optimum[None], batches)[0] for arm in ARMS)
+        of_block = Moments.of(corrected @ preconditioner.left, joint=True)
+        if not (np.isfinite(of_block.squares).all() and np.isfinite(naive**2).all()):
+            raise OverflowAtOptimumError
+        moments = of_block if moments is None else moments + of_block
+        naive_bias += (naive - clean).mean(axis=0) / blocks
+    assert moments is not None
+    return moments.covariance, naive_bias @ preconditioner.left
 
 
 def draw_batches(pilot: Pilot, noise: Noise, rng: np.random.Generator, count: int, rows: int, m: int = 1) -> Batches:

@@ -20,6 +20,7 @@ from ..results import Verdict
 SLOPES = np.array([0.7, -0.3])
 NOISE = GaussianNoise(sd=[0.25, 0.25])
 DATA_ROWS = 10_000
+MANY_COLUMNS = 32  # enough for the checks to take their shortcuts
 
 MakeTwin = Callable[[bool], Subject]  # the faulty one, or else the sound one
 
@@ -376,6 +377,25 @@ def wrong_optimum_of_sorted_rows(faulty: bool) -> Problem:
         return z[np.argsort(y)], np.sort(y)
 
     return Problem(least_squares, dim=2, sample=sample, noise=NOISE, optimum=SLOPES + (0.2 if faulty else 0))
+
+
+@_hidden("convergence", "given optimum to the score's root in θ[17]")
+def one_wrong_entry_of_a_long_optimum(faulty: bool) -> Problem:
+    slopes = np.linspace(-0.3, 0.3, MANY_COLUMNS)
+    sample = _regression(lambda rng, n: rng.standard_normal((n, MANY_COLUMNS)), slopes)
+    optimum, noise = slopes + 0.05 * faulty * (np.arange(MANY_COLUMNS) == 17), GaussianNoise(sd=[0.25] * MANY_COLUMNS)
+    return Problem(least_squares, dim=MANY_COLUMNS, sample=sample, noise=noise, optimum=optimum)
+
+
+@_hidden("growth", "grows faster")
+def one_steep_column_among_many(faulty: bool) -> Problem:
+    """The feature exp(−z²) bears a noise sd of 0.5. It is of one column, and the others enter linearly."""
+
+    def score(theta: Array, z: Array) -> Array:
+        return np.asarray(theta - z.sum(axis=1, keepdims=True) - np.exp(-(z[:, 17:18] ** 2)))
+
+    sd = np.where(np.arange(MANY_COLUMNS) == 17, 0.6 if faulty else 0.15, 0.6)
+    return Problem(score, dim=MANY_COLUMNS, n_params=1, noise=GaussianNoise(sd=sd))
 
 
 @_hidden("contract", "keeps state")

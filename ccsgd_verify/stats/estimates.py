@@ -39,6 +39,8 @@ class Estimates:
         The departure that arithmetic alone explains.
     degrees_of_freedom
         Of the standard errors. The tail guard implies 100 replicates or more, and mostly 300, which count as infinite.
+    weight
+        Each estimate's share of the level of a joint test, beside the others' weights.
     """
 
     name: str
@@ -52,6 +54,7 @@ class Estimates:
     upper_only: bool = False
     rounding: Array | float = 0.0
     degrees_of_freedom: float = np.inf
+    weight: float = 1.0
 
     @classmethod
     def of_means(
@@ -144,8 +147,10 @@ class Assessment:
 
 def assess(groups: Sequence[Estimates], level: float) -> list[Assessment]:
     """Intervals that hold together, over all the groups, with probability 1 − level (Bonferroni)."""
-    tests = sum(group.value.size for group in groups)
-    return [Assessment(group, critical_value(level / tests, group.degrees_of_freedom)) for group in groups]
+    total = sum(group.weight * group.value.size for group in groups)
+    return [
+        Assessment(group, critical_value(level * group.weight / total, group.degrees_of_freedom)) for group in groups
+    ]
 
 
 def critical_value(level: float, degrees_of_freedom: float = np.inf) -> float:

@@ -25,6 +25,7 @@ from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_for
 from ..noises import one_family
 from ..optimum import require_bounded_descent, require_plausible_sign, strongly_convex_optimum
+from .shared import few_runs
 from .shared.batch_size import whitened_problem_and_batch
 from .shared.explanations import explained_bias
 from .shared.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
@@ -60,6 +61,10 @@ class PairedRuns(Experiment):
         self.steps = max(shortened, effort.convergence_least_steps)
         self.whitened, self.batch = whitened_problem_and_batch(context, self.steps, float(SCHEDULE(1)))
         dim, rank = self.whitened.dim, self.whitened.rank
+        self.step_sizes = SCHEDULE(np.arange(1, self.steps + 1))
+        self.has_few_runs = rank >= few_runs.MANY_PARAMETERS
+        self.parts = few_runs.PARTS if self.has_few_runs else 1
+        self.batch += -self.batch % self.parts
 
         self.root = np.zeros(dim)
         if not (self.optimum_is_given or pilot.solves_on_every_row):
@@ -81,13 +86,16 @@ class PairedRuns(Experiment):
         # A squared error is χ² on `rank` degrees of freedom: its relative variance is 2 / rank, and its kurtosis
         # 3 + 12 / rank. The tail guard wants 100 times that, and the worst of many normal columns shows 4.5.
         slope_sd = 1.2 * (2 / rank) ** 0.5 / np.log(self.times[-1] / self.times[0])
-        for_slope = replicates_for(effort.convergence_tolerance, slope_sd) // 2
-        self.first_size = max(100 * (4 + 12 // rank), 500, for_slope)
-        self.largest_size = 8 * self.first_size
+        if self.has_few_runs:
+            self.first_size = few_runs.runs_needed(effort, self.steps, self.batch, slope_sd)
+        else:
+            for_slope = replicates_for(effort.convergence_tolerance, slope_sd) // 2
+            self.first_size = max(100 * (4 + 12 // rank), 500, for_slope)
+        self.largest_size = (16 if self.has_few_runs else 8) * self.first_size
         self.values_per_replicate = self.batch * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        positions = self._positions(size, rng)
+        positions, gradients = self._runs(size, rng)
         paths = {arm: runs[:, self.checkpoints - 1] - self.root for arm, runs in positions.items()}
         errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
         ends = {arm: path[:, -1] @ self.to_parameters for arm, path in paths.items()}
@@ -95,7 +103,7 @@ class PairedRuns(Experiment):
         shifts = {arm: last[arm] - last["clean"][: len(last[arm])] for arm in ("corrected", "naive")}
         charted_parameter = self.whitened.axes[self._most_biased]
         on_the_ball = np.isclose(np.linalg.norm(positions["corrected"], axis=2), self.radius)
-        return {
+        sample = {
             **{f"{arm} errors": Moments.of(errors[arm], joint=True) for arm in paths},
             **{f"{arm} path": Moments.of(paths[arm] @ charted_parameter) for arm in paths},
             "slope": Moments.of(errors["corrected"] / self.predicted_errors @ slope_weights(self.times)),
@@ -106,27 +114,36 @@ class PairedRuns(Experiment):
             "projected": int(on_the_ball.any(axis=1).sum()),
             "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
         }
+        if self.has_few_runs:
+            sample |= few_runs.terms(gradients["corrected"], gradients["clean"], self.step_sizes, self.to_parameters)
+        return sample
 
-    def _positions(self, size: int, rng: np.random.Generator) -> dict[Arm, Array]:
-        """For each arm, where its runs are after each step: (run, step, dim)."""
-        total = 2 * size + -(-size // NAIVE_SHARE)
+    def _runs(self, size: int, rng: np.random.Generator) -> tuple[dict[Arm, Array], dict[Arm, Array]]:
+        """For each arm, its runs' positions after each step (run, step, dim) and gradients (run, step, part, dim)."""
+        total = 2 * size + (size if self.has_few_runs else -(-size // NAIVE_SHARE))
         arms: dict[Arm, range] = {
             "corrected": range(size),
             "clean": range(size, 2 * size),
             "naive": range(2 * size, total),
         }
+        by_step = []
 
-        def paired_gradients(done: int, positions: Array) -> Array:
-            batches = self.whitened.batches(rng, size, self.batch)
+        def on_one_part(positions: Array) -> Array:
+            rows = self.whitened.batches(rng, size, self.batch // self.parts)
             return np.concatenate(
-                [self.whitened.gradients(arm, positions[runs], batches.first(len(runs))) for arm, runs in arms.items()]
+                [self.whitened.gradients(arm, positions[runs], rows.first(len(runs))) for arm, runs in arms.items()]
             )
 
-        step_sizes = SCHEDULE(np.arange(1, self.steps + 1))
-        history = np.stack(
-            [*simulate_runs(np.tile(self.root, (total, 1)), step_sizes, paired_gradients, self.radius)], 1
-        )
-        return {arm: history[runs] for arm, runs in arms.items()}
+        def paired_gradients(done: int, positions: Array) -> Array:
+            by_step.append(np.concatenate([on_one_part(positions) for _ in range(self.parts)], axis=1))
+            return by_step[-1]
+
+        start = np.tile(self.root, (total, 1))
+        positions = np.stack([*simulate_runs(start, self.step_sizes, paired_gradients, self.radius)], axis=1)
+        gradients = np.stack(by_step, axis=1)
+        return {arm: positions[runs] for arm, runs in arms.items()}, {
+            arm: gradients[runs] for arm, runs in arms.items()
+        }
 
     def judge(self, sample: Sample, level: float) -> Finding:
         slope, error = log_log_slope(self.times, sample["corrected errors"])
@@ -153,11 +170,17 @@ class PairedRuns(Experiment):
             kurtosis_over_n=sample["slope"].kurtosis_over_n,
             tolerance=self.effort.convergence_tolerance,
             exact=False,
+            weight=len(labels) if self.has_few_runs else 1,  # or the many limits would take nearly all of the level
         )
-        root = [by_parameter("root", ROOT)] if self.optimum_is_given else []
+        groups = {"limit": by_parameter("limit", LIMIT), "root": by_parameter("root", ROOT), "slope": rate}
+        if not self.optimum_is_given:
+            del groups["root"]
+        if self.has_few_runs:
+            for key, estimates in groups.items():
+                groups[key] = few_runs.as_batch_means(estimates, sample[f"{key} terms"], sample[key].count, self.steps)
         control = by_parameter("naive limit", "uncorrected limit")
         finding = conclude(
-            [by_parameter("limit", LIMIT), *root, rate],
+            list(groups.values()),
             level,
             passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum as "
             "nearly as these runs can tell. The steps were preconditioned by the Hessian; plain steps may diverge.",

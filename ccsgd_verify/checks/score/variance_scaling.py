@@ -118,7 +118,7 @@ class Pairs(Experiment):
         units = self.noise.draw_unit_u(rng, (*shape, self.noise.rank))
         along = (units @ self.axis)[..., None]
         widened = units + (WIDENING - 1) * along * self.axis
-        return widened @ self.noise.factor.T, WIDENING * np.exp((1 - WIDENING**2) / 2 * along**2)
+        return self.noise.mix(widened), WIDENING * np.exp((1 - WIDENING**2) / 2 * along**2)
 
     def _predicted_floor(self, rows: ScoreAt, rng: np.random.Generator) -> Array:
         """Twice the squared error of one draw at Ω/2: (n, p)."""

@@ -14,12 +14,14 @@ from ....results import Verdict
 from ...check import CheckContext, Decided
 from ...noises import affordable_noise
 from ...optimum import NO_MINIMUM, whiten
+from .few_runs import MANY_PARAMETERS
 
 # The predicted slope is for a linear recursion with additive noise. Over the first and longest step, the mean
 # gradient may be this nonlinear, and its variance may grow by this share.
 MOST_NONLINEARITY, MOST_EXTRA_VARIANCE = 0.2, 0.08
 DOUBLINGS = 4  # of the smallest batch, with one more for each doubling of the parameters beyond ...
 FEW_PARAMETERS = 8  # ... this many
+SMALLER_SHARES = (5 / 8, 6 / 8)  # of the first doubling that will do
 RANDOM_NOISE_SCALES = (1.0, 0.5, 0.25, 0.1)
 TRIAL_STEPS, TRIAL_ROWS, STEEPNESS_ROWS = 8, 512, 2048  # the rows are for each step
 # For the chart, the uncorrected squared bias should be this many times the last squared error ...
@@ -39,6 +41,9 @@ def whitened_problem_and_batch(
         batch = next((size for size in sizes if _stays_linear(whitened, size, first_step, rng)), None)
         if batch is None:
             continue
+        if whitened.rank >= MANY_PARAMETERS and batch > sizes[0]:  # costly runs repay a finer choice
+            smaller = (int(share * batch) for share in SMALLER_SHARES)
+            batch = next((size for size in smaller if _stays_linear(whitened, size, first_step, rng)), batch)
         # In a smaller batch, one steep row would throw a run past the optimum, and such runs would carry the error.
         batch = max(batch, int(np.fmin(first_step * _steepest_row(whitened, batch, rng), sizes[DOUBLINGS])))
         if pilot.noise is not None and pilot.score.form is not Form.ROW and context.effort.shows_uncorrected_stall:

@@ -1,0 +1,105 @@
+"""The shortcuts that the checks take among many columns lose no fault."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import ccsgd_verify as cv
+from ccsgd_verify.analysis.pilot import pilot_study
+from ccsgd_verify.analysis.steepest_growth import steepest_envelope
+from ccsgd_verify.checks.score.shared.few_runs import LEAST_RUNS, MANY_PARAMETERS, as_batch_means
+from ccsgd_verify.stats.estimates import Estimates, assess
+from ccsgd_verify.stats.moments import Moments
+
+DIM, ODD_ONE = MANY_PARAMETERS, 17
+SLOPES = np.full(DIM, 0.2)
+NOISE = cv.GaussianNoise(sd=[0.5] * DIM)
+
+
+def sample(rng, n):
+    z = rng.standard_normal((n, DIM))
+    return z, z @ SLOPES + rng.standard_normal(n)
+
+
+def convergence_of(score=cv.scores.least_squares, sample=sample):
+    problem = cv.Problem(score, dim=DIM, sample=sample, noise=NOISE, optimum=SLOPES)
+    return cv.verify(problem, checks="convergence", effort="quick").results[0]
+
+
+@pytest.mark.slow
+def test_a_sound_score_converges_in_few_runs():
+    result = convergence_of()
+    assert result.verdict == "pass"
+    assert result.stages[0].size < 100
+    assert "which this test rejects" in result.evidence["control"]
+
+
+@pytest.mark.slow
+def test_one_uncorrected_column_moves_the_limit_by_its_attenuation():
+    def score(theta, z, y):
+        return cv.scores.least_squares(theta, np.where(np.arange(DIM) == ODD_ONE, z.real, z), y)
+
+    def strong_slope(rng, n):
+        z = rng.standard_normal((n, DIM))
+        return z, z[:, ODD_ONE] + rng.standard_normal(n)
+
+    problem = cv.Problem(score, dim=DIM, sample=strong_slope, noise=NOISE)
+    (result,) = cv.verify(problem, checks="convergence", effort="quick").results
+    assert result.verdict == "fail"
+    shift = result.shifts[ODD_ONE]
+    assert shift.corrected / shift.clean == pytest.approx(1 / (1 + 0.5**2), abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_sample_that_repeats_itself_does_not_pass():
+    assert convergence_of(sample=lambda rng, n: sample(np.random.default_rng(0), n)).verdict == "fail"
+
+
+def batch_means(terms, level):
+    """Tests that each column of ``terms`` (run, step, column) has mean zero, from the runs' means."""
+    runs, steps, columns = terms.shape
+    plain = Estimates.of_means(Moments.of(terms.mean(axis=1)), name="x", units="", tolerance=1.0)
+    estimates = as_batch_means(plain, Moments.of(terms), runs, steps)
+    unguarded = replace(estimates, kurtosis_over_n=np.zeros(columns))
+    normal = replace(estimates, degrees_of_freedom=np.inf)
+    return [assess([variant], level * columns)[0] for variant in (estimates, unguarded, normal)]
+
+
+def test_batch_means_hold_their_level_and_have_the_stated_power():
+    columns, level = 20_000, 1e-3
+    terms = np.random.default_rng(0).standard_normal((12, 48, columns))
+    null, _, with_normal_intervals = batch_means(terms, level)
+    assert null.trusted.all()
+    assert null.rejected.sum() <= stats.binom.isf(1e-7, columns, level) < with_normal_intervals.rejected.sum()
+    shifted, _, _ = batch_means(terms + np.sqrt(np.mean(null.detectable**2)), level)
+    assert shifted.rejected.mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_the_guard_on_the_terms_holds_the_level_where_student_alone_does_not():
+    columns = 4000
+    terms = np.random.default_rng(0).lognormal(sigma=2.5, size=(LEAST_RUNS, 24, columns)) - np.exp(2.5**2 / 2)
+    guarded, unguarded, _ = batch_means(terms, 1 / 5000)
+    assert unguarded.rejected.mean() > 0.005
+    assert guarded.rejected.sum() <= stats.binom.isf(1e-7, columns, 1 / 5000)
+
+
+FEATURES = {
+    "Gaussian": lambda x: np.exp(-x * x),
+    "capped": lambda x: np.exp(np.minimum(-x * x, 20)),
+    "zero beyond a cap": lambda x: np.where((-x * x).real < 80, np.exp(-x * x), 0),
+}
+
+
+@pytest.mark.parametrize("feature", FEATURES.values(), ids=FEATURES)
+@pytest.mark.parametrize("others", [lambda z: z, lambda z: 1e-9 * np.exp(z)], ids=["linear", "exponential"])
+@pytest.mark.parametrize(("sd", "diverges"), [(0.4, False), (0.6, True)])
+def test_one_column_that_grows_too_fast_is_found_among_many(feature, others, sd, diverges):
+    def score(theta, z):
+        return theta - feature(z[:, [ODD_ONE]]) - others(np.delete(z, ODD_ONE, axis=1)).mean(axis=1, keepdims=True)
+
+    rng, noise = np.random.default_rng(0), cv.GaussianNoise(sd=[sd] * DIM)
+    pilot = pilot_study(cv.Problem(score, dim=DIM, n_params=1, noise=noise), rng)
+    with np.errstate(all="ignore"):
+        assert steepest_envelope(pilot.score_at(np.zeros(1), rng), noise, rng).diverges(2) == diverges
