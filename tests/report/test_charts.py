@@ -148,3 +148,13 @@ def test_drawing_from_threads_leaves_the_settings_as_they_were(charts):
         drawings = list(pool.map(draw, [charts[0]] * 16, "a" * 16))
     assert {drawing.svg for drawing in drawings} == {plain}
     assert dict(matplotlib.rcParams.find_all("svg|axes")) == settings
+
+
+def test_a_chart_does_not_depend_on_those_drawn_before_it(charts):
+    """They are all drawn on the same axes."""
+    slanted = chart_of(range(16), range(16), categories=("a long category",) * 16)
+    assert "rotate(-45" in draw(slanted, "a").svg
+    pictures = [*charts, slanted, chart_of((1,), (1,))]
+    forwards = [draw(chart, "a").svg for chart in pictures]
+    assert [draw(chart, "a").svg for chart in reversed(pictures)] == forwards[::-1]
+    assert "rotate(-45" not in forwards[-1]
