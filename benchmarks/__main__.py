@@ -18,6 +18,8 @@ NAMES = (
     "large_fits",
     "networks",
     "contract",
+    "start_up",
+    "reports",
     "overhead",
     "wide",
     "jobs",
