@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import ccsgd_verify as cv
+from ccsgd_verify.fitting.derived import require_underived
 
 FUNCTIONS = {
     "product": lambda x, w: x * w.g,
@@ -34,6 +35,28 @@ def test_a_function_of_the_measurement_is_named_and_one_of_the_truth_is_not(func
     with pytest.raises(cv.FitError, match=r"^'extra' is taken as error-free.* noisy column 'x'.*formula="):
         fit_with(w.x)
     assert fit_with(z).params.x == pytest.approx(w.x.mean())
+
+
+@pytest.mark.parametrize("origin", [0, 100])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_the_same_among_many_columns(function, origin):
+    rng = np.random.default_rng(0)
+    w = pd.DataFrame(rng.standard_normal((1000, 40))).rename(columns={0: "g"})
+    z = rng.normal(origin, 1, 1000)
+    w = w.assign(x=rng.normal(z, 0.5), dummy=rng.integers(2, size=1000))
+    noise = cv.GaussianNoise(sd=np.append(0.5 * (w.columns == "x"), 0))
+    with pytest.raises(cv.FitError, match=r"^'extra' is taken as error-free.* noisy column 'x'"):
+        require_underived(w.assign(extra=FUNCTIONS[function](w.x, w)).to_numpy(float), noise, [*w, "extra"])
+    require_underived(w.assign(extra=FUNCTIONS[function](z, w)).to_numpy(float), noise, [*w, "extra"])
+
+
+def test_a_product_among_many_columns_whose_noisy_factor_has_a_gap_at_its_median():
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal((1000, 42))
+    w[:, 0] += np.tile([-10, 10], 500)
+    w[:, -1] = w[:, 0] * w[:, 1]
+    with pytest.raises(cv.FitError, match=r"^41 is taken as error-free.* noisy column 0 and 1"):
+        require_underived(w, cv.GaussianNoise(sd=np.eye(42)[0] / 2), range(42))
 
 
 def test_small_tables_of_sparse_and_rounded_columns_are_not_accused():
