@@ -42,6 +42,11 @@ def plain(score: Any) -> Any:
     return lambda theta, z, y: score(theta, z, y)
 
 
+def penalised(score: Any) -> Any:
+    """The same with a negligible penalty, so that it is not single-index and its correction is simulated."""
+    return lambda theta, z, y: score(theta, z, y) + 1e-6 * theta
+
+
 def true_and_measured(rng: Generator, n: int = ROWS, sd: Any = SD) -> tuple[Array, Array]:
     z = rng.standard_normal(n)
     return z, rng.normal(z, sd)
@@ -130,6 +135,7 @@ DESIGNS: dict[str, tuple[str, Callable[[Generator], Simulation]]] = {
     "linear-plain": ("the same, as a plain function", partial(linear, score=plain(cv.scores.least_squares))),
     "poisson": ("Poisson", counts),
     "poisson-plain": ("the same, as a plain function", partial(counts, score=plain(cv.scores.poisson))),
+    "poisson-simulated": ("the same, with a negligible penalty", partial(counts, score=penalised(cv.scores.poisson))),
     "product": ("x:g in `y ~ x * g`", product),
     "square": ("the square in `y ~ x + I(x**2)`", square),
     "logistic": ("logistic, slope 1, reliability 0.6, 1,000 rows", logistic),

@@ -2,7 +2,7 @@
 
 import ccsgd_verify as cv
 
-from .data import NOISE_SD, noisy_regression, poisson
+from .data import NOISE_SD, noisy_regression, plain_score, poisson
 from .timing import Row, best_seconds, peak_resident_bytes
 
 ROWS, COLUMNS = 10**6, 4
@@ -22,14 +22,21 @@ def ratios() -> list[Row]:
         )
         return whole / tenth
 
-    wide = noisy_regression("least_squares", WIDE_ROWS, WIDEST, WIDEST - 1, WIDE_SD)
-    noise = cv.GaussianNoise(sd=[0] + [WIDE_SD] * (WIDEST - 1))
-    (seconds,) = best_seconds(lambda: cv.fit(cv.scores.least_squares, *wide, noise=noise), rounds=1)
+    def minutes(score: object, noisy: int) -> float:
+        wide = noisy_regression("least_squares", WIDE_ROWS, WIDEST, noisy, WIDE_SD)
+        noise = cv.GaussianNoise(sd=dict.fromkeys(range(1, 1 + noisy), WIDE_SD))
+        return best_seconds(lambda: cv.fit(score, *wide, noise=noise), rounds=1)[0] / 60
+
+    widest = {
+        "fit, least squares, 4,000 rows, p = 2,000": (cv.scores.least_squares, WIDEST - 1),
+        "the same, with half of the columns error-free": (cv.scores.least_squares, WIDEST // 2),
+        "the same, all noisy, as a plain function": (plain_score("least_squares"), WIDEST - 1),
+    }
     return [
         ("fit, scores.poisson, 1e6 rows", "a tenth of them", "at most 11×", growth(cv.scores.poisson)),
         ("fit, a plain function, 1e6 rows", "a tenth of them", "at most 11×", growth(poisson)),
         ("the same: peak resident memory", "0.7 GB", "at most 1×", peak / 0.7e9),
-        ("fit, least squares, 4,000 rows, p = 2,000", "a minute", "at most 1×", seconds / 60),
+        *((work, "a minute", "at most 1×", minutes(*arguments)) for work, arguments in widest.items()),
     ]
 
 

@@ -19,6 +19,13 @@ GLM = "statsmodels' uncorrected GLM"
 LINKS = {"least_squares": sm.families.Gaussian, "poisson": sm.families.Poisson, "logistic": sm.families.Binomial}
 SIZES = ((10**4, 4), (10**4, 40), (10**4, 200), (10**5, 20), (10**6, 4))
 ROWS, COLUMNS = 50_000, 8  # for the interfaces
+RIDGE = 0.01
+# The sizes (n, p), the number of noisy columns, and the target.
+OF_PLAIN_FUNCTIONS = {
+    "one noisy column": ([(20_000, 4), (10**5, 10), (10_000, 60)], 1, "at most 10×"),
+    "one noisy column, 100 to 3,000 rows": ([(100, 3), (700, 5), (3000, 8)], 1, "at most 10×"),
+    "30 noisy columns": ([(3000, 35), (10_000, 31), (ROWS, 31)], 30, "at most 40×"),
+}
 
 
 class Regression(NamedTuple):
@@ -66,6 +73,11 @@ def ratios() -> list[Row]:
     def plain(regression: Regression) -> float:
         return regression.ratio(plain_score(regression.family))
 
+    def penalised(regression: Regression) -> float:
+        """A score that is not single-index."""
+        score = plain_score(regression.family)
+        return regression.ratio(lambda theta, z, y: score(theta, z, y) + RIDGE * theta)
+
     def of_sizes(families: Iterable[str], sizes: Iterable[tuple[int, int]], noisy: int = 1) -> Iterable[Regression]:
         return (Regression.of(family, n, p, noisy) for family, (n, p) in product(families, sizes))
 
@@ -83,8 +95,7 @@ def ratios() -> list[Row]:
     }
     rows = [(f"fit, built-in scores, {work}", GLM, "at most 2×", ratio) for work, ratio in built_in.items()]
     entire = ("least_squares", "poisson")
-    one_noisy = worst(plain, of_sizes(entire, [(20_000, 4), (10**5, 10)]))
-    rows.append(("fit, a plain function, one noisy column", GLM, "at most 10×", one_noisy))
-    for data in of_sizes(entire, [(ROWS, 31)], 30):
-        rows.append((f"fit, {data.family} as a plain function, 30 noisy columns", GLM, "at most 40×", plain(data)))
+    for score, ratio in {"a plain function": plain, "a plain function with a ridge penalty": penalised}.items():
+        for work, (sizes, noisy, target) in OF_PLAIN_FUNCTIONS.items():
+            rows.append((f"fit, {score}, {work}", GLM, target, worst(ratio, of_sizes(entire, sizes, noisy))))
     return rows
