@@ -54,13 +54,8 @@ class Linearisation:
         return np.asarray(np.linalg.inv(self.jacobian))
 
     @property
-    def influence(self) -> Array:
-        """What each row adds to the Newton step (n, r)."""
-        return np.asarray(self.rows @ (self.inverse.T / -len(self.rows)))
-
-    @property
     def effects(self) -> Array:
-        """The same in the user's coordinates (n, p). It is stored by column, for quick sums over the rows."""
+        """What each row adds to Newton's step (n, p), in the user's coordinates. Stored by column, for quick sums."""
         return np.asarray((self.basis @ self.inverse / -len(self.rows)) @ self.rows.T).T
 
     @cached_property

@@ -106,6 +106,11 @@ class Preconditioner:
         found = found or self._refined_by(about.sized_jacobian)
         return found, Linearisation(theta, found.basis, about.here @ found.left, np.eye(len(found.steps)))
 
+    def transformed(self, of_basis: Array, of_left: Array) -> "Preconditioner":
+        """Each side times a matrix (r, r). A new direction is nearly linear as far as its parts together allow."""
+        steps = 1 / np.linalg.norm(of_basis / self.steps[:, None], axis=0)
+        return Preconditioner(self.basis @ of_basis, self.left @ of_left, steps)
+
     def confirmed(self, rows: Rows, theta: Array, z: Array) -> "Preconditioner | None":
         """This preconditioner of a regression on the rows z, with steps that suit it; None if differences refute it."""
         with suppress(SingularError):
@@ -150,11 +155,7 @@ class Preconditioner:
             if not largest > 0:
                 break
             stretch = np.maximum(singular_values, RESOLVED * largest) ** -0.5
-            change_of_basis = right_vectors.T * stretch
-            new_steps = 1 / np.linalg.norm(change_of_basis / steps[:, None], axis=0)
-            current = Preconditioner(
-                current.basis @ change_of_basis, current.left @ (left_vectors * stretch), new_steps
-            )
+            current = replace(current, steps=steps).transformed(right_vectors.T * stretch, left_vectors * stretch)
             if largest < WELL_CONDITIONED * smallest:
                 if np.linalg.cond(ratio(current.basis, _row_lengths(current.basis))) > PARALLEL:
                     break

@@ -38,6 +38,6 @@ def root_of_update(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], 
 
     if (root := stable_root(rows, start, precision=pilot.precision)) is None:
         return None
-    influence = clean_rows * root.linearisation.influence @ root.preconditioner.basis.T
+    influence = clean_rows * root.linearisation.effects
     by_block = influence.reshape(len(blocks), -1, len(start))
     return UpdateRoot(root.theta, by_block, stability(rows, root.theta, root.preconditioner, len(blocks)))

@@ -10,7 +10,6 @@ from ..method import scores
 from ..method.noise.base import Noise
 from .closed_forms import CONDITIONAL_SCORE, EXPONENTIAL_LOSS, LEAST_SQUARES, POISSON, Model
 from .laws import law_of
-from .rules import MANY_ROWS
 
 PLAINLY = "the corrected score"
 RESPONSE_RANGES = {"poisson": (0, np.inf), "logistic": (0, 1), "exponential_loss": (0, 1)}
@@ -66,6 +65,4 @@ def method_for(score: scores.IndexScore, response: Array, noise: Noise, *, addit
         in_words = "the corrected score of the exponential loss, exactly unbiased under the logistic model"
         return method_for(scores.exponential_loss, response, noise, additive=additive)._replace(in_words=in_words)
     has_closed_form = score == scores.least_squares or not noise.rank or law_of(noise) is not None
-    if score == scores.poisson and not noise.is_gaussian and len(response) < MANY_ROWS:
-        has_closed_form = False
     return Method(score, additive and has_closed_form)

@@ -112,7 +112,7 @@ class _Block(NamedTuple):
 
 @dataclass(frozen=True)
 class ClosedForm:
-    """A corrected built-in score on a data set. ``y`` holds the response and the offset."""
+    """A corrected single-index score on a data set. ``y`` holds the response and the offset."""
 
     model: Model
     w: Array

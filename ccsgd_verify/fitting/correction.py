@@ -66,10 +66,12 @@ class Correction:
         try:
             root, rough = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
+            if general := self._general_unless_single_index(failure.last.theta):
+                return general.solve()
             bound = self._tolerable_bias(failure.last, self._screen(failure.last))
             raise FitError(_with(self.excess_noise(), _explanation(failure, bound))) from None
-        if self.equation.single_index and not self.equation.is_single_index_at(root.linearisation.theta):
-            return replace(self, equation=replace(self.equation, single_index=False)).solve()
+        if general := self._general_unless_single_index(root.linearisation.theta):
+            return general.solve()
         has_error = ~np.isnan(self.naive.leverage.dof)
         _require_standard_errors(root.linearisation, has_error)
         bound = self._tolerable_bias(root.linearisation, rough)
@@ -94,6 +96,12 @@ class Correction:
     def excess_noise(self) -> str | None:
         """In words, where the noise is more than the data vary."""
         return self.columns.excess_noise(self.equation.noise)
+
+    def _general_unless_single_index(self, theta: Array) -> "Correction | None":
+        """A score that was single-index at the naive root may not be so at θ. It is then solved again as any other."""
+        if not self.equation.single_index or self.equation.is_single_index_at(theta):
+            return None
+        return replace(self, equation=replace(self.equation, single_index=False))
 
     def _estimates(self, at: Linearisation) -> Estimates:
         sampling = self.equation.sampling

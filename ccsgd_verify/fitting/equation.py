@@ -1,7 +1,8 @@
 """The estimating equation: the corrected score of every row, as a function of θ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -16,12 +17,13 @@ from ..method.noise.base import Noise
 from ..problems.formula.design import OnDesign
 from .closed_forms import ClosedForm, Model
 from .estimated_noise import Measured
-from .rules import AlongIndex, Rule, no_noise
+from .rules import AlongIndex, Fixed, Rule, no_noise
 from .sampling import Sampling
 from .single_index import IndexForm, Residual, noise_along_index, positions_as_y
 
 LEAST_BLOCK = 256  # values of V in a call of the score, however wide the rows are
 FORMULA_BLOCKS = 4  # blocks at once under a formula, whose terms cost much however few the rows are
+MOST_KEPT = 2**24  # numbers in the design matrices that are kept from one θ to the next: 128 MB
 
 
 class MeanScore(Protocol):
@@ -125,7 +127,19 @@ class Averaged:
             jacobian += part.jacobian * (len(part.rows) / n)
         return Linearisation(theta, basis, scores, jacobian)
 
-    def _shares(self) -> Iterator[tuple[slice, "_Share"]]:
+    def _shares(self) -> Iterable[tuple[slice, "_Share"]]:
+        return self._kept_shares or self._built_shares()
+
+    @cached_property
+    def _kept_shares(self) -> list[tuple[slice, "_Share"]]:
+        """A formula's terms cost more than the score does. So those at a quadrature's nodes are kept, if they fit."""
+        equation = self.equation
+        if not isinstance(equation.score.function, OnDesign) or not isinstance(self.rule, Fixed):
+            return []
+        values = 2 * len(equation.w) * len(self.rule.weights) * equation.score.function.width
+        return list(self._built_shares()) if values <= MOST_KEPT else []
+
+    def _built_shares(self) -> Iterator[tuple[slice, "_Share"]]:
         equation, noise, function = self.equation, self.equation.noise, self.equation.score.function
         width = 2 * max(noise.dim, equation.score.n_params)  # complex numbers count twice
         block = block_length(width, least=LEAST_BLOCK) * (FORMULA_BLOCKS if isinstance(function, OnDesign) else 1)

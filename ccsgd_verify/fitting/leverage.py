@@ -127,5 +127,4 @@ def _whitened(preconditioner: Preconditioner) -> Preconditioner:
         return preconditioner
     curvatures, axes = preconditioner.curvatures
     stretch = np.abs(curvatures) ** -0.5
-    steps = 1 / np.linalg.norm(axes * stretch / preconditioner.steps[:, None], axis=0)
-    return Preconditioner(preconditioner.basis @ axes * stretch, preconditioner.left @ axes / stretch, steps)
+    return preconditioner.transformed(axes * stretch, axes / stretch)

@@ -2,7 +2,8 @@
 
 Newton's method runs on columns that have been made orthonormal, so their units and origins do not matter. It has
 converged once a step hardly changes any row's index. Where the responses are separated, some index moves by about 1
-at every step, until the Hessian is singular.
+at every step, until the Hessian is singular. The built-in scores are fitted so, and a user's own if it turns out to be
+of their form.
 """
 
 from dataclasses import replace

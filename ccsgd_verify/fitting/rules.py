@@ -69,9 +69,10 @@ class Fixed:
     weights: Array
 
     def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
-        for start in range(0, n, block):
-            for value, weight in zip(self.values, self.weights, strict=True):
-                yield slice(start, start + block), value[None, None], weight[None]
+        at_once = max(block // n, 1)  # on few rows, a call takes several values
+        for start, first in product(range(0, n, block), range(0, len(self.weights), at_once)):
+            some = slice(first, first + at_once)
+            yield slice(start, start + block), self.values[None, some], self.weights[some]
 
 
 class AlongIndex(Fixed):

@@ -95,8 +95,9 @@ def test_uniform_noise_is_not_given_the_gaussian_closed_form(simulate, sandwich,
         return mean[:, None] * (w - [0, 1 / np.tanh(t) - 1 / t, 0]) - data.y[:, None] * w
 
     fit = cv.fit(cv.scores.poisson, w, data.y, noise=cv.UniformNoise(half_width=[0, 1, 0]))
-    assert agrees(fit, sandwich(rows, [0, 0.5, 0]))
-    assert fit.monte_carlo_error > 0
+    exact = sandwich(rows, [0, 0.5, 0])
+    assert agrees(fit, exact)
+    np.testing.assert_allclose(fit.params, exact.params, rtol=1e-6)
 
 
 def test_a_category_with_one_row(simulate, plain, integrated, sandwich):

@@ -109,6 +109,20 @@ def test_a_further_term_that_real_rows_do_not_show_is_not_dropped(rows):
     assert np.abs((fit.params - exact) / fit.bse).max() < 0.1 < 0.3 < np.abs((without.params - exact) / fit.bse).max()
 
 
+def test_a_fault_that_only_the_corrected_root_shows_is_refused():
+    w = np.column_stack([W, RNG.normal(0, 1, N)])  # θ'V hardly moves this column, which has no effect
+    noise = cv.GaussianNoise(sd=np.append(SPREADS, SD))
+    sound = cv.fit(cv.scores.least_squares, w, LINE, noise=noise)
+    between = (sound.params[1] + sound.naive_params[1]) / 2
+
+    def score(theta, z, y):
+        fault = 20 * max(theta[1] - between, 0) * (z[:, -1].real ** 2 - z[:, -1] ** 2)
+        return least_squares(theta, z, y) + np.outer(fault, np.eye(P + 1)[3])
+
+    with pytest.raises(cv.FitError, match="bias at this noise matters"):
+        cv.fit(score, w, LINE, noise=noise)
+
+
 def test_a_small_penalty_is_not_dropped():
     fit = cv.fit(lambda theta, z, y: least_squares(theta, z, y) + 1e-4 * theta, W, LINE, noise=NOISE)
     np.testing.assert_allclose(fit.naive_params, np.linalg.solve(W.T @ W + 1e-4 * N * np.eye(P), W.T @ LINE), rtol=1e-6)

@@ -28,7 +28,7 @@ from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from .table import FormulaError
 
 RADIUS = 8.0  # standard deviations of the noise: a draw goes further once in 10¹⁴
-POINTS = (32, 128, 512)  # on a circle; more are tried where high powers alias with the negative ones
+POINTS = (16, 32, 128, 512)  # on a circle; more are tried where high powers alias with the negative ones
 EXACT = 1e-9  # a departure under this share of the factor's change over a circle moves no estimate
 FEW_ROWS = 5  # so few that any summary of them differs from that of the data
 
