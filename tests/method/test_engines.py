@@ -110,10 +110,11 @@ def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(d
     "noise", [*NOISES.values(), cv.GaussianNoise(cov=np.linspace(0, 0.1, 60)[:, None, None] * cv.random_psd(0, 3, 2))]
 )
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
-def test_the_numpy_engines_blocks_do_not_change_the_result(data, noise, options, monkeypatch):
+@pytest.mark.parametrize("cache_values", [12, 300])  # the first splits the replicates, and a mini-batch's draws
+def test_the_numpy_engines_blocks_do_not_change_the_result(data, noise, options, cache_values, monkeypatch):
     stacked, options = [np.array([part, part[::-1], part]) for part in data], options | {"noise": noise}
     expected = run(stacked, "textbook", **options)
-    monkeypatch.setattr("ccsgd_verify._util.blocks.CACHE_VALUES", 100)
+    monkeypatch.setattr("ccsgd_verify._util.blocks.CACHE_VALUES", cache_values)
     assert_same(run(stacked, "numpy", **options), expected)
 
 

@@ -62,10 +62,9 @@ class Task:
         """Numbers held for each draw."""
         return max(self.noise.dim, self.score.n_params)
 
-    def replicate(self, r: int) -> "Task":
-        """The task of one replicate alone."""
-        one = slice(r, r + 1)
-        return replace(self, w=self.w[one], y=take(self.y, one), streams=self.streams[one], starts=self.starts[one])
+    def replicates(self, some: slice) -> "Task":
+        """The task of some replicates alone."""
+        return replace(self, w=self.w[some], y=take(self.y, some), streams=self.streams[some], starts=self.starts[some])
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg.blas import daxpy, ddot, zaxpy
 
 from ...._util.arrays import Array
+from ...._util.blocks import block_length
 from ...adapter import Form
 from ...update_rule import project
 from ..task import DivergenceError, Run, Task, gather
@@ -24,12 +25,17 @@ MANY_REPLICATES = 32
 
 
 def run_numpy(task: Task) -> Run:
-    """Replicates with small steps advance together, and others one after another."""
-    replicates, score = len(task.w), task.score
-    small_steps = task.batch_size * task.m < score.rows_worth_a_call
-    if replicates == 1 or (small_steps and (score.form is Form.BROADCAST or replicates >= MANY_REPLICATES)):
+    if len(task.w) <= (size := _group_size(task)):
         return _run_together(task)
-    return gather(lambda r: _run_together(task.replicate(r)), range(replicates))
+    return gather(lambda first: _run_together(task.replicates(slice(first, first + size))), range(0, len(task.w), size))
+
+
+def _group_size(task: Task) -> int:
+    """How many replicates advance together. If their steps are small, that is as many as a block of one step holds."""
+    points, score = task.batch_size * task.m, task.score
+    size = min(block_length(2 * points * task.width), len(task.w))
+    pays = points < score.rows_worth_a_call and (score.form is Form.BROADCAST or size >= MANY_REPLICATES)
+    return size if pays else 1
 
 
 def _run_together(task: Task) -> Run:
