@@ -29,6 +29,7 @@ REPLICATED = (  # replicates, rows of each, columns
 
 def ratios() -> list[Row]:
     rows = [_against_a_loop(*size) for size in SIZES]
+    rows.append(_against_a_loop(10_000, 10, 1, either_form=True))
     rows += [_replicates(for_a_theta_per_row, *size) for size in REPLICATED]
     return [*rows, _replicates(for_a_row, 500, 20, 3)]
 
@@ -81,13 +82,15 @@ def _replicates(score: Callable[..., Array], replicates: int, rows: int, dim: in
     return work, f"that loop, on {order}", "at most 1×", ours / looped
 
 
-def _against_a_loop(rows: int, dim: int, batch_size: int) -> Row:
+def _against_a_loop(rows: int, dim: int, batch_size: int, *, either_form: bool = False) -> Row:
+    """With ``either_form`` the loop gives the score bare rows, and ``ccsgd`` batches of one."""
     w, y, noise, eta = _regression(rows, dim)
-    score = for_a_row if batch_size == 1 else for_a_batch
+    score = for_a_theta_per_row if either_form else for_a_row if batch_size == 1 else for_a_batch
     ours, looped = best_seconds(
         lambda: cv.ccsgd(score, np.zeros(dim), w, y, noise=noise, step_size=eta, batch_size=batch_size, rng=0),
         lambda: by_hand(score, w, y, eta, batch_size),
         rounds=2 if rows / batch_size > 500_000 else 5,
     )
-    work = f"ccsgd, own score, {rows:,} rows, d = {dim:,}, batch {batch_size}"
+    form = " for a row or a batch" if either_form else ""
+    work = f"ccsgd, own score{form}, {rows:,} rows, d = {dim:,}, batch {batch_size}"
     return work, "the NumPy loop that one would write", "at most 1×", ours / looped
