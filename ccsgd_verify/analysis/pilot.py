@@ -18,6 +18,7 @@ from ..problems.problem import DataRows, Problem
 from .admission import admit
 from .data_set import ByPosition, DataSet, Unusual, shared_noise
 from .invented_rows import InventedRows, invent_rows
+from .linearisation import Rows
 from .optimum import BLOCKS, CleanEquation, Optimum
 from .parameter_scale import Centre, parameter_units
 from .roots import nan_outside_domain
@@ -30,6 +31,7 @@ PILOT_ROWS = 1024
 UNIT_ROWS = 128
 OPTIMUM_ROWS = 8192  # good to a hundredth of the score's spread; the convergence check refines it
 MOST_DATA_ROWS = 100_000  # a data set up to this size is used whole, so that its optimum is exact
+HESSIAN_VALUES = 2**27  # rows times p²
 # How far θ is probed from a centre, in parameter units. The origin is no estimate of anything, and most
 # scores are trivial there, so the probes go further from it.
 SPREAD, ORIGIN_SPREAD = 0.25, 1.0
@@ -170,10 +172,13 @@ class Pilot:
             rows = f"{count}invented rows"
         else:
             rows = f"{count}rows of the sample"
+        return f"θ {thetas}; {rows}; {self.noise_in_words(noise)}; d = {self.problem.dim}, p = {self.problem.n_params}"
+
+    def noise_in_words(self, noise: Noise | None) -> str:
+        """A case's noise by the names of its columns. One that differs by row is told as the user gave it."""
         if (stated := self.problem.noise) is not None and stated.per_row:
             noise = stated
-        named = "random Ω" if noise is None else noise_by_name(noise, self.problem.column_names)
-        return f"θ {thetas}; {rows}; {named}; d = {self.problem.dim}, p = {self.problem.n_params}"
+        return "random Ω" if noise is None else noise_by_name(noise, self.problem.column_names)
 
     @property
     def centres_in_words(self) -> str:
@@ -278,8 +283,8 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
     problem, (start,) = pilot.problem, pilot.centres
     end = problem.optimum
     if problem.sample is not None:
-        equation = _clean_equation(pilot, rng)
-        if end is None and equation.is_overparameterised(start.units):
+        equation, thinned_rows = _clean_equation(pilot, rng)
+        if end is None and equation.is_overparameterised(start.units, thinned_rows):
             return replace(pilot, overparameterised=True)
         optimum = equation.search() if end is None else equation.at(end)
         pilot = replace(pilot, optimum=optimum)
@@ -290,14 +295,20 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
     return replace(pilot, centres=tuple(replace(centre, spread=SPREAD) for centre in (start, centre_at(pilot, end))))
 
 
-def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
+def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> tuple[CleanEquation, Rows]:
+    """The equation, and as many of its rows as a Hessian by differences can soon be found on."""
     p, (start,), data = pilot.problem.n_params, pilot.centres, pilot.data
     whole = pilot.solves_on_every_row
     if data is not None and whole:
         score, z, y = pilot.score, data.z, data.y
     else:
         score, (z, y) = pilot.balanced.score, pilot.balanced.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
-    rows = nan_outside_domain(lambda theta: score(theta, z, y), (len(z), p))
+
+    def on_every(stride: int) -> Rows:
+        some_z, some_y = z[::stride], take(y, slice(None, None, stride))
+        return nan_outside_domain(lambda theta: score(theta, some_z, some_y), (len(some_z), p))
+
     # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
     starts = np.array([start.theta, start.near(rng, 0.1)])
-    return CleanEquation(rows, whole, pilot.precision, starts)
+    stride = max(len(z) // max(HESSIAN_VALUES // p**2, UNIT_ROWS), 1)
+    return CleanEquation(on_every(1), whole, pilot.precision, starts), on_every(stride)

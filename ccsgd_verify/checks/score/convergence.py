@@ -224,7 +224,7 @@ class PairedRuns(Experiment):
 
     def _evidence(self, sample: Sample) -> dict[str, int | str]:
         evidence = {
-            "noise": repr(self.whitened.noise),
+            "noise": self.pilot.noise_in_words(self.whitened.noise),
             "clean optimum": vector(self._optimum),
             "runs": f"{sample['limit'].count:,} of {self.steps} steps η = 2/(t + 3) on H⁻¹g, {self.batch} rows each",
             "runs that were projected": sample["projected"],

@@ -51,7 +51,7 @@ HEAVY_TAILS = "heavy-tailed data"
 def design(context: CheckContext[Pilot]) -> Finding:
     pilot, noise, rng = context.pilot, full_noise(context), context.rng
     thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
-    evidence = {"noise": repr(noise)}
+    evidence = {"noise": pilot.noise_in_words(noise)}
     for defect in _defects(context, thetas, noise):
         if defect is not None and find_pole(defect) is not None:
             explain = partial(_explained_pole, defect, pilot, noise)

@@ -37,7 +37,7 @@ ROWS = 200  # at each θ
 
 def design(context: CheckContext[Pilot]) -> Finding:
     noise, rng = full_noise(context), context.rng
-    evidence, searches = {"noise": repr(noise)}, []
+    evidence, searches = {"noise": context.pilot.noise_in_words(noise)}, []
     for circles in _circles(context, noise):
         search = search_for_defect(*circles, rng)
         if (defect := search.defect) is not None:

@@ -54,7 +54,7 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     unusual = [at_unusual_rows(context.pilot, theta, rng, effort.identity_rows) for theta in thetas]
     simulated = [*defective, *unusual][:POINTS]
 
-    evidence = {"noise": repr(noise)}
+    evidence = {"noise": as_written.noise_in_words(noise)}
     envelopes = [steepest_envelope(rows, noise, rng) for rows in (*simulated, next(sweeps(context, thetas)))]
     if steep := next((found for found in envelopes if found.diverges(1)), None):
         return with_growth(Finding(Verdict.FAIL, _no_mean(steep.score_at), evidence=evidence), steep, noise)
@@ -208,13 +208,14 @@ class MonteCarlo(Experiment):
             rounding=rounding / unit,
         )
         control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, unit=unit)
+        places = {name: point.place() for name, point in zip(names, self.points, strict=True)}
         by_point = bias_chart(bias, control, names)
         return conclude(
             [bias],
             level,
             passed="Monte Carlo puts the bias inside its tolerance.",
             advice=ADVICE,
-            evidence={"noise": repr(self.noise), **dict(zip(names, map(ScoreAt.place, self.points), strict=True))},
+            evidence={"noise": self.pilot.noise_in_words(self.noise), **places},
             charts=(by_point, *self.charts),
             control=control,
         )

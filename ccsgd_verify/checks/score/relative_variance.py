@@ -117,7 +117,7 @@ class BatchVariances(Experiment):
             level,
             passed=f"Near the optimum the bound holds with σ² = {sigma2:.3g} and ρ = {rho:.3g}. {far_away}",
             advice=ADVICE,
-            evidence={"noise": repr(self.noise), "uniform in θ": "yes" if uniform else "no"},
+            evidence={"noise": self.pilot.noise_in_words(self.noise), "uniform in θ": "yes" if uniform else "no"},
             charts=self._charts(batches, bound),
             scope=self.pilot.scope("at the optimum and at three points near it", self.noise),
         )

@@ -31,8 +31,8 @@ FIRST_PATHS = 700  # products of near-normal terms have a kurtosis up to 6, and 
 # Paths that share θ share a call of the score. Each has rows of its own, so their sums are still uncorrelated.
 PATHS_PER_THETA = 8
 SIZING_THETAS = 8  # a component may all but vanish at one θ, and be many times that size along the paths
-# Rows on which the score is sized. The larger number is for a component that is zero on all but a few of the smaller.
-SIZING_ROWS, MORE_SIZING_ROWS, FEW_ROWS = 1024, 32_768, 30
+# Rows on which the score is sized: the first number of them on which no component is zero on all but a few.
+SIZING_ROWS, FEW_ROWS = (1024, 8192, 32_768), 30
 LEAST_SD = 1e-3  # of a component's size, so that one which never varies still has a unit
 OFF_PATH = 1.5  # times the radius of the ball that the paths stay in
 INSTRUMENTS = ("on the path", "by position", "by last residual", "frozen, near start", "frozen, near end")
@@ -50,9 +50,10 @@ class Sizes:
 
     @classmethod
     def at(cls, theta: Array, pilot: Pilot, noise: Noise, rng: np.random.Generator) -> Self:
-        rows = pilot.score_at(theta, rng, SIZING_ROWS)
-        if np.count_nonzero(rows.clean, axis=0).min() < FEW_ROWS:
-            rows = pilot.score_at(theta, rng, MORE_SIZING_ROWS)
+        for count in SIZING_ROWS:
+            rows = pilot.score_at(theta, rng, count)
+            if np.count_nonzero(rows.clean, axis=0).min() >= FEW_ROWS:
+                break
         residuals = noisy_residuals(rows, noise, rng, 2)[0] * row_weights(rows.clean, rows.size)[:, None]
         residual_sd = root_mean_square(residuals, (0, 1))
         sd = np.hypot(rows.clean.std(axis=0), residual_sd) + LEAST_SD * rows.size + np.finfo(float).tiny
@@ -104,7 +105,9 @@ class Paths(Experiment):
         positions = np.repeat(np.array(visited) * p**0.5, PATHS_PER_THETA, axis=1)[:, :size]
         standardised = ratio(np.array(residuals)[:, 0], sizes.residual_sd / sizes.sd / self.batch**0.5)
         # A component that only rare rows move has no residual of its own in most batches, and takes the others'.
-        standardised = np.where(standardised == 0, standardised.mean(axis=2, keepdims=True), standardised)
+        # Theirs is scaled to a like size, or the few batches with one of its own would carry the variance.
+        pooled = ratio(standardised.sum(axis=2), np.linalg.norm(standardised, axis=2))
+        standardised = np.where(standardised == 0, pooled[..., None], standardised)
         previous = np.concatenate([np.zeros((1, size, p)), standardised[:-1]])
         instruments = np.array([np.ones_like(previous), np.tanh(positions), np.tanh(previous)])
         return np.asarray(np.einsum("itrp,tarp->iarp", instruments, residuals) / STEPS)
@@ -147,7 +150,7 @@ class Paths(Experiment):
             advice="The steps drift away from the clean gradient. The holomorphy check looks for the cause; "
             "if it passes, look for state that the score keeps between calls.",
             evidence={
-                "noise": repr(self.noise),
+                "noise": self.pilot.noise_in_words(self.noise),
                 "paths": f"{corrected.count:,} of {STEPS} steps, {self.batch} rows each",
             },
             charts=(bias_chart(bias, control, INSTRUMENTS),),

@@ -4,9 +4,9 @@ The mean of uncorrelated draws has 1/m of their covariance, whatever the score. 
 break: the draws that one call of its noise and its score give for a row must be as unrelated as those of separate
 calls. That ``corrected_score`` averages them rightly is for the project's own tests.
 
-Two calls on the same W share its noise and not V's. So half their squared difference is the variance that V adds,
-and their covariance is the floor. Draws are compared by the logarithm of that squared difference between their means,
-which has light tails whatever the score has.
+Two calls on the same W share its error and draw V afresh. So half their squared difference is the variance that V
+adds, and their covariance is the floor. Draws are compared by the logarithm of that squared difference between
+their means, which has light tails whatever the score has.
 
 For an entire score under Gaussian noise the floor is Σ_k T_k, and the variance of one draw Σ_k 2^{k−1} T_k, where
 the k-th Taylor term T_k scales as Ω^k. So theory puts the floor at twice the variance of one draw at Ω/2.
@@ -59,6 +59,7 @@ class Pairs(Experiment):
         self.clean_variance = float(many_rows.clean.var(axis=0).sum())
         self.rows = many_rows.rows(slice(ROWS))
         self.scope = pilot.scope(f"= {vector(self.rows.theta)}", self.noise) + f", m ≤ {MOST_DRAWS}"
+        self.noise_in_words = pilot.noise_in_words(self.noise)
         self.has_floor = not within_reach
         if self.has_floor and steepest_envelope(self.rows, self.noise, rng).diverges(2):
             raise Decided(Verdict.SKIPPED, "The variance is infinite, as the growth check explains.")
@@ -150,7 +151,7 @@ class Pairs(Experiment):
             level,
             passed=f"{passed}. {_worth_averaging(from_v / floor)}",
             advice=ADVICE,
-            evidence={"noise": repr(self.noise), "v_sim, from V": from_v, "v_obs, the floor": floor},
+            evidence={"noise": self.noise_in_words, "v_sim, from V": from_v, "v_obs, the floor": floor},
             charts=(_chart(totals, floor),),
             scope=self.scope,
         )

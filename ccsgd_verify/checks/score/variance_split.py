@@ -91,7 +91,7 @@ class VarianceSplit(Experiment):
         single = centred_gradients(1)
         by_m = [centred_gradients(int(m)) for m in SIZES]
         total = inner_product(single, single)
-        # Two calls on the same W share its noise and not V's, so their covariance is the variance that no m removes.
+        # Two calls on the same W share its error and draw V afresh, so their covariance is what no m removes.
         observed = inner_product(by_m[-2], by_m[-1])
         means = [[group_means(values, n) for values in by_m] for n in SIZES]
         measured = np.array([[inner_product(mean, mean) for mean in at_n] for at_n in means])
@@ -121,7 +121,7 @@ class VarianceSplit(Experiment):
                 ("plain", PLAIN, np.inf, predicted[:, 1]),
             )
         ]
-        evidence: dict[str, float | str] = {"noise": repr(self.noise)}
+        evidence: dict[str, float | str] = {"noise": self.pilot.noise_in_words(self.noise)}
         passed = "The variance is v_obs/n + v_sim/(nm) over both n and m"
         if sample["draws"].kurtosis_over_n.max() < TAIL_GUARD:
             errors = sample["terms"].error.reshape(2, 2)

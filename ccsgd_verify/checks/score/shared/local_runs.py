@@ -138,7 +138,7 @@ class LocalRuns:
 
     def evidence(self, runs: int, steps: int) -> dict[str, str]:
         return {
-            "noise": repr(self.whitened.noise),
+            "noise": self.whitened.pilot.noise_in_words(self.whitened.noise),
             "runs": f"{runs:,} of {steps} steps, preconditioned by the Hessian, {self.batch} rows each",
         }
 
