@@ -30,7 +30,7 @@ def engine_name(engine: object) -> str:
     """The ``engine`` argument, checked."""
     name = one_of("engine", engine, ENGINES)
     if name == "numba" and find_spec("numba") is None:
-        raise ImportError('engine="numba" needs numba; install it with: pip install "ccsgd-verify[fast]".')
+        raise ImportError('engine="numba" needs numba: run pip install ".[fast]" in the checkout.')
     return name
 
 
