@@ -54,6 +54,7 @@ class Model(ABC):
     """
 
     framework: ClassVar[str]
+    rows_at_once = ROWS_AT_ONCE
 
     def __init__(self, name: str, layout: Layout, weights: Sequence[Array]) -> None:
         if not sum(array.size for array in weights):
@@ -72,11 +73,11 @@ class Model(ABC):
 
     def __call__(self, theta: Array, z: Array, y: Array | None = None) -> Array:
         thetas = np.broadcast_to(theta, (len(z), len(self.theta0)))
-        return np.concatenate([self._row_gradients(thetas[rows], z[rows], take(y, rows)) for rows in _chunks(len(z))])
+        return np.concatenate([self._row_gradients(thetas[rows], z[rows], take(y, rows)) for rows in self._chunks(z)])
 
     def losses(self, theta: Array, z: Array, y: Array | None = None) -> Array:
         """Each row's loss (n,), which is complex if z is."""
-        return np.concatenate([self._losses(theta, z[rows], take(y, rows)) for rows in _chunks(len(z))])
+        return np.concatenate([self._losses(theta, z[rows], take(y, rows)) for rows in self._chunks(z)])
 
     @property
     def loss(self) -> Score:
@@ -109,10 +110,9 @@ class Model(ABC):
     @abstractmethod
     def _row_gradients(self, thetas: Array, z: Array, y: Array | None) -> Array: ...
 
+    def _chunks(self, z: Array) -> list[slice]:
+        return [slice(start, start + self.rows_at_once) for start in range(0, max(len(z), 1), self.rows_at_once)]
+
 
 def flatten(arrays: Sequence[Array]) -> Array:
     return np.concatenate([np.empty(0), *(np.ravel(array) for array in arrays)])
-
-
-def _chunks(count: int) -> list[slice]:
-    return [slice(start, start + ROWS_AT_ONCE) for start in range(0, max(count, 1), ROWS_AT_ONCE)]

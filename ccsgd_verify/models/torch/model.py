@@ -13,8 +13,9 @@ from torch.nn import Module
 from torch.nn.utils.parametrizations import _SpectralNorm
 
 from ..._util.arrays import Array
+from ..._util.blocks import MEMORY_VALUES
 from ..layout import Layout
-from ..model import Model, Operation
+from ..model import ROWS_AT_ONCE, Model, Operation
 from ..watch import Watch
 from .arithmetic import ComplexArithmetic
 from .modules import Output, as_array, copy_of
@@ -24,6 +25,7 @@ from .watched import watched_copy
 Loss = Callable[..., Tensor]
 
 _IN_USE = RLock()  # a call puts θ into the module, which two threads cannot do at once
+MOST_ROWS_AT_ONCE = 8192  # of a small model, whose calls cost mostly PyTorch's own overhead
 
 
 class TorchModel(Model):
@@ -36,6 +38,8 @@ class TorchModel(Model):
         self.as_given, self.loss_function = copy_of(module), loss
         self.shapes = {name: weights.shape for name, weights in module.named_parameters() if weights.requires_grad}
         super().__init__(type(module).__name__, layout, self.weights_of(module))
+        values_per_row = layout.dim * sum(weights.numel() for weights in module.parameters())  # or far fewer
+        self.rows_at_once = int(np.clip(MEMORY_VALUES // values_per_row, ROWS_AT_ONCE, MOST_ROWS_AT_ONCE))
         self.module = copy_of(module).to("cpu", torch.float64)
         for layer in self.module.modules():
             if isinstance(layer, _SpectralNorm):  # in training its power iteration is a step that no gradient follows
