@@ -1,5 +1,7 @@
 """Audits of NumPy training loops: each mistake is named, and sound loops pass however they are written."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -201,6 +203,39 @@ def test_another_mistake_is_named(train, words):
 @pytest.mark.parametrize("train", [sgd(plain, step=0), sgd(plain, step=1e6), lambda score, w, y, seed: np.zeros(2)])
 def test_a_loop_that_learns_nothing_does_not_pass(train):
     assert audit(train).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("is_complex", "verdict"), [(False, "inconclusive"), (True, "fail")])
+def test_whitening_some_of_the_rows_is_not_taken_for_a_complex_randn(is_complex, verdict):
+    """Two like columns share their error, so whitening halves V's variance beside theirs."""
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((3000, 1)) + 0.2 * rng.standard_normal((3000, 2))
+    noise = cv.GaussianNoise(cov=np.full((2, 2), 0.25))
+
+    def gradient(whitener, score, theta, w, y, rows, rng):
+        shift = 1j * noise.conjugate(rng, len(rows))
+        if is_complex:
+            shift = (shift + noise.sample(rng, len(rows))) / 2**0.5
+        return score(theta, (w[rows] + shift) @ whitener, y[rows])
+
+    def train(score, w, y, seed):
+        variances, axes = np.linalg.eigh(np.cov(w[:2400].T))
+        return sgd(partial(gradient, axes / variances**0.5))(score, w[:2400], y[:2400], seed)
+
+    report = audit(train, cv.Problem.from_data(cv.scores.least_squares, z, z.sum(axis=1), noise=noise))
+    assert report.verdict == verdict, str(report)
+    assert ("half the variance" in str(report)) == is_complex
+
+
+def test_a_loop_that_adds_v_only_to_its_final_evaluation_makes_no_correction():
+    def train(score, w, y, seed):
+        theta = sgd(lambda score, theta, w, y, rows, rng: score(theta, w[rows], y[rows]))(score, w, y, seed)
+        score(theta, w + 1j * NOISE.conjugate(seed + 1, len(w)), y)
+        return theta
+
+    report = audit(train)
+    assert report.verdict == "fail"
+    assert "makes no correction" in report.results[-1].message
 
 
 def test_an_exception_is_given_its_line_and_not_the_row_that_it_quotes():

@@ -21,7 +21,7 @@ from ....results.causes import NOT_HOLOMORPHIC
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
 from ...check import Check, CheckContext, Finding
 from .clean_loss import CleanLoss, Rescaling
-from .mistakes import TAKE_THE_REAL_PART
+from .mistakes import ADD_V, NO_V, TAKE_THE_REAL_PART
 from .responses import OutputGradients, response_map
 from .runs import Rows, Run, Trainer, WatchedTraining
 
@@ -233,17 +233,23 @@ def _biased_when_trained(comparison: Comparison) -> Finding | None:
 
 
 def _without_effect(comparison: Comparison) -> Finding | None:
-    """Where the gradient cannot be seen, a loop may yet drop V after the model. Removing V then changes nothing."""
-    run = comparison.first
-    if run.model is None or not np.array_equal(run.theta, comparison.first_thetas["uncorrected"]):
+    """Where gradients cannot be seen, a loop may show V to the model and take no step along the answer."""
+    run, trainer = comparison.first, comparison.trainer
+    if not np.array_equal(run.theta, comparison.first_thetas["uncorrected"]):
         return None
-    w, v = run.rows.w, comparison.trainer.noise.draw_v(comparison.rng, (len(run.rows.w),))
-    rescaling = comparison.rescaling_of(run)
-    with_v, without_v = (run.model.gradient(run.theta.real, *rescaling(q, run.rows.y)) for q in (w + 1j * v, w))
-    if np.allclose(with_v, without_v):  # the score is affine in z, and needs no correction
+
+    def mean_gradient(q: Array) -> Array:
+        arguments = run.theta.real, *comparison.rescaling_of(run)(q, run.rows.y)
+        return run.model.gradient(*arguments) if run.model else comparison.clean_loss.score(*arguments).mean(axis=0)
+
+    w = run.rows.w
+    v = trainer.noise.draw_v(comparison.rng, (len(w),))
+    if np.allclose(mean_gradient(w + 1j * v), mean_gradient(w)):  # the score is affine in z, and needs no correction
         return None
+    if run.model is None and not trainer.ignores(run, lambda watch: watch.corrected[-1]):
+        return None  # its steps are too coarse for V to change them, as those by the sign alone may be
     message = "The loop returns the very same weights when V is removed, so it makes no correction."
-    return Finding(Verdict.FAIL, message, TAKE_THE_REAL_PART, cause="no correction")
+    return Finding(Verdict.FAIL, message, TAKE_THE_REAL_PART if run.model else ADD_V, cause=NO_V)
 
 
 def _rescaling(trainer: Trainer, run: Run) -> Rescaling | None:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ...._util.arrays import Array, ratio
-from ....analysis.row_matching import AffineMap, distinct_rows
+from ....analysis.row_matching import distinct_rows
 from ....method.noise.base import Noise
 from ....results import Verdict
 from ....stats.estimates import Estimates
@@ -23,7 +23,7 @@ from ..calling import USE_THE_GENERATOR
 from ..covariances import EXPLAINS, FACTOR, Target, name_covariance
 from ..normal_terms import TERM_UNITS
 from .draw_terms import term_labels, term_moments
-from .mistakes import COMPLEX_RANDN, NOT_RESCALED, Mistake
+from .mistakes import COMPLEX_RANDN, NOT_RESCALED, Mistake, mean_cov, shows_complex_randn
 from .runs import Run, WatchedTraining
 
 ROUNDING = 1e-3  # of a variance: single precision, and the error of the fitted rescaling
@@ -32,8 +32,6 @@ REPEATS = 0.01  # of the draws
 SINGLE_VALUES = 2**22  # a sampler in single precision has a few times as many values, so lone numbers recur by chance
 LINE_SEARCH = 30  # calls on one batch in a step: L-BFGS makes up to 25
 NORMAL_GRID = np.linspace(-7, 7, 2801)  # on which the map from normals to another law's V is inverted
-# Where the rescaling is known only roughly, a variance in this range of Ω's, over so many draws, is named as a half.
-HALF, HALF_DRAWS = (0.375, 0.625), 2000
 LEAST_DRAWS = 600  # which the tail guard wants
 FRESH = "Seed one generator before the loop, and draw V anew at every step. In JAX, split the key at every step."
 FOR_VALIDATION = "If the V that repeats serves only a validation loss, draw that afresh too."
@@ -103,19 +101,12 @@ class Draws(Experiment):
         return replace(finding, message=f"{named.message} {finding.message}", advice=named.advice, cause=named.cause)
 
 
-def variance_ratio(noise: Noise, run: Run) -> float:
-    """V's variance as a share of what it should be, if the inputs' spread is all that tells how they were rescaled."""
-    rescaling = AffineMap.by_moments(run.rows.w, run.seen.real.mean(axis=0), run.seen.real.std(axis=0))
-    wanted = np.diag(_mean_cov(noise)) * rescaling.matrix.diagonal() ** 2
-    return float(np.mean(ratio((run.seen.imag**2).mean(axis=0), wanted)[wanted > 0]))
-
-
 def _require_draws(noise: Noise, run: Run) -> None:
     """V cannot be judged without its units, which are known only if the rows were recognised."""
     if not run.seen.imag.any():
         raise Decided(Verdict.SKIPPED, "There is no V to test, as the wiring check explains.")
     if run.match is None:
-        if len(run.seen) >= HALF_DRAWS and HALF[0] < variance_ratio(noise, run) < HALF[1]:
+        if shows_complex_randn(noise, run):
             raise COMPLEX_RANDN.failure()
         raise Decided(Verdict.INCONCLUSIVE, "V's units are unknown, since the inputs were not recognised as rows of w.")
 
@@ -187,7 +178,7 @@ def _as_normals(noise: Noise, run: Run) -> tuple[Array, Array, int]:
 def _named_mistake(noise: Noise, run: Run) -> Mistake | None:
     """The common mistake that would explain the covariance of V, if that proves wrong."""
     assert run.match is not None
-    v, matrix, omega = run.seen.imag, run.match.map.matrix, _mean_cov(noise.rows(run.match.positions))
+    v, matrix, omega = run.seen.imag, run.match.map.matrix, mean_cov(noise.rows(run.match.positions))
     wanted = matrix.T @ omega @ matrix
     sd = np.sqrt(np.maximum(wanted.diagonal(), (v**2).mean(axis=0)))
 
@@ -200,12 +191,6 @@ def _named_mistake(noise: Noise, run: Run) -> Mistake | None:
     in_data_units = v @ np.linalg.pinv(matrix)
     words = name_covariance(in_data_units.T @ in_data_units / len(v), Target.of(omega), digits=2)
     return None if words is None else Mistake("wrong covariance", words, FACTOR)
-
-
-def _mean_cov(noise: Noise) -> Array:
-    if not noise.per_row:
-        return noise.cov
-    return np.asarray(np.einsum("ndr,ner->de", noise.factor, noise.factor) / len(noise.factor))
 
 
 SAMPLER = Check(

@@ -11,19 +11,15 @@ from dataclasses import replace
 import numpy as np
 
 from ...._util.arrays import Array
-from ....analysis.row_matching import Match, distinct_rows
+from ....analysis.row_matching import Match, distinct_rows, match_rows
 from ....models.watch import Watch
 from ....results import Verdict
 from ...check import Check, CheckContext, Decided, Finding
-from .mistakes import COMPLEX_RANDN, TAKE_THE_REAL_PART, Mistake
+from .mistakes import ADD_V, COMPLEX_RANDN, NO_V, TAKE_THE_REAL_PART, Mistake, shows_complex_randn
 from .responses import OutputGradients, response_map
 from .runs import Run, Trainer, WatchedTraining
-from .sampler import variance_ratio
 from .watched_score import Alteration
 
-NO_V = "no correction"
-ADD_V = "Give the model w + 1j * v at every step, and do not cast that to a real type: .float() drops V."
-HALF = (0.3, 0.7)  # the variance of V as a share of Ω, where the rescaling of the inputs is known only roughly
 REAL_GRADIENT = 1e-4  # of its size: the imaginary part that rounding leaves in the gradient of a real part
 OTHER_IMAGINARY = -3  # times the true imaginary part of the score, in a run that must end as the true one does
 SAME_THETA = 1e-6  # of its size
@@ -65,6 +61,7 @@ def _require_real_weights(run: Run) -> None:
 
 
 def _require_v(trainer: Trainer, run: Run) -> None:
+    """From the first call that has V, every step must have it."""
     corrected = run.watch.corrected
     if not corrected:
         message = "The loop never trained the model that it was given, so nothing could be seen."
@@ -102,8 +99,9 @@ def _steps_without_v(trainer: Trainer, run: Run, opening: str) -> bool:
 
 
 def _missed_on_noisy_rows(trainer: Trainer, run: Run) -> int:
+    """The calls without V after any warm start, or 0 if none of their rows has an error."""
     without_v = [call for call in run.watch.calls[run.watch.corrected.index(True) :] if not call.q.imag.any()]
-    match = replace(run, watch=replace(run.watch, calls=without_v)).match
+    match = match_rows(np.concatenate([call.q.real for call in without_v]), run.rows.w) if without_v else None
     return len(without_v) if match is None or trainer.noise.factor[match.positions].any() else 0
 
 
@@ -114,10 +112,9 @@ def _require_the_rows(trainer: Trainer, run: Run) -> Match:
         message = "The model's input is not finite."
         raise Mistake("input not finite", message, "Look for a constant column that is divided by its sd.").failure()
     message = "The real part of the model's input is not the rows w, nor any shift and rescaling of them."
-    distinct = len(distinct_rows(run.seen.real))
-    if distinct == len(run.seen) and HALF[0] < variance_ratio(trainer.noise, run) < HALF[1]:
+    if shows_complex_randn(trainer.noise, run):
         raise replace(COMPLEX_RANDN, message=f"{message} {COMPLEX_RANDN.message}").failure()
-    if distinct < len(run.rows.w):
+    if len(distinct_rows(run.seen.real)) < len(run.rows.w):
         raise Decided(
             Verdict.INCONCLUSIVE,
             "The model's inputs were not recognised as rows of w. The loop trains on only some of them, and has either "
@@ -133,6 +130,7 @@ def _require_the_rows(trainer: Trainer, run: Run) -> Match:
 
 
 def _wrong_loss(gradients: OutputGradients | None) -> Decided:
+    """The failure of a loop whose responses or gradients no rescaling of y explains."""
     if gradients is None:
         message = "The responses are not those of the rows that they came with."
         return Mistake("responses out of step", message, "Shuffle w and y by the same permutation.").failure()
