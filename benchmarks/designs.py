@@ -42,9 +42,9 @@ def plain(score: Any) -> Any:
     return lambda theta, z, y: score(theta, z, y)
 
 
-def penalised(score: Any) -> Any:
-    """The same with a negligible penalty, so that it is not single-index and its correction is simulated."""
-    return lambda theta, z, y: score(theta, z, y) + 1e-6 * theta
+def rescaled(score: Any) -> Any:
+    """The same equations in other units, so that the score is not single-index and its correction is simulated."""
+    return lambda theta, z, y: score(theta, z, y) * [1, 2]
 
 
 def true_and_measured(rng: Generator, n: int = ROWS, sd: Any = SD) -> tuple[Array, Array]:
@@ -135,7 +135,7 @@ DESIGNS: dict[str, tuple[str, Callable[[Generator], Simulation]]] = {
     "linear-plain": ("the same, as a plain function", partial(linear, score=plain(cv.scores.least_squares))),
     "poisson": ("Poisson", counts),
     "poisson-plain": ("the same, as a plain function", partial(counts, score=plain(cv.scores.poisson))),
-    "poisson-simulated": ("the same, with a negligible penalty", partial(counts, score=penalised(cv.scores.poisson))),
+    "poisson-simulated": ("the same, with one component doubled", partial(counts, score=rescaled(cv.scores.poisson))),
     "product": ("x:g in `y ~ x * g`", product),
     "square": ("the square in `y ~ x + I(x**2)`", square),
     "logistic": ("logistic, slope 1, reliability 0.6, 1,000 rows", logistic),

@@ -74,9 +74,13 @@ def ratios() -> list[Row]:
         return regression.ratio(plain_score(regression.family))
 
     def penalised(regression: Regression) -> float:
-        """A score that is not single-index."""
         score = plain_score(regression.family)
         return regression.ratio(lambda theta, z, y: score(theta, z, y) + RIDGE * theta)
+
+    def rescaled(regression: Regression) -> float:
+        """The same equations in other units, as a stand-in for any score that is not single-index."""
+        score, units = plain_score(regression.family), np.linspace(1, 2, regression.w.shape[1])
+        return regression.ratio(lambda theta, z, y: score(theta, z, y) * units)
 
     def of_sizes(families: Iterable[str], sizes: Iterable[tuple[int, int]], noisy: int = 1) -> Iterable[Regression]:
         return (Regression.of(family, n, p, noisy) for family, (n, p) in product(families, sizes))
@@ -95,7 +99,8 @@ def ratios() -> list[Row]:
     }
     rows = [(f"fit, built-in scores, {work}", GLM, "at most 2×", ratio) for work, ratio in built_in.items()]
     entire = ("least_squares", "poisson")
-    for score, ratio in {"a plain function": plain, "a plain function with a ridge penalty": penalised}.items():
+    functions = {"a plain function": plain, "one with a ridge penalty": penalised, "one not single-index": rescaled}
+    for score, ratio in functions.items():
         for work, (sizes, noisy, target) in OF_PLAIN_FUNCTIONS.items():
             rows.append((f"fit, {score}, {work}", GLM, target, worst(ratio, of_sizes(entire, sizes, noisy))))
     return rows

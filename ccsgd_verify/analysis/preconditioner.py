@@ -214,7 +214,9 @@ class _Differences:
             coefficients = frame.steps * rng.standard_normal(len(frame.steps)) / np.sqrt(len(frame.steps))
             direction = frame.basis @ coefficients
             step, near, far = self._sized_changes(direction, step, projection, least_change)
-            yield coefficients, step, Probe(direction, _slope(step, near, far))
+            probe = Probe(direction, _slope(step, near, far))
+            del near, far  # or they would be held while the next are computed
+            yield coefficients, step, probe
 
     def _yardstick(self, frame: Preconditioner) -> tuple[Array, float]:
         """The combinations of the components by which a change of the rows is measured, and the least clear change."""

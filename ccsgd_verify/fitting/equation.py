@@ -39,7 +39,8 @@ class MeanScore(Protocol):
 class Equation:
     """A score with its data and noise. ``model`` is set for a built-in score, which is entire.
 
-    ``single_index`` says that a user's score was found to be r(θ'z, y) z, and that the noise is Gaussian.
+    ``single_index`` says that a user's score was found to be r(θ'z, y) z, perhaps with a penalty, and that the noise
+    is Gaussian.
     """
 
     score: Score
@@ -81,8 +82,9 @@ class Equation:
         if self.has_closed_form and self.model is not None and self.y is not None:
             return ClosedForm(self.model, self.w, self.y, self.noise, self.sampling.weights)
         if isinstance(rule, AlongIndex):
-            model, y = self.residual.model(rule), positions_as_y(len(self.w))
-            return IndexForm(ClosedForm(model, self.w, y, self.noise, self.sampling.weights))
+            residual, y = self.residual, positions_as_y(len(self.w))
+            form = ClosedForm(residual.model(rule), self.w, y, self.noise, self.sampling.weights)
+            return IndexForm(form, residual.penalty)
         return Averaged(self, rule) if self.noise.rank else self.naive
 
     def on_rows(self, rows: Array | slice) -> "Equation":

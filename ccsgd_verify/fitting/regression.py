@@ -77,9 +77,16 @@ def fit_regression(
 
 
 def fit_own_regression(equation: Equation, columns: Columns, theta0: Array) -> NaiveFit | None:
-    """The same for a user's score. None unless it is single-index, and every row's loss curves the same way."""
+    """The same for a user's score.
+
+    None unless it is single-index with no penalty, and every row's loss curves the same way.
+    """
+
+    def has_that_form(of_rows: Equation, theta: Array) -> bool:
+        return of_rows.is_single_index_at(theta) and not of_rows.residual.penalty(theta).any()
+
     some = equation.on_rows(slice(TRIAL_ROWS))
-    if not some.is_single_index_at(off_zero(theta0, some.w)):
+    if not has_that_form(some, off_zero(theta0, some.w)):
         return None
     y, complex_step = positions_as_y(len(equation.w)), along_index(2)
     slopes = equation.residual.model(complex_step).terms(equation.w @ theta0, 0.0, y[:, 0]).a_by_index
@@ -90,7 +97,7 @@ def fit_own_regression(equation: Equation, columns: Columns, theta0: Array) -> N
     except FitError:
         return None
     theta, basis = found.linearisation.theta, found.linearisation.basis
-    if not equation.is_single_index_at(theta):
+    if not has_that_form(equation, theta):
         return None
     signed = replace(found.preconditioner, left=sign * basis)
     confirmed = signed.confirmed(equation.naive, theta, equation.w)

@@ -1,4 +1,4 @@
-"""A user's own score that turns out to be r(θ'z, y) z, for some function r, as a regression's is.
+"""A user's own score that turns out to be r(θ'z, y) z for some function r, perhaps plus a penalty in θ alone.
 
 Under Gaussian noise such a score is linear in every part of V but θ'V = σT, where σ² = θ'Ωθ and T is a standard
 normal. So its mean over V takes a quadrature in one dimension, however many columns are noisy. That mean has the
@@ -10,8 +10,9 @@ r is read off the score itself, on rows that are made up for the purpose. That p
 ``Residual.explains`` compares the two on each of those, as far out as the noise reaches.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -50,14 +51,20 @@ class Residual:
                 values[block] -= 1j * self._times(1j, index[block], y)
         return self.sign * values
 
+    def penalty(self, theta: Array) -> Array:
+        """The part (p,) of the score that depends on θ alone, which is all that is left where z = 0."""
+        z = np.zeros((2, len(theta)))  # two rows, since a batch of one may be squeezed to another shape
+        values = nan_outside_domain(partial(self.score, z=z, y=take(self.y, [0, 0])), z.shape)(theta)[0]
+        return np.where(np.isfinite(values), values, 0)  # r may have a pole at 0
+
     def explains(self, theta: Array, w: Array, noise: Noise) -> bool:
-        """Whether the score is r(θ'z) z on every row of ``w``, and at four points on a wide circle about it.
+        """Whether the score has this form on every row of ``w``, and at four points on a wide circle about it.
 
         A noise of rank 1 needs no circle. The quadrature and the screen try the score itself along the whole of it.
         """
         if len(theta) != w.shape[1] or len(theta) < 2:
             return False
-        rng, positions = named_stream("single index"), np.arange(len(w))
+        rng, positions, penalty = named_stream("single index"), np.arange(len(w)), self.penalty(theta)
         for block in block_slices(len(w), 2 * w.shape[1]):
             points = [w[block]]
             if noise.rank > 1:
@@ -69,13 +76,13 @@ class Residual:
             typical = np.abs(residuals[0]).mean()
             for z, r in zip(points, residuals, strict=True):
                 values = nan_outside_domain(partial(self.score, z=z, y=take(self.y, block)), z.shape)(theta)
-                allowed = SAME * (np.abs(r) + typical)[:, None] * (np.abs(z.real) + np.abs(z.imag))
-                if not (np.abs(values - (r[:, None] * z).real) <= allowed).all():
+                size = (np.abs(r) + typical)[:, None] * (np.abs(z.real) + np.abs(z.imag)) + np.abs(penalty)
+                if not (np.abs(values - penalty - (r[:, None] * z).real) <= SAME * size).all():
                     return False
         return True
 
     def model(self, rule: AlongIndex) -> Model:
-        """The score in the terms of a built-in one. Its response is the row's position: see ``positions_as_y``."""
+        """r z in the terms of a built-in score. Its response is the row's position: see ``positions_as_y``."""
         return Model(partial(self._terms, rule), None)
 
     def _terms(self, rule: AlongIndex, index: Array, s: Array | float, positions: Array) -> Terms:
@@ -89,13 +96,17 @@ class Residual:
         third = (weights * (3 * nodes - nodes**3) * values.imag).sum(axis=0) / sigma**3
         return Terms(a, first, -second, -first, -second, third)
 
+    @cached_property
+    def _penalty_where_read(self) -> float:
+        return float(self.penalty(np.eye(1, self.score.n_params)[0])[1])
+
     def _times(self, carrier: complex, index: Array, y: Array | None) -> Array:
         """r times ``carrier``: the second component of the score where θ = (1, 0, …) and z = (index, carrier, 0, …)."""
         theta = np.eye(1, self.score.n_params)
         z = np.zeros((1, len(index), theta.size), complex, order="F")  # NumPy is slow on many short rows
         z[0, :, 0], z[0, :, 1] = index, carrier
         try:
-            return self.score.unreduced(theta, z, take(y, None))[0, :, 1]
+            return self.score.unreduced(theta, z, take(y, None))[0, :, 1] - self._penalty_where_read
         except Exception:
             return np.full(len(index), np.nan)
 
@@ -114,14 +125,21 @@ def noise_along_index(noise: Noise, theta: Array) -> Noise:
 
 @dataclass(frozen=True)
 class IndexForm:
-    """A ``ClosedForm`` under a preconditioner whose two sides may differ, as they do if the score is negated."""
+    """A ``ClosedForm`` plus a penalty, under a preconditioner whose two sides may differ."""
 
     form: ClosedForm
+    penalty: Callable[[Array], Array]
 
     def mean(self, theta: Array) -> Array:
-        return self.form.mean(theta)
+        return np.asarray(self.form.mean(theta) + self._weights.mean() * self.penalty(theta))
 
     def linearise(self, preconditioner: Preconditioner, theta: Array) -> Linearisation:
         in_basis = self.form.linearise(preconditioner, theta)
         to_left = np.linalg.solve(preconditioner.basis, preconditioner.left)
-        return Linearisation(theta, in_basis.basis, in_basis.rows @ to_left, to_left.T @ in_basis.jacobian)
+        rows = in_basis.rows @ to_left + self._weights[:, None] * (self.penalty(theta) @ preconditioner.left)
+        of_penalty = self._weights.mean() * preconditioner.jacobians(self.penalty, theta)
+        return Linearisation(theta, in_basis.basis, rows, to_left.T @ in_basis.jacobian + of_penalty)
+
+    @property
+    def _weights(self) -> Array:
+        return np.ones(1) if self.form.weights is None else self.form.weights

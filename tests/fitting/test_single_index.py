@@ -123,9 +123,21 @@ def test_a_fault_that_only_the_corrected_root_shows_is_refused():
         cv.fit(score, w, LINE, noise=noise)
 
 
-def test_a_small_penalty_is_not_dropped():
-    fit = cv.fit(lambda theta, z, y: least_squares(theta, z, y) + 1e-4 * theta, W, LINE, noise=NOISE)
-    np.testing.assert_allclose(fit.naive_params, np.linalg.solve(W.T @ W + 1e-4 * N * np.eye(P), W.T @ LINE), rtol=1e-6)
+@pytest.mark.parametrize("size", [1e-4, 0.5])
+@pytest.mark.parametrize("weights", [np.ones(N), np.tile([0.5, 1.5], N // 2)], ids=["unweighted", "weighted"])
+def test_a_penalty_is_kept(size, weights, sandwich):
+    def penalty(theta):
+        return size * (theta + theta**3 + theta.sum())
+
+    def rows(theta, omega=NOISE.cov):
+        return weights[:, None] * (least_squares(theta, W, LINE) - omega @ theta + penalty(theta))
+
+    fit = cv.fit(lambda t, z, y: least_squares(t, z, y) + penalty(t), W, LINE, noise=NOISE, weights=weights)
+    exact, naive = sandwich(rows, np.zeros(P)), sandwich(lambda theta: rows(theta, np.zeros((P, P))), np.zeros(P))
+    assert fit.monte_carlo_error == 0
+    np.testing.assert_allclose([fit.params, fit.naive_params], [exact.params, naive.params], rtol=1e-5)
+    # The references ignore leverage, which enlarges both standard errors alike.
+    np.testing.assert_allclose(fit.bse / exact.bse, fit.naive_bse / naive.bse, rtol=0.005)
 
 
 @pytest.mark.parametrize("fault", [pytest.param("in the index", marks=pytest.mark.slow), "in a column"])
