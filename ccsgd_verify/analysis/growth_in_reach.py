@@ -19,7 +19,7 @@ from .score_at import ScoreAt
 
 DEPTHS = np.arange(1, 13) ** 2 / 8  # minus the logarithm of each rarity: 0.5 to 6 sd of a Gaussian
 RAREST = "6 standard deviations, which one draw in 65 million passes"
-LEAST_FALL = float(np.log(10))
+LEAST_FALL = float(np.log(10))  # the rarest draws may carry a tenth of the peak share
 FEW_TURNS = TURNS[::3]
 STEEPEST_ROWS = 8  # which get a direction of their own
 
@@ -32,11 +32,12 @@ class GrowthInReach:
 
     @property
     def log_share(self) -> Array:
+        """The logarithm of the bound on the share of the variance that draws of each rarity carry."""
         return np.asarray(2 * self.log_peak - DEPTHS)
 
     @property
     def fall(self) -> float:
-        """Of the logarithm of that share, from its peak to the rarest draws."""
+        """How far ``log_share`` falls from its peak to the rarest draws."""
         return float(np.nan_to_num(self.log_share.max() - self.log_share[-1], nan=-np.inf))
 
     @property
@@ -51,7 +52,11 @@ class GrowthInReach:
 
 
 def growth_in_reach(rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> GrowthInReach:
-    """Over the rows, each along the axis to which the loss is most sensitive on them all, or on it alone."""
+    """The largest growth over the rows.
+
+    Every row is moved along the axis to which the loss is most sensitive on them all, and the steepest few also along
+    their own most sensitive axes.
+    """
     shared_axis = np.tile(rows.leading_axis(noise), (len(rows), 1))
     peaks = _peaks(rows, noise, shared_axis, rng)
     steepest = rows.rows(np.argsort(-peaks[:, -1])[:STEEPEST_ROWS])
@@ -61,7 +66,7 @@ def growth_in_reach(rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> Gr
 
 
 def _peaks(rows: ScoreAt, noise: Noise, axes: Array, rng: np.random.Generator) -> Array:
-    """(rows, depths). A rare draw is far out along one axis, and ordinary in all the other directions."""
+    """M for each row and depth. A rare draw is far out along one axis, and ordinary in all the other directions."""
     if noise.is_gaussian:
         radii, ordinary = np.sqrt(2 * DEPTHS), complex_normal(rng, axes.shape)
     else:  # the rare draws of independent coordinates lie along one of them

@@ -36,15 +36,18 @@ class Guard:
 
     @classmethod
     def of(cls, model: Any, loss: Any, noise: Noise) -> Self:
+        """The guard of this model, loss and kind of noise, which lives as long as the model does."""
         # A lambda or a module that is made anew at each step is the same loss.
         kind = getattr(loss, "__code__", type(loss)), type(noise), noise.rank
         return _GUARDS.setdefault(model, {}).setdefault(kind, cls())  # type: ignore[return-value]
 
     def is_due(self) -> bool:
+        """Counts a call, and says whether it is to be checked."""
         self.calls += 1
         return self.calls >= self.next_check
 
     def check(self, model: Model, w: Array, y: Array | None, noise: Noise) -> None:
+        """Raises ``ScoreError`` if the model is not corrected on this batch, and otherwise sets the next check."""
         rows = w.reshape(1, len(w), -1).astype(float)
         responses = None if y is None else y.reshape(1, len(y), -1).astype(float)
         try:

@@ -23,7 +23,7 @@ from .projections import STEP, with_projections
 from .search import at_unusual_rows
 from .training import BATCH, adam
 
-NEARBY = 0.1  # of each weight's natural step
+NEARBY = 0.1  # of each weight's natural step: how far from the starting weights θ is tried
 # Finding an optimum forms the Hessian, and testing the rate takes thousands of runs with a gradient for each row.
 MOST_PARAMETERS_FOR_RATES = 64
 GROWTH_ROWS = 64
@@ -132,9 +132,8 @@ class ModelPilot:
     def scope(self, weights: str, *, searched_rows: int = 0) -> str:
         """What a check covered, in a line."""
         count = len(self.losses.data or ())
-        rows = (
-            "draws from the" if not searched_rows else "all" if searched_rows >= count else f"{searched_rows:,} of the"
-        )
+        searched = "all" if searched_rows >= count else f"{searched_rows:,} of the"
+        rows = searched if searched_rows else "draws from the"
         sizes = f"d = {self.problem.dim}, p = {self.problem.n_params:,}"
         assert self.problem.noise is not None
         noise = noise_by_name(self.problem.noise, self.problem.column_names)
@@ -158,6 +157,7 @@ def model_pilot_study(problem: Problem, rng: np.random.Generator) -> ModelPilot:
 
 
 def _require_complex_input(pilot: ModelPilot, rng: np.random.Generator) -> None:
+    """Raises ScoreError if the model cannot be run on real rows, or on complex ones."""
     theta, losses = pilot.start.near(rng), pilot.losses
     z, y = losses.draw(rng, BATCH)
     try:

@@ -28,7 +28,7 @@ TINY = 1e-4  # of an input's size: a circle that fails though it is this small h
 # A circle that holds 0 and ±iπ, and so the kinks, poles and branch points of the usual activations.
 WIDE_CENTRE, WIDE_RADIUS = 0.3, 4.0
 MOST_GROWTH = 1e10  # an exponential that grows more on a circle has frequencies that the points alias
-MOST_NAMED = 6
+MOST_NAMED = 6  # offenders in one message, besides the first of each kind
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ def not_run_on_complex(error: Exception, found: Sequence[Offender]) -> ScoreErro
 
 
 def _fault(operation: Operation, moved: Operation) -> str | None:
+    """What is wrong with an operation, in words. ``moved`` is the same one in the pass beside the rows."""
     changes = _changes(operation, moved)
     if not any(change.any() for change in changes):
         return None
@@ -119,6 +120,7 @@ def _changes(operation: Operation, moved: Operation) -> list[Array]:
 
 
 def _fault_alone(operation: Operation, changes: Sequence[Array], *, wide: bool = True) -> str | None:
+    """Runs the operation on a tiny circle, on one of the noise's size and, if ``wide``, on a wide one about zero."""
     inputs = operation.inputs
     largest = max((float(np.abs(change).max(initial=0)) for change in changes), default=0) or 1.0
     size = max(float(np.abs(value[change != 0]).max(initial=1)) for value, change in zip(inputs, changes, strict=True))
@@ -136,6 +138,8 @@ def _fault_alone(operation: Operation, changes: Sequence[Array], *, wide: bool =
 
 
 def _fails_on_circle(operation: Operation, centres: Sequence[Array], radii: Sequence[Array]) -> bool:
+    """Whether some result has negative Fourier frequencies round the circle, which no holomorphic function has."""
+
     def at(turn: complex) -> Array:
         pairs = zip(centres, radii, strict=True)
         return operation.run([centre + turn * radius if radius.any() else centre for centre, radius in pairs])

@@ -41,6 +41,8 @@ RUNS_PER_SEED = {"built_in": 150, "theorems": 300, "faults": 30, "power": 30}
 
 @dataclass(frozen=True)
 class Trial:
+    """One subject of a catalogue, by its name, to be verified with one seed in the way that its part asks."""
+
     part: Part
     subject: str
     seed: int
@@ -91,7 +93,7 @@ def _theorems(name: str, seed: int) -> Outcome:
 
 
 def _fault(name: str, seed: int) -> Outcome:
-    """The first check that fails. The exact ones come first in every suite, and the rest are not run."""
+    """The first check that fails. The exact ones come first in every suite, and later ones are not run."""
     if name in NAMED_FAULTS:
         return _hidden_fault(name, seed)
     build, check = THEOREM_CONTROLS.get(name) or (FAULTY[name], None)
@@ -120,6 +122,7 @@ def _power(name: str, seed: int) -> Outcome:
 
 
 def _tally(report: Report) -> Outcome:
+    """What is kept of a sound subject's run: the cases that did not pass, and how many first stages rejected."""
     looks = [stage for result in report.results for stage in result.stages if not stage.confirming]
     return {
         "failed": [result.case_id for result in report.results if result.failed_unexpectedly],

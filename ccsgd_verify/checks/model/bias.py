@@ -29,7 +29,7 @@ from .holomorphy import STEEP_ADVICE
 from .search import search_of
 
 WEIGHTS = ("starting weights", "trained weights")
-ROWS, SIZING_DRAWS = 2048, 1024
+ROWS, SIZING_DRAWS = 2048, 1024  # on which the values' size is measured, and their spread
 UNITS = "standard deviations"
 
 
@@ -48,14 +48,14 @@ class MeanResidual(Experiment):
         self.unit = np.concatenate(spreads) + np.finfo(float).tiny
         self.rounding = ROUNDING_ALLOWANCE * self.projected.precision * np.concatenate(self.sizes) / self.unit
 
-        self.is_tame = pilot.steepest_growth[1].settles
-        self.is_proven = self.is_tame and self.search.fault is None and not self.search.unresolved
+        _, growth = pilot.steepest_growth
+        self.is_proven = growth.settles and self.search.fault is None and not self.search.unresolved
         self.scope = self.search.scope if at_one_row else pilot.scope("the starting and the trained weights")
         self.first_size = self.largest_size = self.effort.identity_draws
         self.values_per_replicate = self.projected.width
 
     def _spread(self, pool: ScoreAt, rng: np.random.Generator) -> Array:
-        """Of the corrected values, at the one row or over the data."""
+        """The standard deviation of the corrected values, at the one row or over the data."""
         rows = pool.rows(np.zeros(SIZING_DRAWS, int) if self.at_one_row else slice(SIZING_DRAWS))
         residuals = noisy_residuals(rows, self.noise, rng, 1)[0][:, 0]
         return np.asarray(np.hypot(rows.clean.std(axis=0), root_mean_square(residuals)))
@@ -65,7 +65,7 @@ class MeanResidual(Experiment):
         return {"corrected": Moments.of(corrected), "naive": Moments.of(naive)}
 
     def _residuals(self, k: int, size: int, rng: np.random.Generator) -> Array:
-        """(arm, replicate, component), at the k-th θ."""
+        """The corrected and the uncorrected values less the clean ones, (2, replicate, component), at the k-th θ."""
         if self.at_one_row:
             return np.array(noisy_residuals(self.rows[k], self.noise, rng, size))[:, 0]
         rows = self.projected.score_at(self.thetas[k], rng, size)
@@ -100,10 +100,10 @@ class MeanResidual(Experiment):
         if (fault := self.search.fault) is not None:
             if finding.verdict is Verdict.PASS and not self.at_one_row:
                 return finding
-            verdict, message = finding.verdict, finding.message
-            if verdict is Verdict.PASS:
-                verdict, message = Verdict.INCONCLUSIVE, "No bias shows at two rows, but the model is not holomorphic."
-            return fault.finding(verdict, message, finding)
+            if finding.verdict is Verdict.PASS:
+                message = "No bias shows at two rows, but the model is not holomorphic."
+                return fault.finding(Verdict.INCONCLUSIVE, message, finding)
+            return fault.finding(finding.verdict, finding.message, finding)
         if finding.rejected:
             return finding
         if not self.is_proven:
@@ -121,6 +121,7 @@ class MeanResidual(Experiment):
 
 
 def _identity(context: CheckContext[ModelPilot]) -> Finding | Experiment:
+    """Where the circles found a fault, quadrature can size its bias, and no simulation is needed."""
     search, noise = search_of(context)
     if (fault := search.fault) is not None and noise.is_gaussian:
         rows = at_unusual_rows(

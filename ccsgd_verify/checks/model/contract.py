@@ -13,7 +13,7 @@ from ...method.score_rules import agree
 from ...results import Verdict
 from ..check import Check, CheckContext, Finding
 
-ROWS, DIRECTIONS = 16, 4
+ROWS, DIRECTIONS = 16, 4  # of a batch, and of θ along which its loss is differenced
 BATCHES = 3  # a difference that straddles a kink is wrong by chance, and will not be so on each of these
 ALLOWANCE = 100  # times the error of a central difference
 MOST_GAP = 0.05  # of the gradient's size, which bounds that allowance in single precision

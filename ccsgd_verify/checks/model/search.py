@@ -24,7 +24,8 @@ from ..effort import Effort
 from ..noises import full_noise
 from ..score.shared.counterexamples import quick_defect
 
-ROWS, MOST_SUSPECTS = 128, 8
+ROWS = 128  # that get circles at each θ
+MOST_SUSPECTS = 8  # circles that do not clear at first, and are examined with more points
 # A deep network grows so fast that the widest circles may not settle. They are then drawn so much smaller.
 NARROWER = 0.75
 FACTORS = (2, 4, 16, 64)  # by which the trained weights are multiplied, when nothing bounds them
@@ -58,6 +59,8 @@ class Search:
 
     Attributes
     ----------
+    scope
+        What was searched, in a line.
     fault
         A defect at weights that training passes through.
     further_out
@@ -90,6 +93,7 @@ class Search:
 
 
 def search_of(context: CheckContext[ModelPilot]) -> tuple[Search, Noise]:
+    """The search at this effort, which the first check to ask for it makes, and the noise that it used."""
     noise = full_noise(context.about(context.pilot.losses))
     pilot, effort = context.pilot, context.effort
     return pilot.losses.once(("circles", effort.name), lambda: _search(pilot, noise, effort)), noise
@@ -136,6 +140,7 @@ def _many_rows(pilot: ModelPilot, theta: Array, count: int, rng: np.random.Gener
 
 
 def _further_out(pilot: ModelPilot, noise: Noise, rng: np.random.Generator) -> Fault | None:
+    """A fault at the least multiple of the trained weights that shows one."""
     for factor in FACTORS:
         theta = factor * pilot.trained
         # At such weights rounding may pass for a defect, so an operation must be found that accounts for it.

@@ -59,7 +59,10 @@ RUNS = (
 
 @dataclass(frozen=True)
 class NoiselessRun:
-    """The loop is given ``inputs``, and must end where plain SGD does on ``moving``: the same, less any idle steps."""
+    """The loop is given ``inputs``, and must end where plain SGD does on ``moving``: the same, less any idle steps.
+
+    ``far`` says that it starts far from the centre.
+    """
 
     inputs: Inputs
     moving: Inputs
@@ -111,7 +114,10 @@ def check_wiring(context: CheckContext[BlackBoxUnderTest]) -> Finding:
 
 
 def _compare(loop: LoopUnderTest, run: NoiselessRun, rng: np.random.Generator) -> bool:
-    """Whether the run could be judged. Far from the centre a loop may overflow where the score does not."""
+    """Raises a failure if the loop ends elsewhere than plain SGD, and otherwise says whether that could be judged.
+
+    Far from the centre a loop may overflow where the score does not.
+    """
     inputs, far = run.inputs, run.far
     if (known := _known_end(loop.pilot, run.moving, rng)) is None:
         return False
@@ -175,12 +181,12 @@ def _known_end(pilot: Pilot, inputs: Inputs, rng: np.random.Generator) -> tuple[
         moves = reference(pilot.score, starts, w, y, v[:, :, None], inputs.step_sizes) - starts
     except (ArithmeticError, ValueError):  # θ is outside the score's domain
         return None
-    move = np.abs(moves[0])
-    from_inputs = root_mean_square(moves[1:] - moves[0])
+    move = np.abs(moves[exact])
+    from_inputs = root_mean_square(np.delete(moves, exact, axis=0) - moves[exact])
     from_sums = (inputs.m + len(inputs.w) ** 0.5) * SINGLE * move
     doubt = MARGIN * (from_inputs + from_sums)
     usable = move.max() < LARGEST_GRADIENT * inputs.step_sizes.sum() and doubt.max() < MOST_DOUBT * move.max()
-    return (inputs.theta0 + moves[0], doubt) if usable else None
+    return (inputs.theta0 + moves[exact], doubt) if usable else None
 
 
 def _mismatch(inputs: Inputs, due: Array, end: Array) -> str:

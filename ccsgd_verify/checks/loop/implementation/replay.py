@@ -102,6 +102,7 @@ def _linear_law(loop: TracedLoop, inputs: Inputs, target: Target, rng: np.random
 
 
 def _require_independent_omega(law: LinearLaw, inputs: Inputs, target: Target) -> None:
+    """The draws of a run must have mean 0, each the covariance Ω, and no covariance with each other."""
     allowed = target.allowed + law.doubt
     dim, count = len(inputs.cov), len(inputs.w) * inputs.m
     if np.abs(law.mean).max() ** 2 > allowed:
