@@ -151,6 +151,17 @@ def test_no_step_may_be_taken_along_it(leak, direction):
     assert on_real_rows.verdict == ("fail" if direction is np.positive else "inconclusive")
 
 
+def test_a_fixed_v_that_serves_one_last_evaluation_is_not_counted_again_in_every_run():
+    def train(score, w, y, seed):
+        theta = sgd(plain)(score, w[:600], y[:600], seed)
+        score(theta, w[600:900] + 1j * NOISE.conjugate(0, 300), y[600:900])
+        return theta
+
+    result = audit(train, checks="sampler").results[-1]
+    assert result.verdict == "pass", result.message
+    assert result.evidence["draws"] % 600 == 0
+
+
 def test_a_fixed_v_for_validation_hides_no_fault_in_the_other_draws():
     half_the_sd = problem_with(cv.GaussianNoise(sd=2 * NOISE.sd))
     result = audit(with_validation(), half_the_sd, "sampler").results[-1]

@@ -1,7 +1,7 @@
 """Runs the user's loop under watch, and works out which rows its model was shown."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -77,9 +77,11 @@ class Run:
         inputs = {call.q.tobytes() for call in compress(self.calls, all_repeated)}
         return {place for place, call in enumerate(self.watch.calls) if inputs and call.q.tobytes() in inputs}
 
-    def without_recurring_calls(self) -> "Run":
-        """The run as if those calls had not been made."""
-        is_kept = [place not in self.recurring for place in range(len(self.watch.corrected))]
+    def without_calls(self, places: Set[int]) -> "Run":
+        """The run as if the calls at these places had not been made."""
+        if not places:
+            return self
+        is_kept = [place not in places for place in range(len(self.watch.corrected))]
         calls, corrected = list(compress(self.watch.calls, is_kept)), list(compress(self.watch.corrected, is_kept))
         return replace(self, watch=replace(self.watch, calls=calls, corrected=corrected))
 
@@ -140,7 +142,7 @@ class Trainer:
         finally:
             watch.finish()
         run = Run(rows, watch, self._weights(returned), model and model.after(returned))
-        return run.without_recurring_calls() if self.validates_on_fixed_v else run
+        return run.without_calls(run.recurring) if self.validates_on_fixed_v else run
 
     def altered(self, run: Run, alteration: Alteration) -> Run | None:
         """A NumPy loop's run again, with some of the score's answers altered. None if the loop then raises."""
@@ -205,7 +207,7 @@ class WatchedTraining:
             return len(watch.corrected) - 1 in run.recurring
 
         if run.model is None and run.recurring and trainer.ignores(run, is_recurring):
-            return cls(replace(trainer, validates_on_fixed_v=True), run.without_recurring_calls())
+            return cls(replace(trainer, validates_on_fixed_v=True), run.without_calls(run.recurring))
         return cls(trainer, run)
 
 

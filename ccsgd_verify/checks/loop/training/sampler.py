@@ -14,6 +14,7 @@ from scipy.special import ndtr
 from ...._util.arrays import Array, ratio
 from ....analysis.row_matching import distinct_rows
 from ....method.noise.base import Noise
+from ....models.watch import Call
 from ....results import Verdict
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
@@ -24,7 +25,7 @@ from ..covariances import EXPLAINS, FACTOR, Target, name_covariance
 from ..normal_terms import TERM_UNITS
 from .draw_terms import term_labels, term_moments
 from .mistakes import COMPLEX_RANDN, NOT_RESCALED, Mistake, mean_cov, shows_complex_randn
-from .runs import Run, WatchedTraining
+from .runs import Run, Trainer, WatchedTraining
 
 ROUNDING = 1e-3  # of a variance: single precision, and the error of the fitted rescaling
 STRAY = 1e-2  # of V's size: the most that may lie where Ω has no variance
@@ -49,6 +50,9 @@ class Draws(Experiment):
         if np.array_equal(first.seen.imag, second.seen.imag):
             message = "Runs that were given different seeds drew the same V: a fixed seed or key is reused."
             raise Mistake("V is reused", message, USE_THE_GENERATOR.replace("rng", "seed")).failure()
+        self.first_rows, self.fixed_v = first.rows, _fixed_for_validation(self.trainer, first, second)
+        first = self._without_fixed_v(first)
+        _require_draws(self.noise, first)
         _require_support(self.noise, first)
         self.mistake = _named_mistake(self.noise, first)
         self.scope = self.trainer.scope(first, "whole runs")
@@ -61,11 +65,18 @@ class Draws(Experiment):
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         terms: list[Moments] = []
         while sum(part.count for part in terms) < size:
-            run = self.trainer.run(self.trainer.new_rows(rng))
+            given = self.trainer.new_rows(rng)
+            if self.fixed_v:  # on other rows the loop might rescale it, and it would not be recognised
+                given = replace(self.first_rows, seed=given.seed)
+            run = self._without_fixed_v(self.trainer.run(given))
             _require_draws(self.noise, run)
             normals, rows, step = _as_normals(self.noise, run)
             terms.append(term_moments(normals, rows, step))
         return {"terms": reduce(add, terms)}
+
+    def _without_fixed_v(self, run: Run) -> Run:
+        calls = enumerate(run.watch.calls if self.fixed_v else ())
+        return run.without_calls({place for place, call in calls if _v_of(call) in self.fixed_v})
 
     def judge(self, sample: Sample, level: float) -> Finding:
         terms, rank = sample["terms"], self.noise.rank
@@ -99,6 +110,21 @@ class Draws(Experiment):
             return finding
         named = self.mistake
         return replace(finding, message=f"{named.message} {finding.message}", advice=named.advice, cause=named.cause)
+
+
+def _fixed_for_validation(trainer: Trainer, first: Run, second: Run) -> set[bytes]:
+    """The V of the calls that are the same at two seeds, if a NumPy loop takes no step along them.
+
+    Such draws would otherwise be counted once for every run, and their chance departure would look like a fault.
+    """
+    if first.model is not None:
+        return set()
+    fixed = set(map(_v_of, first.calls)) & set(map(_v_of, second.calls))
+    return fixed if fixed and trainer.ignores(first, lambda watch: _v_of(watch.calls[-1]) in fixed) else set()
+
+
+def _v_of(call: Call) -> bytes:
+    return call.q.imag.tobytes()
 
 
 def _require_draws(noise: Noise, run: Run) -> None:
