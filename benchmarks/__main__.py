@@ -18,6 +18,7 @@ NAMES = (
     "large_fits",
     "networks",
     "contract",
+    "training",
     "start_up",
     "reports",
     "overhead",

@@ -189,10 +189,10 @@ def _times(matrices: Array, rows: Array) -> Array:
 def _as_normals(noise: Noise, run: Run) -> tuple[Array, Array, int]:
     """The draws (k, rank) as standard normals, their rows in the same coordinates, and the usual size of a call."""
     seen, positions, factors = _with_factors(noise, run)
-    units = _times(np.linalg.pinv(factors), seen - seen.real.mean(axis=0))
+    inverses = np.linalg.pinv(factors)
     # Re g is even in V, so a loop may pair each draw with its negative to no effect. Those are left out.
     kept = distinct_rows(np.column_stack([np.abs(seen.imag), positions]))
-    v, rows = units.imag[kept], units.real[kept]
+    v, rows = _times(inverses, seen.imag)[kept], _times(inverses, seen.real - seen.real.mean(axis=0))[kept]
     if noise.per_row:  # a coordinate in which a row has no error gets a normal of ours, which tests nothing
         absent = ~factors[kept].any(axis=1)
         v = np.where(absent, noise.draw_unit_v(np.random.default_rng(run.rows.seed), v.shape), v)
