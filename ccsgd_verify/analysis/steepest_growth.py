@@ -70,10 +70,11 @@ def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:
         values = some.near(np.broadcast_to(offsets, (len(some), *offsets.shape)))
         peaks[block] = np.abs(values).reshape(len(some), len(points), -1).max(axis=2)
     inner, outer = np.log(np.fmin(peaks, score_at.overflow) + np.finfo(float).tiny).T
-    # Rows that overflow on the outer ring come first, in the order of their size on the inner one.
+    # Rows that overflow on the outer ring come first, in the order of their size on the inner one, and then at the
+    # row itself. Where an exponential starts far below the score's other terms, its sudden rise looks like curvature.
     overflowed = ~(peaks[:, 1] < score_at.overflow)
     steepness = np.where(overflowed, inner, outer - inner)
-    return score_at.rows([np.lexsort((steepness, overflowed))[-1]])
+    return score_at.rows([np.lexsort((np.abs(score_at.clean).max(axis=1), steepness, overflowed))[-1]])
 
 
 def _climb(row: ScoreAt, noise: Noise, axis: Array) -> Array:

@@ -14,6 +14,7 @@ from ..stats.budget import CONFIRMATION, LOOKS
 LEAST_BLOCK = 8  # replicates: some experiments share a draw or a control run among this many
 BLOCKS_PER_PARCEL = 4  # a parcel has a stream of its own, and is what another machine is sent
 HOPELESS = 30  # times the largest sample: a case that needs more is not worth a further look
+COSTLY_VALUES = 10**8  # in the largest sample. One that takes minutes is drawn only if it should settle the case
 LEAST_GROWTH = 2  # times the last sample: a smaller step would seldom settle anything
 # Times the sample that should settle a case. The last look is generous, because there is none after it.
 MARGIN, LAST_MARGIN = 1.2, 4
@@ -55,14 +56,14 @@ def settle(
             return replace(again, verdict=Verdict.INCONCLUSIVE, advice=advice)
         return again
 
-    size = experiment.first_size
+    size, largest = experiment.first_size, experiment.largest_size
+    worth_trying = largest if largest * experiment.values_per_replicate > COSTLY_VALUES else HOPELESS * largest
     for look in range(1, LOOKS + 1):
         sample, finding = stage(size, level)
         if finding.rejected:
             return confirmed(size, sample, finding), tuple(stages)
         needed = size * max(finding.shortfall, LEAST_GROWTH)
-        largest = experiment.largest_size
-        if finding.verdict is not Verdict.INCONCLUSIVE or size >= largest or needed > HOPELESS * largest:
+        if finding.verdict is not Verdict.INCONCLUSIVE or size >= largest or needed > worth_trying:
             break
         margin = LAST_MARGIN if look == LOOKS - 1 else MARGIN
         size = int(min(margin * needed, largest))

@@ -63,3 +63,10 @@ def test_a_failure_needs_the_same_rejection_on_a_fresh_larger_sample(script, ver
 def test_a_plain_error_is_confirmed_without_the_larger_sample():
     finding, stages = settle(Scripted((UP, UP), plain=True), LEVEL, (0, "case"))
     assert (finding.verdict, [stage.size for stage in stages]) == ("fail", [100, 100])
+
+
+@pytest.mark.parametrize(("values", "sizes"), [(10, [100, 10_000]), (10**6, [100])])
+def test_a_long_shot_is_taken_only_if_it_is_cheap(values, sizes):
+    experiment = Scripted((Finding(Verdict.INCONCLUSIVE, "", shortfall=500),))
+    experiment.values_per_replicate = values
+    assert [stage.size for stage in settle(experiment, LEVEL, (0, "case"))[1]] == sizes

@@ -103,3 +103,8 @@ def test_one_column_that_grows_too_fast_is_found_among_many(feature, others, sd,
     pilot = pilot_study(cv.Problem(score, dim=DIM, n_params=1, noise=noise), rng)
     with np.errstate(all="ignore"):
         assert steepest_envelope(pilot.score_at(np.zeros(1), rng), noise, rng).diverges(2) == diverges
+
+
+def test_exponential_growth_is_not_taken_for_gaussian_where_a_far_theta_makes_it_overflow():
+    problem = cv.Problem(cv.scores.poisson, dim=DIM, noise=cv.GaussianNoise(sd=[0.3] * DIM))
+    assert cv.verify(problem, checks="growth", effort="quick").verdict == "pass"
