@@ -136,12 +136,23 @@ def rings(noise: Noise, radii: Array, turns: Array = TURNS) -> Array:
     return np.asarray(turns.real + 1j * radii[:, None] * np.resize([1, -1], len(turns)))  # U is bounded
 
 
+def ring_peaks(score_at: ScoreAt, points: Array, direction: Array) -> Array:
+    """M (n, radii) about each row, on the rings ``points`` (radii, turns) times a ``direction``; inf on an overflow.
+
+    Each component counts in units of its own size, so that one on a large scale cannot hide another's growth.
+    """
+    offsets = np.broadcast_to(points.reshape(-1, 1) * direction, (len(score_at), points.size, len(direction)))
+    by_component = np.abs(score_at.near(offsets)).reshape(len(score_at), *points.shape, -1).max(axis=2)
+    peaks = (by_component / np.where(score_at.size > 0, score_at.size, 1)).max(axis=2)
+    return np.where(by_component.max(axis=2) < score_at.overflow, peaks, np.inf)
+
+
 def _readable_log_peaks(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array) -> Array:
     points = rings(noise, radii)
-    peaks = np.abs(score_at.near(points.reshape(1, -1, 1) * direction)).reshape(len(radii), -1).max(axis=1)
-    if np.isnan(peaks).all():  # one radius raised, and took the others with it
-        peaks = np.array([np.abs(score_at.near(ring[None, :, None] * direction)).max() for ring in points])
-    readable = int((peaks < score_at.overflow).cumprod().sum())
+    (peaks,) = ring_peaks(score_at, points, direction)
+    if np.isinf(peaks).all():  # one radius may have raised, and taken the others with it
+        peaks = np.array([ring_peaks(score_at, ring[None], direction)[0, 0] for ring in points])
+    readable = int(np.isfinite(peaks).cumprod().sum())
     return np.asarray(np.log(np.maximum.accumulate(peaks[:readable]) + np.finfo(float).tiny))
 
 

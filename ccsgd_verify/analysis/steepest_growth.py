@@ -10,7 +10,7 @@ import numpy as np
 from .._util.arrays import Array, ratio
 from .._util.streams import complex_normal
 from ..method.noise.base import Noise
-from .envelope import TURNS, Envelope, envelope_along, radii_for, rings, unit_directions
+from .envelope import TURNS, Envelope, envelope_along, radii_for, ring_peaks, rings, unit_directions
 from .score_at import ScoreAt
 
 # Standard deviations. Between them, growth that makes the variance infinite is a factor of e⁶⁰ or more.
@@ -52,8 +52,8 @@ def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
     points = rings(noise, radii_for(noise)[::RADII_PER_DOUBLING], FEW_TURNS)
     rises = np.empty(len(axes))
     for column, direction in enumerate(unit_directions(noise, axes)):
-        peaks = np.abs(row.near(points.reshape(1, -1, 1) * direction)).reshape(len(points), -1).max(axis=1)
-        rises[column] = np.log(peaks.max() / peaks[0]) if peaks.max() < row.overflow else np.inf
+        (peaks,) = ring_peaks(row, points, direction)
+        rises[column] = np.log(peaks.max() / peaks[0]) if np.isfinite(peaks).all() else np.inf
     # Zero over zero, where the score vanishes all along a column, is no rise.
     rises = np.nan_to_num(rises, nan=0.0, posinf=np.inf)
     steep = rises > MILD_RISE
@@ -63,16 +63,14 @@ def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
 
 def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:
     points = rings(noise, GAUSSIAN_RINGS if noise.is_gaussian else BOUNDED_RINGS, FEW_TURNS)
-    offsets = points.reshape(-1, 1) * noise.mix(axis)
-    peaks = np.empty((len(score_at), len(points)))
-    for block in score_at.blocks(len(offsets)):
-        some = score_at.rows(block)
-        values = some.near(np.broadcast_to(offsets, (len(some), *offsets.shape)))
-        peaks[block] = np.abs(values).reshape(len(some), len(points), -1).max(axis=2)
-    inner, outer = np.log(np.fmin(peaks, score_at.overflow) + np.finfo(float).tiny).T
+    direction = noise.mix(axis)
+    peaks = np.concatenate(
+        [ring_peaks(score_at.rows(some), points, direction) for some in score_at.blocks(points.size)]
+    )
+    inner, outer = np.log(np.clip(peaks, np.finfo(float).tiny, np.finfo(float).max)).T
     # Rows that overflow on the outer ring come first, in the order of their size on the inner one, and then at the
     # row itself. Where an exponential starts far below the score's other terms, its sudden rise looks like curvature.
-    overflowed = ~(peaks[:, 1] < score_at.overflow)
+    overflowed = np.isinf(peaks[:, 1])
     steepness = np.where(overflowed, inner, outer - inner)
     return score_at.rows([np.lexsort((np.abs(score_at.clean).max(axis=1), steepness, overflowed))[-1]])
 

@@ -63,8 +63,6 @@ class PairedRuns(Experiment):
         dim, rank = self.whitened.dim, self.whitened.rank
         self.step_sizes = SCHEDULE(np.arange(1, self.steps + 1))
         self.has_few_runs = rank >= few_runs.MANY_PARAMETERS
-        self.parts = few_runs.PARTS if self.has_few_runs else 1
-        self.batch += -self.batch % self.parts
 
         self.root = np.zeros(dim)
         if not (self.optimum_is_given or pilot.solves_on_every_row):
@@ -88,10 +86,12 @@ class PairedRuns(Experiment):
         slope_sd = 1.2 * (2 / rank) ** 0.5 / np.log(self.times[-1] / self.times[0])
         if self.has_few_runs:
             self.first_size = few_runs.runs_needed(effort, self.steps, self.batch, slope_sd)
+            self.largest_size = few_runs.most_runs(self.first_size, self.steps * self.batch * pilot.width)
+            self.parts = few_runs.parts_needed(self.first_size * self.steps, self.batch * pilot.width)
         else:
             for_slope = replicates_for(effort.convergence_tolerance, slope_sd) // 2
             self.first_size = max(100 * (4 + 12 // rank), 500, for_slope)
-        self.largest_size = (16 if self.has_few_runs else 8) * self.first_size
+            self.largest_size, self.parts = 8 * self.first_size, 1
         self.values_per_replicate = self.batch * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
@@ -129,7 +129,7 @@ class PairedRuns(Experiment):
         by_step = []
 
         def on_one_part(positions: Array) -> Array:
-            rows = self.whitened.batches(rng, size, self.batch // self.parts)
+            rows = self.whitened.batches(rng, size, -(-self.batch // self.parts))
             return np.concatenate(
                 [self.whitened.gradients(arm, positions[runs], rows.first(len(runs))) for arm, runs in arms.items()]
             )

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import ccsgd_verify as cv
 from ccsgd_verify.calibration.training_loops import SOUND_TRAINING, TRAINING_FAULTS
@@ -160,6 +161,43 @@ def test_a_fixed_v_that_serves_one_last_evaluation_is_not_counted_again_in_every
     result = audit(train, checks="sampler").results[-1]
     assert result.verdict == "pass", result.message
     assert result.evidence["draws"] % 600 == 0
+
+
+def newton(mean_score, theta):
+    return theta - np.linalg.solve(optimize.approx_fprime(theta, mean_score, 1e-5), mean_score(theta))
+
+
+def least_norm(method):
+    return lambda mean_score, theta: (
+        optimize.minimize(lambda at: mean_score(at) @ mean_score(at), theta, method=method).x
+    )
+
+
+def log_along_a_line(mean_score, theta):
+    for share in np.linspace(0, 2, 9):
+        mean_score(share * theta)
+    return theta
+
+
+FINISHES = {
+    "Newton": newton,
+    "a root finder": lambda mean_score, theta: optimize.root(mean_score, theta).x,
+    "BFGS on the norm": least_norm("BFGS"),
+    "Nelder-Mead on the norm": least_norm("Nelder-Mead"),
+    "only a log": log_along_a_line,
+}
+
+
+@pytest.mark.parametrize("finish", FINISHES)
+@pytest.mark.parametrize("v_size", [0, 0.7], ids=["on real rows", "with a fixed V"])
+def test_a_solver_that_finishes_the_training_is_no_validation(finish, v_size):
+    def train(score, w, y, seed):
+        halves = [(w[k::2] + 1j * v_size * NOISE.conjugate(seed + k, len(w) // 2), y[k::2]) for k in (0, 1)]
+        theta = sgd(plain)(score, w, y, seed)
+        return FINISHES[finish](lambda at: sum(score(at, *half).real.mean(axis=0) for half in halves), theta)
+
+    report = audit(train, checks=["wiring", "sampler"])
+    assert (report.verdict == "pass") == (finish == "only a log"), str(report)
 
 
 def test_a_fixed_v_for_validation_hides_no_fault_in_the_other_draws():

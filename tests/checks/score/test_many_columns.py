@@ -108,3 +108,13 @@ def test_one_column_that_grows_too_fast_is_found_among_many(feature, others, sd,
 def test_exponential_growth_is_not_taken_for_gaussian_where_a_far_theta_makes_it_overflow():
     problem = cv.Problem(cv.scores.poisson, dim=DIM, noise=cv.GaussianNoise(sd=[0.3] * DIM))
     assert cv.verify(problem, checks="growth", effort="quick").verdict == "pass"
+
+
+@pytest.mark.parametrize("scale", [1, 1e8])
+@pytest.mark.parametrize(("sd", "verdict"), [(0.4, "pass"), (0.6, "fail")])
+def test_a_component_on_a_large_scale_hides_no_growth_in_another(scale, sd, verdict):
+    def score(theta, z):
+        return theta - np.column_stack([FEATURES["capped"](z[:, 0]), scale * z[:, 1]])
+
+    problem = cv.Problem(score, dim=2, noise=cv.GaussianNoise(sd=[sd, sd]), optimum=[0.5, 0])
+    assert cv.verify(problem, checks="growth", effort="quick").verdict == verdict

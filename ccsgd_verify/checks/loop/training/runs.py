@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, pairwise
 from typing import Any, Self
 
@@ -23,6 +23,7 @@ from ....problems.noise_words import noise_by_name
 from ....problems.problem import DataRows, Problem
 from ....problems.training import Training
 from ..calling import seeded_globals
+from .validation import Visits, not_a_number, reversed_and_jittered
 from .watched_score import Alteration, WatchedScore
 
 SAMPLE_ROWS = 4096  # that a loop trains on, if the problem has a sample and no data set
@@ -152,16 +153,22 @@ class Trainer:
             return None
 
     def ignores(self, run: Run, calls: Callable[[Watch], bool]) -> bool:
-        """Whether a NumPy loop is shown to take no step along the answers to these calls.
+        """Whether a NumPy loop is shown to take no step by the answers to these calls.
 
-        Their signs are reversed, which would reverse any step, even one that is clipped or uses the sign alone. A
-        validation loss is usually a square or a norm, and so stays as it is, with whatever the loop decides by it.
+        Either it makes no use of them, or it only decides by their size, as by a validation loss.
         """
-        again = self.altered(run, Alteration(np.negative, calls))
-        if again is None or not np.array_equal(again.theta, run.theta):
+
+        def ends_alike(alteration: Alteration) -> bool:
+            again = self.altered(run, alteration)
+            if again is None or not np.array_equal(again.theta, run.theta):
+                return False
+            # A loop may return an early θ, from before the steps in question.
+            return np.array_equal(np.asarray(again.watch.last_theta), np.asarray(run.watch.last_theta))
+
+        visits = Visits(calls)
+        if not ends_alike(Alteration(partial(reversed_and_jittered, named_stream("jitter")), visits)):
             return False
-        # A loop may return an early θ, from before the steps in question.
-        return np.array_equal(np.asarray(again.watch.last_theta), np.asarray(run.watch.last_theta))
+        return not visits.is_a_search or ends_alike(Alteration(not_a_number, calls))
 
     def _weights(self, returned: Any) -> Array:
         model, size = self.problem.model, self.problem.n_params

@@ -18,6 +18,7 @@ from ...check import Check, CheckContext, Decided, Finding
 from .mistakes import ADD_V, COMPLEX_RANDN, NO_V, TAKE_THE_REAL_PART, Mistake, shows_complex_randn
 from .responses import OutputGradients, response_map
 from .runs import Run, Trainer, WatchedTraining
+from .validation import not_a_number
 from .watched_score import Alteration
 
 REAL_GRADIENT = 1e-4  # of its size: the imaginary part that rounding leaves in the gradient of a real part
@@ -85,7 +86,7 @@ def _steps_without_v(trainer: Trainer, run: Run, opening: str) -> bool:
 
     if trainer.ignores(run, lacks_v) or not np.isfinite(run.theta).all():
         return False
-    with_nan = trainer.altered(run, Alteration(lambda answer: np.multiply(np.nan, answer), lacks_v))
+    with_nan = trainer.altered(run, Alteration(not_a_number, lacks_v))
     if with_nan is None or not np.isfinite(with_nan.theta).all():
         return True
     if not _is_reproduced(run, with_nan):  # so the first run could not have ended the same

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...._util.arrays import Array
+from ...._util.blocks import CACHE_VALUES
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
 from ...check import Sample
@@ -20,9 +21,12 @@ from ...conclusions import replicates_for
 from ...effort import Effort
 
 MANY_PARAMETERS = 32  # from here a squared error is nearly normal: χ² has a kurtosis of 3 + 12 / 32
-PARTS = 16  # of a batch, each of which is one term, and is evaluated on its own to save memory
+# A batch is cut into parts, each of which is one term, and is evaluated on its own to save memory.
+MOST_PARTS, LEAST_TERMS = 16, 4096
 LEAST_RUNS = 24  # fewer would widen Student's intervals more than they save
 LEAST_STEPS = 576  # over all runs: the tail guard wants 100 times their kurtosis, which is a little over 3
+# Heavy tails may call for as many runs as a few parameters would get, if those evaluate no more numbers than this.
+MOST_RUNS, MOST_VALUES = 4000, 10**9
 INEFFICIENCY = 1.6  # times the sample that would do if the standard errors were known
 
 
@@ -31,6 +35,15 @@ def runs_needed(effort: Effort, steps: int, batch: int, slope_sd: float) -> int:
     for_limit = replicates_for(effort.sd_share) // (steps * batch)
     for_slope = replicates_for(effort.convergence_tolerance, slope_sd)
     return max(LEAST_RUNS, -(-LEAST_STEPS // steps), int(INEFFICIENCY * max(for_limit, for_slope)))
+
+
+def most_runs(needed: int, values_per_run: int) -> int:
+    return max(16 * needed, min(MOST_RUNS, MOST_VALUES // values_per_run))
+
+
+def parts_needed(steps_of_all_runs: int, values_per_batch: int) -> int:
+    """Enough terms for the tail guard, in parts that fit the processor's cache."""
+    return min(max(-(-LEAST_TERMS // steps_of_all_runs), values_per_batch // CACHE_VALUES), MOST_PARTS)
 
 
 def terms(corrected: Array, clean: Array, step_sizes: Array, to_parameters: Array) -> Sample:
@@ -42,8 +55,9 @@ def terms(corrected: Array, clean: Array, step_sizes: Array, to_parameters: Arra
     weights = np.array([size * np.prod(1 - step_sizes[t + 1 :]) for t, size in enumerate(step_sizes)])
 
     def in_last_iterate(gradients: Array) -> Moments:
+        runs, _, parts, dim = gradients.shape
         by_part = (weights[:, None, None] * gradients).swapaxes(1, 2)
-        return Moments.of((by_part.reshape(-1, by_part.shape[-1]) @ to_parameters).reshape(len(by_part) * PARTS, -1))
+        return Moments.of((by_part.reshape(-1, dim) @ to_parameters).reshape(runs * parts, -1))
 
     return {
         "limit terms": in_last_iterate(corrected - clean),
@@ -53,7 +67,6 @@ def terms(corrected: Array, clean: Array, step_sizes: Array, to_parameters: Arra
 
 
 def as_batch_means(estimates: Estimates, of_terms: Moments, runs: int, steps: int) -> Estimates:
-    """The same estimates, with Student's intervals and with the tail guard on their terms."""
-    # An estimate that is exempt from the guard, since only rounding moves it, stays so.
-    kurtosis_over_n = np.where(estimates.kurtosis_over_n == 0, 0.0, of_terms.pooled_kurtosis_over_n(steps))
+    """The same estimates with Student's intervals, trusted if the runs or their terms pass the tail guard."""
+    kurtosis_over_n = np.minimum(estimates.kurtosis_over_n, of_terms.pooled_kurtosis_over_n(steps))
     return replace(estimates, kurtosis_over_n=kurtosis_over_n, degrees_of_freedom=runs - 1)
