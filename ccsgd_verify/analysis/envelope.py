@@ -23,6 +23,7 @@ BORDER = 1e-6  # growth this near the density's decay is level with it, and a le
 STRIDE = 2  # radii over which a trend is read: wide enough to drown oscillation
 LEAST_RADII = 4 * STRIDE + 1  # from which the order of growth can be read
 LEAST_RISE = 0.5  # in log M over a doubling of the radius; less is no exponential growth
+LEAST_TOTAL_RISE = 10  # in log M, over which lower-order terms may still pass for curvature
 STEEP_RISE = 3  # in log M from one radius to the next; a cap that stops growth this steep is no real bound
 LOWER_ORDER = 0.01  # a growth ratio under this comes from lower-order terms
 
@@ -89,11 +90,14 @@ def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
         return Envelope(score_at, direction, radii[:1], np.full(1, np.inf), np.zeros(1), np.nan)
 
     uncapped = _radii_before_a_cap(log_peak)
-    if uncapped < len(log_peak) and (
-        before := _fitted(score_at, noise, direction, radii, log_peak[:uncapped])
-    ).diverges(2):
-        return replace(before, capped=True)
-    return _fitted(score_at, noise, direction, radii, log_peak)
+    if uncapped < len(log_peak):
+        before_the_cap = _fitted(score_at, noise, direction, radii, log_peak[:uncapped])
+        if before_the_cap.diverges(2):
+            return replace(before_the_cap, capped=True)
+    found = _fitted(score_at, noise, direction, radii, log_peak)
+    # A score that is close to overflowing at the row itself shows too little of its growth to be judged by.
+    is_too_soon = found.diverges(2) and log_peak[-1] - log_peak[0] < LEAST_TOTAL_RISE
+    return replace(found, growth_ratio=np.nan) if is_too_soon else found
 
 
 def envelope_along(score_at: ScoreAt, noise: Noise, axis: Array) -> Envelope:

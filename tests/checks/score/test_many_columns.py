@@ -7,9 +7,12 @@ import pytest
 from scipy import stats
 
 import ccsgd_verify as cv
+from ccsgd_verify.analysis.envelope import envelope
 from ccsgd_verify.analysis.pilot import pilot_study
+from ccsgd_verify.analysis.score_at import DOUBLE_OVERFLOW, ScoreAt
 from ccsgd_verify.analysis.steepest_growth import steepest_envelope
 from ccsgd_verify.checks.score.shared.few_runs import LEAST_RUNS, MANY_PARAMETERS, as_batch_means
+from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.stats.estimates import Estimates, assess
 from ccsgd_verify.stats.moments import Moments
 
@@ -118,3 +121,13 @@ def test_a_component_on_a_large_scale_hides_no_growth_in_another(scale, sd, verd
 
     problem = cv.Problem(score, dim=2, noise=cv.GaussianNoise(sd=[sd, sd]), optimum=[0.5, 0])
     assert cv.verify(problem, checks="growth", effort="quick").verdict == verdict
+
+
+@pytest.mark.parametrize("headroom", [2, 3, 4, 5, 6])
+def test_an_exponential_that_is_about_to_overflow_is_not_said_to_grow_too_fast(headroom):
+    """The larger component is linear, so the exponential's rise sets in late, and overflows soon after."""
+    near_overflow = np.log(DOUBLE_OVERFLOW) - headroom
+    score = Score(lambda theta, z: np.column_stack([1 + 40 * z, np.exp(near_overflow + 8 * z)]), Form.BATCH, 2)
+    row = ScoreAt.of(score, np.zeros(2), np.zeros((1, 1)), None)
+    with np.errstate(all="ignore"):
+        assert not envelope(row, cv.GaussianNoise(sd=[1]), np.ones(1)).diverges(2)
