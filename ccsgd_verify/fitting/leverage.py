@@ -8,7 +8,8 @@ the sandwich unbiased; for the rows of a regression that is HC2. Satterthwaite's
 degrees of freedom, which is n − 1 for a mean, and Welch's value for a difference of means of equal variance.
 
 If θ can move in a direction that changes the score of one group alone, that group is fitted exactly. Nothing then
-shows how it would vary, and the parameters that move have no standard error.
+shows how it would vary, and the parameters that move have no standard error. On the others it has no
+leverage, which matters because its corrected score, unlike its residual, is not zero.
 """
 
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from .sampling import Sampling
 
 # A group that leaves under this share of the information in some direction to all others is fitted exactly.
 ALONE = 1e-3
+NO_SHARE = 1e-12  # of a parameter's variance: what rounding leaves to a group that has no bearing on it
 DOMINANT = 0.9  # only a group whose leverages sum to this much can be one
 # A parameter has no standard error if more than this share of its variance lies in such directions.
 UNSEEN_VARIANCE = 0.01
@@ -82,8 +84,10 @@ def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
     """The same where, in the coordinates ``basis``, a row of ``x`` (n, p) has the share xx' of the Jacobian."""
     on_parameters = in_coordinates(x, basis.T)
     traces = sampling.totals(np.einsum("np,np->n", x, x)[:, None])
-    shares, values = sampling.totals(on_parameters**2), np.minimum(traces, 1 - ALONE)
-    if sampling.groups is not None:
+    shares = sampling.totals(on_parameters**2)
+    if sampling.groups is None:
+        values = np.where(traces > 1 - ALONE, 0, traces)
+    else:
         squares = np.empty_like(shares)
         for groups, rows in sampling.by_size(np.arange(len(shares)), x.shape[1]):
             of_group, on = x[rows], on_parameters[rows]
@@ -91,7 +95,8 @@ def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
                 squares[groups] = np.einsum("gsp,gsp->gp", of_group @ of_group.mT @ on, on)
             else:
                 squares[groups] = np.einsum("gqp,gqp->gp", moved := of_group.mT @ on, moved)
-        values = _leverages(squares, shares, values)
+        squares[shares < NO_SHARE * shares.sum(axis=0)] = 0
+        values = _leverages(squares, shares, np.minimum(traces, 1 - ALONE))
 
     alone = [np.empty((0, x.shape[1]))]
     for _, rows in sampling.by_size(np.flatnonzero(traces > 1 - ALONE), x.shape[1]):

@@ -119,3 +119,20 @@ ERRORS = {
 def test_a_bad_validation_study_is_named(cause):
     with pytest.raises(ValueError, match=cause):
         cv.Validation(ERRORS[cause])
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("score", [cv.scores.least_squares, lambda theta, z, y: (z @ theta - y)[:, None] * z])
+def test_levels_with_one_row_leave_the_other_standard_errors_alone(score, grouped):
+    rng, n, levels = np.random.default_rng(0), 400, 10
+    z, error, residual = rng.standard_normal((3, n))
+    w, y = np.column_stack([np.ones(n), z + error / 2, np.eye(n, levels)]), 1 + z + residual / 2
+    groups = np.arange(n) % (n - 100) if grouped else None
+    if grouped:  # the levels' rows are groups of their own
+        w, y = np.roll(w, 150, axis=0), np.roll(y, 150)
+    fit = cv.fit(score, w, y, noise=cv.GaussianNoise(sd={1: 0.5}), groups=groups)
+
+    omega = np.diag(0.25 * (np.arange(w.shape[1]) == 1))
+    effects = ((w @ fit.params - y)[:, None] * w - omega @ fit.params) @ np.linalg.inv(w.T @ w - n * omega)
+    by_group = pd.DataFrame(effects).groupby(np.arange(n) if groups is None else groups).sum()
+    np.testing.assert_allclose(fit.bse[:2], np.linalg.norm(by_group, axis=0)[:2], rtol=0.03)
