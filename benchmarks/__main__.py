@@ -5,7 +5,7 @@ from importlib import import_module
 import click
 from threadpoolctl import threadpool_limits
 
-# Each is a module with a function ``ratios``. The last two take minutes.
+# Each is a module with a function ``ratios``. The fits and the last two take minutes.
 NAMES = (
     "gradient",
     "loop",

@@ -1,7 +1,6 @@
 """The pilot study of a PyTorch or JAX model. It looks at the loss alone, and trains only when a check asks."""
 
 import copy
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -151,8 +150,7 @@ def model_pilot_study(problem: Problem, rng: np.random.Generator) -> ModelPilot:
     try:
         score, precision = admit_on_rows(pilot.losses, np.array([start.theta, start.near(rng)]), rng)
     except ScoreError as error:
-        message, advice = (re.sub(r"\b(?<=he )score\b", "loss", text) for text in (error.message, error.advice))
-        raise ScoreError(message, advice, error.locations) from error
+        raise error.said_of_a_loss() from error
     return replace(pilot, losses=replace(pilot.losses, score=score, precision=precision))
 
 

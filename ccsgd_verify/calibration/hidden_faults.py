@@ -414,13 +414,10 @@ def _cached_features(key_of: Callable[[Array], Array]) -> ScoreFunction:
     return score
 
 
-def _named(name: str, make: MakeTwin, faulty: bool) -> Subject:
-    problem = make(faulty)
-    problem.name = name
+def _sound_twin(name: str) -> Subject:
+    problem = HIDDEN_FAULTS[name].make(False)
+    problem.name = f"twin_of_{name}"
     return problem
 
 
-FAULTY_TWINS = {name: partial(_named, name, fault.make, True) for name, fault in HIDDEN_FAULTS.items()}
-SOUND_TWINS = {
-    f"twin_of_{name}": partial(_named, f"twin_of_{name}", fault.make, False) for name, fault in HIDDEN_FAULTS.items()
-}
+SOUND_TWINS = {f"twin_of_{name}": partial(_sound_twin, name) for name in HIDDEN_FAULTS}

@@ -1,13 +1,14 @@
 """Puts statistical estimates into words, in the same way for every check."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from .._util.arrays import Array
 from ..results import Chart, Mark, Role, Series, Verdict
 from ..stats.estimates import TAIL_GUARD, Assessment, Estimates, assess, critical_value
-from .check import Finding
+from .check import Finding, Sample
 from .effort import Effort
 
 ARMS: tuple[tuple[str, Role], ...] = (("corrected", "measured"), ("uncorrected", "control"))
@@ -80,6 +81,16 @@ def bias_tolerance(effort: Effort, uncorrected_bias: Array) -> Array:
     """In standard deviations of the score, as ``uncorrected_bias`` is."""
     known = np.abs(np.nan_to_num(uncorrected_bias, posinf=0, neginf=0))
     return np.asarray(np.maximum(effort.bias_share * known, effort.sd_share))
+
+
+def bias_and_control(
+    sample: Sample, effort: Effort, *, units: str, labels: Sequence[str], rounding: Array, unit: Array | float = 1.0
+) -> tuple[Estimates, Estimates]:
+    """The means of a sample's "corrected" and "naive" residuals, in multiples of ``unit``, as ``rounding`` is."""
+    of_means = partial(Estimates.of_means, units=units, unit=unit, rounding=rounding)
+    control = of_means(sample["naive"], name="uncorrected bias", tolerance=0.0)
+    bias = of_means(sample["corrected"], name="bias", tolerance=bias_tolerance(effort, control.value), labels=labels)
+    return bias, control
 
 
 def replicates_for(tolerance: float, sd: float = 1.0) -> int:

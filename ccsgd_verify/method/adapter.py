@@ -1,5 +1,6 @@
 """One way to call a score, however its author wrote it."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -30,6 +31,11 @@ class ScoreError(ValueError):
         """The same error, with a sentence that names the places if there are any."""
         places = listed([str(location) for location in locations[:MOST_PLACES]])
         return ScoreError(f"{self.message} See {places}." if places else self.message, self.advice, locations)
+
+    def said_of_a_loss(self) -> "ScoreError":
+        """The same error, for a loss that was held to a score's rules."""
+        message, advice = (re.sub(r"(?<=he )score\b", "loss", text) for text in (self.message, self.advice))
+        return ScoreError(message, advice, self.locations)
 
     def __str__(self) -> str:
         return f"{self.message} {self.advice}".strip()

@@ -6,13 +6,13 @@ import pytest
 import ccsgd_verify as cv
 from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.analysis.search import at_unusual_rows
-from ccsgd_verify.calibration.hidden_faults import FAULTY_TWINS, HIDDEN_FAULTS, SOUND_TWINS
+from ccsgd_verify.calibration.hidden_faults import HIDDEN_FAULTS, SOUND_TWINS
 
 
 @pytest.mark.parametrize("name", HIDDEN_FAULTS)
 def test_the_fault_is_found_and_named(name):
     fault = HIDDEN_FAULTS[name]
-    result = cv.verify(FAULTY_TWINS[name](), checks=fault.check, effort="quick").results[0]
+    result = cv.verify(fault.make(True), checks=fault.check, effort="quick").results[0]
     assert (result.check, result.verdict) == (fault.check, fault.verdict), result.message
     assert fault.words in result.message
 
@@ -27,6 +27,6 @@ def test_the_sound_twin_passes_and_says_what_that_covers(name):
 
 def test_the_noisiest_row_gets_a_close_look_at_any_seed():
     """One circle about each row can miss the direction of its pole."""
-    problem = FAULTY_TWINS["pole_on_the_noisiest_row"]()
+    problem = HIDDEN_FAULTS["pole_on_the_noisiest_row"].make(True)
     rng = np.random.default_rng(0)
     assert 1234 in at_unusual_rows(pilot_study(problem, rng), problem.theta0, rng, 8).positions

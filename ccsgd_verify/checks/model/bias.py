@@ -19,10 +19,9 @@ from ...analysis.score_at import ScoreAt
 from ...analysis.search import at_unusual_rows
 from ...results import Verdict
 from ...results.causes import GROWS_TOO_FAST
-from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
-from ..conclusions import bias_chart, bias_tolerance, conclude
+from ..conclusions import bias_and_control, bias_chart, conclude
 from ..noises import noisy_residuals, row_weights
 from ..score.identity import IDENTITY as IDENTITY_OF_A_SCORE
 from .holomorphy import STEEP_ADVICE
@@ -73,17 +72,10 @@ class MeanResidual(Experiment):
         return np.asarray(residuals * row_weights(rows.clean, self.sizes[k]))
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        naive = sample["naive"]
-        bias = Estimates.of_means(
-            sample["corrected"],
-            name="bias",
-            units=UNITS,
-            tolerance=bias_tolerance(self.effort, naive.mean / self.unit),
-            labels=[f"of {label} at the {weights}" for weights in WEIGHTS for label in LABELS],
-            unit=self.unit,
-            rounding=self.rounding,
+        labels = [f"of {label} at the {weights}" for weights in WEIGHTS for label in LABELS]
+        bias, control = bias_and_control(
+            sample, self.effort, units=UNITS, labels=labels, rounding=self.rounding, unit=self.unit
         )
-        control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, unit=self.unit)
         finding = conclude(
             [bias],
             level,

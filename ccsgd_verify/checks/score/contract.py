@@ -56,7 +56,7 @@ def _against_loss(finding: Finding, context: CheckContext[Pilot], function: Scor
         loss = _adapted_loss(pilot, function, rng)
     except ScoreError as error:
         advice = "A loss takes the score's arguments and returns one number per observation."
-        return Finding(Verdict.FAIL, error.message.replace("he score", "he loss"), advice, locations=error.locations)
+        return Finding(Verdict.FAIL, error.said_of_a_loss().message, advice, locations=error.locations)
 
     # A loss may be written for one kind of response alone, such as −1 or 1. Agreement on any invented kind will do.
     by_kind = [replace(pilot, invented=(kind,)) for kind in pilot.invented] or [pilot]

@@ -21,10 +21,9 @@ from ...analysis.search import at_unusual_rows, visited_thetas
 from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Chart, Mark, Series, Verdict
-from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
-from ..conclusions import ARMS, banded, bias_chart, bias_tolerance, conclude, floats, replicates_for
+from ..conclusions import ARMS, banded, bias_and_control, bias_chart, conclude, floats, replicates_for
 from ..effort import Effort
 from ..noises import affordable_noise, every_family, noisy_residuals
 from .shared.counterexamples import (
@@ -178,7 +177,7 @@ class MonteCarlo(Experiment):
         return {"corrected": Moments.of(np.dstack(corrected)[0]), "naive": Moments.of(np.dstack(naive)[0])}
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        finding = self._by_monte_carlo(sample["corrected"], sample["naive"], level)
+        finding = self._by_monte_carlo(sample, level)
         if finding.rejected:
             return replace(finding, explain=partial(explained_bias, pilot=self.pilot, noise=self.noise))
         if self.exact is not None:
@@ -192,22 +191,16 @@ class MonteCarlo(Experiment):
         in_doubt = replace(finding, verdict=doubt.verdict, message=doubt.message, advice=doubt.advice, shortfall=np.inf)
         return replace(in_doubt, cause=doubt.cause, locations=doubt.locations)
 
-    def _by_monte_carlo(self, corrected: Moments, naive: Moments, level: float) -> Finding:
+    def _by_monte_carlo(self, sample: Sample, level: float) -> Finding:
         size = np.concatenate([point.size + np.abs(point.clean[0]) for point in self.points])
-        rounding, sd = ROUNDING_ALLOWANCE * self.points[0].precision * size, np.sqrt(corrected.variance)
+        rounding, sd = ROUNDING_ALLOWANCE * self.points[0].precision * size, np.sqrt(sample["corrected"].variance)
         # A component that the noise does not move has no spread to be measured in, and is held to rounding.
         unit = np.where(sd <= rounding, size + np.finfo(float).tiny, sd)
         names, score = [f"point {k + 1}" for k in range(len(self.points))], self.points[0].score
-        bias = Estimates.of_means(
-            corrected,
-            name="bias",
-            units=UNITS,
-            tolerance=bias_tolerance(self.effort, naive.mean / unit),
-            labels=[f"of {score.component(j)} at {name}" for name in names for j in range(score.n_params)],
-            unit=unit,
-            rounding=rounding / unit,
+        labels = [f"of {score.component(j)} at {name}" for name in names for j in range(score.n_params)]
+        bias, control = bias_and_control(
+            sample, self.effort, units=UNITS, labels=labels, rounding=rounding / unit, unit=unit
         )
-        control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, unit=unit)
         places = {name: point.place() for name, point in zip(names, self.points, strict=True)}
         by_point = bias_chart(bias, control, names)
         return conclude(

@@ -19,10 +19,9 @@ from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
-from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
-from ..conclusions import bias_chart, bias_tolerance, conclude, replicates_for
+from ..conclusions import bias_and_control, bias_chart, conclude, replicates_for
 from ..noises import affordable_noise, noisy_residuals, row_weights, some_families
 from .shared.explanations import explained_bias
 
@@ -129,20 +128,12 @@ class Paths(Experiment):
         return gradients, np.array([gradients - clean, naive - clean]) * weights
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        corrected, naive = sample["corrected"], sample["naive"]
         by_instrument = (self.on_path, self.on_path, self.on_path, *self.frozen)
         relative_sizes = np.concatenate([sizes.clean / sizes.sd for sizes in by_instrument])
         rounding = ROUNDING_ALLOWANCE * self.pilot.precision * relative_sizes
         components = list(map(self.pilot.score.component, range(len(self.centre.theta))))
-        bias = Estimates.of_means(
-            corrected,
-            name="bias",
-            units=UNITS,
-            tolerance=bias_tolerance(self.effort, naive.mean),
-            labels=[f"of {component} ({name})" for name in INSTRUMENTS for component in components],
-            rounding=rounding,
-        )
-        control = Estimates.of_means(naive, name="uncorrected bias", units=UNITS, tolerance=0.0, rounding=rounding)
+        labels = [f"of {component} ({name})" for name in INSTRUMENTS for component in components]
+        bias, control = bias_and_control(sample, self.effort, units=UNITS, labels=labels, rounding=rounding)
         finding = conclude(
             [bias],
             level,
@@ -151,7 +142,7 @@ class Paths(Experiment):
             "if it passes, look for state that the score keeps between calls.",
             evidence={
                 "noise": self.pilot.noise_in_words(self.noise),
-                "paths": f"{corrected.count:,} of {STEPS} steps, {self.batch} rows each",
+                "paths": f"{sample['corrected'].count:,} of {STEPS} steps, {self.batch} rows each",
             },
             charts=(bias_chart(bias, control, INSTRUMENTS),),
             control=control,
