@@ -8,8 +8,8 @@ from feature_regression_exact import MEANS, NOISE_SD, OPTIMUM, SCHEDULE, SPREAD,
 try:
     from numba import njit
 
-    from ccsgd_verify.method.engines.numba.normals import standard_normal
-except ImportError:
+    from ccsgd_verify.method.engines.numba.normals import scaled_normals
+except ModuleNotFoundError:
     raise SystemExit('This example needs numba; run pip install ".[fast]" in the checkout.') from None
 
 BLOCK = 2**14  # steps whose draws stay in the processor's cache
@@ -70,7 +70,8 @@ def observations(normals, uniforms):
 
 
 def draw(rng, n):
-    return observations(standard_normal(rng.bit_generator, 3 * n).reshape(3, n), rng.random(n))
+    normals = scaled_normals(rng.bit_generator, 3 * n, scales=np.ones(1), positions=np.zeros(1), dim=1)
+    return observations(normals.reshape(3, n), rng.random(n))
 
 
 def simulate(seed, runs, times):

@@ -210,7 +210,7 @@ def test_without_numba_auto_works_and_asking_for_it_says_how_to_install_it(data,
     monkeypatch.delitem(sys.modules, "ccsgd_verify.method.engines.numba.engine", raising=False)
     monkeypatch.setattr(engines, "LOADING", 0)
     np.testing.assert_array_equal(run(data, "auto").theta, run(data, "numpy").theta)
-    with pytest.raises(ImportError, match=r"pip install .ccsgd-verify\[fast\]"):
+    with pytest.raises(ImportError, match=r"pip install .\.\[fast\]"):
         run(data, "numba")
 
 
