@@ -2,7 +2,7 @@
 
 import ccsgd_verify as cv
 
-from .data import regression, require_no_failure
+from .data import plain_score, regression, require_no_failure
 from .timing import Row, best_seconds, peak_resident_bytes
 
 SAMPLE_DIM = 200
@@ -31,9 +31,5 @@ def _verify_a_sample() -> None:
 
 def _verify_a_data_set() -> None:
     _, z, y, _ = regression(DATA_ROWS, DATA_DIM)
-
-    def score(theta, z, y):
-        return (z @ theta - y)[:, None] * z
-
-    problem = cv.Problem.from_data(score, z, y, noise=cv.GaussianNoise(sd=[0.3] * DATA_DIM))
+    problem = cv.Problem.from_data(plain_score("least_squares"), z, y, noise=cv.GaussianNoise(sd=[0.3] * DATA_DIM))
     require_no_failure(cv.verify(problem, progress=False))
