@@ -13,7 +13,8 @@ from .._util.arrays import Array
 from ..method.noise.base import Noise
 from .score_at import ScoreAt
 
-RADIUS_RATIO = 2**0.25
+RADII_PER_DOUBLING = 4
+RADIUS_RATIO = 2 ** (1 / RADII_PER_DOUBLING)
 RADII = 0.5 * RADIUS_RATIO ** np.arange(29)  # standard deviations, out to 64
 # A density with exponential tails takes 1,024 standard deviations to fall as far as a normal one does in 64.
 LONG_RADII = 0.5 * RADIUS_RATIO ** np.arange(45)

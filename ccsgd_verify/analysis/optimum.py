@@ -30,10 +30,12 @@ class Optimum:
 class CleanEquation:
     """The clean score on fixed rows, which are the whole population if ``exact`` and otherwise a sample of it.
 
+    ``thinned_rows`` are few enough of them for a Hessian by differences, which takes 2p calls of the score.
     ``precision`` is the score's relative rounding error. ``starts`` (k, p) are values of θ to search from, in turn.
     """
 
     rows: Rows
+    thinned_rows: Rows
     exact: bool
     precision: float
     starts: Array
@@ -53,17 +55,17 @@ class CleanEquation:
             return Optimum(theta, None, Stability.UNCLEAR)
         return Optimum(theta, preconditioner, self._stability(theta, preconditioner))
 
-    def is_overparameterised(self, units: Array, thinned_rows: Rows) -> bool:
+    def is_overparameterised(self, units: Array) -> bool:
         """Whether the objective is not convex at the start, and half of the parameters or more are redundant.
 
         That is a network with spare units, which has no isolated optimum to look for. ``units`` are the
-        parameters' natural steps. The Hessian is found on ``thinned_rows``, since it takes 2p calls of the score.
+        parameters' natural steps.
         """
         start, resolution = self.starts[0], 30 * self.precision ** (2 / 3)  # the error of central differences
         if _spanned(self.rows(start), resolution**0.5).shape[1] > len(start) / 2:
             return False
         steps = units * self.precision ** (1 / 3)
-        hessian = jacobian(lambda theta: column_means(thinned_rows(theta)), start, steps, central=True)
+        hessian = jacobian(lambda theta: column_means(self.thinned_rows(theta)), start, steps, central=True)
         scale = np.sqrt(np.abs(np.diag(hessian)))
         curvatures = np.linalg.eigvals(np.nan_to_num(ratio(hessian, np.outer(scale, scale)))).real
         return bool(min(curvatures.max(), -curvatures.min()) > resolution * np.abs(curvatures).max())

@@ -90,8 +90,13 @@ class Pilot:
 
     @property
     def solves_on_every_row(self) -> bool:
-        """Whether the optimum is looked for on a whole data set, so that it has no sampling error."""
+        """Whether the optimum is looked for on a whole data set."""
         return self.data is not None and len(self.data) <= MOST_DATA_ROWS
+
+    @property
+    def optimum_has_sampling_error(self) -> bool:
+        """Whether the optimum was found on a sample of rows, so that a check must refine it before relying on it."""
+        return self.problem.optimum is None and not self.solves_on_every_row
 
     def stream(self, purpose: str) -> np.random.Generator:
         """Random numbers that are the same whichever case asks for them."""
@@ -283,8 +288,8 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
     problem, (start,) = pilot.problem, pilot.centres
     end = problem.optimum
     if problem.sample is not None:
-        equation, thinned_rows = _clean_equation(pilot, rng)
-        if end is None and equation.is_overparameterised(start.units, thinned_rows):
+        equation = _clean_equation(pilot, rng)
+        if end is None and equation.is_overparameterised(start.units):
             return replace(pilot, overparameterised=True)
         optimum = equation.search() if end is None else equation.at(end)
         pilot = replace(pilot, optimum=optimum)
@@ -295,8 +300,7 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
     return replace(pilot, centres=tuple(replace(centre, spread=SPREAD) for centre in (start, centre_at(pilot, end))))
 
 
-def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> tuple[CleanEquation, Rows]:
-    """The equation, and as many of its rows as a Hessian by differences can soon be found on."""
+def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
     p, (start,), data = pilot.problem.n_params, pilot.centres, pilot.data
     whole = pilot.solves_on_every_row
     if data is not None and whole:
@@ -311,4 +315,4 @@ def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> tuple[CleanEquati
     # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
     starts = np.array([start.theta, start.near(rng, 0.1)])
     stride = max(len(z) // max(HESSIAN_VALUES // p**2, UNIT_ROWS), 1)
-    return CleanEquation(on_every(1), whole, pilot.precision, starts), on_every(stride)
+    return CleanEquation(on_every(1), on_every(stride), whole, pilot.precision, starts)

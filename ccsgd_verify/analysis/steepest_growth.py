@@ -10,7 +10,7 @@ import numpy as np
 from .._util.arrays import Array, ratio
 from .._util.streams import complex_normal
 from ..method.noise.base import Noise
-from .envelope import TURNS, Envelope, envelope_along, radii_for, ring_peaks, rings, unit_directions
+from .envelope import RADII_PER_DOUBLING, TURNS, Envelope, envelope_along, radii_for, ring_peaks, rings, unit_directions
 from .score_at import ScoreAt
 
 # Standard deviations. Between them, growth that makes the variance infinite is a factor of e⁶⁰ or more.
@@ -22,7 +22,6 @@ CLIMBING_RADII = 2.0 ** np.arange(-2, 10)  # the widest that does not overflow i
 # Columns that always get a whole envelope. Any other gets one if the score rises along it by more than this, in
 # logarithms. Growth that makes the variance infinite rises by hundreds, or by ten or more before it meets a cap.
 STEEPEST_COLUMNS, MILD_RISE = 8, 7.0
-RADII_PER_DOUBLING = 4
 
 
 def steepest_envelope(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Envelope:

@@ -22,19 +22,18 @@ from ...stats.moments import Moments
 from ...stats.slopes import log_log_slope, slope_weights
 from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
-from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_for
+from ..conclusions import banded, bias_tolerance, conclude, floats
 from ..noises import one_family
 from ..optimum import require_bounded_descent, require_plausible_sign, strongly_convex_optimum
-from .shared import few_runs
 from .shared.batch_size import whitened_problem_and_batch
 from .shared.explanations import explained_bias
 from .shared.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
+from .shared.run_plans import plan_runs
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
 FIRST_CHECKPOINT, CHECKPOINTS = 4, 8
 FEW_PARAMETERS = 10  # more of them need large batches, and steady the squared error, so a shorter run shows the slope
-NAIVE_SHARE = 8  # one replicate in this many also runs uncorrected: the control needs no precision
 ROOT_ROWS = 100  # times the rows of a run, so that the root's own error adds under 1% to the last squared error
 # Runs are projected onto a ball that a sound one never reaches: so many typical gradients, and uncorrected biases.
 RADIUS_IN_GRADIENTS, RADIUS_IN_BIASES = 12, 3
@@ -62,10 +61,9 @@ class PairedRuns(Experiment):
         self.whitened, self.batch = whitened_problem_and_batch(context, self.steps, float(SCHEDULE(1)))
         dim, rank = self.whitened.dim, self.whitened.rank
         self.step_sizes = SCHEDULE(np.arange(1, self.steps + 1))
-        self.has_few_runs = rank >= few_runs.MANY_PARAMETERS
 
         self.root = np.zeros(dim)
-        if not (self.optimum_is_given or pilot.solves_on_every_row):
+        if pilot.optimum_has_sampling_error:
             self.root = self.whitened.clean_root(context.rng, ROOT_ROWS * self.batch * self.steps)
         naive_bias = float(np.linalg.norm(self.whitened.naive_bias))
         self.radius = RADIUS_IN_GRADIENTS * (dim / self.batch) ** 0.5 + RADIUS_IN_BIASES * naive_bias
@@ -81,21 +79,20 @@ class PairedRuns(Experiment):
         separated = self.whitened.axes.T @ decorrelation(self.whitened.axes.T)[0]
         self.to_parameters = separated / np.fmax(np.linalg.norm(separated, axis=0), np.finfo(float).tiny)
 
-        # A squared error is χ² on `rank` degrees of freedom: its relative variance is 2 / rank, and its kurtosis
-        # 3 + 12 / rank. The tail guard wants 100 times that, and the worst of many normal columns shows 4.5.
-        slope_sd = 1.2 * (2 / rank) ** 0.5 / np.log(self.times[-1] / self.times[0])
-        if self.has_few_runs:
-            self.first_size = few_runs.runs_needed(effort, self.steps, self.batch, slope_sd)
-            self.largest_size = few_runs.most_runs(self.first_size, self.steps * self.batch * pilot.width)
-            self.parts = few_runs.parts_needed(self.first_size * self.steps, self.batch * pilot.width)
-        else:
-            for_slope = replicates_for(effort.convergence_tolerance, slope_sd) // 2
-            self.first_size = max(100 * (4 + 12 // rank), 500, for_slope)
-            self.largest_size, self.parts = 8 * self.first_size, 1
+        self.plan = plan_runs(
+            effort,
+            self.step_sizes,
+            self.times,
+            rank=rank,
+            batch=self.batch,
+            width=pilot.width,
+            tests_root=self.optimum_is_given,
+        )
+        self.first_size, self.largest_size = self.plan.first_size, self.plan.largest_size
         self.values_per_replicate = self.batch * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        positions, gradients = self._runs(size, rng)
+        positions, gradients_by_step = self._runs(size, rng)
         paths = {arm: runs[:, self.checkpoints - 1] - self.root for arm, runs in positions.items()}
         errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
         ends = {arm: path[:, -1] @ self.to_parameters for arm, path in paths.items()}
@@ -103,7 +100,7 @@ class PairedRuns(Experiment):
         shifts = {arm: last[arm] - last["clean"][: len(last[arm])] for arm in ("corrected", "naive")}
         charted_parameter = self.whitened.axes[self._most_biased]
         on_the_ball = np.isclose(np.linalg.norm(positions["corrected"], axis=2), self.radius)
-        sample = {
+        return {
             **{f"{arm} errors": Moments.of(errors[arm], joint=True) for arm in paths},
             **{f"{arm} path": Moments.of(paths[arm] @ charted_parameter) for arm in paths},
             "slope": Moments.of(errors["corrected"] / self.predicted_errors @ slope_weights(self.times)),
@@ -113,14 +110,12 @@ class PairedRuns(Experiment):
             **{f"{arm} shift": Moments.of(shift @ self.whitened.axes.T) for arm, shift in shifts.items()},
             "projected": int(on_the_ball.any(axis=1).sum()),
             "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
+            **self.plan.terms(gradients_by_step, size, self.to_parameters),
         }
-        if self.has_few_runs:
-            sample |= few_runs.terms(gradients["corrected"], gradients["clean"], self.step_sizes, self.to_parameters)
-        return sample
 
-    def _runs(self, size: int, rng: np.random.Generator) -> tuple[dict[Arm, Array], dict[Arm, Array]]:
-        """For each arm, its runs' positions after each step (run, step, dim) and gradients (run, step, part, dim)."""
-        total = 2 * size + (size if self.has_few_runs else -(-size // NAIVE_SHARE))
+    def _runs(self, size: int, rng: np.random.Generator) -> tuple[dict[Arm, Array], list[Array]]:
+        """Each arm's positions (run, step, dim), and each step's gradients (run, part, dim) for all arms in turn."""
+        total, parts = 2 * size + self.plan.naive_runs(size), self.plan.parts
         arms: dict[Arm, range] = {
             "corrected": range(size),
             "clean": range(size, 2 * size),
@@ -129,21 +124,18 @@ class PairedRuns(Experiment):
         by_step = []
 
         def on_one_part(positions: Array) -> Array:
-            rows = self.whitened.batches(rng, size, -(-self.batch // self.parts))
+            rows = self.whitened.batches(rng, size, -(-self.batch // parts))
             return np.concatenate(
                 [self.whitened.gradients(arm, positions[runs], rows.first(len(runs))) for arm, runs in arms.items()]
             )
 
         def paired_gradients(done: int, positions: Array) -> Array:
-            by_step.append(np.concatenate([on_one_part(positions) for _ in range(self.parts)], axis=1))
+            by_step.append(np.concatenate([on_one_part(positions) for _ in range(parts)], axis=1))
             return by_step[-1]
 
         start = np.tile(self.root, (total, 1))
         positions = np.stack([*simulate_runs(start, self.step_sizes, paired_gradients, self.radius)], axis=1)
-        gradients = np.stack(by_step, axis=1)
-        return {arm: positions[runs] for arm, runs in arms.items()}, {
-            arm: gradients[runs] for arm, runs in arms.items()
-        }
+        return {arm: positions[runs] for arm, runs in arms.items()}, by_step
 
     def judge(self, sample: Sample, level: float) -> Finding:
         slope, error = log_log_slope(self.times, sample["corrected errors"])
@@ -170,17 +162,13 @@ class PairedRuns(Experiment):
             kurtosis_over_n=sample["slope"].kurtosis_over_n,
             tolerance=self.effort.convergence_tolerance,
             exact=False,
-            weight=len(labels) if self.has_few_runs else 1,  # or the many limits would take nearly all of the level
         )
         groups = {"limit": by_parameter("limit", LIMIT), "root": by_parameter("root", ROOT), "slope": rate}
         if not self.optimum_is_given:
             del groups["root"]
-        if self.has_few_runs:
-            for key, estimates in groups.items():
-                groups[key] = few_runs.as_batch_means(estimates, sample[f"{key} terms"], sample[key].count, self.steps)
         control = by_parameter("naive limit", "uncorrected limit")
         finding = conclude(
-            list(groups.values()),
+            self.plan.intervals(groups, sample),
             level,
             passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum as "
             "nearly as these runs can tell. The steps were preconditioned by the Hessian; plain steps may diverge.",

@@ -11,7 +11,7 @@ from ccsgd_verify.analysis.envelope import envelope
 from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.analysis.score_at import DOUBLE_OVERFLOW, ScoreAt
 from ccsgd_verify.analysis.steepest_growth import steepest_envelope
-from ccsgd_verify.checks.score.shared.few_runs import LEAST_RUNS, MANY_PARAMETERS, as_batch_means
+from ccsgd_verify.checks.score.shared.run_plans import LEAST_RUNS, MANY_PARAMETERS, as_batch_means
 from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.stats.estimates import Estimates, assess
 from ccsgd_verify.stats.moments import Moments

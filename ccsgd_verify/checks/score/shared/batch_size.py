@@ -14,7 +14,7 @@ from ....results import Verdict
 from ...check import CheckContext, Decided
 from ...noises import affordable_noise
 from ...optimum import NO_MINIMUM, whiten
-from .few_runs import MANY_PARAMETERS
+from .run_plans import MANY_PARAMETERS
 
 # The predicted slope is for a linear recursion with additive noise. Over the first and longest step, the mean
 # gradient may be this nonlinear, and its variance may grow by this share.

@@ -77,7 +77,7 @@ class LocalRuns:
                 "curved, for runs of an affordable size to show the theorem.",
                 "The theorem may hold, but rare runs carry the error. A smaller noise would settle the check.",
             )
-        if pilot.problem.optimum is None and not pilot.solves_on_every_row:
+        if pilot.optimum_has_sampling_error:
             root = whitened.clean_root(rng, ROOT_ROWS * batch * steps)
             whitened = replace(whitened, optimum=whitened.optimum + whitened.axes @ root)
         # With as many rows as the kurtosis, S is known a little better than the runs' covariance.
