@@ -120,7 +120,7 @@ def test_a_bias_in_the_slope_of_a_year_is_not_lost_beside_the_intercept():
 
 
 def test_a_bias_that_is_spread_over_many_slopes_is_found():
-    rng, dim = np.random.default_rng(0), 300
+    rng, dim = np.random.default_rng(0), 1000
     theta, z = np.full(dim, 2 / dim**0.5), rng.standard_normal((1000, dim))
     y = 1.0 * (z @ theta > rng.logistic(size=len(z)))
 
@@ -130,7 +130,7 @@ def test_a_bias_that_is_spread_over_many_slopes_is_found():
 
     assert np.isfinite(at(0.5)).all()
     with pytest.raises(ValueError, match=r"biased by.*pole"):
-        at(1.5)
+        at(1.2)
 
 
 def test_a_score_that_refuses_far_points_is_judged_on_the_others():

@@ -4,8 +4,9 @@ The bias at a row is E Re g(z + U + iV) − g(z). The noisy rows stand in for th
 taken by Monte Carlo, with more draws until the answer is clear.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -22,7 +23,7 @@ UNSETTLED = 3  # tolerances
 
 FIRST_DRAWS, MOST_DRAWS = 2**10, 2**16
 MOST_ROW_DRAWS = 2**13  # for a score that takes one row at a call
-MOST_VALUES = 2**21  # draws times columns
+MOST_VALUES, MOST_VALUES_ALONG_THETA = 2**21, 2**25  # draws times columns
 POINTS_PER_DRAW = 7  # at most: the centre, ±U, and four turns of U + iV
 SHIFT = 0.05  # of a draw of U: each draw has a centre of its own, so that the rounding of centres averages out
 ROWS_PER_PARAMETER = 8  # with fewer, the correlations between components are mostly noise
@@ -38,6 +39,14 @@ class MeanBias:
     uncorrected: Array
     sd: Array
     draws: int
+
+    @classmethod
+    def of(cls, draws: Array) -> Self:
+        """From draws (3, count, directions) of the bias with the correction, the bias without, and the score."""
+        corrected, uncorrected, noisy = draws
+        count = len(corrected)
+        error = corrected.std(axis=0) / count**0.5
+        return cls(corrected.mean(axis=0), error, uncorrected.mean(axis=0), noisy.std(axis=0), count)
 
     @property
     def tolerance(self) -> Array:
@@ -71,20 +80,30 @@ def measure_bias(score: Score, theta: Array, sample: NoisyRows, rng: np.random.G
     component, and adds up along θ.
     """
     width = max(sample.noise.dim, len(theta))
-    most = min(MOST_ROW_DRAWS if score.form is Form.ROW else MOST_DRAWS, MOST_VALUES // width)
+    most = MOST_ROW_DRAWS if score.form is Form.ROW else MOST_DRAWS
     parts = list(_draws(score, theta, sample, FIRST_DRAWS, rng))
     directions = _directions(np.concatenate([part[2] for part in parts]), len(sample.w))
-    if score.n_params == len(theta) > 1:
+    is_gradient = score.n_params == len(theta) > 1
+    if is_gradient:
         directions = np.column_stack([directions, theta])
-    while True:
-        draws = np.concatenate(parts, axis=1)
-        corrected, uncorrected, noisy = np.concatenate([draws, draws @ directions], axis=2)
-        count = len(corrected)
-        error = corrected.std(axis=0) / count**0.5
-        bias = MeanBias(corrected.mean(axis=0), error, uncorrected.mean(axis=0), noisy.std(axis=0), count)
-        if bias.decided or count >= most:
-            return bias
-        parts += _draws(score, theta, sample, min(3 * count, most - count), rng)
+
+    def in_all_directions(draws: Array) -> Array:
+        return np.concatenate([draws, draws @ directions], axis=2)
+
+    def measured(blocks: list[Array], kept: Callable[[Array], Array], limit: int) -> MeanBias:
+        """Adds to ``blocks`` what is ``kept`` of further draws, until the answer is clear or there are ``limit``."""
+        while not (bias := MeanBias.of(np.concatenate(blocks, axis=1))).decided and bias.draws < limit:
+            blocks += map(kept, _draws(score, theta, sample, min(3 * bias.draws, limit - bias.draws), rng))
+        return bias
+
+    parts = [in_all_directions(part) for part in parts]
+    bias = measured(parts, in_all_directions, min(most, MOST_VALUES // width))
+    if bias.decided or bias.matters.any() or not is_gradient:
+        return bias
+    # A wide score has had few draws. One direction takes little memory, and can have more.
+    along_theta = [part[..., -1:] for part in parts]
+    further = measured(along_theta, lambda draws: draws @ theta[:, None], min(most, MOST_VALUES_ALONG_THETA // width))
+    return further if further.matters.any() else replace(bias, draws=further.draws)
 
 
 def _draws(score: Score, theta: Array, sample: NoisyRows, count: int, rng: np.random.Generator) -> Iterator[Array]:
