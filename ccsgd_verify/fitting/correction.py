@@ -63,16 +63,18 @@ class Correction:
             raise FitError(_with(self.excess_noise(), "A regression on these columns has no root to trust."))
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
         limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive.linearisation, None).not_entire else ENTIRE_LIMITS
+        has_error = ~np.isnan(self.naive.leverage.dof)
         try:
             root, rough = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
             if general := self._general_unless_single_index(failure.last.theta):
                 return general.solve()
+            # Steps are measured in standard errors, so an exact fit loses its root whatever the noise.
+            _require_standard_errors(failure.last, has_error)
             bound = self._tolerable_bias(failure.last, self._screen(failure.last))
             raise FitError(_with(self.excess_noise(), _explanation(failure, bound))) from None
         if general := self._general_unless_single_index(root.linearisation.theta):
             return general.solve()
-        has_error = ~np.isnan(self.naive.leverage.dof)
         _require_standard_errors(root.linearisation, has_error)
         bound = self._tolerable_bias(root.linearisation, rough)
         estimates = self._estimates(root.linearisation)

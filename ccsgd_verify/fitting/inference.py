@@ -142,9 +142,7 @@ def with_estimated_noise(
 
 def _contributions(linearisation: Linearisation, leverage: Leverage, sampling: Sampling) -> Array:
     """What each group adds to the error of each estimate (groups, p)."""
-    residual = sampling.totals(linearisation.effects)
-    residual /= np.sqrt(1 - leverage.values)
-    return residual
+    return leverage.enlarge(sampling.totals(linearisation.effects))
 
 
 def _squares(contributions: Array) -> Array:

@@ -10,6 +10,10 @@ degrees of freedom, which is n − 1 for a mean, and Welch's value for a differe
 If θ can move in a direction that changes the score of one group alone, that group is fitted exactly. Nothing then
 shows how it would vary, and the parameters that move have no standard error. On the others it has no
 leverage, which matters because its corrected score, unlike its residual, is not zero.
+
+For the same reason, a group that is fitted almost exactly is not simply divided by its tiny 1 − h. That would
+enlarge the correction, which the fit did not shrink. Its residual is read from the parameter that it decides most,
+and can add to any other only what its share q of that one allows.
 """
 
 from collections.abc import Iterator
@@ -39,11 +43,24 @@ class Leverage:
     """The leverage (groups, p) of each group on each parameter, and each parameter's degrees of freedom (p,).
 
     The leverage has one column if it is the same for all. The degrees of freedom are NaN for a parameter that has no
-    standard error.
+    standard error. ``outliers`` (k,) are the groups that dominate one direction of θ, and ``leads`` (k,) the parameter
+    that each decides most. ``reach`` (k, p) is how far each moves the parameters, for a unit move of its lead.
     """
 
     values: Array
     dof: Array
+    outliers: Array
+    leads: Array
+    reach: Array
+
+    def enlarge(self, effects: Array) -> Array:
+        """The groups' effects on the estimates (groups, p), in place, with what the fit hides of them put back."""
+        seen = effects[self.outliers]
+        effects /= np.sqrt(1 - self.values)
+        most = np.hypot(seen, self.reach * effects[self.outliers, self.leads, None])
+        most = np.where(self.values[self.outliers] > DOMINANT, most, np.inf)
+        effects[self.outliers] = effects[self.outliers].clip(-most, most)
+        return effects
 
 
 def leverage(rows: Rows, root: Root, sampling: Sampling) -> Leverage:
@@ -77,7 +94,7 @@ def leverage(rows: Rows, root: Root, sampling: Sampling) -> Leverage:
         columns = [(changes.sum(axis=0) - changes[dominant]) @ preconditioner.left for changes in derivatives()]
         _, information, directions = np.linalg.svd(np.stack(columns, axis=-1))
         alone = directions[information < ALONE]
-    return Leverage(values, _degrees_of_freedom(shares, values, alone, basis, sampling))
+    return _summarised(shares, values, traces, alone, basis, sampling)
 
 
 def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
@@ -106,7 +123,7 @@ def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
         suspects = of_group[np.linalg.norm(products, axis=(1, 2)) > 1 - ALONE]
         _, singular_values, directions = np.linalg.svd(suspects, full_matrices=False)
         alone.append(directions[singular_values**2 > 1 - ALONE])
-    return Leverage(values, _degrees_of_freedom(shares, values, np.concatenate(alone), basis, sampling))
+    return _summarised(shares, values, traces[:, 0], np.concatenate(alone), basis, sampling)
 
 
 def _leverages(squares: Array, shares: Array, traces: Array) -> Array:
@@ -114,6 +131,17 @@ def _leverages(squares: Array, shares: Array, traces: Array) -> Array:
     for block in row_blocks(shares):
         squares[block] = np.minimum(ratio(squares[block], shares[block]), traces[block])
     return squares
+
+
+def _summarised(
+    shares: Array, values: Array, traces: Array, alone: Array, basis: Array, sampling: Sampling
+) -> Leverage:
+    # A_g has room for a second dominant direction only if its trace is twice as large.
+    outliers = np.flatnonzero((traces > DOMINANT) & (traces < 2 * DOMINANT))
+    of_outliers = shares[outliers] * (values[outliers] > DOMINANT)
+    leads = np.argmax(of_outliers / np.square(basis).sum(axis=1), axis=1)
+    reach = np.sqrt(ratio(of_outliers, np.take_along_axis(of_outliers, leads[:, None], axis=1)))
+    return Leverage(values, _degrees_of_freedom(shares, values, alone, basis, sampling), outliers, leads, reach)
 
 
 def _degrees_of_freedom(shares: Array, values: Array, alone: Array, basis: Array, sampling: Sampling) -> Array:

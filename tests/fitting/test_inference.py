@@ -68,6 +68,33 @@ def test_what_one_row_or_group_decides_has_no_standard_error(levels, groups, wit
     assert ("No standard error" in fit.summary()) == bool(without)
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(60)])
+@pytest.mark.parametrize("own_score", [False, True])
+def test_an_outlier_in_one_column_does_not_widen_the_other_intervals(own_score, groups, plain):
+    rng = np.random.default_rng(0)
+    z, other = rng.standard_normal(60), np.resize([-1.0, 1.0], 60)
+    other[0] = 190  # a leverage of 0.998
+    w, y = np.column_stack([np.ones(60), rng.normal(z + 3, 0.4), other]), rng.normal(2 * z, 0.5)
+    score = plain("least_squares") if own_score else cv.scores.least_squares
+
+    def fit(sd):
+        return cv.fit(score, w, y, noise=cv.GaussianNoise(sd=[0, sd, 0]), groups=groups)
+
+    # The outlier fixes its column's coefficient, so the other rows might as well be fitted without that column.
+    corrected = fit(0.4)
+    rest = least_squares(w[1:, :2], (y - corrected.params[2] * other)[1:], cv.GaussianNoise(sd=[0, 0.4]))
+    np.testing.assert_allclose(corrected.bse[:2], rest.bse, rtol=0.05)
+    np.testing.assert_allclose(fit(0).bse, sm.OLS(y, w).fit(cov_type="HC2").bse, rtol=1e-3)
+
+
+@pytest.mark.parametrize("own_score", [False, True])
+def test_an_exact_fit_is_not_blamed_on_the_noise(own_score, plain):
+    w = sm.add_constant(np.random.default_rng(0).standard_normal((300, 2)))
+    score = plain("least_squares") if own_score else cv.scores.least_squares
+    with pytest.raises(cv.FitError, match="the model fits them exactly"):
+        cv.fit(score, w, 1 + 2 * w[:, 2], noise=cv.GaussianNoise(sd=[0, 0.4, 0]))
+
+
 def test_a_validation_study_adds_the_variance_of_its_estimates():
     rng = np.random.default_rng(0)
     z, errors = rng.standard_normal(20_000), rng.normal(3, 0.5, 2000)
