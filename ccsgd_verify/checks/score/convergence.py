@@ -92,7 +92,7 @@ class PairedRuns(Experiment):
         self.values_per_replicate = self.batch * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        positions, gradients_by_step = self._runs(size, rng)
+        positions, gradients = self._runs(size, rng)
         paths = {arm: runs[:, self.checkpoints - 1] - self.root for arm, runs in positions.items()}
         errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
         ends = {arm: path[:, -1] @ self.to_parameters for arm, path in paths.items()}
@@ -110,11 +110,11 @@ class PairedRuns(Experiment):
             **{f"{arm} shift": Moments.of(shift @ self.whitened.axes.T) for arm, shift in shifts.items()},
             "projected": int(on_the_ball.any(axis=1).sum()),
             "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
-            **self.plan.terms(gradients_by_step, size, self.to_parameters),
+            **self.plan.terms(gradients["corrected"], gradients["clean"], self.to_parameters),
         }
 
-    def _runs(self, size: int, rng: np.random.Generator) -> tuple[dict[Arm, Array], list[Array]]:
-        """Each arm's positions (run, step, dim), and each step's gradients (run, part, dim) for all arms in turn."""
+    def _runs(self, size: int, rng: np.random.Generator) -> tuple[dict[Arm, Array], dict[Arm, list[Array]]]:
+        """For each arm, its runs' positions (run, step, dim), and their gradients (run, part, dim) at each step."""
         total, parts = 2 * size + self.plan.naive_runs(size), self.plan.parts
         arms: dict[Arm, range] = {
             "corrected": range(size),
@@ -135,7 +135,8 @@ class PairedRuns(Experiment):
 
         start = np.tile(self.root, (total, 1))
         positions = np.stack([*simulate_runs(start, self.step_sizes, paired_gradients, self.radius)], axis=1)
-        return {arm: positions[runs] for arm, runs in arms.items()}, by_step
+        gradients = {arm: [step[runs.start : runs.stop] for step in by_step] for arm, runs in arms.items()}
+        return {arm: positions[runs] for arm, runs in arms.items()}, gradients
 
     def judge(self, sample: Sample, level: float) -> Finding:
         slope, error = log_log_slope(self.times, sample["corrected errors"])

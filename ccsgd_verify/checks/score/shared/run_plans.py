@@ -44,7 +44,7 @@ class ManyRuns:
     def naive_runs(self, size: int) -> int:
         return -(-size // NAIVE_SHARE)
 
-    def terms(self, by_step: Sequence[Array], size: int, to_parameters: Array) -> Sample:
+    def terms(self, corrected_steps: Sequence[Array], clean_steps: Sequence[Array], to_parameters: Array) -> Sample:
         return {}
 
     def intervals(self, groups: dict[str, Estimates], sample: Sample) -> list[Estimates]:
@@ -64,18 +64,19 @@ class FewRuns:
     def naive_runs(self, size: int) -> int:
         return size
 
-    def terms(self, by_step: Sequence[Array], size: int, to_parameters: Array) -> Sample:
+    def terms(self, corrected_steps: Sequence[Array], clean_steps: Sequence[Array], to_parameters: Array) -> Sample:
         """Summaries of the terms behind each of the check's estimates, with a group of columns for each step.
 
-        Each step has the whitened mean gradients (run, part, dim) of ``size`` corrected runs, then of as many clean.
+        Each step has the whitened mean gradients (run, part, dim) of each part of its batch.
         """
-        corrected, clean = np.split(np.stack([step[: 2 * size] for step in by_step], axis=1), 2)
+        corrected, clean = np.stack(corrected_steps, axis=1), np.stack(clean_steps, axis=1)
+        runs, _, parts, dim = corrected.shape
         # What is left of a step in the last iterate, once the later steps have shrunk it.
         weights = np.array([step * np.prod(1 - self.step_sizes[t + 1 :]) for t, step in enumerate(self.step_sizes)])
 
         def in_last_iterate(gradients: Array) -> Moments:
             by_part = (weights[:, None, None] * gradients).swapaxes(1, 2)
-            return Moments.of((by_part.reshape(-1, len(to_parameters)) @ to_parameters).reshape(size * self.parts, -1))
+            return Moments.of((by_part.reshape(-1, dim) @ to_parameters).reshape(runs * parts, -1))
 
         terms = {
             "limit terms": in_last_iterate(corrected - clean),
