@@ -48,7 +48,7 @@ PROJECTIONS = 8
 # From this many directions, trying a regression's Jacobian in vain adds under a third to the cost of a round.
 MANY_DIRECTIONS = 30
 PROBES = 4  # random directions from which that Jacobian is built; as many others confirm it
-# The relative error that each of those allows, which is twice that of a forward difference.
+# The relative error that each confirmation allows, which is twice that of a forward difference.
 CONFIRMED = 1e-4
 
 
@@ -164,12 +164,13 @@ class Preconditioner:
 
     def _refined_as_regression(self, about: "_Differences") -> "Preconditioner | None":
         """None unless differences confirm a single-index score, with or without a penalty on each parameter."""
+        frame = about.with_linear_steps(self)
         for penalised in (False, True):
             with suppress(SingularError, np.linalg.LinAlgError):
-                probes = (probe for _, _, probe in about.random_probes(self, "regression"))
+                probes = (probe for _, probe in about.random_probes(frame, "regression"))
                 penalty = diagonal_penalty(next(probes), next(probes)) if penalised else np.zeros(len(about.theta))
                 guess = RankOneRows.of(islice(probes, PROBES), penalty)
-                if found := self._refined_by_guess(guess)._confirmed(about, guess.vectors):
+                if found := frame._refined_by_guess(guess)._confirmed(about, guess.vectors):
                     return found
         return None
 
@@ -178,15 +179,13 @@ class Preconditioner:
 
     def _confirmed(self, about: "_Differences", z: Array) -> "Preconditioner | None":
         # Equal steps, so that every direction has the same part in a probe.
-        even = replace(self, steps=np.full(len(self.steps), np.median(self.steps)))
-        shares = []
-        for coefficients, share, probe in islice(about.random_probes(even, "confirmation"), PROBES):
+        even = about.with_linear_steps(replace(self, steps=np.full(len(self.steps), np.median(self.steps))))
+        for coefficients, probe in islice(about.random_probes(even, "confirmation"), PROBES):
             error = column_means(probe.derivatives) @ self.left - coefficients
             if not np.linalg.norm(error) <= CONFIRMED * np.linalg.norm(coefficients):
                 return None
-            shares.append(share)
         # A direction that moves a few rows far, as a rare level's does, is linear over a shorter step.
-        steps = min(shares) * even.steps / np.maximum(largest_moves(z, self.basis), 1)
+        steps = even.steps / np.maximum(largest_moves(z, self.basis), 1)
         return replace(self, steps=steps, is_regression=True)
 
 
@@ -207,16 +206,24 @@ class _Differences:
             derivatives[:, j] = _slope(steps[j], column_means(near), column_means(far))
         return steps, frame.left.T @ derivatives
 
-    def random_probes(self, frame: Preconditioner, purpose: str) -> Iterator[tuple[Array, float, Probe]]:
-        """Random directions: the coefficients of each in the basis, the step that suits it, and the derivatives."""
-        rng, (projection, least_change), step = named_stream(purpose), self._yardstick(frame), 1.0
+    def with_linear_steps(self, frame: Preconditioner) -> Preconditioner:
+        """The frame with its steps scaled alike, so that the rows are nearly linear over a random mix of them."""
+        direction = frame.basis @ _random_coefficients(frame, named_stream("sizing"))
+        share, _, _ = self._sized_changes(direction, 1.0, *self._yardstick(frame))
+        return replace(frame, steps=share * frame.steps)
+
+    def random_probes(self, frame: Preconditioner, purpose: str) -> Iterator[tuple[Array, Probe]]:
+        """Random directions within the frame's steps: the coefficients of each in the basis, and the derivatives.
+
+        Over a whole step a derivative is good to NEARLY_LINEAR², which an ill-conditioned Jacobian multiplies past
+        CONFIRMED. So only a share of the step is taken.
+        """
+        rng = named_stream(purpose)
         while True:
-            coefficients = frame.steps * rng.standard_normal(len(frame.steps)) / np.sqrt(len(frame.steps))
+            coefficients = _random_coefficients(frame, rng)
             direction = frame.basis @ coefficients
-            step, near, far = self._sized_changes(direction, step, projection, least_change)
-            probe = Probe(direction, _slope(step, near, far))
-            del near, far  # or they would be held while the next are computed
-            yield coefficients, step, probe
+            changes = (self.rows(self.theta + k * FORWARD_SHARE * direction) - self.here for k in (1, 2))
+            yield coefficients, Probe(direction, _slope(FORWARD_SHARE, *changes))
 
     def _yardstick(self, frame: Preconditioner) -> tuple[Array, float]:
         """The combinations of the components by which a change of the rows is measured, and the least clear change."""
@@ -251,6 +258,10 @@ class _Differences:
             step /= 10
             near, projected = change(step)
         raise SingularError
+
+
+def _random_coefficients(frame: Preconditioner, rng: np.random.Generator) -> Array:
+    return np.asarray(frame.steps * rng.standard_normal(len(frame.steps)) / np.sqrt(len(frame.steps)))
 
 
 def _slope(step: float, near: Array, far: Array) -> Array:

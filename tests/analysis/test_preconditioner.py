@@ -50,6 +50,20 @@ def test_a_regression_takes_fewer_calls_than_differences(rows, expected, theta):
     assert calls < P
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_regression_is_recognised_on_any_rows(seed):
+    """Its probes follow singular vectors that rounding decides, so a near miss would differ by processor."""
+    rng = np.random.default_rng(seed)
+    z, y = rng.standard_normal((N, P)), rng.poisson(1.3, N)
+    for rows, expected in [
+        (lambda t: np.sin(z @ t - y)[:, None] * z, z.T * np.cos(z @ THETA - y) @ z / N),
+        (lambda t: poisson(t, z) + t**3, hessian(z) + np.diag(3 * THETA**2)),
+    ]:
+        error, calls = refine(rows, expected)
+        assert error < 1e-3
+        assert calls < P
+
+
 @pytest.mark.parametrize("size", [1e-3, 1e-2, 1])
 @pytest.mark.parametrize("where", [np.ones((N, 1)), N * ON_ONE_ROW], ids=["every row", "one row"])
 @pytest.mark.parametrize(
