@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from .fitting.validation import Validation as Validation
     from .harness.verify import verify as verify
     from .method import scores as scores
-    from .method.ccsgd import ccsgd as ccsgd
     from .method.engines.task import DivergenceError as DivergenceError
-    from .method.gradient import corrected_score as corrected_score
     from .method.noise.gaussian import GaussianNoise as GaussianNoise
     from .method.noise.psd import random_psd as random_psd
     from .method.noise.two_point import TwoPointNoise as TwoPointNoise
@@ -31,6 +29,8 @@ if TYPE_CHECKING:
     from .results import Report as Report
     from .results import Result as Result
     from .results import Verdict as Verdict
+    from .sgd import ccsgd as ccsgd
+    from .sgd import corrected_score as corrected_score
 
 _HOMES = {
     "BlackBox": "problems.black_box",
@@ -48,9 +48,9 @@ _HOMES = {
     "UniformNoise": "method.noise.uniform",
     "Validation": "fitting.validation",
     "Verdict": "results",
-    "ccsgd": "method.ccsgd",
+    "ccsgd": "sgd",
     "compare": "baselines.compare",
-    "corrected_score": "method.gradient",
+    "corrected_score": "sgd",
     "fit": "fitting.fit",
     "parametrize_with_checks": "pytest_plugin",
     "random_psd": "method.noise.psd",

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._util.validation import MAX_DRAWS, whole_number
+from ._util.validation import MAX_DRAWS, true_or_false, whole_number
 from .method.noise.base import Noise
 from .models.batch import batch_noise, drawn_v
 from .models.jax.arithmetic import Loss, call_loss, require_loss
+from .validity.jax_guard import JaxGuard
 
 import jax  # isort: skip  (after our own, which say what to install if it is missing)
 import jax.numpy as jnp  # isort: skip
 
 
-def corrected_loss(loss: Loss, *, noise: Noise, m: int = 1) -> Callable[..., jax.Array]:
+def corrected_loss(loss: Loss, *, noise: Noise, m: int = 1, check_bias: bool = True) -> Callable[..., jax.Array]:
     """Turns a loss into the real part of its mean at W + iV, whose gradient is the corrected score of the batch.
 
-    The result is a pure function, so ``jit``, ``scan`` and ``vmap`` apply to it. For the same reason it cannot test
-    whether the loss is entire: verify that once, with ``Problem.from_jax``.
+    The result is a pure function, so ``jit``, ``scan`` and ``vmap`` apply to it.
 
     Parameters
     ----------
@@ -27,6 +27,9 @@ def corrected_loss(loss: Loss, *, noise: Noise, m: int = 1) -> Callable[..., jax
         The law of W − Z, with a column for each number in one input. If the inputs were rescaled, it must be too.
     m
         Draws of V for each row.
+    check_bias
+        Whether to refuse a loss that the correction may leave biased. Inside ``jit`` or ``grad`` only its operations
+        can be seen, so each one on a noisy number must be entire. Called on plain arrays, it is examined in full.
 
     Returns
     -------
@@ -43,9 +46,11 @@ def corrected_loss(loss: Loss, *, noise: Noise, m: int = 1) -> Callable[..., jax
     (2,)
     """
     require_loss(loss)
-    m = whole_number("m", m, most=MAX_DRAWS)
+    m, check_bias = whole_number("m", m, most=MAX_DRAWS), true_or_false("check_bias", check_bias)
     if not isinstance(noise, Noise):
         raise TypeError(f"noise must be a noise law such as GaussianNoise(sd=...), got {type(noise).__name__}.")
+
+    guard = JaxGuard(loss)
 
     def corrected(params: Any, key: jax.Array, w: Any, y: Any = None) -> jax.Array:
         laid_out, w, y = batch_noise(noise, w, y, is_native=lambda value: isinstance(value, jax.Array))
@@ -53,6 +58,9 @@ def corrected_loss(loss: Loss, *, noise: Noise, m: int = 1) -> Callable[..., jax
             raise ValueError("w must be real: corrected_loss adds the imaginary noise itself.")
         w = jnp.asarray(w)
         w = w.astype(jnp.promote_types(w.dtype, jnp.float32))
+        if check_bias and laid_out.rank:
+            guard.check(params, w, y, laid_out)
+
         normals = jax.random.normal(key, (m, len(w), laid_out.rank), w.dtype)
         v = drawn_v(laid_out, normals, jnp, jax.scipy.special.ndtr, lambda values: jnp.asarray(values, w.dtype))
         q = w + 1j * v.reshape(m, *w.shape)

@@ -3,14 +3,12 @@
 from typing import Any
 
 from ._util.validation import MAX_DRAWS, true_or_false, whole_number
-from .analysis.model_guard import Guard
 from .method.noise.base import Noise
 from .models.batch import batch_noise, drawn_v
-from .models.layout import Layout
 from .models.torch.arithmetic import ComplexArithmetic
-from .models.torch.model import Loss, TorchModel, require_module_and_loss
-from .models.torch.modules import Output, as_array, is_transformed
-from .models.torch.watched import WATCHED
+from .models.torch.model import Loss, require_module_and_loss
+from .models.torch.modules import Output, is_transformed
+from .validity.torch_guard import TorchGuard
 
 import torch  # isort: skip  (after our own, which say what to install if it is missing)
 
@@ -47,8 +45,9 @@ def corrected_loss(
     generator
         The source of V: by default PyTorch's own. Seed it once, before the loop.
     check_bias
-        Whether to refuse a model that the correction leaves biased. That is tested on a copy, at the first call and
-        ever more seldom afterwards, with random numbers of its own.
+        Whether to refuse a model that the correction leaves biased. A copy is examined, with random numbers of its own,
+        whenever the model or the loss takes new steps. One that is not proved sound is examined again as its weights,
+        the noise or the data grow.
 
     Returns
     -------
@@ -74,8 +73,7 @@ def corrected_loss(
     m = whole_number("m", m, most=MAX_DRAWS)
     noise, w, y = batch_noise(noise, w, y, is_native=torch.is_tensor)
     w, y = _on_device(model, w, y)
-    if true_or_false("check_bias", check_bias) and noise.rank and not (w.is_meta or is_transformed()):
-        _guard(model, loss, w, y, noise)
+    is_guarded = true_or_false("check_bias", check_bias) and noise.rank and not (w.is_meta or is_transformed())
 
     def like_w(values: Any) -> torch.Tensor:
         return torch.as_tensor(values, dtype=w.dtype, device=w.device)
@@ -85,7 +83,7 @@ def corrected_loss(
     v = drawn_v(noise, like_w(normals), torch, torch.special.ndtr, like_w).reshape(m, *w.shape)
     q = torch.complex(w, v).flatten(0, 1)
     responses = () if y is None else (y,)
-    with ComplexArithmetic():
+    with TorchGuard(model, loss, w, y, noise, m) if is_guarded else ComplexArithmetic():
         losses = [loss(output, *responses) for output in _by_draw(model(q), len(q), m)]
     return torch.stack(losses).real.mean()
 
@@ -102,14 +100,6 @@ def _on_device(model: torch.nn.Module, w: Any, y: Any) -> tuple[torch.Tensor, to
         y = y if torch.is_tensor(y) else torch.tensor(y)
         y = y.to(weights) if y.is_floating_point() else y.to(weights.device)
     return w.to(weights), y
-
-
-def _guard(model: torch.nn.Module, loss: Loss, w: torch.Tensor, y: torch.Tensor | None, noise: Noise) -> None:
-    guard = Guard.of(model, loss, noise)
-    # An audit must see the end of a run that goes astray, and examines the weights there itself.
-    if guard.is_due() and (guard.calls == 1 or not hasattr(model, WATCHED)):
-        rows, responses = as_array(w), as_array(y)
-        guard.check(TorchModel(model, loss, Layout.of(rows, responses)), rows, responses, noise)
 
 
 def _by_draw(returned: Any, rows: int, m: int) -> list[Any]:

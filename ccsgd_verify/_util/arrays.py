@@ -23,6 +23,15 @@ def with_responses(z: Array, y: Array | None) -> Array:
     return z if y is None else np.column_stack([z, y])
 
 
+def extreme_rows(z: Array, y: Array | None, most: int) -> Array:
+    """The positions of the largest and the smallest value in each column, those of y first, up to ``most`` of them.
+
+    A rare event, or a group that a score treats apart, is usually marked by such a value.
+    """
+    columns = [*(() if y is None else y.reshape(len(y), -1).T), *z.T][: most // 2]
+    return np.unique([(column.argmax(), column.argmin()) for column in columns])
+
+
 def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
     return np.asarray(np.sqrt(np.mean(values**2, axis=axis)))
 

@@ -17,6 +17,10 @@ def vector(values: Array) -> str:
     return "(" + ", ".join(f"{value:.3g}" for value in values[:6]) + (", …)" if len(values) > 6 else ")")
 
 
+def two_digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.12g}"
+
+
 def describe_error(error: BaseException, *, verbatim: bool = False) -> str:
     """An exception from someone's code in one clause, with the last expression of theirs that it came through.
 

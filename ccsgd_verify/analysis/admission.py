@@ -3,6 +3,8 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +13,10 @@ from .._util.precision import DOUBLE, SINGLE
 from .._util.source import where_raised
 from .._util.text import describe_error
 from ..method.adapter import Form, Score, ScoreError
+from ..method.locating.recording import tracing
 from ..method.locating.rules import not_finite_at, not_real_at, writes_to_theta_at
 from ..method.score_rules import broadcasts, require_complex_input, require_deterministic, require_rows_apart
-from .score_at import ScoreAt
+from ..validity.score_at import ScoreAt
 
 CLOSE_ROWS, FEW_ROWS = 256, 64  # the first so many rows are held to the costly rules, and to the costliest
 STRAY_IMAGINARY = 100 * SINGLE  # of the score's size: more than this on real z is no rounding
@@ -21,6 +24,7 @@ STRAY_IMAGINARY = 100 * SINGLE  # of the score's size: more than this on real z 
 NUDGE, STALE = 1e-6, 1e-3
 MOST_ROWS_SMOOTH = 0.8
 SINGLE_ROWS = 16
+FULL_SIZE = 4  # times the offsets, which a score may mistake for no noise at all
 
 
 def admit(
@@ -42,7 +46,7 @@ def admit(
     z, y
         Clean rows and their responses.
     offsets
-        Complex moves of the size of the noise, one for each of the first 256 rows at least.
+        Complex moves of a quarter of the size of the noise, one for each of the first 256 rows at least.
     positions
         Where the rows stand in the user's data, to name them by.
     invented
@@ -61,21 +65,37 @@ def admit(
     z, y, offsets = z[:CLOSE_ROWS], take(y, slice(CLOSE_ROWS)), offsets[:CLOSE_ROWS]
     require_complex_input(score, theta, z + offsets, y)
 
-    few = ScoreAt.of(score, theta, z, y).rows(slice(FEW_ROWS))
-    rounding = ratio(few.rounding_error(offsets[:FEW_ROWS]), few.size + np.abs(few.clean))
-    precision = float(np.clip(np.median(np.nan_to_num(rounding), axis=0).max(), DOUBLE, SINGLE))
+    precision = ScoreAt.of(score, theta, z, y).measured_precision(offsets[:FEW_ROWS])
+
     for points in (z, z + offsets):
         answers = partial(_answers, score, theta, points, y)
         require_deterministic(answers, answers())
     _keeps_no_state(score, thetas, z, y, offsets)
-    for points in (z, z + offsets):
+    for points in (z, z + FULL_SIZE * offsets):
         require_rows_apart(score, theta, points, y, precision)
     triples = np.arange(3 * len(thetas)).reshape(-1, 3) % len(z)  # three rows for each θ
     if score.form is Form.BROADCAST and not broadcasts(
         score, thetas, (z + offsets)[triples], take(y, triples), precision
     ):
         score = replace(score, form=Form.BATCH)
-    return score, precision
+    return replace(score, loops_over_rows=_loops_over_rows(score, theta, z, y)), precision
+
+
+def _loops_over_rows(score: Score, theta: Array, z: Array, y: Array | None) -> bool:
+    """By the lines of Python that it runs, and not by the clock, so that every machine gives the same answer."""
+
+    def lines_run(rows: int) -> int:
+        events = count()
+
+        def on_event(*_: object) -> Any:
+            next(events)
+            return on_event
+
+        with tracing(on_event):
+            score(theta, z[:rows], take(y, slice(rows)))
+        return next(events)
+
+    return len(z) >= FEW_ROWS and lines_run(FEW_ROWS) - lines_run(FEW_ROWS // 2) >= FEW_ROWS // 2
 
 
 def _answers(score: Score, theta: Array, z: Array, y: Array | None) -> Array:

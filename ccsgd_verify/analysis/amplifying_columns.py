@@ -8,8 +8,8 @@ import numpy as np
 
 from .._util.arrays import Array, with_responses
 from ..method.noise.base import Noise
+from ..validity.envelope import envelope_along
 from .clean_tails import FAR_DEPTHS, ColumnTail, column_tails, many_rows
-from .envelope import envelope_along
 from .pilot import Pilot
 from .search import where_defined
 

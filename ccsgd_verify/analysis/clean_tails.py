@@ -7,6 +7,9 @@ values of a sample: it is one over their mean logarithmic excess. It is applied 
 A score that grows exponentially misleads that estimator both ways, so there the tails of z decide. On Gaussian z
 the variance is finite, however heavy it looks. On tails heavier than exponential it is infinite, however light it
 looks; such a tail is extended beyond the sample by a generalised Pareto law, and α is read from the score out there.
+
+A polynomial of high degree misleads it too, and has its tails from those of its columns. 1/α adds up over a product
+(Hölder's inequality), as a degree does. So a trace in which each column has that for its degree bounds the score's.
 """
 
 from collections.abc import Iterator
@@ -16,6 +19,7 @@ import numpy as np
 
 from .._util.arrays import Array, take
 from .._util.blocks import block_length, block_slices
+from ..validity.trace.numpy import trace_score
 from .pilot import Pilot
 from .roots import nan_outside_domain
 
@@ -30,6 +34,8 @@ SMALL_STEP = 0.1  # of the usual spread of θ, so that the change is nearly a de
 SHALLOW, DEEP = 2e-2, 1e-3
 # That shape is 0 for an exponential tail and −0.094 for a Gaussian one, give or take 0.011 on a million rows.
 GAUSSIAN_SHAPE, SHAPE_ROWS, MOST_SHAPE_VALUES = -0.06, 1_000_000, 20_000_000
+# A power tail's shape is 1/α. At these depths Student's t shows up to 0.05 less. A light tail counts as 0.001.
+SHAPE_MARGIN, LEAST_SHAPE = 0.05, 1e-3
 FAR_DEPTHS = np.array([20.0, 25.0])  # minus the log of the probability at which the score is read
 EXTRAPOLATED_INDEX = 1  # half of FINITE_VARIANCE, because an extrapolation is rough
 TAIL_ROWS = 8
@@ -73,12 +79,22 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
         lower_bounds = (indices * (1 - MARGIN / np.sqrt(depths))[:, None]).max(axis=0)
         if lower_bounds.min() > FINITE_VARIANCE:
             return _beyond_the_sample(pilot, centre.near(rng), rng)
-    if grows_exponentially and lower_bounds[:p].min() > FINITE_VARIANCE:
+    # A response's tail is read with the score at the optimum, since the two may cancel. What is left is about z.
+    if pilot.y is None or lower_bounds[:p].min() > FINITE_VARIANCE:
         z, _ = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
-        if all(tail.shape < GAUSSIAN_SHAPE for tail in column_tails(z)):
+        if all(tail.shape < GAUSSIAN_SHAPE for tail in column_tails(z)) if grows_exponentially else _bears(pilot, z):
             return None
     worst = int(np.argmin(lower_bounds))
     return HeavyTail(centre.theta, worst % p, float(indices[0, worst]))
+
+
+def _bears(pilot: Pilot, z: Array) -> bool:
+    """Whether the score is a polynomial in z, of a degree that the tails of these rows can bear."""
+    shapes = np.full(z.shape[1], LEAST_SHAPE)
+    for tail in column_tails(z):
+        shapes[tail.column] = max(shapes[tail.column], tail.shape + SHAPE_MARGIN * (SHAPE_ROWS / len(z)) ** 0.5)
+    trace = trace_score(pilot.score, pilot.centres[-1].theta, pilot.z, pilot.y, shapes, [TAIL_ROWS], degrees=shapes)
+    return trace.is_entire and trace.degree < 1 / FINITE_VARIANCE
 
 
 def many_rows(pilot: Pilot, rng: np.random.Generator, count: int) -> tuple[Array, Array | None]:

@@ -12,8 +12,8 @@ import numpy as np
 from .._util.arrays import Array, ratio
 from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from ..method.adapter import Score
+from ..validity.score_at import ScoreAt
 from .derivatives import jacobian
-from .score_at import ScoreAt
 
 # In parameter units. Each entry takes its best step: long ones cross kinks, and short ones drown in rounding.
 STEPS = (3e-2, 1e-3, 1e-5)

@@ -7,6 +7,7 @@ import numpy as np
 from .._util.arrays import Array, column_means, ratio, root_mean_square
 from .._util.precision import ROUNDING_ALLOWANCE
 from .derivatives import jacobian
+from .descent import SETTLED, descend
 from .linearisation import Rows
 from .preconditioner import Preconditioner, SingularError
 from .roots import stable_root
@@ -15,6 +16,8 @@ from .stability import Stability, is_stable, stability
 BLOCKS = 16  # of a sample, for the error of the lowest eigenvalue
 # Rows' scores that span a direction by less than this share of the widest leave it to rounding.
 FLAT = 1e-9
+# Of the score's size. Where descent settles, a smooth mean score is within a few of its last steps of zero.
+JUMP = 100 * SETTLED
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ class Optimum:
     theta: Array
     preconditioner: Preconditioner | None
     stability: Stability
+
+    @property
+    def attracts(self) -> bool:
+        """Whether SGD settles there."""
+        return self.stability in (Stability.STABLE, Stability.AT_A_KINK)
 
 
 @dataclass(frozen=True)
@@ -40,12 +48,20 @@ class CleanEquation:
     precision: float
     starts: Array
 
-    def search(self) -> Optimum | None:
-        """The root that SGD settles at, if one is found, or else any root."""
+    def search(self, units: Array) -> Optimum | None:
+        """The root that SGD settles at, if one is found, or else any root, or else a minimum at a kink in θ.
+
+        ``units`` are the parameters' natural steps.
+        """
         for start in self.starts:
-            if root := stable_root(self.rows, start, self._directions(), self.precision):
-                return Optimum(root.theta, root.preconditioner, self._stability(root.theta, root.preconditioner))
-        return None
+            if found := self._root_from(start):
+                return found
+        end, has_settled = descend(self.rows, self.starts[-1], units)
+        if not has_settled:
+            return None
+        rows = self.rows(end)
+        is_off_zero = np.abs(column_means(rows)) > JUMP * root_mean_square(rows)
+        return self._root_from(end) or (Optimum(end, None, Stability.AT_A_KINK) if is_off_zero.any() else None)
 
     def at(self, theta: Array) -> Optimum:
         """The shape of the objective at a θ that is said to be the optimum."""
@@ -69,6 +85,11 @@ class CleanEquation:
         scale = np.sqrt(np.abs(np.diag(hessian)))
         curvatures = np.linalg.eigvals(np.nan_to_num(ratio(hessian, np.outer(scale, scale)))).real
         return bool(min(curvatures.max(), -curvatures.min()) > resolution * np.abs(curvatures).max())
+
+    def _root_from(self, start: Array) -> Optimum | None:
+        if (root := stable_root(self.rows, start, self._directions(), self.precision)) is None:
+            return None
+        return Optimum(root.theta, root.preconditioner, self._stability(root.theta, root.preconditioner))
 
     def _directions(self) -> Array:
         """Directions (p, r) that leave out any in which no row's score ever moves θ, as with collinear columns."""

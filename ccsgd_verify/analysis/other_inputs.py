@@ -6,8 +6,8 @@ import numpy as np
 
 from .._util.arrays import Array
 from ..method.noise.base import Noise
+from ..validity.score_at import ScoreAt
 from .pilot import Pilot
-from .score_at import ScoreAt
 from .search import where_defined
 
 CODES = np.array([-1.0, 0.0, 1.0, 2.0, 3.0, 4.0])

@@ -15,15 +15,18 @@ from ..method.form_detection import adapt
 from ..method.noise.base import Noise
 from ..problems.noise_words import noise_by_name
 from ..problems.problem import DataRows, Problem
-from .admission import admit
-from .data_set import ByPosition, DataSet, Unusual, shared_noise
+from ..validity.rows import ByPosition, shared_noise
+from ..validity.score_at import ScoreAt
+from ..validity.trace.dependence import Suspect, Trace
+from ..validity.trace.numpy import trace_score
+from ..validity.unusual_rows import Unusual
+from .admission import FULL_SIZE, admit
+from .data_set import DataSet
 from .invented_rows import InventedRows, invent_rows
 from .linearisation import Rows
 from .optimum import BLOCKS, CleanEquation, Optimum
 from .parameter_scale import Centre, parameter_units
 from .roots import nan_outside_domain
-from .score_at import ScoreAt
-from .stability import Stability
 
 T = TypeVar("T")
 
@@ -35,6 +38,8 @@ HESSIAN_VALUES = 2**27  # rows times p²
 # How far θ is probed from a centre, in parameter units. The origin is no estimate of anything, and most
 # scores are trivial there, so the probes go further from it.
 SPREAD, ORIGIN_SPREAD = 0.25, 1.0
+FEW_PARAMETERS = 6  # up to which an optimum is soon found
+NOT_TRACED = Trace((Suspect("the score"),))
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Pilot:
         None without a sample, or if no root was found.
     overparameterised
         Whether the objective is not convex and has redundant parameters, so that no optimum was looked for.
+    trace
+        What the operations of the score prove of it.
     """
 
     problem: Problem
@@ -76,6 +83,7 @@ class Pilot:
     invented: tuple[InventedRows, ...] = ()
     optimum: Optimum | None = None
     overparameterised: bool = False
+    trace: Trace = NOT_TRACED
 
     @property
     def width(self) -> int:
@@ -83,9 +91,14 @@ class Pilot:
         return max(self.problem.dim, self.score.n_params)
 
     @property
+    def is_network(self) -> bool:
+        """Whether it is a model, or a score like one's. Tails are then often too heavy for Monte Carlo to settle."""
+        return self.score.is_model or self.overparameterised
+
+    @property
     def knows_where_training_ends(self) -> bool:
         """Whether θ is bounded, by an optimum that was given or by a stable one that was found."""
-        found = self.optimum is not None and self.optimum.stability is Stability.STABLE
+        found = self.optimum is not None and self.optimum.attracts
         return found or self.problem.optimum is not None
 
     @property
@@ -177,7 +190,10 @@ class Pilot:
             rows = f"{count}invented rows"
         else:
             rows = f"{count}rows of the sample"
-        return f"θ {thetas}; {rows}; {self.noise_in_words(noise)}; d = {self.problem.dim}, p = {self.problem.n_params}"
+        return f"θ {thetas}; {rows}; {self.noise_and_sizes(noise)}"
+
+    def noise_and_sizes(self, noise: Noise | None) -> str:
+        return f"{self.noise_in_words(noise)}; d = {self.problem.dim}, p = {self.problem.n_params:,}"
 
     def noise_in_words(self, noise: Noise | None) -> str:
         """A case's noise by the names of its columns. One that differs by row is told as the user gave it."""
@@ -187,6 +203,8 @@ class Pilot:
 
     @property
     def centres_in_words(self) -> str:
+        if self.score.is_model:
+            return "near the starting and the trained weights" if len(self.centres) > 1 else "near the starting weights"
         if len(self.centres) > 1:
             return "near theta0 and the optimum"
         return "near the optimum" if self.knows_where_training_ends else "near theta0"
@@ -223,13 +241,27 @@ def admitted(problem: Problem, rng: np.random.Generator) -> Admitted:
     score, precision = admit_on_rows(pilot, np.array([start.near(rng) for _ in range(2)]), rng)
     if problem.has_named_parameters:
         score = replace(score, names=problem.parameter_names)
-    return Admitted(replace(pilot, score=score, precision=precision, centres=(start,)), rng)
+    as_written, sizes = replace(score, function=problem.score), (1, PILOT_ROWS)
+    trace = trace_score(as_written, start.near(rng), *own_rows(pilot), moving_columns(pilot), sizes)
+    return Admitted(replace(pilot, score=score, precision=precision, centres=(start,), trace=trace), rng)
+
+
+def own_rows(pilot: Pilot) -> tuple[Array, Array | None]:
+    """Some rows with the responses that the user's own function takes, and not their positions."""
+    if isinstance(data := pilot.problem.sample, DataRows):
+        return data.z[:PILOT_ROWS], take(data.y, slice(PILOT_ROWS))
+    return pilot.z, pilot.y
+
+
+def moving_columns(pilot: Pilot) -> Array:
+    """The largest sd that the noise may have in each column, on any row."""
+    return noise_scales(pilot) if pilot.problem.noise is None else pilot.problem.noise.largest_sd
 
 
 def noise_scales(pilot: Pilot) -> Array:
     """The noise's sd in each column or, for random Ω, the largest that is tried: the column's own."""
     if pilot.noise is not None:
-        return np.asarray(np.sqrt(np.diag(pilot.noise.cov)))
+        return pilot.noise.sd
     z = pilot.z if pilot.data is None else pilot.data.z
     varies = np.ptp(z, axis=0) > 0
     return np.asarray(z.std(axis=0) * varies if varies.any() else np.ones(pilot.problem.dim))
@@ -260,11 +292,9 @@ def first_pilot(problem: Problem, rng: np.random.Generator) -> Pilot:
     if not isinstance(rows := problem.sample, DataRows):
         return pilot
 
-    columns = with_responses(rows.z, rows.y)
+    unusual = Unusual.among(rows.z, rows.y, problem.noise)
     if problem.noise is None or not problem.noise.per_row:
-        return replace(pilot, data=DataSet(rows.z, rows.y), unusual=Unusual(columns))
-    # A row is unusual by its noise too: one with far more than the others reaches faults that they do not.
-    unusual = Unusual(np.column_stack([columns, problem.noise.sd]))
+        return replace(pilot, data=DataSet(rows.z, rows.y), unusual=unusual)
     noise, remap = shared_noise(problem.noise, rows.z)
     data = DataSet(rows.z, np.arange(len(rows.z), dtype=float))
     score = replace(score, function=ByPosition(problem.score, rows.y, remap))
@@ -279,7 +309,7 @@ def admit_on_rows(pilot: Pilot, thetas: Array, rng: np.random.Generator) -> tupl
         typical, landmarks = rng.permutation(len(pilot.data)), pilot.unusual.landmarks[:16]
         positions = np.insert(typical[~np.isin(typical, landmarks)], 0, landmarks)
         z, y = pilot.data.rows(positions)
-    offsets = complex_normal(rng, z[:PILOT_ROWS].shape) * noise_scales(pilot) / 4
+    offsets = complex_normal(rng, z[:PILOT_ROWS].shape) * noise_scales(pilot) / FULL_SIZE
     return admit(pilot.score, thetas, z, y, offsets, positions, invented=bool(pilot.invented))
 
 
@@ -291,9 +321,9 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
         equation = _clean_equation(pilot, rng)
         if end is None and equation.is_overparameterised(start.units):
             return replace(pilot, overparameterised=True)
-        optimum = equation.search() if end is None else equation.at(end)
+        optimum = equation.search(start.units) if end is None else equation.at(end)
         pilot = replace(pilot, optimum=optimum)
-        if optimum is not None and optimum.stability is Stability.STABLE:
+        if optimum is not None and optimum.attracts:
             end = optimum.theta
     if end is None or np.array_equal(end, start.theta):
         return pilot

@@ -1,18 +1,13 @@
-"""Whether descent on clean rows runs off without bound, for a problem that has no isolated root to judge by.
-
-Rprop is used because its steps grow for as long as a component of the mean score keeps its sign. It so settles at
-any finite distance, and where there is nothing to settle at, it goes many orders of magnitude in a few hundred steps.
-"""
+"""Whether descent on clean rows runs off without bound, for a problem that has no isolated root to judge by."""
 
 import numpy as np
 
 from .._util.arrays import Array, column_means, root_mean_square
+from .descent import descend
 from .pilot import Pilot
 from .roots import nan_outside_domain
 
-ROWS, STEPS = 256, 200
-FIRST_STEP, SETTLED = 1e-2, 1e-4  # in parameter units
-LONGER, SHORTER = 1.2, 0.5  # Riedmiller and Braun's factors, for a sign that stays and for one that turns
+ROWS = 256
 RUNAWAY = 1e10  # times the size of the score at the start
 OFF_THE_START = 0.1  # of the usual spread of θ, since the start itself may be a saddle point
 
@@ -23,19 +18,8 @@ def runs_away(pilot: Pilot, rng: np.random.Generator, *, negated: bool = False) 
     rows = nan_outside_domain(lambda theta: pilot.score(theta, z, y), (ROWS, pilot.score.n_params))
     theta = start.near(rng, OFF_THE_START)
     first_size = _largest(start.units * root_mean_square(rows(theta)))
-    gradient, steps = column_means(rows(theta)), np.full(len(theta), FIRST_STEP)
-    for _ in range(STEPS):
-        trial = theta + (1 if negated else -1) * np.sign(gradient) * steps * start.units
-        trial_gradient = column_means(rows(trial))
-        if np.isfinite(trial_gradient).all():
-            kept_sign = np.sign(trial_gradient) * np.sign(gradient) > 0
-            steps *= np.where(kept_sign, LONGER, SHORTER)
-            theta, gradient = trial, trial_gradient
-        else:
-            steps *= SHORTER
-        if steps.max() < SETTLED:
-            break
-    return _largest(start.units * gradient) > RUNAWAY * first_size
+    end, _ = descend(lambda at: -rows(at) if negated else rows(at), theta, start.units)
+    return _largest(start.units * column_means(rows(end))) > RUNAWAY * first_size
 
 
 def _largest(values: Array) -> float:

@@ -12,10 +12,9 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._util.arrays import Array, root_mean_square
-from ..method.adapter import Score
+from .._util.arrays import Array
+from ..validity.score_at import ScoreAt, TolerantScore
 from .pilot import Pilot
-from .score_at import ScoreAt
 from .training import train_on_clean_rows
 
 T = TypeVar("T")
@@ -32,11 +31,11 @@ def visited_thetas(pilot: Pilot, rng: np.random.Generator, count: int) -> list[A
     """``count`` values at and near the centres, and then any others that training passes through."""
     thetas = pilot.thetas_near_centres(rng, count)
     start = pilot.centres[0].theta
-    if pilot.problem.sample is not None and pilot.optimum is None:
+    if len(pilot.centres) > 1:
+        end = pilot.centres[-1].theta
+    elif pilot.problem.sample is not None and pilot.optimum is None:
         end = pilot.once("training", lambda: train_on_clean_rows(pilot, pilot.stream("training")))
         thetas.append(end)
-    elif len(pilot.centres) > 1:
-        end = pilot.centres[-1].theta
     else:
         return thetas
     halfway = _on_some_rows(pilot, (start + end) / 2, rng)
@@ -128,16 +127,6 @@ def _first_on(ray: Ray, find_at: Callable[[Array], T | None]) -> tuple[T, Array]
     return fault, ray(safe)
 
 
-class _Tolerant(Score):
-    """Gives NaN where the user's function raises, as it may at a θ or a response that it was not written for."""
-
-    def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
-        try:
-            return super().each(thetas, z, y)
-        except Exception:
-            return np.full((*z.shape[:2], self.n_params), np.nan)
-
-
 def _on_some_rows(pilot: Pilot, theta: Array, rng: np.random.Generator) -> ScoreAt | None:
     if pilot.data is None:
         return where_defined(pilot, theta, *pilot.draw(rng, BEYOND_ROWS))
@@ -149,7 +138,6 @@ def where_defined(
     pilot: Pilot, theta: Array, z: Array, y: Array | None, positions: Array | None = None
 ) -> ScoreAt | None:
     """The score at θ on those of the rows where it is finite, if there are any."""
-    tolerant = _Tolerant(pilot.score.function, pilot.score.form, pilot.score.n_params)
-    score_at = ScoreAt.of(tolerant, theta, z, y, pilot.precision, positions, bool(pilot.invented))
-    score_at = score_at.rows((np.abs(score_at.clean) < score_at.overflow).all(axis=1))
-    return replace(score_at, size=root_mean_square(score_at.clean)) if len(score_at) else None
+    tolerant = TolerantScore.of(pilot.score)
+    score_at = ScoreAt.of(tolerant, theta, z, y, pilot.precision, positions, bool(pilot.invented)).where_finite()
+    return score_at if len(score_at) else None

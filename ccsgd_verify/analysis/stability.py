@@ -22,6 +22,7 @@ class Stability(StrEnum):
     STABLE = "stable"
     UNSTABLE = "unstable"
     UNCLEAR = "unclear"
+    AT_A_KINK = "at a kink"  # the mean score jumps across zero there, and has no root
 
 
 def is_stable(preconditioner: Preconditioner) -> bool:

@@ -11,15 +11,13 @@ from typing import Self
 import numpy as np
 
 from .._util.arrays import Array, take
-from ..analysis.circles import Defect, search_for_defect
-from ..analysis.diagnosis import find_pole, pole_distance
 from ..analysis.pilot import Pilot
-from ..analysis.reach import circles_in_reach
-from ..analysis.score_at import ScoreAt
 from ..analysis.search import at_unusual_rows
-from ..analysis.steepest_growth import steepest_envelope
 from ..method.adapter import Form, Score
 from ..method.noise.base import Noise
+from ..validity.poles import has_multiple_pole, pole_in_reach
+from ..validity.score_at import ScoreAt
+from ..validity.steepest_growth import steepest_envelope
 
 NO_MEAN, INFINITE_VARIANCE = "Its update has no mean, and so no limit", "Its update has infinite variance"
 TOO_FAST = "the score grows too fast for the noise's tails"
@@ -64,11 +62,11 @@ class Tails:
             return cls(False, f"{NO_MEAN}: {TOO_FAST}.")
         if growth.growth_ratio > 1 - RATIO_ERROR:
             return cls(False, f"{INFINITE_VARIANCE}, and perhaps no mean: {TOO_FAST}.")
-        pole = _pole(score_at, noise.scaled(excursion.imaginary), rng) if excursion.imaginary else None
+        pole = pole_in_reach(score_at, noise.scaled(excursion.imaginary), rng) if excursion.imaginary else None
         if pole is not None:
             defect, distance = pole
             place = f"{distance:.2g} standard deviations of the noise from a row"
-            if _is_multiple_pole(defect):
+            if has_multiple_pole(defect):
                 return cls(False, f"{NO_MEAN}: the score has a pole of order 2 or more, {place}.")
             return cls(True, f"{INFINITE_VARIANCE}: the score has a pole {place}.")
         return cls(True, f"{INFINITE_VARIANCE}: {TOO_FAST}.") if growth.diverges(2) else cls()
@@ -82,27 +80,3 @@ def _as_evaluated(score_at: ScoreAt, excursion: Excursion, noise: Noise) -> Scor
 
     score = Score(at_offsets, Form.BATCH, score_at.score.n_params)
     return replace(score_at, score=score, z=np.zeros_like(score_at.z), y=np.arange(len(score_at)), positions=None)
-
-
-def _pole(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Defect, float] | None:
-    """A circle within the noise's reach that has a pole inside, and the distance to that pole."""
-    defect = search_for_defect(*circles_in_reach(score_at, noise, rng, ROWS), rng).defect
-    if defect is None or (place := find_pole(defect)) is None:
-        return None
-    return defect, pole_distance(defect, place, noise)
-
-
-def _is_multiple_pole(defect: Defect) -> bool:
-    """Whether some component has a pole of order k ≥ 2, about which |g| ~ r^−k is not integrable in the plane.
-
-    ``find_pole`` asks for a thousandfold rise as it comes a million times closer, which is an order of 1/2.
-    The cube root of g has the order k/3, which is above that exactly when k ≥ 2.
-    """
-    score = defect.score_at.score
-
-    def cube_root(theta: Array, z: Array, y: Array | None = None) -> Array:
-        return np.asarray(np.cbrt(score(theta, z, y)))
-
-    softened = replace(defect.score_at, score=Score(cube_root, Form.BATCH, score.n_params))
-    components = (replace(defect, score_at=softened, component=j) for j in range(score.n_params))
-    return any(find_pole(component) is not None for component in components)

@@ -15,7 +15,7 @@ from .._util.arrays import Array
 from .._util.streams import named_stream
 from ..method.noise.gaussian import GaussianNoise
 from ..models.layout import Layout
-from ..models.model import Model, Operation
+from ..models.model import Model
 from ..models.watch import Watch
 from ..problems.problem import Problem
 from .hidden_faults import HiddenFault
@@ -46,12 +46,6 @@ class Network(Model):
 
     def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
         return np.asarray(self(theta, z, y).mean(axis=0))
-
-    def operations(self, theta: Array, z: Array, y: Array | None) -> list[Operation]:
-        """The activation alone, since the other steps are sums and products."""
-        name, function = self.activation.name, self.activation.function
-        inner, _ = _inner_and_heights(theta, z)
-        return [Operation(name, (inner,), lambda inputs: function(inputs[0]).ravel(), f"layer 1 ({name})")]
 
     def watched(self, watch: Watch) -> NoReturn:
         raise TypeError(NO_TRAINING)
@@ -109,10 +103,10 @@ _REAL_SNAKE = Activation("snake", lambda x: _SNAKE.function(x.real), lambda x: _
 _BUMP = Activation("bump", lambda x: np.exp(-4 * x**2), lambda x: -8 * x * np.exp(-4 * x**2))
 
 NETWORK_FAULTS = {
-    **_twins("network_with_relu", "holomorphy", "has a kink", _RELU, _QUADRATIC),
+    **_twins("network_with_relu", "holomorphy", "makes a kink", _RELU, _QUADRATIC),
     **_twins("network_with_tanh", "holomorphy", "has poles", _TANH, _SINE),
     **_twins("network_drops_the_imaginary_part", "identity", "drops or conjugates", _REAL_SNAKE, _SNAKE),
-    **_twins("network_with_a_bump", "growth", "does not settle", _BUMP, _CUBIC),
+    **_twins("network_with_a_bump", "growth", "variance is infinite", _BUMP, _CUBIC),
     **_twins(
         "network_with_a_conjugated_backward_pass",
         "contract",

@@ -30,6 +30,17 @@ class _SlowToAverage(GaussianNoise):
         return np.asarray(super().draw_v(rng, shape) * draws_per_row ** (self.departure / 4))
 
 
+class _OffCentre(UniformNoise):
+    """Shifts U by so many standard deviations, which only a simulation can see."""
+
+    def __init__(self, shift: float) -> None:
+        super().__init__(half_width=[3**0.5 * NOISE_SD])
+        self.shift = shift
+
+    def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return super().draw_unit_u(rng, shape) - self.shift
+
+
 def _problem(bias: float = 0.0, noise: Noise | None = None, power: int = 2) -> Problem:
     """``bias`` is added wherever the input is not real."""
     return Problem(
@@ -47,7 +58,7 @@ PLANTED_ERRORS: dict[str, Callable[[float], Problem]] = {
     # On the smallest circles the size is the score's own, plus up to 0.6 of it at the centre and on the rim.
     "holomorphy": lambda size: _problem(size * 1.6 * CLEAN_SD),
     "identity/quadrature": lambda size: _problem(size * CLEAN_SD),
-    "identity/monte_carlo": lambda size: _problem(size * NOISE_SD, UniformNoise(half_width=[3**0.5 * NOISE_SD]), 1),
+    "identity/monte_carlo": lambda size: _problem(noise=_OffCentre(size), power=1),
     "unbiasedness": lambda size: _problem(size * CORRECTED_SD),
     "variance_scaling": lambda size: _problem(noise=_SlowToAverage(size)),
     "convergence": lambda size: _problem(size * CORRECTED_SD),

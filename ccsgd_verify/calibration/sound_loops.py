@@ -11,10 +11,10 @@ from scipy.special import ndtri
 from .._util.arrays import Array
 from .._util.precision import DOUBLE
 from ..method.adapter import ScoreFunction
-from ..method.ccsgd import ccsgd
 from ..method.noise.gaussian import GaussianNoise
 from ..problems.builtin import BUILT_IN
 from ..problems.implementation import Loop
+from ..sgd import ccsgd
 from .loop import (
     TINY_NOISE,
     Parts,

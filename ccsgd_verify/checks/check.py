@@ -41,6 +41,7 @@ class Finding:
     shortfall: float = 1.0
     scope: str = ""
     one_sided: bool = False
+    proved: bool = False
     cause: str = ""
     locations: tuple[Location, ...] = ()
     shifts: tuple[Shift, ...] = ()

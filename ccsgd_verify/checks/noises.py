@@ -5,12 +5,12 @@ import numpy as np
 from .._util.arrays import Array, ratio, root_mean_square
 from ..analysis.derivatives import nonlinearity
 from ..analysis.pilot import Pilot, noise_scales
-from ..analysis.score_at import ScoreAt
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.psd import FAMILIES, random_psd
 from ..problems.problem import Problem
 from ..results import Verdict
+from ..validity.score_at import ScoreAt
 from .check import CheckContext, Decided
 from .effort import Effort
 

@@ -36,6 +36,12 @@ def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
         )
     if optimum.stability is Stability.UNSTABLE and optimum.preconditioner is not None:
         raise _unstable(optimum.theta, optimum.preconditioner)
+    if optimum.stability is Stability.AT_A_KINK:
+        raise Decided(
+            Verdict.SKIPPED,
+            f"Descent on clean rows settles at a kink in θ, at {vector(optimum.theta)}, as with a lasso penalty. The "
+            "rate theorems need a smooth objective.",
+        )
     is_gradient = optimum.preconditioner is None or optimum.preconditioner.curvatures is not None
     if optimum.stability is Stability.UNCLEAR and not is_gradient:
         raise Decided(

@@ -1,6 +1,7 @@
 """From the naive fit to the corrected one, or to the reason why there is none."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,11 @@ from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
-from ..analysis.shifts import TOLERABLE
-from .bias import BiasBound, bias_bound, screen_rows
+from ..validity.bias import TOLERABLE
+from ..validity.rows import NoisyRows
+from ..validity.score_guard import trace_of_calls
+from ..validity.trace.dependence import Trace
+from .bias import BUILT_IN_LOGISTIC, bias_bound
 from .continuation import LostRootError, follow_root
 from .data import Columns
 from .epochs import ENTIRE_LIMITS, NEAR_POLE_LIMITS, CorrectedRoot, DrawLimits, UnsettledError, average_epochs
@@ -30,8 +34,6 @@ CLEARLY_LOST = 0.6
 LEAST_SPREAD = 1e-3 * PARAMETER_FLOOR
 # Draws of V, in all, for the derivative of the equation in an estimated Ω. That is then good to about 0.4%.
 SLOPE_DRAWS = 2**17
-
-BUILT_IN_LOGISTIC = "For logistic regression, fit cv.scores.logistic or cv.scores.exponential_loss: both are exact."
 
 
 class Solution(NamedTuple):
@@ -62,27 +64,26 @@ class Correction:
         if self.is_regression and self.columns.lack_signal(self.equation.noise):
             raise FitError(_with(self.excess_noise(), "A regression on these columns has no root to trust."))
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
-        limits = NEAR_POLE_LIMITS if self._tolerable_bias(self.naive.linearisation, None).not_entire else ENTIRE_LIMITS
+        limits = ENTIRE_LIMITS if self._bias(self.naive.linearisation, every_row=False) is None else NEAR_POLE_LIMITS
         has_error = ~np.isnan(self.naive.leverage.dof)
         try:
-            root, rough = self._root(limits)
+            root, has_defect = self._root(limits)
         except (LostRootError, UnsettledError) as failure:
             if general := self._general_unless_single_index(failure.last.theta):
                 return general.solve()
             # Steps are measured in standard errors, so an exact fit loses its root whatever the noise.
             _require_standard_errors(failure.last, has_error)
-            bound = self._tolerable_bias(failure.last, self._screen(failure.last))
-            raise FitError(_with(self.excess_noise(), _explanation(failure, bound))) from None
+            has_defect = self._bias(failure.last, every_row=True) is not None
+            raise FitError(_with(self.excess_noise(), _explanation(failure, has_defect))) from None
         if general := self._general_unless_single_index(root.linearisation.theta):
             return general.solve()
         _require_standard_errors(root.linearisation, has_error)
-        bound = self._tolerable_bias(root.linearisation, rough)
+        bound = self._bias(root.linearisation, every_row=has_defect) or 0.0
         estimates = self._estimates(root.linearisation)
         # Errors were measured against the standard errors of independent rows, and those of groups can be smaller.
         to_final = float(np.max(root.linearisation.bse / estimates.bse, where=has_error, initial=1))
-        bias = _require_tolerable(replace(bound, size=bound.size * to_final)).size
-        if not bias <= TOLERABLE:
-            raise FitError("The score's bias cannot be bounded: it overflows or is erratic within the noise's reach.")
+        if (bias := bound * to_final) > TOLERABLE:
+            raise FitError(f"The score's bias matters: it may move an estimate by {bias:.2g} standard errors.")
         return Solution(estimates, root.draws, root.monte_carlo_error * to_final, bias)
 
     def refit(self, factor: float) -> Estimates:
@@ -116,24 +117,23 @@ class Correction:
             slopes.append(at.basis @ (at.inverse @ (change @ self.naive.preconditioner.left)) / -PERTURBATION)
         return with_estimated_noise(at, self.naive.leverage, sampling, self.uncertainty, slopes)
 
-    def _root(self, limits: DrawLimits) -> tuple[CorrectedRoot, Array | None]:
-        """The root, and what the screen of the rows found near it."""
+    def _root(self, limits: DrawLimits) -> tuple[CorrectedRoot, bool]:
+        """The root, and whether any row has a defect within the noise's reach near it."""
         equation, (preconditioner, naive, _) = self.equation, self.naive
         if not equation.noise.rank:
-            return CorrectedRoot(naive), None
+            return CorrectedRoot(naive), False
         if equation.has_closed_form:
-            return CorrectedRoot(follow_root(equation, preconditioner, naive, no_noise(equation.noise.rank))), None
-        rough = None
+            return CorrectedRoot(follow_root(equation, preconditioner, naive, no_noise(equation.noise.rank))), False
         root = root_by_quadrature(equation, preconditioner, naive) if self._suits_quadrature(limits) else None
-        # Nodes may not reach what the screen finds, and the bound on the bias is for the mean over all V.
-        if root and (rough := self._screen(root)) is None:
-            return CorrectedRoot(root), None
+        # Nodes may not reach a defect, and the bound on the bias is for the mean over all V.
+        if root and self._bias(root, every_row=True) is None:
+            return CorrectedRoot(root), False
         try:
-            return self._simulated_root(*FEW_DRAWS, limits, rough)
+            return self._simulated_root(*FEW_DRAWS, limits)
         except LostRootError as lost:
             if lost.share < CLEARLY_LOST:
                 raise
-        return self._simulated_root(*MANY_DRAWS, limits, rough)
+        return self._simulated_root(*MANY_DRAWS, limits)
 
     def _suits_quadrature(self, limits: DrawLimits) -> bool:
         """Any score does on many rows. On few, it must be built in, or be single-index with no singularity in sight."""
@@ -141,49 +141,35 @@ class Correction:
         on_nonlinear_terms = equation.model is not None and not self.is_regression
         return len(equation.w) >= MANY_ROWS or on_nonlinear_terms or (equation.single_index and limits is ENTIRE_LIMITS)
 
-    def _simulated_root(
-        self, draws: int, least_per_row: int, limits: DrawLimits, rough: Array | None
-    ) -> tuple[CorrectedRoot, Array | None]:
-        """The rows are screened, unless ``rough`` shows that they have been."""
+    def _simulated_root(self, draws: int, least_per_row: int, limits: DrawLimits) -> tuple[CorrectedRoot, bool]:
         rng, (preconditioner, naive, _) = named_stream(self.seed, draws), self.naive
         m = max(draws // len(self.equation.w), least_per_row)
         start = follow_root(self.equation, preconditioner, naive, Draws(m, int(rng.integers(2**63))))
         # θ is now near its final value, and the costly epochs are still to come.
-        rough = self._screen(start) if rough is None else rough
-        if rough is not None:
-            self._tolerable_bias(start, rough)
-        smooth = rough is None and limits is ENTIRE_LIMITS
-        return average_epochs(self.equation, preconditioner, start, max(m // 2, 1), limits, rng, smooth=smooth), rough
+        has_defect = self._bias(start, every_row=True) is not None
+        smooth = not has_defect and limits is ENTIRE_LIMITS
+        root = average_epochs(self.equation, preconditioner, start, max(m // 2, 1), limits, rng, smooth=smooth)
+        return root, has_defect
 
-    def _screen(self, linearisation: Linearisation) -> Array | None:
-        return screen_rows(self.equation, self.naive.preconditioner, linearisation, named_stream(self.seed, "screen"))
+    def _bias(self, at: Linearisation, *, every_row: bool) -> float | None:
+        """The bound on the bias at this θ, or None if there is no defect. Raises ``FitError`` if it matters."""
+        if self.equation.exact:
+            return None
+        return bias_bound(self.equation, self._trace, self.naive.preconditioner, at, every_row=every_row)
 
-    def _tolerable_bias(self, linearisation: Linearisation, rough: Array | None) -> BiasBound:
-        """The bound on the bias at this θ. Raises ``FitError`` if it matters."""
-        bound = bias_bound(
-            self.equation, self.naive.preconditioner, linearisation, rough, named_stream(self.seed, "bias")
-        )
-        return _require_tolerable(bound)
+    @cached_property
+    def _trace(self) -> Trace:
+        equation = self.equation
+        rows = NoisyRows.of(equation.w, equation.y, equation.noise)
+        return trace_of_calls(equation.score, self.naive.linearisation.root, rows, rows.noise.largest_sd, rows.total)
 
 
 def _with(cause: str | None, message: str) -> str:
     return message if cause is None else f"{cause} {message}"
 
 
-def _require_tolerable(bound: BiasBound) -> BiasBound:
-    if bound.matters:
-        where = "" if bound.worst_row is None else f" It looks largest on the row at position {bound.worst_row}."
-        raise FitError(
-            f"The score's bias at this noise matters: it may move an estimate by {bound.size:.2g} "
-            f"standard errors.{where} The correction is exact only for a score that is entire in z, with no "
-            f"pole (as the logistic has), kink, abs or dropped imaginary part; verify() tells which. "
-            f"{BUILT_IN_LOGISTIC}"
-        )
-    return bound
-
-
-def _explanation(failure: LostRootError | UnsettledError, bias: BiasBound) -> str:
-    if bias.not_entire:
+def _explanation(failure: LostRootError | UnsettledError, has_defect: bool) -> str:
+    if has_defect:
         return (
             "The noise is too large for this score: it is not entire in z (the logistic has poles), and "
             "draws of V come so near a singularity that the fit does not settle and its bias cannot be bounded. "

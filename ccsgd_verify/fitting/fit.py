@@ -14,7 +14,7 @@ from .._util.labels import in_column_order
 from .._util.quiet import quietly
 from .._util.streams import Seed, named_stream, spawn
 from .._util.validation import MAX_DIM, parameters, whole_number
-from ..analysis.admission import CLOSE_ROWS, admit
+from ..analysis.admission import CLOSE_ROWS, FULL_SIZE, admit
 from ..method import scores
 from ..method.adapter import Form, Score, ScoreError, ScoreFunction
 from ..method.form_detection import adapt
@@ -223,6 +223,6 @@ def _require_contract(equation: Equation, theta: Array) -> float:
     for positions in np.array_split(np.arange(len(equation.w)), 1 + equation.w.size // MEMORY_VALUES):
         some = equation.on_rows(positions)
         first = some.noise.rows(slice(CLOSE_ROWS))
-        offsets = 1j * first.draw_v(named_stream("contract"), (len(some.w[:CLOSE_ROWS]),))
+        offsets = 1j * first.draw_v(named_stream("contract"), (len(some.w[:CLOSE_ROWS]),)) / FULL_SIZE
         precisions.append(admit(some.score, theta[None], some.w, some.y, offsets, positions)[1])
     return max(precisions)

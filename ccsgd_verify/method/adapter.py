@@ -58,9 +58,22 @@ class Score:
     n_params: int
     rows_worth_a_call: float = field(default=ROWS_WORTH_A_CALL, kw_only=True)
     names: tuple[str, ...] = field(default=(), kw_only=True)  # of the parameters, if the user gave them any
+    is_model: bool = field(default=False, kw_only=True)  # whether it is a PyTorch or JAX model's loss
+    loops_over_rows: bool = field(default=False, kw_only=True)  # whether a batch takes Python some steps for each row
+
+    @property
+    def is_slow(self) -> bool:
+        return self.form is Form.ROW or self.loops_over_rows
+
+    @property
+    def noun(self) -> str:
+        """What a message calls it."""
+        return "loss" if self.is_model else "score"
 
     def component(self, j: int) -> str:
         """What a message calls one entry of the score."""
+        if self.is_model:
+            return self.names[j] if self.names else "the loss"
         return f"the component for {self.names[j]}" if self.names else f"component {j}"
 
     def __call__(self, theta: Array, z: Array, y: Array | None = None) -> Array:

@@ -1,12 +1,13 @@
 """Finds out how a score wants to be called, by comparing its answers on a few trial rows."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 
 import numpy as np
 
-from .._util.arrays import Array, take
+from .._util.arrays import Array, extreme_rows, take
 from .._util.precision import DOUBLE, SINGLE
 from .._util.quiet import quietly
 from .._util.source import where_raised
@@ -18,6 +19,7 @@ from .locating.rules import returns_at
 from .score_rules import agree, broadcasts, coupled_rows, precision_of, require_complex_input, require_deterministic
 
 FEWEST_ROWS = 5
+UNUSUAL_ROWS = 16  # extreme ones at most, beside as many others
 # The score's precision has not been measured yet, so two digits are allowed for terms that cancel.
 ASSUMED_PRECISION = 100 * DOUBLE
 REPEATS = 30  # before rows are blamed: on so few of them, two calls with dropout often agree by luck
@@ -103,9 +105,14 @@ def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Arr
     if built_in and y is not None and y.ndim == 1 and len(theta) == w.shape[1]:  # whose form is known
         return Score(function, Form.BROADCAST, len(theta))
     score = adapt(function, theta, w, y, one_theta=one_theta)
-    if score is not function:
-        with quietly():
-            require_complex_input(score, theta, w[:1] + 0j, take(y, slice(1)))
+    if score is function:
+        return score
+    with quietly():
+        require_complex_input(score, theta, w[:1] + 0j, take(y, slice(1)))
+        if score.form is Form.BROADCAST:
+            thetas, z, y = unusual_inputs(theta, w, y)
+            if not broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), SINGLE):
+                return replace(score, form=Form.BATCH)
     return score
 
 
@@ -119,6 +126,12 @@ def trial_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array
     if (z == z[0]).all():
         z = z + EQUAL_ROWS_STEP * (1 + np.abs(z)) * z_shares
     return theta + reach * theta_shares, z, take(y, rows)
+
+
+def unusual_inputs(theta: Array, z: Array, y: Array | None) -> tuple[Array, Array, Array | None]:
+    """The same with the extreme rows among them, on which a rare branch is likeliest to be taken."""
+    rows = np.append(np.linspace(0, len(z) - 1, UNUSUAL_ROWS).astype(int), extreme_rows(z, y, UNUSUAL_ROWS))
+    return trial_inputs(theta, z[rows], take(y, rows), len(rows))
 
 
 def off_zero(theta: Array, z: Array) -> Array:

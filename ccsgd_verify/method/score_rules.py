@@ -1,17 +1,21 @@
 """The rules that every score must keep, and the one comparison of its answers that they rest on."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from .._util.arrays import Array, root_mean_square, take
-from .._util.precision import ROUNDING_ALLOWANCE
+from .._util.arrays import Array, extreme_rows, root_mean_square, take
+from .._util.precision import ROUNDING_ALLOWANCE, SINGLE
 from .._util.source import where_raised
 from .._util.text import describe_error
 from .adapter import Form, Score, ScoreError
 from .locating.rules import couples_rows_at, varies_at
 from .scores import FOR_LOGISTIC
+
+OFF_THE_ROOT = 1e-3  # of θ: at a root the score of a level with one row is all rounding
+LONE_ROWS = 8  # that are each given to the score alone
 
 # What the message of an exception says about its cause.
 COMPLEX_ADVICE = {
@@ -72,12 +76,29 @@ def require_complex_input(score: Score, theta: Array, q: Array, y: Array | None)
         ) from error
 
 
-def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, precision: float) -> None:
-    """The first half of the rows, alone and in reverse, must get the answers that they got among all."""
-    part = slice(len(z) // 2, None, -1)
-    among_all = score(theta, z, y)[part]
-    if not agree(among_all, score(theta, z[part], take(y, part)), precision):
+def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, precision: float, size: int = 1) -> None:
+    """A row must get the same answer among all, among the first half in reverse, alone, and in a batch of ``size``."""
+    half = slice(len(z) // 2, None, -1)
+    if not agree(score(theta, z, y)[half], score(theta, z[half], take(y, half)), precision):
         raise coupled_rows(score, theta, z, y)
+    if differing := _size_that_differs(score, (1 + OFF_THE_ROOT) * theta, z, y, size):
+        raise ScoreError(
+            f"The score's rows are coupled: a row gets another answer in a batch of {differing:,} than in one of "
+            f"{len(z):,}.",
+            "Look for a branch on len(z) or on a summary of the batch, such as np.allclose(z.imag, 0). Every branch "
+            "must compute the same function, on complex z too.",
+        )
+
+
+def _size_that_differs(score: Score, theta: Array, z: Array, y: Array | None, size: int) -> int | None:
+    with suppress(Exception):  # a score that squeezes a batch of one says so itself, if it is ever given one
+        among_all = score(theta, z, y)
+        for rows in [np.arange(size) % len(z), *extreme_rows(z.real, y, LONE_ROWS)[:, None]]:
+            apart = among_all.copy()
+            apart[rows] = score(theta, z[rows], take(y, rows))
+            if not agree(among_all, apart, SINGLE):  # each shape may take another route through the arithmetic
+                return len(rows)
+    return None
 
 
 def coupled_rows(score: Score, theta: Array, z: Array, y: Array | None) -> ScoreError:

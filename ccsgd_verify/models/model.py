@@ -1,9 +1,8 @@
 """What the checks need of a model, whichever framework it is written in."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from types import CodeType
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,34 +15,6 @@ from .watch import Watch
 UNIT_AT_ZERO = 0.1  # the natural step in an array of weights that starts at zero, as biases often do
 # Rows in one call of the model. Its hidden layers are far wider than a row, and should stay in the cache.
 ROWS_AT_ONCE = 512
-
-
-@dataclass(frozen=True)
-class Operation:
-    """One step of a model's computation, as it was carried out.
-
-    Attributes
-    ----------
-    name
-        The function, as the user would call it: "relu", "layer_norm".
-    inputs
-        Its arguments that are arrays of real or complex numbers.
-    run
-        Repeats it on other such arguments, and returns all its results as one vector.
-    layer
-        The layer that it belongs to, such as "layer 1 (ReLU)", if the framework has layers.
-    source
-        The user's code that called it and the offset of the instruction, unless a library's layer did.
-    within
-        The whole of that layer as one operation.
-    """
-
-    name: str
-    inputs: tuple[Array, ...]
-    run: Callable[[Sequence[Array]], Array]
-    layer: str = ""
-    source: tuple[CodeType, int] | None = None
-    within: "Operation | None" = None
 
 
 class Model(ABC):
@@ -82,19 +53,27 @@ class Model(ABC):
     @property
     def loss(self) -> Score:
         """The loss as a score with one component, on which any analysis of scores can run."""
-        return Score(self.losses, Form.BATCH, 1)
+        return Score(self.losses, Form.BATCH, 1, is_model=True)
+
+    def as_it_is_now(self) -> "Model":
+        """The model without any code that was compiled for it, since a function that it calls may have changed."""
+        return copy.copy(self)
+
+    def as_evaluated(self) -> "Model":
+        """The model without dropout."""
+        return self
 
     def after(self, trained: Any) -> "Model":
         """The model with whatever else training has changed, beside θ."""
         return self
 
+    def batch_loss(self, theta: Array, z: Array, y: Array | None) -> float:
+        """What training minimises: the real part of the loss of a whole batch."""
+        return float(self.losses(theta, z, y).real.mean())
+
     @abstractmethod
     def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
         """What training gets from a batch (p,): the gradient of the real part of its loss, by backpropagation."""
-
-    @abstractmethod
-    def operations(self, theta: Array, z: Array, y: Array | None) -> list[Operation]:
-        """Every step from some real rows to their loss, in order."""
 
     @abstractmethod
     def watched(self, watch: Watch) -> Any:

@@ -17,7 +17,7 @@ from .migration import MIGRATIONS
 T = TypeVar("T")
 
 FORMAT = "ccsgd-verify report"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Strict JSON has no such numbers, and a bare "nan" could not be told from the text "nan" in evidence.
 NON_FINITE = ({"float": "nan"}, {"float": "inf"}, {"float": "-inf"})
 PLAIN_TYPES = frozenset({type(None), bool, int, str})

@@ -65,6 +65,8 @@ class Result:
         The units of those three figures.
     one_sided : bool
         Whether the claim is only that ``estimate`` is at most ``tolerance``, so that a negative one is room to spare.
+    proved : bool
+        Whether a trace of the operations, and not a search, settled ``holomorphy`` or ``growth``, for every θ and row.
     cause : str
         What is wrong, in a few words such as "not holomorphic". A subject's results with one cause are told together.
     locations : tuple of Location
@@ -104,6 +106,7 @@ class Result:
     detectable: float | None = None
     units: str = ""
     one_sided: bool = False
+    proved: bool = False
     cause: str = ""
     locations: tuple[Location, ...] = ()
     shifts: tuple[Shift, ...] = ()

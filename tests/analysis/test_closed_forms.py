@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.bias import harmless_scale, mean_bias
-from ccsgd_verify.analysis.score_at import ScoreAt
-from ccsgd_verify.analysis.steepest_growth import steepest_envelope
+from ccsgd_verify.analysis.row_bias import harmless_scale
 from ccsgd_verify.method.form_detection import adapt
+from ccsgd_verify.validity.bias import mean_bias
+from ccsgd_verify.validity.score_at import ScoreAt
+from ccsgd_verify.validity.steepest_growth import steepest_envelope
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the instruments overflow on purpose
 
@@ -30,10 +31,21 @@ def expit(theta, z):
 @pytest.mark.parametrize("dim", [1, 4])
 def test_quadrature_gives_the_logistic_bias(s, dim):
     score_at = probe_of(expit, [dim**-0.5] * dim, [0.7 * dim**-0.5] * dim)
-    bias, _, real = mean_bias(score_at, cv.GaussianNoise(sd=[s] * dim), np.random.default_rng(0))
-    assert real
-    # The pole's radius is known to one node, 1/60 sd, over which the density changes by 11% at 6.4 sd.
+    bias, error = mean_bias(score_at, cv.GaussianNoise(sd=[s] * dim), np.random.default_rng(0), 2**14)
     assert bias[0] == pytest.approx(logistic_bias(0.7, s), rel=0.15, abs=0)
+    assert bias[0] == pytest.approx(logistic_bias(0.7, s), rel=0, abs=6 * error[0])
+
+
+@pytest.mark.parametrize("dim", [1, 3])
+@pytest.mark.parametrize("law", [lambda b: cv.UniformNoise(half_width=b), lambda b: cv.TwoPointNoise(size=b)])
+def test_the_bias_under_bounded_noise_is_that_of_the_closed_form(law, dim):
+    noise, rng = law([0.6] * dim), np.random.default_rng(0)
+    row = [0.7] * dim
+    entire = probe_of(lambda theta, z: np.exp(z @ theta)[:, None] * z, [0.5] * dim, row)
+    np.testing.assert_allclose(mean_bias(entire, noise, rng, 512)[0], 0, atol=1e-6)
+    # U and V have the same variance, so E|z + U + iV|² = z² + 2σ².
+    bias, error = mean_bias(probe_of(lambda theta, z: np.abs(z) ** 2, [0] * dim, row), noise, rng, 600)
+    np.testing.assert_allclose(bias, 2 * noise.sd**2, rtol=1e-6)
 
 
 def test_the_harmless_noise_is_safe_and_nearly_sharp():

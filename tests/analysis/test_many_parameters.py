@@ -6,8 +6,8 @@ import pytest
 import ccsgd_verify as cv
 from ccsgd_verify.analysis.loss_gradient import TOLERANCE, gradient_gap
 from ccsgd_verify.analysis.parameter_scale import parameter_units
-from ccsgd_verify.analysis.score_at import ScoreAt
 from ccsgd_verify.method.adapter import Form, Score
+from ccsgd_verify.validity.score_at import ScoreAt
 
 P = 140
 RNG = np.random.default_rng(0)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import norm
 
 import ccsgd_verify as cv
 
@@ -82,9 +83,16 @@ def test_a_faulty_row_is_found_among_many_with_harmless_poles():
 
 @pytest.mark.parametrize("count", [1, 10])
 def test_rare_rows_count_by_their_share(count):
-    fit = with_rare_branch(FAULTS["dropped imaginary part"], count, weight=1)
-    exact = 0.5**2 * count / fit.nobs / fit.bse[0]  # each such row keeps the noise's variance
+    fit = with_rare_branch(FAULTS["kink"], count, weight=5)
+    # The real part of that branch is max(W, 0), so such a row keeps the whole bias of no correction.
+    bias = 0.5 * norm.pdf(0.2 / 0.5) - 0.2 * norm.cdf(-0.2 / 0.5)
+    exact = 5 * bias * count / fit.nobs / fit.bse[0]
     assert 0.95 * exact < fit.bias_bound < 2 * exact
+
+
+def test_a_dropped_imaginary_part_is_refused_however_little_it_weighs():
+    with pytest.raises(cv.FitError, match=r"drops.*position 1000\."):
+        with_rare_branch(FAULTS["dropped imaginary part"], 1, weight=1)
 
 
 @pytest.mark.parametrize("faulty", [False, True])

@@ -79,7 +79,7 @@ def test_a_square_is_corrected_for_each_law(noise, fourth_moment, data):
 
 
 REFUSED = [
-    *("poly(x, 2)", "bs(x, df=4)", "cr(x, df=3)", "I(x > 0)", "abs(x)", "np.log(x + 5)", "I(1 / x)", "np.tanh(x)"),
+    *("poly(x, 2)", "bs(x, df=4)", "cr(x, df=3)", "I(x > 0)", "abs(x)", "np.log(x + 3)", "I(1 / x)", "np.tanh(x)"),
     *("C(x > 0)", "np.round(x)", "np.conj(x)", "np.real(x)", "np.maximum(x, 0)", "I((x * g).abs())"),
     *("centred(x)", "I(x / x.max())", "I(x.rank())"),
 ]

@@ -60,7 +60,7 @@ def test_quadrature_needs_a_mean_but_no_variance():
 
 def test_quadrature_gives_no_mean_to_a_score_that_has_none():
     w = np.random.default_rng(0).normal(0, 1.5, (MANY_ROWS, 1))
-    with pytest.raises(cv.FitError, match=r"does not settle|no root"):
+    with pytest.raises(cv.FitError, match="has no mean"):
         cv.fit(lambda theta, z: theta - np.exp(-(z**2)), w, noise=cv.GaussianNoise(sd=[0.9]))
 
 

@@ -79,7 +79,7 @@ def test_a_score_that_gives_no_estimate(cause, simulate):
 
 def test_a_score_with_no_mean_under_the_noise():
     w = np.random.default_rng(0).normal(0, 1.5, (200, 1))
-    with pytest.raises(cv.FitError, match=r"does not settle|no root"):
+    with pytest.raises(cv.FitError, match="has no mean"):
         cv.fit(lambda theta, z: theta - np.exp(-(z**2)), w, noise=cv.GaussianNoise(sd=[0.9]))
 
 

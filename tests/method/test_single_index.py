@@ -12,7 +12,7 @@ THETA, W = np.linspace(-0.6, 0.7, DIM), np.linspace(0.2, -0.1, DIM)
 
 
 def correct(score, noise=NOISE, m=M, theta=THETA, rng=0):
-    return cv.corrected_score(score, theta, np.tile(W, (N, 1)), np.ones(N), noise=noise, m=m, rng=rng)
+    return cv.corrected_score(score, theta, np.tile(W, (N, 1)), np.ones(N), noise=noise, m=m, check_bias=False, rng=rng)
 
 
 def literal(score):

@@ -121,7 +121,7 @@ def test_poles_that_only_the_trained_weights_bring_into_reach_are_found(regressi
     problem = cv.Problem.from_torch(model, functional.mse_loss, z, np.sign(z[:, 0]), noise=noise)
     report = cv.verify(problem, checks=EXACT, effort="quick")
     assert (report.verdict_of("holomorphy"), report.verdict_of("growth")) == ("fail", "fail")
-    assert "at the trained weights. At fault: layer 1 (Tanh)" in words_of(report)
+    assert "At fault: layer 1 (Tanh) has poles. It shows at the trained weights" in words_of(report)
 
 
 @pytest.mark.slow

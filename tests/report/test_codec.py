@@ -12,14 +12,14 @@ from ccsgd_verify import Result
 from ccsgd_verify.results import Report, Verdict
 from ccsgd_verify.results.codec import from_data, to_data
 
-FORMAT_1, SAMPLE = (Path(__file__).with_name(f"format_{version}.json") for version in (1, 2))
+FORMAT_1, FORMAT_2, SAMPLE = (Path(__file__).with_name(f"format_{version}.json") for version in (1, 2, 3))
 
 
 def test_everything_comes_back_from_strict_json(mixed, tmp_path):
     path = tmp_path / "new" / "folder" / "report.json"
     mixed.to_json(path)
     document = json.loads(path.read_text(encoding="utf-8"), parse_constant=pytest.fail)
-    assert (document["format_version"], document["verdict"]) == (2, "fail")
+    assert (document["format_version"], document["verdict"]) == (3, "fail")
     restored = Report.from_json(str(path))
     assert restored == mixed
     assert repr(restored.results) == repr(mixed.results)  # types too: tuples, verdicts, "nan" as text
@@ -29,7 +29,7 @@ def test_everything_comes_back_from_strict_json(mixed, tmp_path):
 
 def test_the_committed_sample_still_reads_and_is_written_the_same(tmp_path):
     report = Report.from_json(SAMPLE)
-    for field in ("charts", "cause", "locations", "shifts"):
+    for field in ("charts", "cause", "locations", "shifts", "proved"):
         assert any(getattr(result, field) for result in report.results)
     assert all(description.noise for description in report.subjects)
     report.to_json(tmp_path / "again.json")
@@ -44,7 +44,16 @@ def test_format_1_opens_whole(tmp_path):
     assert data.pop("subjects") == []
     for result in data["results"]:
         assert [result.pop(field) for field in ("cause", "locations", "shifts", "one_sided")] == ["", [], [], False]
+        assert result.pop("proved") is False
     assert data == stored["report"]
+    report.to_html(tmp_path / "report.html")
+
+
+def test_format_2_opens_whole(tmp_path):
+    report = Report.from_json(FORMAT_2)
+    data = to_data(report)
+    assert {result.pop("proved") for result in data["results"]} == {False}
+    assert data == json.loads(FORMAT_2.read_bytes())["report"]
     report.to_html(tmp_path / "report.html")
 
 
@@ -83,9 +92,9 @@ def test_numpy_numbers_become_plain_ones(make_result):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"format_version": 2', '"format_version": 3', "version 3, newer .* upgrade"),
-        ('"format_version": 2', '"format_version": "one"', "damaged .*format_version"),
-        ('"format_version": 2', '"format_version": 0', "damaged .*format_version"),
+        ('"format_version": 3', '"format_version": 4', "version 4, newer .* upgrade"),
+        ('"format_version": 3', '"format_version": "one"', "damaged .*format_version"),
+        ('"format_version": 3', '"format_version": 0', "damaged .*format_version"),
         ('"cause": "", ', "", "damaged .*lacks 'cause'"),
         ('"format": "ccsgd-verify report", ', "", "is not a ccsgd-verify report"),
         ('"report": {', '"report": ', "damaged or is not JSON"),

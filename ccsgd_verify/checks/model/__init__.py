@@ -1,1 +1,1 @@
-"""The claims about a PyTorch or JAX model. They are those about a score, tested on the loss and on projections."""
+"""What is particular to a PyTorch or JAX model. For the other claims it is a score: its loss, and projections."""

@@ -8,9 +8,9 @@ its batch, which no check of single rows would see.
 import numpy as np
 
 from ...analysis.model_pilot import ModelPilot
-from ...analysis.pilot import noise_scales
 from ...method.score_rules import agree
 from ...results import Verdict
+from ...validity.model_guard import MEND_BACKWARD, WRONG_BACKWARD, has_wrong_backward
 from ..check import Check, CheckContext, Finding
 
 ROWS, DIRECTIONS = 16, 4  # of a batch, and of θ along which its loss is differenced
@@ -27,21 +27,16 @@ def design(context: CheckContext[ModelPilot]) -> Finding:
         return Finding(Verdict.FAIL, message, "Make any branch on the input's type compute the same function.")
 
     tolerance = min(ALLOWANCE * pilot.losses.precision ** (1 / 2), MOST_GAP)
-    if _disagrees(pilot, rng, tolerance, imaginary=False):
+    if all(_gradient_gap(pilot, rng) > tolerance for _ in range(BATCHES)):
         return Finding(
             Verdict.FAIL,
             "On real rows, the gradient of a batch's loss is not the mean of the gradients of its rows' losses.",
             "Look for an output of shape (n, 1) that meets a y of shape (n,), which compares every row with every "
             "other; for a loss that is no mean or sum over the rows; and for detach or stop_gradient.",
         )
-    # If an operation is not entire, the holomorphy check says so, and that is the more useful finding.
-    if _disagrees(pilot, rng, tolerance, imaginary=True) and not pilot.offenders_at(theta):
-        return Finding(
-            Verdict.FAIL,
-            "Backpropagation is right on real rows, but on complex ones it does not give the gradient of Re loss.",
-            "Look for a hand-written backward pass. In PyTorch it must multiply by the conjugate of the derivative, "
-            "and in JAX by the derivative itself.",
-        )
+    # If the loss itself is at fault, the holomorphy check says so, and that is the more useful finding.
+    if has_wrong_backward(pilot.model, theta, pilot.batch, rng):
+        return Finding(Verdict.FAIL, WRONG_BACKWARD, MEND_BACKWARD)
     return Finding(
         Verdict.PASS,
         "The model keeps every rule, and backpropagation gives the gradient of the real part of its loss.",
@@ -49,20 +44,14 @@ def design(context: CheckContext[ModelPilot]) -> Finding:
         detectable=2 * tolerance,
         units="of the gradient's size",
         evidence={"framework": pilot.model.framework, "parameters": pilot.problem.n_params},
-        scope=pilot.scope("near the starting weights", searched_rows=len(pilot.losses.data or ())),
+        scope=pilot.losses.scope(pilot.losses.centres_in_words, pilot.losses.noise, searched_rows=ROWS),
     )
 
 
-def _disagrees(pilot: ModelPilot, rng: np.random.Generator, tolerance: float, *, imaginary: bool) -> bool:
-    return all(_gradient_gap(pilot, rng, imaginary=imaginary) > tolerance for _ in range(BATCHES))
-
-
-def _gradient_gap(pilot: ModelPilot, rng: np.random.Generator, *, imaginary: bool) -> float:
+def _gradient_gap(pilot: ModelPilot, rng: np.random.Generator) -> float:
     """How far backpropagation is from a positive multiple of central differences, along a few random directions."""
     model, theta = pilot.model, pilot.start.near(rng)
     z, y = pilot.problem.draw(rng, ROWS)
-    if imaginary:
-        z = z + 1j * noise_scales(pilot.losses) * rng.standard_normal(z.shape)
     steps = pilot.losses.precision ** (1 / 3) * model.units * rng.standard_normal((DIRECTIONS, len(theta)))
     differences = np.array([(model.loss(theta + step, z, y) - model.loss(theta - step, z, y)).mean() for step in steps])
     predicted = steps @ model.gradient(theta, z, y)

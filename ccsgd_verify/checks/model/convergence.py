@@ -12,7 +12,7 @@ INSTEAD = "To see how your own loop trains it, verify cv.Training(train, problem
 
 def design(context: CheckContext[ModelPilot]) -> Finding | Experiment:
     pilot = context.pilot
-    if not pilot.is_convex:
+    if pilot.as_score is None and not pilot.is_convex:
         message = (
             "The objective is not convex, as with any hidden layer, so it has no single isolated optimum and no rate "
             "theorem applies."

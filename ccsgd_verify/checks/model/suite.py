@@ -1,10 +1,19 @@
-"""The checks of a Problem that was made from a model, in order. They have the names and claims of a score's."""
+"""The checks of a Problem that was made from a model, in order. The claims are those of a score."""
 
-from .bias import IDENTITY, UNBIASEDNESS
+from dataclasses import replace
+from functools import partial
+
+from ...analysis.model_pilot import ModelPilot
+from ..check import Check, CheckContext, Experiment, Finding
+from ..score.shared.counterexamples import design_sparingly
+from ..score.suite import WITHOUT_A_HESSIAN
 from .contract import CONTRACT
 from .convergence import CONVERGENCE
-from .growth import GROWTH
-from .holomorphy import HOLOMORPHY
-from .variance_scaling import VARIANCE_SCALING
 
-MODEL_CHECKS = (CONTRACT, HOLOMORPHY, GROWTH, IDENTITY, UNBIASEDNESS, VARIANCE_SCALING, CONVERGENCE)
+
+def _on_projections(check: Check, context: CheckContext[ModelPilot]) -> Finding | Experiment:
+    return design_sparingly(check, context.about(context.pilot.with_optimum))
+
+
+CLAIMS = (replace(check, design=partial(_on_projections, check)) for check in WITHOUT_A_HESSIAN)
+MODEL_CHECKS = (CONTRACT, *CLAIMS, CONVERGENCE)

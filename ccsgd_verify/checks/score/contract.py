@@ -11,13 +11,13 @@ import numpy as np
 from ..._util.arrays import Array, take
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
-from ...analysis.data_set import ByPosition
 from ...analysis.loss_gradient import NOT_DOUBLE, GradientGap, gradient_gap
 from ...analysis.pilot import PILOT_ROWS, Pilot
-from ...method.adapter import Form, Score, ScoreError, ScoreFunction
+from ...method.adapter import Score, ScoreError, ScoreFunction
 from ...method.form_detection import adapt
 from ...method.locating.rules import returns_at
 from ...results import Verdict
+from ...validity.rows import ByPosition
 from ..check import Check, CheckContext, Finding
 
 UNITS = "of the score's size"
@@ -35,7 +35,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
     finding = Finding(
         Verdict.PASS,
         message,
-        SLOW if pilot.score.form is Form.ROW else "",
+        SLOW if pilot.score.is_slow else "",
         detectable=ROUNDING_ALLOWANCE * pilot.precision,
         units=UNITS,
         evidence={

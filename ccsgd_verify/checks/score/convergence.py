@@ -17,9 +17,9 @@ from ...analysis.runs import simulate_runs
 from ...analysis.whitened_problem import Arm
 from ...method.schedules import PowerSchedule
 from ...results import Chart, Mark, Series, Shift, Verdict
-from ...stats.estimates import Estimates, critical_value
+from ...stats.estimates import TAIL_GUARD, Estimates, critical_value
 from ...stats.moments import Moments
-from ...stats.slopes import log_log_slope, slope_weights
+from ...stats.slopes import closeness, log_log_slope, slope_of_typical_size, slope_weights
 from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, bias_tolerance, conclude, floats
@@ -54,7 +54,7 @@ class PairedRuns(Experiment):
 
     def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, effort = context.pilot, context.effort
-        self.pilot = pilot
+        self.context, self.pilot = context, pilot
         self.effort, self.optimum_is_given = effort, pilot.problem.optimum is not None
         shortened = effort.convergence_steps * FEW_PARAMETERS // max(pilot.score.n_params, FEW_PARAMETERS)
         self.steps = max(shortened, effort.convergence_least_steps)
@@ -104,6 +104,7 @@ class PairedRuns(Experiment):
             **{f"{arm} errors": Moments.of(errors[arm], joint=True) for arm in paths},
             **{f"{arm} path": Moments.of(paths[arm] @ charted_parameter) for arm in paths},
             "slope": Moments.of(errors["corrected"] / self.predicted_errors @ slope_weights(self.times)),
+            "closeness": Moments.of(closeness(errors["corrected"] / self.predicted_errors), joint=True),
             "limit": Moments.of(ends["corrected"] - ends["clean"]),
             "root": Moments.of(ends["clean"]),
             "naive limit": Moments.of(ends["naive"] - ends["clean"][: len(ends["naive"])]),
@@ -168,8 +169,13 @@ class PairedRuns(Experiment):
         if not self.optimum_is_given:
             del groups["root"]
         control = by_parameter("naive limit", "uncorrected limit")
+        *limits, rate = self.plan.intervals(groups, sample)
+        if not rate.kurtosis_over_n.max() < TAIL_GUARD:  # a few runs carry the mean squared error
+            departure, error = slope_of_typical_size(self.times, sample["closeness"], self.whitened.rank)
+            slope, kurtosis_over_n = predicted + departure, sample["closeness"].kurtosis_over_n.max(keepdims=True)
+            rate = replace(rate, value=np.array([departure]), error=np.array([error]), kurtosis_over_n=kurtosis_over_n)
         finding = conclude(
-            self.plan.intervals(groups, sample),
+            [*limits, rate],
             level,
             passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum as "
             "nearly as these runs can tell. The steps were preconditioned by the Hessian; plain steps may diverge.",
@@ -188,7 +194,7 @@ class PairedRuns(Experiment):
 
     def _explained(self, failure: Finding) -> Finding:
         """Runs this short may still be on their way, so the parameter's chart also marks the limit that is quoted."""
-        found = explained_bias(failure, self.pilot, self.whitened.noise)
+        found = explained_bias(failure, self.context, self.whitened.noise)
         if not found.shifts or (limit := found.shifts[self._most_biased].corrected) is None:
             return found
         *others, parameter = found.charts

@@ -8,14 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...analysis.pilot import Admitted, admitted
+from ...analysis.pilot import FEW_PARAMETERS, Admitted, admitted
 from ...method.adapter import ScoreError
 from ...problems.problem import Problem
 from ...results import Verdict
 from ..check import Check, CheckContext, Experiment, Finding
 from . import contract
-
-FEW_PARAMETERS = 6  # up to which the optimum is soon found, so that the contract check covers it too
+from .shared.counterexamples import design_sparingly
 
 
 def admit_problem(problem: Problem, rng: np.random.Generator) -> Admitted:
@@ -43,7 +42,7 @@ def design_claim(check: Check, context: CheckContext[Admitted]) -> Finding | Exp
         at_optimum = pilot.once("contract", lambda: contract.design(replace(whole, rng=pilot.stream("contract"))))
         if at_optimum.verdict is Verdict.FAIL:
             return replace(at_optimum, cause="contract")
-    return check.design(whole)
+    return design_sparingly(check, whole)
 
 
 def _optimum_is_at_hand(problem: Problem) -> bool:

@@ -2,64 +2,63 @@
 
 A pass means three things. No pole is in reach. M(r)² times the noise's density falls away along the steepest
 direction found, where M(r) is the largest |Re g| at distance r. And the clean score has finite variance over the
-data. After a failure, averages of the corrected score settle slowly or never, and no rate theorem applies.
+data. A trace may prove the first two. After a failure, averages of the corrected score settle slowly or never, and no
+rate theorem applies.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..._util.arrays import Array
 from ..._util.text import vector
 from ...analysis.amplifying_columns import amplifying_column
-from ...analysis.circles import Defect, search_for_defect
 from ...analysis.clean_tails import HeavyTail, heavy_tail
-from ...analysis.diagnosis import diagnose_pole, find_pole
-from ...analysis.envelope import LOWER_ORDER, Envelope, bearable_order, envelope
 from ...analysis.pilot import Pilot
-from ...analysis.reach import circles_in_reach
-from ...analysis.score_at import ScoreAt
-from ...analysis.search import at_unusual_rows, visited_thetas
-from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Chart, Series, Verdict
-from ...results.causes import NOT_HOLOMORPHIC
+from ...results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
+from ...validity.circles import Defect
+from ...validity.diagnosis import diagnose
+from ...validity.envelope import LOWER_ORDER, Envelope, envelope
+from ...validity.poles import find_pole, pole_distance
+from ...validity.score_at import ScoreAt
+from ...validity.steepest_growth import steepest_envelope
 from ..check import Check, CheckContext, Finding
 from ..conclusions import floats
 from ..noises import every_family, full_noise
 from .shared.counterexamples import (
     Fault,
     as_fault,
+    defect_search,
+    proved_scope,
     quick_defect,
     searched_scope,
-    sweeps,
-    swept_suspects,
+    steepest_growth,
     unless_in_doubt,
 )
 from .shared.explanations import too_fast_at, with_cause, with_growth
 
 UNITS = "of the growth at which the variance becomes infinite"
 ORDERS = ("polynomial", "exponential", "Gaussian")
-ROWS, SWEEP = 64, 32  # at each θ, and of those the rows that are searched for a pole
 LARGER_THETA = 1.25  # an exponent that is proportional to θ rises by as much, and one that is fixed does not move
 CHART_RADIUS = 16
 HEAVY_TAILS = "heavy-tailed data"
+RAREST = "the rarest draws of a long run, one in 65 million,"
+STEEP_ADVICE = (
+    "A network of sines grows as the exponential of an exponential off the real axis, and faster with each layer. "
+    "Use fewer layers or lower frequencies, and check the units of the noise."
+)
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
     pilot, noise, rng = context.pilot, full_noise(context), context.rng
-    thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
-    evidence = {"noise": pilot.noise_in_words(noise)}
-    for defect in _defects(context, thetas, noise):
-        if defect is not None and find_pole(defect) is not None:
-            explain = partial(_explained_pole, defect, pilot, noise)
-            return Finding(
-                Verdict.FAIL, _near_a_pole(defect), evidence=evidence, cause=NOT_HOLOMORPHIC, explain=explain
-            )
+    evidence, defect = {"noise": pilot.noise_in_words(noise)}, defect_search(context, noise).defect
+    if defect is not None and (pole := find_pole(defect)) is not None:
+        message, explain = _near_a_pole(defect, pole, noise), partial(_explained_pole, defect, pilot, noise)
+        return Finding(Verdict.FAIL, message, evidence=evidence, cause=NOT_HOLOMORPHIC, explain=explain)
 
-    worst = steepest_growth(context, thetas, noise)
+    worst = steepest_growth(context, noise)
     unsettled = Finding(
         Verdict.INCONCLUSIVE,
         f"The score overflows before the noise's density catches up with it, at {worst.score_at.place()}.",
@@ -70,10 +69,13 @@ def design(context: CheckContext[Pilot]) -> Finding:
         units=UNITS,
         evidence=evidence,
         charts=(_chart(worst),),
-        scope=searched_scope(context, noise),
+        scope=searched_scope(context, noise, further_out=not pilot.is_network),
     )
     if worst.diverges(2):
         return with_growth(replace(unsettled, verdict=Verdict.FAIL, message=_too_fast(worst, noise)), worst, noise)
+    if worst.is_unbearable and not worst.converges(2):
+        message = f"At {worst.score_at.place()} the variance does not settle: {RAREST} carry too much of it."
+        return replace(unsettled, message=message, advice=STEEP_ADVICE, cause=GROWS_TOO_FAST)
     if not worst.converges(2):
         return unsettled
     if tail := heavy_clean_tail(pilot, worst):
@@ -94,19 +96,16 @@ def design(context: CheckContext[Pilot]) -> Finding:
     def fault(score_at: ScoreAt) -> Fault | None:
         if (steepest := steepest_envelope(score_at, noise, rng)).diverges(2):
             return partial(too_fast_at, _too_fast(steepest, noise), steepest, noise)
-        defect = quick_defect(score_at, noise, rng)
-        if defect is None or find_pole(defect) is None:
+        defect = None if pilot.trace.is_entire else quick_defect(score_at, noise, rng)
+        if defect is None or (pole := find_pole(defect)) is None:
             return None
-        return as_fault(defect, noise, pilot, _near_a_pole(defect))
+        return as_fault(defect, noise, pilot, _near_a_pole(defect, pole, noise))
 
-    return unless_in_doubt(_finite(unsettled, worst, noise), context, fault)
-
-
-def steepest_growth(context: CheckContext[Pilot], thetas: list[Array], noise: Noise) -> Envelope:
-    """The worst envelope over the unusual rows at each θ, and over every row at the first few."""
-    unusual = [at_unusual_rows(context.pilot, theta, context.rng, ROWS) for theta in thetas]
-    envelopes = (steepest_envelope(rows, noise, context.rng) for rows in (*unusual, *sweeps(context, thetas)))
-    return max(envelopes, key=lambda found: found.severity)
+    if worst.is_proved:
+        passed = _finite(unsettled, worst, noise, int(pilot.trace.order))
+        return replace(passed, estimate=0.0, scope=proved_scope(pilot, noise), proved=defect is None)
+    passed = _finite(unsettled, worst, noise, worst.order)
+    return passed if pilot.is_network else unless_in_doubt(passed, context, fault)  # larger weights outgrow any noise
 
 
 def heavy_clean_tail(pilot: Pilot, steepest: Envelope) -> HeavyTail | None:
@@ -123,24 +122,16 @@ def _amplifying_column(pilot: Pilot, steepest: Envelope, noise: Noise) -> str | 
     return amplifying_column(pilot, noise, pilot.stream("amplifying columns"))
 
 
-def _defects(context: CheckContext[Pilot], thetas: list[Array], noise: Noise) -> Iterator[Defect | None]:
-    for theta in thetas:
-        score_at = at_unusual_rows(context.pilot, theta, context.rng, ROWS)
-        yield search_for_defect(*circles_in_reach(score_at, noise, context.rng, SWEEP), context.rng).defect
-    for _, circles in swept_suspects(context, thetas, noise):
-        yield search_for_defect(*circles, context.rng).defect
-
-
-def _near_a_pole(defect: Defect) -> str:
+def _near_a_pole(defect: Defect, pole: complex, noise: Noise) -> str:
+    distance = f"{pole_distance(defect, pole, noise):.2g} standard deviations of the noise from a row"
     return (
-        f"The variance is infinite at {defect.score_at.place()}, since the rare draws that land near a pole are "
-        "unbounded."
+        f"The variance is infinite at {defect.score_at.place()}, since the rare draws that land near a pole, "
+        f"{distance}, are unbounded."
     )
 
 
 def _explained_pole(defect: Defect, pilot: Pilot, noise: Noise, failure: Finding) -> Finding:
-    diagnosis = diagnose_pole(defect, noise)
-    return failure if diagnosis is None else with_cause(failure, diagnosis, pilot, noise)
+    return with_cause(failure, diagnose(defect, noise, pilot.trace, pilot.stream("explanation")), pilot, noise)
 
 
 def _too_fast(worst: Envelope, noise: Noise) -> str:
@@ -160,27 +151,29 @@ def _too_heavy(tail: HeavyTail) -> str:
 
 
 def _largest_noise(worst: Envelope, noise: Noise) -> str:
-    power = bearable_order(noise)  # the growth ratio is proportional to this power of the noise's sd
+    power = noise.bearable_order  # the growth ratio is proportional to this power of the noise's sd
     if worst.order > power:
         return "It grows so fast that no noise is small enough in the limit."
     scale = (2 * worst.growth_ratio) ** (-1 / power)
-    largest_sd = scale * np.sqrt(np.diag(noise.cov).max())
+    largest_sd = scale * noise.sd.max()
     return f"The variance is finite up to {scale:.3g} times this noise (largest sd {largest_sd:.3g})."
 
 
-def _finite(finding: Finding, worst: Envelope, noise: Noise) -> Finding:
-    order = ORDERS[worst.order] if worst.order < len(ORDERS) else f"of order {worst.order}"
-    sentences = [f"The variance is finite: the score's growth is {order}."]
-    evidence = {**finding.evidence, "order": order}
-    if worst.order:
+def _finite(finding: Finding, worst: Envelope, noise: Noise, order: int) -> Finding:
+    words = ORDERS[order] if order < len(ORDERS) else f"of order {order}"
+    sentences = [f"The variance is finite: the {worst.score_at.score.noun}'s growth is {words}."]
+    evidence = {**finding.evidence, "order": words}
+    if worst.is_unbearable and not worst.is_proved:
+        sentences = [f"The variance settles: {RAREST} carry little of it. Rarer ones would, since growth is {words}."]
+    elif order and np.isfinite(worst.growth_ratio):
         row = worst.score_at
         at_larger_theta = ScoreAt.of(row.score, LARGER_THETA * row.theta, row.z, row.y, row.precision)
         further = envelope(at_larger_theta, noise, worst.direction)
         rises = np.isnan(further.growth_ratio) or further.exponent > LARGER_THETA**0.5 * worst.exponent
         evidence |= {"exponent a": worst.exponent, "depends on θ": "yes" if rises else "no"}
-        if worst.order == 1:
+        if order == 1:
             sentences.append(f"Its exponent is a = {worst.exponent:.2g}.")
-        if worst.growth_ratio > LOWER_ORDER:
+        if worst.growth_ratio > LOWER_ORDER and not worst.is_proved:
             sentences.append(_largest_noise(worst, noise))
         if rises:
             sentences.append("The growth increases with θ, so project θ onto a ball (the radius option of ccsgd).")

@@ -1,22 +1,24 @@
 """Claim: Re g has the mean value property, as the real part of an entire function has.
 
-A pass means that it held to rounding on every circle, as far as the noise reaches. A failure means that it does
-not hold on one of them; whether the bias then matters is the identity check's question.
+A pass means that a trace of its operations proves it so, or that the property held to rounding on every circle, as far
+as the noise reaches. A failure means that it does not hold on one of them; whether the bias then matters is the
+identity check's question.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from ...analysis.circles import Defect, search_for_defect
-from ...analysis.diagnosis import diagnose
+import numpy as np
+
 from ...analysis.pilot import Pilot
-from ...analysis.reach import Circles, circles_in_reach, reach_in_words
-from ...analysis.score_at import ScoreAt
-from ...analysis.search import at_unusual_rows, visited_thetas
 from ...method.noise.base import Noise
 from ...results import Verdict
 from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
+from ...validity.circles import Defect
+from ...validity.diagnosis import diagnose
+from ...validity.reach import reach_in_words
+from ...validity.score_at import ScoreAt
+from ...validity.trace.dependence import Trace
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
 from .shared.counterexamples import (
@@ -24,46 +26,45 @@ from .shared.counterexamples import (
     Fault,
     as_fault,
     defect_on_other_inputs,
+    defect_search,
+    proved_scope,
     quick_defect,
     searched_scope,
-    swept_suspects,
     unless_in_doubt,
 )
 from .shared.explanations import with_cause
 
 UNITS = "of the score's size on a circle"
-ROWS = 200  # at each θ
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
     noise, rng = full_noise(context), context.rng
-    evidence, searches = {"noise": context.pilot.noise_in_words(noise)}, []
-    for circles in _circles(context, noise):
-        search = search_for_defect(*circles, rng)
-        if (defect := search.defect) is not None:
-            message = (
-                f"On a circle about {defect.score_at.place()}, the mean of "
-                f"{defect.score_at.score.component(defect.component)} is off by {defect.share:.2g} of its size."
-            )
-            figures = search.largest, search.threshold, 2 * search.threshold
-            explain = partial(_explained, defect, context.pilot, noise)
-            return Finding(Verdict.FAIL, message, "", *figures, UNITS, evidence, cause=NOT_HOLOMORPHIC, explain=explain)
-        searches.append(search)
+    pilot, search = context.pilot, defect_search(context, noise)
+    evidence, threshold = {"noise": pilot.noise_in_words(noise)}, search.threshold
+    if (defect := search.defect) is not None:
+        message = (
+            f"On a circle about {defect.score_at.place()}, the mean of "
+            f"{defect.score_at.score.component(defect.component)} is off by {defect.share:.2g} of its size."
+        )
+        figures, explain = (search.largest, threshold, 2 * threshold), partial(_explained, defect, pilot, noise)
+        return Finding(Verdict.FAIL, message, "", *figures, UNITS, evidence, cause=NOT_HOLOMORPHIC, explain=explain)
 
-    threshold = max(search.threshold for search in searches)
     passed = Finding(
         Verdict.PASS,
         f"The mean value property holds on every circle, {reach_in_words(noise)}. "
-        f"A defect of {2 * threshold:.0e} {UNITS} would have been detected.",
-        estimate=max(search.largest for search in searches),
+        f"A defect of {2 * threshold:.0e} {UNITS} would have been detected.{_not_met(pilot.trace)}",
+        estimate=search.largest,
         tolerance=threshold,
         detectable=2 * threshold,
         units=UNITS,
         evidence=evidence,
         scope=searched_scope(context, noise),
     )
-    if unresolved := sum(search.unresolved for search in searches):
-        message = f"On {unresolved:,} circles the score overflows, or its mean does not settle."
+    if pilot.trace.is_entire:
+        message = f"Every operation of the {pilot.score.noun} on a noisy number is entire, and some circles agree."
+        return replace(passed, message=message, scope=proved_scope(pilot, noise), proved=True)
+    if search.unresolved:
+        message = f"On {search.unresolved:,} circles the score overflows, or its mean does not settle."
         advice = "Check the units of the noise, and see whether the growth check passes."
         return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
 
@@ -82,22 +83,19 @@ def design(context: CheckContext[Pilot]) -> Finding:
     return finding
 
 
-def _circles(context: CheckContext[Pilot], noise: Noise) -> Iterator[Circles]:
-    """Many circles about a few rows at each θ, and then the suspects among one circle about every row."""
-    pilot, rng, effort = context.pilot, context.rng, context.effort
-    thetas = visited_thetas(pilot, rng, effort.holomorphy_thetas)
-    for theta in thetas:
-        rows = at_unusual_rows(pilot, theta, rng, ROWS)
-        yield circles_in_reach(rows, noise, rng, sweep=effort.holomorphy_rows)
-    yield from (circles for _, circles in swept_suspects(context, thetas, noise))
+def _not_met(trace: Trace) -> str:
+    """A step that is not entire limits a pass to what was searched."""
+    first = trace.suspects[0] if trace.suspects else None
+    return f" The search was needed because of {first.place if first.location else first.name}." if first else ""
 
 
 def _explained(defect: Defect, pilot: Pilot, noise: Noise, failure: Finding) -> Finding:
     """The size of the bias at one row is left to the identity check, so that the two cannot disagree on it."""
-    diagnosis = diagnose(defect, noise, pilot.stream("explanation"))
+    diagnosis = diagnose(defect, noise, pilot.trace, pilot.stream("explanation"))
     detail = replace(failure, message="", evidence={**failure.evidence, "defect": failure.message})
     found = with_cause(detail, diagnosis, pilot, noise)
-    seen = f"It shows at {defect.score_at.place()}."
+    is_trained = pilot.score.is_model and np.array_equal(defect.score_at.theta, pilot.centres[-1].theta)
+    seen = f"It shows at {'the trained weights, ' * is_trained}{defect.score_at.place()}."
     size = "" if found.shifts else SEE_IDENTITY
     return replace(found, message=f"{found.message} {seen}{size}")
 

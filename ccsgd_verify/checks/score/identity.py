@@ -1,38 +1,41 @@
 """Claim: E Re g(θ; z + U + iV, y) = g(θ; z, y), for every θ, z and y.
 
-Quadrature sizes the bias to a millionth of the score, and Monte Carlo exercises the sampler. A pass means
-that one of them puts the bias inside its tolerance and that neither finds it outside. A failure means that
-the correction is not exact; where there is a sample, it also says how far that moves the estimates.
+Where no defect is within reach and the mean exists, Cauchy's formula gives the claim. Where there is one, quadrature
+sizes its bias to a millionth of the score. Monte Carlo exercises the sampler. A pass means that one of these puts the
+bias inside its tolerance and that none finds it outside. A failure means that the correction is not exact; where there
+is a sample, it also says how far that moves the estimates.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from ..._util.arrays import ratio
 from ..._util.precision import ROUNDING_ALLOWANCE
-from ...analysis import bias as quadrature
-from ...analysis.circles import search_for_defect
+from ...analysis import row_bias as quadrature
 from ...analysis.decorrelation import decorrelated
 from ...analysis.pilot import Pilot
-from ...analysis.score_at import ScoreAt
 from ...analysis.search import at_unusual_rows, visited_thetas
-from ...analysis.steepest_growth import steepest_envelope
 from ...method.noise.base import Noise
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.moments import Moments
+from ...validity.poles import find_pole, has_multiple_pole
+from ...validity.score_at import ScoreAt
+from ...validity.steepest_growth import steepest_envelope
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import ARMS, banded, bias_and_control, bias_chart, conclude, floats, replicates_for
-from ..effort import Effort
 from ..noises import affordable_noise, every_family, noisy_residuals
 from .shared.counterexamples import (
     Fault,
     as_fault,
+    defect_search,
     quick_defect,
     searched_scope,
+    steepest_growth,
     sweeps,
-    swept_suspects,
     unless_in_doubt,
 )
 from .shared.explanations import explained_bias, too_fast_at, with_growth
@@ -45,36 +48,38 @@ UNITS = "standard deviations of the score"
 
 def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     noise, rng, effort = affordable_noise(context), context.rng, context.effort
-    as_written, context = context.pilot, replace(context, pilot=decorrelated(context.pilot))
-    thetas = visited_thetas(context.pilot, rng, effort.identity_thetas)
-    defective = [
-        rows for rows, circles in swept_suspects(context, thetas, noise) if search_for_defect(*circles, rng).defect
-    ]
-    unusual = [at_unusual_rows(context.pilot, theta, rng, effort.identity_rows) for theta in thetas]
-    simulated = [*defective, *unusual][:POINTS]
+    as_written, context = context, replace(context, pilot=decorrelated(context.pilot))
+    pilot, evidence = context.pilot, {"noise": context.pilot.noise_in_words(noise)}
+    if (steepest := steepest_growth(as_written, noise)).diverges(1):
+        return with_growth(Finding(Verdict.FAIL, _no_mean(steepest.score_at), evidence=evidence), steepest, noise)
 
-    evidence = {"noise": as_written.noise_in_words(noise)}
-    envelopes = [steepest_envelope(rows, noise, rng) for rows in (*simulated, next(sweeps(context, thetas)))]
-    if steep := next((found for found in envelopes if found.diverges(1)), None):
-        return with_growth(Finding(Verdict.FAIL, _no_mean(steep.score_at), evidence=evidence), steep, noise)
-
-    exact = None
-    if noise.is_gaussian and all(found.converges(1) for found in envelopes):
-        bias, rows = _worst_by_quadrature([*unusual, *defective], noise, rng)
-        if bias.confirmed and not bias.negligible:
-            explain = partial(explained_bias, pilot=as_written, noise=noise, suspect=bias.score_at)
-            biased = _biased(bias, rows, noise, rng)
+    search, thetas = defect_search(context, noise), visited_thetas(pilot, rng, effort.identity_thetas)
+    simulated = [at_unusual_rows(pilot, theta, rng, effort.identity_rows) for theta in thetas]
+    explain, exact = partial(explained_bias, context=as_written, noise=noise), None
+    if (defect := search.defect) is not None:
+        at_defect = defect.score_at.on_the_real_axis()
+        bias, rows = _worst_by_quadrature(chain(simulated, [at_defect], sweeps(context, thetas)), noise, rng)
+        if not bias.negligible:
+            biased = _biased(
+                bias, rows, noise, rng, has_mean=find_pole(defect) is None or not has_multiple_pole(defect)
+            )
             return replace(biased, evidence={**evidence, **biased.evidence}, explain=explain)
-        # Otherwise no defect was seen but rounding hides the answer, which leaves it to Monte Carlo.
-        exact = _unbiased(bias) if bias.negligible else None
+        simulated, exact = [at_defect, *simulated], _unbiased(bias)
+    elif not search.unresolved:
+        exact = _by_cauchy(simulated[0])
+    if not (steepest.converges(1) and (noise.is_gaussian or pilot.is_network)):
+        exact = None  # the other laws' samplers are less tried, so Monte Carlo has the last word on them
+
     charts = _against_noise_scale(simulated[0], noise, rng)
-    if exact is None and not all(found.converges(2) for found in envelopes):
+    if exact is None and not steepest.converges(2):
         message = "Monte Carlo cannot measure the bias, because the variance is not known to be finite."
         return Finding(Verdict.INCONCLUSIVE, message, "See the growth check.", evidence=evidence, charts=charts)
-
-    if_passed = Finding(Verdict.PASS, "", scope=searched_scope(context, noise))
-    if_passed = unless_in_doubt(if_passed, context, lambda score_at: _fault(score_at, noise, as_written, rng))
-    return MonteCarlo([rows.rows([0]) for rows in simulated], noise, effort, exact, if_passed, charts, as_written)
+    if_passed = Finding(Verdict.PASS, "", scope=pilot.scope(pilot.centres_in_words, noise))
+    if not pilot.trace.settles(noise) and not pilot.is_network:
+        if_passed = replace(if_passed, scope=searched_scope(context, noise))
+        if_passed = unless_in_doubt(if_passed, context, lambda rows: _fault(rows, noise, as_written.pilot, rng))
+    points = [rows.rows([0]) for rows in simulated[:POINTS]]
+    return MonteCarlo(points, noise, exact, if_passed, charts, as_written)
 
 
 def _no_mean(row: ScoreAt) -> str:
@@ -85,16 +90,14 @@ def _fault(score_at: ScoreAt, noise: Noise, pilot: Pilot, rng: np.random.Generat
     """What breaks the identity on these rows, if something soon shows."""
     if (steepest := steepest_envelope(score_at, noise, rng)).diverges(1):
         return partial(too_fast_at, _no_mean(steepest.score_at), steepest, noise)
-    if (defect := quick_defect(score_at, noise, rng)) is None:
+    if pilot.trace.is_entire or (defect := quick_defect(score_at, noise, rng)) is None:
         return None
-    if not noise.is_gaussian:
-        return as_fault(defect, noise, pilot)
-    bias = quadrature.worst_bias(score_at, noise, rng)
+    bias = quadrature.worst_bias(score_at, noise, rng, draws=0)
     return None if bias.negligible else as_fault(defect, noise, pilot, quadrature.describe(bias))
 
 
 def _worst_by_quadrature(
-    searched: list[ScoreAt], noise: Noise, rng: np.random.Generator
+    searched: Iterable[ScoreAt], noise: Noise, rng: np.random.Generator
 ) -> tuple[quadrature.Bias, ScoreAt]:
     """The largest bias, and the rows among which it was found."""
     found = []
@@ -125,10 +128,23 @@ def _unbiased(bias: quadrature.Bias) -> Finding:
     return _with_figures(Verdict.PASS, f"{quadrature.describe(bias)} {seen}", "", bias)
 
 
-def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> Finding:
+def _by_cauchy(rows: ScoreAt) -> Finding:
     tolerance = quadrature.tolerance(rows)
-    size = f"{quadrature.describe(bias)} {quadrature.describe_harmless_noise(rows, noise, rng)}"
-    if bias.matters:
+    message = "No defect is within the noise's reach and the mean exists, so by Cauchy's formula there is no bias."
+    return Finding(Verdict.PASS, message, "", 0.0, tolerance, 2 * tolerance, "of the score's size")
+
+
+def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.Generator, *, has_mean: bool) -> Finding:
+    tolerance = quadrature.tolerance(rows)
+    size = quadrature.describe(bias)
+    if has_mean and not rows.score.is_slow:
+        size += f" {quadrature.describe_harmless_noise(rows, noise, rng)}"
+    elif not has_mean:
+        size = (
+            f"The corrected score has no mean, because the pole is of order 2 or more. At {bias.score_at.place()}, an "
+            f"average of many draws was off by {abs(bias.share):.2g} of the score's size, and would not settle."
+        )
+    if bias.matters or not has_mean:
         finding = _with_figures(Verdict.FAIL, size, ADVICE, bias)
     else:
         finding = _with_figures(
@@ -155,21 +171,20 @@ def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.G
 class MonteCarlo(Experiment):
     """The identity as it is stated, at a few points, with the uncorrected score as a control.
 
-    ``exact`` is the pass by quadrature, if there is one. ``if_passed`` holds the scope of a pass, or the doubt
+    ``exact`` is the pass without simulation, if there is one. ``if_passed`` holds the scope of a pass, or the doubt
     that remains even after one.
     """
 
     points: list[ScoreAt]
     noise: Noise
-    effort: Effort
     exact: Finding | None
     if_passed: Finding
     charts: tuple[Chart, ...]
-    pilot: Pilot
+    context: CheckContext[Pilot]
 
     def __post_init__(self) -> None:
-        self.first_size = self.effort.identity_draws
-        self.largest_size = self.first_size if self.exact else 10 * replicates_for(self.effort.sd_share)
+        self.first_size = self.context.effort.identity_draws
+        self.largest_size = self.first_size if self.exact else 10 * replicates_for(self.context.effort.sd_share)
         self.values_per_replicate = max(self.noise.dim, len(self.points[0].theta))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
@@ -179,7 +194,7 @@ class MonteCarlo(Experiment):
     def judge(self, sample: Sample, level: float) -> Finding:
         finding = self._by_monte_carlo(sample, level)
         if finding.rejected:
-            return replace(finding, explain=partial(explained_bias, pilot=self.pilot, noise=self.noise))
+            return replace(finding, explain=partial(explained_bias, context=self.context, noise=self.noise))
         if self.exact is not None:
             agrees = "agrees" if finding.verdict is Verdict.PASS else "does not contradict it"
             message = f"{self.exact.message} Monte Carlo {agrees}."
@@ -199,7 +214,7 @@ class MonteCarlo(Experiment):
         names, score = [f"point {k + 1}" for k in range(len(self.points))], self.points[0].score
         labels = [f"of {score.component(j)} at {name}" for name in names for j in range(score.n_params)]
         bias, control = bias_and_control(
-            sample, self.effort, units=UNITS, labels=labels, rounding=rounding / unit, unit=unit
+            sample, self.context.effort, units=UNITS, labels=labels, rounding=rounding / unit, unit=unit
         )
         places = {name: point.place() for name, point in zip(names, self.points, strict=True)}
         by_point = bias_chart(bias, control, names)
@@ -208,7 +223,7 @@ class MonteCarlo(Experiment):
             level,
             passed="Monte Carlo puts the bias inside its tolerance.",
             advice=ADVICE,
-            evidence={"noise": self.pilot.noise_in_words(self.noise), **places},
+            evidence={"noise": self.context.pilot.noise_in_words(self.noise), **places},
             charts=(by_point, *self.charts),
             control=control,
         )

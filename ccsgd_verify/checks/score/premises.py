@@ -11,15 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...analysis.pilot import Pilot
-from ...analysis.search import visited_thetas
 from ...analysis.stability import Stability
 from ...method.noise.base import Noise
 from ...results import Verdict
 from ..check import CheckContext, Decided, Experiment, Finding, Sample
 from ..noises import affordable_noise
 from ..optimum import strongly_convex_optimum
-from .growth import heavy_clean_tail, steepest_growth
+from .growth import heavy_clean_tail
 from .identity import IDENTITY
+from .shared.counterexamples import steepest_growth
 from .shared.given_optimum import GivenOptimum
 
 UNBIASED = "the corrected gradient is unbiased"
@@ -127,9 +127,7 @@ def _with_noise(context: CheckContext[Pilot], noise: Noise) -> CheckContext[Pilo
 
 def _require_finite_variance(context: CheckContext[Pilot], noise: Noise, otherwise: Verdict) -> None:
     """As the growth check does, but for poles: one that biases nothing is too far out for any run to meet."""
-    pilot, rng, advice = context.pilot, context.rng, "The growth check says more."
-    thetas = visited_thetas(pilot, rng, context.effort.growth_thetas)
-    worst = steepest_growth(context, thetas, noise)
+    pilot, worst, advice = context.pilot, steepest_growth(context, noise), "The growth check says more."
     if worst.diverges(2):
         raise Decided(otherwise, "The variance is infinite at this noise, so no σ² bounds it.", advice)
     if not worst.converges(2):

@@ -4,6 +4,9 @@ Many short paths pair each G_t with the clean score on the same rows, so ∇F is
 difference has mean zero when multiplied by any function of the past: an instrument. A pass means that neither a
 constant, nor the position, nor the last residual predicts it, on the paths or at values of θ frozen off them. A
 failure names the instrument that does.
+
+A network's tails are often too heavy for a sample to settle that. If it is entire and its variance settles, the claim
+follows from Cauchy's formula, and the sample need only not contradict it.
 """
 
 from dataclasses import dataclass, replace
@@ -19,10 +22,12 @@ from ...analysis.pilot import Pilot
 from ...analysis.runs import simulate_runs
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
+from ...results import Verdict
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import bias_and_control, bias_chart, conclude, replicates_for
 from ..noises import affordable_noise, noisy_residuals, row_weights, some_families
+from .shared.counterexamples import defect_search, steepest_growth
 from .shared.explanations import explained_bias
 
 STEPS = 5
@@ -33,6 +38,7 @@ SIZING_THETAS = 8  # a component may all but vanish at one θ, and be many times
 # Rows on which the score is sized: the first number of them on which no component is zero on all but a few.
 SIZING_ROWS, FEW_ROWS = (1024, 8192, 32_768), 30
 LEAST_SD = 1e-3  # of a component's size, so that one which never varies still has a unit
+COSTLY_ROWS = 4  # times fewer are drawn of a network, where they need only not contradict the claim
 OFF_PATH = 1.5  # times the radius of the ball that the paths stay in
 INSTRUMENTS = ("on the path", "by position", "by last residual", "frozen, near start", "frozen, near end")
 UNITS = "standard deviations of the score"
@@ -70,16 +76,25 @@ class Paths(Experiment):
     def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, rng = decorrelated(context.pilot.balanced), context.rng
         self.pilot, self.effort, self.noise = pilot, context.effort, affordable_noise(context)
-        self.as_written = context.pilot
+        self.context = context
         self.centre = pilot.centres[-1]
         along_paths = [Sizes.at(self.centre.near(rng), pilot, self.noise, rng) for _ in range(SIZING_THETAS)]
         self.on_path = Sizes.typical(along_paths)
         self.frozen = [Sizes.at(pilot.centres[k].near(rng, OFF_PATH), pilot, self.noise, rng) for k in (0, -1)]
 
-        self.batch = self.effort.unbiasedness_batch
-        self.first_size = FIRST_PATHS
-        self.largest_size = 10 * replicates_for(self.effort.sd_share) // (STEPS * self.batch)
+        self.follows_from_cauchy = pilot.is_network and _is_entire_and_tame(context, self.noise)
+        self.batch = self.effort.unbiasedness_batch // (COSTLY_ROWS if self.follows_from_cauchy else 1)
+        self.first_size, for_tolerance = FIRST_PATHS, replicates_for(self.effort.sd_share) // (STEPS * self.batch)
+        self.largest_size = FIRST_PATHS if self.follows_from_cauchy else 10 * for_tolerance
         self.values_per_replicate = self.batch * pilot.width
+
+        # A model's few components steer as many random directions of its weights.
+        theta, width = self.centre.theta, pilot.score.n_params
+        self.directions = (
+            np.diag(self.centre.units * self.centre.spread)
+            if width == len(theta)
+            else np.array([self.centre.near(rng) - theta for _ in range(width)])
+        )
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         by_instrument = [*self._along_paths(size, rng), *(self._frozen_at(sizes, size, rng) for sizes in self.frozen)]
@@ -88,13 +103,13 @@ class Paths(Experiment):
 
     def _along_paths(self, size: int, rng: np.random.Generator) -> Array:
         """Mean residuals times each instrument: (instrument, arm, path, p). Positions stay in the unit ball."""
-        p, sizes = len(self.centre.theta), self.on_path
+        p, sizes = len(self.directions), self.on_path
         start = rng.standard_normal((-(-size // PATHS_PER_THETA), p)) / p**0.5
         start /= np.maximum(np.linalg.norm(start, axis=1, keepdims=True), 1)
         residuals = []  # (step, arm, path, p)
 
         def recorded_gradients(done: int, positions: Array) -> Array:
-            thetas = self.centre.theta + positions * self.centre.units * self.centre.spread
+            thetas = self.centre.theta + positions @ self.directions
             gradients, by_row = self._residuals(thetas, PATHS_PER_THETA * self.batch, sizes, rng)
             residuals.append(np.einsum("arnp->arp", by_row.reshape(2, -1, self.batch, p))[:, :size] / self.batch)
             return np.asarray(gradients / sizes.sd)
@@ -131,7 +146,7 @@ class Paths(Experiment):
         by_instrument = (self.on_path, self.on_path, self.on_path, *self.frozen)
         relative_sizes = np.concatenate([sizes.clean / sizes.sd for sizes in by_instrument])
         rounding = ROUNDING_ALLOWANCE * self.pilot.precision * relative_sizes
-        components = list(map(self.pilot.score.component, range(len(self.centre.theta))))
+        components = list(map(self.pilot.score.component, range(len(self.directions))))
         labels = [f"of {component} ({name})" for name in INSTRUMENTS for component in components]
         bias, control = bias_and_control(sample, self.effort, units=UNITS, labels=labels, rounding=rounding)
         finding = conclude(
@@ -148,8 +163,16 @@ class Paths(Experiment):
             control=control,
             scope=self.pilot.scope(self.pilot.centres_in_words, self.noise),
         )
-        explain = partial(explained_bias, pilot=self.as_written, noise=self.noise)
+        if finding.verdict is Verdict.INCONCLUSIVE and self.follows_from_cauchy:
+            message = "By Cauchy's formula the gradient is unbiased, and Monte Carlo does not contradict that."
+            return Finding(Verdict.PASS, message, evidence=finding.evidence, scope=finding.scope)
+        explain = partial(explained_bias, context=self.context, noise=self.noise)
         return replace(finding, explain=explain) if finding.rejected else finding
+
+
+def _is_entire_and_tame(context: CheckContext[Pilot], noise: Noise) -> bool:
+    search = defect_search(context, noise)
+    return search.defect is None and not search.unresolved and steepest_growth(context, noise).fall_in_a_run(2) > 0
 
 
 UNBIASEDNESS = Check(

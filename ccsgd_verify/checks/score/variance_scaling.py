@@ -18,15 +18,14 @@ from ..._util.arrays import Array, ratio, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
 from ...analysis.pilot import Pilot
-from ...analysis.score_at import ScoreAt
-from ...analysis.steepest_growth import steepest_envelope
-from ...method.circles import score_near
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
+from ...validity.score_at import ScoreAt, score_near
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for
 from ..noises import affordable_noise, noisy_residuals, some_families
+from .shared.counterexamples import steepest_growth
 
 DRAWS = np.array([1, 2, 4, 8])  # the values of m in the chart
 MOST_DRAWS = int(DRAWS[-1])
@@ -51,8 +50,7 @@ ADVICE = {
 class Pairs(Experiment):
     """A replicate is one noisy row W, with pairs of calls: one pair of many draws, and as many pairs of one."""
 
-    def __init__(self, context: CheckContext[Pilot], *, within_reach: bool = False) -> None:
-        """``within_reach`` is for a score whose variance is known to settle only over the draws that a run meets."""
+    def __init__(self, context: CheckContext[Pilot]) -> None:
         pilot, rng, self.effort = context.pilot, context.rng, context.effort
         self.noise = affordable_noise(context)
         (many_rows,) = pilot.near_centres(rng, 1, SIZING_ROWS)
@@ -60,8 +58,9 @@ class Pairs(Experiment):
         self.rows = many_rows.rows(slice(ROWS))
         self.scope = pilot.scope(f"= {vector(self.rows.theta)}", self.noise) + f", m ≤ {MOST_DRAWS}"
         self.noise_in_words = pilot.noise_in_words(self.noise)
-        self.has_floor = not within_reach
-        if self.has_floor and steepest_envelope(self.rows, self.noise, rng).diverges(2):
+        steepest = steepest_growth(context, self.noise)
+        self.has_floor = not (pilot.is_network or steepest.is_unbearable)  # or rare draws would carry it
+        if steepest.diverges(2):
             raise Decided(Verdict.SKIPPED, "The variance is infinite, as the growth check explains.")
 
         # Each row and component is measured in its own spread, or a few of them would be all that is tested.
@@ -122,9 +121,13 @@ class Pairs(Experiment):
         return self.noise.mix(widened), WIDENING * np.exp((1 - WIDENING**2) / 2 * along**2)
 
     def _predicted_floor(self, rows: ScoreAt, rng: np.random.Generator) -> Array:
-        """Twice the squared error of one draw at Ω/2: (n, p)."""
+        """Twice the squared error of one draw at Ω/2: (n, p).
+
+        The theory is for a G that is even in V. One with complex steps inside may not be, and only its even part has a
+        floor.
+        """
         (u, v), likelihood_ratios = self._widened_errors(rng, (2, len(rows), FLOOR_DRAWS))
-        residuals = rows.near((u + 1j * v) / 2**0.5) - rows.clean[:, None]
+        residuals = (rows.near((u + 1j * v) / 2**0.5) + rows.near((u - 1j * v) / 2**0.5)) / 2 - rows.clean[:, None]
         return np.asarray(2 * np.einsum("nkp->np", likelihood_ratios.prod(axis=0) * residuals**2) / FLOOR_DRAWS)
 
     def judge(self, sample: Sample, level: float) -> Finding:

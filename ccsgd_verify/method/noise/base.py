@@ -19,6 +19,8 @@ from .factors import DiagonalFactor, Factor, factor_of
 
 Spreads = ArrayLike | Mapping[Any, ArrayLike]
 
+REACH_DEPTH = 32  # minus the log of the chance that a draw goes beyond the noise's reach: once in 10¹⁴
+
 
 class Noise(ABC):
     """U = factor @ (independent coordinates of unit variance), and V likewise.
@@ -56,6 +58,16 @@ class Noise(ABC):
         return self.tail_rate == math.inf
 
     @property
+    def bearable_order(self) -> int:
+        """The k in exp(−c r^k), which the density falls like. A small enough noise bears growth of that order."""
+        return 2 if self.is_gaussian else 1
+
+    @property
+    def reach(self) -> float:
+        """How far a unit coordinate of U + iV goes: its modulus under Gaussian noise, and V under the other laws."""
+        return math.sqrt(2 * REACH_DEPTH) if self.is_gaussian else REACH_DEPTH / self.tail_rate
+
+    @property
     def factor(self) -> Array:
         """The matrix (d, rank), or (n, d, rank) where each row of the data has its own noise.
 
@@ -91,6 +103,11 @@ class Noise(ABC):
     def sd(self) -> Array:
         """The standard deviation of U in each column: (d,), or (n, d) if it differs by row."""
         return self._factor.sd
+
+    @property
+    def largest_sd(self) -> Array:
+        """(d,): the largest ``sd`` that each column has on any row."""
+        return np.asarray(self.sd.reshape(-1, self.dim).max(axis=0))
 
     @property
     def diagonal(self) -> DiagonalFactor | None:
@@ -252,6 +269,16 @@ class Noise(ABC):
         shown = ", ".join(f"{value:.3g}" for value in sd[:8]) + (", …" if self.dim > 8 else "")
         shape = f", correlated, rank {self.rank}" if correlated else ""
         return f"{type(self).__name__} with sd ({shown}){shape}"
+
+
+class BoundedNoise(Noise):
+    """A law whose U is bounded. A mean over one coordinate of it can be taken by a product rule in U and V."""
+
+    unit_u_rule: ClassVar[tuple[Array, Array]]  # nodes and weights for a unit coordinate of U
+
+    @abstractmethod
+    def unit_v_density(self, v: Array) -> Array:
+        """That of a unit coordinate of V."""
 
 
 def _by_name(spreads: Any) -> list[tuple[Any, Any]] | None:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..._util.arrays import Array
-from .base import Noise, Spreads
+from .base import BoundedNoise, Spreads
 
 
-class TwoPointNoise(Noise):
+class TwoPointNoise(BoundedNoise):
     """Independent errors ±b, corrected by V = (2b/π) log tan(πR/2), R ~ Uniform(0, 1).
 
     Parameters
@@ -26,6 +26,7 @@ class TwoPointNoise(Noise):
 
     tail_rate = np.pi / 2
     unit_bound = 1.0
+    unit_u_rule = np.array([-1.0, 1.0]), np.array([0.5, 0.5])
 
     def __init__(self, *, size: Spreads) -> None:
         self._set_spreads("size", size)
@@ -36,6 +37,9 @@ class TwoPointNoise(Noise):
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         never_zero = 1 - rng.random(shape)
         return np.asarray(2 / np.pi * np.log(np.tan(np.pi / 2 * never_zero)))
+
+    def unit_v_density(self, v: Array) -> Array:
+        return np.asarray(0.5 / np.cosh(self.tail_rate * v))
 
     def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
         tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..._util.arrays import Array
-from .base import Noise, Spreads
+from .base import BoundedNoise, Spreads
 
 UNIT_HALF_WIDTH = 3**0.5  # Uniform[−√3, √3] has variance 1
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)  # good to 1e-8 for exp(au) at any a that leaves a finite variance
 
 
-class UniformNoise(Noise):
+class UniformNoise(BoundedNoise):
     """Independent errors Uniform[−b, b], corrected by V = (b/π) log(R/(1 − R)), R ~ Uniform(0, 1).
 
     Parameters
@@ -29,6 +30,7 @@ class UniformNoise(Noise):
 
     tail_rate = np.pi / UNIT_HALF_WIDTH
     unit_bound = UNIT_HALF_WIDTH
+    unit_u_rule = UNIT_HALF_WIDTH * NODES, WEIGHTS / 2
 
     def __init__(self, *, half_width: Spreads) -> None:
         self._set_spreads("half_width", half_width, 1 / UNIT_HALF_WIDTH)
@@ -38,6 +40,9 @@ class UniformNoise(Noise):
 
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return rng.logistic(0, UNIT_HALF_WIDTH / np.pi, shape)
+
+    def unit_v_density(self, v: Array) -> Array:
+        return np.asarray(self.tail_rate / 4 / np.cosh(self.tail_rate * v / 2) ** 2)
 
     def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
         tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision

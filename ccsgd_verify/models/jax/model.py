@@ -10,10 +10,9 @@ import numpy as np
 
 from ..._util.arrays import Array, take
 from ..layout import Layout
-from ..model import ROWS_AT_ONCE, Model, Operation
+from ..model import ROWS_AT_ONCE, Model
 from ..watch import Watch
 from .arithmetic import Loss, call_loss, has_dtype, require_loss
-from .operations import operations_of
 from .watched import watched_loss
 
 FEW_ROWS = 32  # a batch is padded to this size or to the largest, since each new shape is compiled afresh
@@ -30,21 +29,19 @@ class JaxModel(Model):
         require_loss(loss)
         self.loss_function = loss
         leaves, self.structure = jax.tree.flatten(params)
-        self.leaves = [np.array(leaf) if _is_weight(leaf) else leaf for leaf in leaves]
-        self.places = [place for place, leaf in enumerate(leaves) if _is_weight(leaf)]
+        self.leaves = [np.array(leaf) if is_weight(leaf) else leaf for leaf in leaves]
+        self.places = [place for place, leaf in enumerate(leaves) if is_weight(leaf)]
         name = getattr(loss, "__name__", "<lambda>")
         super().__init__("model" if name == "<lambda>" else name, layout, self.weights_of(params))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
+    def batch_loss(self, theta: Array, z: Array, y: Array | None) -> float:
+        return float(self._call("batch loss", theta, z, y))
+
     def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
         return self._call("gradient", theta, z, y)
-
-    def operations(self, theta: Array, z: Array, y: Array | None) -> list[Operation]:
-        with jax.enable_x64():
-            params, responses = self._params(jnp.asarray(theta)), self.layout.responses(y)
-            return operations_of(lambda q: call_loss(self.loss_function, params, q, responses), self.layout.inputs(z))
 
     def watched(self, watch: Watch) -> Loss:
         return watched_loss(self.loss_function, watch)
@@ -72,7 +69,10 @@ class JaxModel(Model):
     @cached_property
     def _compiled(self) -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]]:
         def batch(theta: Any, q: Any, y: Any) -> Any:
-            return call_loss(self.loss_function, self._params(theta), q, y)
+            return call_loss(self.loss_function, self.params(theta), q, y)
+
+        def batch_loss(theta: Any, q: Any, y: Any) -> Any:
+            return jnp.mean(batch(theta, q, y)).real
 
         def one_row(theta: Any, q: Any, y: Any) -> Any:
             return jnp.mean(batch(theta, q[None], None if y is None else y[None]))
@@ -84,12 +84,13 @@ class JaxModel(Model):
 
         functions = {
             "losses": losses,
-            "gradient": jax.grad(lambda *arguments: jnp.mean(batch(*arguments)).real),
+            "batch loss": batch_loss,
+            "gradient": jax.grad(batch_loss),
             "row gradients": jax.vmap(jax.grad(lambda *arguments: one_row(*arguments).real)),
         }
         return {name: (jax.jit(f, compiler_options=UNOPTIMISED), jax.jit(f)) for name, f in functions.items()}
 
-    def _params(self, theta: Any) -> Any:
+    def params(self, theta: Any) -> Any:
         leaves, start = list(self.leaves), 0
         for place in self.places:
             size = leaves[place].size
@@ -97,7 +98,7 @@ class JaxModel(Model):
         return jax.tree.unflatten(self.structure, leaves)
 
 
-def _is_weight(leaf: Any) -> bool:
+def is_weight(leaf: Any) -> bool:
     return isinstance(leaf, float) or has_dtype(leaf, jnp.inexact)
 
 

@@ -24,6 +24,8 @@ def watched_loss(loss: Loss, watch: Watch) -> Loss:
     watch.finishers.append(jax.effects_barrier)
 
     def watched(params: Any, q: Any, *y: Any) -> Any:
+        if watch.is_probed:
+            return loss(params, q, *y)
         if watch.removes_v:
             q = jnp.real(q).astype(q.dtype)
         values = loss(params, q, *y)

@@ -21,17 +21,16 @@ Function = Callable[..., Any]
 
 
 class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
-    """Within this context the rules apply. Without ``dropout``, dropout layers pass their input on."""
+    """Within this context the rules apply. ``dropout`` is a rule for dropout layers in place of their own."""
 
-    def __init__(self, *, dropout: bool = True) -> None:
+    def __init__(self, dropout: Function | None = None) -> None:
         super().__init__()
-        self.dropout = dropout
+        self.dropout = dropout or _masked
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if (rule := RULES.get(function)) is not None and args:
-            if rule is _masked and not self.dropout:
-                return args[0]
+            rule = self.dropout if rule is _masked else rule
             return rule(function, *args, **kwargs)
         try:
             return function(*args, **kwargs)
@@ -94,6 +93,15 @@ def _batch_norm(function: Function, x: Tensor, *args: Any, training: bool = Fals
 def _masked(function: Function, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     """Dropout, with one mask for both parts."""
     return x * function(torch.ones_like(x.real), *args, **kwargs)
+
+
+def every_unit_kept(function: Function, x: Tensor, p: float, training: bool, **_: Any) -> Any:
+    """Dropout for the checks, which need a fixed function. This mask hides no unit, and has the scale of training."""
+    return x / (1 - p) if training and p < 1 else x
+
+
+def no_dropout(function: Function, x: Tensor, **_: Any) -> Any:
+    return x
 
 
 def _aligned(output: Tensor, target: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from threading import RLock
 from typing import Any
 
@@ -15,11 +15,10 @@ from torch.nn.utils.parametrizations import _SpectralNorm
 from ..._util.arrays import Array
 from ..._util.blocks import MEMORY_VALUES
 from ..layout import Layout
-from ..model import ROWS_AT_ONCE, Model, Operation
+from ..model import ROWS_AT_ONCE, Model
 from ..watch import Watch
-from .arithmetic import ComplexArithmetic
+from .arithmetic import ComplexArithmetic, every_unit_kept, no_dropout
 from .modules import Output, as_array, copy_of
-from .operations import Recorder
 from .watched import watched_copy
 
 Loss = Callable[..., Tensor]
@@ -36,6 +35,7 @@ class TorchModel(Model):
     def __init__(self, module: Module, loss: Loss, layout: Layout) -> None:
         require_module_and_loss(module, loss)
         self.as_given, self.loss_function = copy_of(module), loss
+        self.dropout: Callable[..., Any] = every_unit_kept
         self.shapes = {name: weights.shape for name, weights in module.named_parameters() if weights.requires_grad}
         super().__init__(type(module).__name__, layout, self.weights_of(module))
         values_per_row = layout.dim * sum(weights.numel() for weights in module.parameters())  # or far fewer
@@ -46,10 +46,13 @@ class TorchModel(Model):
                 layer.eval()
         self.buffers = dict(self.module.named_buffers())
 
+    def batch_loss(self, theta: Array, z: Array, y: Array | None) -> float:
+        return float(self.followed_by([ComplexArithmetic(self.dropout)], torch.tensor(theta), *self.tensors(z, y)).real)
+
     def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
         flat = torch.tensor(theta, requires_grad=True)
-        with _complex_arithmetic(), torch.enable_grad():
-            loss = self._batch_loss(self._weights(flat), *self._tensors(z, y)).real
+        with torch.enable_grad():
+            loss = self.followed_by([ComplexArithmetic(self.dropout)], flat, *self.tensors(z, y)).real
         return as_array(torch.autograd.grad(loss, flat)[0]) if loss.requires_grad else np.zeros(len(theta))
 
     def output_gradients(self, output: Output, rows: Array, y: Array | None) -> Array:
@@ -57,19 +60,22 @@ class TorchModel(Model):
         parts = [
             part[rows].to(torch.promote_types(part.dtype, torch.float64)).requires_grad_() for part in output.by_row
         ]
-        with _complex_arithmetic(), torch.enable_grad():
+        with _IN_USE, ComplexArithmetic(self.dropout), torch.enable_grad():
             loss = self.loss_function(output.with_rows(parts).whole(), *self._responses(y)).real.mean()
         gradients = torch.autograd.grad(loss, parts, materialize_grads=True)
         return output.with_rows(gradients).columns()
 
-    def operations(self, theta: Array, z: Array, y: Array | None) -> list[Operation]:
-        module = copy_of(self.module)
-        weights = self._weights(torch.tensor(theta))
-        x, responses = self._tensors(z + 0j, y)
-        with torch.no_grad():
-            for name, values in (*module.named_parameters(), *module.named_buffers()):
-                values.copy_(weights.get(name, values))
-        return Recorder(module).record(lambda: self.loss_function(module(x), *responses))
+    def followed_by(self, modes: list[Any], theta: Tensor, x: Tensor, responses: list[Tensor]) -> Tensor:
+        """The loss of a batch, computed within some of PyTorch's modes, which bring the complex arithmetic."""
+        with _IN_USE, _fixed_random_numbers(), torch.enable_grad(), ExitStack() as stack:
+            for mode in modes:
+                stack.enter_context(mode)
+            return self._batch_loss(self._weights(theta), x, responses)
+
+    def as_evaluated(self) -> Model:
+        other = copy.copy(self)
+        other.dropout = no_dropout
+        return other
 
     def watched(self, watch: Watch) -> Module:
         return watched_copy(self.as_given, watch, len(self.layout.shape))
@@ -94,9 +100,9 @@ class TorchModel(Model):
         raise TypeError(f"returned a {type(trained).__name__}, and not the trained module")
 
     def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:
-        x, responses = self._tensors(z, y)
+        x, responses = self.tensors(z, y)
         weights = self._weights(torch.from_numpy(np.require(theta, requirements="W")))
-        with _complex_arithmetic(), torch.no_grad():
+        with _IN_USE, ComplexArithmetic(self.dropout), torch.no_grad():
             output = Output.of(torch.func.functional_call(self.module, weights, (x,)), x.shape[:1])
             losses = self._row_losses(output, responses)
         return as_array(losses)
@@ -108,8 +114,8 @@ class TorchModel(Model):
 
         # With a copy of θ for each row, one backward pass gives every row its own gradient.
         copies = torch.tensor(thetas, requires_grad=True)
-        x, responses = self._tensors(z, y)
-        with _complex_arithmetic(), torch.enable_grad():
+        x, responses = self.tensors(z, y)
+        with _IN_USE, ComplexArithmetic(self.dropout), torch.enable_grad():
             total = torch.vmap(one_loss)(copies, x, *responses).sum()
         return as_array(torch.autograd.grad(total, copies)[0])
 
@@ -141,7 +147,7 @@ class TorchModel(Model):
         weights = {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
         return weights | {name: buffer.clone() for name, buffer in self.buffers.items()}
 
-    def _tensors(self, z: Array, y: Array | None) -> tuple[Tensor, list[Tensor]]:
+    def tensors(self, z: Array, y: Array | None) -> tuple[Tensor, list[Tensor]]:
         return torch.from_numpy(self.layout.inputs(z).copy()), self._responses(y)
 
     def _responses(self, y: Array | None) -> list[Tensor]:
@@ -159,9 +165,10 @@ def require_module_and_loss(module: object, loss: object) -> None:
 
 
 @contextmanager
-def _complex_arithmetic() -> Iterator[None]:
-    # Dropout's mask is independent of the noise, so it has no bearing on the correction.
-    with _IN_USE, ComplexArithmetic(dropout=False):
+def _fixed_random_numbers() -> Iterator[None]:
+    """A model that draws any gives the same loss twice, and leaves the caller's stream as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
         yield
 
 

@@ -24,7 +24,7 @@ from ..._util.tables import complete
 from ...method.adapter import ScoreFunction
 from ...method.noise.base import Noise
 from ..subject import require_function
-from .factors import EXACT, FEW_ROWS, RADIUS, BoundFactor, as_matrix
+from .factors import EXACT, FEW_ROWS, BoundFactor, as_matrix
 from .table import FormulaError, require_present
 
 COMPLEX_STEP = 1e-20  # in standard deviations; nothing is subtracted, so no step is too small
@@ -68,7 +68,7 @@ class Design:
         """
         sd = _error_sd(noise, len(z))
         steps = COMPLEX_STEP * np.where(sd.any(axis=0), sd.max(axis=0), 1)
-        moves = RADIUS * sd * complex_normal(named_stream("linear"), z.shape)
+        moves = noise.reach * sd * complex_normal(named_stream("linear"), z.shape)
         here, moved = self.at(z), self.at(z + moves)
 
         def on_first(count: int) -> Array:
@@ -165,7 +165,7 @@ def read_formula(
             if evaluated.metadata.kind is Factor.Kind.CATEGORICAL:
                 raise factor.refusal("it makes categories of a measurement, and so jumps from one to the next")
             observed = as_matrix(evaluated.values).astype(float)
-            factor.require_exact(observed, z, sd)
+            factor.require_exact(observed, z, noise)
             widths[factor.expression] = observed.shape[1]
 
         ones = {expression: np.ones(width) for expression, width in widths.items()}

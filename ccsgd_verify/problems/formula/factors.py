@@ -2,11 +2,7 @@
 
 A factor is one of the expressions that a term multiplies together, such as ``x`` or ``np.exp(x)``. One that reads a
 noisy variable can be corrected only if it is computed row by row, and is analytic as far as the noise reaches.
-Both are judged by its values, so the user's own functions are held to the same rule as formulaic's.
-
-On a circle about a row, an analytic function is a power series. So its Fourier coefficients of negative order
-vanish, and the one of order 0 is its value at the centre. A jump, a kink, a pole, a branch cut or a dropped
-imaginary part breaks one or the other.
+Both are judged as for a score, so the user's own functions are held to the same rule as formulaic's.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,14 +18,15 @@ from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from ..._util.arrays import Array
-from ..._util.blocks import block_slices
-from ..._util.fourier import negative_coefficients
-from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
+from ...method.adapter import Form, Score
+from ...method.noise.base import Noise
+from ...results.causes import GROWS_TOO_FAST
+from ...validity.examination import examine
+from ...validity.rows import NoisyRows
+from ...validity.trace.numpy import trace_score
 from .table import FormulaError
 
-RADIUS = 8.0  # standard deviations of the noise: a draw goes further once in 10¹⁴
-POINTS = (16, 32, 128, 512)  # on a circle; more are tried where high powers alias with the negative ones
-EXACT = 1e-9  # a departure under this share of the factor's change over a circle moves no estimate
+EXACT = 1e-9  # a departure under this share of a factor's size, or of its change, moves no estimate
 FEW_ROWS = 5  # so few that any summary of them differs from that of the data
 
 NOT_ANALYTIC = (
@@ -37,6 +34,7 @@ NOT_ANALYTIC = (
     "Products, whole powers such as I(x**2) or poly(x, 2, raw=True), np.exp, np.sin, center and scale are exact. "
     "If the error is additive on another scale, such as the logarithm's, make that a column and give its noise"
 )
+TOO_STEEP = "off the real axis it grows so fast that at this noise its square has no mean"
 NOT_BY_ROW = (
     "its value on a row depends on more than that row of the data. Use center() or scale() in place of a mean or "
     "an sd, and make any other array a column of the data"
@@ -100,11 +98,12 @@ class BoundFactor:
         if self.is_name:
             return q[:, list(self.variables.values())]
         data = {name: pd.Series(column.array.take(rows)) for name, column in self.columns.items()}
-        data |= {name: pd.Series(q[:, position]) for name, position in self.variables.items()}
+        as_column = pd.Series if type(q) is np.ndarray else np.asarray  # pandas would hide a traced array's steps
+        data |= {name: as_column(q[:, position]) for name, position in self.variables.items()}
         return as_matrix(_evaluate(self.expression, False, data, self.scope, self.state))
 
-    def require_exact(self, observed: Array, z: Array, sd: Array) -> None:
-        """Refuses the factor unless it can be corrected. It is ``observed`` at z (n, k), whose errors have ``sd``."""
+    def require_exact(self, observed: Array, z: Array, noise: Noise) -> None:
+        """Refuses the factor unless it can be corrected. It is ``observed`` at z (n, k), which have this ``noise``."""
         if self.is_name:
             return
         few = np.linspace(len(z) - 1, 0, FEW_ROWS).astype(int)
@@ -115,40 +114,25 @@ class BoundFactor:
         if not by_row:
             raise self.refusal(NOT_BY_ROW)
         try:
-            analytic = all(self._is_analytic(observed, z, sd, position) for position in self.variables.values())
+            self._examine(observed.mean(axis=0), NoisyRows.of(z, np.arange(len(z)), noise).sample())
         except Exception as error:
-            raise self.refusal(NOT_ANALYTIC) from error
-        if not analytic:
-            raise self.refusal(NOT_ANALYTIC)
+            raise self.refusal(TOO_STEEP if getattr(error, "cause", "") == GROWS_TOO_FAST else NOT_ANALYTIC) from error
 
     def refusal(self, reason: str) -> FormulaError:
         variables = " and ".join(map(repr, self.variables))
         return FormulaError(f"The term {self.expression} cannot be corrected for the noise in {variables}: {reason}.")
 
-    def _is_analytic(self, observed: Array, z: Array, sd: Array, position: int) -> bool:
-        """Whether it is so in one variable. A function that is analytic in each variable is so in all."""
-        noisy_rows, radii = np.flatnonzero(sd[:, position]), RADIUS * sd[:, position]
+    def _examine(self, mean: Array, rows: NoisyRows) -> None:
+        """As a score made of the factor, its square and its product with its variable, which least squares needs."""
 
-        def clear(rows: Array, counts: tuple[int, ...]) -> bool:
-            if not counts:
-                return not len(rows)
-            for block in block_slices(len(rows), 2 * counts[0] * max(z.shape[1], observed.shape[1])):
-                some = rows[block]
-                cleared = self._circles_clear(observed[some], z[some], some, position, radii[some], counts[0])
-                if not cleared.all() and not clear(some[~cleared], counts[1:]):
-                    return False
-            return True
+        def moments(centre: Array, q: Array, positions: Array) -> Array:
+            centred = self(q, positions) - centre
+            return np.hstack([centred, centred**2, centred * q[:, list(self.variables.values())[:1]]])
 
-        return clear(noisy_rows, POINTS)
-
-    def _circles_clear(self, observed: Array, z: Array, rows: Array, position: int, radii: Array, count: int) -> Array:
-        q = np.repeat(z, count, axis=0).astype(complex)
-        q[:, position] += np.outer(radii, np.exp(2j * np.pi * np.arange(count) / count)).ravel()
-        changes = self(q, np.repeat(rows, count)).reshape(len(rows), count, -1) - observed[:, None]
-        residuals = negative_coefficients(changes.swapaxes(0, 1))[: count // 4].max(axis=0)
-        size = np.abs(changes).max(axis=1)
-        rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(observed) + size * np.abs(z[:, position] / radii)[:, None])
-        return np.asarray((np.isfinite(size) & (residuals <= EXACT * size + rounding)).all(axis=1))
+        score = Score(moments, Form.BATCH, 3 * len(mean))
+        score(mean, rows.w + 0j, rows.y)  # one that takes no complex numbers needs no search
+        trace = trace_score(score, mean, rows.w, rows.y, rows.noise.largest_sd, [FEW_ROWS])
+        examine(score, mean, rows, trace, rows.total, "")
 
 
 def as_matrix(values: Any) -> Array:

@@ -13,7 +13,7 @@ import pytest
 from scipy import special
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis import diagnosis
+from ccsgd_verify.validity import diagnosis
 
 NOISE = cv.GaussianNoise(sd=[1.0, 0])
 THETA = [0.8, -0.5]

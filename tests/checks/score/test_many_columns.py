@@ -7,14 +7,14 @@ import pytest
 from scipy import stats
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.envelope import envelope
 from ccsgd_verify.analysis.pilot import pilot_study
-from ccsgd_verify.analysis.score_at import DOUBLE_OVERFLOW, ScoreAt
-from ccsgd_verify.analysis.steepest_growth import steepest_envelope
 from ccsgd_verify.checks.score.shared.run_plans import LEAST_RUNS, MANY_PARAMETERS, as_batch_means
 from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.stats.estimates import Estimates, assess
 from ccsgd_verify.stats.moments import Moments
+from ccsgd_verify.validity.envelope import envelope
+from ccsgd_verify.validity.score_at import DOUBLE_OVERFLOW, ScoreAt
+from ccsgd_verify.validity.steepest_growth import steepest_envelope
 
 DIM, ODD_ONE = MANY_PARAMETERS, 17
 SLOPES = np.full(DIM, 0.2)

@@ -52,7 +52,7 @@ class CleanLoss:
     @cached_property
     def loss(self) -> Score | None:
         if self.model is not None:
-            return self.model.loss
+            return self.model.as_evaluated().loss
         return self.problem.loss and adapt(self.problem.loss, self.problem.theta0, self.z, self.y, width=1)
 
     def __call__(self, theta: Array, rescaling: Rescaling) -> float:

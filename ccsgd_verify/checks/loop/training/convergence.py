@@ -11,14 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from ...._util.arrays import Array, take
-from ....analysis.model_guard import require_corrected
+from ...._util.arrays import Array
 from ....method.adapter import ScoreError
-from ....method.bias_check.check import needs_check, require_unbiased
-from ....method.bias_check.sample import NoisyRows
 from ....results import Chart, Role, Series, Verdict
 from ....results.causes import NOT_HOLOMORPHIC
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
+from ....validity.examination import examine
+from ....validity.model_guard import examine_model
+from ....validity.rows import NoisyRows
+from ....validity.score_guard import trace_of_calls
 from ...check import Check, CheckContext, Finding
 from .clean_loss import CleanLoss, Rescaling
 from .mistakes import ADD_V, NO_V, TAKE_THE_REAL_PART
@@ -217,15 +218,17 @@ def _margin(values: Array, level: float) -> float:
 
 def _biased_when_trained(comparison: Comparison) -> Finding | None:
     """A sound loop still misleads if the model is not holomorphic at the weights that it reaches."""
-    run, problem, noise = comparison.first, comparison.trainer.problem, comparison.trainer.noise
+    run, noise = comparison.first, comparison.trainer.noise
     rescaling = comparison.rescaling_of(run)
     w, y = rescaling(run.rows.w, run.rows.y)
-    sample = NoisyRows.of(w[None], take(y, None), noise.with_factor(rescaling.inputs.matrix.T @ noise.factor))
+    sample = NoisyRows.of(w, y, noise.with_factor(rescaling.inputs.matrix.T @ noise.factor)).sample()
     try:
         if run.model is not None:
-            require_corrected(run.model, run.theta.real, sample)
-        elif needs_check(problem.score, noise):
-            require_unbiased(comparison.clean_loss.score, run.theta.real, sample)
+            examine_model(run.model, run.theta.real, sample, len(w))
+        else:
+            score, theta = comparison.clean_loss.score, run.theta.real
+            trace = trace_of_calls(score, theta, sample, sample.noise.largest_sd, len(w))
+            examine(score, theta, sample, trace, len(w), "there")
     except ScoreError as error:
         message = f"The loop is sound, but its model is not, at the weights that it returned. {error.message}"
         return Finding(Verdict.FAIL, message, error.advice, cause=NOT_HOLOMORPHIC, locations=error.locations)

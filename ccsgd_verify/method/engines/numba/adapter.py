@@ -13,7 +13,7 @@ from ...._util.arrays import Array, take
 from ...._util.quiet import quietly
 from ...._util.streams import named_stream
 from ...adapter import Form, Score, ScoreError
-from ...form_detection import trial_inputs
+from ...form_detection import unusual_inputs
 from ...gradient import corrected_at
 from ...scores import IndexScore
 from ..task import Task
@@ -23,8 +23,7 @@ from .scores import fingerprint, jitted
 Kernel = Callable[..., int]
 
 AGREEMENT = 1e-9  # the same operations in double precision, perhaps in another order
-TRIAL_ROWS = 32  # rows on which a compiled score is compared with the plain one
-TRIAL_DRAWS = 2  # for each of them, so that a score for a batch gets more than one point
+TRIAL_DRAWS = 2  # for each trial row, so that a score for a batch gets more than one point
 KEPT_KERNELS = 64  # each holds its machine code, and a copy of the arrays that its score reads
 USE_NUMPY = 'Use engine="numpy", or write it with the NumPy functions that numba supports.'
 
@@ -148,9 +147,9 @@ def _accumulate(state: Array, answer: Any, points: int) -> None:
 
 def _agrees(kernel: Kernel, task: Task) -> bool:
     """Compares the mean over some draws, row by row. The plain score is called only if the other compiled."""
-    thetas, w, y = trial_inputs(task.theta0, task.w[0], take(task.y, 0), TRIAL_ROWS)
-    v = task.noise.rows(np.zeros(TRIAL_ROWS, int)).draw_v(named_stream("numba"), (TRIAL_ROWS, TRIAL_DRAWS))
-    states, responses = np.zeros((TRIAL_ROWS, STATE_ROWS, thetas.shape[1])), columns(y, TRIAL_ROWS)
+    thetas, w, y = unusual_inputs(task.theta0, task.w[0], take(task.y, 0))
+    v = task.noise.rows(np.zeros(len(w), int)).draw_v(named_stream("numba"), (len(w), TRIAL_DRAWS))
+    states, responses = np.zeros((len(w), STATE_ROWS, thetas.shape[1])), columns(y, len(w))
     states[:, THETA] = states[:, CENTRE] = thetas
     # The plan of a step with twice as many draws, which therefore stays unfinished and leaves its sum in the state.
     unfinished = np.ones(1), 2 * TRIAL_DRAWS, 2 * TRIAL_DRAWS, np.inf

@@ -1,0 +1,97 @@
+"""The bias at single rows, as a share of the score's size. The identity claims that it is zero at every one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._util.arrays import ratio
+from .._util.precision import ROUNDING_ALLOWANCE
+from ..method.noise.base import Noise
+from ..stats.estimates import critical_value
+from ..validity.bias import DOUBT, affordable_draws, mean_bias, rough_biases, spread_of
+from ..validity.score_at import ScoreAt
+
+NEGLIGIBLE = 1e-6  # of the score's size: it would take 10¹² observations to notice
+DRAWS = 2048  # which give the bias of a pole to about a tenth
+# The multiples of the noise between which a harmless one is sought, to 5%.
+LEAST_SCALE, MOST_SCALE, BISECTIONS = 0.01, 4.0, 7
+
+
+@dataclass(frozen=True)
+class Bias:
+    """The largest bias at the one row of ``score_at``, as a ``share`` of the score's size, give or take ``error``.
+
+    ``absolute`` is the same in the score's own units.
+    """
+
+    score_at: ScoreAt
+    component: int
+    share: float
+    error: float
+    absolute: float
+
+    @property
+    def negligible(self) -> bool:
+        """Whether it is surely inside the tolerance."""
+        return abs(self.share) + self.error <= tolerance(self.score_at)
+
+    @property
+    def matters(self) -> bool:
+        """Whether it is surely outside the tolerance."""
+        return abs(self.share) - self.error > tolerance(self.score_at)
+
+    @property
+    def severity(self) -> tuple[bool, bool, float]:
+        """A key that sorts the worst bias last."""
+        return self.matters, not self.negligible, abs(self.share)
+
+
+def tolerance(score_at: ScoreAt) -> float:
+    """The largest bias that counts as none, as a share of the score's size."""
+    return max(NEGLIGIBLE, ROUNDING_ALLOWANCE * score_at.precision)
+
+
+def worst_bias(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws: int = DRAWS) -> Bias:
+    """At the row whose rough bias is largest, the component that is most surely biased, or else may be most."""
+    row = score_at.rows([np.argmax(rough_biases(score_at, noise, score_at.size + np.abs(score_at.clean), rng))])
+    bias, error = mean_bias(row, noise, rng, affordable_draws(row, noise, draws))
+
+    # Where the model fits exactly the clean score vanishes, and only its size under noise is a yardstick.
+    size, size_in_noise = row.size + np.abs(row.clean[0]), spread_of(row, noise, rng)
+    size = np.where(size > NEGLIGIBLE * size_in_noise, size, size_in_noise)
+    shares, errors = ratio(bias, size), critical_value(DOUBT / len(bias)) * ratio(error, size)
+    at_least, at_most = np.abs(shares) - errors, np.abs(shares) + errors
+    worst = int(np.argmax(at_least if at_least.max() > tolerance(row) else at_most))
+    return Bias(row, worst, float(shares[worst]), float(errors[worst]), float(bias[worst]))
+
+
+def harmless_scale(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> float:
+    """The largest multiple of the noise, up to 4, at which the bias is negligible; 0 if that is under 0.01."""
+
+    def is_harmless(scale: float) -> bool:
+        return worst_bias(score_at, noise.scaled(scale), rng, draws=0).negligible
+
+    low, high = LEAST_SCALE, MOST_SCALE
+    if not is_harmless(low):
+        return 0.0
+    for _ in range(BISECTIONS):
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if is_harmless(middle) else (low, middle)
+    return low
+
+
+def describe(bias: Bias) -> str:
+    """The bias in a sentence."""
+    if bias.negligible:
+        return f"The bias is negligible: at most {abs(bias.share) + bias.error:.0e} of the score's size."
+    return (
+        f"The bias at this noise is {bias.absolute:.2g} in {bias.score_at.score.component(bias.component)} at "
+        f"{bias.score_at.place()}, which is {abs(bias.share):.2g} ± {bias.error:.1g} of the score's size."
+    )
+
+
+def describe_harmless_noise(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> str:
+    if not (scale := harmless_scale(score_at, noise, rng)):
+        return f"It does not fall under {tolerance(score_at):.0e} even at a hundredth of this noise."
+    up_to = f"up to {scale:.2g} times this noise (largest sd {scale * noise.sd.max():.2g})"
+    return f"At that θ it stays under {tolerance(score_at):.0e} {up_to}."

@@ -1,0 +1,211 @@
+"""Cauchy's mean value formula as a test of holomorphy.
+
+The mean of an analytic g over a circle z + e^{iφ}ζ is g(z). The trapezoidal rule for that mean converges
+geometrically, so with enough points only rounding is left. If a pole, a kink or a conjugate lies inside the circle,
+the mean converges to something else. A residual therefore counts as a defect only if it stands clear of the
+rounding error and stays the same as points are added.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._util.arrays import Array, ratio
+from .._util.precision import ROUNDING_ALLOWANCE
+from ..method.noise.base import Noise
+from .reach import wide_circles
+from .score_at import ScoreAt
+
+# Points on a circle. Nested counts alias alike (77% false flags on exp), so each is prime.
+COARSE, FINE = (31, 67, 131), (257, 521, 1031, 2053)
+CANCELLATION_ALLOWANCE = 300  # times the rounding error measured at the centre, where large terms may cancel
+SUSPECTS_AT_ONCE = 4  # few, because the search ends at the first defect
+STEADY_SHARE = 0.1  # of a residual: the most by which it may change with the count of points, and still be a defect
+SUSPECTS = 16  # rows that a sweep keeps for a close look
+# A residual that is still falling as points are added is more likely aliasing than a defect, and counts for less.
+UNCONFIRMED = 1e-6
+# A circle of this share of a draw meets a kink about as seldom, and meets one in so many places and one more once in six million.
+TINY_CIRCLE, PLACES = 0.02, 3
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The mean of Re g on each circle, less Re g at its centre. Every array has the shape (circles, p).
+
+    Attributes
+    ----------
+    scale
+        The size of g on the circle.
+    threshold
+        The largest residual that rounding explains.
+    drift
+        The most that the residual moved over the last three counts of points.
+    """
+
+    value: Array
+    scale: Array
+    threshold: Array
+    drift: Array
+
+    @property
+    def finite(self) -> Array:
+        """The circles on which the score did not overflow."""
+        return np.asarray(np.isfinite(self.value).all(axis=1))
+
+    @property
+    def cleared(self) -> Array:
+        """The circles on which the mean value property holds."""
+        return np.asarray((np.abs(self.value) <= self.threshold).all(axis=1) & self.finite)
+
+    @property
+    def confirmed(self) -> Array:
+        """The entries that neither rounding nor aliasing explains."""
+        return np.asarray((np.abs(self.value) > self.threshold) & (self.drift < STEADY_SHARE * np.abs(self.value)))
+
+    @property
+    def relative(self) -> Array:
+        """The largest residual of each circle, as a share of the size of g."""
+        return np.asarray(np.nan_to_num(ratio(np.abs(self.value), self.scale)).max(axis=1))
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A circle about the one row of ``score_at`` on which ``component`` is off by ``share`` of its size."""
+
+    score_at: ScoreAt
+    offset: Array
+    component: int
+    share: float
+
+
+@dataclass(frozen=True)
+class DefectSearch:
+    """The first defect among some circles, if any.
+
+    ``largest`` is the largest relative residual, ``threshold`` what rounding explains, and ``unresolved`` the
+    number of circles that overflowed or whose mean never settled.
+    """
+
+    defect: Defect | None
+    largest: float
+    threshold: float
+    unresolved: int
+
+
+def residuals(score_at: ScoreAt, offsets: Array, rng: np.random.Generator, counts: Sequence[int]) -> Residuals:
+    """One circle about each row, through z + ``offsets`` (n, d), with each of the ``counts`` of points in turn.
+
+    A circle gets no more points once it clears.
+    """
+    scale, rounding = np.zeros_like(score_at.clean), np.zeros_like(score_at.clean)
+    last_three = np.full((3, *scale.shape), np.nan)  # the latest first
+    pending = np.arange(len(score_at))
+    for count in counts:
+        last_three[1:, pending] = last_three[:-1, pending]
+        last_three[0, pending], scale[pending] = circle_means(score_at.rows(pending), offsets[pending], count, rng)
+        value, usual_rounding = last_three[0], ROUNDING_ALLOWANCE * score_at.precision * scale
+        if count == counts[0]:
+            rough = np.flatnonzero((np.abs(value) > usual_rounding).any(axis=1))
+            for block in score_at.rows(rough).blocks(count):
+                rounding[rough[block]] = score_at.rows(rough[block]).rounding_error(offsets[rough[block]])
+        threshold = np.fmax(usual_rounding, CANCELLATION_ALLOWANCE * rounding)
+        found = Residuals(value, scale, threshold, drift=np.abs(last_three[1:] - value).max(axis=0))
+        pending = np.flatnonzero(found.finite & ~found.cleared)
+        if not len(pending):
+            break
+    return found
+
+
+def search_for_defect(
+    score_at: ScoreAt, offsets: Array, rng: np.random.Generator, most_suspects: int | None = None
+) -> DefectSearch:
+    """Look for a defect on one circle about each row.
+
+    Circles that few points do not clear are suspects, and get many points, the likeliest first. Those beyond
+    ``most_suspects`` count as unresolved.
+    """
+    if not len(score_at):
+        return DefectSearch(None, 0, 0, 0)
+    coarse = residuals(score_at, offsets, rng, COARSE)
+    suspects = np.flatnonzero(coarse.finite & ~coarse.cleared)
+    likeliest_first = np.lexsort((-coarse.relative[suspects], ~coarse.confirmed[suspects].any(axis=1)))
+    suspects = suspects[likeliest_first][:most_suspects]
+    unresolved, read = np.count_nonzero(~coarse.cleared), [coarse]
+    for start in range(0, len(suspects), SUSPECTS_AT_ONCE):
+        some = suspects[start : start + SUSPECTS_AT_ONCE]
+        fine = residuals(score_at.rows(some), offsets[some], rng, FINE)
+        if fine.confirmed.any():
+            shares = np.where(fine.confirmed, ratio(np.abs(fine.value), fine.scale), 0)
+            row, component = np.unravel_index(np.argmax(shares), shares.shape)
+            defect = Defect(score_at.rows([some[row]]), offsets[some[row]], int(component), float(shares.max()))
+            return DefectSearch(defect, defect.share, float(ratio(fine.threshold, fine.scale)[row, component]), 0)
+        unresolved -= np.count_nonzero(fine.cleared)
+        read.append(fine)
+    largest = max(found.relative.max(where=found.cleared, initial=0) for found in read)
+    threshold = max(ratio(found.threshold, found.scale)[found.cleared].max(initial=0) for found in read)
+    return DefectSearch(None, float(largest), float(threshold), int(unresolved))
+
+
+def suspect_circles(
+    score_at: ScoreAt, noise: Noise, rng: np.random.Generator, *, along_leading_axis: bool
+) -> tuple[ScoreAt, Array]:
+    """Of one wide circle about each of many rows, a few that do not clear, the worst first: centres and offsets.
+
+    Most rows cost 31 values of the score.
+    """
+    axis = score_at.leading_axis(noise) if along_leading_axis else None
+    kept = []
+    for block in score_at.blocks(1):
+        centres, offsets = wide_circles(score_at.rows(block), noise, rng, axis)
+        found = residuals(centres, offsets, rng, COARSE)
+        weights = np.where(found.confirmed.any(axis=1), 1, UNCONFIRMED)
+        relative = np.where(found.cleared | ~found.finite, 0, weights * found.relative)
+        worst = np.argsort(-relative)[:SUSPECTS]
+        kept.append((relative[worst], block.start + worst, (centres.z - score_at.z[block])[worst], offsets[worst]))
+    relative, rows, shifts, offsets = map(np.concatenate, zip(*kept, strict=True))
+    worst = np.argsort(-relative)[: min(SUSPECTS, np.count_nonzero(relative))]
+    centres = score_at.rows(rows[worst])
+    return centres.moved(shifts[worst]) if shifts[worst].any() else centres, offsets[worst]
+
+
+def defect_everywhere(score_at: ScoreAt, draws: Array, rng: np.random.Generator) -> Defect | None:
+    """A row about which even tiny circles fail, wherever they are put, given a draw of U + iV (n, d) for each row.
+
+    That is the mark of a dropped or conjugated imaginary part. A kink, a pole or a cut leaves most places smooth.
+    """
+    for block in [slice(SUSPECTS), *score_at.blocks(1)]:  # a few rows first, since the fault is seldom on some only
+        rows, offsets = score_at.rows(block), draws[block]
+        for counts in (*[COARSE[:1]] * PLACES, COARSE):
+            centres = rows.moved(np.exp(2j * np.pi * rng.random()) * offsets / 2)
+            found = residuals(centres, TINY_CIRCLE * offsets, rng, counts)
+            if len(confirmed := np.argwhere(found.confirmed)):
+                row, component = confirmed[0]
+                return Defect(centres.rows([row]), offsets[row], int(component), float(found.relative[row]))
+            if not (failing := found.finite & ~found.cleared).any():
+                break
+            rows, offsets = rows.rows(failing), offsets[failing]
+    return None
+
+
+def draws_for(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Array:
+    """A draw of U + iV for each row."""
+    shape = (len(score_at),)
+    return noise.draw_u(rng, shape) + 1j * noise.draw_v(rng, shape)
+
+
+def around_circles(offsets: Array, count: int, rng: np.random.Generator) -> Array:
+    """``count`` evenly spaced rotations (n, count, d) of each of the ``offsets`` (n, d), from a random angle."""
+    starts = np.exp(2j * np.pi * rng.random((len(offsets), 1))) * offsets
+    turns = np.exp(2j * np.pi * np.arange(count) / count)
+    return np.asarray(np.multiply.outer(turns, starts)).swapaxes(0, 1)
+
+
+def circle_means(score_at: ScoreAt, offsets: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The residual and the scale of each circle, from ``count`` points that start at a random angle."""
+    means, peaks = np.empty_like(score_at.clean), np.empty_like(score_at.clean)
+    for block in score_at.blocks(count):
+        values = score_at.rows(block).near(around_circles(offsets[block], count, rng))
+        means[block], peaks[block] = values.mean(axis=1), np.abs(values).max(axis=1)
+    means[peaks > score_at.overflow] = np.nan
+    return means - score_at.clean, peaks + np.abs(score_at.clean) + score_at.size

@@ -1,0 +1,194 @@
+"""How fast a score grows far from the real axis, beside how fast the noise's density falls.
+
+Let M(r) be the largest |Re g| at distance r from z along one direction. The k-th moment of the corrected score is
+finite if M(r)^k times the density falls away along every direction. That is a statement about the limit, so it is
+read far beyond any draw, where the lower-order terms of log M are gone.
+
+Growth steeper than exp(r²), as that of two layers of sines, leaves no moment at any noise. But
+it may take over only at 40 standard deviations, where no draw ever lands. It is judged by the draws that a run meets.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._util.arrays import Array
+from ..method.noise.base import Noise
+from .score_at import ScoreAt
+
+RADII_PER_DOUBLING = 4
+RADIUS_RATIO = 2 ** (1 / RADII_PER_DOUBLING)
+RADII = 0.5 * RADIUS_RATIO ** np.arange(29)  # standard deviations, out to 64
+# A density with exponential tails takes 1,024 standard deviations to fall as far as a normal one does in 64.
+LONG_RADII = 0.5 * RADIUS_RATIO ** np.arange(45)
+CLOSER = 64  # a score that overflows almost at once is read on radii this many times smaller
+TURNS = np.exp(2j * np.pi * np.arange(48) / 48)
+BORDER = 1e-6  # growth this near the density's decay is level with it, and a level integrand diverges
+STRIDE = 2  # radii over which a trend is read: wide enough to drown oscillation
+LEAST_RADII = 4 * STRIDE + 1  # from which the order of growth can be read
+LEAST_RISE = 0.5  # in log M over a doubling of the radius; less is no exponential growth
+LEAST_TOTAL_RISE = 10  # in log M, over which lower-order terms may still pass for curvature
+STEEP_RISE = 3  # in log M from one radius to the next; a cap that stops growth this steep is no real bound
+LOWER_ORDER = 0.01  # a growth ratio under this comes from lower-order terms
+RUN_DEPTH = 18  # minus the log of the chance of the rarest draw that a run is taken to meet: one in 65 million
+LEAST_FALL = np.log(10)  # such draws may carry a tenth of the share of a moment that the most important ones do
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """log M(r) about the one row of ``score_at``, along ``direction`` (d,), up to where the score overflows.
+
+    ``growth_ratio`` is the limit of log M over minus the log density, so the k-th moment is finite if k times it
+    is under 1. It is NaN if the score overflows too soon to tell. ``capped`` says that the score stops
+    growing beyond the last radius, as when an exponent is clipped. ``is_unbearable`` says that it is steeper
+    than exp(r²), and ``is_proved`` that a trace has shown every moment to be finite.
+    """
+
+    score_at: ScoreAt
+    direction: Array
+    radii: Array
+    log_peak: Array
+    log_density: Array
+    growth_ratio: float
+    capped: bool = False
+    is_unbearable: bool = False
+    is_proved: bool = False
+
+    def decays(self, power: int) -> bool:
+        """Whether M^power times the density is falling at the last radius that could be read."""
+        if len(self.radii) < LEAST_RADII:
+            return False
+        log_integrand = power * self.log_peak + self.log_density
+        return bool(log_integrand[-1 - STRIDE] - log_integrand[-1] > -BORDER * self.log_density[-1])
+
+    def fall_in_a_run(self, power: int) -> float:
+        """How far log(M^power times the density) falls from its peak to the rarest draw of a run."""
+        log_integrand, depths = power * self.log_peak + self.log_density, -self.log_density
+        if depths[-1] < RUN_DEPTH:  # the score has overflowed by then
+            return -np.inf
+        return float(log_integrand[depths < RUN_DEPTH].max() - np.interp(RUN_DEPTH, depths, log_integrand))
+
+    def diverges(self, power: int) -> bool:
+        """Whether that moment is surely infinite."""
+        in_the_limit = power * self.growth_ratio >= 1 - BORDER and not self.decays(power)
+        return in_the_limit and not self.is_proved and not (self.is_unbearable and self.fall_in_a_run(power) > 0)
+
+    def converges(self, power: int) -> bool:
+        """Whether that moment is surely finite, or at least settles in a run."""
+        in_the_limit = power * self.growth_ratio < 1 and self.decays(power)
+        return in_the_limit or self.is_proved or (self.is_unbearable and self.fall_in_a_run(power) >= LEAST_FALL)
+
+    @property
+    def severity(self) -> tuple[bool, bool, float, float]:
+        """A key that sorts the worst envelope last."""
+        growth_ratio = self.growth_ratio if self.growth_ratio > LOWER_ORDER else 0.0
+        return self.diverges(2), not self.converges(2), growth_ratio, self.log_peak[-1] - self.log_peak[0]
+
+    @property
+    def exponent(self) -> float:
+        """a in M ≈ e^{a‖q‖}, in the units of the data."""
+        rise = self.log_peak[-1] - self.log_peak[-1 - 2 * STRIDE]
+        distance = (self.radii[-1] - self.radii[-1 - 2 * STRIDE]) * np.linalg.norm(self.direction)
+        return float(rise / distance)
+
+    @property
+    def order(self) -> int:
+        """0 for polynomial growth, 1 for exponential, 2 for Gaussian, and so on."""
+        return _order(self.log_peak)
+
+
+def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
+    """The envelope about one row, along a ``direction`` (d,) that is one standard deviation long."""
+    radii = radii_for(noise)
+    log_peak = _readable_log_peaks(score_at, noise, direction, radii)
+    if len(log_peak) < LEAST_RADII:
+        radii = radii / CLOSER
+        log_peak = _readable_log_peaks(score_at, noise, direction, radii)
+    if len(log_peak) < LEAST_RADII:
+        return Envelope(score_at, direction, radii[:1], np.full(1, np.inf), np.zeros(1), np.nan)
+
+    uncapped = _radii_before_a_cap(log_peak)
+    if uncapped < len(log_peak):
+        before_the_cap = _fitted(score_at, noise, direction, radii, log_peak[:uncapped])
+        if before_the_cap.diverges(2):
+            return replace(before_the_cap, capped=True)
+    found = _fitted(score_at, noise, direction, radii, log_peak)
+    # A score that is close to overflowing at the row itself shows too little of its growth to be judged by.
+    is_too_soon = found.diverges(2) and log_peak[-1] - log_peak[0] < LEAST_TOTAL_RISE
+    return replace(found, growth_ratio=np.nan) if is_too_soon else found
+
+
+def envelope_along(score_at: ScoreAt, noise: Noise, axis: Array) -> Envelope:
+    """The same along an ``axis`` (rank,) of the noise's own coordinates, of any length."""
+    return envelope(score_at, noise, unit_directions(noise, axis))
+
+
+def unit_directions(noise: Noise, axes: Array) -> Array:
+    """The directions (…, d), one standard deviation long, of ``axes`` (…, rank) of the noise's own coordinates."""
+    norm = 2 if noise.is_gaussian else 1  # the one on which the density depends
+    return np.asarray(noise.mix(axes) / np.linalg.norm(axes, norm, axis=-1, keepdims=True))
+
+
+def radii_for(noise: Noise) -> Array:
+    """The radii at which an envelope is read."""
+    return RADII if noise.is_gaussian else LONG_RADII
+
+
+def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log_peak: Array) -> Envelope:
+    radii, last = radii[: len(log_peak)], slice(-1 - 3 * STRIDE, None)
+    if noise.is_gaussian:
+        log_density = -(radii**2) / 2
+        # A parabola through a steep line that oscillates may curve either way.
+        growth_ratio = 2 * np.polyfit(radii[last], log_peak[last], 2)[0] if _order(log_peak) > 1 else 0.0
+    else:
+        log_density = -noise.tail_rate * radii
+        growth_ratio = np.polyfit(radii[last], log_peak[last], 1)[0] / noise.tail_rate
+    growth_ratio, is_unbearable = max(float(growth_ratio), 0.0), _order(log_peak) > 2
+    return Envelope(score_at, direction, radii, log_peak, log_density, growth_ratio, is_unbearable=is_unbearable)
+
+
+def rings(noise: Noise, radii: Array, turns: Array = TURNS) -> Array:
+    """The points (radii, turns) of the complex plane that the noise reaches at each radius."""
+    if noise.is_gaussian:
+        return np.asarray(radii[:, None] * turns)
+    return np.asarray(turns.real + 1j * radii[:, None] * np.resize([1, -1], len(turns)))  # U is bounded
+
+
+def ring_peaks(score_at: ScoreAt, points: Array, direction: Array) -> Array:
+    """M (n, radii) about each row, on the rings ``points`` (radii, turns) times a ``direction``; inf on an overflow.
+
+    Each component counts in units of its own size, so that one on a large scale cannot hide another's growth.
+    """
+    offsets = np.broadcast_to(points.reshape(-1, 1) * direction, (len(score_at), points.size, len(direction)))
+    by_component = np.abs(score_at.near(offsets)).reshape(len(score_at), *points.shape, -1).max(axis=2)
+    peaks = (by_component / np.where(score_at.size > 0, score_at.size, 1)).max(axis=2)
+    return np.where(by_component.max(axis=2) < score_at.overflow, peaks, np.inf)
+
+
+def _readable_log_peaks(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array) -> Array:
+    points = rings(noise, radii)
+    (peaks,) = ring_peaks(score_at, points, direction)
+    if np.isinf(peaks).all():  # one radius may have raised, and taken the others with it
+        peaks = np.array([ring_peaks(score_at, ring[None], direction)[0, 0] for ring in points])
+    readable = int(np.isfinite(peaks).cumprod().sum())
+    return np.asarray(np.log(np.maximum.accumulate(peaks[:readable]) + np.finfo(float).tiny))
+
+
+def _radii_before_a_cap(log_peak: Array) -> int:
+    """All of them, unless growth that was steep for several radii stops for good.
+
+    For an entire function log M is convex in log r (Hadamard), so its rises never fall. A pole makes one steep rise.
+    """
+    rises = np.diff(log_peak)
+    steepest = int(np.argmax(rises))
+    if not LEAST_RADII <= steepest + 1 < len(rises) - 1 or rises[steepest] < STEEP_RISE:
+        return len(log_peak)
+    sustained = rises[steepest - 2 : steepest].min() > rises[steepest] / 3
+    stops = rises[steepest + 2 :].max() < rises[steepest] / 2
+    return steepest + 1 if sustained and stops else len(log_peak)
+
+
+def _order(log_peak: Array) -> int:
+    """log M rises 2^order times as much over the last doubling of the radius as over the one before."""
+    before, last = np.diff(log_peak[[-1 - 4 * STRIDE, -1 - 2 * STRIDE, -1]])
+    return 0 if min(before, last) < LEAST_RISE else max(round(np.log2(last / before)), 0)

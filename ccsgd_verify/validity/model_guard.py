@@ -1,0 +1,96 @@
+"""The examination of a PyTorch or JAX model: that of its loss as a score, and that of the gradient of a whole batch."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._util.arrays import Array
+from .._util.quiet import quietly
+from .._util.source import where_raised
+from .._util.streams import named_stream
+from .._util.text import describe_error
+from ..method.adapter import Form, Score, ScoreError
+from ..method.noise.base import Noise
+from ..models.model import Model
+from .circles import defect_everywhere
+from .examination import examine, refusal
+from .flaws import blaming
+from .projections import DIRECTIONS, with_projections
+from .rows import NoisyRows
+from .score_at import ScoreAt
+from .trace.dependence import Trace
+from .trace.models import trace_model
+from .trace.operations import GENERAL_ADVICE
+
+NEARBY = 0.05  # of each weight's natural step: a layer that starts at zero would hide all those before it
+SAMPLE_ROWS, BATCH_ROWS = 128, 16  # each costs a pass through the model for every point of its circles
+SMALLER = 0.01  # than the circles about one row, since all the units on all the rows have kinks to meet
+WRONG_BACKWARD = "Backpropagation is right on real rows, but on complex ones it does not give the gradient of Re loss."
+MEND_BACKWARD = (
+    "Look for a hand-written backward pass. In PyTorch it must multiply by the conjugate of the derivative, and in JAX "
+    "by the derivative itself."
+)
+
+
+def batch_rows(w: Array, y: Array | None, noise: Noise) -> NoisyRows:
+    """A batch of inputs of any shape, as flat rows of doubles."""
+    return NoisyRows.of(
+        w.reshape(len(w), -1).astype(float), None if y is None else y.reshape(len(y), -1).astype(float), noise
+    )
+
+
+def examine_model(model: Model, theta: Array, rows: NoisyRows, study_rows: int) -> Trace:
+    """Raises ``ScoreError`` unless V corrects the model near these weights, on a batch like these rows."""
+    rng = named_stream("model")
+    theta = theta + NEARBY * model.units * rng.standard_normal(len(theta))
+    trace, sample = trace_model(model, theta, rows.w, rows.y, rows.noise.largest_sd), rows.sample(SAMPLE_ROWS)
+    with quietly():
+        require_complex_input(model, theta, sample, trace, rng)
+        if (trace.may_conjugate or trace.is_opaque) and _has_conjugate(partial(model.batch_loss, theta), sample, rng):
+            opening = "The model drops the imaginary part of its input or conjugates it, so V does not correct it."
+            raise refusal("", blaming(opening, trace))
+        if has_wrong_backward(model, theta, sample, rng):
+            raise ScoreError(WRONG_BACKWARD, MEND_BACKWARD, tuple(suspect.place for suspect in trace.suspects))
+
+    def effects(score_at: ScoreAt) -> Score:
+        return with_projections(score_at.score, model.units, rng)
+
+    examine(model.loss, theta, sample, trace, study_rows, "at these weights", effects)
+    return trace
+
+
+def require_complex_input(model: Model, theta: Array, rows: NoisyRows, trace: Trace, rng: np.random.Generator) -> None:
+    """For a model that works on real rows. An error on those is not ours to explain, and is raised as it is."""
+    try:
+        model.batch_loss(theta, rows.w + rows.offsets(rng), rows.y)
+    except Exception as error:
+        model.batch_loss(theta, rows.w, rows.y)
+        raise not_run_on_complex(error, trace) from error
+
+
+def not_run_on_complex(error: Exception, trace: Trace) -> ScoreError:
+    if any(suspect.location or suspect.layer for suspect in trace.suspects):
+        return refusal("", blaming("The model is not holomorphic, and cannot be run on complex input.", trace))
+    message = f"The model works on real input, but on complex input it raised {describe_error(error)}."
+    return ScoreError(message, GENERAL_ADVICE, where_raised(error))
+
+
+def has_wrong_backward(model: Model, theta: Array, rows: NoisyRows, rng: np.random.Generator) -> bool:
+    """Whether the gradient that training gets from a batch is nowhere holomorphic, although its loss is."""
+    directions = model.units * rng.standard_normal((DIRECTIONS, len(theta)))
+    in_gradient = _has_conjugate(lambda q, y: directions @ model.gradient(theta, q, y), rows, rng)
+    return in_gradient and not _has_conjugate(partial(model.batch_loss, theta), rows, rng)
+
+
+def _has_conjugate(of_batch: Callable[[Array, Array | None], Any], rows: NoisyRows, rng: np.random.Generator) -> bool:
+    """The whole batch is one row of a score, so that its rows may be coupled, as by a variance in the loss."""
+    batch = rows.rows(slice(-BATCH_ROWS, None))
+    z, draws = batch.w.reshape(1, -1) + 0j, batch.offsets(rng).reshape(1, -1)
+    width = np.size(of_batch(batch.w + 0j, batch.y))
+    score = Score(lambda _, q: of_batch(q.reshape(batch.w.shape), batch.y), Form.ROW, width)
+    score_at = ScoreAt.of(score, np.zeros(1), z, None)
+    score_at = replace(score_at, precision=score_at.measured_precision(draws))
+    return defect_everywhere(score_at, SMALLER * draws, rng) is not None

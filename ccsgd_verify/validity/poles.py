@@ -1,0 +1,85 @@
+"""Finds a pole inside a circle that has failed. A pole leaves no variance, and a multiple one leaves no mean."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._util.arrays import Array, ratio
+from ..method.adapter import Form, Score
+from ..method.noise.base import Noise
+from .circles import Defect, search_for_defect
+from .reach import circles_in_reach
+from .score_at import ScoreAt
+
+# The search for a pole, in the complex plane where the failing circle has radius 1.
+GRID_POINTS, ZOOM_POINTS = 60, 12  # on a side of a square
+CANDIDATES = 8
+FIRST_WIDTH, ZOOM, ZOOMS = 0.05, 4, 11
+BLOW_UP = 1e3  # growth of |g| under that million-fold zoom; a simple pole gives a million, a branch point 14
+SHARP_WIDTH, SHARP_DROP = 1e-3, 100  # this far from a pole, |g| is this many times smaller than beside it
+
+
+def find_pole(defect: Defect) -> complex | None:
+    """Where a pole lies inside the circle, as a multiple of its offset, if there is one.
+
+    A harmonic function is nowhere much larger than on a ring around the point, except next to a pole. The points of
+    a grid that stand out most from their rings are candidates. Zooming in on one, |g| grows without bound only if
+    there is a pole.
+    """
+
+    def magnitude(points: Array) -> Array:
+        values = defect.score_at.near((points.reshape(-1, 1) * defect.offset)[None])[0, :, defect.component]
+        return np.asarray(np.abs(np.nan_to_num(values)).reshape(points.shape))
+
+    grid = 1.05 * _square(GRID_POINTS)
+    windows = np.lib.stride_tricks.sliding_window_view(magnitude(grid), (5, 5))
+    on_ring = np.maximum(windows[..., [0, -1], :].max(axis=(2, 3)), windows[..., [0, -1]].max(axis=(2, 3)))
+    prominence = ratio(windows[..., 2, 2], on_ring).ravel()
+    candidates = grid[2:-2, 2:-2].ravel()[np.argsort(-prominence)[:CANDIDATES]]
+    for centre in sorted(candidates, key=abs):
+        before = np.median(magnitude(centre + FIRST_WIDTH * _square(ZOOM_POINTS)))
+        for width in FIRST_WIDTH / ZOOM ** np.arange(ZOOMS):
+            points = centre + width * _square(ZOOM_POINTS)
+            sizes = magnitude(points)
+            centre, peak = points.flat[np.argmax(sizes)], sizes.max()
+        if peak > BLOW_UP * before and magnitude(centre + SHARP_WIDTH * _square(2)).max() < peak / SHARP_DROP:
+            return complex(centre)
+    return None
+
+
+def has_multiple_pole(defect: Defect) -> bool:
+    """Whether some component has a pole of order k ≥ 2, about which |g| ~ r^−k is not integrable in the plane.
+
+    ``find_pole`` asks for a thousandfold rise as it comes a million times closer, which is an order of 1/2.
+    The cube root of g has the order k/3, which is above that exactly when k ≥ 2.
+    """
+    score = defect.score_at.score
+
+    def cube_root(*arguments: Array) -> Array:
+        return np.asarray(np.cbrt(score(*arguments)))
+
+    softened = replace(defect.score_at, score=Score(cube_root, Form.BATCH, score.n_params))
+    components = dict.fromkeys([defect.component, *range(min(score.n_params, CANDIDATES))])
+    return any(find_pole(replace(defect, score_at=softened, component=j)) is not None for j in components)
+
+
+def pole_in_reach(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Defect, float] | None:
+    """A circle about one of the rows that has a pole inside, and the distance to that pole."""
+    defect = search_for_defect(*circles_in_reach(score_at, noise, rng, len(score_at)), rng).defect
+    if defect is None or (place := find_pole(defect)) is None:
+        return None
+    return defect, pole_distance(defect, place, noise)
+
+
+def pole_distance(defect: Defect, place: complex, noise: Noise) -> float:
+    """How far from the row a place that ``find_pole`` gave lies, in standard deviations of the noise."""
+    return in_standard_deviations(1j * defect.score_at.z[0].imag + place * defect.offset, noise)
+
+
+def in_standard_deviations(offset: Array, noise: Noise) -> float:
+    return float(np.linalg.norm(np.linalg.pinv(noise.factor) @ offset))
+
+
+def _square(points: int) -> Array:
+    side = np.linspace(-1, 1, points)
+    return np.asarray(side[:, None] + 1j * side)

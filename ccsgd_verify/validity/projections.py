@@ -1,0 +1,34 @@
+"""A few random projections of a model's gradient, in place of all its components.
+
+Each is a difference quotient of the loss along one direction of θ, and costs one more forward pass. The step adds no
+error to any claim: a correction that is exact for the loss at two values of θ is exact for their difference. A bias
+in any component shows in a random direction with probability one.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._util.arrays import Array
+from ..method.adapter import Score, ScoreFunction
+
+DIRECTIONS = 2
+STEP = 1e-3  # of each weight's natural step; the quotient keeps all but three of the loss's digits
+LABELS = ("the loss", *(f"projection {k + 1} of the gradient" for k in range(DIRECTIONS)))
+
+
+def with_projections(loss: Score, units: Array, rng: np.random.Generator) -> Score:
+    """A score whose components are those of ``LABELS``."""
+    directions = units * rng.standard_normal((DIRECTIONS, len(units)))
+    return replace(loss, function=_Projections(loss.function, directions), n_params=len(LABELS), names=LABELS)
+
+
+@dataclass(frozen=True)
+class _Projections:
+    loss: ScoreFunction
+    directions: Array
+
+    def __call__(self, theta: Array, *data: Array) -> Array:
+        thetas = (theta, *(theta + STEP * self.directions))
+        here, *moved = (np.ravel(self.loss(at, *data)) for at in thetas)
+        return np.column_stack([here, *((there - here) / STEP for there in moved)])

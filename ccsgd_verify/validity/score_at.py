@@ -1,0 +1,191 @@
+"""A score at one θ on some clean rows, and the directions in which the noise can move them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import eigh
+
+from .._util.arrays import Array, ratio, root_mean_square, take
+from .._util.blocks import block_slices
+from .._util.precision import DOUBLE, SINGLE
+from .._util.text import vector
+from ..method.adapter import Score
+from ..method.noise.base import Noise
+
+# Larger values count as overflow, so that np.nan_to_num or a cap near the largest float cannot hide one.
+DOUBLE_OVERFLOW, SINGLE_OVERFLOW = 1e150, 1e36
+# Places on a tiny line, and the matrix that takes values there to their residuals from a polynomial of degree 5.
+# They are unevenly spaced, or rounding errors could repeat from one to the next and look smooth.
+LINE = np.arange(1, 25) + 0.4 * np.sin(np.arange(24) ** 2)
+_POLYNOMIALS = np.linalg.qr(np.vander(LINE - LINE.mean(), 6))[0]
+ROUGH_PART = np.eye(len(LINE)) - _POLYNOMIALS @ _POLYNOMIALS.T
+SENSITIVITY_ROWS, SENSITIVITY_STEP = 16, 1e-2  # the step is in standard deviations of the noise
+SENSITIVITY_POINTS = 1024  # the most that are tried, so that a noise of high rank gets fewer rows
+
+
+@dataclass(frozen=True)
+class ScoreAt:
+    """The score at one θ, ready to be evaluated around each of some rows.
+
+    Attributes
+    ----------
+    z, y
+        The rows (n, d) and their responses.
+    clean
+        (n, p): Re g on the rows themselves.
+    size
+        (p,): each component's root mean square, over all the rows that there were before any were selected.
+    precision
+        The score's relative rounding error.
+    positions
+        (n,): where the rows stand in the user's data set, if they come from one.
+    invented
+        Whether the rows are made up, so that a message may show them. Those of a sample may be someone's data.
+    """
+
+    score: Score
+    theta: Array
+    z: Array
+    y: Array | None
+    clean: Array
+    size: Array
+    precision: float
+    positions: Array | None = None
+    invented: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        score: Score,
+        theta: Array,
+        z: Array,
+        y: Array | None,
+        precision: float = DOUBLE,
+        positions: Array | None = None,
+        invented: bool = False,
+    ) -> Self:
+        clean = score(theta, z, y)
+        return cls(score, theta, z, y, clean, root_mean_square(clean), precision, positions, invented)
+
+    def of_score(self, score: Score, precision: float) -> Self:
+        """Another score at the same θ and rows."""
+        return self.of(score, self.theta, self.z, self.y, precision, self.positions, self.invented)
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    @property
+    def overflow(self) -> float:
+        """The size from which a value counts as an overflow."""
+        return SINGLE_OVERFLOW if self.precision > SINGLE / 100 else DOUBLE_OVERFLOW
+
+    def rows(self, index: Any) -> Self:
+        """The same on some of the rows."""
+        y, positions = take(self.y, index), take(self.positions, index)
+        return replace(self, z=self.z[index], y=y, clean=self.clean[index], positions=positions)
+
+    def moved(self, shifts: Array) -> Self:
+        """The same about z + ``shifts`` (n, d), which may be complex."""
+        return replace(self, z=self.z + shifts, clean=self.near(shifts[:, None])[:, 0])
+
+    def on_the_real_axis(self) -> Self:
+        """The same about the rows themselves, if it has been ``moved`` up the imaginary axis."""
+        return replace(self, z=self.z.real, clean=self.score(self.theta, self.z.real, self.y))
+
+    def interleave_extremes(self) -> Self:
+        """The same rows with the most unusual in every other place, since guards and clips hide among those.
+
+        Columns take turns to name their most extreme row, so that a heavy-tailed one does not name them all.
+        """
+        columns = np.vstack([part.T for part in (self.z, self.y, self.clean) if part is not None])
+        columns = np.ascontiguousarray(columns)
+        closeness = -np.abs(columns - np.median(columns, axis=1, keepdims=True))
+        turns = -(-2 * len(self) // len(columns))
+        furthest = np.argpartition(closeness, turns - 1)[:, :turns]
+        by_column = np.take_along_axis(furthest, np.argsort(np.take_along_axis(closeness, furthest, 1)), 1)
+        in_turn = by_column.T.ravel()[: 2 * len(self)]
+        first_mentions = np.sort(np.unique(in_turn, return_index=True)[1])
+        extremes = np.resize(in_turn[first_mentions], len(self))
+        return self.rows(np.column_stack([np.arange(len(self)), extremes]).ravel())
+
+    def near(self, offsets: Array) -> Array:
+        """Re g (n, k, p) at k offsets (n, k, d) from each row."""
+        values = score_near(self.score, self.theta, self.z, self.y, offsets)
+        if len(self) > 1 and np.isnan(values[0, 0, 0]) and np.isnan(values).all():  # one row may have raised for all
+            halves = slice(len(self) // 2), slice(len(self) // 2, None)
+            return np.concatenate([self.rows(half).near(offsets[half]) for half in halves])
+        return values
+
+    def where_finite(self) -> Self:
+        """The same on the rows where the score has not overflowed, and with its size on those."""
+        finite = self.rows((np.abs(self.clean) < self.overflow).all(axis=1))
+        return replace(finite, size=root_mean_square(finite.clean))
+
+    def blocks(self, points_per_row: int) -> list[slice]:
+        """Slices of the rows that can be evaluated at once, at so many points each."""
+        return block_slices(len(self), points_per_row * max(self.z.shape[1], self.score.n_params))
+
+    def rounding_error(self, offsets: Array) -> Array:
+        """The rounding error (n, p) in Re g at each row, measured along ``offsets`` (n, d).
+
+        Over a tiny line a smooth function is a polynomial, so what that leaves unexplained is arithmetic.
+        """
+        # Long enough to change a single-precision input, and short beside the noise even far from the origin.
+        step = 1e-5 * offsets + np.minimum(1e-6 * np.abs(self.z), 1e-3 * np.abs(offsets)) * (1 + 1j)
+        values = self.near(step[:, None] * LINE[:, None])
+        roughness = np.median(np.abs(ROUGH_PART @ (values - values[:, :1])), axis=1)
+        # Anything rougher than single precision is the score's behaviour, not its arithmetic.
+        return np.asarray(np.fmin(roughness, 8 * SINGLE * (self.size + np.abs(values).max(axis=1))))
+
+    def measured_precision(self, offsets: Array) -> float:
+        """The relative rounding error of the score's arithmetic, from the first rows and ``offsets`` (k, d) of them."""
+        few = self.rows(slice(len(offsets)))
+        rounding = ratio(few.rounding_error(offsets), few.size + np.abs(few.clean))
+        return float(np.clip(np.median(np.nan_to_num(rounding), axis=0).max(), DOUBLE, SINGLE))
+
+    def leading_axis(self, noise: Noise) -> Array:
+        """The unit vector (rank,) of the noise's own coordinates to which the score is most sensitive."""
+        some = self.rows(slice(np.clip(SENSITIVITY_POINTS // noise.rank, 2, SENSITIVITY_ROWS)))
+        steps = np.broadcast_to(SENSITIVITY_STEP * noise.factor.T, (len(some), noise.rank, noise.dim))
+        changes = np.nan_to_num(some.near(steps + 0j) - some.clean[:, None], posinf=0, neginf=0)
+        changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
+        by_coordinate = changes.swapaxes(0, 1).reshape(noise.rank, -1)
+        if by_coordinate.shape[1] < noise.rank:  # the same vector, from the smaller problem
+            return np.asarray(np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0])
+        return np.asarray(eigh(by_coordinate @ by_coordinate.T, subset_by_index=[noise.rank - 1] * 2)[1][:, 0])
+
+    def place(self, row: int = 0) -> str:
+        """θ and one row in words. Only an invented row is shown; one of a data set is named by its position."""
+        if self.positions is not None:
+            return f"θ = {vector(self.theta)} and the row at position {self.positions[row]} of the data"
+        if not self.invented:
+            return f"θ = {vector(self.theta)} and a row of the sample"
+        response = "" if self.y is None else f", y = {vector(np.atleast_1d(self.y[row])).strip('()')}"
+        return f"θ = {vector(self.theta)}, z = {vector(self.z[row].real)}{response}"
+
+
+class TolerantScore(Score):
+    """Gives NaN where the user's function raises, as it may further out than it was written for."""
+
+    @classmethod
+    def of(cls, score: Score) -> Self:
+        return cls(**vars(score))
+
+    def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
+        try:
+            return super().each(thetas, z, y)
+        except Exception:
+            return np.full((*z.shape[:2], self.n_params), np.nan)
+
+
+def score_near(score: Score, theta: Array, z: Array, y: Array | None, offsets: Array) -> Array:
+    """Re g (n, k, p) at k offsets (n, k, d) from each of the rows z (n, d)."""
+    n, k, dim = offsets.shape
+    # Offset by offset, so that the sum here, and any mean over the offsets, runs along long stretches of memory.
+    points = np.add(z, offsets.swapaxes(0, 1), order="C").reshape(1, k * n, dim)
+    responses = None if y is None else np.repeat(y[None], k, axis=0).reshape(1, k * n, *y.shape[1:])
+    try:
+        return score.each(theta[None], points, responses).reshape(k, n, -1).swapaxes(0, 1)
+    except ArithmeticError:  # where NumPy would return inf, cmath raises
+        return np.full((n, k, score.n_params), np.nan)

@@ -1,0 +1,109 @@
+"""The guard of ``ccsgd`` and ``corrected_score``. It draws from streams of its own, and so changes no result."""
+
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .._util.arrays import Array
+from .._util.blocks import block_length
+from .._util.precision import DOUBLE, SINGLE
+from .._util.quiet import quietly
+from .._util.streams import named_stream
+from .._util.text import vector
+from ..method.adapter import Form, Score, ScoreError
+from ..method.form_detection import off_zero
+from ..method.score_rules import agree, require_rows_apart
+from ..method.scores import IndexScore, exponential_loss, least_squares, poisson
+from .bias import SLOWER
+from .examination import examine
+from .rows import SAMPLE_ROWS, NoisyRows
+from .schedule import Schedule
+from .score_at import TolerantScore
+from .trace.dependence import Trace
+from .trace.numpy import trace_score
+
+ELSEWHERE = "cv.verify examines it in full; check_bias=False runs it as it is."
+# What a trace of these would show. They cannot change, so none is taken.
+BUILT_IN = ((least_squares, Trace((), 2, 0)), (poisson, Trace((), np.inf, 1)), (exponential_loss, Trace((), np.inf, 1)))
+
+KINDS, SCORES_OF_A_KIND = 64, 4  # how many scores' schedules are remembered
+SIGNATURE_ROWS = 16
+SIGNATURE_RADIUS = 3.0  # times a draw of U + iV, so that a kink that has moved changes an answer
+
+
+def trace_of_calls(score: Score, theta: Array, rows: NoisyRows, sd: Array, batch_size: int) -> Trace:
+    """The trace of a score that is to be called on ``batch_size`` points, or on blocks of them if that is many."""
+    known = (trace for function, trace in BUILT_IN if function is score.function)
+    size = min(batch_size, block_length(max(len(sd), score.n_params)))
+    return next(known, None) or trace_score(score, theta, rows.w, rows.y, sd, [size])
+
+
+@dataclass(frozen=True)
+class ScoreGuard:
+    """Refuses a score for which the correction does not hold. It will be called on ``batch_size`` points at once."""
+
+    score: Score
+    trace: Trace
+    batch_size: int
+
+    def check_first(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
+        """At the θ that a call starts from, where the score must also answer alike in batches of every size."""
+        if self.score.form is not Form.ROW and not isinstance(self.score.function, IndexScore):
+            sample = rows.sample()
+            points = sample.w + 1j * sample.offsets(named_stream("guard")).imag
+            size = min(self.batch_size, block_length(max(rows.noise.dim, self.score.n_params)))
+            with quietly():
+                require_rows_apart(self.score, off_zero(theta, rows.w), points, sample.y, SINGLE, size)
+        self.check(theta, rows, study_rows, place)
+
+    def check(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
+        """``place`` comes before "θ = …" in a refusal."""
+        if self.trace.settles(rows.noise):
+            return
+        sample = rows.sample(SAMPLE_ROWS // SLOWER if self.score.is_slow else SAMPLE_ROWS)
+        sizes, tried = np.append(theta, study_rows), off_zero(theta, rows.w)
+        schedule = self._schedule(tried, sample)
+        if not schedule.is_due(sizes, sample):
+            return
+        where = f"{'at' if theta.any() else 'next to'} {place}θ = {vector(theta)}"
+        try:
+            examine(self.score, tried, sample, self.trace, study_rows, where)
+            if self.trace.may_conjugate and len(sample.w) < len(rows.w):  # which it may do on a few rows only
+                examine(self.score, tried, rows, self.trace, study_rows, where)
+        except ScoreError as error:
+            raise with_a_way_out(error) from None
+        schedule.passed(sizes, sample)
+
+    def _schedule(self, theta: Array, sample: NoisyRows) -> Schedule:
+        """This score's, which is new if the score is new or has changed.
+
+        A score is recognised by its trace and by its answers at a few points. The same function may read a variable
+        that has changed, and a lambda that is made anew for each step is the same score.
+        """
+        function = getattr(self.score.function, "func", self.score.function)  # what a partial wraps
+        shapes = len(theta), sample.noise.dim, None if sample.y is None else sample.y.shape[1:]
+        code: Any = getattr(function, "__code__", type(function))
+        known = _known_scores(code, self.trace, shapes, type(sample.noise))
+        score = TolerantScore.of(self.score)
+        with quietly():
+            for arguments, answers, schedule in tuple(known):
+                if agree(answers, score(*arguments), DOUBLE):
+                    return schedule
+            some, schedule = sample.rows(slice(SIGNATURE_ROWS)), Schedule()
+            arguments = theta.copy(), some.w + SIGNATURE_RADIUS * some.offsets(named_stream("signature")), some.y
+            with suppress(Exception):  # a score that cannot be recognised is examined at every call
+                known.appendleft((arguments, self.score(*arguments), schedule))
+        return schedule
+
+
+def with_a_way_out(error: ScoreError) -> ScoreError:
+    return ScoreError(error.message, f"{error.advice} {ELSEWHERE}", error.locations, error.cause)
+
+
+@lru_cache(KINDS)
+def _known_scores(*kind: Any) -> deque[tuple[tuple[Array, Array, Array | None], Array, Schedule]]:
+    return deque(maxlen=SCORES_OF_A_KIND)

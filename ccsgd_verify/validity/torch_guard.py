@@ -1,0 +1,82 @@
+"""The guard of PyTorch's ``corrected_loss``. It knows a model and its loss by the steps that each call really takes."""
+
+from collections.abc import Hashable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..method.adapter import ScoreError
+from ..method.noise.base import Noise
+from ..models.layout import Layout
+from ..models.torch.arithmetic import ComplexArithmetic, Function
+from ..models.torch.model import Loss, TorchModel
+from ..models.torch.modules import as_array
+from ..models.torch.watched import WATCHED
+from .bias import NOMINAL_ROWS
+from .model_guard import batch_rows, examine_model
+from .rows import NoisyRows
+from .schedule import Schedule
+from .score_guard import with_a_way_out
+from .trace.dependence import Trace
+from .trace.operations import Action, operation_named
+
+# For each model, way of calling it and list of steps: when to examine it again, or None if it never needs to be.
+_SCHEDULES: WeakKeyDictionary[Any, dict[Hashable, dict[Hashable, Schedule | None]]] = WeakKeyDictionary()
+
+
+class TorchGuard(ComplexArithmetic):
+    """The arithmetic of one call, which notes its steps and refuses a model that V does not correct.
+
+    A new way of calling a model is examined before the call. Any other change shows only in the steps, after it.
+    """
+
+    def __init__(self, model: torch.nn.Module, loss: Loss, w: Tensor, y: Tensor | None, noise: Noise, m: int) -> None:
+        super().__init__()
+        self.model, self.loss, self.w, self.y, self.noise = model, loss, w, y, noise
+        self.steps: list[Hashable] = []
+        self.coefficients: list[float] = []  # which a loop may change at every step, and no proof depends on
+        # A lambda or a module that is made anew at each step is the same loss.
+        way = getattr(loss, "__code__", type(loss)), type(noise), (noise.largest_sd > 0).tobytes(), m
+        self.schedules = _SCHEDULES.setdefault(model, {}).setdefault(way, {})
+        self.trace = None if self.schedules else self._examined()
+
+    def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.steps.append(function)
+        for argument in (*args, *(kwargs or {}).values()):
+            for part in argument if isinstance(argument, tuple) else [argument]:
+                if isinstance(part, int | float) and _takes_coefficients(function):
+                    self.coefficients.append(part)
+                elif isinstance(part, int | float | str | slice):
+                    self.steps.append(repr(part))
+        return super().__torch_function__(function, types, args, kwargs)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        super().__exit__(kind, error, traceback)
+        steps = tuple(self.steps)
+        if (schedule := self.schedules.get(steps, Schedule())) is None or not isinstance(error, Exception | None):
+            return
+        length = torch.nn.utils.get_total_norm([weights.detach() for weights in self.model.parameters()])
+        rows, sizes = self._rows(), np.array([float(length), *self.coefficients])
+        if schedule.is_due(sizes, rows):
+            trace = self.trace or self._examined()
+            schedule.passed(sizes, rows)
+            # An audit must see the end of a run that goes astray, and examines the weights there itself.
+            self.schedules[steps] = None if trace.settles(self.noise) or hasattr(self.model, WATCHED) else schedule
+
+    def _rows(self) -> NoisyRows:
+        return batch_rows(as_array(self.w), as_array(self.y), self.noise)
+
+    def _examined(self) -> Trace:
+        copy = TorchModel(self.model, self.loss, Layout.of(as_array(self.w), as_array(self.y)))
+        try:
+            return examine_model(copy, copy.theta0, self._rows(), max(len(self.w), NOMINAL_ROWS))
+        except ScoreError as refusal:
+            raise with_a_way_out(refusal) from None
+
+
+def _takes_coefficients(function: Function) -> bool:
+    operation = operation_named(function.__name__)
+    return operation is not None and operation.action in (Action.SUM, Action.PRODUCT, Action.QUOTIENT)

@@ -1,0 +1,278 @@
+"""Traces a NumPy score, by calling it on arrays that report each operation.
+
+NumPy hands most operations to such an array's own methods. It does not do so for ``np.asarray`` or ``np.zeros``, so
+while a score is traced those names give stand-ins, in the tracing thread alone.
+"""
+
+import operator
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from threading import RLock
+from types import FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ..._util.arrays import Array, take
+from ..._util.quiet import quietly
+from ..._util.source import PACKAGE, TOOLS, location_at
+from ...method.adapter import Form, Score, ScoreFunction
+from ...method.form_detection import off_zero
+from ...method.score_rules import agree, precision_of
+from .dependence import CONSTANT, Dependence, Suspect, Trace, Tracer, joined
+from .operations import Action, operation_named
+
+CONVERTERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "full")
+BUFFERS = ("zeros", "ones", "empty")
+STACKERS: dict[str, Callable[..., Any]] = {"c_": np.column_stack, "r_": np.hstack}
+RENAMED = {"add.reduce": "sum", "multiply.outer": "outer", "select": "where"}
+NOT_AS_IN_THE_TABLE = ("iscomplex", "pad", "view")  # these names mean less in PyTorch
+
+_ACTIVE: ContextVar["_NumPyTracer | None"] = ContextVar("tracer", default=None)
+_TRACING = RLock()
+
+
+def trace_score(
+    score: Score, theta: Array, z: Array, y: Array | None, sd: Array, batch_sizes: Iterable[int], degrees: Any = None
+) -> Trace:
+    """What calls of the score show, on batches of these sizes and in each form that it may be called in.
+
+    Parameters
+    ----------
+    theta, z, y
+        Where to call it. A proof holds for all other values too.
+    sd
+        (d,): the noise moves the columns in which this is not zero.
+    degrees
+        (d,): those of the columns, if not 1 for a noisy one and 0 for the rest.
+    """
+    theta, degrees = off_zero(theta, z), 1.0 * (sd > 0) if degrees is None else degrees
+    calls: list[tuple[Array, Any]] = [(theta, 0)]
+    if score.form is not Form.ROW:
+        calls = [(theta, np.arange(size) % len(z)) for size in batch_sizes]
+    if score.form is Form.BROADCAST:
+        calls += [(np.tile(theta, (len(rows), 1)), rows) for _, rows in calls]
+    dependences = CONSTANT, Dependence(degrees, has_zeros=True), CONSTANT
+    with quietly():
+        traces = (
+            _trace_call(score.function, (at, z[rows] + 1j * sd, take(y, rows)), dependences) for at, rows in calls
+        )
+        return sum(traces, Trace())
+
+
+def _trace_call(function: ScoreFunction, arguments: Iterable[Any], dependences: Iterable[Dependence]) -> Trace:
+    """The traced call must answer as a plain one does, or the function has told the two kinds of array apart."""
+    given = [pair for pair in zip(arguments, dependences, strict=True) if pair[0] is not None]
+    tracer = _NumPyTracer()
+    with suppress(Exception):
+        expected = np.array(function(*(value.copy() for value, _ in given)))
+        with _standing_in(tracer):
+            answer = np.array(function(*(Traced(tracer, value.copy(), dependence) for value, dependence in given)))
+        if agree(np.atleast_2d(expected), np.atleast_2d(_plain(answer)), precision_of(expected)):
+            return tracer.trace_of(tracer.dependence_of(answer))
+    return tracer.unfinished()
+
+
+class Traced(NDArrayOperatorsMixin):
+    """An array or a number, with its dependence on the noise. It passes for its value in ``isinstance``."""
+
+    __slots__ = ("dependence", "tracer", "value")
+
+    def __init__(self, tracer: "_NumPyTracer", value: Any, dependence: Dependence) -> None:
+        self.tracer, self.value, self.dependence = tracer, value, dependence
+        tracer.values.append(value)
+        tracer.hold(_storage(value), value.dtype.kind)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if np.isscalar(options.get("out", [None])[0]):  # x += 1 makes a new number
+            del options["out"]
+        if method != "__call__":
+            return self.tracer.call(f"{ufunc.__name__}.{method}", getattr(ufunc, method), *inputs, **options)
+        return self.tracer.call(ufunc.__name__, ufunc, *inputs, **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        finds_zeros = function is np.where and (len(args) == 1 or np.asarray(_plain(args[0])).dtype.kind != "b")
+        return self.tracer.call("nonzero" if finds_zeros else function.__name__, function, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # NumPy would otherwise find the value's own memory
+            raise AttributeError(name)
+        if callable(getattr(self.value, name)):
+            return partial(self.tracer.call, name, lambda value, *a, **k: getattr(value, name)(*a, **k), self)
+        return self.tracer.call(name, operator.attrgetter(name), self)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.tracer.call("getitem", operator.getitem, self, index)
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self.tracer.call("setitem", _assigned, self, index, values)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        self.tracer.lose_sight("a conversion")
+        return np.asarray(self.value, dtype, copy=copy)
+
+
+def _conversion(convert: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda traced, *options: traced.tracer.call("a conversion", convert, traced, *options)
+
+
+for _convert in (bool, int, float, complex, operator.index, repr, format):
+    setattr(Traced, f"__{_convert.__name__}__", _conversion(_convert))
+
+
+class _NumPyTracer(Tracer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: list[Any] = []  # kept, so that no two storages have the same id
+
+    def place(self, name: str) -> Suspect:
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame.f_code is not _trace_call.__code__:
+            if str(frame.f_globals.get("__name__")).partition(".")[0] not in (PACKAGE, *TOOLS):
+                return Suspect(name, location_at(frame.f_code, frame.f_lasti))
+            frame = frame.f_back
+        return Suspect(name)
+
+    def dependence_of(self, argument: Any) -> Dependence:
+        if type(argument) is Traced:
+            return self.read(_storage(argument.value), argument.dependence)
+        if not _traced_in(argument):
+            return Dependence(literal=argument)
+        return joined([self.dependence_of(leaf).mixed for leaf in _leaves(argument)])
+
+    def call(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Carries out one step, and gives its result a dependence."""
+        is_active, token = _ACTIVE.get() is self, _ACTIVE.set(None)
+        try:
+            result = function(*_plain(args), **_plain(kwargs))
+            # A score may keep an array for a later call, or hand it to another thread.
+            traced = self._traced(RENAMED.get(name, name), function, result, args, kwargs) if is_active else None
+        finally:
+            _ACTIVE.reset(token)
+        if traced is None:
+            self.lose_sight(name)
+        return result if traced is None else traced
+
+    def _traced(self, name: str, function: Callable[..., Any], result: Any, args: Any, kwargs: Any) -> Any:
+        """The result with its dependence, or None if the step cannot be followed."""
+        operation = None if name in NOT_AS_IN_THE_TABLE else operation_named(name)
+        action = operation.action if operation else None
+        if action is Action.SHAPE and not isinstance(result, np.ndarray):
+            return result
+        parts = result if type(result) in (list, tuple) else [result]
+        is_known = operation is not None or isinstance(function, np.ufunc)
+        if not (is_known and args and _has_fixed_shape(action, args, kwargs) and all(map(_is_numeric, parts))):
+            return None
+
+        operands = [*args, *(value for key, value in kwargs.items() if key != "out")]
+        dependence = self.step(name, list(map(self.dependence_of, operands)), parts[0].dtype.kind)
+        dependences = [dependence] * len(parts)
+        if action in (Action.MOVE, Action.LOOKUP) and not dependence.is_constant and not _traced_in((args[1:], kwargs)):
+            moved = function(_mapped(self._degrees, args[0]), *args[1:], **kwargs)
+            dependences = [dependence.with_degree(np.real(part)) for part in _leaves(moved)]
+
+        # A step that returns one of its arguments has written to it, unless it only passes on the first.
+        passes_on = action in (Action.COPY, Action.MOVE, Action.LOOKUP)
+        if targets := [leaf for leaf in _leaves((args[passes_on:], kwargs)) if _plain(leaf) is result]:
+            if not _traced_in(targets):
+                return None
+            self.write(_storage(result), dependence, name)
+        traced = [Traced(self, *pair) for pair in zip(parts, dependences, strict=True)]
+        return type(result)(traced) if parts is result else traced[0]
+
+    def _degrees(self, leaf: Any) -> Array:
+        return np.broadcast_to(self.dependence_of(leaf).degree, np.shape(_plain(leaf)))
+
+
+def _has_fixed_shape(action: Action | None, args: Any, kwargs: Any) -> bool:
+    """Whether no value of θ or the data can change the shape of the result, as a mask or a count would."""
+    others = [leaf for leaf in _leaves((args[1:], kwargs)) if type(leaf) is Traced]
+    if action is Action.LOOKUP:
+        return all(index.value.dtype != bool for index in others)
+    return not (others and action in (Action.MOVE, Action.SHAPE))
+
+
+def _is_numeric(value: Any) -> bool:
+    return (type(value) is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufc"
+
+
+def _storage(value: Any) -> int:
+    while getattr(value, "base", None) is not None:
+        value = value.base
+    return id(value)
+
+
+def _assigned(array: Array, index: Any, values: Any) -> Array:
+    array[index] = values
+    return array
+
+
+def _leaves(tree: Any) -> list[Any]:
+    if type(tree) not in (list, tuple, dict):
+        return [tree]
+    return [leaf for item in (tree.values() if type(tree) is dict else tree) for leaf in _leaves(item)]
+
+
+def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    if type(tree) is dict:
+        return {key: _mapped(function, item) for key, item in tree.items()}
+    return type(tree)(_mapped(function, item) for item in tree) if type(tree) in (list, tuple) else function(tree)
+
+
+def _plain(tree: Any) -> Any:
+    return _mapped(lambda leaf: leaf.value if type(leaf) is Traced else leaf, tree)
+
+
+def _traced_in(tree: Any) -> bool:
+    return any(type(leaf) is Traced for leaf in _leaves(tree))
+
+
+class _Stacker:
+    """Stands in for ``np.c_`` or ``np.r_``."""
+
+    def __init__(self, original: Any, stack: Callable[..., Any]) -> None:
+        self.original, self.stack = original, stack
+
+    def __getitem__(self, parts: Any) -> Any:
+        return self.stack(parts) if type(parts) is tuple and _traced_in(parts) else self.original[parts]
+
+
+class _NumPyWithStandIns(ModuleType):
+    def __getattribute__(self, name: str) -> Any:
+        original = super().__getattribute__(name)
+        if name not in (*CONVERTERS, *BUFFERS, *STACKERS) or (tracer := _ACTIVE.get()) is None:
+            return original
+        if name in STACKERS:
+            return _Stacker(original, STACKERS[name])
+
+        def stand_in(*args: Any, **kwargs: Any) -> Any:
+            if name in BUFFERS or _traced_in((args, kwargs)):
+                return tracer.call(name, original, *args, **kwargs)
+            return original(*args, **kwargs)
+
+        return stand_in
+
+
+@contextmanager
+def _standing_in(tracer: _NumPyTracer) -> Iterator[None]:
+    with _TRACING:
+        token, earlier, np.__class__ = _ACTIVE.set(tracer), type(np), _NumPyWithStandIns
+        try:
+            yield
+        finally:
+            np.__class__ = earlier
+            _ACTIVE.reset(token)
