@@ -88,9 +88,8 @@ def corrected_score(
     adapted = adapt_for_correction(score, theta, rows, y, one_theta=True)
     stream = spawn(rng, 1)[0]
     if check_bias and noise.rank and adapted is not score:  # a Score is its caller's to judge
-        observed, points = NoisyRows.of(rows, y, noise), len(rows) * m
-        guard = ScoreGuard(adapted, trace_of_calls(adapted, theta, observed, noise.largest_sd, points), points)
-        guard.check_first(theta, observed, max(len(rows), NOMINAL_ROWS))
+        guard = ScoreGuard(adapted, trace_of_calls(adapted, theta, rows, y, noise, len(rows) * m), noise, len(rows) * m)
+        guard.check_first(theta, NoisyRows.of(rows, y, noise), max(len(rows), NOMINAL_ROWS))
     return corrected(adapted, theta, rows, y, noise, m, stream)
 
 
@@ -189,7 +188,9 @@ def ccsgd(
     guard = None
     if adapted is not score:  # a Score is its caller's to judge, who may be watching its calls
         points = min(batch_size, first_w.shape[1]) * m * (len(streams) if adapted.form is Form.BROADCAST else 1)
-        guard = ScoreGuard(adapted, trace_of_calls(adapted, theta0, _rows_of(first), noise.largest_sd, points), points)
+        guard = ScoreGuard(
+            adapted, trace_of_calls(adapted, theta0, first_w[0], take(first_y, 0), noise, points), noise, points
+        )
     # A compiled score is compared with the plain one on a few rows, which show nothing of a branch that they miss.
     if engine == "auto" and (guard is None or guard.trace.is_opaque):
         engine = "numpy"
@@ -209,9 +210,10 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], guard: ScoreGuard | None
     with np.errstate(over="ignore", invalid="ignore"):
         for task in tasks:
             if guard is not None and thetas is None:
-                guard.check_first(task.theta0, _rows_of(task), rows or task.w.shape[1], "the start, ")
+                guard.check_first(task.theta0, _rows_of(task, guard.noise), rows or task.w.shape[1], "the start, ")
             if guard is not None and not guard.trace.settles(task.noise):
-                seen = _rows_of(task).sample() if seen is None else seen.joined(_rows_of(task))
+                piece = _rows_of(task, guard.noise)
+                seen = piece.sample() if seen is None else seen.joined(piece, guard.noise)
             run = engine(task if thetas is None else replace(task, starts=thetas))
             thetas, steps, rows_done = run.theta, steps + len(task.step_sizes), rows_done + task.w.shape[1]
             total = total + run.average * len(task.step_sizes)
@@ -224,12 +226,12 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], guard: ScoreGuard | None
     return Run(last, average)
 
 
-def _rows_of(task: Task) -> NoisyRows:
-    """Those of all its replicates."""
+def _rows_of(task: Task, noise: Noise) -> NoisyRows:
+    """Those of all its replicates. ``noise`` is that of the whole run."""
     replicates, n, dim = task.w.shape
     y = None if task.y is None else task.y.reshape(replicates * n, *task.y.shape[2:])
-    noise = task.noise.rows(np.tile(np.arange(n), replicates)) if task.noise.per_row else task.noise
-    return NoisyRows.of(task.w.reshape(-1, dim), y, noise)
+    positions = np.tile(task.done * task.batch_size + np.arange(n), replicates)
+    return NoisyRows(task.w.reshape(-1, dim), y, noise.rows(positions), positions, len(positions))
 
 
 def _tasks(first: Task, pieces: Iterator[Piece], step_size: StepSize) -> Iterator[Task]:

@@ -6,10 +6,10 @@ extended beyond the sample, and the factor by which the noise inflates the squar
 
 import numpy as np
 
-from .._util.arrays import Array, with_responses
+from .._util.arrays import Array, take, with_responses
 from ..method.noise.base import Noise
 from ..validity.envelope import envelope_along
-from .clean_tails import FAR_DEPTHS, ColumnTail, column_tails, many_rows
+from .clean_tails import FAR_DEPTHS, column_tails, many_rows
 from .pilot import Pilot
 from .search import where_defined
 
@@ -22,23 +22,14 @@ def amplifying_column(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> s
     """The first such column of z or of y, in words."""
     dim = pilot.problem.dim
     z, y = many_rows(pilot, rng, min(max(MOST_VALUES // dim, LEAST_ROWS), MOST_ROWS))
-    table = with_responses(z, y)
     theta = pilot.centres[-1].near(rng)
-    for tail in column_tails(table):
+    for tail in column_tails(with_responses(z, y)):
         nearer, further = (
-            _log_inflation(pilot, theta, row[:, :dim], None if y is None else row[:, dim:].reshape(y[:1].shape), noise)
-            for row in _far_rows(table, tail)[:, None]
+            _log_inflation(pilot, theta, z[:1], take(y, slice(1)), noise) for z, y in tail.far_rows(z, y)
         )
         if further == np.inf or further - nearer > ROUGHNESS * np.ptp(FAR_DEPTHS):
             return f"column {tail.column} of z" if tail.column < dim else "y"
     return None
-
-
-def _far_rows(table: Array, tail: ColumnTail) -> Array:
-    """The tail's most extreme row, moved out to each far quantile."""
-    rows = table[[np.argmax(tail.sign * table[:, tail.column])] * len(FAR_DEPTHS)]
-    rows[:, tail.column] = tail.far_quantiles()
-    return rows
 
 
 def _log_inflation(pilot: Pilot, theta: Array, z: Array, y: Array | None, noise: Noise) -> float:

@@ -17,11 +17,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._util.arrays import Array, take
+from .._util.arrays import Array, ratio, with_responses
 from .._util.blocks import block_length, block_slices
+from ..validity.score_at import TolerantScore
 from ..validity.trace.numpy import trace_score
 from .pilot import Pilot
-from .roots import nan_outside_domain
 
 FINITE_VARIANCE = 2  # the tail index that must be exceeded
 # Rows, and how many of the largest values are read. The second look is taken only if the first does not clear.
@@ -64,9 +64,14 @@ class ColumnTail:
     mean_excess: float
     shape: float
 
-    def far_quantiles(self) -> Array:
-        depths = FAR_DEPTHS + np.log(DEEP)
-        return np.asarray(self.sign * (self.threshold + self.mean_excess * np.expm1(self.shape * depths) / self.shape))
+    def far_rows(self, z: Array, y: Array | None) -> Iterator[tuple[Array, Array | None]]:
+        """The tail's own rows, moved out to each far quantile. Its column counts those of y after those of z."""
+        table = with_responses(z, y)
+        rows = table[np.argsort(-self.sign * table[:, self.column])[:TAIL_ROWS]]
+        for depth in FAR_DEPTHS + np.log(DEEP):
+            excess = self.mean_excess * np.expm1(self.shape * depth) / self.shape
+            rows[:, self.column] = self.sign * (self.threshold + excess)
+            yield rows[:, : z.shape[1]].copy(), None if y is None else rows[:, z.shape[1] :].reshape(-1, *y.shape[1:])
 
 
 def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: bool) -> HeavyTail | None:
@@ -80,7 +85,7 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
         if lower_bounds.min() > FINITE_VARIANCE:
             return _beyond_the_sample(pilot, centre.near(rng), rng)
     # A response's tail is read with the score at the optimum, since the two may cancel. What is left is about z.
-    if pilot.y is None or lower_bounds[:p].min() > FINITE_VARIANCE:
+    if lower_bounds[:p].min() > FINITE_VARIANCE or (pilot.y is None and not grows_exponentially):
         z, _ = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
         if all(tail.shape < GAUSSIAN_SHAPE for tail in column_tails(z)) if grows_exponentially else _bears(pilot, z):
             return None
@@ -140,22 +145,13 @@ def column_tails(z: Array) -> Iterator[ColumnTail]:
 
 
 def _beyond_the_sample(pilot: Pilot, theta: Array, rng: np.random.Generator) -> HeavyTail | None:
-    z, y = many_rows(pilot, rng, LOOKS[0][0])
-    depth = float(np.ptp(FAR_DEPTHS))
+    """By how much log|g| grows from one far quantile to the other."""
+    (z, y), depth = many_rows(pilot, rng, LOOKS[0][0]), float(np.ptp(FAR_DEPTHS))
     for tail in column_tails(z):
-        if tail.shape > 0:
-            rise = _rise_far_out(pilot, theta, z, y, tail)
-            if rise.max() * EXTRAPOLATED_INDEX > depth:
-                return HeavyTail(theta, int(np.argmax(rise)), float(depth / rise.max()), tail.column)
+        nearer, further = (
+            np.abs(TolerantScore.of(pilot.score)(theta, *rows)).max(axis=0) for rows in tail.far_rows(z, y)
+        )
+        rise = np.where(np.isposinf(further), np.inf, np.nan_to_num(np.log(ratio(further, nearer))))
+        if tail.shape > 0 and rise.max() * EXTRAPOLATED_INDEX > depth:
+            return HeavyTail(theta, int(np.argmax(rise)), float(depth / rise.max()), tail.column)
     return None
-
-
-def _rise_far_out(pilot: Pilot, theta: Array, z: Array, y: Array | None, tail: ColumnTail) -> Array:
-    """(p,): how much log|g| grows from one far quantile to the other, on the tail's own rows moved out there."""
-    rows = np.argpartition(-tail.sign * z[:, tail.column], TAIL_ROWS)[:TAIL_ROWS].repeat(len(FAR_DEPTHS))
-    points = z[rows]
-    points[:, tail.column] = np.tile(tail.far_quantiles(), TAIL_ROWS)
-    scores = nan_outside_domain(lambda at: pilot.score(at, points, take(y, rows)), (len(rows), len(theta)))(theta)
-    nearer, further = np.abs(scores).reshape(TAIL_ROWS, len(FAR_DEPTHS), -1).max(axis=0)
-    rise = np.where(nearer > 0, np.nan_to_num(np.log(further / nearer)), 0)
-    return np.where(np.isposinf(further), np.inf, rise)

@@ -8,6 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from .._util.arrays import Array
+from .._util.streams import named_stream
+
+KRYLOV_STEPS = 20
+CURVATURE_STEP = 1e-2  # in natural steps, over all parameters together
+CLEAR_CURVATURE = 1e-3  # of the largest: well above the error of the differences, even in single precision
 
 
 def jacobian(
@@ -50,6 +55,21 @@ def jacobian(
         value = function(at) if value is None else value
         changes = [function(at + move) - value for move in moves]
     return np.asarray(np.stack(changes, axis=-1) / steps)
+
+
+def curves_both_ways(gradient: Callable[[Array], Array], at: Array, units: Array) -> bool:
+    """Whether the objective has positive and negative curvature, as any network with hidden units has.
+
+    The Hessian is never formed. Its products with vectors are differences of gradients, and its extreme eigenvalues are
+    read from the space that those products span (Rayleigh–Ritz on a Krylov space). ``units`` are natural steps.
+    """
+    basis, products = np.empty((len(at), 0)), named_stream("curvature").standard_normal((len(at), 1))
+    for _ in range(min(KRYLOV_STEPS, len(at))):
+        basis = np.column_stack([basis, np.linalg.qr(np.column_stack([basis, products[:, -1]])).Q[:, -1]])
+        slopes = jacobian(gradient, at, CURVATURE_STEP, directions=units[:, None] * basis[:, -1:], central=True)
+        products = np.column_stack([products, np.nan_to_num(units[:, None] * slopes)])
+    curvatures = np.linalg.eigvals(basis.T @ products[:, 1:]).real
+    return bool(min(curvatures.max(), -curvatures.min()) > CLEAR_CURVATURE * np.abs(curvatures).max())
 
 
 def nonlinearity(start: Array, middle: Array, end: Array) -> float:

@@ -2,11 +2,10 @@
 
 import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from .._util.arrays import Array
 from .._util.source import where_raised
 from .._util.text import describe_error
 from ..method.adapter import Form, ScoreError
@@ -16,17 +15,16 @@ from ..validity.model_guard import require_complex_input
 from ..validity.projections import STEP, with_projections
 from ..validity.rows import NoisyRows
 from ..validity.trace.models import trace_model
+from .derivatives import curves_both_ways
 from .parameter_scale import Centre
-from .pilot import FEW_PARAMETERS, Pilot, admit_on_rows, first_pilot, moving_columns, own_rows, pilot_study
+from .pilot import Pilot, admit_on_rows, first_pilot, moving_columns, own_rows, pilot_study
 from .training import BATCH, adam
 
 NEARBY = 0.1  # of each weight's natural step: how far from the starting weights θ is tried
 # Finding an optimum forms the Hessian, and testing the rate takes thousands of runs with a gradient for each row.
 MOST_PARAMETERS_FOR_RATES = 64
-
-KRYLOV_STEPS, CURVATURE_ROWS = 20, 512
-CURVATURE_STEP = 1e-2  # in natural steps, over all weights together
-NEGATIVE = 1e-3  # of the largest curvature: well above the error of the differences, even in single precision
+BATCH_ROWS = 256  # on which the loss is traced, and its curvature read
+FEW_PARAMETERS = 6  # up to which an optimum is soon found, or given up, even if the objective is not convex
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,34 +56,13 @@ class ModelPilot:
         )
 
     @cached_property
-    def is_convex(self) -> bool:
-        """Whether no negative curvature shows near the starting weights, as it does in any network with hidden units.
-
-        The Hessian is never formed. Its products with vectors are differences of gradients, and its extreme eigenvalues
-        are read from the space that those products span (Rayleigh–Ritz on a Krylov space).
-        """
-        rng, units = self.losses.stream("curvature"), self.model.units
-        theta, rows = self.start.near(rng), self.problem.draw(rng, CURVATURE_ROWS)
-
-        def times_hessian(vector: Array) -> Array:
-            step = CURVATURE_STEP * units * vector
-            ahead, behind = (self.model.gradient(theta + sign * step, *rows) for sign in (1, -1))
-            return np.asarray(units * (ahead - behind) / (2 * CURVATURE_STEP))
-
-        basis, products = np.empty((0, len(theta))), [rng.standard_normal(len(theta))]
-        for _ in range(min(KRYLOV_STEPS, len(theta))):
-            new_direction = np.linalg.qr(np.vstack([basis, products[-1]]).T)[0][:, -1]
-            basis = np.vstack([basis, new_direction])
-            products.append(np.nan_to_num(times_hessian(new_direction)))
-        projected = basis @ np.array(products[1:]).T
-        curvatures = np.linalg.eigvalsh((projected + projected.T) / 2)
-        return bool(curvatures[0] >= -NEGATIVE * curvatures[-1])
-
-    @cached_property
     def as_score(self) -> Pilot | None:
         """For a tiny model or a small convex one, the pilot of its whole gradient as a score, with its optimum."""
-        p = self.problem.n_params
-        if p > MOST_PARAMETERS_FOR_RATES or (p > FEW_PARAMETERS and not self.is_convex):
+        p, rng = self.problem.n_params, self.losses.stream("curvature")
+        if p > MOST_PARAMETERS_FOR_RATES:
+            return None
+        gradient = partial(self.model.gradient, z=self.batch.w, y=self.batch.y)
+        if p > FEW_PARAMETERS and curves_both_ways(gradient, self.start.near(rng), self.model.units):
             return None
         pilot = pilot_study(self.problem, self.losses.stream("as a score"))
         # A call of the framework costs as much as thousands of rows.
@@ -102,7 +79,7 @@ def model_pilot_study(problem: Problem, rng: np.random.Generator) -> ModelPilot:
     pilot, theta = first_pilot(of_the_loss, rng), start.near(rng)
     z, y = own_rows(pilot)
     assert problem.noise is not None
-    batch = NoisyRows.of(z, y, problem.noise.rows(slice(len(z)))).rows(slice(BATCH))
+    batch = NoisyRows.of(z, y, problem.noise.rows(slice(len(z)))).sample(BATCH_ROWS)
     try:
         model.loss(theta, batch.w, batch.y)
     except Exception as error:

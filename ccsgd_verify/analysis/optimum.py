@@ -6,7 +6,7 @@ import numpy as np
 
 from .._util.arrays import Array, column_means, ratio, root_mean_square
 from .._util.precision import ROUNDING_ALLOWANCE
-from .derivatives import jacobian
+from .derivatives import curves_both_ways
 from .descent import SETTLED, descend
 from .linearisation import Rows
 from .preconditioner import Preconditioner, SingularError
@@ -38,12 +38,10 @@ class Optimum:
 class CleanEquation:
     """The clean score on fixed rows, which are the whole population if ``exact`` and otherwise a sample of it.
 
-    ``thinned_rows`` are few enough of them for a Hessian by differences, which takes 2p calls of the score.
     ``precision`` is the score's relative rounding error. ``starts`` (k, p) are values of θ to search from, in turn.
     """
 
     rows: Rows
-    thinned_rows: Rows
     exact: bool
     precision: float
     starts: Array
@@ -80,11 +78,7 @@ class CleanEquation:
         start, resolution = self.starts[0], 30 * self.precision ** (2 / 3)  # the error of central differences
         if _spanned(self.rows(start), resolution**0.5).shape[1] > len(start) / 2:
             return False
-        steps = units * self.precision ** (1 / 3)
-        hessian = jacobian(lambda theta: column_means(self.thinned_rows(theta)), start, steps, central=True)
-        scale = np.sqrt(np.abs(np.diag(hessian)))
-        curvatures = np.linalg.eigvals(np.nan_to_num(ratio(hessian, np.outer(scale, scale)))).real
-        return bool(min(curvatures.max(), -curvatures.min()) > resolution * np.abs(curvatures).max())
+        return curves_both_ways(lambda theta: column_means(self.rows(theta)), start, units)
 
     def _root_from(self, start: Array) -> Optimum | None:
         if (root := stable_root(self.rows, start, self._directions(), self.precision)) is None:

@@ -1,6 +1,5 @@
 """The pilot study: what is worked out once for each problem, and shared by all of its cases."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from .._util.arrays import Array, take, with_responses
+from .._util.arrays import Array, take
 from .._util.streams import complex_normal, named_stream
 from ..method.adapter import Score
 from ..method.form_detection import adapt
@@ -23,7 +22,6 @@ from ..validity.unusual_rows import Unusual
 from .admission import FULL_SIZE, admit
 from .data_set import DataSet
 from .invented_rows import InventedRows, invent_rows
-from .linearisation import Rows
 from .optimum import BLOCKS, CleanEquation, Optimum
 from .parameter_scale import Centre, parameter_units
 from .roots import nan_outside_domain
@@ -34,11 +32,9 @@ PILOT_ROWS = 1024
 UNIT_ROWS = 128
 OPTIMUM_ROWS = 8192  # good to a hundredth of the score's spread; the convergence check refines it
 MOST_DATA_ROWS = 100_000  # a data set up to this size is used whole, so that its optimum is exact
-HESSIAN_VALUES = 2**27  # rows times p²
 # How far θ is probed from a centre, in parameter units. The origin is no estimate of anything, and most
 # scores are trivial there, so the probes go further from it.
 SPREAD, ORIGIN_SPREAD = 0.25, 1.0
-FEW_PARAMETERS = 6  # up to which an optimum is soon found
 NOT_TRACED = Trace((Suspect("the score"),))
 
 
@@ -212,28 +208,6 @@ class Pilot:
 
 def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
     """Admits the score, and finds the scale of θ and the optimum. Raises ScoreError if the contract is broken."""
-    return admitted(problem, rng).with_optimum
-
-
-@dataclass(frozen=True)
-class Admitted:
-    """A pilot study that has got as far as θ0. The search for the optimum may be costly, and waits to be asked for."""
-
-    at_start: Pilot
-    rng: np.random.Generator  # for the rest of the study, which is the same whichever case asks for it
-
-    @cached_property
-    def with_optimum(self) -> Pilot:
-        """Raises ScoreError if the score breaks a rule at the optimum."""
-        rng = copy.deepcopy(self.rng)
-        pilot = _with_optimum(self.at_start, rng)
-        if len(pilot.centres) > 1:
-            admit_on_rows(pilot, pilot.centres[-1].theta[None], rng)
-        return pilot
-
-
-def admitted(problem: Problem, rng: np.random.Generator) -> Admitted:
-    """Admits the score at θ0, and finds the scale of θ. Raises ScoreError if the contract is broken."""
     pilot = first_pilot(problem, rng)
     # Before any step is tried, so that the score is blamed for θ0 itself and not for a neighbour.
     admit_on_rows(pilot, problem.theta0[None], rng)
@@ -243,7 +217,11 @@ def admitted(problem: Problem, rng: np.random.Generator) -> Admitted:
         score = replace(score, names=problem.parameter_names)
     as_written, sizes = replace(score, function=problem.score), (1, PILOT_ROWS)
     trace = trace_score(as_written, start.near(rng), *own_rows(pilot), moving_columns(pilot), sizes)
-    return Admitted(replace(pilot, score=score, precision=precision, centres=(start,), trace=trace), rng)
+
+    pilot = _with_optimum(replace(pilot, score=score, precision=precision, centres=(start,), trace=trace), rng)
+    if len(pilot.centres) > 1:
+        admit_on_rows(pilot, pilot.centres[-1].theta[None], rng)
+    return pilot
 
 
 def own_rows(pilot: Pilot) -> tuple[Array, Array | None]:
@@ -271,10 +249,7 @@ def centre_at(pilot: Pilot, theta: Array) -> Centre:
     """θ with its natural steps. They are measured on a few rows, among them extreme ones and rare levels."""
     z, y = (pilot.z, pilot.y) if pilot.data is None else (pilot.data.z, pilot.data.y)
     rows = np.linspace(0, len(z) - 1, min(UNIT_ROWS, len(z))).astype(int)
-    columns = with_responses(z, y)
-    unseen = columns[:, np.ptp(columns[rows], axis=0) == 0]
-    extremes = np.column_stack([columns.argmax(axis=0), columns.argmin(axis=0)]).ravel()[:UNIT_ROWS]
-    rows = np.unique(np.concatenate([rows, extremes, np.abs(unseen - unseen[0]).argmax(axis=0)]))
+    rows = np.union1d(rows, (pilot.unusual or Unusual.among(z, y, None)).landmarks)
     units = parameter_units(pilot.score, theta, z[rows], take(y, rows))
     return Centre(theta, units, SPREAD if theta.any() else ORIGIN_SPREAD)
 
@@ -338,11 +313,7 @@ def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
     else:
         score, (z, y) = pilot.balanced.score, pilot.balanced.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
 
-    def on_every(stride: int) -> Rows:
-        some_z, some_y = z[::stride], take(y, slice(None, None, stride))
-        return nan_outside_domain(lambda theta: score(theta, some_z, some_y), (len(some_z), p))
-
     # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
     starts = np.array([start.theta, start.near(rng, 0.1)])
-    stride = max(len(z) // max(HESSIAN_VALUES // p**2, UNIT_ROWS), 1)
-    return CleanEquation(on_every(1), on_every(stride), whole, pilot.precision, starts)
+    rows = nan_outside_domain(lambda theta: score(theta, z, y), (len(z), p))
+    return CleanEquation(rows, whole, pilot.precision, starts)

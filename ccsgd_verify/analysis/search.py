@@ -45,11 +45,11 @@ def visited_thetas(pilot: Pilot, rng: np.random.Generator, count: int) -> list[A
 def at_unusual_rows(pilot: Pilot, theta: Array, rng: np.random.Generator, rows: int) -> ScoreAt:
     """The score at θ on ``rows`` rows, every other one of which is among the most unusual of many."""
     if pilot.data is None or pilot.unusual is None:
-        return pilot.score_at(theta, rng, POOL_ROWS).interleave_extremes().rows(slice(rows))
+        return pilot.score_at(theta, rng, POOL_ROWS).with_unusual(rows)
     landmarks = pilot.unusual.landmarks
     pool = pilot.at_positions(theta, np.concatenate([pilot.data.draw_positions(rng, POOL_ROWS), landmarks]))
     # The rarest levels are among the first, although a level need not be an extreme of its column.
-    chosen = np.asarray(pool.interleave_extremes().positions)[:rows]
+    chosen = np.asarray(pool.with_unusual(rows).positions)
     slots = np.arange(2, rows, 4)[: len(landmarks)]
     chosen[slots] = landmarks[: len(slots)]
     return replace(pilot.at_positions(theta, chosen), size=pool.size)

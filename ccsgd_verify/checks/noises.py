@@ -60,7 +60,7 @@ def affordable_noise(context: CheckContext[Pilot]) -> Noise:
     if pilot.noise is not None:
         return noise
     at_thetas = pilot.near_centres(rng, THETAS, ROWS)
-    draws = noise.draw_u(rng, (ROWS, 1)) + 1j * noise.draw_v(rng, (ROWS, 1))
+    draws = noise.draw_offsets(rng, (ROWS, 1))
     affordable = (scale for scale in SCALES if all(_nearly_linear(rows, scale * draws) for rows in at_thetas))
     scale = next(affordable, LAST_RESORT)
     return noise.scaled(scale * SMALLEST_SHARE ** rng.random())

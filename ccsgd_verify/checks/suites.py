@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.model_pilot import model_pilot_study
+from ..analysis.pilot import pilot_study
 from ..problems.black_box import BlackBox
 from ..problems.implementation import Implementation
 from ..problems.problem import Problem
@@ -20,7 +21,6 @@ from .loop.implementation.wiring import trace_implementation
 from .loop.training.runs import WatchedTraining
 from .loop.training.suite import TRAINING_CHECKS
 from .model.suite import MODEL_CHECKS
-from .score.deferred_optimum import admit_problem
 from .score.suite import SCORE_CHECKS
 
 
@@ -33,7 +33,7 @@ class Suite:
 
 
 SUITES: dict[type[Subject], Suite] = {
-    Problem: Suite(admit_problem, SCORE_CHECKS),
+    Problem: Suite(pilot_study, SCORE_CHECKS),
     Implementation: Suite(trace_implementation, IMPLEMENTATION_CHECKS),
     BlackBox: Suite(prepare_black_box, BLACK_BOX_CHECKS),
     Training: Suite(WatchedTraining.of, TRAINING_CHECKS),

@@ -11,7 +11,6 @@ from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
 from ..validity.bias import TOLERABLE
-from ..validity.rows import NoisyRows
 from ..validity.score_guard import trace_of_calls
 from ..validity.trace.dependence import Trace
 from .bias import BUILT_IN_LOGISTIC, bias_bound
@@ -159,9 +158,8 @@ class Correction:
 
     @cached_property
     def _trace(self) -> Trace:
-        equation = self.equation
-        rows = NoisyRows.of(equation.w, equation.y, equation.noise)
-        return trace_of_calls(equation.score, self.naive.linearisation.root, rows, rows.noise.largest_sd, rows.total)
+        equation, theta = self.equation, self.naive.linearisation.root
+        return trace_of_calls(equation.score, theta, equation.w, equation.y, equation.noise, len(equation.w))
 
 
 def _with(cause: str | None, message: str) -> str:

@@ -25,7 +25,8 @@ STEADY_SHARE = 0.1  # of a residual: the most by which it may change with the co
 SUSPECTS = 16  # rows that a sweep keeps for a close look
 # A residual that is still falling as points are added is more likely aliasing than a defect, and counts for less.
 UNCONFIRMED = 1e-6
-# A circle of this share of a draw meets a kink about as seldom, and meets one in so many places and one more once in six million.
+# A circle whose radius is this share of a draw meets a kink about that seldom. To meet one in so many places, and in
+# one more, has a chance of one in six million.
 TINY_CIRCLE, PLACES = 0.02, 3
 
 
@@ -186,12 +187,6 @@ def defect_everywhere(score_at: ScoreAt, draws: Array, rng: np.random.Generator)
                 break
             rows, offsets = rows.rows(failing), offsets[failing]
     return None
-
-
-def draws_for(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Array:
-    """A draw of U + iV for each row."""
-    shape = (len(score_at),)
-    return noise.draw_u(rng, shape) + 1j * noise.draw_v(rng, shape)
 
 
 def around_circles(offsets: Array, count: int, rng: np.random.Generator) -> Array:

@@ -35,6 +35,8 @@ LEVEL = 3  # rounding error changes by less than this factor
 EXPLAINS = 1000  # times the rounding error: a defect up to this size is put down to it
 LOST = 100  # rounding error of this many times the usual is a loss of precision
 
+Found = tuple[Flaw, list[Location]]
+
 
 def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator) -> Diagnosis:
     """The likeliest flaw, from the score's behaviour inside the circle on which it failed, and where it arises.
@@ -44,6 +46,12 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
     """
     if defect.score_at.score.is_model:
         return blaming("The model is not holomorphic.", trace)
+    flaw, locations = _flaw_and_places(defect, noise, trace, rng)
+    # Code whose source is not at hand cannot be recorded, but its trace has the lines.
+    return flaw.at(locations or [suspect.location for suspect in trace.suspects if suspect.location])
+
+
+def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator) -> Found:
     score_at, offset = defect.score_at, defect.offset
     failing = _circle(score_at, offset)
     tiny = replace(failing, offset=TINY_CIRCLE * offset)
@@ -56,11 +64,13 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
     roughness = _rounding_error(defect, wide)
     if roughness > max(defect.share / EXPLAINS, LOST * score_at.precision):
         flaw = replace(ROUNDING, what=f"{ROUNDING.what}: rounding moves the score by {roughness:.0e} of its size")
-        return flaw.at(loses_digits_at(replace(failing, offset=wide), roughness / LOST))
+        return flaw, loses_digits_at(replace(failing, offset=wide), roughness / LOST)
     if fails_close_by:
         return _traced(NOWHERE_SMOOTH, defect, tiny)
-    if pole := diagnose_pole(defect, noise):
-        return pole
+    if (pole := find_pole(defect)) is not None:
+        distance = f"{pole_distance(defect, pole, noise):.2g} standard deviations of the noise from a row"
+        about_it = replace(failing, centre=failing.centre + pole * offset, offset=ABOUT_A_POLE * offset)
+        return replace(POLE, what=f"{POLE.what} {distance}"), has_pole_at(about_it)
     for direction in (offset.real, offset.imag):
         if kink := _nearest_kink(score_at.on_the_real_axis(), direction):
             flaw, place = kink
@@ -75,16 +85,6 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
     return _traced(NOWHERE_SMOOTH, defect, small)
 
 
-def diagnose_pole(defect: Defect, noise: Noise) -> Diagnosis | None:
-    """The same if a pole lies inside the circle, with its distance from z in standard deviations of the noise."""
-    if (place := find_pole(defect)) is None:
-        return None
-    failing = _circle(defect.score_at, defect.offset)
-    pole, distance = failing.centre + place * failing.offset, pole_distance(defect, place, noise)
-    flaw = replace(POLE, what=f"{POLE.what} {distance:.2g} standard deviations of the noise from a row")
-    return flaw.at(has_pole_at(replace(failing, centre=pole, offset=ABOUT_A_POLE * failing.offset)))
-
-
 def grows_too_fast_at(worst: Envelope, noise: Noise) -> tuple[Location, ...]:
     """The expressions whose growth outruns the noise's density, along the direction of an envelope that does."""
     if worst.score_at.score.is_model:
@@ -97,13 +97,13 @@ def _circle(row: ScoreAt, offset: Array) -> Circle:
     return Circle(row.score, row.theta, row.z[0], offset, row.y)
 
 
-def _traced(flaw: Flaw, defect: Defect, circle: Circle) -> Diagnosis:
+def _traced(flaw: Flaw, defect: Defect, circle: Circle) -> Found:
     precision = defect.score_at.precision
     culprits = not_holomorphic_at(circle, precision)
     culprits = culprits or not_holomorphic_at(_circle(defect.score_at, defect.offset), precision)
     if flaw in (DROPPED, NOWHERE_SMOOTH) and culprits:  # the expression tells these two apart better than the score
         flaw = DROPPED if culprits[0].drops_imaginary_part else NOWHERE_SMOOTH
-    return flaw.at([culprit.location for culprit in culprits])
+    return flaw, [culprit.location for culprit in culprits]
 
 
 def _rounding_error(defect: Defect, offset: Array) -> float:

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._util.arrays import Array, ratio, take
+from .._util.arrays import Array, ratio
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..method.adapter import Form, Score, ScoreError
 from ..method.noise.base import Noise
 from ..results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
 from .bias import cost_of_bias, rough_biases
-from .circles import Defect, defect_everywhere, draws_for, search_for_defect, suspect_circles
+from .circles import Defect, defect_everywhere, search_for_defect, suspect_circles
 from .diagnosis import diagnose, grows_too_fast_at
 from .flaws import Diagnosis
 from .reach import circles_in_reach
@@ -25,9 +25,8 @@ from .steepest_growth import steepest_envelope
 from .trace.dependence import Trace
 
 CLOSE_ROWS = 32  # that get several circles each
-RADII = np.array(
-    [0.05, 0.2, 0.5, 1]
-)  # shares of the reach: poles need wide circles, and growth can hide a kink on those
+# Shares of the reach: poles need wide circles, and growth can hide a kink on those.
+RADII = np.array([0.05, 0.2, 0.5, 1])
 MOST_SUSPECTS = 8
 ROWS_PER_PARAMETER = 8  # with fewer, the correlations between components are mostly noise
 RIDGE = 1e-12  # keeps the correlations of collinear components invertible
@@ -86,12 +85,11 @@ def examine(
             raise _no_evidence(noun, where)
 
         def refused(finding: str, defect: Defect, row: ScoreAt) -> ScoreError:
-            position = take(rows.positions, np.asarray(row.positions)[0])
-            seen = "" if position is None else f" It shows on the row at position {position}."
+            seen = f" It shows on the row at position {rows.positions[np.asarray(row.positions)[0]]}."
             finding = f"The {noun}'s bias at this noise matters, {where}: {finding}."
             return refusal(finding + seen, diagnose(defect, noise, trace, rng))
 
-        if defect := defect_everywhere(score_at, draws_for(score_at, noise, rng), rng):
+        if defect := defect_everywhere(score_at, noise.draw_offsets(rng, (len(score_at),)), rng):
             raise refused(f"the {noun} drops the imaginary part of z or conjugates it", defect, defect.score_at)
         if (defect := _some_defect(score_at, noise, rng, where)) is None:
             return None
@@ -143,7 +141,7 @@ def mapped(score: Score, function: Callable[[Array], Array], width: int) -> Scor
 
 def _some_defect(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, where: str) -> Defect | None:
     """From several circles about a few rows, and then two about every row. A circle that overflows shows nothing."""
-    close = score_at.interleave_extremes().rows(slice(CLOSE_ROWS))
+    close = score_at.with_unusual(CLOSE_ROWS)
     centres, offsets = circles_in_reach(close, noise, rng, CLOSE_ROWS, RADII, most_columns=CLOSE_ROWS)
     search = search_for_defect(centres, offsets, rng, MOST_SUSPECTS)
     if search.unresolved == len(centres):

@@ -40,11 +40,14 @@ class Circle:
     offset: Array
     y: Array | None
 
-    def origins_at(self, points: Array, symptom_of: Callable[[Series], Symptom]) -> list[Origin]:
+    def origins_at(self, points: Array, symptom_of: Callable[[Array], Symptom]) -> list[Origin]:
+        """``symptom_of`` gets an expression's values (points, entries), unless a mask changes their shape."""
         # A batch has two equal rows, since a batch of one may be squeezed to another shape.
         rows = 1 if self.score.form is Form.ROW else 2
         runs = [partial(self.score, self.theta, np.tile(q, (rows, 1)), repeat(self.y, rows)) for q in points + 0j]
-        return origins(runs, symptom_of)
+        return origins(
+            runs, lambda series: Symptom.UNCLEAR if (values := _stacked(series)) is None else symptom_of(values)
+        )
 
     def points(self, turns: Array) -> Array:
         return np.asarray(self.centre + turns[:, None] * self.offset)
@@ -56,16 +59,14 @@ def not_holomorphic_at(circle: Circle, precision: float) -> list[Culprit]:
     points = np.concatenate([around, around[AGAIN], around[AGAIN].real, circle.centre[None]])
     parts = np.cumsum([POINTS, len(AGAIN), len(AGAIN)])
 
-    def symptom_of(series: Series) -> Symptom:
-        if (stacked := _stacked(series)) is None:
-            return Symptom.UNCLEAR
-        values, again, _, (at_centre,) = np.split(stacked, parts)
+    def symptom_of(stacked: Array) -> Symptom:
+        values, again, _, (at_centre,) = np.split(stacked + 0j, parts)
         # Entries that do not repeat are no function of z: np.empty leaves such ones.
         values = np.where(np.isclose(values[AGAIN], again, rtol=precision**0.5, atol=0).all(axis=0), values, 0)
         lowest, _ = negative_frequencies(values)
         if not (lowest > ROUNDING_ALLOWANCE * precision).any():
             return Symptom.NONE
-        if series[0].dtype == bool:
+        if stacked.dtype == bool:
             return Symptom.SWITCH
         if not (flagged := not_holomorphic(values, precision)).any():
             return Symptom.UNCLEAR
@@ -75,7 +76,7 @@ def not_holomorphic_at(circle: Circle, precision: float) -> list[Culprit]:
         return Symptom.WEAK if keeps_its_mean[flagged].all() else Symptom.PLAIN
 
     def drops_imaginary_part(series: Series) -> bool:
-        if (stacked := _stacked(series)) is None or series[0].dtype.kind not in "fc":
+        if (stacked := _stacked(series)) is None or stacked.dtype.kind not in "fc":
             return False
         _, again, of_real_part, _ = np.split(stacked, parts)
         return bool(np.allclose(again, of_real_part, rtol=ROUNDING_ALLOWANCE * precision, atol=0, equal_nan=True))
@@ -88,10 +89,8 @@ def has_pole_at(circle: Circle) -> list[Location]:
     """The expressions that blow up at the centre of a tiny circle, while their operands do not."""
     rings = np.outer([1, WIDER], TURNS[AGAIN])
 
-    def symptom_of(series: Series) -> Symptom:
-        if (stacked := _stacked(series)) is None:
-            return Symptom.UNCLEAR
-        near, far = np.abs(stacked).reshape(*rings.shape, -1)
+    def symptom_of(stacked: Array) -> Symptom:
+        near, far = np.abs(stacked + 0j).reshape(*rings.shape, -1)
         return Symptom.PLAIN if (near.min(axis=0) > BLOW_UP * far.max(axis=0)).any() else Symptom.NONE
 
     return [origin.location for origin in circle.origins_at(circle.points(rings.ravel()), symptom_of)]
@@ -100,9 +99,7 @@ def has_pole_at(circle: Circle) -> list[Location]:
 def loses_digits_at(circle: Circle, roughness: float) -> list[Location]:
     """The expressions whose relative rounding error is ``roughness`` or more, while that of their operands is less."""
 
-    def symptom_of(series: Series) -> Symptom:
-        if (stacked := _stacked(series)) is None:
-            return Symptom.UNCLEAR
+    def symptom_of(stacked: Array) -> Symptom:
         return Symptom.PLAIN if (negative_frequencies(stacked)[1] > roughness).any() else Symptom.NONE
 
     return [origin.location for origin in circle.origins_at(circle.points(TURNS), symptom_of)]
@@ -114,10 +111,8 @@ def grows_at(circle: Circle, rings: Array, order: int) -> list[Location]:
     ``rings`` (3, k) are multiples of the circle's offset, at radii that double from one ring to the next.
     """
 
-    def symptom_of(series: Series) -> Symptom:
-        if (stacked := _stacked(series)) is None:
-            return Symptom.UNCLEAR
-        peaks = np.abs(stacked).reshape(*rings.shape, -1).max(axis=1)
+    def symptom_of(stacked: Array) -> Symptom:
+        peaks = np.abs(stacked + 0j).reshape(*rings.shape, -1).max(axis=1)
         before, last = np.diff(np.log(peaks + np.finfo(float).tiny), axis=0)
         is_fast = (last > LEAST_RISE) & (last > 2 ** (order - 0.5) * before)
         return Symptom.PLAIN if is_fast.any() else Symptom.NONE
@@ -129,4 +124,4 @@ def _stacked(series: Series) -> Array | None:
     """(runs, entries), or None if the shape changes from run to run, as it does under a mask."""
     if len({array.shape for array in series}) > 1:
         return None
-    return np.array(series, complex).reshape(len(series), series[0].size)
+    return np.array(series).reshape(len(series), series[0].size)

@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..method.adapter import ScoreError
 from ..method.noise.base import Noise
 from ..models.jax.arithmetic import Loss, call_loss
 from ..models.jax.model import JaxModel
@@ -16,7 +15,7 @@ from .examination import refusal
 from .flaws import blaming
 from .model_guard import batch_rows, examine_model
 from .schedule import Schedule
-from .score_guard import with_a_way_out
+from .score_guard import way_out
 from .trace.dependence import Trace
 from .trace.jax import trace_loss
 
@@ -34,15 +33,13 @@ class JaxGuard:
         trace = trace_loss(self.loss, params, w + 0j, y, 1.0 * (noise.largest_sd > 0))
         if trace.settles(noise):
             return
-        try:
+        with way_out():
             # Under jit even an operation on plain arrays gives a tracer.
             if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((params, w + 0, y))):
                 self._examine(params, np.asarray(w), None if y is None else np.asarray(y), noise, self.schedules[trace])
             elif not trace.is_entire:
                 call_loss(self.loss, params, w, y)  # an error on real input is not ours to explain
                 raise refusal("", blaming(UNPROVED, trace))
-        except ScoreError as error:
-            raise with_a_way_out(error) from None
 
     def _examine(self, params: Any, w: Any, y: Any, noise: Noise, schedule: Schedule) -> None:
         model, rows = JaxModel(self.loss, params, Layout.of(w, y)), batch_rows(w, y, noise)

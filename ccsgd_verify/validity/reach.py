@@ -32,7 +32,8 @@ def circles_in_reach(
     """Circles that search some rows closely.
 
     The first six rows get a circle at each of the ``radii``, along one ray. Each noisy column, up to
-    ``most_columns``, gets a wide circle about its largest and its smallest value. The next ``sweep`` rows get one wide circle each.
+    ``most_columns``, gets a wide circle about its largest and its smallest value. The next ``sweep`` rows get one wide
+    circle each.
     """
     axis, half = score_at.leading_axis(noise), sweep // 2
     rays = np.concatenate([np.tile(_widest(noise, axis), (LEADING_RAYS, 1)), _typical(noise, rng, RANDOM_RAYS)])

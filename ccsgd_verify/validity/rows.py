@@ -29,21 +29,20 @@ class NoisyRows:
     w: Array
     y: Array | None
     noise: Noise
+    positions: Array  # in the user's data
     total: int
     extremes: int = 0
-    positions: Array | None = None  # in the user's data
 
     @classmethod
     def of(cls, w: Array, y: Array | None, noise: Noise) -> Self:
-        return cls(w, y, noise, len(w), positions=np.arange(len(w)))
+        return cls(w, y, noise, np.arange(len(w)), len(w))
 
     @property
     def fair(self) -> slice:
         return slice(len(self.w) - self.extremes)
 
     def rows(self, index: Any) -> Self:
-        y, positions = take(self.y, index), take(self.positions, index)
-        return type(self)(self.w[index], y, self.noise.rows(index), self.total, positions=positions)
+        return type(self)(self.w[index], take(self.y, index), self.noise.rows(index), self.positions[index], self.total)
 
     def sample(self, count: int = SAMPLE_ROWS) -> Self:
         """A copy of so many rows at most, and after them of the most unusual ones that they lack."""
@@ -53,20 +52,18 @@ class NoisyRows:
         extremes = np.setdiff1d(Unusual.among(self.w, self.y, self.noise).landmarks[:EXTREME_ROWS], fair)
         return replace(self.rows(np.append(fair, extremes)), extremes=len(extremes))
 
-    def joined(self, other: Self) -> Self:
-        """A sample of the rows of both, in which each has its due share."""
+    def joined(self, other: Self, noise: Noise) -> Self:
+        """A sample of the rows of both, in which each has its due share. ``noise`` is that of all the data."""
         total = self.total + other.total
         own = round(SAMPLE_ROWS * self.total / total)
-        first, second = self.sample(own), other.sample(SAMPLE_ROWS - own)
-        y = None if first.y is None or second.y is None else np.concatenate([first.y, second.y])
-        both = type(self)(np.concatenate([first.w, second.w]), y, first.noise.followed_by(second.noise), total)
-        is_extreme = np.concatenate([np.arange(len(part.w)) >= part.fair.stop for part in (first, second)])
-        return replace(both.rows(np.argsort(is_extreme, kind="stable")), extremes=first.extremes + second.extremes)
+        samples = self.sample(own), other.sample(SAMPLE_ROWS - own)
+        parts = [one.rows(one.fair) for one in samples] + [one.rows(slice(one.fair.stop, None)) for one in samples]
+        w, positions = np.concatenate([part.w for part in parts]), np.concatenate([part.positions for part in parts])
+        y = None if self.y is None else np.concatenate([np.asarray(part.y) for part in parts])
+        return type(self)(w, y, noise.rows(positions), positions, total, sum(one.extremes for one in samples))
 
     def offsets(self, rng: np.random.Generator) -> Array:
-        """A draw of U + iV for each row."""
-        shape = (len(self.w),)
-        return self.noise.draw_u(rng, shape) + 1j * self.noise.draw_v(rng, shape)
+        return self.noise.draw_offsets(rng, (len(self.w),))
 
     def stand_ins(self, score: Score, theta: Array, rng: np.random.Generator) -> tuple[ScoreAt, Noise]:
         """The score on stand-ins for the clean rows, wherever it is finite, and one noise for them all.

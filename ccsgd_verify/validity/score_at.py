@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import eigh
 
-from .._util.arrays import Array, ratio, root_mean_square, take
+from .._util.arrays import Array, ratio, root_mean_square, take, with_responses
 from .._util.blocks import block_slices
 from .._util.precision import DOUBLE, SINGLE
 from .._util.text import vector
 from ..method.adapter import Score
 from ..method.noise.base import Noise
+from .unusual_rows import Unusual
 
 # Larger values count as overflow, so that np.nan_to_num or a cap near the largest float cannot hide one.
 DOUBLE_OVERFLOW, SINGLE_OVERFLOW = 1e150, 1e36
@@ -93,21 +94,11 @@ class ScoreAt:
         """The same about the rows themselves, if it has been ``moved`` up the imaginary axis."""
         return replace(self, z=self.z.real, clean=self.score(self.theta, self.z.real, self.y))
 
-    def interleave_extremes(self) -> Self:
-        """The same rows with the most unusual in every other place, since guards and clips hide among those.
-
-        Columns take turns to name their most extreme row, so that a heavy-tailed one does not name them all.
-        """
-        columns = np.vstack([part.T for part in (self.z, self.y, self.clean) if part is not None])
-        columns = np.ascontiguousarray(columns)
-        closeness = -np.abs(columns - np.median(columns, axis=1, keepdims=True))
-        turns = -(-2 * len(self) // len(columns))
-        furthest = np.argpartition(closeness, turns - 1)[:, :turns]
-        by_column = np.take_along_axis(furthest, np.argsort(np.take_along_axis(closeness, furthest, 1)), 1)
-        in_turn = by_column.T.ravel()[: 2 * len(self)]
-        first_mentions = np.sort(np.unique(in_turn, return_index=True)[1])
-        extremes = np.resize(in_turn[first_mentions], len(self))
-        return self.rows(np.column_stack([np.arange(len(self)), extremes]).ravel())
+    def with_unusual(self, count: int) -> Self:
+        """``count`` of the rows, with the most unusual in every other place, since clips hide among those."""
+        unusual = Unusual(np.column_stack([with_responses(self.z, self.y), self.clean]))
+        rarest = np.append(unusual.landmarks, np.argsort(-unusual.rarity)[:count])
+        return self.rows(np.column_stack([np.arange(count) % len(self), np.resize(rarest, count)]).ravel()[:count])
 
     def near(self, offsets: Array) -> Array:
         """Re g (n, k, p) at k offsets (n, k, d) from each row."""

@@ -1,7 +1,8 @@
 """The guard of ``ccsgd`` and ``corrected_score``. It draws from streams of its own, and so changes no result."""
 
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ from .._util.streams import named_stream
 from .._util.text import vector
 from ..method.adapter import Form, Score, ScoreError
 from ..method.form_detection import off_zero
+from ..method.noise.base import Noise
 from ..method.score_rules import agree, require_rows_apart
 from ..method.scores import IndexScore, exponential_loss, least_squares, poisson
 from .bias import SLOWER
@@ -35,11 +37,14 @@ SIGNATURE_ROWS = 16
 SIGNATURE_RADIUS = 3.0  # times a draw of U + iV, so that a kink that has moved changes an answer
 
 
-def trace_of_calls(score: Score, theta: Array, rows: NoisyRows, sd: Array, batch_size: int) -> Trace:
+def trace_of_calls(score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, batch_size: int) -> Trace:
     """The trace of a score that is to be called on ``batch_size`` points, or on blocks of them if that is many."""
     known = (trace for function, trace in BUILT_IN if function is score.function)
-    size = min(batch_size, block_length(max(len(sd), score.n_params)))
-    return next(known, None) or trace_score(score, theta, rows.w, rows.y, sd, [size])
+    return next(known, None) or trace_score(score, theta, w, y, noise.largest_sd, [_at_once(score, noise, batch_size)])
+
+
+def _at_once(score: Score, noise: Noise, batch_size: int) -> int:
+    return min(batch_size, block_length(max(noise.dim, score.n_params)))
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class ScoreGuard:
 
     score: Score
     trace: Trace
+    noise: Noise
     batch_size: int
 
     def check_first(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
@@ -55,7 +61,7 @@ class ScoreGuard:
         if self.score.form is not Form.ROW and not isinstance(self.score.function, IndexScore):
             sample = rows.sample()
             points = sample.w + 1j * sample.offsets(named_stream("guard")).imag
-            size = min(self.batch_size, block_length(max(rows.noise.dim, self.score.n_params)))
+            size = _at_once(self.score, self.noise, self.batch_size)
             with quietly():
                 require_rows_apart(self.score, off_zero(theta, rows.w), points, sample.y, SINGLE, size)
         self.check(theta, rows, study_rows, place)
@@ -70,12 +76,10 @@ class ScoreGuard:
         if not schedule.is_due(sizes, sample):
             return
         where = f"{'at' if theta.any() else 'next to'} {place}θ = {vector(theta)}"
-        try:
+        with way_out():
             examine(self.score, tried, sample, self.trace, study_rows, where)
             if self.trace.may_conjugate and len(sample.w) < len(rows.w):  # which it may do on a few rows only
                 examine(self.score, tried, rows, self.trace, study_rows, where)
-        except ScoreError as error:
-            raise with_a_way_out(error) from None
         schedule.passed(sizes, sample)
 
     def _schedule(self, theta: Array, sample: NoisyRows) -> Schedule:
@@ -100,8 +104,13 @@ class ScoreGuard:
         return schedule
 
 
-def with_a_way_out(error: ScoreError) -> ScoreError:
-    return ScoreError(error.message, f"{error.advice} {ELSEWHERE}", error.locations, error.cause)
+@contextmanager
+def way_out() -> Iterator[None]:
+    """Tells whoever gets a refusal how to go on."""
+    try:
+        yield
+    except ScoreError as error:
+        raise ScoreError(error.message, f"{error.advice} {ELSEWHERE}", error.locations, error.cause) from None
 
 
 @lru_cache(KINDS)

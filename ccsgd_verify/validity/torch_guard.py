@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..method.adapter import ScoreError
 from ..method.noise.base import Noise
 from ..models.layout import Layout
 from ..models.torch.arithmetic import ComplexArithmetic, Function
@@ -19,9 +18,11 @@ from .bias import NOMINAL_ROWS
 from .model_guard import batch_rows, examine_model
 from .rows import NoisyRows
 from .schedule import Schedule
-from .score_guard import with_a_way_out
+from .score_guard import way_out
 from .trace.dependence import Trace
 from .trace.operations import Action, operation_named
+
+ARITHMETIC = (Action.SUM, Action.PRODUCT, Action.QUOTIENT)
 
 # For each model, way of calling it and list of steps: when to examine it again, or None if it never needs to be.
 _SCHEDULES: WeakKeyDictionary[Any, dict[Hashable, dict[Hashable, Schedule | None]]] = WeakKeyDictionary()
@@ -39,7 +40,7 @@ class TorchGuard(ComplexArithmetic):
         self.steps: list[Hashable] = []
         self.coefficients: list[float] = []  # which a loop may change at every step, and no proof depends on
         # A lambda or a module that is made anew at each step is the same loss.
-        way = getattr(loss, "__code__", type(loss)), type(noise), (noise.largest_sd > 0).tobytes(), m
+        way: Any = getattr(loss, "__code__", type(loss)), type(noise), (noise.largest_sd > 0).tobytes(), m
         self.schedules = _SCHEDULES.setdefault(model, {}).setdefault(way, {})
         self.trace = None if self.schedules else self._examined()
 
@@ -47,7 +48,7 @@ class TorchGuard(ComplexArithmetic):
         self.steps.append(function)
         for argument in (*args, *(kwargs or {}).values()):
             for part in argument if isinstance(argument, tuple) else [argument]:
-                if isinstance(part, int | float) and _takes_coefficients(function):
+                if isinstance(part, int | float) and operation_named(function.__name__).action in ARITHMETIC:
                     self.coefficients.append(part)
                 elif isinstance(part, int | float | str | slice):
                     self.steps.append(repr(part))
@@ -71,12 +72,5 @@ class TorchGuard(ComplexArithmetic):
 
     def _examined(self) -> Trace:
         copy = TorchModel(self.model, self.loss, Layout.of(as_array(self.w), as_array(self.y)))
-        try:
+        with way_out():
             return examine_model(copy, copy.theta0, self._rows(), max(len(self.w), NOMINAL_ROWS))
-        except ScoreError as refusal:
-            raise with_a_way_out(refusal) from None
-
-
-def _takes_coefficients(function: Function) -> bool:
-    operation = operation_named(function.__name__)
-    return operation is not None and operation.action in (Action.SUM, Action.PRODUCT, Action.QUOTIENT)

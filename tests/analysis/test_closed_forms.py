@@ -44,7 +44,7 @@ def test_the_bias_under_bounded_noise_is_that_of_the_closed_form(law, dim):
     entire = probe_of(lambda theta, z: np.exp(z @ theta)[:, None] * z, [0.5] * dim, row)
     np.testing.assert_allclose(mean_bias(entire, noise, rng, 512)[0], 0, atol=1e-6)
     # U and V have the same variance, so E|z + U + iV|² = z² + 2σ².
-    bias, error = mean_bias(probe_of(lambda theta, z: np.abs(z) ** 2, [0] * dim, row), noise, rng, 600)
+    bias, _ = mean_bias(probe_of(lambda theta, z: np.abs(z) ** 2, [0] * dim, row), noise, rng, 600)
     np.testing.assert_allclose(bias, 2 * noise.sd**2, rtol=1e-6)
 
 

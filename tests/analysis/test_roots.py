@@ -46,7 +46,7 @@ def test_the_search_steps_back_from_where_the_score_raises():
 def test_flat_directions_are_left_out():
     z, y = np.column_stack([np.ones(400), X > 0, X <= 0, 1e6 * SCATTER]), X + SCATTER
     rows = least_squares(z, y)
-    optimum = CleanEquation(rows, rows, True, 2e-16, RNG.normal(0, 1e-6, (2, 4))).search(np.ones(4))
+    optimum = CleanEquation(rows, True, 2e-16, RNG.normal(0, 1e-6, (2, 4))).search(np.ones(4))
     assert (optimum.stability, optimum.preconditioner.basis.shape) == ("stable", (4, 3))
     np.testing.assert_allclose(z @ optimum.theta, z @ np.linalg.lstsq(z, y)[0], atol=1e-6)
 

@@ -34,7 +34,7 @@ def test_independent_errors_act_as_their_matrix(dim, rows, layout):
         np.testing.assert_array_equal(held.mix(1j * units[:, 0]), 1j * (units @ matrix.mT)[:, 0])
         np.testing.assert_array_equal(held.loadings(directions), directions @ matrix)
         np.testing.assert_array_equal(held.loadings(directions[0]), directions[0] @ matrix)
-        np.testing.assert_array_equal(held.rows(slice(2)).followed_by(held.rows(slice(2, None))).factor, matrix)
+        np.testing.assert_array_equal(held.rows(slice(2)).factor, matrix[:2] if held.per_row else matrix)
 
 
 @pytest.mark.parametrize("variances", [[4, 1, 9], [4, 0, 9], [0, 0, 0], [[4, 1, 9], [1, 1, 4]]])

@@ -252,7 +252,7 @@ def test_bounded_noise_is_judged_only_where_it_reaches(noise):
 
     mean, error, clean = mean_log(0.6)
     assert abs(mean - clean) < 5 * error
-    with pytest.raises(ValueError, match="matters.*domain"):
+    with pytest.raises(ValueError, match=r"matters.*domain"):
         mean_log(0.1)
 
 

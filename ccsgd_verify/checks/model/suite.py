@@ -3,17 +3,28 @@
 from dataclasses import replace
 from functools import partial
 
-from ...analysis.model_pilot import ModelPilot
+from ...analysis.model_pilot import MOST_PARAMETERS_FOR_RATES, ModelPilot
+from ...results import Verdict
 from ..check import Check, CheckContext, Experiment, Finding
+from ..score.convergence import CONVERGENCE
 from ..score.shared.counterexamples import design_sparingly
 from ..score.suite import WITHOUT_A_HESSIAN
 from .contract import CONTRACT
-from .convergence import CONVERGENCE
 
 
 def _on_projections(check: Check, context: CheckContext[ModelPilot]) -> Finding | Experiment:
     return design_sparingly(check, context.about(context.pilot.with_optimum))
 
 
+def _convergence(context: CheckContext[ModelPilot]) -> Finding | Experiment:
+    if context.pilot.as_score is not None:
+        return CONVERGENCE.design(context.about(context.pilot.as_score))
+    message = (
+        "The rate is tested about an isolated optimum. None is sought if the objective is not convex, as with any "
+        f"hidden layer, or for more than {MOST_PARAMETERS_FOR_RATES} parameters, because that needs the Hessian."
+    )
+    return Finding(Verdict.SKIPPED, message, "To see how your own loop trains it, verify cv.Training(train, problem).")
+
+
 CLAIMS = (replace(check, design=partial(_on_projections, check)) for check in WITHOUT_A_HESSIAN)
-MODEL_CHECKS = (CONTRACT, *CLAIMS, CONVERGENCE)
+MODEL_CHECKS = (CONTRACT, *CLAIMS, replace(CONVERGENCE, design=_convergence))

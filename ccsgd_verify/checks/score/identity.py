@@ -74,12 +74,13 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     if exact is None and not steepest.converges(2):
         message = "Monte Carlo cannot measure the bias, because the variance is not known to be finite."
         return Finding(Verdict.INCONCLUSIVE, message, "See the growth check.", evidence=evidence, charts=charts)
-    if_passed = Finding(Verdict.PASS, "", scope=pilot.scope(pilot.centres_in_words, noise))
+    scope = pilot.scope(pilot.centres_in_words, noise)
     if not pilot.trace.settles(noise) and not pilot.is_network:
-        if_passed = replace(if_passed, scope=searched_scope(context, noise))
-        if_passed = unless_in_doubt(if_passed, context, lambda rows: _fault(rows, noise, as_written.pilot, rng))
-    points = [rows.rows([0]) for rows in simulated[:POINTS]]
-    return MonteCarlo(points, noise, exact, if_passed, charts, as_written)
+        scope, fault = searched_scope(context, noise), partial(_fault, noise=noise, pilot=as_written.pilot, rng=rng)
+        passed = Finding(Verdict.PASS, "", evidence=evidence, charts=charts)
+        if (doubt := unless_in_doubt(passed, context, fault)) is not passed:
+            return doubt
+    return MonteCarlo([rows.rows([0]) for rows in simulated[:POINTS]], noise, exact, scope, charts, as_written)
 
 
 def _no_mean(row: ScoreAt) -> str:
@@ -171,14 +172,13 @@ def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.G
 class MonteCarlo(Experiment):
     """The identity as it is stated, at a few points, with the uncorrected score as a control.
 
-    ``exact`` is the pass without simulation, if there is one. ``if_passed`` holds the scope of a pass, or the doubt
-    that remains even after one.
+    ``exact`` is the pass without simulation, if there is one.
     """
 
     points: list[ScoreAt]
     noise: Noise
     exact: Finding | None
-    if_passed: Finding
+    scope: str
     charts: tuple[Chart, ...]
     context: CheckContext[Pilot]
 
@@ -201,10 +201,7 @@ class MonteCarlo(Experiment):
             evidence = {**finding.evidence, **self.exact.evidence}
             charts = finding.charts if finding.verdict is Verdict.PASS else finding.charts[1:]  # that one is not quoted
             finding = replace(self.exact, message=message, evidence=evidence, charts=charts)
-        if (doubt := self.if_passed).verdict is Verdict.PASS:
-            return replace(finding, scope=self.if_passed.scope)
-        in_doubt = replace(finding, verdict=doubt.verdict, message=doubt.message, advice=doubt.advice, shortfall=np.inf)
-        return replace(in_doubt, cause=doubt.cause, locations=doubt.locations)
+        return replace(finding, scope=self.scope)
 
     def _by_monte_carlo(self, sample: Sample, level: float) -> Finding:
         size = np.concatenate([point.size + np.abs(point.clean[0]) for point in self.points])

@@ -5,7 +5,6 @@ from functools import partial
 
 from .contract import CONTRACT
 from .convergence import CONVERGENCE
-from .deferred_optimum import design_claim, design_contract
 from .error_bounds import ERROR_BOUNDS
 from .growth import GROWTH
 from .holomorphy import HOLOMORPHY
@@ -13,6 +12,7 @@ from .identity import IDENTITY
 from .limit_laws import LIMIT_LAWS
 from .rates import RATES
 from .relative_variance import RELATIVE_VARIANCE
+from .shared.counterexamples import design_sparingly
 from .unbiasedness import UNBIASEDNESS
 from .variance_scaling import VARIANCE_SCALING
 from .variance_split import VARIANCE_SPLIT
@@ -22,6 +22,6 @@ WITHOUT_A_HESSIAN = (HOLOMORPHY, GROWTH, IDENTITY, UNBIASEDNESS, VARIANCE_SCALIN
 CLAIMS = (*WITHOUT_A_HESSIAN, CONVERGENCE, *THEOREMS)
 
 SCORE_CHECKS = (
-    replace(CONTRACT, design=design_contract),
-    *(replace(check, design=partial(design_claim, check)) for check in CLAIMS),
+    CONTRACT,
+    *(replace(check, design=partial(design_sparingly, check)) for check in CLAIMS),
 )

@@ -1,16 +1,10 @@
-"""Runs the user's code several times, and keeps the value of each expression in each run.
+"""Runs the user's code several times, and keeps the value of each expression in each run."""
 
-Code whose source is not at hand, such as that typed at a prompt, cannot be recompiled. It is followed line by line
-instead: a line's operands are the variables that it reads, and its value is those that it changes.
-"""
-
-import dis
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
 from numbers import Number
 from threading import get_ident
 from types import CodeType, FrameType
@@ -57,7 +51,7 @@ def record(runs: Sequence[Run]) -> Recording:
     logs, results = [], []
     with instrumented(_users_codes(runs[0]), recorder, recorder.sites):
         for run in runs:
-            with recorder.listening(), tracing(_LineTracer(recorder).on_call):
+            with recorder.listening():
                 run()
             logs.append(recorder.steps)
             results += recorder.unclaimed
@@ -106,7 +100,6 @@ class _Recorder:
 
     def __init__(self) -> None:
         self.sites: list[Site] = []
-        self.line_sites: dict[tuple[object, ...], int] = {}
         self.thread: int | None = None  # others may run the same functions meanwhile, and are not recorded
         self.numbers_kept = self.steps_kept = 0
 
@@ -131,10 +124,10 @@ class _Recorder:
         if self.thread == get_ident():
             start = self.begun[site].pop()
             operands, self.unclaimed[start:] = self.unclaimed[start:], []
-            self.add(site, arrays_in(value), operands)
+            self._add(site, arrays_in(value), operands)
         return value
 
-    def add(self, site: int, arrays: tuple[Array, ...], operands: Sequence[Key] = ()) -> Key:
+    def _add(self, site: int, arrays: tuple[Array, ...], operands: Sequence[Key]) -> None:
         self.numbers_kept += sum(array.size for array in arrays)
         self.steps_kept += 1
         if self.numbers_kept > MOST_NUMBERS or self.steps_kept > MOST_STEPS:
@@ -144,69 +137,3 @@ class _Recorder:
         self.steps[key] = Step(arrays, tuple(operands))
         if self.sites[site].role not in (Role.STATEMENT, Role.WRITE):
             self.unclaimed.append(key)
-        return key
-
-    def line_site(self, frame: FrameType, line: int, role: Role, variable: str = "") -> int:
-        site = Site(frame.f_code.co_filename, (line, line, None, None), role, frame.f_code.co_name)
-        if (key := (frame.f_code, line, role, variable)) not in self.line_sites:
-            self.line_sites[key] = len(self.sites)
-            self.sites.append(site)
-        return self.line_sites[key]
-
-
-@dataclass
-class _Line:
-    """A line that is running: its number, and where its operands start among the unclaimed."""
-
-    number: int
-    start: int
-
-
-@dataclass
-class _LineTracer:
-    recorder: _Recorder
-    is_users: UsersCode = field(default_factory=UsersCode)
-    running: dict[FrameType, _Line] = field(default_factory=dict)
-
-    def on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
-        if not self.is_users(frame):
-            return None
-        if (caller := frame.f_back) is not None and caller in self.running:  # the arguments arose on its line
-            self._add(caller, Role.STATEMENT, arrays_in(dict(frame.f_locals)))
-        reports_itself = any(constant is self.recorder for constant in frame.f_code.co_consts)
-        return None if reports_itself else self.on_event
-
-    def on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
-        if event not in ("line", "return"):
-            return self.on_event
-        recorder = self.recorder
-        variables = {name: arrays_in(value) for name, value in frame.f_locals.items()}
-        if (ended := self.running.get(frame)) is not None:
-            written = [variables.get(name, ()) for name in _names_on(frame.f_code, ended.number)]
-            self._add(frame, Role.WRITE, sum(written, ()))
-            role, value = (Role.OPERAND, argument) if event == "return" else (Role.TEST, frame.f_lineno)
-            key = self._add(frame, role, arrays_in(value))
-            # A line's operands are used up, but the choices that it made bear on all that follows.
-            choices = [key for key in recorder.unclaimed[ended.start :] if recorder.sites[key[0]].role is Role.TEST]
-            recorder.unclaimed[ended.start :] = dict.fromkeys([*choices, key])
-            del self.running[frame]
-        if event == "line":
-            self.running[frame] = _Line(frame.f_lineno, len(recorder.unclaimed))
-            for name in _names_on(frame.f_code, frame.f_lineno):
-                recorder.add(recorder.line_site(frame, frame.f_lineno, Role.VARIABLE, name), variables.get(name, ()))
-        return self.on_event
-
-    def _add(self, frame: FrameType, role: Role, arrays: tuple[Array, ...]) -> Key:
-        line, recorder = self.running[frame], self.recorder
-        return recorder.add(recorder.line_site(frame, line.number, role), arrays, recorder.unclaimed[line.start :])
-
-
-@lru_cache(1024)
-def _names_on(code: CodeType, line: int) -> tuple[str, ...]:
-    """The local variables that a line reads or writes."""
-    names: list[str] = []
-    for instruction in dis.get_instructions(code):
-        is_local = instruction.opcode in dis.haslocal or instruction.opcode in dis.hasfree
-        if is_local and instruction.positions and instruction.positions.lineno == line:
-            names += instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
-    return tuple(dict.fromkeys(names))

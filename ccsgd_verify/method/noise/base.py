@@ -183,6 +183,10 @@ class Noise(ABC):
         """V of shape (*shape, d), straight from ``rng``."""
         return self.mix(self.draw_unit_v(rng, (*shape, self.rank)))
 
+    def draw_offsets(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """U + iV, which is how far the correction moves a clean row."""
+        return self.draw_u(rng, shape) + 1j * self.draw_v(rng, shape)
+
     def scaled(self, by: float) -> Self:
         """The same law, with every standard deviation multiplied.
 
@@ -206,14 +210,6 @@ class Noise(ABC):
         part = self._holding(self._factor.rows(index))
         part.index = None if self.index is None else self.index[index]
         return part
-
-    def followed_by(self, other: Self) -> Self:
-        """The noise of these rows and then of ``other``, another part of the same noise. It has no row labels."""
-        if not self.per_row:
-            return self
-        both = self._holding(self._factor.followed_by(other._factor))  # type: ignore[arg-type]  # parts are held alike
-        both.index = None
-        return both
 
     def with_factor(self, factor: Array) -> Self:
         """The same law, with another ``factor``."""

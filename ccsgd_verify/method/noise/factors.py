@@ -56,9 +56,6 @@ class DenseFactor:
         """The same errors in the columns at these ``positions`` among ``dim``, and none in the others."""
         return replace(self, matrix=np.eye(dim)[:, positions] @ self.matrix)
 
-    def followed_by(self, other: Self) -> Self:
-        return replace(self, matrix=np.concatenate([self.matrix, other.matrix]))
-
 
 @dataclass(frozen=True, eq=False)
 class DiagonalFactor:
@@ -111,9 +108,6 @@ class DiagonalFactor:
 
     def placed(self, positions: Array, dim: int) -> Self:
         return replace(self, positions=positions[self.positions], dim=dim)
-
-    def followed_by(self, other: Self) -> Self:
-        return replace(self, scales=np.concatenate([self.scales, other.scales]))
 
     @cached_property
     def _in_order(self) -> bool:

@@ -1,7 +1,7 @@
 """How the noise moves a value, how each kind of operation passes that on, and what a whole call then proves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from ..._util.arrays import Array
 from ..._util.location import Location
 from ...method.noise.base import Noise
-from .operations import CONJUGATES, GENERAL_ADVICE, UNSEEN, Action, Operation, operation_named
+from .operations import CONJUGATES, GENERAL_ADVICE, UNSEEN, Action, operation_named
 
 ANY_DEGREE = 1e6  # stands for the degree of a polynomial, such as a product along an axis, that is only known to be one
 
@@ -54,6 +54,8 @@ class Dependence:
         as long as linear steps follow.
     has_zeros
         Whether a moving entry may vanish. An exponential does not, so its reciprocal is entire.
+    suspects
+        The steps through which an entry is not known to be entire.
     literal
         The array's values, if they are the same for every θ and row and are at hand.
     """
@@ -62,6 +64,7 @@ class Dependence:
     order: float = 0.0
     real_part: Suspect | None = None
     has_zeros: bool = False
+    suspects: frozenset[Suspect] = frozenset()
     literal: Any = None
 
     @property
@@ -81,7 +84,7 @@ class Dependence:
     def with_degree(self, degree: Any) -> "Dependence":
         """That of some of the entries, in other places."""
         if not np.any(degree > 0):
-            return Dependence(degree if np.any(degree) else 0.0)
+            return Dependence(degree, suspects=self.suspects) if np.any(degree) else CONSTANT
         return replace(self, degree=degree, order=self.order if np.isinf(degree).any() else 0.0, literal=None)
 
 
@@ -95,6 +98,7 @@ def joined(operands: Sequence[Dependence], combine: Any = np.maximum) -> Depende
         max(operand.order for operand in operands),
         next(filter(None, (operand.real_part for operand in operands)), None),
         any(operand.has_zeros for operand in operands),
+        frozenset().union(*(operand.suspects for operand in operands)),
     )
 
 
@@ -130,16 +134,11 @@ class Trace:
 
 
 class Tracer(ABC):
-    """Applies the rules to the steps of one call. A subclass feeds it the steps of one library.
-
-    Arrays that share memory are known by a ``storage``. What is written to one of them counts for every entry of all.
-    """
+    """Applies the rules to the steps of one call. A subclass feeds it the steps of one library."""
 
     def __init__(self) -> None:
         self.suspects: dict[object, Suspect] = {}
         self.is_opaque = False
-        self._written: dict[Hashable, Dependence] = {}
-        self._kinds: dict[Hashable, set[str]] = {}
 
     @abstractmethod
     def place(self, name: str) -> Suspect:
@@ -147,51 +146,38 @@ class Tracer(ABC):
 
     def step(self, name: str, operands: Sequence[Dependence], kind: str) -> Dependence:
         """The dependence of a result, whose type has the NumPy ``kind``. One that only moves entries is ``mixed``."""
-        operation = operation_named(name) or Operation()
+        operation = operation_named(name)
         if operation.action is Action.COPY:
             operands = operands[:1]
         if operation.action is Action.SHAPE or all(operand.is_constant for operand in operands):
             return CONSTANT
         if operation.action is not None and not any(operand.moves for operand in operands):
-            return UNKNOWN  # through an earlier suspect
+            return joined([operand.mixed for operand in operands])  # an earlier suspect is to blame
         if operation.action is None or kind not in "fc":
-            return self._accused(self._suspect(name))
+            return self._accused(self._suspect(name), operands)
 
         if kind == "f" or operation.action is Action.REAL_PART:
             operands = [self._real_part(operand, name) for operand in operands]
         elif operation.action is Action.HERMITIAN:
             operands = [self._real_part(operands[0], name), *operands[1:]]
         if (result := _entire(operation.action, operands)) is None:
-            return self._accused(self._suspect(name))
+            return self._accused(self._suspect(name), operands)
         if result.real_part is not None and not _is_linear(operation.action, operands):
-            return self._accused(result.real_part)
+            return self._accused(result.real_part, operands)
         return result
 
     def lose_sight(self, name: str) -> None:
         """Notes a step that hands a value, which depends on θ or the data, to code that is not traced."""
         self.is_opaque = True
-        self._accused(self._suspect(name))
-
-    def hold(self, storage: Hashable, kind: str) -> None:
-        self._kinds.setdefault(storage, set()).add(kind)
-
-    def holds(self, storage: Hashable) -> bool:
-        return storage in self._kinds
-
-    def read(self, storage: Hashable, own: Dependence) -> Dependence:
-        return joined([own, self._written[storage]]) if storage in self._written else own
-
-    def write(self, storage: Hashable, written: Dependence, name: str) -> None:
-        if len(self._kinds[storage]) > 1:  # a write to z.imag changes z, whatever is written
-            self.lose_sight(name)
-        self._written[storage] = self.read(storage, written.mixed)
+        self._accused(self._suspect(name), [])
 
     def trace_of(self, result: Dependence) -> Trace:
         """A suspect whose value does not reach the result is no obstacle."""
         degree = float(result.mixed.degree)
-        if self.is_opaque or np.isnan(degree):
-            return replace(self.unfinished(), is_opaque=self.is_opaque)
-        return Trace((), degree, result.order)
+        if self.is_opaque or (np.isnan(degree) and not result.suspects):
+            return self.unfinished()
+        reaching = (suspect for suspect in self.suspects.values() if suspect in result.suspects)
+        return Trace(tuple(reaching)) if np.isnan(degree) else Trace((), degree, result.order)
 
     def unfinished(self) -> Trace:
         """The trace of a call that could not be followed to its end."""
@@ -199,14 +185,14 @@ class Tracer(ABC):
 
     def _suspect(self, name: str) -> Suspect:
         found = self.place(name)
-        known = operation_named(found.name) or Operation()
+        known = operation_named(found.name)
         if known.action is not None or not known.title:  # the user's name for it says nothing more
-            known = replace(operation_named(name) or Operation(), title=found.name)
+            known = replace(operation_named(name), title=found.name)
         return replace(found, name=known.title, fault=known.fault, advice=known.advice)
 
-    def _accused(self, suspect: Suspect) -> Dependence:
-        self.suspects.setdefault((suspect.layer, suspect.place.place), suspect)
-        return UNKNOWN
+    def _accused(self, suspect: Suspect, operands: Sequence[Dependence]) -> Dependence:
+        first_there = self.suspects.setdefault((suspect.layer, suspect.place.place), suspect)
+        return Dependence(np.nan, suspects=frozenset([first_there]).union(*(one.suspects for one in operands)))
 
     def _real_part(self, operand: Dependence, name: str) -> Dependence:
         if operand.real_part is not None or not operand.moves:
@@ -235,6 +221,8 @@ def _entire(action: Action, operands: Sequence[Dependence]) -> Dependence | None
         case Action.SINE | Action.ERROR_FUNCTION:
             factors = [joined(operands)] * (1 if action is Action.SINE else 2)
             return replace(_exponential(joined(factors, np.add)), has_zeros=True)
+        case Action.EXPONENTIAL_SUM:
+            return _entire(Action.SINE, [operand.mixed for operand in operands])
         case Action.SOLVE if not operands[0].is_constant:
             return None
 

@@ -113,7 +113,7 @@ class _JaxTracer(Tracer):
 
         kind = equation.outvars[0].aval.dtype.kind
         result = self.step(name, operands, "c" if kind == "f" and self.on_real_rows else kind)
-        action = getattr(operation_named(name), "action", None)
+        action = operation_named(name).action
         if action is Action.ERROR_FUNCTION:  # which is entire, but JAX has no complex version of it
             self.lose_sight(name)
         if action in (Action.MOVE, Action.LOOKUP) and (len(operands) > 1 or np.ndim(operands[0].degree)):

@@ -19,12 +19,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..._util.arrays import Array, take
 from ..._util.quiet import quietly
-from ..._util.source import PACKAGE, TOOLS, location_at
 from ...method.adapter import Form, Score, ScoreFunction
 from ...method.form_detection import off_zero
 from ...method.score_rules import agree, precision_of
-from .dependence import CONSTANT, Dependence, Suspect, Trace, Tracer, joined
-from .operations import Action, operation_named
+from .dependence import CONSTANT, Dependence, Suspect, Trace
+from .eager import EagerTracer, leaves, mapped, users_line
+from .operations import NOT_LISTED, Action, operation_named
 
 CONVERTERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "full")
 BUFFERS = ("zeros", "ones", "empty")
@@ -67,7 +67,7 @@ def trace_score(
 def _trace_call(function: ScoreFunction, arguments: Iterable[Any], dependences: Iterable[Dependence]) -> Trace:
     """The traced call must answer as a plain one does, or the function has told the two kinds of array apart."""
     given = [pair for pair in zip(arguments, dependences, strict=True) if pair[0] is not None]
-    tracer = _NumPyTracer()
+    tracer = _NumPyTracer(sys._getframe())
     with suppress(Exception):
         expected = np.array(function(*(value.copy() for value, _ in given)))
         with _standing_in(tracer):
@@ -85,7 +85,7 @@ class Traced(NDArrayOperatorsMixin):
     def __init__(self, tracer: "_NumPyTracer", value: Any, dependence: Dependence) -> None:
         self.tracer, self.value, self.dependence = tracer, value, dependence
         tracer.values.append(value)
-        tracer.hold(_storage(value), value.dtype.kind)
+        tracer.kinds.setdefault(_storage(value), set()).add(value.dtype.kind)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -134,25 +134,22 @@ for _convert in (bool, int, float, complex, operator.index, repr, format):
     setattr(Traced, f"__{_convert.__name__}__", _conversion(_convert))
 
 
-class _NumPyTracer(Tracer):
-    def __init__(self) -> None:
-        super().__init__()
+class _NumPyTracer(EagerTracer):
+    def __init__(self, started_by: FrameType) -> None:
+        super().__init__(started_by)
         self.values: list[Any] = []  # kept, so that no two storages have the same id
 
     def place(self, name: str) -> Suspect:
-        frame: FrameType | None = sys._getframe()
-        while frame is not None and frame.f_code is not _trace_call.__code__:
-            if str(frame.f_globals.get("__name__")).partition(".")[0] not in (PACKAGE, *TOOLS):
-                return Suspect(name, location_at(frame.f_code, frame.f_lasti))
-            frame = frame.f_back
-        return Suspect(name)
+        return Suspect(name, next(filter(None, map(users_line, self.callers())), None))
 
-    def dependence_of(self, argument: Any) -> Dependence:
-        if type(argument) is Traced:
-            return self.read(_storage(argument.value), argument.dependence)
-        if not _traced_in(argument):
-            return Dependence(literal=argument)
-        return joined([self.dependence_of(leaf).mixed for leaf in _leaves(argument)])
+    def followed(self, leaf: Any) -> tuple[int, Dependence] | None:
+        return (_storage(leaf.value), leaf.dependence) if type(leaf) is Traced else None
+
+    def kind_of(self, array: Any) -> str:
+        return str(array.value.dtype.kind)
+
+    def degrees_of(self, leaf: Any) -> Array:
+        return np.broadcast_to(self.dependence_of(leaf).degree, np.shape(_plain(leaf)))
 
     def call(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Carries out one step, and gives its result a dependence."""
@@ -169,41 +166,22 @@ class _NumPyTracer(Tracer):
 
     def _traced(self, name: str, function: Callable[..., Any], result: Any, args: Any, kwargs: Any) -> Any:
         """The result with its dependence, or None if the step cannot be followed."""
-        operation = None if name in NOT_AS_IN_THE_TABLE else operation_named(name)
-        action = operation.action if operation else None
-        if action is Action.SHAPE and not isinstance(result, np.ndarray):
+        operation, parts = operation_named(name), leaves(result)
+        is_listed = (operation is not NOT_LISTED or isinstance(function, np.ufunc)) and name not in NOT_AS_IN_THE_TABLE
+        if is_listed and operation.action is Action.SHAPE and not isinstance(result, np.ndarray):
             return result
-        parts = result if type(result) in (list, tuple) else [result]
-        is_known = operation is not None or isinstance(function, np.ufunc)
-        if not (is_known and args and _has_fixed_shape(action, args, kwargs) and all(map(_is_numeric, parts))):
+        if not (is_listed and self.has_fixed_shape(operation.action, args, kwargs) and all(map(_is_numeric, parts))):
             return None
-
-        operands = [*args, *(value for key, value in kwargs.items() if key != "out")]
-        dependence = self.step(name, list(map(self.dependence_of, operands)), parts[0].dtype.kind)
-        dependences = [dependence] * len(parts)
-        if action in (Action.MOVE, Action.LOOKUP) and not dependence.is_constant and not _traced_in((args[1:], kwargs)):
-            moved = function(_mapped(self._degrees, args[0]), *args[1:], **kwargs)
-            dependences = [dependence.with_degree(np.real(part)) for part in _leaves(moved)]
+        dependences = self.results(name, function, args, kwargs, parts[0].dtype.kind)
+        traced = mapped(lambda part: Traced(self, part, next(dependences)), result)
 
         # A step that returns one of its arguments has written to it, unless it only passes on the first.
-        passes_on = action in (Action.COPY, Action.MOVE, Action.LOOKUP)
-        if targets := [leaf for leaf in _leaves((args[passes_on:], kwargs)) if _plain(leaf) is result]:
-            if not _traced_in(targets):
+        passes_on = operation.action in (Action.COPY, Action.MOVE, Action.LOOKUP)
+        if targets := [leaf for leaf in leaves((args[passes_on:], kwargs)) if _plain(leaf) is result]:
+            if not self.follows_any(targets):
                 return None
-            self.write(_storage(result), dependence, name)
-        traced = [Traced(self, *pair) for pair in zip(parts, dependences, strict=True)]
-        return type(result)(traced) if parts is result else traced[0]
-
-    def _degrees(self, leaf: Any) -> Array:
-        return np.broadcast_to(self.dependence_of(leaf).degree, np.shape(_plain(leaf)))
-
-
-def _has_fixed_shape(action: Action | None, args: Any, kwargs: Any) -> bool:
-    """Whether no value of θ or the data can change the shape of the result, as a mask or a count would."""
-    others = [leaf for leaf in _leaves((args[1:], kwargs)) if type(leaf) is Traced]
-    if action is Action.LOOKUP:
-        return all(index.value.dtype != bool for index in others)
-    return not (others and action in (Action.MOVE, Action.SHAPE))
+            self.write(_storage(result), traced.dependence, name)
+        return traced
 
 
 def _is_numeric(value: Any) -> bool:
@@ -221,34 +199,18 @@ def _assigned(array: Array, index: Any, values: Any) -> Array:
     return array
 
 
-def _leaves(tree: Any) -> list[Any]:
-    if type(tree) not in (list, tuple, dict):
-        return [tree]
-    return [leaf for item in (tree.values() if type(tree) is dict else tree) for leaf in _leaves(item)]
-
-
-def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    if type(tree) is dict:
-        return {key: _mapped(function, item) for key, item in tree.items()}
-    return type(tree)(_mapped(function, item) for item in tree) if type(tree) in (list, tuple) else function(tree)
-
-
 def _plain(tree: Any) -> Any:
-    return _mapped(lambda leaf: leaf.value if type(leaf) is Traced else leaf, tree)
-
-
-def _traced_in(tree: Any) -> bool:
-    return any(type(leaf) is Traced for leaf in _leaves(tree))
+    return mapped(lambda leaf: leaf.value if type(leaf) is Traced else leaf, tree)
 
 
 class _Stacker:
-    """Stands in for ``np.c_`` or ``np.r_``."""
+    """Stands in for ``np.c_`` or ``np.r_``. With a slice or a directive it answers otherwise, and proves nothing."""
 
-    def __init__(self, original: Any, stack: Callable[..., Any]) -> None:
-        self.original, self.stack = original, stack
+    def __init__(self, stack: Callable[..., Any]) -> None:
+        self.stack = stack
 
     def __getitem__(self, parts: Any) -> Any:
-        return self.stack(parts) if type(parts) is tuple and _traced_in(parts) else self.original[parts]
+        return self.stack(parts)
 
 
 class _NumPyWithStandIns(ModuleType):
@@ -257,10 +219,10 @@ class _NumPyWithStandIns(ModuleType):
         if name not in (*CONVERTERS, *BUFFERS, *STACKERS) or (tracer := _ACTIVE.get()) is None:
             return original
         if name in STACKERS:
-            return _Stacker(original, STACKERS[name])
+            return _Stacker(STACKERS[name])
 
         def stand_in(*args: Any, **kwargs: Any) -> Any:
-            if name in BUFFERS or _traced_in((args, kwargs)):
+            if name in BUFFERS or tracer.follows_any((args, kwargs)):
                 return tracer.call(name, original, *args, **kwargs)
             return original(*args, **kwargs)
 

@@ -54,6 +54,7 @@ class Action(Enum):
     HERMITIAN = auto()  # the same, with the first operand conjugated
     SOLVE = auto()  # linear in the second operand
     POLYNOMIAL = auto()
+    EXPONENTIAL_SUM = auto()
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class Operation:
     fault: str = UNSEEN
     advice: str = GENERAL_ADVICE
     title: str = ""  # what users call it, if not by its name
+
+
+NOT_LISTED = Operation()
 
 
 def _entire(action: Action, names: str, fault: str = UNSEEN) -> dict[str, Operation]:
@@ -96,7 +100,7 @@ OPERATIONS = {
     **_entire(Action.POWER, "power floatpower pow integerpow", "is no fixed whole power, and may have a branch cut"),
     **_entire(Action.SQUARE, "square"),
     **_entire(Action.EXPONENTIAL, "exp exp2"),
-    **_entire(Action.SINE, "sin cos sinh cosh sinc expm1 poissonnllloss"),
+    **_entire(Action.SINE, "sin cos sinh cosh sinc expm1"),
     **_entire(Action.ERROR_FUNCTION, "erf erfc erfcx erfi ndtr dawsn wofz"),
     **_entire(Action.REAL_PART, "real imag conj conjugate conjphysical"),
     **_entire(
@@ -121,6 +125,7 @@ OPERATIONS = {
     ),
     **_entire(Action.HERMITIAN, "vdot vecdot linalgvecdot vecmat"),
     **_entire(Action.SOLVE, "solve linalgsolve"),
+    **_entire(Action.EXPONENTIAL_SUM, "poissonnllloss"),
     **_entire(Action.POLYNOMIAL, "prod reduceprod cumprod polyval vander addcmul lerp mseloss"),
     **_not_entire("abs absolute sign sgn angle norm linalgnorm linalgvectornorm var std cdist", CONJUGATES),
     **_not_entire("ReLU ReLU6 LeakyReLU PReLU ELU SELU CELU", "has a kink", ACTIVATION),
@@ -168,5 +173,5 @@ OPERATIONS = {
 }
 
 
-def operation_named(name: str) -> Operation | None:
-    return OPERATIONS.get(name.replace("_", "").lower())
+def operation_named(name: str) -> Operation:
+    return OPERATIONS.get(name.replace("_", "").lower(), NOT_LISTED)

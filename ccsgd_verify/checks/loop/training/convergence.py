@@ -227,7 +227,7 @@ def _biased_when_trained(comparison: Comparison) -> Finding | None:
             examine_model(run.model, run.theta.real, sample, len(w))
         else:
             score, theta = comparison.clean_loss.score, run.theta.real
-            trace = trace_of_calls(score, theta, sample, sample.noise.largest_sd, len(w))
+            trace = trace_of_calls(score, theta, w, y, sample.noise, len(w))
             examine(score, theta, sample, trace, len(w), "there")
     except ScoreError as error:
         message = f"The loop is sound, but its model is not, at the weights that it returned. {error.message}"

@@ -75,7 +75,7 @@ def steepest_growth(context: CheckContext[Pilot], noise: Noise) -> Envelope:
 
 
 def design_sparingly(check: Check, context: CheckContext[Pilot]) -> Finding | Experiment:
-    """The check's design. Once an exact check has failed, no sample can save the verdict, and little is spent on one."""
+    """The check's design. Once an exact check has failed, no sample can save the verdict, so little is spent."""
     design, pilot = check.design(context), context.pilot
     if not isinstance(design, Experiment) or pilot.noise is None or not (failed := _failed_check(context, pilot.noise)):
         return design

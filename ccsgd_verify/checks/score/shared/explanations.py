@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...._util.arrays import ratio
 from ...._util.text import two_digits
 from ....analysis.pilot import Pilot
 from ....analysis.shifts import Shifts, shifts_at
 from ....method.noise.base import Noise
-from ....results import Location, Shift
+from ....results import Location
 from ....results.causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC
 from ....validity.bias import TOLERABLE
 from ....validity.diagnosis import diagnose, grows_too_fast_at
@@ -75,11 +76,12 @@ def cost_in_words(shifts: Shifts) -> str:
 
     Among those whose shift matters, if any does, it is the one that the noise moves most, as in the chart of the runs.
     """
-    rows = list(zip(shifts.by_parameter, shifts.standard_errors, strict=True))
-    mattering = [(shift, error) for shift, error in rows if shift.matters]
-    shift, its_error = max(mattering or rows, key=lambda row: _moved(row[0], row[0].uncorrected, row[1]))
-    size = _moved(shift, shift.corrected, its_error)
-
+    uncorrected = [
+        0 if shift.uncorrected is None else abs(shift.uncorrected - shift.clean) for shift in shifts.by_parameter
+    ]
+    mattering = np.array([bool(shift.matters) for shift in shifts.by_parameter])
+    j = np.lexsort((ratio(np.array(uncorrected), shifts.standard_errors), mattering))[-1]
+    shift, size = shifts.by_parameter[j], shifts.cost.size[j]
     clean, of_a_fit = shift.figure(shift.clean), f"standard errors of a fit to {shifts.rows:,} rows"
     naive = "none was found" if shift.uncorrected is None else f"it is {shift.figure(shift.uncorrected)}"
     tolerable = f"That does not matter: no parameter moves by {TOLERABLE} {of_a_fit}."
@@ -92,11 +94,11 @@ def cost_in_words(shifts: Shifts) -> str:
         no_limit = f"{why}, where {shift.name} should be {clean}; without correction {naive}."
         if shifts.cost.is_tolerable.all():
             return f"{no_limit} {tolerable}"
-        return f"{no_limit} That {'matters' if mattering else 'may matter'}: CCSGD may never settle."
+        return f"{no_limit} That {'matters' if shift.matters else 'may matter'}: CCSGD may never settle."
     corrected = shift.figure(shift.corrected)
-    if mattering:
+    if shift.matters:
         verdict = f"That matters: the shift is {two_digits(size)} {of_a_fit}."
-    elif any(other.matters is None for other, _ in rows):
+    elif not shifts.cost.is_tolerable.all():
         most = np.max(shifts.cost.size + shifts.cost.margin)
         corrected += f" ± {shift.margin:.2g}"
         verdict = f"That may matter: a parameter could move by up to {two_digits(most)} {of_a_fit}."
@@ -104,8 +106,3 @@ def cost_in_words(shifts: Shifts) -> str:
         verdict = tolerable
     versus = f"{corrected}, as on clean rows" if corrected == clean else f"{corrected} in place of {clean}"
     return f"CCSGD would estimate {shift.name} as {versus}; without correction {naive}. {verdict}"
-
-
-def _moved(shift: Shift, estimate: float | None, standard_error: float) -> float:
-    """In standard errors, and 0 where there is no estimate or no such error."""
-    return 0.0 if estimate is None or not standard_error else abs(estimate - shift.clean) / standard_error
