@@ -15,20 +15,14 @@ LOWEST = 8  # frequencies −1 to −8 are read: a defect such as conj(z)⁴ has
 CLEARANCE = 3  # a kink's coefficients fall like 1/k or faster, and those of aliasing or rounding do not fall
 
 
-def negative_coefficients(values: Array) -> Array:
-    """The sizes of the Fourier coefficients of order 0, −1, −2, … −K/2, from K values along the first axis."""
-    count = len(values)
-    return np.asarray(np.abs(np.fft.fft(values, axis=0)[-np.arange(count // 2 + 1)]) / count)
-
-
 def negative_frequencies(values: Array) -> tuple[Array, Array]:
     """The largest of the lowest negative Fourier coefficients, and of the highest, as shares of the values' size.
 
     ``values`` is as for ``not_holomorphic``. Both answers have the shape of one point's value.
     """
     with np.errstate(all="ignore"):
-        coefficients, size = negative_coefficients(np.asarray(values, complex)), np.abs(values).max(axis=0)
-        lowest, highest = coefficients[1 : LOWEST + 1], coefficients[-LOWEST:]
+        coefficients, size = np.abs(np.fft.ifft(np.asarray(values, complex), axis=0)), np.abs(values).max(axis=0)
+        lowest, highest = coefficients[1 : LOWEST + 1], coefficients[: len(values) // 2 + 1][-LOWEST:]
         return ratio(lowest.max(axis=0), size), ratio(highest.max(axis=0), size)
 
 

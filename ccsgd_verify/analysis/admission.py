@@ -58,10 +58,11 @@ def admit(
     """
     for theta in thetas:
         _leaves_theta_alone(score, theta, z, y)
-        _is_finite_and_real(score, theta, z, y, positions, invented)
-    theta = thetas[-1]
+        values = _on_real_rows(score, theta, z, y)
+        rows = ScoreAt(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE, positions, invented)
+        _is_finite_and_real(rows)
     require_complex_input(score, theta, z + 0j, y)
-    _is_finite_when_typed_as_complex(score, theta, z, y, positions, invented)
+    _is_finite_when_typed_as_complex(replace(rows, z=z + 0j, clean=score(theta, z + 0j, y)))
     z, y, offsets = z[:CLOSE_ROWS], take(y, slice(CLOSE_ROWS)), offsets[:CLOSE_ROWS]
     require_complex_input(score, theta, z + offsets, y)
 
@@ -116,37 +117,34 @@ def _leaves_theta_alone(score: Score, theta: Array, z: Array, y: Array | None) -
         ).arising_at(writes_to_theta_at(score.function, theta, *data))
 
 
-def _is_finite_and_real(
-    score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None, invented: bool
-) -> None:
+def _on_real_rows(score: Score, theta: Array, z: Array, y: Array | None) -> Array:
     try:
-        values = _answers(score, theta, z, y)
+        return _answers(score, theta, z, y)
     except Exception as error:
         raise ScoreError(
             f"On a batch of {len(z):,} real rows the score raised {describe_error(error)}.",
             locations=where_raised(error),
         ) from error
-    rows = ScoreAt(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE, positions, invented)
-    if len(broken := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+
+
+def _is_finite_and_real(rows: ScoreAt) -> None:
+    if len(broken := np.flatnonzero(~np.isfinite(rows.clean).all(axis=1))):
         raise ScoreError(
-            f"The score is not finite on {len(broken):,} of {len(z):,} real rows, as at {rows.place(broken[0])}.",
+            f"The score is not finite on {len(broken):,} of {len(rows):,} real rows, as at {rows.place(broken[0])}.",
             "Look for log, sqrt or a division outside its domain. If these inputs are unrealistic, give "
             "sample= and theta0=; note that Gaussian noise carries z everywhere.",
         ).arising_at(not_finite_at(*_twice(rows, broken[0])))
-    if len(unreal := np.flatnonzero((np.abs(values.imag) > STRAY_IMAGINARY * rows.size).any(axis=1))):
+    if len(unreal := np.flatnonzero((np.abs(rows.clean.imag) > STRAY_IMAGINARY * rows.size).any(axis=1))):
         raise ScoreError(
             f"The score is not real on real z, as at {rows.place(unreal[0])}.",
             "Look for a root or a logarithm of a negative number, or a stray 1j.",
         ).arising_at(not_real_at(*_twice(rows, unreal[0])))
 
 
-def _is_finite_when_typed_as_complex(
-    score: Score, theta: Array, z: Array, y: Array | None, positions: Array | None, invented: bool
-) -> None:
-    rows = ScoreAt.of(score, theta, z + 0j, y, positions=positions, invented=invented)
+def _is_finite_when_typed_as_complex(rows: ScoreAt) -> None:
     if len(broken := np.flatnonzero(~np.isfinite(rows.clean).all(axis=1))):
         raise ScoreError(
-            f"The score is finite on real rows, but NaN or infinite on {len(broken):,} of the same {len(z):,} rows "
+            f"The score is finite on real rows, but NaN or infinite on {len(broken):,} of the same {len(rows):,} rows "
             f"typed as complex, as at {rows.place(broken[0])}. No noise is involved.",
             "Look for a power, a root or a logarithm of an exact zero, such as a complex 0 ** 0, and for exp "
             "overflowing in a denominator. Write whole powers as products, or take .real of an error-free column.",

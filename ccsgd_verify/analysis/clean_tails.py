@@ -6,7 +6,7 @@ values of a sample: it is one over their mean logarithmic excess. It is applied 
 
 A score that grows exponentially misleads that estimator both ways, so there the tails of z decide. On Gaussian z
 the variance is finite, however heavy it looks. On tails heavier than exponential it is infinite, however light it
-looks; such a tail is extended beyond the sample by a generalised Pareto law, and α is read from the score out there.
+looks, and that is for ``far_tails`` to find.
 
 A polynomial of high degree misleads it too, and has its tails from those of its columns. 1/α adds up over a product
 (Hölder's inequality), as a degree does. So a trace in which each column has that for its degree bounds the score's.
@@ -17,9 +17,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._util.arrays import Array, ratio, with_responses
+from .._util.arrays import Array, with_responses
 from .._util.blocks import block_length, block_slices
-from ..validity.score_at import TolerantScore
+from .._util.text import vector
 from ..validity.trace.numpy import trace_score
 from .pilot import Pilot
 
@@ -37,21 +37,7 @@ GAUSSIAN_SHAPE, SHAPE_ROWS, MOST_SHAPE_VALUES = -0.06, 1_000_000, 20_000_000
 # A power tail's shape is 1/α. At these depths Student's t shows up to 0.05 less. A light tail counts as 0.001.
 SHAPE_MARGIN, LEAST_SHAPE = 0.05, 1e-3
 FAR_DEPTHS = np.array([20.0, 25.0])  # minus the log of the probability at which the score is read
-EXTRAPOLATED_INDEX = 1  # half of FINITE_VARIANCE, because an extrapolation is rough
 TAIL_ROWS = 8
-
-
-@dataclass(frozen=True)
-class HeavyTail:
-    """A ``component`` of the clean score near ``theta`` has about this tail ``index``.
-
-    ``column`` is set if that shows only far along this column of z.
-    """
-
-    theta: Array
-    component: int
-    index: float
-    column: int | None = None
 
 
 @dataclass(frozen=True)
@@ -74,8 +60,8 @@ class ColumnTail:
             yield rows[:, : z.shape[1]].copy(), None if y is None else rows[:, z.shape[1] :].reshape(-1, *y.shape[1:])
 
 
-def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: bool) -> HeavyTail | None:
-    """A tail that cannot be told from one of infinite variance, if there is one."""
+def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: bool) -> str | None:
+    """A tail that cannot be told from one of infinite variance, in words, if there is one."""
     centre = pilot.centres[-1]
     thetas, p = (centre.theta, centre.near(rng, SMALL_STEP)), len(centre.theta)
     for rows, depths in LOOKS:
@@ -83,14 +69,17 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
         indices = np.array([_hill(largest[: depth + 1]) for depth in depths])
         lower_bounds = (indices * (1 - MARGIN / np.sqrt(depths))[:, None]).max(axis=0)
         if lower_bounds.min() > FINITE_VARIANCE:
-            return _beyond_the_sample(pilot, centre.near(rng), rng)
+            return None
     # A response's tail is read with the score at the optimum, since the two may cancel. What is left is about z.
     if lower_bounds[:p].min() > FINITE_VARIANCE or (pilot.y is None and not grows_exponentially):
         z, _ = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
         if all(tail.shape < GAUSSIAN_SHAPE for tail in column_tails(z)) if grows_exponentially else _bears(pilot, z):
             return None
     worst = int(np.argmin(lower_bounds))
-    return HeavyTail(centre.theta, worst % p, float(indices[0, worst]))
+    return (
+        f"near θ = {vector(centre.theta)}, component {worst % p} of the clean score has a tail index of about "
+        f"{indices[0, worst]:.2g}, and a finite variance needs clearly more than 2"
+    )
 
 
 def _bears(pilot: Pilot, z: Array) -> bool:
@@ -142,16 +131,3 @@ def column_tails(z: Array) -> Iterator[ColumnTail]:
                 shallow_excess, deep_excess = (top[:count].mean() - top[count] for count in (shallow, deep))
                 shape = np.log(deep_excess / shallow_excess) / np.log(SHALLOW / DEEP)
                 yield ColumnTail(column, sign, top[deep], deep_excess, shape)
-
-
-def _beyond_the_sample(pilot: Pilot, theta: Array, rng: np.random.Generator) -> HeavyTail | None:
-    """By how much log|g| grows from one far quantile to the other."""
-    (z, y), depth = many_rows(pilot, rng, LOOKS[0][0]), float(np.ptp(FAR_DEPTHS))
-    for tail in column_tails(z):
-        nearer, further = (
-            np.abs(TolerantScore.of(pilot.score)(theta, *rows)).max(axis=0) for rows in tail.far_rows(z, y)
-        )
-        rise = np.where(np.isposinf(further), np.inf, np.nan_to_num(np.log(ratio(further, nearer))))
-        if tail.shape > 0 and rise.max() * EXTRAPOLATED_INDEX > depth:
-            return HeavyTail(theta, int(np.argmax(rise)), float(depth / rise.max()), tail.column)
-    return None

@@ -20,7 +20,6 @@ from ..validity.trace.dependence import Suspect, Trace
 from ..validity.trace.numpy import trace_score
 from ..validity.unusual_rows import Unusual
 from .admission import FULL_SIZE, admit
-from .data_set import DataSet
 from .invented_rows import InventedRows, invent_rows
 from .optimum import BLOCKS, CleanEquation, Optimum
 from .parameter_scale import Centre, parameter_units
@@ -74,7 +73,7 @@ class Pilot:
     y: Array | None
     centres: tuple[Centre, ...]
     seed: int
-    data: DataSet | None = None
+    data: DataRows | None = None
     unusual: Unusual | None = None
     invented: tuple[InventedRows, ...] = ()
     optimum: Optimum | None = None
@@ -114,7 +113,7 @@ class Pilot:
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
         """n clean rows and their responses."""
         if self.data is not None:
-            return self.data.rows(self.data.draw_positions(rng, n))
+            return self.data(rng, n)
         return self.invented[0](rng, n) if self.invented else self.problem.draw(rng, n)
 
     def draw_batches(self, rng: np.random.Generator, count: int, n: int) -> tuple[Array, Array | None]:
@@ -169,9 +168,9 @@ class Pilot:
         if self.data is None or self.unusual is None or (copies := self.unusual.copies) is None:
             return self
         positions = np.arange(len(self.data))
-        data = DataSet(self.data.z, positions.astype(float), np.repeat(positions, copies))
+        data = replace(self.data, y=positions.astype(float), table=np.repeat(positions, copies))
         weighted = ByPosition(self.score.function, self.data.y, weights=copies.mean() / copies)
-        z, y = data.rows(data.draw_positions(self.stream("balanced"), PILOT_ROWS))
+        z, y = data(self.stream("balanced"), PILOT_ROWS)
         return replace(self, score=replace(self.score, function=weighted), data=data, unusual=None, z=z, y=y)
 
     def scope(self, thetas: str, noise: Noise | None, *, searched_rows: int = 0) -> str:
@@ -269,11 +268,11 @@ def first_pilot(problem: Problem, rng: np.random.Generator) -> Pilot:
 
     unusual = Unusual.among(rows.z, rows.y, problem.noise)
     if problem.noise is None or not problem.noise.per_row:
-        return replace(pilot, data=DataSet(rows.z, rows.y), unusual=unusual)
+        return replace(pilot, data=rows, unusual=unusual)
     noise, remap = shared_noise(problem.noise, rows.z)
-    data = DataSet(rows.z, np.arange(len(rows.z), dtype=float))
+    data = replace(rows, y=np.arange(len(rows), dtype=float))
     score = replace(score, function=ByPosition(problem.score, rows.y, remap))
-    z, y = data.rows(data.draw_positions(rng, PILOT_ROWS))
+    z, y = data(rng, PILOT_ROWS)
     return replace(pilot, score=score, noise=noise, z=z, y=y, data=data, unusual=unusual)
 
 

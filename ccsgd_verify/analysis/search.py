@@ -8,16 +8,14 @@ nothing bounds it, and other kinds of response if the rows are invented.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from .._util.arrays import Array
+from .._util.location import Location
 from ..validity.score_at import ScoreAt, TolerantScore
 from .pilot import Pilot
 from .training import train_on_clean_rows
-
-T = TypeVar("T")
 
 POOL_ROWS = 2048  # from which the most unusual are taken, at each θ
 FACTORS = (4, 16, 64)  # by which θ is moved, when nothing bounds it
@@ -25,6 +23,8 @@ BISECTIONS = 5  # which find the factor at which a fault sets in, to 4%
 BEYOND_ROWS = 64
 
 Ray = Callable[[float], Array]  # from a factor to θ; the factor 1 gives a θ that is known to be visited
+# Puts a fault into words, and finds its place. A search meets many, and only the one that it reports is worth that.
+Fault = Callable[[], tuple[str, tuple[Location, ...]]]
 
 
 def visited_thetas(pilot: Pilot, rng: np.random.Generator, count: int) -> list[Array]:
@@ -56,22 +56,22 @@ def at_unusual_rows(pilot: Pilot, theta: Array, rng: np.random.Generator, rows: 
 
 
 @dataclass(frozen=True)
-class Beyond(Generic[T]):
+class Beyond:
     """A fault at a θ, or for a kind of response, that may or may not occur.
 
     ``safe`` is the last θ without it on the way there, and ``response`` the kind, in words.
     """
 
-    fault: T
+    fault: Fault
     safe: Array | None = None
     response: str | None = None
 
 
-def search_beyond(pilot: Pilot, find: Callable[[ScoreAt], T | None], rng: np.random.Generator) -> Beyond[T] | None:
+def search_beyond(pilot: Pilot, find: Callable[[ScoreAt], Fault | None], rng: np.random.Generator) -> Beyond | None:
     """The nearest fault that ``find`` sees outside what training is known to visit."""
     centre, all_rays = pilot.centres[-1], list(rays(pilot, rng))
 
-    def find_at(source: Pilot, theta: Array) -> T | None:
+    def find_at(source: Pilot, theta: Array) -> Fault | None:
         score_at = _on_some_rows(source, theta, rng)
         return None if score_at is None else find(score_at)
 
@@ -109,7 +109,7 @@ def _scaled(theta: Array, powers: Array | int, factor: float) -> Array:
     return np.asarray(theta * float(factor) ** powers)
 
 
-def _first_on(ray: Ray, find_at: Callable[[Array], T | None]) -> tuple[T, Array] | None:
+def _first_on(ray: Ray, find_at: Callable[[Array], Fault | None]) -> tuple[Fault, Array] | None:
     """The first fault along a ray, and the last θ before it sets in."""
     safe = 1.0
     for unsafe in map(float, FACTORS):

@@ -64,8 +64,7 @@ class Tails:
             return cls(False, f"{INFINITE_VARIANCE}, and perhaps no mean: {TOO_FAST}.")
         pole = pole_in_reach(score_at, noise.scaled(excursion.imaginary), rng) if excursion.imaginary else None
         if pole is not None:
-            defect, distance = pole
-            place = f"{distance:.2g} standard deviations of the noise from a row"
+            defect, place = pole
             if has_multiple_pole(defect):
                 return cls(False, f"{NO_MEAN}: the score has a pole of order 2 or more, {place}.")
             return cls(True, f"{INFINITE_VARIANCE}: the score has a pole {place}.")

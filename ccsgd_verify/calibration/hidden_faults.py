@@ -278,7 +278,7 @@ def power_tails_of_z(faulty: bool) -> Problem:
     return Problem(least_squares, dim=2, sample=sample, noise=NOISE)
 
 
-@_hidden("growth", "tail index", Verdict.INCONCLUSIVE)
+@_hidden("growth", "infinite over the sample", Verdict.INCONCLUSIVE)
 def exponential_of_a_lognormal(faulty: bool) -> Problem:
     def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         z = rng.lognormal(0, 0.8, (n, 1))

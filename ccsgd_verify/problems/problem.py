@@ -25,17 +25,29 @@ Sampler = Callable[[np.random.Generator, int], Any]
 
 @dataclass(frozen=True)
 class DataRows:
-    """A sampler that resamples the rows of a data set, with the names that it came with."""
+    """A sampler that resamples the rows of a data set, with the names that it came with.
+
+    A draw is uniform over the positions in ``table``, which may repeat, or else over all the rows.
+    """
 
     z: Array
     y: Array | None
     columns: tuple[Any, ...] | None = None
     formula: str | None = None
     terms: tuple[str, ...] | None = None  # the columns of the formula's design matrix
+    table: Array | None = None
 
     def __call__(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
-        rows = rng.integers(len(self.z), size=n)
-        return self.z.take(rows, axis=0), take(self.y, rows)
+        return self.rows(self.draw_positions(rng, n))
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def draw_positions(self, rng: np.random.Generator, n: int) -> Array:
+        return rng.integers(len(self), size=n) if self.table is None else rng.choice(self.table, n)
+
+    def rows(self, positions: Array) -> tuple[Array, Array | None]:
+        return self.z.take(positions, axis=0), take(self.y, positions)
 
 
 class Problem(Subject):

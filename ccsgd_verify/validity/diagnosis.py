@@ -68,9 +68,8 @@ def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.
     if fails_close_by:
         return _traced(NOWHERE_SMOOTH, defect, tiny)
     if (pole := find_pole(defect)) is not None:
-        distance = f"{pole_distance(defect, pole, noise):.2g} standard deviations of the noise from a row"
         about_it = replace(failing, centre=failing.centre + pole * offset, offset=ABOUT_A_POLE * offset)
-        return replace(POLE, what=f"{POLE.what} {distance}"), has_pole_at(about_it)
+        return replace(POLE, what=f"{POLE.what} {pole_distance(defect, pole, noise)}"), has_pole_at(about_it)
     for direction in (offset.real, offset.imag):
         if kink := _nearest_kink(score_at.on_the_real_axis(), direction):
             flaw, place = kink
@@ -102,8 +101,8 @@ def _traced(flaw: Flaw, defect: Defect, circle: Circle) -> Found:
     culprits = not_holomorphic_at(circle, precision)
     culprits = culprits or not_holomorphic_at(_circle(defect.score_at, defect.offset), precision)
     if flaw in (DROPPED, NOWHERE_SMOOTH) and culprits:  # the expression tells these two apart better than the score
-        flaw = DROPPED if culprits[0].drops_imaginary_part else NOWHERE_SMOOTH
-    return flaw, [culprit.location for culprit in culprits]
+        flaw = DROPPED if next(iter(culprits.values())) else NOWHERE_SMOOTH
+    return flaw, list(culprits)
 
 
 def _rounding_error(defect: Defect, offset: Array) -> float:

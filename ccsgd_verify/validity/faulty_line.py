@@ -23,14 +23,6 @@ LEAST_RISE = 2.0  # in the logarithm of a value, over a doubling of the radius
 
 
 @dataclass(frozen=True)
-class Culprit:
-    """An expression that is not holomorphic, and whether that is because it ignores an imaginary part."""
-
-    location: Location
-    drops_imaginary_part: bool = False
-
-
-@dataclass(frozen=True)
 class Circle:
     """The points ``centre`` + e^{iφ} ``offset``, both (d,), for a score at θ with the response (1, ...) of one row."""
 
@@ -53,8 +45,11 @@ class Circle:
         return np.asarray(self.centre + turns[:, None] * self.offset)
 
 
-def not_holomorphic_at(circle: Circle, precision: float) -> list[Culprit]:
-    """The expressions whose operands are holomorphic inside the circle, and whose values are not."""
+def not_holomorphic_at(circle: Circle, precision: float) -> dict[Location, bool]:
+    """The expressions whose operands are holomorphic inside the circle, and whose values are not.
+
+    With each comes whether that is because it ignores an imaginary part.
+    """
     around = circle.points(TURNS)
     points = np.concatenate([around, around[AGAIN], around[AGAIN].real, circle.centre[None]])
     parts = np.cumsum([POINTS, len(AGAIN), len(AGAIN)])
@@ -82,7 +77,7 @@ def not_holomorphic_at(circle: Circle, precision: float) -> list[Culprit]:
         return bool(np.allclose(again, of_real_part, rtol=ROUNDING_ALLOWANCE * precision, atol=0, equal_nan=True))
 
     found = circle.origins_at(points, symptom_of)
-    return [Culprit(origin.location, any(map(drops_imaginary_part, origin.values))) for origin in found]
+    return {origin.location: any(map(drops_imaginary_part, origin.values)) for origin in found}
 
 
 def has_pole_at(circle: Circle) -> list[Location]:

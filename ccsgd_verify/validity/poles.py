@@ -63,7 +63,7 @@ def has_multiple_pole(defect: Defect) -> bool:
     return any(find_pole(replace(defect, score_at=softened, component=j)) is not None for j in components)
 
 
-def pole_in_reach(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Defect, float] | None:
+def pole_in_reach(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> tuple[Defect, str] | None:
     """A circle about one of the rows that has a pole inside, and the distance to that pole."""
     defect = search_for_defect(*circles_in_reach(score_at, noise, rng, len(score_at)), rng).defect
     if defect is None or (place := find_pole(defect)) is None:
@@ -71,9 +71,10 @@ def pole_in_reach(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> 
     return defect, pole_distance(defect, place, noise)
 
 
-def pole_distance(defect: Defect, place: complex, noise: Noise) -> float:
-    """How far from the row a place that ``find_pole`` gave lies, in standard deviations of the noise."""
-    return in_standard_deviations(1j * defect.score_at.z[0].imag + place * defect.offset, noise)
+def pole_distance(defect: Defect, place: complex, noise: Noise) -> str:
+    """How far off a place that ``find_pole`` gave lies, in words."""
+    distance = in_standard_deviations(1j * defect.score_at.z[0].imag + place * defect.offset, noise)
+    return f"{distance:.2g} standard deviations of the noise from a row"
 
 
 def in_standard_deviations(offset: Array, noise: Noise) -> float:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import eigh
 
 from .._util.arrays import Array, ratio, root_mean_square, take, with_responses
 from .._util.blocks import block_slices
@@ -141,10 +140,7 @@ class ScoreAt:
         steps = np.broadcast_to(SENSITIVITY_STEP * noise.factor.T, (len(some), noise.rank, noise.dim))
         changes = np.nan_to_num(some.near(steps + 0j) - some.clean[:, None], posinf=0, neginf=0)
         changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
-        by_coordinate = changes.swapaxes(0, 1).reshape(noise.rank, -1)
-        if by_coordinate.shape[1] < noise.rank:  # the same vector, from the smaller problem
-            return np.asarray(np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0])
-        return np.asarray(eigh(by_coordinate @ by_coordinate.T, subset_by_index=[noise.rank - 1] * 2)[1][:, 0])
+        return np.asarray(np.linalg.svd(np.hstack(list(changes)), full_matrices=False).U[:, 0])
 
     def place(self, row: int = 0) -> str:
         """θ and one row in words. Only an invented row is shown; one of a data set is named by its position."""

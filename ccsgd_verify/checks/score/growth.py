@@ -11,15 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from ..._util.text import vector
-from ...analysis.amplifying_columns import amplifying_column
-from ...analysis.clean_tails import HeavyTail, heavy_tail
+from ...analysis.clean_tails import heavy_tail
+from ...analysis.far_tails import far_tail
 from ...analysis.pilot import Pilot
+from ...analysis.search import Fault
 from ...method.noise.base import Noise
 from ...results import Chart, Series, Verdict
 from ...results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
 from ...validity.circles import Defect
-from ...validity.diagnosis import diagnose
 from ...validity.envelope import LOWER_ORDER, Envelope, envelope
 from ...validity.poles import find_pole, pole_distance
 from ...validity.score_at import ScoreAt
@@ -28,16 +27,15 @@ from ..check import Check, CheckContext, Finding
 from ..conclusions import floats
 from ..noises import every_family, full_noise
 from .shared.counterexamples import (
-    Fault,
     as_fault,
     defect_search,
     proved_scope,
-    quick_defect,
+    quick_search,
     searched_scope,
     steepest_growth,
     unless_in_doubt,
 )
-from .shared.explanations import too_fast_at, with_cause, with_growth
+from .shared.explanations import explained_bias, too_fast_at, with_growth
 
 UNITS = "of the growth at which the variance becomes infinite"
 ORDERS = ("polynomial", "exponential", "Gaussian")
@@ -55,7 +53,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
     pilot, noise, rng = context.pilot, full_noise(context), context.rng
     evidence, defect = {"noise": pilot.noise_in_words(noise)}, defect_search(context, noise).defect
     if defect is not None and (pole := find_pole(defect)) is not None:
-        message, explain = _near_a_pole(defect, pole, noise), partial(_explained_pole, defect, pilot, noise)
+        message, explain = _near_a_pole(defect, pole, noise), partial(explained_bias, context=context, noise=noise)
         return Finding(Verdict.FAIL, message, evidence=evidence, cause=NOT_HOLOMORPHIC, explain=explain)
 
     worst = steepest_growth(context, noise)
@@ -78,25 +76,17 @@ def design(context: CheckContext[Pilot]) -> Finding:
         return replace(unsettled, message=message, advice=STEEP_ADVICE, cause=GROWS_TOO_FAST)
     if not worst.converges(2):
         return unsettled
-    if tail := heavy_clean_tail(pilot, worst):
+    if tail := heavy_tails(pilot, worst, noise):
         advice = (
-            "The theorems assume that Z has light tails, and without a finite variance SGD is erratic even on clean "
-            "rows. Transform or cap the heavy-tailed column, or verify your own rows with Problem.from_data."
+            "The theorems assume that Z has light tails, and without a finite variance SGD is erratic. Transform or "
+            "cap the heavy-tailed column, or verify your own rows with Problem.from_data."
         )
-        return replace(unsettled, message=_too_heavy(tail), advice=advice, cause=HEAVY_TAILS)
-    if column := _amplifying_column(pilot, worst, noise):
-        message = (
-            f"The variance is finite on each row, but may be infinite over the sample: far out in the tail of "
-            f"{column}, the score is so sensitive to the noise that those rows outweigh their rarity."
-        )
-        return replace(
-            unsettled, message=message, advice="Cap that column, or use Problem.from_data.", cause=HEAVY_TAILS
-        )
+        return replace(unsettled, message=tail, advice=advice, cause=HEAVY_TAILS)
 
     def fault(score_at: ScoreAt) -> Fault | None:
         if (steepest := steepest_envelope(score_at, noise, rng)).diverges(2):
             return partial(too_fast_at, _too_fast(steepest, noise), steepest, noise)
-        defect = None if pilot.trace.is_entire else quick_defect(score_at, noise, rng)
+        defect = None if pilot.trace.is_entire else quick_search(score_at, noise, rng).defect
         if defect is None or (pole := find_pole(defect)) is None:
             return None
         return as_fault(defect, noise, pilot, _near_a_pole(defect, pole, noise))
@@ -108,30 +98,21 @@ def design(context: CheckContext[Pilot]) -> Finding:
     return passed if pilot.is_network else unless_in_doubt(passed, context, fault)  # larger weights outgrow any noise
 
 
-def heavy_clean_tail(pilot: Pilot, steepest: Envelope) -> HeavyTail | None:
+def heavy_tails(pilot: Pilot, steepest: Envelope, noise: Noise) -> str | None:
     """For a sample only: a data set has every moment, and invented rows say nothing of the user's."""
     if pilot.data is not None or pilot.invented:
         return None
-    return heavy_tail(pilot, pilot.stream("tails"), grows_exponentially=steepest.order == 1)
-
-
-def _amplifying_column(pilot: Pilot, steepest: Envelope, noise: Noise) -> str | None:
-    """For a sample only, and only for growth that is exponential: a power of a light-tailed column has every moment."""
-    if pilot.data is not None or pilot.invented or not steepest.order:
-        return None
-    return amplifying_column(pilot, noise, pilot.stream("amplifying columns"))
+    rng = pilot.stream("tails")
+    why = heavy_tail(pilot, rng, grows_exponentially=steepest.order == 1)
+    why = why or far_tail(pilot, noise, rng, is_polynomial=not steepest.order)
+    return why and f"The variance is finite on each row, but may be infinite over the sample: {why}."
 
 
 def _near_a_pole(defect: Defect, pole: complex, noise: Noise) -> str:
-    distance = f"{pole_distance(defect, pole, noise):.2g} standard deviations of the noise from a row"
     return (
         f"The variance is infinite at {defect.score_at.place()}, since the rare draws that land near a pole, "
-        f"{distance}, are unbounded."
+        f"{pole_distance(defect, pole, noise)}, are unbounded."
     )
-
-
-def _explained_pole(defect: Defect, pilot: Pilot, noise: Noise, failure: Finding) -> Finding:
-    return with_cause(failure, diagnose(defect, noise, pilot.trace, pilot.stream("explanation")), pilot, noise)
 
 
 def _too_fast(worst: Envelope, noise: Noise) -> str:
@@ -139,15 +120,6 @@ def _too_fast(worst: Envelope, noise: Noise) -> str:
     why = f"at {worst.score_at.place()} the score grows faster than the noise's density falls"
     cap = ", until a cap stops it at an enormous value" if worst.capped else ""
     return f"{what}: {why}{cap}. {_largest_noise(worst, noise)}"
-
-
-def _too_heavy(tail: HeavyTail) -> str:
-    where = "" if tail.column is None else f", once the tail of column {tail.column} is extended beyond the sample,"
-    return (
-        f"The clean score's variance over the data may be infinite: near θ = {vector(tail.theta)}, component "
-        f"{tail.component}{where} has a tail index of about {tail.index:.2g}, and a finite variance needs clearly "
-        "more than 2."
-    )
 
 
 def _largest_noise(worst: Envelope, noise: Noise) -> str:

@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from ...analysis.pilot import Pilot
+from ...analysis.search import Fault
 from ...method.noise.base import Noise
 from ...results import Verdict
 from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
 from ...validity.circles import Defect
-from ...validity.diagnosis import diagnose
 from ...validity.reach import reach_in_words
 from ...validity.score_at import ScoreAt
 from ...validity.trace.dependence import Trace
@@ -23,16 +23,15 @@ from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
 from .shared.counterexamples import (
     FURTHER_OFF,
-    Fault,
     as_fault,
     defect_on_other_inputs,
     defect_search,
     proved_scope,
-    quick_defect,
+    quick_search,
     searched_scope,
     unless_in_doubt,
 )
-from .shared.explanations import with_cause
+from .shared.explanations import explained_bias
 
 UNITS = "of the score's size on a circle"
 
@@ -46,7 +45,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
             f"On a circle about {defect.score_at.place()}, the mean of "
             f"{defect.score_at.score.component(defect.component)} is off by {defect.share:.2g} of its size."
         )
-        figures, explain = (search.largest, threshold, 2 * threshold), partial(_explained, defect, pilot, noise)
+        figures, explain = (search.largest, threshold, 2 * threshold), partial(_explained, defect, context, noise)
         return Finding(Verdict.FAIL, message, "", *figures, UNITS, evidence, cause=NOT_HOLOMORPHIC, explain=explain)
 
     passed = Finding(
@@ -69,7 +68,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
         return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
 
     def fault(score_at: ScoreAt) -> Fault | None:
-        defect = quick_defect(score_at, noise, rng)
+        defect = quick_search(score_at, noise, rng).defect
         return None if defect is None else as_fault(defect, noise, context.pilot)
 
     finding = unless_in_doubt(passed, context, fault)
@@ -89,11 +88,10 @@ def _not_met(trace: Trace) -> str:
     return f" The search was needed because of {first.place if first.location else first.name}." if first else ""
 
 
-def _explained(defect: Defect, pilot: Pilot, noise: Noise, failure: Finding) -> Finding:
+def _explained(defect: Defect, context: CheckContext[Pilot], noise: Noise, failure: Finding) -> Finding:
     """The size of the bias at one row is left to the identity check, so that the two cannot disagree on it."""
-    diagnosis = diagnose(defect, noise, pilot.trace, pilot.stream("explanation"))
     detail = replace(failure, message="", evidence={**failure.evidence, "defect": failure.message})
-    found = with_cause(detail, diagnosis, pilot, noise)
+    pilot, found = context.pilot, explained_bias(detail, context, noise)
     is_trained = pilot.score.is_model and np.array_equal(defect.score_at.theta, pilot.centres[-1].theta)
     seen = f"It shows at {'the trained weights, ' * is_trained}{defect.score_at.place()}."
     size = "" if found.shifts else SEE_IDENTITY

@@ -18,21 +18,20 @@ from ..._util.precision import ROUNDING_ALLOWANCE
 from ...analysis import row_bias as quadrature
 from ...analysis.decorrelation import decorrelated
 from ...analysis.pilot import Pilot
-from ...analysis.search import at_unusual_rows, visited_thetas
+from ...analysis.search import Fault, at_unusual_rows, visited_thetas
 from ...method.noise.base import Noise
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.moments import Moments
-from ...validity.poles import find_pole, has_multiple_pole
+from ...validity.poles import has_multiple_pole
 from ...validity.score_at import ScoreAt
 from ...validity.steepest_growth import steepest_envelope
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import ARMS, banded, bias_and_control, bias_chart, conclude, floats, replicates_for
 from ..noises import affordable_noise, every_family, noisy_residuals
 from .shared.counterexamples import (
-    Fault,
     as_fault,
     defect_search,
-    quick_defect,
+    quick_search,
     searched_scope,
     steepest_growth,
     sweeps,
@@ -43,7 +42,8 @@ from .shared.explanations import explained_bias, too_fast_at, with_growth
 POINTS = 3  # pairs of θ and a row, at which Monte Carlo runs
 CHART_SCALES, CHART_DRAWS = np.array([0.125, 0.25, 0.5, 0.7, 1.0]), 4000
 ADVICE = "The correction is not exact for this score. The holomorphy check looks for the cause."
-UNITS = "standard deviations of the score"
+UNITS, SHARE = "standard deviations of the score", "of the score's size"
+BY_CAUCHY = "No defect is within the noise's reach and the mean exists, so by Cauchy's formula there is no bias."
 
 
 def design(context: CheckContext[Pilot]) -> Finding | Experiment:
@@ -60,13 +60,12 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
         at_defect = defect.score_at.on_the_real_axis()
         bias, rows = _worst_by_quadrature(chain(simulated, [at_defect], sweeps(context, thetas)), noise, rng)
         if not bias.negligible:
-            biased = _biased(
-                bias, rows, noise, rng, has_mean=find_pole(defect) is None or not has_multiple_pole(defect)
-            )
+            biased = _biased(bias, rows, noise, rng, has_mean=not has_multiple_pole(defect))
             return replace(biased, evidence={**evidence, **biased.evidence}, explain=explain)
-        simulated, exact = [at_defect, *simulated], _unbiased(bias)
+        seen = f"{quadrature.describe(bias)} A bias of {2 * quadrature.tolerance(rows):.0e} would have been detected."
+        simulated, exact = [at_defect, *simulated], _with_figures(Verdict.PASS, seen, bias.share, rows)
     elif not search.unresolved:
-        exact = _by_cauchy(simulated[0])
+        exact = _with_figures(Verdict.PASS, BY_CAUCHY, 0.0, simulated[0])
     if not (steepest.converges(1) and (noise.is_gaussian or pilot.is_network)):
         exact = None  # the other laws' samplers are less tried, so Monte Carlo has the last word on them
 
@@ -91,7 +90,7 @@ def _fault(score_at: ScoreAt, noise: Noise, pilot: Pilot, rng: np.random.Generat
     """What breaks the identity on these rows, if something soon shows."""
     if (steepest := steepest_envelope(score_at, noise, rng)).diverges(1):
         return partial(too_fast_at, _no_mean(steepest.score_at), steepest, noise)
-    if pilot.trace.is_entire or (defect := quick_defect(score_at, noise, rng)) is None:
+    if pilot.trace.is_entire or (defect := quick_search(score_at, noise, rng).defect) is None:
         return None
     bias = quadrature.worst_bias(score_at, noise, rng, draws=0)
     return None if bias.negligible else as_fault(defect, noise, pilot, quadrature.describe(bias))
@@ -110,29 +109,9 @@ def _worst_by_quadrature(
     return max(found, key=lambda pair: pair[0].severity)
 
 
-def _with_figures(verdict: Verdict, message: str, advice: str, bias: quadrature.Bias) -> Finding:
-    tolerance = quadrature.tolerance(bias.score_at)
-    return Finding(
-        verdict,
-        message,
-        advice,
-        bias.share,
-        tolerance,
-        2 * tolerance,
-        "of the score's size",
-        {"bias in words": message},
-    )
-
-
-def _unbiased(bias: quadrature.Bias) -> Finding:
-    seen = f"A bias of {2 * quadrature.tolerance(bias.score_at):.0e} would have been detected."
-    return _with_figures(Verdict.PASS, f"{quadrature.describe(bias)} {seen}", "", bias)
-
-
-def _by_cauchy(rows: ScoreAt) -> Finding:
-    tolerance = quadrature.tolerance(rows)
-    message = "No defect is within the noise's reach and the mean exists, so by Cauchy's formula there is no bias."
-    return Finding(Verdict.PASS, message, "", 0.0, tolerance, 2 * tolerance, "of the score's size")
+def _with_figures(verdict: Verdict, message: str, share: float, rows: ScoreAt) -> Finding:
+    tolerance, advice = quadrature.tolerance(rows), "" if verdict is Verdict.PASS else ADVICE
+    return Finding(verdict, message, advice, share, tolerance, 2 * tolerance, SHARE, {"bias in words": message})
 
 
 def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.Generator, *, has_mean: bool) -> Finding:
@@ -145,12 +124,9 @@ def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.G
             f"The corrected score has no mean, because the pole is of order 2 or more. At {bias.score_at.place()}, an "
             f"average of many draws was off by {abs(bias.share):.2g} of the score's size, and would not settle."
         )
-    if bias.matters or not has_mean:
-        finding = _with_figures(Verdict.FAIL, size, ADVICE, bias)
-    else:
-        finding = _with_figures(
-            Verdict.INCONCLUSIVE, f"{size} At this noise it may be on either side of {tolerance:.0e}.", ADVICE, bias
-        )
+    verdict = Verdict.FAIL if bias.matters or not has_mean else Verdict.INCONCLUSIVE
+    if verdict is Verdict.INCONCLUSIVE:
+        size += f" At this noise it may be on either side of {tolerance:.0e}."
 
     share = abs(bias.share)
     band = (max(share - bias.error, min(share, tolerance) / 10),), (share + bias.error,)
@@ -165,7 +141,7 @@ def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.G
     )
     by_scale, variances = _against_noise_scale(bias.score_at, noise, rng, bias.component)
     by_scale = replace(by_scale, marks=(*by_scale.marks, Mark("at this noise, by quadrature", "y", bias.absolute)))
-    return replace(finding, charts=(quoted, by_scale, variances))
+    return replace(_with_figures(verdict, size, bias.share, rows), charts=(quoted, by_scale, variances))
 
 
 @dataclass

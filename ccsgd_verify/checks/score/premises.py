@@ -17,7 +17,7 @@ from ...results import Verdict
 from ..check import CheckContext, Decided, Experiment, Finding, Sample
 from ..noises import affordable_noise
 from ..optimum import strongly_convex_optimum
-from .growth import heavy_clean_tail
+from .growth import heavy_tails
 from .identity import IDENTITY
 from .shared.counterexamples import steepest_growth
 from .shared.given_optimum import GivenOptimum
@@ -130,11 +130,6 @@ def _require_finite_variance(context: CheckContext[Pilot], noise: Noise, otherwi
     pilot, worst, advice = context.pilot, steepest_growth(context, noise), "The growth check says more."
     if worst.diverges(2):
         raise Decided(otherwise, "The variance is infinite at this noise, so no σ² bounds it.", advice)
-    if not worst.converges(2):
-        doubt = "The score overflows within the noise's reach."
-    elif heavy_clean_tail(pilot, worst):
-        doubt = "The clean score's tails over the sample are too heavy."
-    else:
-        return
-    unmet = _unmet(FINITE_VARIANCE, Finding(Verdict.INCONCLUSIVE, doubt))
-    raise Decided(unmet.verdict, unmet.message, advice)
+    if doubt := heavy_tails(pilot, worst, noise) if worst.converges(2) else "The score overflows within reach.":
+        unmet = _unmet(FINITE_VARIANCE, Finding(Verdict.INCONCLUSIVE, doubt))
+        raise Decided(unmet.verdict, unmet.message, advice)

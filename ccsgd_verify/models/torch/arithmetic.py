@@ -39,8 +39,13 @@ class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
             typed_complex = [tensor for tensor in inexact_tensors((args, kwargs)) if tensor.is_complex()]
             if not typed_complex or any(tensor.imag.any() for tensor in typed_complex):
                 raise
-        real_args, real_kwargs = map_inexact(torch.real, (args, kwargs))
-        return map_inexact(lambda tensor: tensor + 0j, function(*real_args, **real_kwargs))
+        return on_real_parts(function, args, kwargs)
+
+
+def on_real_parts(function: Function, *arguments: Any) -> Any:
+    """Its result is typed as complex again."""
+    args, kwargs = map_inexact(torch.real, arguments)
+    return map_inexact(lambda tensor: tensor + 0j, function(*args, **kwargs))
 
 
 def is_inexact(value: Any) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..._util.arrays import Array
-from ...models.torch.arithmetic import ComplexArithmetic, Function, map_inexact
+from ...models.torch.arithmetic import ComplexArithmetic, Function, on_real_parts
 from ...models.torch.model import TorchModel
 from .dependence import CONSTANT, UNKNOWN, Dependence, Suspect, Trace
 from .eager import EagerTracer, leaves, users_line
@@ -85,8 +85,7 @@ class _TorchTracer(EagerTracer, ComplexArithmetic):
             result = super().__torch_function__(function, (), args, kwargs)
         except RuntimeError:  # go on with real numbers, so that one fault hides no later one
             self.lose_sight(name)
-            real_args, real_kwargs = map_inexact(torch.real, (args, kwargs))
-            result = map_inexact(lambda tensor: tensor + 0j, function(*real_args, **real_kwargs))
+            result = on_real_parts(function, args, kwargs)
 
         operation, written = operation_named(name), [leaf for leaf, before in versions if leaf._version != before]
         parts = written if result is None else leaves((result, written))

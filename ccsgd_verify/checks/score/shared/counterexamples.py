@@ -11,7 +11,7 @@ from ...._util.text import vector
 from ....analysis.invented_rows import NORMAL
 from ....analysis.other_inputs import at_other_inputs
 from ....analysis.pilot import Pilot
-from ....analysis.search import FACTORS, Beyond, at_unusual_rows, search_beyond, visited_thetas
+from ....analysis.search import FACTORS, Beyond, Fault, at_unusual_rows, search_beyond, visited_thetas
 from ....method.noise.base import Noise
 from ....results import Verdict
 from ....validity.circles import Defect, DefectSearch, search_for_defect, suspect_circles
@@ -31,9 +31,6 @@ SHARED_OUT, ONE_ROW_AT_A_TIME = 4, 8
 QUICK_SWEEP, QUICK_RADII, QUICK_SUSPECTS = 16, np.array([0.25, 1]), 4
 FURTHER_OFF, EDGE_OF_DOMAIN = "a fault that training may or may not reach", "a domain with an edge"
 
-# Puts a fault into words, and finds its place. A search meets many, and only the one that it reports is worth that.
-Fault = Callable[[], tuple[str, tuple[Location, ...]]]
-
 
 def defect_search(context: CheckContext[Pilot], noise: Noise) -> DefectSearch:
     """The search for a defect at this noise, which the first case to ask makes for all. A proof gets a few circles."""
@@ -43,8 +40,7 @@ def defect_search(context: CheckContext[Pilot], noise: Noise) -> DefectSearch:
         rng, searches = pilot.stream("circles"), []
         if pilot.trace.is_entire:
             (rows,) = pilot.near_centres(rng, 1, QUICK_SWEEP)
-            centres, offsets = circles_in_reach(rows, noise, rng, QUICK_SWEEP, QUICK_RADII, most_columns=QUICK_SWEEP)
-            return replace(search_for_defect(centres, CROSS_CHECK * offsets, rng, QUICK_SUSPECTS), unresolved=0)
+            return replace(quick_search(rows, noise.scaled(CROSS_CHECK), rng), unresolved=0)
         for circles in _circles(replace(context, rng=rng), noise):
             searches.append(search_for_defect(*circles, rng))
             if searches[-1].defect is not None:
@@ -126,11 +122,10 @@ def defect_on_other_inputs(context: CheckContext[Pilot], noise: Noise) -> tuple[
     return None
 
 
-def quick_defect(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Defect | None:
-    """A defect within the noise's reach of the first few rows, if one is soon found."""
-    return search_for_defect(
-        *circles_in_reach(score_at, noise, rng, QUICK_SWEEP, QUICK_RADII, most_columns=QUICK_SWEEP), rng, QUICK_SUSPECTS
-    ).defect
+def quick_search(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> DefectSearch:
+    """Within the noise's reach of the first few rows."""
+    circles = circles_in_reach(score_at, noise, rng, QUICK_SWEEP, QUICK_RADII, most_columns=QUICK_SWEEP)
+    return search_for_defect(*circles, rng, QUICK_SUSPECTS)
 
 
 def as_fault(defect: Defect, noise: Noise, pilot: Pilot, also: str = "") -> Fault:
@@ -184,7 +179,7 @@ def _swept_rows(context: CheckContext[Pilot]) -> int:
     return rows // ONE_ROW_AT_A_TIME if context.pilot.score.is_slow else rows
 
 
-def _describe(beyond: Beyond[Fault], fault: str, pilot: Pilot) -> tuple[str, str]:
+def _describe(beyond: Beyond, fault: str, pilot: Pilot) -> tuple[str, str]:
     if beyond.safe is None:
         return (
             f"No fault shows where y is {pilot.invented[0].response}, but one does where y is {beyond.response}. "

@@ -17,16 +17,24 @@ from ....results.causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC
 from ....validity.bias import TOLERABLE
 from ....validity.diagnosis import diagnose, grows_too_fast_at
 from ....validity.envelope import Envelope
-from ....validity.flaws import Diagnosis
 from ...check import CheckContext, Finding
 from .counterexamples import defect_search
 
 
-def with_cause(finding: Finding, diagnosis: Diagnosis, pilot: Pilot, noise: Noise) -> Finding:
-    """The finding with the faulty line and the shift in the parameters ahead of its own message."""
+def explained_bias(finding: Finding, context: CheckContext[Pilot], noise: Noise) -> Finding:
+    """The finding with the faulty line and the shift in the parameters ahead of its own message.
+
+    If the search finds no defect, only a shift that matters is added.
+    """
+    pilot, defect = context.pilot, defect_search(context, noise).defect
     shifts = shifts_at(pilot, noise)
-    cost = "" if shifts is None else cost_in_words(shifts)
-    verdicts = {shift.matters for shift in shifts.by_parameter} if shifts else {None}
+    cost, by_parameter = (cost_in_words(shifts), shifts.by_parameter) if shifts else ("", ())
+    verdicts = {shift.matters for shift in by_parameter}
+    if defect is None:
+        return (
+            replace(finding, message=f"{finding.message} {cost}", shifts=by_parameter) if True in verdicts else finding
+        )
+    diagnosis = diagnose(defect, noise, pilot.trace, pilot.stream("explanation"))
     advice = diagnosis.advice
     if diagnosis.is_approximate and True not in verdicts:
         opening = "To accept this bias," if verdicts == {False} else "If the bias is small enough for you,"
@@ -37,7 +45,7 @@ def with_cause(finding: Finding, diagnosis: Diagnosis, pilot: Pilot, noise: Nois
         advice=advice,
         cause=NOT_HOLOMORPHIC,
         locations=diagnosis.locations,
-        shifts=shifts.by_parameter if shifts else (),
+        shifts=by_parameter,
     )
 
 
@@ -59,16 +67,6 @@ def too_fast_at(message: str, worst: Envelope, noise: Noise) -> tuple[str, tuple
     if locations := grows_too_fast_at(worst, noise):
         return f"{locations[0].as_subject} grows too fast off the real axis. {message}", locations
     return message, ()
-
-
-def explained_bias(finding: Finding, context: CheckContext[Pilot], noise: Noise) -> Finding:
-    """``with_cause`` if the search finds a defect. Otherwise only the cost is added."""
-    pilot = context.pilot
-    if (defect := defect_search(context, noise).defect) is not None:
-        return with_cause(finding, diagnose(defect, noise, pilot.trace, pilot.stream("explanation")), pilot, noise)
-    if (shifts := shifts_at(pilot, noise)) is None or not any(shift.matters for shift in shifts.by_parameter):
-        return finding
-    return replace(finding, message=f"{finding.message} {cost_in_words(shifts)}", shifts=shifts.by_parameter)
 
 
 def cost_in_words(shifts: Shifts) -> str:
