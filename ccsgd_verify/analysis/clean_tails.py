@@ -10,14 +10,16 @@ looks, and that is for ``far_tails`` to find.
 
 A polynomial of high degree misleads it too, and has its tails from those of its columns. 1/α adds up over a product
 (Hölder's inequality), as a degree does. So a trace in which each column has that for its degree bounds the score's.
+Powers of a light-tailed column change no tail index, so they are divided out before the response's tail is read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .._util.arrays import Array, with_responses
+from .._util.arrays import Array, ratio, with_responses
 from .._util.blocks import block_length, block_slices
 from .._util.text import vector
 from ..validity.trace.numpy import trace_score
@@ -36,6 +38,7 @@ SHALLOW, DEEP = 2e-2, 1e-3
 GAUSSIAN_SHAPE, SHAPE_ROWS, MOST_SHAPE_VALUES = -0.06, 1_000_000, 20_000_000
 # A power tail's shape is 1/α. At these depths Student's t shows up to 0.05 less. A light tail counts as 0.001.
 SHAPE_MARGIN, LEAST_SHAPE = 0.05, 1e-3
+LIGHT_SHAPE = 0.03  # an exponential tail's, plus about three standard errors
 FAR_DEPTHS = np.array([20.0, 25.0])  # minus the log of the probability at which the score is read
 TAIL_ROWS = 8
 
@@ -64,31 +67,39 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
     """A tail that cannot be told from one of infinite variance, in words, if there is one."""
     centre = pilot.centres[-1]
     thetas, p = (centre.theta, centre.near(rng, SMALL_STEP)), len(centre.theta)
-    for rows, depths in LOOKS:
-        largest = _largest_values(pilot, thetas, rows, max(depths) + 1, rng)
-        indices = np.array([_hill(largest[: depth + 1]) for depth in depths])
-        lower_bounds = (indices * (1 - MARGIN / np.sqrt(depths))[:, None]).max(axis=0)
-        if lower_bounds.min() > FINITE_VARIANCE:
+
+    def lower_bounds(rows: int, depths: tuple[int, ...], envelope: Callable[[Array], Any] = lambda z: 1) -> Array:
+        largest = _largest_values(pilot, thetas, rows, max(depths) + 1, envelope, rng)
+        return np.asarray(np.max([_hill(largest[: depth + 1]) * (1 - MARGIN / depth**0.5) for depth in depths], axis=0))
+
+    for look in LOOKS:
+        if (indices := lower_bounds(*look)).min() > FINITE_VARIANCE:
             return None
-    # A response's tail is read with the score at the optimum, since the two may cancel. What is left is about z.
-    if lower_bounds[:p].min() > FINITE_VARIANCE or (pilot.y is None and not grows_exponentially):
-        z, _ = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
-        if all(tail.shape < GAUSSIAN_SHAPE for tail in column_tails(z)) if grows_exponentially else _bears(pilot, z):
+    z, _ = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
+    shapes, margin = np.full(z.shape[1], -np.inf), SHAPE_MARGIN * (SHAPE_ROWS / len(z)) ** 0.5
+    for tail in column_tails(z):
+        shapes[tail.column] = max(shapes[tail.column], tail.shape)
+
+    # If z is cleared, a response's tail is left. It is read with the score at the optimum, since the two may cancel.
+    if grows_exponentially:
+        if shapes.max() < GAUSSIAN_SHAPE and indices[:p].min() > FINITE_VARIANCE:
             return None
-    worst = int(np.argmin(lower_bounds))
+    elif _degree(pilot, np.maximum(shapes + margin, LEAST_SHAPE)) < 1 / FINITE_VARIANCE:
+        weights = ratio(shapes < LIGHT_SHAPE, z.std(axis=0))
+        centres, degree = z.mean(axis=0), _degree(pilot, np.sign(weights))
+        indices = lower_bounds(*LOOKS[-1], lambda z: (1 + np.abs(z - centres) @ weights[:, None]) ** degree)
+        if pilot.y is None or indices[:p].min() > FINITE_VARIANCE:
+            return None
     return (
-        f"near θ = {vector(centre.theta)}, component {worst % p} of the clean score has a tail index of about "
-        f"{indices[0, worst]:.2g}, and a finite variance needs clearly more than 2"
+        f"near θ = {vector(centre.theta)}, component {np.argmin(indices) % p} of the clean score may have a tail index "
+        f"as low as {indices.min():.2g}, and a finite variance needs more than 2"
     )
 
 
-def _bears(pilot: Pilot, z: Array) -> bool:
-    """Whether the score is a polynomial in z, of a degree that the tails of these rows can bear."""
-    shapes = np.full(z.shape[1], LEAST_SHAPE)
-    for tail in column_tails(z):
-        shapes[tail.column] = max(shapes[tail.column], tail.shape + SHAPE_MARGIN * (SHAPE_ROWS / len(z)) ** 0.5)
-    trace = trace_score(pilot.score, pilot.centres[-1].theta, pilot.z, pilot.y, shapes, [TAIL_ROWS], degrees=shapes)
-    return trace.is_entire and trace.degree < 1 / FINITE_VARIANCE
+def _degree(pilot: Pilot, degrees: Array) -> float:
+    """That of the score as a polynomial in z, if the columns have these ``degrees``. It is infinite for any other."""
+    trace = trace_score(pilot.score, pilot.centres[-1].theta, pilot.z, pilot.y, degrees, [TAIL_ROWS], degrees=degrees)
+    return trace.degree if trace.is_entire else np.inf
 
 
 def many_rows(pilot: Pilot, rng: np.random.Generator, count: int) -> tuple[Array, Array | None]:
@@ -103,14 +114,22 @@ def many_rows(pilot: Pilot, rng: np.random.Generator, count: int) -> tuple[Array
 
 
 def _largest_values(
-    pilot: Pilot, thetas: tuple[Array, Array], rows: int, count: int, rng: np.random.Generator
+    pilot: Pilot,
+    thetas: tuple[Array, Array],
+    rows: int,
+    count: int,
+    envelope: Callable[[Array], Any],
+    rng: np.random.Generator,
 ) -> Array:
-    """The ``count`` largest sizes (count, 2p), falling, of the score at one θ and of its change to the other."""
+    """The ``count`` largest sizes (count, 2p), falling, of the score at one θ and of its change to the other.
+
+    Each is divided by its row's ``envelope``.
+    """
     largest, block = np.zeros((count, 2 * pilot.score.n_params)), block_length(pilot.width, least=4 * count)
     for _ in range(-(-rows // block)):
         z, y = pilot.draw(rng, block)
         here, there = (pilot.score(theta, z, y) for theta in thetas)
-        sizes = np.fmin(np.abs(np.hstack([here, there - here])), np.finfo(float).max)
+        sizes = np.fmin(np.abs(np.hstack([here, there - here])) / envelope(z), np.finfo(float).max)
         new = sizes[(sizes > largest.min(axis=0)).any(axis=1)]
         largest = np.partition(np.concatenate([largest, new]), len(new), axis=0)[len(new) :]
     return np.sort(largest, axis=0)[::-1]

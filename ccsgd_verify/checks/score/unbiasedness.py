@@ -5,8 +5,8 @@ difference has mean zero when multiplied by any function of the past: an instrum
 constant, nor the position, nor the last residual predicts it, on the paths or at values of θ frozen off them. A
 failure names the instrument that does.
 
-A network's tails are often too heavy for a sample to settle that. If it is entire and its variance settles, the claim
-follows from Cauchy's formula, and the sample need only not contradict it.
+The tails of a network or of a polynomial of high degree are often too heavy for a sample to settle that. If it is
+entire and its variance settles, the claim follows from Cauchy's formula, and the sample need only not contradict it.
 """
 
 from dataclasses import dataclass, replace
@@ -163,7 +163,8 @@ class Paths(Experiment):
             control=control,
             scope=self.pilot.scope(self.pilot.centres_in_words, self.noise),
         )
-        if finding.verdict is Verdict.INCONCLUSIVE and self.follows_from_cauchy:
+        is_polynomial = self.pilot.trace.is_entire and not self.pilot.trace.order
+        if finding.verdict is Verdict.INCONCLUSIVE and (self.follows_from_cauchy or is_polynomial):
             message = "By Cauchy's formula the gradient is unbiased, and Monte Carlo does not contradict that."
             return Finding(Verdict.PASS, message, evidence=finding.evidence, scope=finding.scope)
         explain = partial(explained_bias, context=self.context, noise=self.noise)

@@ -107,6 +107,8 @@ class _JaxTracer(Tracer):
         if name == "cond":
             by_branch = [self.run(branch, operands[1:]) for branch in params["branches"]]
             return [joined([operands[0].mixed, *results]) for results in zip(*by_branch, strict=True)]
+        if name == "scatter" and params["update_jaxpr"]:  # from at[…].apply, whose function is not followed
+            name = "apply"
         if name in ("pow", "integer_pow") and operands[0].moves:
             exponent = params["y"] if name == "integer_pow" else self._value(equation.invars[1])
             operands = operands if exponent is None else [operands[0], Dependence(literal=exponent)]

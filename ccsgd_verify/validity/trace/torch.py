@@ -113,8 +113,10 @@ def _name(function: Any, args: Any, kwargs: Any) -> str:
         return "frozen_batch_norm"
     if name == "poisson_nll_loss" and not kwargs["log_input"]:
         return "log"
-    if name == "view" and isinstance(args[-1], torch.dtype):
-        return "view as another type"
+    if name == "copy_":  # from its second operand
+        return "setitem"
+    if (name == "view" and isinstance(args[-1], torch.dtype)) or kwargs.get("rounding_mode") or kwargs.get("reduce"):
+        return f"{name} with that option"
     return REFLECTED.get(name, name.strip("_"))
 
 

@@ -58,7 +58,10 @@ def whitened_problem_and_batch(
             f"projection. At {scale:g} times this noise the runs would stay near the optimum."
         )
         raise Decided(Verdict.INCONCLUSIVE, message, advice)
-    advice = "The objective is nearly flat there, and the score may have no root at all: check that it has a minimum."
+    advice = (
+        "Either a few rows carry the curvature, as with a polynomial of high degree, or the objective is nearly flat "
+        "there, and the score may have no root at all: check that it has a minimum."
+    )
     if pilot.data is None:
         advice += " If a few rare rows carry a parameter, use Problem.from_data, which can draw them more often."
     raise Decided(Verdict.INCONCLUSIVE, f"{message} A tenth of the noise does the same.", advice, NO_MINIMUM)
