@@ -9,5 +9,5 @@ Has it a mean and a variance?   the trace's order of growth, or else ``envelope`
 Does its bias matter?           ``bias``
 What is wrong, and where?       ``diagnosis``, ``poles`` and ``faulty_line``
 
-``examination`` asks them in turn and raises if the answer is no, and ``guard`` does so for a loop of calls.
+``examination`` asks them in turn and raises if the answer is no, and the guards do so for a loop of calls.
 """
