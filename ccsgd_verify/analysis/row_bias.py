@@ -12,7 +12,7 @@ from ..validity.bias import DOUBT, affordable_draws, mean_bias, rough_biases, sp
 from ..validity.score_at import ScoreAt
 
 NEGLIGIBLE = 1e-6  # of the score's size: it would take 10¹² observations to notice
-DRAWS = 2048  # which give the bias of a pole to about a tenth
+DRAWS, MORE = 2048, 8  # these give the bias of a pole to a third or better, and so many times more to an eighth
 # The multiples of the noise between which a harmless one is sought, to 5%.
 LEAST_SCALE, MOST_SCALE, BISECTIONS = 0.01, 4.0, 7
 
@@ -62,7 +62,8 @@ def worst_bias(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws:
     shares, errors = ratio(bias, size), critical_value(DOUBT / len(bias)) * ratio(error, size)
     at_least, at_most = np.abs(shares) - errors, np.abs(shares) + errors
     worst = int(np.argmax(at_least if at_least.max() > tolerance(row) else at_most))
-    return Bias(row, worst, float(shares[worst]), float(errors[worst]), float(bias[worst]))
+    found = Bias(row, worst, float(shares[worst]), float(errors[worst]), float(bias[worst]))
+    return found if found.negligible or found.matters or draws != DRAWS else worst_bias(row, noise, rng, MORE * DRAWS)
 
 
 def harmless_scale(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> float:

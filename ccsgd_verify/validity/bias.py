@@ -77,10 +77,11 @@ def cost_of_bias(
 ) -> Cost:
     """That of the mean bias over some rows, given their ``rough_biases``, with more draws until it is settled.
 
-    Each component must be one row's effect on an estimate, up to a constant factor. For a ``sharp`` figure, all
-    the draws are taken at once.
+    Each component must be one row's effect on an estimate, up to a constant factor. For a ``sharp`` figure, the
+    rows must be a whole data set, and all the draws are taken at once.
     """
-    spread = spread_of(score_at, noise, rng)
+    # Rows that are noisy already spread less without a second error.
+    spread = np.minimum(spread_of(score_at, noise, rng), score_at.clean.std(axis=0) if sharp else np.inf)
     by_rough = rough / rough.sum() if rough.any() else np.full(len(rough), 1 / len(rough))
     chances = UNIFORM_SHARE / len(rough) + (1 - UNIFORM_SHARE) * by_rough
     most = affordable_draws(score_at, noise, MOST_DRAWS)

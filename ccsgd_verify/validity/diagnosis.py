@@ -8,7 +8,7 @@ from .._util.arrays import Array, ratio
 from .._util.location import Location
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.noise.base import Noise
-from .circles import COARSE, Defect, defect_everywhere, residuals
+from .circles import Defect, defect_everywhere
 from .envelope import Envelope, rings
 from .faulty_line import Circle, grows_at, has_pole_at, loses_digits_at, not_holomorphic_at
 from .flaws import CUT, DROPPED, EDGE, KINK, NOWHERE_SMOOTH, POLE, ROUNDING, STEP, Diagnosis, Flaw, blaming
@@ -17,8 +17,7 @@ from .score_at import LINE, ROUGH_PART, ScoreAt, TolerantScore
 from .trace.dependence import Trace
 from .trace.operations import BRANCH_CUT
 
-# Shares of the failing circle's radius. A defect on the first is everywhere, and one on the second is all but so.
-TINY_CIRCLE, SMALL_CIRCLE = 1e-3, 0.02
+TINY_CIRCLE = 1e-3  # of the failing circle's radius: it holds no other flaw than one that is everywhere
 
 # The search for a kink, on a real line through the row, in stretches of so many points.
 STRETCHES, STRETCH_POINTS = 40, 100
@@ -47,7 +46,8 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
     if defect.score_at.score.is_model:
         return blaming("The model is not holomorphic.", trace)
     flaw, locations = _flaw_and_places(defect, noise, trace, rng)
-    # Code whose source is not at hand cannot be recorded, but its trace has the lines.
+    # Code whose source is not at hand cannot be recorded, so its fault first shows in a name. Its trace has the lines.
+    locations = [location for location in locations if not location.expression.isidentifier()]
     return flaw.at(locations or [suspect.location for suspect in trace.suspects if suspect.location])
 
 
@@ -55,12 +55,12 @@ def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.
     score_at, offset = defect.score_at, defect.offset
     failing = _circle(score_at, offset)
     tiny = replace(failing, offset=TINY_CIRCLE * offset)
-    fails_close_by = defect_everywhere(score_at, offset[None] / ROUGH_DISTANCE, rng) is not None
+    wide = ROUGH_DISTANCE * offset / in_standard_deviations(offset, noise)
+    fails_close_by = defect_everywhere(score_at, wide[None] / 2, rng) is not None
     # A step function ignores the imaginary part too, but is smooth close to most rows.
     is_real = _ignores_imaginary_part(score_at, offset)
     if is_real and fails_close_by:
         return _traced(DROPPED, defect, tiny)
-    wide = ROUGH_DISTANCE * offset / in_standard_deviations(offset, noise)
     roughness = _rounding_error(defect, wide)
     if roughness > max(defect.share / EXPLAINS, LOST * score_at.precision):
         flaw = replace(ROUNDING, what=f"{ROUNDING.what}: rounding moves the score by {roughness:.0e} of its size")
@@ -76,12 +76,7 @@ def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.
             flaw = EDGE if {suspect.fault for suspect in trace.suspects} == {BRANCH_CUT} else flaw
             about_it = replace(failing, centre=failing.centre.real + place * direction, offset=ABOUT_A_KINK * direction)
             return _traced(flaw, defect, about_it)
-    if is_real:
-        return _traced(DROPPED, defect, failing)
-    small = replace(failing, offset=SMALL_CIRCLE * offset)
-    if residuals(score_at, small.offset[None], rng, COARSE).cleared[0]:
-        return _traced(CUT, defect, failing)
-    return _traced(NOWHERE_SMOOTH, defect, small)
+    return _traced(DROPPED if is_real else CUT, defect, failing)
 
 
 def grows_too_fast_at(worst: Envelope, noise: Noise) -> tuple[Location, ...]:

@@ -33,7 +33,6 @@ ELSEWHERE = "cv.verify examines it in full; check_bias=False runs it as it is."
 BUILT_IN = ((least_squares, Trace((), 2, 0)), (poisson, Trace((), np.inf, 1)), (exponential_loss, Trace((), np.inf, 1)))
 
 KINDS, SCORES_OF_A_KIND = 64, 4  # how many scores' schedules are remembered
-SIGNATURE_ROWS = 16
 SIGNATURE_RADIUS = 3.0  # times a draw of U + iV, so that a kink that has moved changes an answer
 
 
@@ -85,8 +84,8 @@ class ScoreGuard:
     def _schedule(self, theta: Array, sample: NoisyRows) -> Schedule:
         """This score's, which is new if the score is new or has changed.
 
-        A score is recognised by its trace and by its answers at a few points. The same function may read a variable
-        that has changed, and a lambda that is made anew for each step is the same score.
+        A score is recognised by its trace and by its answers about the rows of its first sample. The same function may
+        read a variable that has changed, and a lambda that is made anew for each step is the same score.
         """
         function = getattr(self.score.function, "func", self.score.function)  # what a partial wraps
         shapes = len(theta), sample.noise.dim, None if sample.y is None else sample.y.shape[1:]
@@ -97,8 +96,8 @@ class ScoreGuard:
             for arguments, answers, schedule in tuple(known):
                 if agree(answers, score(*arguments), DOUBLE):
                     return schedule
-            some, schedule = sample.rows(slice(SIGNATURE_ROWS)), Schedule()
-            arguments = theta.copy(), some.w + SIGNATURE_RADIUS * some.offsets(named_stream("signature")), some.y
+            points, schedule = sample.w + SIGNATURE_RADIUS * sample.offsets(named_stream("signature")), Schedule()
+            arguments = theta.copy(), points, sample.y
             with suppress(Exception):  # a score that cannot be recognised is examined at every call
                 known.appendleft((arguments, self.score(*arguments), schedule))
         return schedule

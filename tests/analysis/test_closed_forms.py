@@ -31,9 +31,11 @@ def expit(theta, z):
 @pytest.mark.parametrize("dim", [1, 4])
 def test_quadrature_gives_the_logistic_bias(s, dim):
     score_at = probe_of(expit, [dim**-0.5] * dim, [0.7 * dim**-0.5] * dim)
-    bias, error = mean_bias(score_at, cv.GaussianNoise(sd=[s] * dim), np.random.default_rng(0), 2**14)
-    assert bias[0] == pytest.approx(logistic_bias(0.7, s), rel=0.15, abs=0)
-    assert bias[0] == pytest.approx(logistic_bias(0.7, s), rel=0, abs=6 * error[0])
+    noise, rng = cv.GaussianNoise(sd=[s] * dim), np.random.default_rng(0)
+    biases, errors = np.array([mean_bias(score_at, noise, rng, 2**13, turns=256) for _ in range(15)])[..., 0].T
+    # The rare draws that land next to a pole make the median the better summary.
+    assert np.median(biases) == pytest.approx(logistic_bias(0.7, s), rel=0.15, abs=0)
+    assert np.median(np.abs(biases - logistic_bias(0.7, s)) / errors) < 2
 
 
 @pytest.mark.parametrize("dim", [1, 3])

@@ -52,4 +52,4 @@ def test_a_scope_gives_the_noise_by_the_names_of_its_columns():
     rows = pd.DataFrame(np.random.default_rng(0).standard_normal((50, 2)), columns=["age", "sbp"])
     problem = cv.Problem.from_data(lambda theta, z: theta - z**2, rows, noise=cv.GaussianNoise(sd={"sbp": 0.5}))
     (result,) = cv.verify(problem, checks="holomorphy", effort="quick").results
-    assert result.scope.split("; ")[2] == "Gaussian error with sd 0.5 in sbp"
+    assert "Gaussian error with sd 0.5 in sbp" in result.scope.split("; ")

@@ -41,7 +41,7 @@ def verify_refuses(problem):
     holomorphy, identity = cv.verify(problem, checks=["holomorphy", "identity"], effort="quick").results
     if holomorphy.verdict != "fail":
         return identity.verdict == "fail"
-    may_be_accepted = "expected_failures" in holomorphy.advice
+    may_be_accepted = "expected_failures" in holomorphy.advice and "no mean" not in identity.message
     return not may_be_accepted or any(shift.matters is not False for shift in holomorphy.shifts)
 
 

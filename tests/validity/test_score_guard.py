@@ -179,7 +179,8 @@ def test_an_entire_score_that_has_a_mean_is_never_refused_and_keeps_its_values(n
 
 @any_law
 def test_a_negligible_bias_is_let_through(noise):
-    correct(cv.scores.logistic, 1, *simulate(1, noise=noise, binary=True), noise)
+    # At a slope of 1 the two-point law leaves 0.09 standard errors, which is too near the rule to call.
+    correct(cv.scores.logistic, 0.7, *simulate(0.7, noise=noise, binary=True), noise)
 
 
 @any_law
@@ -236,6 +237,17 @@ def test_what_was_sound_is_checked_again_when_the_score_or_the_data_change():
     width = 1
     with pytest.raises(ValueError, match="kink"):
         correct(score, 2, w, y)
+
+
+def test_a_change_on_one_rare_row_is_seen():
+    w, y = simulate()
+
+    def dropping_beyond(limit):
+        return lambda theta, z, y: linear(theta, np.where(y[:, None] >= limit, z.real, z), y)
+
+    correct(dropping_beyond(np.inf), 2, w, y)
+    with pytest.raises(ValueError, match="drops"):
+        correct(dropping_beyond(y.max()), 2, w, y)
 
 
 def test_only_true_or_false_sets_the_check():

@@ -204,8 +204,8 @@ def test_a_worker_that_is_no_copy_of_this_process_names_the_same_line():
         finished.set()
 
 
-def test_a_pass_traces_nothing(monkeypatch):
-    monkeypatch.setattr(sys, "settrace", pytest.fail)
+def test_a_pass_records_no_expression(monkeypatch):
+    monkeypatch.setattr("ccsgd_verify.method.locating.origins.record", pytest.fail)
     assert cv.verify(problem(linear), checks=["contract", "holomorphy", "growth"], effort="quick").verdict == "pass"
 
 

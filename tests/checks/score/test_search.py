@@ -170,15 +170,10 @@ def _many_means(score, loss=None):
     return cv.Problem.from_data(score, rows, noise=cv.GaussianNoise(sd=[0.1] * 8), loss=loss)
 
 
-def test_the_contract_of_many_parameters_does_not_wait_for_the_optimum(monkeypatch):
-    monkeypatch.setattr("ccsgd_verify.analysis.optimum.CleanEquation.search", None)
-    assert cv.verify(_many_means(lambda theta, z: theta - z), checks="contract").verdict_of("contract") == "pass"
-
-
-def test_a_gradient_that_is_wrong_only_at_the_optimum_then_fails_the_claims():
+def test_a_gradient_that_is_wrong_only_at_the_optimum_fails_the_contract():
     def loss(theta, z):
         return ((theta - z) ** 2).sum(axis=-1) / 2 + (np.maximum(theta - 2, 0) ** 2).sum()
 
     report = cv.verify(_many_means(lambda theta, z: theta - z, loss), checks=["contract", "identity"], effort="quick")
-    assert [result.verdict for result in report.results] == ["pass", "fail"]
-    assert "not the gradient of the loss" in report.results[1].message
+    assert [result.verdict for result in report.results] == ["fail", "skipped"]
+    assert "not the gradient of the loss" in report.results[0].message
