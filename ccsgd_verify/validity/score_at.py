@@ -140,7 +140,10 @@ class ScoreAt:
         steps = np.broadcast_to(SENSITIVITY_STEP * noise.factor.T, (len(some), noise.rank, noise.dim))
         changes = np.nan_to_num(some.near(steps + 0j) - some.clean[:, None], posinf=0, neginf=0)
         changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
-        return np.asarray(np.linalg.svd(np.hstack(list(changes)), full_matrices=False).U[:, 0])
+        by_coordinate = np.hstack(list(changes))
+        if by_coordinate.shape[1] < noise.rank:  # the same vector, from the smaller problem
+            return np.asarray(np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0])
+        return np.asarray(np.linalg.eigh(by_coordinate @ by_coordinate.T).eigenvectors[:, -1])
 
     def place(self, row: int = 0) -> str:
         """θ and one row in words. Only an invented row is shown; one of a data set is named by its position."""

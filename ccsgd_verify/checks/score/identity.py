@@ -161,7 +161,7 @@ class MonteCarlo(Experiment):
     def __post_init__(self) -> None:
         self.first_size = self.context.effort.identity_draws
         self.largest_size = self.first_size if self.exact else 10 * replicates_for(self.context.effort.sd_share)
-        self.values_per_replicate = max(self.noise.dim, len(self.points[0].theta))
+        self.values_per_replicate = self.context.pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         corrected, naive = zip(*(noisy_residuals(point, self.noise, rng, size) for point in self.points), strict=True)

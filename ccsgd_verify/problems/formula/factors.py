@@ -18,6 +18,7 @@ from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from ..._util.arrays import Array
+from ..._util.streams import named_stream
 from ...method.adapter import Form, Score
 from ...method.noise.base import Noise
 from ...results.causes import GROWS_TOO_FAST
@@ -130,7 +131,7 @@ class BoundFactor:
             return np.hstack([centred, centred**2, centred * q[:, list(self.variables.values())[:1]]])
 
         score = Score(moments, Form.BATCH, 3 * len(mean))
-        score(mean, rows.w + 0j, rows.y)  # one that takes no complex numbers needs no search
+        score(mean, rows.w + rows.offsets(named_stream("term")), rows.y)  # one that raises there needs no search
         trace = trace_score(score, mean, rows.w, rows.y, rows.noise.largest_sd, [FEW_ROWS])
         examine(score, mean, rows, trace, rows.total, "")
 
