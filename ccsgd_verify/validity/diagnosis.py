@@ -8,7 +8,7 @@ from .._util.arrays import Array, ratio
 from .._util.location import Location
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.noise.base import Noise
-from .circles import Defect, defect_everywhere
+from .circles import COARSE, Defect, defect_everywhere, residuals
 from .envelope import Envelope, rings
 from .faulty_line import Circle, grows_at, has_pole_at, loses_digits_at, not_holomorphic_at
 from .flaws import CUT, DROPPED, EDGE, KINK, NOWHERE_SMOOTH, POLE, ROUNDING, STEP, Diagnosis, Flaw, blaming
@@ -17,7 +17,8 @@ from .score_at import LINE, ROUGH_PART, ScoreAt, TolerantScore
 from .trace.dependence import Trace
 from .trace.operations import BRANCH_CUT
 
-TINY_CIRCLE = 1e-3  # of the failing circle's radius: it holds no other flaw than one that is everywhere
+# Shares of the failing circle's radius. A defect on the first is everywhere, and one on the second is all but so.
+TINY_CIRCLE, SMALL_CIRCLE = 1e-3, 0.02
 
 # The search for a kink, on a real line through the row, in stretches of so many points.
 STRETCHES, STRETCH_POINTS = 40, 100
@@ -76,6 +77,9 @@ def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.
             flaw = EDGE if {suspect.fault for suspect in trace.suspects} == {BRANCH_CUT} else flaw
             about_it = replace(failing, centre=failing.centre.real + place * direction, offset=ABOUT_A_KINK * direction)
             return _traced(flaw, defect, about_it)
+    # A faint conjugate is lost in rounding on a tiny circle. A row that lies on a cut fails a small one too.
+    if trace.may_conjugate and not residuals(score_at, SMALL_CIRCLE * offset[None], rng, COARSE).cleared[0]:
+        return _traced(NOWHERE_SMOOTH, defect, failing)
     return _traced(DROPPED if is_real else CUT, defect, failing)
 
 

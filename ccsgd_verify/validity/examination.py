@@ -89,10 +89,11 @@ def examine(
             finding = f"The {noun}'s bias at this noise matters, {where}: {finding}."
             return refusal(finding + seen, diagnose(defect, noise, trace, rng))
 
-        if defect := defect_everywhere(score_at, noise.draw_offsets(rng, (len(score_at),)), rng):
-            raise refused(f"the {noun} drops the imaginary part of z or conjugates it", defect, defect.score_at)
-        if (defect := _some_defect(score_at, noise, rng, where)) is None:
+        everywhere = defect_everywhere(score_at, noise.draw_offsets(rng, (len(score_at),)), rng)
+        if (defect := everywhere or _some_defect(score_at, noise, rng, where)) is None:
             return None
+        if everywhere or (trace.may_conjugate and not diagnose(defect, noise, trace, rng).is_approximate):
+            raise refused(f"the {noun} drops the imaginary part of z or conjugates it", defect, defect.score_at)
 
         fair = score_at.rows(np.asarray(score_at.positions) < rows.fair.stop)
         judged = fair.of_score((effects or effects_without_a_jacobian)(fair), fair.precision)

@@ -239,6 +239,13 @@ def test_what_was_sound_is_checked_again_when_the_score_or_the_data_change():
         correct(score, 2, w, y)
 
 
+def test_a_faint_conjugate_is_refused_and_a_distant_guard_that_uses_abs_is_not():
+    w, y = simulate()
+    with pytest.raises(ValueError, match="conjugates"):
+        correct(lambda t, z, y: linear(t, z, y) + 1e-9 * np.abs(z) ** 2, 2, w, y)
+    assert np.isfinite(correct(lambda t, z, y: linear(t, np.where(np.abs(z) < 6.5, z, 0), y), 2, w, y)).all()
+
+
 def test_a_change_on_one_rare_row_is_seen():
     w, y = simulate()
 
