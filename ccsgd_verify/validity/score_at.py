@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import eigh
 
 from .._util.arrays import Array, ratio, root_mean_square, take, with_responses
 from .._util.blocks import block_slices
@@ -143,7 +144,7 @@ class ScoreAt:
         by_coordinate = np.hstack(list(changes))
         if by_coordinate.shape[1] < noise.rank:  # the same vector, from the smaller problem
             return np.asarray(np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0])
-        return np.asarray(np.linalg.eigh(by_coordinate @ by_coordinate.T).eigenvectors[:, -1])
+        return np.asarray(eigh(by_coordinate @ by_coordinate.T, subset_by_index=[noise.rank - 1] * 2)[1][:, 0])
 
     def place(self, row: int = 0) -> str:
         """θ and one row in words. Only an invented row is shown; one of a data set is named by its position."""

@@ -76,7 +76,7 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     scope = pilot.scope(pilot.centres_in_words, noise)
     if not pilot.trace.settles(noise) and not pilot.is_network:
         scope, fault = searched_scope(context, noise), partial(_fault, noise=noise, pilot=as_written.pilot, rng=rng)
-        passed = Finding(Verdict.PASS, "", evidence=evidence, charts=charts)
+        passed = replace(exact or Finding(Verdict.PASS, ""), evidence=evidence, charts=charts)
         if (doubt := unless_in_doubt(passed, context, fault)) is not passed:
             return doubt
     return MonteCarlo([rows.rows([0]) for rows in simulated[:POINTS]], noise, exact, scope, charts, as_written)

@@ -147,7 +147,7 @@ def unless_in_doubt(passed: Finding, context: CheckContext[Pilot], find: Callabl
         passed = replace(passed, cause=FURTHER_OFF, locations=locations)
     elif pilot.invented and pilot.invented[0].inputs != NORMAL:
         message = (
-            f"No fault is in reach of invented z {pilot.invented[0].inputs_in_words}. But the score is not finite "
+            f"The claim holds on invented z {pilot.invented[0].inputs_in_words}. But the score is not finite "
             "at zero or below, so its domain has an edge, and the noise may carry your own rows over it."
         )
         advice = "Give sample=, or use Problem.from_data."
