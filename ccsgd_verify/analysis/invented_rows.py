@@ -15,7 +15,6 @@ from .._util.arrays import Array
 from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.form_detection import adapt
 from ..method.noise.base import Noise
-from .roots import nan_outside_domain
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
@@ -109,14 +108,12 @@ def _suited(
 
 
 def _is_defined(score: Score, theta: Array, z: Array, y: Array | None) -> bool:
-    rows = nan_outside_domain(lambda at: score(at, z, y), (len(z), len(theta)))
-    return bool(np.isfinite(rows(theta)).all())
+    return bool(np.isfinite(score.tolerant(theta, z, y)).all())
 
 
 def _has_pole_at_zero(score: Score, theta: Array, z: Array, y: Array | None) -> bool:
     """On d rows, each with another column set to zero."""
-    rows = nan_outside_domain(lambda at: score(at, z * (1 - np.eye(len(z))), y), (len(z), len(theta)))
-    return bool(np.isinf(rows(theta)).any())
+    return bool(np.isinf(score.tolerant(theta, z * (1 - np.eye(len(z))), y)).any())
 
 
 def _has_room_for_response(function: ScoreFunction) -> bool:

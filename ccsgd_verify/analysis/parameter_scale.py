@@ -9,7 +9,6 @@ import numpy as np
 from .._util.arrays import Array, ratio, root_mean_square, take
 from ..method.adapter import Score
 from .derivatives import nonlinearity
-from .roots import nan_outside_domain
 
 # A step is too long when its nonlinearity is above this. For exp(θz) on standard normal z that happens near
 # θ = 1, and for a score that is linear or quadratic in θ it never does.
@@ -58,15 +57,14 @@ def parameter_units(score: Score, theta: Array, z: Array, y: Array | None) -> Ar
     here = score(theta, z, y)
     score_size = root_mean_square(here)
     # Where the model fits exactly the score vanishes, and a tenth of θ's own effect stands for its size.
-    one_percent_further = nan_outside_domain(lambda moved: score(moved, z, y), here.shape)(1.01 * theta)
+    one_percent_further = score.tolerant(1.01 * theta, z, y)
     change_size = score_size + 10 * np.nan_to_num(root_mean_square(one_percent_further - here))
 
     def changes_on(j: int, rows: Array | slice, weights: Array | float) -> Change:
         """Of the score on these rows, times their weights, when parameter j moves."""
         data, before = (z[rows], take(y, rows)), here[rows]
-        score_at = nan_outside_domain(lambda moved: score(moved, *data), before.shape)
         axis = np.eye(1, len(theta), j)[0]
-        return lru_cache(RECENT_STEPS)(lambda step: weights * (score_at(theta + step * axis) - before))
+        return lru_cache(RECENT_STEPS)(lambda step: weights * (score.tolerant(theta + step * axis, *data) - before))
 
     def unit(j: int) -> float:
         change = None

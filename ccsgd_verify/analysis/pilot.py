@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -23,7 +23,6 @@ from .admission import FULL_SIZE, admit
 from .invented_rows import InventedRows, invent_rows
 from .optimum import BLOCKS, CleanEquation, Optimum
 from .parameter_scale import Centre, parameter_units
-from .roots import nan_outside_domain
 
 T = TypeVar("T")
 
@@ -314,5 +313,4 @@ def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
 
     # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
     starts = np.array([start.theta, start.near(rng, 0.1)])
-    rows = nan_outside_domain(lambda theta: score(theta, z, y), (len(z), p))
-    return CleanEquation(rows, whole, pilot.precision, starts)
+    return CleanEquation(partial(score.tolerant, z=z, y=y), whole, pilot.precision, starts)

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.location import Location
-from ..validity.score_at import ScoreAt, TolerantScore
+from ..validity.score_at import ScoreAt
 from .pilot import Pilot
 from .training import train_on_clean_rows
 
@@ -138,6 +138,6 @@ def where_defined(
     pilot: Pilot, theta: Array, z: Array, y: Array | None, positions: Array | None = None
 ) -> ScoreAt | None:
     """The score at θ on those of the rows where it is finite, if there are any."""
-    tolerant = TolerantScore.of(pilot.score)
+    tolerant = pilot.score.tolerant
     score_at = ScoreAt.of(tolerant, theta, z, y, pilot.precision, positions, bool(pilot.invented)).where_finite()
     return score_at if len(score_at) else None

@@ -21,7 +21,7 @@ from ..stats.estimates import critical_value
 from ..validity.bias import FEW_TURNS, NOMINAL_ROWS, Cost, affordable_draws, mean_bias, spread_of
 from ..validity.examination import mapped
 from ..validity.poles import has_multiple_pole, pole_in_reach
-from ..validity.score_at import ScoreAt, TolerantScore
+from ..validity.score_at import ScoreAt
 from ..validity.steepest_growth import steepest_envelope
 from .pilot import Pilot
 from .search import at_unusual_rows
@@ -73,7 +73,7 @@ def _measured(pilot: Pilot, noise: Noise) -> Shifts:
         """Each row's effects on the position, and then on the parameters. No correction is a dropped imaginary part."""
 
         def function(theta: Array, q: Array, *y: Array) -> Array:
-            return np.asarray(TolerantScore.of(source.score)(theta, q if corrected else q.real, *y) @ left)
+            return np.asarray(source.score.tolerant(theta, q if corrected else q.real, *y) @ left)
 
         score = Score(function, Form.BATCH, left.shape[1])
         return ScoreAt.of(

@@ -1,6 +1,7 @@
 """Finds components of a score whose sign is reversed, so that SGD climbs where it should descend."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from .._util.arrays import Array, column_means
 from .derivatives import jacobian
 from .pilot import Pilot
 from .preconditioner import Preconditioner
-from .roots import nan_outside_domain
 from .search import FACTORS, rays
 from .stability import is_stable
 
@@ -38,7 +38,7 @@ def reversed_on_any_data(pilot: Pilot, rng: np.random.Generator) -> Array:
     for theta in thetas:
         for kind in pilot.invented:
             z, y = kind(rng, ROWS)
-            rows = nan_outside_domain(lambda at, z=z, y=y: pilot.score(at, z, y), (ROWS, len(theta)))  # type: ignore[misc]
+            rows = partial(pilot.score.tolerant, z=z, y=y)
             mean = jacobian(lambda at, rows=rows: column_means(rows(at)), theta, STEP * centre.units, central=True)  # type: ignore[misc]
             if not np.isfinite(mean).all():
                 continue

@@ -7,7 +7,6 @@ import numpy as np
 from .._util.arrays import Array, column_means, ratio
 from .parameter_scale import Centre
 from .pilot import Pilot
-from .roots import nan_outside_domain
 from .runs import simulate_runs
 
 STEPS, BATCH = 2000, 32
@@ -17,12 +16,7 @@ MOMENTUM, SMOOTHING = 0.9, 0.99
 
 def train_on_clean_rows(pilot: Pilot, rng: np.random.Generator) -> Array:
     """The last θ at which the score was finite, in a run of Adam from θ0."""
-
-    def mean_score(theta: Array) -> Array:
-        z, y = pilot.draw(rng, BATCH)
-        return column_means(nan_outside_domain(lambda at: pilot.score(at, z, y), (BATCH, len(theta)))(theta))
-
-    return adam(pilot.centres[0], mean_score)
+    return adam(pilot.centres[0], lambda theta: column_means(pilot.score.tolerant(theta, *pilot.draw(rng, BATCH))))
 
 
 def adam(start: Centre, gradient_at: Callable[[Array], Array]) -> Array:

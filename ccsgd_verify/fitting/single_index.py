@@ -21,7 +21,6 @@ from .._util.blocks import block_slices
 from .._util.streams import named_stream
 from ..analysis.linearisation import Linearisation
 from ..analysis.preconditioner import Preconditioner
-from ..analysis.roots import nan_outside_domain
 from ..method.adapter import Score
 from ..method.noise.base import Noise
 from .closed_forms import ClosedForm, Model, Terms
@@ -54,7 +53,7 @@ class Residual:
     def penalty(self, theta: Array) -> Array:
         """The part (p,) of the score that depends on θ alone, which is all that is left where z = 0."""
         z = np.zeros((2, len(theta)))  # two rows, since a batch of one may be squeezed to another shape
-        values = nan_outside_domain(partial(self.score, z=z, y=take(self.y, [0, 0])), z.shape)(theta)[0]
+        values = self.score.tolerant(theta, z, take(self.y, [0, 0]))[0]
         return np.where(np.isfinite(values), values, 0)  # r may have a pole at 0
 
     def explains(self, theta: Array, w: Array, noise: Noise) -> bool:
@@ -75,7 +74,7 @@ class Residual:
             # A residual near zero is a difference of larger terms, and has their rounding error.
             typical = np.abs(residuals[0]).mean()
             for z, r in zip(points, residuals, strict=True):
-                values = nan_outside_domain(partial(self.score, z=z, y=take(self.y, block)), z.shape)(theta)
+                values = self.score.tolerant(theta, z, take(self.y, block))
                 size = (np.abs(r) + typical)[:, None] * (np.abs(z.real) + np.abs(z.imag)) + np.abs(penalty)
                 if not (np.abs(values - penalty - (r[:, None] * z).real) <= SAME * size).all():
                     return False

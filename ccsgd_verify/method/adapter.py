@@ -30,7 +30,9 @@ class ScoreError(ValueError):
     def arising_at(self, locations: tuple[Location, ...]) -> "ScoreError":
         """The same error, with a sentence that names the places if there are any."""
         places = listed([str(location) for location in locations[:MOST_PLACES]])
-        return ScoreError(f"{self.message} See {places}." if places else self.message, self.advice, locations)
+        return ScoreError(
+            f"{self.message} See {places}." if places else self.message, self.advice, locations, self.cause
+        )
 
     def said_of_a_loss(self) -> "ScoreError":
         """The same error, for a loss that was held to a score's rules."""
@@ -64,6 +66,11 @@ class Score:
     @property
     def is_slow(self) -> bool:
         return self.form is Form.ROW or self.loops_over_rows
+
+    @property
+    def tolerant(self) -> "Score":
+        """The same, with NaN where the user's function raises, as it may further out than it was written for."""
+        return _TolerantScore(**vars(self))
 
     @property
     def noun(self) -> str:
@@ -108,3 +115,11 @@ class Score:
             y = None if y is None else y.reshape(*shape, *y.shape[2:])
         arguments = (thetas, z) if y is None else (thetas, z, y.copy())
         return len(z), map(self.function, *arguments)
+
+
+class _TolerantScore(Score):
+    def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
+        try:
+            return super().each(thetas, z, y)
+        except Exception:
+            return np.full((*z.shape[:2], self.n_params), np.nan)

@@ -76,29 +76,32 @@ def require_complex_input(score: Score, theta: Array, q: Array, y: Array | None)
         ) from error
 
 
-def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, precision: float, size: int = 1) -> None:
-    """A row must get the same answer among all, among the first half in reverse, alone, and in a batch of ``size``."""
-    half = slice(len(z) // 2, None, -1)
-    if not agree(score(theta, z, y)[half], score(theta, z[half], take(y, half)), precision):
-        raise coupled_rows(score, theta, z, y)
-    if differing := _size_that_differs(score, (1 + OFF_THE_ROOT) * theta, z, y, size):
+def require_any_type(on_real_rows: Array, typed_as_complex: Array) -> None:
+    """A proof sees complex rows only. What is not finite either way is for other rules to judge."""
+    if not agree(on_real_rows, np.where(np.isfinite(typed_as_complex), typed_as_complex, on_real_rows), SINGLE):
         raise ScoreError(
-            f"The score's rows are coupled: a row gets another answer in a batch of {differing:,} than in one of "
-            f"{len(z):,}.",
-            "Look for a branch on len(z) or on a summary of the batch, such as np.allclose(z.imag, 0). Every branch "
-            "must compute the same function, on complex z too.",
+            "Real rows get another answer when they are typed as complex.",
+            "Make any branch on the input's type compute the same function, and draw random numbers with a real type.",
         )
 
 
-def _size_that_differs(score: Score, theta: Array, z: Array, y: Array | None, size: int) -> int | None:
-    with suppress(Exception):  # a score that squeezes a batch of one says so itself, if it is ever given one
-        among_all = score(theta, z, y)
-        for rows in [np.arange(size) % len(z), *extreme_rows(z.real, y, LONE_ROWS)[:, None]]:
-            apart = among_all.copy()
+def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, precision: float, size: int = 1) -> None:
+    """A row must get the same answer among all, among the first half in reverse, alone, and in a batch of ``size``."""
+    theta, half = (1 + OFF_THE_ROOT) * theta, slice(len(z) // 2, None, -1)
+    among_all = score(theta, z, y)
+    if not agree(among_all[half], score(theta, z[half], take(y, half)), precision):
+        raise coupled_rows(score, theta, z, y)
+    for rows in [np.arange(size) % len(z), *extreme_rows(z.real, y, LONE_ROWS)[:, None]]:
+        apart = among_all.copy()
+        with suppress(Exception):  # a score that squeezes a batch of one says so itself, if it is ever given one
             apart[rows] = score(theta, z[rows], take(y, rows))
-            if not agree(among_all, apart, SINGLE):  # each shape may take another route through the arithmetic
-                return len(rows)
-    return None
+        if not agree(among_all, apart, SINGLE):  # each shape may take another route through the arithmetic
+            raise ScoreError(
+                f"The score's rows are coupled: a row gets another answer in a batch of {len(rows):,} than in one of "
+                f"{len(z):,}.",
+                "Look for a branch on len(z) or on a summary of the batch, such as np.allclose(z.imag, 0). Every "
+                "branch must compute the same function, on complex z too.",
+            )
 
 
 def coupled_rows(score: Score, theta: Array, z: Array, y: Array | None) -> ScoreError:

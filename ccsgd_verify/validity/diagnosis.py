@@ -13,7 +13,7 @@ from .envelope import Envelope, rings
 from .faulty_line import Circle, grows_at, has_pole_at, loses_digits_at, not_holomorphic_at
 from .flaws import CUT, DROPPED, EDGE, KINK, NOWHERE_SMOOTH, POLE, ROUNDING, STEP, Diagnosis, Flaw, blaming
 from .poles import find_pole, in_standard_deviations, pole_distance
-from .score_at import LINE, ROUGH_PART, ScoreAt, TolerantScore
+from .score_at import LINE, ROUGH_PART, ScoreAt
 from .trace.dependence import Trace
 from .trace.operations import BRANCH_CUT
 
@@ -140,7 +140,7 @@ def _nearest_kink(score_at: ScoreAt, direction: Array) -> tuple[Flaw, float] | N
     point = stretch * STRETCH_POINTS + int(np.argmax(roughness[stretch, :, component])) + 2
     around = slice(max(point - BESIDE, 0), point + BESIDE + 1)
 
-    tolerant = replace(score_at, score=TolerantScore.of(score_at.score))
+    tolerant = replace(score_at, score=score_at.score.tolerant)
     if not np.isfinite(tolerant.near(places[None, around, None] * direction)).all():
         return EDGE, float(places[point])
     differences = np.sort(np.abs(np.diff(values[around, component])))

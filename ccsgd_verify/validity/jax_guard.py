@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ..method.adapter import ScoreError
 from ..method.noise.base import Noise
 from ..models.jax.arithmetic import Loss, call_loss
 from ..models.jax.model import JaxModel
@@ -20,6 +21,7 @@ from .trace.dependence import Trace
 from .trace.jax import trace_loss
 
 UNPROVED = "The loss is not proved entire, and inside jit or grad its bias cannot be measured."
+MAY_HAVE_NO_MEAN = "The loss grows as a Gaussian kernel does, and inside jit or grad it cannot be shown to have a mean."
 
 
 class JaxGuard:
@@ -40,6 +42,8 @@ class JaxGuard:
             elif not trace.is_entire:
                 call_loss(self.loss, params, w, y)  # an error on real input is not ours to explain
                 raise refusal("", blaming(UNPROVED, trace))
+            elif 2 <= trace.order < np.inf:  # any higher is that of nested sines, which small weights make harmless
+                raise ScoreError(MAY_HAVE_NO_MEAN, "Kernels must be much wider than the noise.")
 
     def _examine(self, params: Any, w: Any, y: Any, noise: Noise, schedule: Schedule) -> None:
         model, rows = JaxModel(self.loss, params, Layout.of(w, y)), batch_rows(w, y, noise)

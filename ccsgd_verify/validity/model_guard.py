@@ -14,6 +14,7 @@ from .._util.streams import named_stream
 from .._util.text import describe_error
 from ..method.adapter import Form, Score, ScoreError
 from ..method.noise.base import Noise
+from ..method.score_rules import require_any_type
 from ..models.model import Model
 from .circles import defect_everywhere
 from .examination import examine, refusal
@@ -64,18 +65,16 @@ def examine_model(model: Model, theta: Array, rows: NoisyRows, study_rows: int) 
 
 def require_complex_input(model: Model, theta: Array, rows: NoisyRows, trace: Trace, rng: np.random.Generator) -> None:
     """For a model that works on real rows. An error on those is not ours to explain, and is raised as it is."""
+    on_real_rows = model.batch_loss(theta, rows.w, rows.y)
     try:
         model.batch_loss(theta, rows.w + rows.offsets(rng), rows.y)
     except Exception as error:
-        model.batch_loss(theta, rows.w, rows.y)
-        raise not_run_on_complex(error, trace) from error
-
-
-def not_run_on_complex(error: Exception, trace: Trace) -> ScoreError:
-    if any(suspect.location or suspect.layer for suspect in trace.suspects):
-        return refusal("", blaming("The model is not holomorphic, and cannot be run on complex input.", trace))
-    message = f"The model works on real input, but on complex input it raised {describe_error(error)}."
-    return ScoreError(message, GENERAL_ADVICE, where_raised(error))
+        if any(suspect.location or suspect.layer for suspect in trace.suspects):
+            opening = "The model is not holomorphic, and cannot be run on complex input."
+            raise refusal("", blaming(opening, trace)) from error
+        message = f"The model works on real input, but on complex input it raised {describe_error(error)}."
+        raise ScoreError(message, GENERAL_ADVICE, where_raised(error)) from error
+    require_any_type(np.atleast_2d(on_real_rows), np.atleast_2d(model.batch_loss(theta, rows.w + 0j, rows.y)))
 
 
 def has_wrong_backward(model: Model, theta: Array, rows: NoisyRows, rng: np.random.Generator) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from .._util.arrays import Array, root_mean_square, take
 from ..method.adapter import Score, ScoreFunction
 from ..method.noise.base import Noise
-from .score_at import ScoreAt, TolerantScore
+from .score_at import ScoreAt
 from .unusual_rows import Unusual
 
 SAMPLE_ROWS = 1024  # their mean bias is within a few percent of that over all rows
@@ -78,7 +78,7 @@ class NoisyRows:
         if noise.per_row:
             noise, remap = shared_noise(noise, z)
             score, y = replace(score, function=ByPosition(score.function, y, remap)), positions
-        score_at = ScoreAt.of(TolerantScore.of(score), theta, z, y, positions=positions).where_finite()
+        score_at = ScoreAt.of(score.tolerant, theta, z, y, positions=positions).where_finite()
         if not len(score_at):
             return score_at, noise
         offsets = self.rows(np.asarray(score_at.positions)[:PRECISION_ROWS]).offsets(rng) / 4

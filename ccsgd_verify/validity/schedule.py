@@ -19,43 +19,28 @@ class Schedule:
 
     def __init__(self) -> None:
         self.calls, self.next_look = 0, 1
-        self._sizes, self._data = _Range(), _Range()
+        self._seen = np.array([[np.inf], [-np.inf]])  # the least and the greatest value of each size and column
 
     def is_due(self, sizes: Array, rows: NoisyRows) -> bool:
         """Counts a call, and says whether it is to be examined. Beside a large one that is cheap."""
         self.calls += 1
         if self.calls >= self.next_look or rows.total > NOMINAL_ROWS:
             return True
-        sizes, data = _with_noise(sizes, rows), with_responses(rows.w, rows.y)
-        trusted_sizes = self._sizes.widened(MARGIN * np.abs(self._sizes.ends))
-        return not (
-            _inside(sizes, trusted_sizes) and _inside(data, self._data.widened(np.ptp(self._data.ends, axis=0)))
-        )
+        values = _values(sizes, rows)
+        is_size = np.arange(values.shape[1]) < len(sizes) + rows.noise.dim
+        below, above = np.where(is_size, MARGIN * np.abs(self._seen), np.ptp(self._seen, axis=0))
+        return not ((self._seen[0] - below <= values) & (values <= self._seen[1] + above)).all()
 
     def passed(self, sizes: Array, rows: NoisyRows) -> None:
-        self._sizes.include(_with_noise(sizes, rows)[None])
-        self._data.include(with_responses(rows.w, rows.y))
+        low, high = _values(sizes, rows)
+        self._seen = np.array([np.minimum(self._seen[0], low), np.maximum(self._seen[1], high)])
         if self.calls >= self.next_look:
             self.next_look = max(SECOND_LOOK, GROWTH * self.calls)
 
 
-class _Range:
-    """The least and the greatest value (2, k) that each of some quantities has had."""
-
-    def __init__(self) -> None:
-        self.ends = np.array([[np.inf], [-np.inf]])
-
-    def include(self, values: Array) -> None:
-        low, high = self.ends
-        self.ends = np.array([np.minimum(low, values.min(axis=0)), np.maximum(high, values.max(axis=0))])
-
-    def widened(self, margins: Array) -> Array:
-        return np.asarray(self.ends + [[-1], [1]] * margins)
-
-
-def _inside(values: Array, ends: Array) -> bool:
-    return bool(((ends[0] <= values) & (values <= ends[1])).all())
-
-
-def _with_noise(sizes: Array, rows: NoisyRows) -> Array:
-    return np.concatenate([sizes, rows.noise.largest_sd])
+def _values(sizes: Array, rows: NoisyRows) -> Array:
+    """(2, k): the least and the greatest of each in one call."""
+    data = with_responses(rows.w, rows.y)
+    return np.array(
+        [np.concatenate([sizes, rows.noise.largest_sd, end]) for end in (data.min(axis=0), data.max(axis=0))]
+    )

@@ -156,20 +156,6 @@ class ScoreAt:
         return f"θ = {vector(self.theta)}, z = {vector(self.z[row].real)}{response}"
 
 
-class TolerantScore(Score):
-    """Gives NaN where the user's function raises, as it may further out than it was written for."""
-
-    @classmethod
-    def of(cls, score: Score) -> Self:
-        return cls(**vars(score))
-
-    def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
-        try:
-            return super().each(thetas, z, y)
-        except Exception:
-            return np.full((*z.shape[:2], self.n_params), np.nan)
-
-
 def score_near(score: Score, theta: Array, z: Array, y: Array | None, offsets: Array) -> Array:
     """Re g (n, k, p) at k offsets (n, k, d) from each of the rows z (n, d)."""
     n, k, dim = offsets.shape

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._util.arrays import Array
+from .._util.arrays import Array, extreme_rows
 from .._util.blocks import block_length
 from .._util.precision import DOUBLE, SINGLE
 from .._util.quiet import quietly
@@ -18,13 +18,12 @@ from .._util.text import vector
 from ..method.adapter import Form, Score, ScoreError
 from ..method.form_detection import off_zero
 from ..method.noise.base import Noise
-from ..method.score_rules import agree, require_rows_apart
+from ..method.score_rules import agree, require_any_type, require_rows_apart
 from ..method.scores import IndexScore, exponential_loss, least_squares, poisson
 from .bias import SLOWER
 from .examination import examine
-from .rows import SAMPLE_ROWS, NoisyRows
+from .rows import EXTREME_ROWS, SAMPLE_ROWS, NoisyRows
 from .schedule import Schedule
-from .score_at import TolerantScore
 from .trace.dependence import Trace
 from .trace.numpy import trace_score
 
@@ -57,12 +56,14 @@ class ScoreGuard:
 
     def check_first(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
         """At the θ that a call starts from, where the score must also answer alike in batches of every size."""
-        if self.score.form is not Form.ROW and not isinstance(self.score.function, IndexScore):
-            sample = rows.sample()
-            points = sample.w + 1j * sample.offsets(named_stream("guard")).imag
-            size = _at_once(self.score, self.noise, self.batch_size)
-            with quietly():
-                require_rows_apart(self.score, off_zero(theta, rows.w), points, sample.y, SINGLE, size)
+        tried, few = off_zero(theta, rows.w), rows.rows(extreme_rows(rows.w, rows.y, EXTREME_ROWS))
+        with quietly():
+            if self.trace.is_entire:
+                require_any_type(self.score(tried, few.w, few.y), self.score(tried, few.w + 0j, few.y))
+            if self.score.form is not Form.ROW and not isinstance(self.score.function, IndexScore):
+                sample, size = rows.sample(), _at_once(self.score, self.noise, self.batch_size)
+                points = sample.w + 1j * sample.offsets(named_stream("guard")).imag
+                require_rows_apart(self.score, tried, points, sample.y, SINGLE, size)
         self.check(theta, rows, study_rows, place)
 
     def check(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
@@ -91,7 +92,7 @@ class ScoreGuard:
         shapes = len(theta), sample.noise.dim, None if sample.y is None else sample.y.shape[1:]
         code: Any = getattr(function, "__code__", type(function))
         known = _known_scores(code, self.trace, shapes, type(sample.noise))
-        score = TolerantScore.of(self.score)
+        score = self.score.tolerant
         with quietly():
             for arguments, answers, schedule in tuple(known):
                 if agree(answers, score(*arguments), DOUBLE):

@@ -38,7 +38,8 @@ SOUND = {
     "a choice by the exact column": (lambda z: jnp.where(z[:, 1:].real > 0, z, z * z), 0),
     "compiled": (jax.jit(jnp.sin), 1),
     "checkpointed": (jax.checkpoint(jnp.exp), 1),
-    "bell": (lambda z: jnp.exp(-z * z / 9), 2),
+    "solve": (lambda z: jnp.linalg.solve(jnp.array([[2.0, 1], [0, 1]]), z.T).T, 0),
+    "scaled in place": (lambda z: z.at[:, 0].multiply(2), 0),
     "a loop": (lambda z: jax.lax.fori_loop(0, 2, lambda _, h: jnp.sin(h), z), np.inf),
 }
 
@@ -82,6 +83,20 @@ def test_a_backward_pass_of_its_own_is_traced_too():
     corrected = corrected_loss(lambda weights, z, y: (scaled(weights, z).sum(1) - y) ** 2, noise=NOISE)
     with pytest.raises(ValueError, match="conj"):
         jax.grad(corrected)(jnp.array(WEIGHTS), jax.random.key(0), Z, Y)
+
+
+def test_a_backward_pass_on_the_weights_gets_noisy_input_too():
+    clipped = jax.custom_vjp(lambda weights: weights)
+    clipped.defvjp(lambda weights: (weights, None), lambda _, gradient: (jnp.clip(gradient, -1, 1),))
+    corrected = corrected_loss(lambda weights, z, y: (z @ clipped(weights) - y) ** 2, noise=NOISE)
+    with pytest.raises(ValueError, match="kink"):
+        jax.grad(corrected)(jnp.array(WEIGHTS), jax.random.key(0), Z, Y)
+
+
+def test_a_kernel_is_entire_but_under_jit_it_cannot_be_shown_to_have_a_mean():
+    assert trace(lambda z: jnp.exp(-z * z)).order == 2
+    with pytest.raises(ValueError, match="to have a mean"):
+        gradient(lambda z: jnp.exp(-z * z))
 
 
 def test_a_loss_that_was_verified_runs_without_the_check():

@@ -102,6 +102,13 @@ def through_a_view(h):
     return out
 
 
+def conjugate_view(h):
+    buffer = torch.zeros_like(h)
+    view = buffer.conj()
+    buffer.copy_(h)
+    return view * h
+
+
 def imaginary_part_cleared(h):
     out = h.clone()
     if out.is_complex():
@@ -122,6 +129,9 @@ UNSOUND = {
     "a branch that no row takes": lambda: lambda h: h.abs() if h.real.max() > NEVER else h,
     "by way of NumPy": lambda: lambda h: h + torch.tensor(np.abs(h.detach().numpy())),
     "a quotient that is rounded": lambda: lambda h: torch.div(h.real, 2, rounding_mode="floor") + 0j,
+    "after requires_grad_": lambda: lambda h: torch.tanh(h.requires_grad_()),
+    "a product in a list": lambda: lambda h: torch.einsum("nj,nj->nj", [h.conj(), h]),
+    "a conjugate view of a later write": lambda: conjugate_view,
     "through a view": lambda: through_a_view,
     "imaginary part cleared": lambda: imaginary_part_cleared,
     "its own backward pass": lambda: SquareByHand.apply,
@@ -134,6 +144,22 @@ def test_no_other_network_is_proved(make):
     linear_in_the_output = lambda output, y: (output * y).mean()  # noqa: E731  (so that a real part is no fault)
     assert trace(hidden(torch.real), linear_in_the_output).is_entire
     assert not trace(hidden(make()), linear_in_the_output).is_entire
+
+
+def test_noisy_weights_in_a_loss_are_not_proved():
+    assert not trace(nn.Linear(4, 1), lambda output, y: functional.mse_loss(output, y, weight=output.exp())).is_entire
+
+
+def test_noise_that_a_model_adds_itself_keeps_its_variance():
+    model = first(lambda x: 2 * torch.randn_like(x) + 0 * x)
+    expected = 4 * model[1].weight.square().sum() + model[1].bias.square()
+    loss = corrected_loss(model, functional.mse_loss, Z, 0 * Y, noise=NOISE, m=100)
+    assert loss.item() == pytest.approx(expected.item(), rel=0.06)  # six standard errors
+
+
+def test_a_branch_on_the_type_is_refused():
+    with pytest.raises(ValueError, match="typed as complex"):
+        correct(hidden(lambda h: h if h.is_complex() else h.relu()))
 
 
 def test_a_proved_network_is_examined_once_however_its_weights_and_noise_grow(monkeypatch):

@@ -1,6 +1,7 @@
 """A trace proves the scores that are entire, with their order of growth, and never one that is not."""
 
 import math
+import pickle
 import threading
 
 import numpy as np
@@ -216,6 +217,11 @@ UNSOUND = {
     "a noisy column after a flip": lambda t, z, y: np.abs(z[:, ::-1][:, 1:]) * t,
     "math": lambda t, z, y: np.array([[math.exp(row[0])] * 2 for row in z]),
     "vectorize": lambda t, z, y: np.vectorize(abs)(z),
+    "a dummy by conversion": lambda t, z, y: np.array(z.real > 0, dtype=int) * t,
+    "bins by conversion": lambda t, z, y: np.asarray(z.real, dtype=int) * t,
+    "a ufunc with a mask": lambda t, z, y: np.square(z, out=np.zeros_like(z), where=z.real > 0),
+    "what a mask leaves": lambda t, z, y: np.multiply(z, 2, out=np.tanh(z), where=y[:, None] > 0),
+    "a pickled copy": lambda t, z, y: np.abs(pickle.loads(pickle.dumps(z))),
     "lists": lambda t, z, y: np.abs(z.tolist()),
 }
 
@@ -225,6 +231,21 @@ UNSOUND = {
 def test_no_other_score_is_proved(function):
     assert np.shape(function(THETA, Z + 1j * SD, Y)) == Z.shape  # so that it does not merely raise
     assert not trace(function).is_entire
+
+
+def test_a_users_own_ufunc_is_not_taken_for_its_namesake():
+    def mean(index):
+        return 1 / (1 + np.exp(-index))
+
+    ufunc = pytest.importorskip("numba").vectorize(["complex128(complex128)"])(mean)
+    assert not trace(lambda t, z, y: ufunc(z)).is_entire
+
+
+def test_what_a_score_logs_while_it_is_traced_can_be_rounded_and_stored():
+    log = []
+    assert trace(lambda t, z, y: log.append(y.mean()) or z).is_entire
+    assert [round(value, 2) for value in log] == [round(Y.mean(), 2)] * len(log)
+    assert pickle.loads(pickle.dumps(log)) == [Y.mean()] * len(log)
 
 
 def test_the_suspect_is_named_with_its_line():

@@ -69,6 +69,12 @@ def test_values_that_are_not_finite_clear_nothing():
         cv.corrected_score(score, [0.2, 0.5], w, y, noise=NOISE, rng=0)
 
 
+def test_a_branch_on_the_type_is_refused():
+    _, w, y = counts()
+    with pytest.raises(ValueError, match="typed as complex"):
+        run(lambda theta, z, y: cv.scores.poisson(theta, z if np.iscomplexobj(z) else np.maximum(z, 0), y), w, y)
+
+
 def test_a_weak_signal_does_not_excuse_a_conjugate():
     _, w, y = counts(intercept=-4)
     with pytest.raises(ValueError, match="conjugates"):

@@ -8,7 +8,6 @@ its batch, which no check of single rows would see.
 import numpy as np
 
 from ...analysis.model_pilot import ModelPilot
-from ...method.score_rules import agree
 from ...results import Verdict
 from ...validity.model_guard import MEND_BACKWARD, WRONG_BACKWARD, has_wrong_backward
 from ..check import Check, CheckContext, Finding
@@ -21,11 +20,6 @@ MOST_GAP = 0.05  # of the gradient's size, which bounds that allowance in single
 
 def design(context: CheckContext[ModelPilot]) -> Finding:
     pilot, rng = context.pilot, context.rng
-    theta, (z, y) = pilot.start.near(rng), pilot.problem.draw(rng, ROWS)
-    if not agree(pilot.model.loss(theta, z, y), pilot.model.loss(theta, z + 0j, y), pilot.losses.precision):
-        message = "The model gives real rows another loss when they are typed as complex."
-        return Finding(Verdict.FAIL, message, "Make any branch on the input's type compute the same function.")
-
     tolerance = min(ALLOWANCE * pilot.losses.precision ** (1 / 2), MOST_GAP)
     if all(_gradient_gap(pilot, rng) > tolerance for _ in range(BATCHES)):
         return Finding(
@@ -35,7 +29,7 @@ def design(context: CheckContext[ModelPilot]) -> Finding:
             "other; for a loss that is no mean or sum over the rows; and for detach or stop_gradient.",
         )
     # If the loss itself is at fault, the holomorphy check says so, and that is the more useful finding.
-    if has_wrong_backward(pilot.model, theta, pilot.batch, rng):
+    if has_wrong_backward(pilot.model, pilot.start.near(rng), pilot.batch, rng):
         return Finding(Verdict.FAIL, WRONG_BACKWARD, MEND_BACKWARD)
     return Finding(
         Verdict.PASS,

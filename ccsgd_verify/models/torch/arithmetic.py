@@ -100,6 +100,11 @@ def _masked(function: Function, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     return x * function(torch.ones_like(x.real), *args, **kwargs)
 
 
+def _like_real_part(function: Function, x: Tensor, **kwargs: Any) -> Any:
+    """Noise that the model adds itself. A complex draw would have a mean square of zero."""
+    return function(x.real, **kwargs)
+
+
 def every_unit_kept(function: Function, x: Tensor, p: float, training: bool, **_: Any) -> Any:
     """Dropout for the checks, which need a fixed function. This mask hides no unit, and has the scale of training."""
     return x / (1 - p) if training and p < 1 else x
@@ -140,6 +145,7 @@ RULES: dict[Function, Function] = {
     **_each(functional, "avg_pool1d avg_pool2d avg_pool3d interpolate", _affine),
     **_each(functional, "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", _affine),
     **_each(functional, "dropout dropout1d dropout2d dropout3d", _masked),
+    **_each(torch, "rand_like randn_like", _like_real_part),
     **_each(torch, "sin cos exp", elementary),
     **_each(Tensor, "sin cos exp", elementary),
     functional.batch_norm: _batch_norm,

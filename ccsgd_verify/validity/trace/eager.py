@@ -22,7 +22,7 @@ class EagerTracer(Tracer):
     def __init__(self, started_by: FrameType) -> None:
         super().__init__()
         self.started_by = started_by
-        self.kinds: dict[Hashable, set[str]] = {}  # of the arrays in each storage
+        self.kinds: dict[Hashable, set[Hashable]] = {}  # of the arrays in each storage
         self._written: dict[Hashable, Dependence] = {}
 
     @abstractmethod
@@ -53,8 +53,10 @@ class EagerTracer(Tracer):
     ) -> Iterator[Dependence]:
         """The dependence of each result of a step. One that moves entries is run again, on their degrees."""
         operands = [*args, *(value for key, value in kwargs.items() if key != "out")]
+        operands = leaves(operands) if name == "einsum" else operands  # PyTorch's takes its factors as a list too
         result = self.step(name, list(map(self.dependence_of, operands)), kind)
-        moves_entries = operation_named(name).action in (Action.MOVE, Action.LOOKUP)
+        # Whole numbers could not hold the degrees.
+        moves_entries = kind in "fc" and operation_named(name).action in (Action.MOVE, Action.LOOKUP)
         if moves_entries and not (result.is_constant or self.follows_any((args[1:], kwargs))):
             for part in leaves(function(mapped(self.degrees_of, args[0]), *args[1:], **kwargs)):
                 yield result.with_degree(np.asarray(part).real)

@@ -92,6 +92,7 @@ class _JaxTracer(Tracer):
 
         for equation in jaxpr.eqns:
             self.sources.update(dict.fromkeys(equation.outvars, equation))
+            self.has_backward |= equation.primitive.name in WITH_OWN_BACKWARD  # on the weights too, it gets noisy input
             operands = list(map(read, equation.invars))
             if equation.outvars and not all(operand.is_constant for operand in operands):
                 self.equations.append(equation)
@@ -102,11 +103,12 @@ class _JaxTracer(Tracer):
     def _results(self, equation: Any, operands: list[Dependence]) -> list[Dependence]:
         name, params = equation.primitive.name, equation.params
         if name in CALLS:
-            self.has_backward |= name in WITH_OWN_BACKWARD
             return self.run(params.get("call_jaxpr") or params["jaxpr"], operands)
         if name == "cond":
             by_branch = [self.run(branch, operands[1:]) for branch in params["branches"]]
             return [joined([operands[0].mixed, *results]) for results in zip(*by_branch, strict=True)]
+        if name == "custom_linear_solve":  # whose right-hand side comes last
+            name, operands = "solve", [joined([operand.mixed for operand in operands[:-1]]), operands[-1]]
         if name == "scatter" and params["update_jaxpr"]:  # from at[…].apply, whose function is not followed
             name = "apply"
         if name in ("pow", "integer_pow") and operands[0].moves:

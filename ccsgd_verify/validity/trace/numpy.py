@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from scipy import special
 
 from ..._util.arrays import Array, take
 from ..._util.quiet import quietly
@@ -94,9 +95,12 @@ class Traced(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if np.isscalar(options.get("out", [None])[0]):  # x += 1 makes a new number
             del options["out"]
+        name = ufunc.__name__
+        if "where" in options or ufunc is not getattr(np, name, getattr(special, name, None)):
+            name += " of this kind"  # a user's own ufunc may have any name
         if method != "__call__":
-            return self.tracer.call(f"{ufunc.__name__}.{method}", getattr(ufunc, method), *inputs, **options)
-        return self.tracer.call(ufunc.__name__, ufunc, *inputs, **options)
+            return self.tracer.call(f"{name}.{method}", getattr(ufunc, method), *inputs, **options)
+        return self.tracer.call(name, ufunc, *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         finds_zeros = function is np.where and (len(args) == 1 or np.asarray(_plain(args[0])).dtype.kind != "b")
@@ -115,6 +119,10 @@ class Traced(NDArrayOperatorsMixin):
     def __setitem__(self, index: Any, values: Any) -> None:
         self.tracer.call("setitem", _assigned, self, index, values)
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        self.tracer.lose_sight("a copy")
+        return self.value.__reduce_ex__(protocol)
+
     def __len__(self) -> int:
         return len(self.value)
 
@@ -130,7 +138,7 @@ def _conversion(convert: Callable[..., Any]) -> Callable[..., Any]:
     return lambda traced, *options: traced.tracer.call("a conversion", convert, traced, *options)
 
 
-for _convert in (bool, int, float, complex, operator.index, repr, format):
+for _convert in (bool, int, float, complex, operator.index, round, repr, format):
     setattr(Traced, f"__{_convert.__name__}__", _conversion(_convert))
 
 

@@ -90,7 +90,8 @@ OPERATIONS = {
     **_entire(
         Action.COPY,
         "copy clone contiguous detach stopgradient positive negative neg astype to type typeas cpu float double cfloat "
-        "cdouble convertelementtype resolveconj resolveneg deviceput name shardingconstraint "
+        "cdouble astensor "
+        "convertelementtype resolveconj resolveneg deviceput name shardingconstraint "
         "dropout dropout1d dropout2d dropout3d",
     ),
     **_entire(Action.SUM, "add addany subtract sub rsub where selectn maskedfill complex"),
@@ -108,12 +109,14 @@ OPERATIONS = {
         "array asarray asanyarray ascontiguousarray reshape view ravel flatten unflatten squeeze unsqueeze expanddims "
         "atleast1d atleast2d transpose t mt permute swapaxes moveaxis movedim broadcastto broadcastindim expand tile "
         "repeat repeatinterleave flip rev roll slice narrow select delete diag diagonal tril triu split hsplit vsplit "
+        "diagembed pixelshuffle "
         "arraysplit chunk unbind unstack stack hstack vstack dstack columnstack block concatenate concat cat",
     ),
     **_entire(Action.LOOKUP, "getitem take takealongaxis takealongdim gather indexselect dynamicslice embedding"),
     **_entire(
         Action.TOTAL,
-        "sum reducesum mean cumsum diff trace fft ifft append insert pad full fulllike newfull expandas viewas "
+        "sum reducesum mean cumsum diff trace fft ifft fftfft fftifft newtensor broadcasttensors "
+        "broadcastarrays append insert pad full fulllike newfull expandas viewas "
         "reshapeas setitem scatter scatteradd scatter-add dynamicupdateslice reducewindowsum interpolate unfold "
         "avgpool1d avgpool2d avgpool3d adaptiveavgpool1d adaptiveavgpool2d adaptiveavgpool3d frozenbatchnorm",
     ),
@@ -124,9 +127,9 @@ OPERATIONS = {
         "convgeneraldilated",
     ),
     **_entire(Action.HERMITIAN, "vdot vecdot linalgvecdot vecmat"),
-    **_entire(Action.SOLVE, "solve linalgsolve"),
+    **_entire(Action.SOLVE, "solve linalgsolve triangularsolve"),
     **_entire(Action.EXPONENTIAL_SUM, "poissonnllloss"),
-    **_entire(Action.POLYNOMIAL, "prod reduceprod cumprod polyval vander addcmul lerp mseloss"),
+    **_entire(Action.POLYNOMIAL, "prod reduceprod cumprod polyval vander scatter-mul addcmul lerp mseloss"),
     **_not_entire("abs absolute sign sgn angle norm linalgnorm linalgvectornorm var std cdist", CONJUGATES),
     **_not_entire("ReLU ReLU6 LeakyReLU PReLU ELU SELU CELU", "has a kink", ACTIVATION),
     **_not_entire("Hardtanh Hardswish Hardsigmoid", "has a kink", ACTIVATION),
@@ -167,7 +170,7 @@ OPERATIONS = {
     # These are listed because they may act on θ, on y or on an error-free column.
     **_not_entire(
         "round floor ceil sort argsort argmax argmin any all and or invert isin isnan isfinite isclose nantonum interp "
-        "digitize searchsorted average inv det slogdet cholesky onehot long int bool lgamma",
+        "digitize searchsorted average inv det slogdet cholesky pinv matrixexp onehot long int bool lgamma",
         UNSEEN,
     ),
 }

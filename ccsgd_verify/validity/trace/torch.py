@@ -18,6 +18,7 @@ from .eager import EagerTracer, leaves, users_line
 from .operations import NOT_LISTED, Action, operation_named
 
 REFLECTED = {"__rdiv__": "div", "__rtruediv__": "div", "__rpow__": "pow"}
+IN_PLACE = {"copy_": "setitem", "requires_grad_": "detach"}  # these mean something else without the underscore
 OWN_BACKWARD = "a step with a backward pass of its own"
 
 
@@ -54,7 +55,7 @@ class _TorchTracer(EagerTracer, ComplexArithmetic):
 
     def follow(self, tensor: Tensor, dependence: Dependence) -> None:
         self.tensors[id(tensor)] = tensor, dependence
-        self.kinds.setdefault(_storage(tensor), set()).add(self.kind_of(tensor))
+        self.kinds.setdefault(_storage(tensor), set()).add((self.kind_of(tensor), tensor.is_conj()))
 
     def followed(self, leaf: Any) -> tuple[Hashable, Dependence] | None:
         if not isinstance(leaf, Tensor) or _storage(leaf) not in self.kinds:
@@ -113,11 +114,11 @@ def _name(function: Any, args: Any, kwargs: Any) -> str:
         return "frozen_batch_norm"
     if name == "poisson_nll_loss" and not kwargs["log_input"]:
         return "log"
-    if name == "copy_":  # from its second operand
-        return "setitem"
+    if name == "mse_loss" and kwargs.get("weight") is not None:  # which divides by their sum
+        return "mse_loss with weights"
     if (name == "view" and isinstance(args[-1], torch.dtype)) or kwargs.get("rounding_mode") or kwargs.get("reduce"):
         return f"{name} with that option"
-    return REFLECTED.get(name, name.strip("_"))
+    return (REFLECTED | IN_PLACE).get(name, name.strip("_"))
 
 
 class _UnseenSteps(TorchDispatchMode):  # type: ignore[misc]
