@@ -56,14 +56,16 @@ class ScoreGuard:
 
     def check_first(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
         """At the θ that a call starts from, where the score must also answer alike in batches of every size."""
-        tried, few = off_zero(theta, rows.w), rows.rows(extreme_rows(rows.w, rows.y, EXTREME_ROWS))
+        tried, extremes = off_zero(theta, rows.w), extreme_rows(rows.w, rows.y, EXTREME_ROWS)
+        few, some = rows.rows(extremes), rows.rows(np.union1d(extremes, np.arange(len(rows.w))[:EXTREME_ROWS]))
         with quietly():
             if self.trace.is_entire:
                 require_any_type(self.score(tried, few.w, few.y), self.score(tried, few.w + 0j, few.y))
             if self.score.form is not Form.ROW and not isinstance(self.score.function, IndexScore):
-                sample, size = rows.sample(), _at_once(self.score, self.noise, self.batch_size)
-                points = sample.w + 1j * sample.offsets(named_stream("guard")).imag
-                require_rows_apart(self.score, tried, points, sample.y, SINGLE, size)
+                points = some.w + 1j * some.offsets(named_stream("guard")).imag
+                require_rows_apart(
+                    self.score, tried, points, some.y, SINGLE, _at_once(self.score, self.noise, self.batch_size)
+                )
         self.check(theta, rows, study_rows, place)
 
     def check(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
