@@ -26,6 +26,12 @@ CHANCE = 1e-9  # of so close a fit to an honest column; small, because many are 
 ROUNDING = 1e-13  # a sum of squares under this share of the one it was taken from is zero
 # Functions are tried first on some rows at random, with so many more from any column that hardly varies on those.
 TYPICAL_ROWS, RARE_ROWS = 64, 10
+# With so many pairs of columns to try, most are first ruled out on a window of rows that are neighbours in x. Among
+# so many rows the narrowest such window spans under a seventh of x's sd.
+MANY_PAIRS, WINDOW, ROWS_FOR_A_WINDOW = 1000, 40, 1000
+# Rounding and the change in x leave about 0.02 of a column's variance there, and so a correlation of 0.9 if it keeps
+# 0.1 in all. Independent columns exceed 0.7 once in a million.
+HARDLY_VARIES, CORRELATED = 0.1, 0.7
 AS_CLOSE = 4  # misfits within this factor of each other differ by rounding
 # Noise would swap two rows that are this many sd apart one time in three. So many are never all in order by chance.
 NEIGHBOURLY, NEIGHBOURS = 0.5, 25
@@ -103,15 +109,41 @@ def _polynomials(w: Array, sample: Array, loadings: Loadings, noisy: Array, erro
         return
     to_explain, ones = w[np.ix_(sample, targets)], np.ones(len(w))
     with_partners = np.array([np.column_stack([ones[sample], values[sample]]) for _, values in partners])
+    is_wide = len(partners) * len(targets) >= MANY_PAIRS and len(w) >= ROWS_FOR_A_WINDOW
     for x in noisy.tolist():
         powers = _needs_products(to_explain, w[sample, x], np.ones((1, len(sample), 1)), HIGHEST_POWER)[0]
         for target in np.flatnonzero(powers):
             yield from _confirmed(w, loadings, targets[target], x, None, ones[:, None], HIGHEST_POWER)
-        for trial, target in np.argwhere(_needs_products(to_explain, w[sample, x], with_partners, HIGHEST_IN_PRODUCT)):
-            partner, values = partners[trial]
+        trials, suspects = np.arange(len(partners)), np.arange(len(targets))
+        if is_wide:
+            trials, suspects = _possible_products(w, x, targets, partners)
+        found = _needs_products(to_explain[:, suspects], w[sample, x], with_partners[trials], HIGHEST_IN_PRODUCT)
+        for trial, suspect in np.argwhere(found):
+            (partner, values), target = partners[trials[trial]], targets[suspects[suspect]]
             if partner != x:
                 multipliers = np.column_stack([ones, values])
-                yield from _confirmed(w, loadings, targets[target], x, partner, multipliers, HIGHEST_IN_PRODUCT)
+                yield from _confirmed(w, loadings, target, x, partner, multipliers, HIGHEST_IN_PRODUCT)
+
+
+def _possible_products(w: Array, x: int, targets: list[int], partners: list[Partner]) -> tuple[Array, Array]:
+    """The positions of the partners and of the targets that could be related through a polynomial in column x.
+
+    On rows whose x is nearly the same, such a target is nearly linear in its partner. So there it either hardly varies
+    or is strongly correlated with that partner. One product of two thin matrices tests that for every pair.
+    """
+    order = np.argsort(w[:, x])
+    spans = w[order[WINDOW - 1 :], x] - w[order[: 1 - WINDOW], x]
+    window = order[spans.argmin() :][:WINDOW]
+    of_targets, of_partners = w[window][:, targets].T, np.array([values[window] for _, values in partners], float)
+    of_targets, of_partners = (part - part.mean(axis=1, keepdims=True) for part in (of_targets, of_partners))
+    hardly_varies = of_targets.var(axis=1) < HARDLY_VARIES
+    of_targets, of_partners = (
+        ratio(part, np.linalg.norm(part, axis=1, keepdims=True)) for part in (of_targets, of_partners)
+    )
+    possible = (np.abs(of_partners @ of_targets.T) > CORRELATED) | hardly_varies
+    positions = np.array([-1 if position is None else position for position, _ in partners])
+    possible &= positions[:, None] != targets  # no column is its own partner
+    return np.flatnonzero(possible.any(axis=1)), np.flatnonzero(possible.any(axis=0))
 
 
 def _products(x: Array, multipliers: Array, degree: int) -> Array:
