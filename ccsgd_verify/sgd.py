@@ -23,7 +23,7 @@ from .method.noise.base import Noise, if_labelled, noise_for
 from .method.schedules import StepSize, checked_step_size, require_one_per_step, step_sizes
 from .validity.bias import NOMINAL_ROWS
 from .validity.rows import NoisyRows
-from .validity.score_guard import ScoreGuard, trace_of_calls
+from .validity.score_guard import ScoreGuard
 
 
 def corrected_score(
@@ -88,7 +88,7 @@ def corrected_score(
     adapted = adapt_for_correction(score, theta, rows, y, one_theta=True)
     stream = spawn(rng, 1)[0]
     if check_bias and noise.rank and adapted is not score:  # a Score is its caller's to judge
-        guard = ScoreGuard(adapted, trace_of_calls(adapted, theta, rows, y, noise, len(rows) * m), noise, len(rows) * m)
+        guard = ScoreGuard.of(adapted, theta, rows, y, noise, len(rows) * m)
         guard.check_first(theta, NoisyRows.of(rows, y, noise), max(len(rows), NOMINAL_ROWS))
     return corrected(adapted, theta, rows, y, noise, m, stream)
 
@@ -188,9 +188,7 @@ def ccsgd(
     guard = None
     if adapted is not score:  # a Score is its caller's to judge, who may be watching its calls
         points = min(batch_size, first_w.shape[1]) * m * (len(streams) if adapted.form is Form.BROADCAST else 1)
-        guard = ScoreGuard(
-            adapted, trace_of_calls(adapted, theta0, first_w[0], take(first_y, 0), noise, points), noise, points
-        )
+        guard = ScoreGuard.of(adapted, theta0, first_w[0], take(first_y, 0), noise, points)
     # A compiled score is compared with the plain one on a few rows, which show nothing of a branch that they miss.
     if engine == "auto" and (guard is None or guard.trace.is_opaque):
         engine = "numpy"

@@ -19,7 +19,6 @@ from ..method.noise.base import Noise
 from ..results import Shift
 from ..stats.estimates import critical_value
 from ..validity.bias import FEW_TURNS, NOMINAL_ROWS, Cost, affordable_draws, mean_bias, spread_of
-from ..validity.examination import mapped
 from ..validity.poles import has_multiple_pole, pole_in_reach
 from ..validity.score_at import ScoreAt
 from ..validity.steepest_growth import steepest_envelope
@@ -77,7 +76,7 @@ def _measured(pilot: Pilot, noise: Noise) -> Shifts:
 
         score = Score(function, Form.BATCH, left.shape[1])
         return ScoreAt.of(
-            mapped(score, lambda values: np.hstack([values, values @ basis.T]), sum(basis.shape)), theta, *rows
+            score.mapped(lambda values: np.hstack([values, values @ basis.T]), sum(basis.shape)), theta, *rows
         )
 
     rows, axis = pilot.balanced.draw(rng, n), unusual.leading_axis(noise)

@@ -7,7 +7,7 @@ import numpy as np
 from ..analysis.linearisation import Linearisation
 from ..analysis.preconditioner import Preconditioner
 from ..method.adapter import ScoreError
-from ..validity.examination import examine, mapped
+from ..validity.examination import examine
 from ..validity.rows import ByPosition, NoisyRows
 from ..validity.trace.dependence import Trace
 from .equation import Equation
@@ -36,7 +36,7 @@ def bias_bound(
             trace,
             n,
             "near the estimates",
-            lambda score_at: mapped(score_at.score, lambda values: values @ to_estimates, score.n_params),
+            lambda score_at: score_at.score.mapped(lambda values: values @ to_estimates, score.n_params),
             sharp=every_row,
         )
     except ScoreError as error:

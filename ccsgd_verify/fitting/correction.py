@@ -11,7 +11,7 @@ from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
 from ..validity.bias import TOLERABLE
-from ..validity.score_guard import trace_of_calls
+from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace
 from .bias import BUILT_IN_LOGISTIC, bias_bound
 from .continuation import LostRootError, follow_root
@@ -159,7 +159,7 @@ class Correction:
     @cached_property
     def _trace(self) -> Trace:
         equation, theta = self.equation, self.naive.linearisation.root
-        return trace_of_calls(equation.score, theta, equation.w, equation.y, equation.noise, len(equation.w))
+        return ScoreGuard.of(equation.score, theta, equation.w, equation.y, equation.noise, len(equation.w)).trace
 
 
 def _with(cause: str | None, message: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import chain
 from typing import Any
@@ -76,6 +76,16 @@ class Score:
     def noun(self) -> str:
         """What a message calls it."""
         return "loss" if self.is_model else "score"
+
+    def mapped(self, function: Callable[[Array], Array], width: int) -> "Score":
+        """The score whose ``width`` components are a ``function`` of this one's (n, p)."""
+        return replace(
+            self,
+            function=lambda *arguments: function(self(*arguments)),
+            form=Form.BATCH,
+            n_params=width,
+            loops_over_rows=self.is_slow,
+        )
 
     def component(self, j: int) -> str:
         """What a message calls one entry of the score."""

@@ -54,8 +54,8 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
 
 def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator) -> Found:
     score_at, offset = defect.score_at, defect.offset
-    failing = _circle(score_at, offset)
-    tiny = replace(failing, offset=TINY_CIRCLE * offset)
+    failing = Circle(score_at, offset)
+    tiny = Circle(score_at, TINY_CIRCLE * offset)
     wide = ROUGH_DISTANCE * offset / in_standard_deviations(offset, noise)
     fails_close_by = defect_everywhere(score_at, wide[None] / 2, rng) is not None
     # A step function ignores the imaginary part too, but is smooth close to most rows.
@@ -65,17 +65,18 @@ def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.
     roughness = _rounding_error(defect, wide)
     if roughness > max(defect.share / EXPLAINS, LOST * score_at.precision):
         flaw = replace(ROUNDING, what=f"{ROUNDING.what}: rounding moves the score by {roughness:.0e} of its size")
-        return flaw, loses_digits_at(replace(failing, offset=wide), roughness / LOST)
+        return flaw, loses_digits_at(Circle(score_at, wide), roughness / LOST)
     if fails_close_by:
         return _traced(NOWHERE_SMOOTH, defect, tiny)
     if (pole := find_pole(defect)) is not None:
-        about_it = replace(failing, centre=failing.centre + pole * offset, offset=ABOUT_A_POLE * offset)
+        about_it = Circle(score_at, ABOUT_A_POLE * offset, pole * offset)
         return replace(POLE, what=f"{POLE.what} {pole_distance(defect, pole, noise)}"), has_pole_at(about_it)
+    on_the_axis = score_at.on_the_real_axis()
     for direction in (offset.real, offset.imag):
-        if kink := _nearest_kink(score_at.on_the_real_axis(), direction):
+        if kink := _nearest_kink(on_the_axis, direction):
             flaw, place = kink
             flaw = EDGE if {suspect.fault for suspect in trace.suspects} == {BRANCH_CUT} else flaw
-            about_it = replace(failing, centre=failing.centre.real + place * direction, offset=ABOUT_A_KINK * direction)
+            about_it = Circle(on_the_axis, ABOUT_A_KINK * direction, place * direction)
             return _traced(flaw, defect, about_it)
     # A faint conjugate is lost in rounding on a tiny circle. A row that lies on a cut fails a small one too.
     if trace.may_conjugate and not residuals(score_at, SMALL_CIRCLE * offset[None], rng, COARSE).cleared[0]:
@@ -88,17 +89,13 @@ def grows_too_fast_at(worst: Envelope, noise: Noise) -> tuple[Location, ...]:
     if worst.score_at.score.is_model:
         return ()
     doubling = rings(noise, worst.radii[-1] / np.array([4, 2, 1]))
-    return tuple(grows_at(_circle(worst.score_at, worst.direction), doubling, noise.bearable_order))
-
-
-def _circle(row: ScoreAt, offset: Array) -> Circle:
-    return Circle(row.score, row.theta, row.z[0], offset, row.y)
+    return tuple(grows_at(Circle(worst.score_at, worst.direction), doubling, noise.bearable_order))
 
 
 def _traced(flaw: Flaw, defect: Defect, circle: Circle) -> Found:
     precision = defect.score_at.precision
     culprits = not_holomorphic_at(circle, precision)
-    culprits = culprits or not_holomorphic_at(_circle(defect.score_at, defect.offset), precision)
+    culprits = culprits or not_holomorphic_at(Circle(defect.score_at, defect.offset), precision)
     if flaw in (DROPPED, NOWHERE_SMOOTH) and culprits:  # the expression tells these two apart better than the score
         flaw = DROPPED if next(iter(culprits.values())) else NOWHERE_SMOOTH
     return flaw, list(culprits)

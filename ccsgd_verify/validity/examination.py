@@ -4,14 +4,13 @@
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from .._util.arrays import Array, ratio
 from .._util.quiet import quietly
 from .._util.streams import named_stream
-from ..method.adapter import Form, Score, ScoreError
+from ..method.adapter import Score, ScoreError
 from ..method.noise.base import Noise
 from ..results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
 from .bias import cost_of_bias, rough_biases
@@ -126,18 +125,7 @@ def effects_without_a_jacobian(score_at: ScoreAt) -> Score:
     if not directions:
         return score_at.score
     further = np.hstack(directions)
-    return mapped(score_at.score, lambda values: np.hstack([values, values @ further]), p + further.shape[1])
-
-
-def mapped(score: Score, function: Callable[[Array], Array], width: int) -> Score:
-    """The score whose ``width`` components are a linear ``function`` of this one's (n, p)."""
-    return replace(
-        score,
-        function=lambda *arguments: function(score(*arguments)),
-        form=Form.BATCH,
-        n_params=width,
-        loops_over_rows=score.is_slow,
-    )
+    return score_at.score.mapped(lambda values: np.hstack([values, values @ further]), p + further.shape[1])
 
 
 def _some_defect(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, where: str) -> Defect | None:

@@ -10,8 +10,9 @@ from .._util.arrays import Array, ratio, repeat
 from .._util.fourier import negative_frequencies, not_holomorphic
 from .._util.location import Location
 from .._util.precision import ROUNDING_ALLOWANCE
-from ..method.adapter import Form, Score
+from ..method.adapter import Form
 from ..method.locating.origins import Origin, Series, Symptom, origins
+from .score_at import ScoreAt
 
 POINTS = 128
 # The first angle is arbitrary, so that no point lies on an axis, where cuts and ties are.
@@ -24,25 +25,23 @@ LEAST_RISE = 2.0  # in the logarithm of a value, over a doubling of the radius
 
 @dataclass(frozen=True)
 class Circle:
-    """The points ``centre`` + e^{iφ} ``offset``, both (d,), for a score at θ with the response (1, ...) of one row."""
+    """The points z + ``shift`` + e^{iφ} ``offset``, for the z (d,) of a score on one ``row``."""
 
-    score: Score
-    theta: Array
-    centre: Array
+    row: ScoreAt
     offset: Array
-    y: Array | None
+    shift: Array | float = 0.0
 
     def origins_at(self, points: Array, symptom_of: Callable[[Array], Symptom]) -> list[Origin]:
         """``symptom_of`` gets an expression's values (points, entries), unless a mask changes their shape."""
         # A batch has two equal rows, since a batch of one may be squeezed to another shape.
-        rows = 1 if self.score.form is Form.ROW else 2
-        runs = [partial(self.score, self.theta, np.tile(q, (rows, 1)), repeat(self.y, rows)) for q in points + 0j]
+        row, copies = self.row, 1 if self.row.score.form is Form.ROW else 2
+        runs = [partial(row.score, row.theta, np.tile(q, (copies, 1)), repeat(row.y, copies)) for q in points + 0j]
         return origins(
             runs, lambda series: Symptom.UNCLEAR if (values := _stacked(series)) is None else symptom_of(values)
         )
 
     def points(self, turns: Array) -> Array:
-        return np.asarray(self.centre + turns[:, None] * self.offset)
+        return np.asarray(self.row.z + self.shift + turns[:, None] * self.offset)
 
 
 def not_holomorphic_at(circle: Circle, precision: float) -> dict[Location, bool]:
@@ -51,7 +50,7 @@ def not_holomorphic_at(circle: Circle, precision: float) -> dict[Location, bool]
     With each comes whether that is because it ignores an imaginary part.
     """
     around = circle.points(TURNS)
-    points = np.concatenate([around, around[AGAIN], around[AGAIN].real, circle.centre[None]])
+    points = np.concatenate([around, around[AGAIN], around[AGAIN].real, circle.points(np.zeros(1))])
     parts = np.cumsum([POINTS, len(AGAIN), len(AGAIN)])
 
     def symptom_of(stacked: Array) -> Symptom:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from .._util.arrays import Array, ratio
-from ..method.adapter import Form, Score
 from ..method.noise.base import Noise
 from .circles import Defect, search_for_defect
 from .reach import circles_in_reach
@@ -54,11 +53,7 @@ def has_multiple_pole(defect: Defect) -> bool:
     The cube root of g has the order k/3, which is above that exactly when k ≥ 2.
     """
     score = defect.score_at.score
-
-    def cube_root(*arguments: Array) -> Array:
-        return np.asarray(np.cbrt(score(*arguments)))
-
-    softened = replace(defect.score_at, score=Score(cube_root, Form.BATCH, score.n_params))
+    softened = replace(defect.score_at, score=score.mapped(np.cbrt, score.n_params))
     components = dict.fromkeys([defect.component, *range(min(score.n_params, CANDIDATES))])
     return any(find_pole(replace(defect, score_at=softened, component=j)) is not None for j in components)
 

@@ -5,12 +5,12 @@ error to any claim: a correction that is exact for the loss at two values of θ 
 in any component shows in a random direction with probability one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from .._util.arrays import Array
-from ..method.adapter import Score, ScoreFunction
+from ..method.adapter import Score
 
 DIRECTIONS = 2
 STEP = 1e-3  # of each weight's natural step; the quotient keeps all but three of the loss's digits
@@ -20,15 +20,9 @@ LABELS = ("the loss", *(f"projection {k + 1} of the gradient" for k in range(DIR
 def with_projections(loss: Score, units: Array, rng: np.random.Generator) -> Score:
     """A score whose components are those of ``LABELS``."""
     directions = units * rng.standard_normal((DIRECTIONS, len(units)))
-    return replace(loss, function=_Projections(loss.function, directions), n_params=len(LABELS), names=LABELS)
 
-
-@dataclass(frozen=True)
-class _Projections:
-    loss: ScoreFunction
-    directions: Array
-
-    def __call__(self, theta: Array, *data: Array) -> Array:
-        thetas = (theta, *(theta + STEP * self.directions))
-        here, *moved = (np.ravel(self.loss(at, *data)) for at in thetas)
+    def components(theta: Array, *data: Array) -> Array:
+        here, *moved = (np.ravel(loss.function(at, *data)) for at in (theta, *(theta + STEP * directions)))
         return np.column_stack([here, *((there - here) / STEP for there in moved)])
+
+    return replace(loss, function=components, n_params=len(LABELS), names=LABELS)

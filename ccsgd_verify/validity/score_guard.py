@@ -19,7 +19,6 @@ from ..method.adapter import Form, Score, ScoreError
 from ..method.form_detection import off_zero
 from ..method.noise.base import Noise
 from ..method.score_rules import agree, require_any_type, require_rows_apart
-from ..method.scores import IndexScore, exponential_loss, least_squares, poisson
 from .bias import SLOWER
 from .examination import examine
 from .rows import EXTREME_ROWS, SAMPLE_ROWS, NoisyRows
@@ -28,21 +27,9 @@ from .trace.dependence import Trace
 from .trace.numpy import trace_score
 
 ELSEWHERE = "cv.verify examines it in full; check_bias=False runs it as it is."
-# What a trace of these would show. They cannot change, so none is taken.
-BUILT_IN = ((least_squares, Trace((), 2, 0)), (poisson, Trace((), np.inf, 1)), (exponential_loss, Trace((), np.inf, 1)))
 
 KINDS, SCORES_OF_A_KIND = 64, 4  # how many scores' schedules are remembered
 SIGNATURE_RADIUS = 3.0  # times a draw of U + iV, so that a kink that has moved changes an answer
-
-
-def trace_of_calls(score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, batch_size: int) -> Trace:
-    """The trace of a score that is to be called on ``batch_size`` points, or on blocks of them if that is many."""
-    known = (trace for function, trace in BUILT_IN if function is score.function)
-    return next(known, None) or trace_score(score, theta, w, y, noise.largest_sd, [_at_once(score, noise, batch_size)])
-
-
-def _at_once(score: Score, noise: Noise, batch_size: int) -> int:
-    return min(batch_size, block_length(max(noise.dim, score.n_params)))
 
 
 @dataclass(frozen=True)
@@ -54,6 +41,12 @@ class ScoreGuard:
     noise: Noise
     batch_size: int
 
+    @classmethod
+    def of(cls, score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, points: int) -> "ScoreGuard":
+        """For a score that is to be called on so many ``points``, or on blocks of them if that is many."""
+        batch_size = min(points, block_length(max(noise.dim, score.n_params)))
+        return cls(score, trace_score(score, theta, w, y, noise.largest_sd, [batch_size]), noise, batch_size)
+
     def check_first(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
         """At the θ that a call starts from, where the score must also answer alike in batches of every size."""
         tried, extremes = off_zero(theta, rows.w), extreme_rows(rows.w, rows.y, EXTREME_ROWS)
@@ -61,11 +54,9 @@ class ScoreGuard:
         with quietly():
             if self.trace.is_entire:
                 require_any_type(self.score(tried, few.w, few.y), self.score(tried, few.w + 0j, few.y))
-            if self.score.form is not Form.ROW and not isinstance(self.score.function, IndexScore):
+            if self.score.form is not Form.ROW:
                 points = some.w + 1j * some.offsets(named_stream("guard")).imag
-                require_rows_apart(
-                    self.score, tried, points, some.y, SINGLE, _at_once(self.score, self.noise, self.batch_size)
-                )
+                require_rows_apart(self.score, tried, points, some.y, SINGLE, self.batch_size)
         self.check(theta, rows, study_rows, place)
 
     def check(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:

@@ -321,7 +321,6 @@ def test_a_suspect_that_is_not_met_limits_the_scope():
     assert "np.clip(z @ t, -30, 30)" in result.message
 
 
-def test_the_known_traces_of_the_built_in_scores_are_their_real_ones():
-    from ccsgd_verify.validity.score_guard import BUILT_IN as KNOWN
-
-    assert [trace(function, Form.BROADCAST) for function, _ in KNOWN] == [known for _, known in KNOWN]
+def test_the_built_in_scores_are_proved():
+    scores = cv.scores.least_squares, cv.scores.poisson, cv.scores.exponential_loss
+    assert [trace(score, Form.BROADCAST).settles(cv.GaussianNoise(sd=SD)) for score in scores] == [True] * 3

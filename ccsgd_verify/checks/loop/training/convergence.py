@@ -19,7 +19,7 @@ from ....stats.budget import LOOKS, TAIL_ALLOWANCE
 from ....validity.examination import examine
 from ....validity.model_guard import examine_model
 from ....validity.rows import NoisyRows
-from ....validity.score_guard import trace_of_calls
+from ....validity.score_guard import ScoreGuard
 from ...check import Check, CheckContext, Finding
 from .clean_loss import CleanLoss, Rescaling
 from .mistakes import ADD_V, NO_V, TAKE_THE_REAL_PART
@@ -227,7 +227,7 @@ def _biased_when_trained(comparison: Comparison) -> Finding | None:
             examine_model(run.model, run.theta.real, sample, len(w))
         else:
             score, theta = comparison.clean_loss.score, run.theta.real
-            trace = trace_of_calls(score, theta, w, y, sample.noise, len(w))
+            trace = ScoreGuard.of(score, theta, w, y, sample.noise, len(w)).trace
             examine(score, theta, sample, trace, len(w), "there")
     except ScoreError as error:
         message = f"The loop is sound, but its model is not, at the weights that it returned. {error.message}"
