@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import ccsgd_verify as cv
-from ccsgd_verify.problems.builtin import BUILT_IN
 from ccsgd_verify.report.html import render
 from ccsgd_verify.results import Shift
+from ccsgd_verify.subjects.builtin import BUILT_IN
 
 from .timing import Row, best_seconds
 

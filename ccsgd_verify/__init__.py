@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .baselines.compare import compare as compare
     from .fitting.errors import FitError as FitError
     from .fitting.fit import fit as fit
     from .fitting.replicates import Replicates as Replicates
@@ -21,35 +20,36 @@ if TYPE_CHECKING:
     from .method.noise.two_point import TwoPointNoise as TwoPointNoise
     from .method.noise.uniform import UniformNoise as UniformNoise
     from .method.schedules import PowerSchedule as PowerSchedule
-    from .problems.black_box import BlackBox as BlackBox
-    from .problems.implementation import Implementation as Implementation
-    from .problems.problem import Problem as Problem
-    from .problems.training import Training as Training
     from .pytest_plugin import parametrize_with_checks as parametrize_with_checks
     from .results import Report as Report
     from .results import Result as Result
     from .results import Verdict as Verdict
     from .sgd import ccsgd as ccsgd
     from .sgd import corrected_score as corrected_score
+    from .studies.compare import compare as compare
+    from .subjects.loops import BlackBox as BlackBox
+    from .subjects.loops import Implementation as Implementation
+    from .subjects.loops import Training as Training
+    from .subjects.problem import Problem as Problem
 
 _HOMES = {
-    "BlackBox": "problems.black_box",
+    "BlackBox": "subjects.loops",
     "DivergenceError": "method.engines.task",
     "FitError": "fitting.errors",
     "GaussianNoise": "method.noise.gaussian",
-    "Implementation": "problems.implementation",
+    "Implementation": "subjects.loops",
     "PowerSchedule": "method.schedules",
-    "Problem": "problems.problem",
+    "Problem": "subjects.problem",
     "Replicates": "fitting.replicates",
     "Report": "results",
     "Result": "results",
-    "Training": "problems.training",
+    "Training": "subjects.loops",
     "TwoPointNoise": "method.noise.two_point",
     "UniformNoise": "method.noise.uniform",
     "Validation": "fitting.validation",
     "Verdict": "results",
     "ccsgd": "sgd",
-    "compare": "baselines.compare",
+    "compare": "studies.compare",
     "corrected_score": "sgd",
     "fit": "fitting.fit",
     "parametrize_with_checks": "pytest_plugin",

@@ -249,7 +249,7 @@ def list_(targets: tuple[str, ...], effort: str) -> None:
     from .checks.suites import SUITES
     from .harness.plan import plan
     from .harness.targets import load
-    from .problems.builtin import BUILT_IN
+    from .subjects.builtin import BUILT_IN
 
     if targets:
         with usage_errors():

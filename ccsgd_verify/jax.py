@@ -5,8 +5,8 @@ from typing import Any
 
 from ._util.validation import MAX_DRAWS, true_or_false, whole_number
 from .method.noise.base import Noise
-from .models.batch import batch_noise, drawn_v
-from .models.jax.arithmetic import Loss, call_loss, require_loss
+from .subjects.jax.arithmetic import Loss, call_loss, require_loss
+from .subjects.model_batch import batch_noise, drawn_v
 from .validity.jax_guard import JaxGuard
 
 import jax  # isort: skip  (after our own, which say what to install if it is missing)

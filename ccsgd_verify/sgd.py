@@ -13,11 +13,11 @@ from ._util.frames import column_names
 from ._util.labels import in_column_order, require_aligned
 from ._util.streams import Seed, spawn
 from ._util.validation import MAX_DRAWS, observations, parameters, positive_number, true_or_false, whole_number
+from .calling.form import adapt_for_correction
 from .method.adapter import Form, ScoreFunction
 from .method.data_pieces import Data, Piece, read
 from .method.engines.choice import Engine, engine_for, engine_name
 from .method.engines.task import Run, Task
-from .method.form_detection import adapt_for_correction
 from .method.gradient import corrected
 from .method.noise.base import Noise, if_labelled, noise_for
 from .method.schedules import StepSize, checked_step_size, require_one_per_step, step_sizes

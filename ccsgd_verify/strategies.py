@@ -15,8 +15,8 @@ from .method.noise.gaussian import GaussianNoise
 from .method.noise.psd import FAMILIES
 from .method.noise.two_point import TwoPointNoise
 from .method.noise.uniform import UniformNoise
-from .problems.builtin.index_models import KINDS, IndexModel, largest_rate, noise_variance
-from .problems.problem import Problem
+from .subjects.builtin.index_models import KINDS, IndexModel, largest_rate, noise_variance
+from .subjects.problem import Problem
 
 __all__ = ["holomorphic_problems", "noises", "psd_matrices"]
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from ._util.validation import MAX_DRAWS, true_or_false, whole_number
 from .method.noise.base import Noise
-from .models.batch import batch_noise, drawn_v
-from .models.torch.arithmetic import ComplexArithmetic
-from .models.torch.model import Loss, require_module_and_loss
-from .models.torch.modules import Output, is_transformed
+from .subjects.model_batch import batch_noise, drawn_v
+from .subjects.torch.arithmetic import ComplexArithmetic
+from .subjects.torch.model import Loss, require_module_and_loss
+from .subjects.torch.modules import Output, is_transformed
 from .validity.torch_guard import TorchGuard
 
 import torch  # isort: skip  (after our own, which say what to install if it is missing)

@@ -6,7 +6,7 @@ from scipy.special import softmax
 import ccsgd_verify as cv
 from ccsgd_verify.baselines import reference
 from ccsgd_verify.baselines.update import Update
-from ccsgd_verify.problems.builtin.feature_regression import MEANS, SPREAD, WEIGHTS, feature_regression, features
+from ccsgd_verify.subjects.builtin.feature_regression import MEANS, SPREAD, WEIGHTS, feature_regression, features
 from ccsgd_verify.theory.recursion import LinearGradient
 
 NOISE_SD = 1.2

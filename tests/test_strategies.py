@@ -4,10 +4,10 @@ from hypothesis import HealthCheck, Phase, find, given, settings
 from hypothesis import strategies as st
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.derivatives import jacobian
 from ccsgd_verify.method.noise.psd import FAMILIES
-from ccsgd_verify.problems.builtin.index_models import KINDS
+from ccsgd_verify.solving.derivatives import jacobian
 from ccsgd_verify.strategies import holomorphic_problems, noises, psd_matrices
+from ccsgd_verify.subjects.builtin.index_models import KINDS
 
 SEEDED = settings(
     max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

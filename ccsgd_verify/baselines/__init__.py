@@ -1,1 +1,1 @@
-"""What people do about measurement error other than CCSGD, and where each of those methods ends up."""
+"""The methods that CCSGD is compared with, each as an update that SGD can follow."""

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
 from .._util.validation import observations, parameters
+from ..calling.form import adapt
 from ..method.adapter import Score, ScoreFunction
-from ..method.form_detection import adapt
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from scipy.linalg import sqrtm
 
 from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
-from ..problems.builtin import BUILT_IN
+from ..subjects.builtin import BUILT_IN
 from .loop import (
     TINY_NOISE,
     Parts,

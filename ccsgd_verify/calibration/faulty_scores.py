@@ -9,8 +9,8 @@ from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
 from ..method.noise.gaussian import GaussianNoise
 from ..method.scores import least_squares, logistic
-from ..problems.builtin import BUILT_IN
-from ..problems.problem import Problem
+from ..subjects.builtin import BUILT_IN
+from ..subjects.problem import Problem
 
 
 def _through(link: Callable[[Array], Array]) -> ScoreFunction:

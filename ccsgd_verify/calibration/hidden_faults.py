@@ -13,9 +13,9 @@ from ..method.adapter import ScoreFunction
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.uniform import UniformNoise
 from ..method.scores import least_squares, logistic, poisson
-from ..problems.problem import Problem, Sampler
-from ..problems.subject import Subject
 from ..results import Verdict
+from ..subjects.problem import Problem, Sampler
+from ..subjects.subject import Subject
 
 SLOPES = np.array([0.7, -0.3])
 NOISE = GaussianNoise(sd=[0.25, 0.25])

@@ -11,10 +11,9 @@ from .._util.arrays import Array
 from ..method.adapter import ScoreFunction
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
-from ..problems.black_box import BlackBox
-from ..problems.implementation import Implementation, Loop
-from ..problems.problem import Problem
-from ..problems.subject import Subject
+from ..subjects.loops import BlackBox, Implementation, Loop
+from ..subjects.problem import Problem
+from ..subjects.subject import Subject
 
 Normals = Callable[[np.random.Generator, int, int, int], Iterable[Array]]  # (rng, T, m, d) → T arrays (m, d)
 

@@ -14,10 +14,10 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.streams import named_stream
 from ..method.noise.gaussian import GaussianNoise
-from ..models.layout import Layout
-from ..models.model import Model
-from ..models.watch import Watch
-from ..problems.problem import Problem
+from ..subjects.model import Model
+from ..subjects.model_layout import Layout
+from ..subjects.model_watch import Watch
+from ..subjects.problem import Problem
 from .hidden_faults import HiddenFault
 
 ROWS, INPUTS, UNITS = 1000, 2, 6

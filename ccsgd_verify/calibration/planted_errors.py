@@ -11,7 +11,7 @@ from .._util.arrays import Array
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.uniform import UniformNoise
-from ..problems.problem import Problem
+from ..subjects.problem import Problem
 
 NOISE_SD = 0.4
 CLEAN_SD = (4 / 45) ** 0.5  # of Z², and so the score's size at the optimum

@@ -12,9 +12,9 @@ from .._util.arrays import Array
 from .._util.precision import DOUBLE
 from ..method.adapter import ScoreFunction
 from ..method.noise.gaussian import GaussianNoise
-from ..problems.builtin import BUILT_IN
-from ..problems.implementation import Loop
 from ..sgd import ccsgd
+from ..subjects.builtin import BUILT_IN
+from ..subjects.loops import Loop
 from .loop import (
     TINY_NOISE,
     Parts,

@@ -10,11 +10,11 @@ from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.psd import random_psd
 from ..method.noise.two_point import TwoPointNoise
 from ..method.noise.uniform import UniformNoise
-from ..problems.builtin import BUILT_IN
-from ..problems.builtin.least_squares import least_squares
-from ..problems.builtin.poisson import poisson
-from ..problems.builtin.sine import sine
-from ..problems.problem import Problem
+from ..subjects.builtin import BUILT_IN
+from ..subjects.builtin.least_squares import least_squares
+from ..subjects.builtin.poisson import poisson
+from ..subjects.builtin.sine import sine
+from ..subjects.problem import Problem
 
 
 def _student(rng: np.random.Generator, n: int) -> tuple[Array, Array]:

@@ -15,8 +15,8 @@ from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.two_point import TwoPointNoise
 from ..method.noise.uniform import UniformNoise
-from ..problems.problem import Problem, Sampler
-from ..problems.subject import Subject
+from ..subjects.problem import Problem, Sampler
+from ..subjects.subject import Subject
 
 OPTIMUM = np.array([1.0, -0.5])
 MILD, STRONG = [0.2, 0.2], [0.8, 0.8]

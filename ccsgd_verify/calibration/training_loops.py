@@ -11,8 +11,8 @@ from .._util.streams import complex_normal, named_stream
 from ..method.adapter import ScoreFunction
 from ..method.noise.gaussian import GaussianNoise
 from ..method.scores import least_squares
-from ..problems.problem import Problem
-from ..problems.training import Training
+from ..subjects.loops import Training
+from ..subjects.problem import Problem
 from .hidden_faults import HiddenFault
 
 SD = np.array([1.0, 0.3, 0.0])

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from ..harness.plan import plan
 from ..harness.runner import in_processes
 from ..harness.verify import verify
-from ..problems.builtin import BUILT_IN
-from ..problems.subject import Subject
 from ..results import Report, Verdict
+from ..subjects.builtin import BUILT_IN
+from ..subjects.subject import Subject
 from .faulty_loops import FAULTY_LOOPS
 from .faulty_scores import FAULTY_SCORES
 from .hidden_faults import HIDDEN_FAULTS, SOUND_TWINS

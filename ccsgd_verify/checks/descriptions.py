@@ -8,13 +8,11 @@ import numpy as np
 
 from .._util.text import counted
 from ..method.noise.base import Noise
-from ..problems.black_box import BlackBox
-from ..problems.implementation import Implementation
-from ..problems.noise_words import noise_by_name, typical_sd
-from ..problems.problem import DataRows, Problem
-from ..problems.subject import Subject
-from ..problems.training import Training
 from ..results import Description
+from ..subjects.loops import BlackBox, Implementation, Training
+from ..subjects.noise_words import noise_by_name, typical_sd
+from ..subjects.problem import DataRows, Problem
+from ..subjects.subject import Subject
 
 RANDOM_NOISE = "None was given, so Gaussian errors of several random covariances were tried"
 RATE = (

@@ -3,13 +3,13 @@
 import numpy as np
 
 from .._util.arrays import Array, ratio, root_mean_square
-from ..analysis.derivatives import nonlinearity
-from ..analysis.pilot import Pilot, noise_scales
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.psd import FAMILIES, random_psd
-from ..problems.problem import Problem
+from ..pilot.pilot import Pilot, noise_scales
 from ..results import Verdict
+from ..solving.derivatives import nonlinearity
+from ..subjects.problem import Problem
 from ..validity.score_at import ScoreAt
 from .check import CheckContext, Decided
 from .effort import Effort

@@ -4,14 +4,14 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.text import vector
-from ..analysis.pilot import Pilot
-from ..analysis.preconditioner import Preconditioner
-from ..analysis.runaway import runs_away
-from ..analysis.signs import reversed_at_root, reversed_on_any_data
-from ..analysis.stability import Stability, eigenvalues
-from ..analysis.whitened_problem import NoiselessGradientError, OverflowAtOptimumError, WhitenedProblem
 from ..method.noise.base import Noise
+from ..pilot.pilot import Pilot
+from ..pilot.runaway import runs_away
+from ..pilot.signs import reversed_at_root, reversed_on_any_data
+from ..pilot.whitened_problem import NoiselessGradientError, OverflowAtOptimumError, WhitenedProblem
 from ..results import Verdict
+from ..solving.preconditioner import Preconditioner
+from ..solving.stability import Stability, eigenvalues
 from .check import Decided
 
 # Sets of invented rows. On one, a sound score may run away by chance, as that of an instrumental variable does.

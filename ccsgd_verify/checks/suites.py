@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.model_pilot import model_pilot_study
-from ..analysis.pilot import pilot_study
-from ..problems.black_box import BlackBox
-from ..problems.implementation import Implementation
-from ..problems.problem import Problem
-from ..problems.subject import Subject
-from ..problems.training import Training
+from ..pilot.models import model_pilot_study
+from ..pilot.pilot import pilot_study
+from ..subjects.loops import BlackBox, Implementation, Training
+from ..subjects.problem import Problem
+from ..subjects.subject import Subject
 from .check import Check
 from .loop.black_box.suite import BLACK_BOX_CHECKS
 from .loop.black_box.wiring import prepare_black_box
@@ -20,8 +18,8 @@ from .loop.implementation.suite import IMPLEMENTATION_CHECKS
 from .loop.implementation.wiring import trace_implementation
 from .loop.training.runs import WatchedTraining
 from .loop.training.suite import TRAINING_CHECKS
-from .model.suite import MODEL_CHECKS
-from .score.suite import SCORE_CHECKS
+from .model_suite import MODEL_CHECKS
+from .score_suite import SCORE_CHECKS
 
 
 @dataclass(frozen=True)

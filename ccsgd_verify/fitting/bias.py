@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..analysis.linearisation import Linearisation
-from ..analysis.preconditioner import Preconditioner
 from ..method.adapter import ScoreError
+from ..solving.linearisation import Linearisation
+from ..solving.preconditioner import Preconditioner
 from ..validity.examination import examine
 from ..validity.rows import ByPosition, NoisyRows
 from ..validity.trace.dependence import Trace

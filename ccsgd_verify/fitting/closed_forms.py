@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .._util.arrays import Array
-from ..analysis.linearisation import Linearisation
-from ..analysis.preconditioner import Preconditioner
 from ..method.noise.base import Noise
+from ..solving.linearisation import Linearisation
+from ..solving.preconditioner import Preconditioner
 from .data import in_coordinates, row_blocks, weighted_sources
 from .laws import GAUSSIAN, law_of
 

@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from .._util.arrays import Array
-from ..analysis.linearisation import CONTRACTION, CONVERGED, Linearisation, same_branch
-from ..analysis.preconditioner import Preconditioner
-from ..analysis.roots import MAX_STEPS
+from ..solving.linearisation import CONTRACTION, CONVERGED, Linearisation, same_branch
+from ..solving.preconditioner import Preconditioner
+from ..solving.roots import MAX_STEPS
 from .equation import Equation, MeanScore
 from .rules import Rule
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
-from ..analysis.linearisation import PARAMETER_FLOOR, Linearisation
+from ..solving.linearisation import PARAMETER_FLOOR, Linearisation
 from ..validity.bias import TOLERABLE
 from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._util.arrays import Array, column_means
-from ..analysis.linearisation import Linearisation, same_branch
-from ..analysis.preconditioner import Preconditioner
+from ..solving.linearisation import Linearisation, same_branch
+from ..solving.preconditioner import Preconditioner
 from .continuation import LostRootError
 from .equation import Averaged, Equation
 from .rules import MANY_ROWS, Draws, LessQuadratic, quadratic_term

@@ -10,11 +10,11 @@ import numpy as np
 from .._util.arrays import Array, take
 from .._util.blocks import block_length
 from .._util.precision import DOUBLE
-from ..analysis.linearisation import Linearisation
-from ..analysis.preconditioner import Preconditioner
 from ..method.adapter import Score
 from ..method.noise.base import Noise
-from ..problems.formula.design import OnDesign
+from ..solving.linearisation import Linearisation
+from ..solving.preconditioner import Preconditioner
+from ..subjects.formula.design import OnDesign
 from .closed_forms import ClosedForm, Model
 from .estimated_noise import Measured
 from .rules import AlongIndex, Fixed, Rule, no_noise

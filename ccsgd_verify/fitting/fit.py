@@ -14,11 +14,11 @@ from .._util.labels import in_column_order
 from .._util.quiet import quietly
 from .._util.streams import Seed, named_stream, spawn
 from .._util.validation import MAX_DIM, parameters, whole_number
-from ..analysis.admission import CLOSE_ROWS, FULL_SIZE, admit
+from ..calling.form import adapt
 from ..method import scores
 from ..method.adapter import Form, Score, ScoreError, ScoreFunction
-from ..method.form_detection import adapt
 from ..method.noise.base import Noise
+from ..pilot.admission import CLOSE_ROWS, FULL_SIZE, admit
 from .builtin import MODELS, PLAINLY, WithOffset, method_for, response_and_offset
 from .correction import Correction
 from .data import Columns

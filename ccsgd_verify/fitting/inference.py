@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import chdtri, gammaincinv, ndtr, stdtr, stdtrit
 
 from .._util.arrays import Array, ratio
-from ..analysis.linearisation import Linearisation
+from ..solving.linearisation import Linearisation
 from .estimated_noise import NoiseUncertainty
 from .leverage import Leverage
 from .sampling import Sampling

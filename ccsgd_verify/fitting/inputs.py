@@ -13,8 +13,8 @@ from .._util.labels import require_aligned
 from .._util.tables import complete
 from .._util.validation import observations
 from ..method.noise.base import Noise, if_labelled, noise_for
-from ..problems.formula.design import Design, read_formula, response_of
-from ..problems.formula.table import FormulaError, as_pandas, noisy_variables
+from ..subjects.formula.design import Design, read_formula, response_of
+from ..subjects.formula.table import FormulaError, as_pandas, noisy_variables
 from .derived import require_underived
 from .errors import FitError
 from .estimated_noise import EstimatedNoise, Measured, NoiseUncertainty

@@ -22,9 +22,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._util.arrays import Array, ratio
-from ..analysis.linearisation import Rows
-from ..analysis.preconditioner import FORWARD_SHARE, Preconditioner
-from ..analysis.roots import Root
+from ..solving.linearisation import Rows
+from ..solving.preconditioner import FORWARD_SHARE, Preconditioner
+from ..solving.roots import Root
 from .data import in_coordinates, row_blocks
 from .sampling import Sampling
 

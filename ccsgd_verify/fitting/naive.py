@@ -7,9 +7,9 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.streams import named_stream
-from ..analysis.linearisation import Linearisation, Rows, same_branch
-from ..analysis.preconditioner import Preconditioner, SingularError
-from ..analysis.roots import Root, nan_outside_domain, roots_from
+from ..solving.linearisation import Linearisation, Rows, same_branch
+from ..solving.preconditioner import Preconditioner, SingularError
+from ..solving.roots import Root, nan_outside_domain, roots_from
 from .continuation import root_on_same_branch
 from .equation import Equation
 from .errors import DIVERGED, FitError

@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from .._util.streams import named_stream
-from ..analysis.linearisation import Linearisation
-from ..analysis.preconditioner import Preconditioner
+from ..solving.linearisation import Linearisation
+from ..solving.preconditioner import Preconditioner
 from .continuation import LostRootError, follow_root, root_on_same_branch
 from .equation import Averaged, Equation
 from .laws import law_of

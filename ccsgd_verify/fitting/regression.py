@@ -14,10 +14,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._util.arrays import Array
-from ..analysis.linearisation import Linearisation
-from ..analysis.preconditioner import Preconditioner
-from ..analysis.roots import MAX_STEPS, bisect
-from ..method.form_detection import off_zero
+from ..calling.form import off_zero
+from ..solving.linearisation import Linearisation
+from ..solving.preconditioner import Preconditioner
+from ..solving.roots import MAX_STEPS, bisect
 from .closed_forms import Model
 from .data import Columns, in_coordinates, row_blocks
 from .equation import Equation

@@ -19,10 +19,10 @@ import numpy as np
 from .._util.arrays import Array, ratio, take
 from .._util.blocks import block_slices
 from .._util.streams import named_stream
-from ..analysis.linearisation import Linearisation
-from ..analysis.preconditioner import Preconditioner
 from ..method.adapter import Score
 from ..method.noise.base import Noise
+from ..solving.linearisation import Linearisation
+from ..solving.preconditioner import Preconditioner
 from .closed_forms import ClosedForm, Model, Terms
 from .rules import AlongIndex
 

@@ -15,9 +15,9 @@ from ..checks.check import Check
 from ..checks.descriptions import describe
 from ..checks.effort import EFFORTS, Effort
 from ..checks.suites import suite_of
-from ..problems.subject import Subject
 from ..results import Report, Result
 from ..stats.budget import stage_level
+from ..subjects.subject import Subject
 
 
 @dataclass(frozen=True)

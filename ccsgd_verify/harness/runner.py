@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from .._util.processes import Lost, can_fork, supervise
-from ..problems.subject import Subject
 from ..results import Report, Result
+from ..subjects.subject import Subject
 from .packing import Packed, pack
 from .plan import Case, Plan
 from .subject_run import SubjectRun, result_of_loss

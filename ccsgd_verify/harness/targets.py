@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from .._util.text import describe_error
-from ..problems.builtin import BUILT_IN
-from ..problems.subject import Subject
+from ..subjects.builtin import BUILT_IN
+from ..subjects.subject import Subject
 from .plan import in_fixed_order
 from .workspace import Workspace
 

@@ -7,8 +7,8 @@ from joblib import cpu_count
 
 from .._util.progress import with_progress_lines
 from .._util.validation import positive_number, true_or_false, whole_number
-from ..problems.subject import Subject
 from ..results import Report
+from ..subjects.subject import Subject
 from .plan import Case, plan
 from .runner import Progress, in_processes
 

@@ -12,7 +12,7 @@ import pytest
 from .controller import ControllerPlugin
 
 if TYPE_CHECKING:
-    from ..problems.subject import Subject
+    from ..subjects.subject import Subject
 
 
 def parametrize_with_checks(

@@ -8,9 +8,9 @@ import pytest
 from .._util.validation import one_of, positive_number
 from ..checks.effort import EFFORTS
 from ..harness.plan import Case, Plan, plan, subject_list
-from ..problems.subject import Subject
 from ..report.terminal import printable
 from ..results import Result, Verdict
+from ..subjects.subject import Subject
 from .note import left_to_quota
 
 

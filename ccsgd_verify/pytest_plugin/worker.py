@@ -10,9 +10,9 @@ from ..checks.check import Finding
 from ..checks.descriptions import describe
 from ..harness.plan import Case, distinct_labels, slug
 from ..harness.subject_run import SubjectRun, breakdown
-from ..problems.subject import Subject
 from ..results import Description, Result, Verdict
 from ..results.status import Status, status_of
+from ..subjects.subject import Subject
 from .case_test import CaseTest, Parametrization, end_test
 from .note import Agenda, Note, Quota
 from .replay import Replays

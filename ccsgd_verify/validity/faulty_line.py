@@ -10,8 +10,8 @@ from .._util.arrays import Array, ratio, repeat
 from .._util.fourier import negative_frequencies, not_holomorphic
 from .._util.location import Location
 from .._util.precision import ROUNDING_ALLOWANCE
+from ..calling.locating.origins import Origin, Series, Symptom, origins
 from ..method.adapter import Form
-from ..method.locating.origins import Origin, Series, Symptom, origins
 from .score_at import ScoreAt
 
 POINTS = 128

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..method.adapter import ScoreError
 from ..method.noise.base import Noise
-from ..models.jax.arithmetic import Loss, call_loss
-from ..models.jax.model import JaxModel
-from ..models.layout import Layout
+from ..subjects.jax.arithmetic import Loss, call_loss
+from ..subjects.jax.model import JaxModel
+from ..subjects.model_layout import Layout
 from .bias import NOMINAL_ROWS
 from .examination import refusal
 from .flaws import blaming

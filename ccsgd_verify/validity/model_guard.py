@@ -12,10 +12,10 @@ from .._util.quiet import quietly
 from .._util.source import where_raised
 from .._util.streams import named_stream
 from .._util.text import describe_error
+from ..calling.rules import require_any_type
 from ..method.adapter import Form, Score, ScoreError
 from ..method.noise.base import Noise
-from ..method.score_rules import require_any_type
-from ..models.model import Model
+from ..subjects.model import Model
 from .circles import defect_everywhere
 from .examination import examine, refusal
 from .flaws import blaming

@@ -15,10 +15,10 @@ from .._util.precision import DOUBLE, SINGLE
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from .._util.text import vector
+from ..calling.form import off_zero
+from ..calling.rules import agree, require_any_type, require_rows_apart
 from ..method.adapter import Form, Score, ScoreError
-from ..method.form_detection import off_zero
 from ..method.noise.base import Noise
-from ..method.score_rules import agree, require_any_type, require_rows_apart
 from .bias import SLOWER
 from .examination import examine
 from .rows import EXTREME_ROWS, SAMPLE_ROWS, NoisyRows

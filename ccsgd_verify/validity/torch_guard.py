@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from ..method.noise.base import Noise
-from ..models.layout import Layout
-from ..models.torch.arithmetic import ComplexArithmetic, Function
-from ..models.torch.model import Loss, TorchModel
-from ..models.torch.modules import as_array
-from ..models.torch.watched import WATCHED
+from ..subjects.model_layout import Layout
+from ..subjects.torch.arithmetic import ComplexArithmetic, Function
+from ..subjects.torch.model import Loss, TorchModel
+from ..subjects.torch.modules import as_array
+from ..subjects.torch.watched import WATCHED
 from .bias import NOMINAL_ROWS
 from .model_guard import batch_rows, examine_model
 from .rows import NoisyRows

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.pilot import pilot_study
-from ccsgd_verify.analysis.search import at_unusual_rows
 from ccsgd_verify.calibration.hidden_faults import HIDDEN_FAULTS, SOUND_TWINS
+from ccsgd_verify.pilot.pilot import pilot_study
+from ccsgd_verify.pilot.search import at_unusual_rows
 
 
 @pytest.mark.parametrize("name", HIDDEN_FAULTS)

@@ -8,16 +8,16 @@ from scipy.linalg import eigvalsh
 from scipy.optimize import brentq, root
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.derivatives import jacobian
 from ccsgd_verify.checks.check import Check, Experiment, Finding
 from ccsgd_verify.checks.conclusions import banded, conclude, replicates_for
 from ccsgd_verify.method.update_rule import sgd_step
-from ccsgd_verify.problems.builtin.index_models import KINDS
 from ccsgd_verify.report.across import MEASURED_RATE, PREDICTED_RATE
 from ccsgd_verify.results import Verdict
+from ccsgd_verify.solving.derivatives import jacobian
 from ccsgd_verify.stats.estimates import Estimates
 from ccsgd_verify.stats.moments import Moments
 from ccsgd_verify.stats.slopes import slope_weights
+from ccsgd_verify.subjects.builtin.index_models import KINDS
 from ccsgd_verify.theory.recursion import LinearGradient, exact_moments
 
 from .runs import LARGER_BLOCKS, Runs, error_chart

@@ -6,7 +6,7 @@ import numpy as np
 
 import ccsgd_verify as cv
 from ccsgd_verify.method.noise.psd import FAMILIES
-from ccsgd_verify.problems.builtin.index_models import KINDS, Z_VARIANCE, IndexModel, largest_rate, noise_variance
+from ccsgd_verify.subjects.builtin.index_models import KINDS, Z_VARIANCE, IndexModel, largest_rate, noise_variance
 
 NOISES = (*FAMILIES, "uniform", "two_point")
 RELIABILITIES = (0.5, 0.6, 0.7, 0.8)  # var Z / var W in the noisiest column

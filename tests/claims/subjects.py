@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.checks.check import Check, one_variant
 from ccsgd_verify.checks.descriptions import describe
 from ccsgd_verify.checks.score.contract import CONTRACT
@@ -12,8 +11,9 @@ from ccsgd_verify.checks.score.identity import IDENTITY
 from ccsgd_verify.checks.score.unbiasedness import UNBIASEDNESS
 from ccsgd_verify.checks.score.variance_scaling import VARIANCE_SCALING
 from ccsgd_verify.checks.suites import Suite, WithOwnSuite
-from ccsgd_verify.problems.builtin.index_models import KINDS
+from ccsgd_verify.pilot.pilot import pilot_study
 from ccsgd_verify.results import Description
+from ccsgd_verify.subjects.builtin.index_models import KINDS
 
 from .ccsgd_checks import CCSGD_RATE, ENGINES_AGREE
 from .non_convex_check import NonConvexRuns

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from ccsgd_verify import PowerSchedule, random_psd
-from ccsgd_verify.checks.score.limit_laws import ESTIMATORS
-from ccsgd_verify.checks.score.rates import REGIMES
+from ccsgd_verify.checks.theorems.limit_laws import ESTIMATORS
+from ccsgd_verify.checks.theorems.rates import REGIMES
 from ccsgd_verify.stats.slopes import slope_weights
 from ccsgd_verify.theory.limit_covariances import plateau
 from ccsgd_verify.theory.recursion import LinearGradient, exact_moments

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.problems.builtin.index_models import KINDS
+from ccsgd_verify.subjects.builtin.index_models import KINDS
 
 from .problems import NOISES, SLOTS
 from .subjects import RandomProblem

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import ccsgd_verify as cv
-from ccsgd_verify.baselines.expected_z import ExpectedZ
+from ccsgd_verify.studies.expected_z import ExpectedZ
 from ccsgd_verify.theory.recursion import exact_moments
 
 pytestmark = pytest.mark.slow

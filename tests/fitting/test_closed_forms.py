@@ -7,11 +7,11 @@ from scipy.integrate import quad
 from scipy.special import expit
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.derivatives import jacobian
-from ccsgd_verify.analysis.preconditioner import Preconditioner
 from ccsgd_verify.fitting.builtin import MODELS
 from ccsgd_verify.fitting.closed_forms import ClosedForm
 from ccsgd_verify.fitting.laws import law_of
+from ccsgd_verify.solving.derivatives import jacobian
+from ccsgd_verify.solving.preconditioner import Preconditioner
 
 N, THETA = 30, np.array([0.2, 0.7, -0.4])
 # Each law at a given sd, with the density of its V at sd 1.

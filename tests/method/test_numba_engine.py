@@ -11,7 +11,7 @@ import pytest
 import ccsgd_verify as cv
 from ccsgd_verify.method.adapter import Form, Score, ScoreError
 from ccsgd_verify.method.engines import choice as engines
-from ccsgd_verify.problems.builtin import BUILT_IN
+from ccsgd_verify.subjects.builtin import BUILT_IN
 
 numba = pytest.importorskip("numba")
 

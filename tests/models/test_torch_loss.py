@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 from torch.nn.functional import mse_loss, poisson_nll_loss  # noqa: E402
 
-from ccsgd_verify.models.torch.arithmetic import ComplexArithmetic  # noqa: E402
+from ccsgd_verify.subjects.torch.arithmetic import ComplexArithmetic  # noqa: E402
 from ccsgd_verify.torch import corrected_loss  # noqa: E402
 
 NEVER = 1e-9  # the level of the tests of a law

@@ -154,7 +154,7 @@ def test_a_broken_contract_is_named(verify, model, loss, words):
 
 
 def test_the_contract_needs_no_training(verify, monkeypatch):
-    monkeypatch.setattr("ccsgd_verify.analysis.model_pilot.adam", None)
+    monkeypatch.setattr("ccsgd_verify.pilot.models.adam", None)
     model = network(Apply(torch.sin), nn.Dropout())
     nn.utils.parametrizations.spectral_norm(model[2])
     assert verify(model, "contract").verdict_of("contract") == "pass"

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.calibration.faulty_scores import FAULTY_SCORES
 from ccsgd_verify.calibration.hidden_faults import HIDDEN_FAULTS, SOUND_TWINS
-from ccsgd_verify.problems.builtin import BUILT_IN
-from ccsgd_verify.problems.problem import DataRows
+from ccsgd_verify.pilot.pilot import pilot_study
+from ccsgd_verify.subjects.builtin import BUILT_IN
+from ccsgd_verify.subjects.problem import DataRows
 from ccsgd_verify.validity.bias import NOMINAL_ROWS
 
 CATALOGUE = {

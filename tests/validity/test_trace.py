@@ -12,7 +12,7 @@ from scipy import special
 
 import ccsgd_verify as cv
 from ccsgd_verify.method.adapter import Form, Score
-from ccsgd_verify.problems.builtin import BUILT_IN
+from ccsgd_verify.subjects.builtin import BUILT_IN
 from ccsgd_verify.validity.trace.numpy import trace_score
 
 RNG = np.random.default_rng(0)

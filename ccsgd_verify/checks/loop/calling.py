@@ -12,8 +12,8 @@ from ..._util.arrays import Array
 from ..._util.location import Location
 from ..._util.source import where_raised
 from ..._util.text import describe_error, kind_of
-from ...problems.implementation import Loop
 from ...results import Verdict
+from ...subjects.loops import Loop
 from ..check import Decided
 
 JITTER = 1e-8  # the most that a sound loop adds to the diagonal of Ω so that Cholesky succeeds

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._util.arrays import Array
-from ...analysis.stability import eigenvalues
 from ...results import Chart, Role, Verdict
+from ...solving.stability import eigenvalues
 from ..check import Check, CheckContext, Finding, Sample
 from ..conclusions import banded
 from ..optimum import strongly_convex_optimum

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ...method.noise.base import Noise
-from ...problems.black_box import BlackBox
 from ...results import Chart
+from ...subjects.loops import BlackBox
 from ..check import Check, CheckContext, Sample
 from ..conclusions import bias_chart
 from ..effort import Effort

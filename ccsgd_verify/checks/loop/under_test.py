@@ -9,13 +9,13 @@ import numpy as np
 
 from ..._util.arrays import Array, root_mean_square, take
 from ..._util.precision import ROUNDING_ALLOWANCE
-from ...analysis.pilot import Pilot
-from ...analysis.runs import simulate_runs
 from ...method.adapter import Score
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
-from ...problems.implementation import Loop
+from ...pilot.pilot import Pilot
+from ...pilot.runs import simulate_runs
 from ...results import Verdict
+from ...subjects.loops import Loop
 from ...validity.score_at import ScoreAt
 from ..check import CheckContext, Decided
 from ..noises import affordable_noise, noisy_residuals

@@ -11,11 +11,11 @@ import numpy as np
 from ..._util.arrays import Array, take
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
-from ...analysis.loss_gradient import NOT_DOUBLE, GradientGap, gradient_gap
-from ...analysis.pilot import PILOT_ROWS, Pilot
+from ...calling.form import adapt
+from ...calling.locating.rules import returns_at
 from ...method.adapter import Score, ScoreError, ScoreFunction
-from ...method.form_detection import adapt
-from ...method.locating.rules import returns_at
+from ...pilot.loss_gradient import NOT_DOUBLE, GradientGap, gradient_gap
+from ...pilot.pilot import PILOT_ROWS, Pilot
 from ...results import Verdict
 from ...validity.rows import ByPosition
 from ..check import Check, CheckContext, Finding

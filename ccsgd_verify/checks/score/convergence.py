@@ -11,11 +11,11 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ..._util.text import vector
-from ...analysis.decorrelation import decorrelation
-from ...analysis.pilot import Pilot
-from ...analysis.runs import simulate_runs
-from ...analysis.whitened_problem import Arm
 from ...method.schedules import PowerSchedule
+from ...pilot.decorrelation import decorrelation
+from ...pilot.pilot import Pilot
+from ...pilot.runs import simulate_runs
+from ...pilot.whitened_problem import Arm
 from ...results import Chart, Mark, Series, Shift, Verdict
 from ...stats.estimates import TAIL_GUARD, Estimates, critical_value
 from ...stats.moments import Moments

@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from ...analysis.clean_tails import heavy_tail
-from ...analysis.far_tails import far_tail
-from ...analysis.pilot import Pilot
-from ...analysis.search import Fault
 from ...method.noise.base import Noise
+from ...pilot.clean_tails import heavy_tail
+from ...pilot.far_tails import far_tail
+from ...pilot.pilot import Pilot
+from ...pilot.search import Fault
 from ...results import Chart, Series, Verdict
 from ...results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
 from ...validity.circles import Defect

@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from ...analysis.pilot import Pilot
-from ...analysis.search import Fault
 from ...method.noise.base import Noise
+from ...pilot.pilot import Pilot
+from ...pilot.search import Fault
 from ...results import Verdict
 from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
 from ...validity.circles import Defect

@@ -15,11 +15,11 @@ import numpy as np
 
 from ..._util.arrays import ratio
 from ..._util.precision import ROUNDING_ALLOWANCE
-from ...analysis import row_bias as quadrature
-from ...analysis.decorrelation import decorrelated
-from ...analysis.pilot import Pilot
-from ...analysis.search import Fault, at_unusual_rows, visited_thetas
 from ...method.noise.base import Noise
+from ...pilot import row_bias as quadrature
+from ...pilot.decorrelation import decorrelated
+from ...pilot.pilot import Pilot
+from ...pilot.search import Fault, at_unusual_rows, visited_thetas
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.moments import Moments
 from ...validity.poles import has_multiple_pole

@@ -17,11 +17,11 @@ import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
-from ...analysis.decorrelation import decorrelated
-from ...analysis.pilot import Pilot
-from ...analysis.runs import simulate_runs
 from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
+from ...pilot.decorrelation import decorrelated
+from ...pilot.pilot import Pilot
+from ...pilot.runs import simulate_runs
 from ...results import Verdict
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample

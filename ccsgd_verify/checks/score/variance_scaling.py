@@ -17,7 +17,7 @@ import numpy as np
 from ..._util.arrays import Array, ratio, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
-from ...analysis.pilot import Pilot
+from ...pilot.pilot import Pilot
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments

@@ -14,8 +14,8 @@ from jax.extend.core import Literal
 from ..._util.arrays import Array
 from ..._util.quiet import quietly
 from ..._util.source import location_at
-from ...models.jax.arithmetic import Loss, call_loss
-from ...models.jax.model import is_weight
+from ...subjects.jax.arithmetic import Loss, call_loss
+from ...subjects.jax.model import is_weight
 from .dependence import CONSTANT, Dependence, Suspect, Trace, Tracer, joined
 from .operations import Action, operation_named
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..._util.arrays import Array
 from ..._util.quiet import quietly
-from ...models.model import Model
+from ...subjects.model import Model
 from .dependence import Trace
 from .numpy import trace_score
 

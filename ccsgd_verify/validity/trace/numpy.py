@@ -20,9 +20,9 @@ from scipy import special
 
 from ..._util.arrays import Array, take
 from ..._util.quiet import quietly
+from ...calling.form import off_zero
+from ...calling.rules import agree, precision_of
 from ...method.adapter import Form, Score, ScoreFunction
-from ...method.form_detection import off_zero
-from ...method.score_rules import agree, precision_of
 from .dependence import CONSTANT, Dependence, Suspect, Trace
 from .eager import EagerTracer, leaves, mapped, users_line
 from .operations import NOT_LISTED, Action, operation_named

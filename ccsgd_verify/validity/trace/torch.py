@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..._util.arrays import Array
-from ...models.torch.arithmetic import ComplexArithmetic, Function, on_real_parts
-from ...models.torch.model import TorchModel
+from ...subjects.torch.arithmetic import ComplexArithmetic, Function, on_real_parts
+from ...subjects.torch.model import TorchModel
 from .dependence import CONSTANT, UNKNOWN, Dependence, Suspect, Trace
 from .eager import EagerTracer, leaves, users_line
 from .operations import NOT_LISTED, Action, operation_named

@@ -11,8 +11,8 @@ from ccsgd_verify.checks.effort import EFFORTS
 from ccsgd_verify.checks.loop.black_box.sampler import compare_draws
 from ccsgd_verify.checks.loop.black_box.wiring import prepare_black_box
 from ccsgd_verify.checks.loop.rank_test import POSITION, SHAPE, SPREAD
-from ccsgd_verify.problems.builtin.least_squares import least_squares
-from ccsgd_verify.problems.builtin.poisson import poisson
+from ccsgd_verify.subjects.builtin.least_squares import least_squares
+from ccsgd_verify.subjects.builtin.poisson import poisson
 
 pytestmark = pytest.mark.slow
 

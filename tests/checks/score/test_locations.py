@@ -205,7 +205,7 @@ def test_a_worker_that_is_no_copy_of_this_process_names_the_same_line():
 
 
 def test_a_pass_records_no_expression(monkeypatch):
-    monkeypatch.setattr("ccsgd_verify.method.locating.origins.record", pytest.fail)
+    monkeypatch.setattr("ccsgd_verify.calling.locating.origins.record", pytest.fail)
     assert cv.verify(problem(linear), checks=["contract", "holomorphy", "growth"], effort="quick").verdict == "pass"
 
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.checks.score.shared.run_plans import LEAST_RUNS, MANY_PARAMETERS, as_batch_means
 from ccsgd_verify.method.adapter import Form, Score
+from ccsgd_verify.pilot.pilot import pilot_study
 from ccsgd_verify.stats.estimates import Estimates, assess
 from ccsgd_verify.stats.moments import Moments
 from ccsgd_verify.validity.envelope import envelope

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.pilot import pilot_study
 from ccsgd_verify.calibration.planted_errors import PLANTED_ERRORS
 from ccsgd_verify.calibration.sound_problems import SOUND_PROBLEMS
-from ccsgd_verify.problems.builtin import BUILT_IN
-from ccsgd_verify.problems.builtin.feature_regression import feature_regression
+from ccsgd_verify.pilot.pilot import pilot_study
+from ccsgd_verify.subjects.builtin import BUILT_IN
+from ccsgd_verify.subjects.builtin.feature_regression import feature_regression
 
 NOISE = cv.GaussianNoise(sd=[0.5, 0])
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.checks.score.suite import THEOREMS
-from ccsgd_verify.problems.builtin import least_squares
+from ccsgd_verify.checks.score_suite import THEOREMS
+from ccsgd_verify.subjects.builtin import least_squares
 
 STANDARD = ["contract", "holomorphy", "growth", "identity", "unbiasedness", "variance_scaling", "convergence"]
 # Each law at a given b, and its λ at b = 1.

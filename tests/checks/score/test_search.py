@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.analysis.parameter_scale import parameter_units
-from ccsgd_verify.analysis.pilot import pilot_study
-from ccsgd_verify.method.form_detection import adapt
+from ccsgd_verify.calling.form import adapt
+from ccsgd_verify.pilot.pilot import pilot_study
+from ccsgd_verify.solving.scales import parameter_units
 from ccsgd_verify.validity.rows import shared_noise
 
 RNG = np.random.default_rng(0)

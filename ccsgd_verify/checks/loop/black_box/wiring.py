@@ -12,11 +12,11 @@ import numpy as np
 
 from ...._util.arrays import Array, repeat, root_mean_square, take
 from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
-from ....analysis.pilot import Pilot, noise_scales, pilot_study
 from ....method.noise.gaussian import GaussianNoise
 from ....method.noise.psd import FAMILIES, random_psd
-from ....problems.black_box import BlackBox
+from ....pilot.pilot import Pilot, noise_scales, pilot_study
 from ....results import Verdict
+from ....subjects.loops import BlackBox
 from ...check import Check, CheckContext, Decided, Finding
 from ..calling import JITTER, Inputs, in_single_precision, new_seed, result_of_run, seeded_globals
 from ..under_test import LoopUnderTest, reference, total_step

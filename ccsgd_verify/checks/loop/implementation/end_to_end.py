@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ....analysis.pilot import pilot_study
 from ....method.noise.gaussian import GaussianNoise
-from ....problems.builtin.least_squares import least_squares
-from ....problems.builtin.poisson import poisson
-from ....problems.problem import Problem
+from ....pilot.pilot import pilot_study
+from ....subjects.builtin.least_squares import least_squares
+from ....subjects.builtin.poisson import poisson
+from ....subjects.problem import Problem
 from ...check import Check, CheckContext, Experiment, Finding, one_variant
 from .. import convergence, short_runs
 from ..under_test import LoopUnderTest

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...._util.arrays import Array
 from ...._util.streams import named_stream
-from ....problems.implementation import Loop
+from ....subjects.loops import Loop
 from ..calling import Inputs, LoopSeed, call
 
 # A complex square root of a singular Ω puts some 1e-8 of V into the real part.

@@ -6,8 +6,8 @@ import numpy as np
 
 from ...._util.arrays import Array
 from ....method.noise.base import Noise
-from ....problems.implementation import Loop
 from ....results import Verdict
+from ....subjects.loops import Loop
 from ...check import Decided, Finding
 from ..calling import Inputs, LoopSeed
 from ..covariances import UNITS

@@ -6,8 +6,8 @@ means that each step of each trial was right to rounding, and a failure names th
 
 import numpy as np
 
-from ....problems.implementation import Implementation, Loop
 from ....results import Verdict
+from ....subjects.loops import Implementation, Loop
 from ...check import Check, CheckContext, Decided, Finding
 from ..calling import new_seed, seeded_globals
 from .input_specs import InputSpec

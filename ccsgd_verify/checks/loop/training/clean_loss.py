@@ -7,11 +7,11 @@ import numpy as np
 
 from ...._util.arrays import Array, column_means, take
 from ...._util.blocks import block_slices
-from ....analysis.row_matching import AffineMap
+from ....calling.form import adapt
 from ....method.adapter import Score
-from ....method.form_detection import adapt
-from ....models.model import Model
-from ....problems.problem import Problem
+from ....subjects.model import Model
+from ....subjects.problem import Problem
+from .row_matching import AffineMap
 
 NODES = 32  # of the Gauss–Legendre rule along the way from theta0
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...._util.arrays import Array, ratio
 from ...._util.precision import SINGLE
-from ....analysis.row_matching import distinct_rows
 from ....method.noise.base import Noise
 from ....results import Verdict
 from ...check import Decided
+from .row_matching import distinct_rows
 from .runs import Run
 
 # A complex normal gives V half of Ω, and widens the rows by the other half. V's share of their variance is then

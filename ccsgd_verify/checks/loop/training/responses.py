@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ...._util.arrays import Array, ratio
-from ....analysis.row_matching import AffineMap, Match
-from ....models.model import Model
-from ....models.watch import Call
+from ....subjects.model import Model
+from ....subjects.model_watch import Call
+from .row_matching import AffineMap, Match
 from .runs import Run
 
 MOST_GAP = 1e-2  # of the gradient's size: single precision loses digits where the model nearly fits

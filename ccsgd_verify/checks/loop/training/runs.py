@@ -14,15 +14,15 @@ from ...._util.arrays import Array
 from ...._util.source import where_raised
 from ...._util.streams import named_stream
 from ...._util.text import describe_error
-from ....analysis.row_matching import Match, is_repeated, match_rows
 from ....method.adapter import ScoreError
 from ....method.noise.base import Noise
-from ....models.model import Model, flatten
-from ....models.watch import Call, Watch
-from ....problems.noise_words import noise_by_name
-from ....problems.problem import DataRows, Problem
-from ....problems.training import Training
+from ....subjects.loops import Training
+from ....subjects.model import Model, flatten
+from ....subjects.model_watch import Call, Watch
+from ....subjects.noise_words import noise_by_name
+from ....subjects.problem import DataRows, Problem
 from ..calling import seeded_globals
+from .row_matching import Match, is_repeated, match_rows
 from .validation import Visits, not_a_number, reversed_and_jittered
 from .watched_score import Alteration, WatchedScore
 

@@ -12,12 +12,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from ...._util.arrays import Array, ratio
-from ....analysis.row_matching import distinct_rows
 from ....method.noise.base import Noise
-from ....models.watch import Call
 from ....results import Verdict
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
+from ....subjects.model_watch import Call
 from ...check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ...conclusions import conclude, replicates_for
 from ..calling import USE_THE_GENERATOR
@@ -25,6 +24,7 @@ from ..covariances import EXPLAINS, FACTOR, Target, name_covariance
 from ..normal_terms import TERM_UNITS
 from .draw_terms import term_labels, term_moments
 from .mistakes import COMPLEX_RANDN, NOT_RESCALED, Mistake, mean_cov, shows_complex_randn
+from .row_matching import distinct_rows
 from .runs import Run, Trainer, WatchedTraining
 
 ROUNDING = 1e-3  # of a variance: single precision, and the error of the fitted rescaling

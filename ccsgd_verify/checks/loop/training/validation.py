@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...._util.arrays import Array
-from ....models.watch import Watch
+from ....subjects.model_watch import Watch
 
 JITTER = 1e-9  # far above rounding, and far below the gap between two validation losses
 MOST_CANDIDATES = 3  # new θ that are validated in a row: the last iterate, and an average or two

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ....method.adapter import ScoreFunction
-from ....models.watch import Watch
+from ....subjects.model_watch import Watch
 
 
 @dataclass(frozen=True)

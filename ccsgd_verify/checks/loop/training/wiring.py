@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...._util.arrays import Array
-from ....analysis.row_matching import Match, distinct_rows, match_rows
-from ....models.watch import Watch
 from ....results import Verdict
+from ....subjects.model_watch import Watch
 from ...check import Check, CheckContext, Decided, Finding
 from .mistakes import ADD_V, COMPLEX_RANDN, NO_V, TAKE_THE_REAL_PART, Mistake, shows_complex_randn
 from .responses import OutputGradients, response_map
+from .row_matching import Match, distinct_rows, match_rows
 from .runs import Run, Trainer, WatchedTraining
 from .validation import not_a_number
 from .watched_score import Alteration

@@ -5,12 +5,12 @@ from contextlib import suppress
 import numpy as np
 
 from ...._util.arrays import Array
-from ....analysis.derivatives import nonlinearity
-from ....analysis.pilot import Pilot
-from ....analysis.whitened_problem import WhitenedProblem
 from ....method.adapter import Form
 from ....method.noise.base import Noise
+from ....pilot.pilot import Pilot
+from ....pilot.whitened_problem import WhitenedProblem
 from ....results import Verdict
+from ....solving.derivatives import nonlinearity
 from ...check import CheckContext, Decided
 from ...noises import affordable_noise
 from ...optimum import NO_MINIMUM, whiten

@@ -8,11 +8,11 @@ import numpy as np
 from ...._util.arrays import Array
 from ...._util.location import Location
 from ...._util.text import vector
-from ....analysis.invented_rows import NORMAL
-from ....analysis.other_inputs import at_other_inputs
-from ....analysis.pilot import Pilot
-from ....analysis.search import FACTORS, Beyond, Fault, at_unusual_rows, search_beyond, visited_thetas
 from ....method.noise.base import Noise
+from ....pilot.invented_rows import NORMAL
+from ....pilot.other_inputs import at_other_inputs
+from ....pilot.pilot import Pilot
+from ....pilot.search import FACTORS, Beyond, Fault, at_unusual_rows, search_beyond, visited_thetas
 from ....results import Verdict
 from ....validity.circles import Defect, DefectSearch, search_for_defect, suspect_circles
 from ....validity.diagnosis import diagnose

@@ -9,9 +9,9 @@ import numpy as np
 
 from ...._util.arrays import ratio
 from ...._util.text import two_digits
-from ....analysis.pilot import Pilot
-from ....analysis.shifts import Shifts, shifts_at
 from ....method.noise.base import Noise
+from ....pilot.pilot import Pilot
+from ....pilot.shifts import Shifts, shifts_at
 from ....results import Location
 from ....results.causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC
 from ....validity.bias import TOLERABLE

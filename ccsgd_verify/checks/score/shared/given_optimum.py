@@ -6,7 +6,7 @@ import numpy as np
 
 from ...._util.arrays import Array, root_mean_square
 from ...._util.precision import ROUNDING_ALLOWANCE
-from ....analysis.pilot import Pilot
+from ....pilot.pilot import Pilot
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
 from ...check import Experiment, Finding, Sample

@@ -12,13 +12,13 @@ from typing import Self
 import numpy as np
 
 from ...._util.arrays import Array
-from ....analysis.derivatives import jacobian, nonlinearity
-from ....analysis.pilot import Pilot
-from ....analysis.runs import simulate_runs
-from ....analysis.whitened_problem import WhitenedProblem
 from ....method.noise.base import Noise
 from ....method.schedules import PowerSchedule
+from ....pilot.pilot import Pilot
+from ....pilot.runs import simulate_runs
+from ....pilot.whitened_problem import WhitenedProblem
 from ....results import Verdict
+from ....solving.derivatives import jacobian, nonlinearity
 from ....stats.estimates import Estimates
 from ....stats.moments import Moments
 from ....theory.recursion import LinearGradient

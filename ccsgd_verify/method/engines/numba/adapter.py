@@ -12,8 +12,8 @@ from numba.extending import intrinsic
 from ...._util.arrays import Array, take
 from ...._util.quiet import quietly
 from ...._util.streams import named_stream
+from ....calling.form import unusual_inputs
 from ...adapter import Form, Score, ScoreError
-from ...form_detection import unusual_inputs
 from ...gradient import corrected_at
 from ...scores import IndexScore
 from ..task import Task

@@ -1,1 +1,0 @@
-"""What is particular to a PyTorch or JAX model. For the other claims it is a score: its loss, and projections."""

@@ -1,5 +1,0 @@
-"""JAX losses on complex input."""
-
-from .. import require_framework
-
-require_framework("jax", "JAX")

@@ -1,0 +1,1 @@
+"""What is known of a problem before its checks run. It measures, and gives no verdicts."""

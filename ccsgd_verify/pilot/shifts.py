@@ -1,0 +1,138 @@
+"""How far a biased score moves the estimates: the roots of the corrected and the uncorrected mean score.
+
+Both are solved on the same clean rows as the optimum is measured from, so the rows' own scatter cancels. The corrected
+mean score is the clean one plus its bias, in which only the defect varies. The roots are found by Broyden's method,
+starting from the clean Jacobian.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import root
+
+from .._util.arrays import Array, column_means
+from ..method.adapter import Form, Score
+from ..method.noise.base import Noise
+from ..results import Shift
+from ..solving.stability import Stability
+from ..stats.estimates import critical_value
+from ..validity.bias import FEW_TURNS, NOMINAL_ROWS, Cost, affordable_draws, mean_bias, spread_of
+from ..validity.poles import has_multiple_pole, pole_in_reach
+from ..validity.score_at import ScoreAt
+from ..validity.steepest_growth import steepest_envelope
+from .pilot import Pilot
+from .search import at_unusual_rows
+
+DRAWS = 16_384  # each on a row of its own
+TAIL_ROWS = 64  # about which a mean must exist
+CLEAN_BLOCKS = 16  # times as many clean rows, for the optimum of a sample
+MOST_STEPS, SOLVED = 25, 1e-5  # a root is sought to this share of one row's standard deviation
+FURTHEST = 10  # times the first step; so far out the mean score is too flat for a root of it to mean anything
+
+
+# From a position near the optimum, to a mean score there less the clean one at the optimum, and its standard error.
+Gap = Callable[[Array], Array]
+Rows = tuple[Array, Array | None]
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """The shift in each parameter, and its ``cost`` in the ``standard_errors`` (p,) of a fit to so many ``rows``."""
+
+    by_parameter: tuple[Shift, ...]
+    cost: Cost
+    standard_errors: Array
+    rows: int
+    has_mean: bool
+
+
+def shifts_at(pilot: Pilot, noise: Noise) -> Shifts | None:
+    """None without a stable optimum to measure from. Every case of a problem gets the same figures for one noise."""
+    if pilot.optimum is None or pilot.optimum.stability is not Stability.STABLE or pilot.score.is_model:
+        return None
+    return pilot.once(("shifts", noise.factor.tobytes()), lambda: _measured(pilot, noise))
+
+
+def _measured(pilot: Pilot, noise: Noise) -> Shifts:
+    assert pilot.optimum is not None
+    assert pilot.optimum.preconditioner is not None
+    target, basis, left = pilot.optimum.theta, pilot.optimum.preconditioner.basis, pilot.optimum.preconditioner.left
+    rng = pilot.stream("shifts")
+    unusual = at_unusual_rows(pilot, target, rng, TAIL_ROWS)
+    has_mean, n = _has_mean(unusual, noise, rng), affordable_draws(unusual, noise, DRAWS, FEW_TURNS)
+    if pilot.data is None and pilot.problem.optimum is None:
+        # The pilot's optimum has the error of its few rows. One Newton step on more removes most of that.
+        means = [column_means(pilot.score(target, *pilot.draw(rng, n))) for _ in range(CLEAN_BLOCKS)]
+        target = target - basis @ (np.mean(means, axis=0) @ left)
+
+    def effects(source: Pilot, theta: Array, rows: Rows, *, corrected: bool = True) -> ScoreAt:
+        """Each row's effects on the position, and then on the parameters. No correction is a dropped imaginary part."""
+
+        def function(theta: Array, q: Array, *y: Array) -> Array:
+            return np.asarray(source.score.tolerant(theta, q if corrected else q.real, *y) @ left)
+
+        score = Score(function, Form.BATCH, left.shape[1])
+        return ScoreAt.of(
+            score.mapped(lambda values: np.hstack([values, values @ basis.T]), sum(basis.shape)), theta, *rows
+        )
+
+    rows, axis = pilot.balanced.draw(rng, n), unusual.leading_axis(noise)
+    at_optimum = effects(pilot.balanced, target, rows).clean
+    unit, spread = np.split(spread_of(effects(pilot, target, pilot.draw(rng, n)), noise, rng), [left.shape[1]])
+
+    def gap(position: Array, *, corrected: bool) -> Array:
+        here = effects(pilot.balanced, target + basis @ position, rows, corrected=corrected)
+        bias, error = mean_bias(here, noise, copy.deepcopy(rng), n, axis=axis, turns=FEW_TURNS)
+        change = here.clean - at_optimum
+        return np.array([column_means(change) + bias, np.hypot(change.std(axis=0) / n**0.5, error)])
+
+    unit += np.finfo(float).tiny
+    corrected = _root(partial(gap, corrected=True), unit) if has_mean else None
+    uncorrected = _root(partial(gap, corrected=False), unit)
+
+    # Without a root, the first step towards one still says whether the optimum is far from being it.
+    step, error = gap(0 * unit if corrected is None else corrected, corrected=True)[:, len(unit) :]
+    study = NOMINAL_ROWS if pilot.data is None else len(pilot.data)
+    # A defect that no row shows may still be on one in as many, and be as large as the spread.
+    cost = Cost.of(step if corrected is None else basis @ corrected, error + spread / n, spread, study)
+
+    def estimate(position: Array | None, j: int) -> float | None:
+        return None if position is None else float(target[j] + basis[j] @ position)
+
+    def matters(j: int) -> bool | None:
+        return False if cost.is_tolerable[j] else True if cost.matters[j] or not has_mean else None
+
+    margins = (critical_value(0.05) * error).tolist()
+    shifts = (
+        Shift(name, float(target[j]), estimate(corrected, j), estimate(uncorrected, j), margins[j], matters(j))
+        for j, name in enumerate(pilot.problem.parameter_names)
+    )
+    return Shifts(tuple(shifts), cost, spread / study**0.5, study, has_mean)
+
+
+def _has_mean(rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> bool:
+    """Without one CCSGD has no limit, although the mean over any fixed sample has a root."""
+    pole = pole_in_reach(rows, noise, rng)
+    return not (steepest_envelope(rows, noise, rng).diverges(1) or (pole is not None and has_multiple_pole(pole[0])))
+
+
+def _root(gap: Gap, unit: Array) -> Array | None:
+    """Where ``gap``, whose Jacobian is near the identity, is zero to within its own sampling error."""
+    at_start, error = gap(np.zeros_like(unit))[:, : len(unit)] / unit
+    if not np.isfinite(error).all():
+        return None
+    # Poles make the mean over a fixed sample rough, on a scale that its error gives.
+    close = max(float(error.min()) / 2, SOLVED * min(float(np.abs(at_start).max()), 1), 1e-12)
+    options = {"maxiter": MOST_STEPS, "fatol": close, "jac_options": {"alpha": -1}}
+    try:
+        solution = root(
+            lambda at: gap(unit * at)[0, : len(unit)] / unit, np.zeros_like(unit), method="broyden1", options=options
+        )
+    except (ArithmeticError, ValueError):  # a step left the score's domain
+        return None
+    is_solved = (np.abs(solution.fun) <= np.fmax(error, close)).all()
+    is_near = np.linalg.norm(solution.x) <= FURTHEST * np.linalg.norm(np.abs(at_start) + error)
+    return np.asarray(unit * solution.x) if is_solved and is_near else None

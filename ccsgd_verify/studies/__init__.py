@@ -1,0 +1,1 @@
+"""Studies that put CCSGD beside the baselines."""

@@ -1,0 +1,179 @@
+"""CCSGD beside the baselines, on a user's own problem."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._util.quiet import working
+from .._util.streams import named_stream
+from .._util.text import vector
+from .._util.validation import one_of, whole_number
+from ..baselines import reference
+from ..baselines.update import Update
+from ..method.noise.base import Noise
+from ..pilot.pilot import Pilot, pilot_study
+from ..subjects.problem import Problem
+from ..subjects.subject import require_function
+from .comparison import Comparison, Limit
+from .expected_z import ExpectedZ
+from .noisy_copies import ErrorSampler, NoisyCopies, draw_copies, real_errors
+from .tails import Excursion, Tails
+from .update_root import UpdateRoot, root_of_update
+
+CLEAN = "clean data"
+BLOCKS = 16  # their spread gives a standard error to within a fifth
+LEAST_ROWS = 64 * BLOCKS  # with fewer, roots are too far from normal for a standard error to mean much
+PAIRS_PER_ROW = 64  # that a block's calibration is fitted to, so that it adds little to the block's error
+MOST_PAIRS = 2**17  # its basis is held in memory
+
+
+Runs = list[tuple[float, Update]]  # the updates that SGD is run on, each with its weight in the estimate
+
+
+@dataclass(frozen=True)
+class Method:
+    """A line of the table: its runs on a block of rows, and how far from z they evaluate the score."""
+
+    runs: Callable[[NoisyCopies], Runs]
+    excursion: Excursion
+
+
+def compare(
+    problem: Problem,
+    *,
+    methods: str | Iterable[str] | None = None,
+    error: ErrorSampler | None = None,
+    rows: int = 8192,
+    seed: int = 0,
+) -> Comparison:
+    """Where CCSGD and each baseline would end on ``problem``, given unlimited data.
+
+    A method's limit is the stable root of its mean update, which is estimated from noisy copies of simulated
+    rows. The last lines of the table show CCSGD under a wrong belief about the error.
+
+    Parameters
+    ----------
+    problem
+        It must have a ``sample`` and a ``noise``.
+    methods
+        The name of a line of the table, or several; all by default. Selecting changes no figure.
+    error
+        ``error(rng, n)`` draws the real error (n, d), while every method believes in the problem's ``noise``.
+    rows
+        The number of clean rows. Four times as many halve the Monte Carlo errors.
+    seed
+        The seed of all draws.
+
+    Returns
+    -------
+    Comparison
+        A mapping from each method's name to its ``Limit``, which prints as a table.
+
+    Examples
+    --------
+    >>> from ccsgd_verify import GaussianNoise
+    >>> sample = lambda rng, n: rng.standard_normal((n, 1))
+    >>> variance = Problem(lambda theta, z: theta - z**2, dim=1, sample=sample, noise=GaussianNoise(sd=[1]))
+    >>> round(compare(variance, methods="naive")["naive"].squared_bias)
+    1
+    """
+    noise = _noise_of(problem)
+    rows, seed = whole_number("rows", rows, least=LEAST_ROWS), whole_number("seed", seed, least=0)
+    if error is not None:
+        require_function("error", error, "(rng, n)")
+        real_errors(noise, error, named_stream("error"), problem.dim + 3)
+    with working():
+        pilot = pilot_study(problem, named_stream(seed, "study"))
+        known = _methods(pilot, noise, error, named_stream(seed, "calibration"), rows // BLOCKS)
+        if methods is None:
+            methods = known
+        names = [one_of("methods", name, known) for name in ([methods] if isinstance(methods, str) else methods)]
+        blocks = [draw_copies(pilot, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
+        clean = _clean_root(pilot, blocks)
+        limits = {CLEAN: Limit.of([(1.0, clean)], clean)}
+        for name in names:
+            limit = _limit(pilot, blocks, known[name], clean)
+            theta = clean.theta if limit.theta is None else limit.theta
+            tails = Tails.of(pilot, theta, noise, known[name].excursion, named_stream(seed, "tails"))
+            limits[name] = limit.with_tails(tails)
+    believed = "" if error is None else ", which is not the real error"
+    return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
+
+
+def _noise_of(problem: Problem) -> Noise:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a Problem, got {problem!r:.60}.")
+    if problem.sample is None:
+        raise ValueError("problem has no sample, and limits depend on the data; give sample= or use Problem.from_data.")
+    if problem.noise is None or not problem.noise.rank:
+        raise ValueError("problem has no noise, so every method would agree; give it a noise= that is not zero.")
+    if problem.noise.per_row:
+        raise ValueError("compare does not take per-row noise; give the problem one noise= for all rows.")
+    return problem.noise
+
+
+def _methods(
+    pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, block_rows: int
+) -> dict[str, Method]:
+    # Nothing is known of the tails of a user's own error, so only those of V are then judged.
+    stated = 1.0 if error is None else 0.0
+
+    def one_run(update: Callable[[NoisyCopies], Update], reach: float = stated) -> Method:
+        return Method(lambda block: [(1, update(block))], Excursion(reach))
+
+    def taylor(order: int, block: NoisyCopies) -> Update:
+        return reference.taylor(block.w, noise, order, along=block.normal, precision=pilot.precision)
+
+    def calibrated(block: NoisyCopies) -> Update:
+        z, _ = pilot.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS))
+        expected_z = ExpectedZ.fit(z, z + real_errors(noise, error, rng, len(z)), rng)
+        return reference.regression_calibration(block.w, expected_z)
+
+    def ccsgd(factor: float, *, laplace: bool = False) -> Method:
+        """Told that the covariance is ``factor`` times Ω."""
+
+        def runs(block: NoisyCopies) -> Runs:
+            w = block.z + block.laplace if laplace else block.w
+            return [(1, Update(w, [(1, 1j * factor**0.5 * block.v)]))]
+
+        return Method(runs, Excursion(stated, factor**0.5, laplace))
+
+    # The last run of SIMEX adds twice the stated variance to the error.
+    simex_excursion = Excursion((stated + 2) ** 0.5)
+    methods = {
+        "CCSGD": ccsgd(1),
+        "naive": one_run(lambda block: reference.naive(block.w)),
+        "Taylor, order 2": one_run(partial(taylor, 2)),
+        "Taylor, order 4": one_run(partial(taylor, 4)),
+        "fixed imaginary shift": one_run(lambda block: reference.imaginary_shift(block.w, noise)),
+        "quadratic SIMEX": Method(lambda block: reference.simex(block.w, block.added), simex_excursion),
+        "regression calibration": one_run(calibrated, reach=0),  # E[Z | W] has no heavier tails than Z
+    }
+    if error is None:
+        methods |= {"CCSGD, variance 20% low": ccsgd(0.8), "CCSGD, variance 20% high": ccsgd(1.2)}
+        if noise.is_gaussian:
+            methods["CCSGD, Laplace error"] = ccsgd(1, laplace=True)
+    return methods
+
+
+def _clean_root(pilot: Pilot, blocks: list[NoisyCopies]) -> UpdateRoot:
+    start = pilot.problem.theta0 if pilot.optimum is None else pilot.optimum.theta
+    root = root_of_update(pilot, [(Update(block.z), block.y) for block in blocks], start)
+    if root is None or root.stability != "stable":
+        raise ValueError(
+            f"problem has no clear, isolated minimum near θ = {vector(start)} to measure bias from; "
+            "check the score's sign, look for collinear columns, or give a nearer theta0= or more rows=."
+        )
+    return root
+
+
+def _limit(pilot: Pilot, blocks: list[NoisyCopies], method: Method, clean: UpdateRoot) -> Limit:
+    """The weighted sum of the roots of a method's runs. Only SIMEX has more than one run."""
+    runs_by_block = [method.runs(block) for block in blocks]
+    weighted_roots = []
+    for index, (weight, _) in enumerate(runs_by_block[0]):
+        updates = [(runs[index][1], block.y) for runs, block in zip(runs_by_block, blocks, strict=True)]
+        weighted_roots.append((weight, root_of_update(pilot, updates, clean.theta)))
+    return Limit.of(weighted_roots, clean)

@@ -1,0 +1,81 @@
+"""Whether a method's update has a mean and a variance at all.
+
+A sample's mean is always finite, and rotated copies can even make it exact where the population has none: on
+each circle the mean of exp(−z²) is its value at the centre, however fast it grows. So existence is decided from
+the score itself, by the growth check's two instruments: its growth beside the noise's density, and its poles.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._util.arrays import Array, take
+from ..method.adapter import Form, Score
+from ..method.noise.base import Noise
+from ..pilot.pilot import Pilot
+from ..pilot.search import at_unusual_rows
+from ..validity.poles import has_multiple_pole, pole_in_reach
+from ..validity.score_at import ScoreAt
+from ..validity.steepest_growth import steepest_envelope
+
+NO_MEAN, INFINITE_VARIANCE = "Its update has no mean, and so no limit", "Its update has infinite variance"
+TOO_FAST = "the score grows too fast for the noise's tails"
+ROWS = 64  # that are searched; half of them are the most unusual
+RATIO_ERROR = 0.03  # of a fitted growth ratio, whose true value must be under 1 for a mean to exist
+
+
+@dataclass(frozen=True)
+class Excursion:
+    """Where a method evaluates the score: at z + real · U + i · imaginary · V.
+
+    With ``laplace``, U has a Laplace law in place of the stated Gaussian one.
+    """
+
+    real: float = 1.0
+    imaginary: float = 0.0
+    laplace: bool = False
+
+    def of(self, offsets: Array, noise: Noise) -> Array:
+        """The method's offsets from z (n, d) that are as improbable as the given values of U + iV."""
+        u = offsets.real
+        if self.laplace:
+            # A normal density at r standard deviations, exp(−r²/2), equals a Laplace one, exp(−√2 t), at t = r²/√8.
+            radii = np.linalg.norm(u @ np.linalg.pinv(noise.factor).T, axis=1, keepdims=True)
+            u = u * radii / 8**0.5
+        return np.asarray(self.real * u + 1j * self.imaginary * offsets.imag)
+
+
+@dataclass(frozen=True)
+class Tails:
+    """``note`` says which moment of an update does not exist, and is empty if both do."""
+
+    has_mean: bool = True
+    note: str = ""
+
+    @classmethod
+    def of(cls, pilot: Pilot, theta: Array, noise: Noise, excursion: Excursion, rng: np.random.Generator) -> Self:
+        """At θ, for a method that evaluates the score as ``excursion`` says."""
+        score_at = at_unusual_rows(pilot, theta, rng, ROWS)
+        growth = steepest_envelope(_as_evaluated(score_at, excursion, noise), noise, rng)
+        if growth.diverges(1):
+            return cls(False, f"{NO_MEAN}: {TOO_FAST}.")
+        if growth.growth_ratio > 1 - RATIO_ERROR:
+            return cls(False, f"{INFINITE_VARIANCE}, and perhaps no mean: {TOO_FAST}.")
+        pole = pole_in_reach(score_at, noise.scaled(excursion.imaginary), rng) if excursion.imaginary else None
+        if pole is not None:
+            defect, place = pole
+            if has_multiple_pole(defect):
+                return cls(False, f"{NO_MEAN}: the score has a pole of order 2 or more, {place}.")
+            return cls(True, f"{INFINITE_VARIANCE}: the score has a pole {place}.")
+        return cls(True, f"{INFINITE_VARIANCE}: {TOO_FAST}.") if growth.diverges(2) else cls()
+
+
+def _as_evaluated(score_at: ScoreAt, excursion: Excursion, noise: Noise) -> ScoreAt:
+    """The method's score as a function of U + iV, with the row's number as y."""
+
+    def at_offsets(theta: Array, offsets: Array, rows: Array) -> Array:
+        return score_at.score(theta, score_at.z[rows] + excursion.of(offsets, noise), take(score_at.y, rows))
+
+    score = Score(at_offsets, Form.BATCH, score_at.score.n_params)
+    return replace(score_at, score=score, z=np.zeros_like(score_at.z), y=np.arange(len(score_at)), positions=None)

@@ -1,0 +1,43 @@
+"""Where SGD on an update ends: at a root of its mean, if the Jacobian there pulls every direction back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._util.arrays import Array
+from ..baselines.update import Update
+from ..pilot.pilot import Pilot
+from ..solving.roots import nan_outside_domain, stable_root
+from ..solving.stability import Stability, stability
+from .noisy_copies import COPIES
+
+
+@dataclass(frozen=True)
+class UpdateRoot:
+    """A root of an update's mean.
+
+    To first order, the Monte Carlo error of ``theta`` is the mean of ``influence`` (blocks, clean rows, p).
+    """
+
+    theta: Array
+    influence: Array
+    stability: Stability
+
+
+def root_of_update(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], start: Array) -> UpdateRoot | None:
+    """The root of an update's mean over blocks of rows, each given with its responses: a stable one if possible."""
+
+    def by_clean_row(theta: Array) -> Array:
+        """The mean over each row's copies, which are not independent."""
+        values = np.concatenate([update.of(pilot.score, theta, y) for update, y in blocks])
+        return np.asarray(np.einsum("ncp->np", values.reshape(-1, COPIES, len(theta))) / COPIES)
+
+    clean_rows = sum(len(update.w) for update, _ in blocks) // COPIES
+    rows = nan_outside_domain(by_clean_row, (clean_rows, len(start)))
+
+    if (root := stable_root(rows, start, precision=pilot.precision)) is None:
+        return None
+    influence = clean_rows * root.linearisation.effects
+    by_block = influence.reshape(len(blocks), -1, len(start))
+    return UpdateRoot(root.theta, by_block, stability(rows, root.theta, root.preconditioner, len(blocks)))

@@ -1,0 +1,106 @@
+"""A JAX loss and its pytree of weights, as the checks see them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..._util.arrays import Array, take
+from ..model import ROWS_AT_ONCE, Model
+from ..model_layout import Layout
+from ..model_watch import Watch
+from .arithmetic import Loss, call_loss, has_dtype, require_loss
+from .watched import watched_loss
+
+FEW_ROWS = 32  # a batch is padded to this size or to the largest, since each new shape is compiled afresh
+# On so few rows, optimising the machine code takes far longer than it ever saves.
+UNOPTIMISED = {"xla_backend_optimization_level": 0}
+
+
+class JaxModel(Model):
+    """The weights are the leaves of ``params`` that hold real numbers. Other leaves stay as they are."""
+
+    framework = "JAX"
+
+    def __init__(self, loss: Loss, params: Any, layout: Layout) -> None:
+        require_loss(loss)
+        self.loss_function = loss
+        leaves, self.structure = jax.tree.flatten(params)
+        self.leaves = [np.array(leaf) if is_weight(leaf) else leaf for leaf in leaves]
+        self.places = [place for place, leaf in enumerate(leaves) if is_weight(leaf)]
+        name = getattr(loss, "__name__", "<lambda>")
+        super().__init__("model" if name == "<lambda>" else name, layout, self.weights_of(params))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    def batch_loss(self, theta: Array, z: Array, y: Array | None) -> float:
+        return float(self._call("batch loss", theta, z, y))
+
+    def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
+        return self._call("gradient", theta, z, y)
+
+    def watched(self, watch: Watch) -> Loss:
+        return watched_loss(self.loss_function, watch)
+
+    def weights_of(self, trained: Any) -> list[Array]:
+        leaves = jax.tree.leaves(trained)
+        if list(map(np.shape, leaves)) != list(map(np.shape, self.leaves)):
+            raise TypeError(f"returned a {type(trained).__name__} that is not a pytree like params")
+        return [np.asarray(leaves[place]) for place in self.places]
+
+    def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:
+        rows = _padded(len(z))
+        return self._call("losses", theta, z[rows], take(y, rows))[: len(z)]
+
+    def _row_gradients(self, thetas: Array, z: Array, y: Array | None) -> Array:
+        rows = _padded(len(z))
+        return self._call("row gradients", thetas[rows], z[rows], take(y, rows))[: len(z)]
+
+    def _call(self, name: str, theta: Array, z: Array, y: Array | None) -> Array:
+        for_few_rows, for_many = self._compiled[name]
+        compiled = for_few_rows if len(z) <= FEW_ROWS else for_many
+        with jax.enable_x64():
+            return np.array(compiled(theta, self.layout.inputs(z), self.layout.responses(y)))
+
+    @cached_property
+    def _compiled(self) -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]]:
+        def batch(theta: Any, q: Any, y: Any) -> Any:
+            return call_loss(self.loss_function, self.params(theta), q, y)
+
+        def batch_loss(theta: Any, q: Any, y: Any) -> Any:
+            return jnp.mean(batch(theta, q, y)).real
+
+        def one_row(theta: Any, q: Any, y: Any) -> Any:
+            return jnp.mean(batch(theta, q[None], None if y is None else y[None]))
+
+        def losses(theta: Any, q: Any, y: Any) -> Any:
+            if jnp.shape(values := batch(theta, q, y))[:1] == (len(q),):
+                return jnp.mean(values.reshape(len(q), -1), axis=1)
+            return jax.vmap(one_row, (None, 0, 0))(theta, q, y)  # it averages over its batch
+
+        functions = {
+            "losses": losses,
+            "batch loss": batch_loss,
+            "gradient": jax.grad(batch_loss),
+            "row gradients": jax.vmap(jax.grad(lambda *arguments: one_row(*arguments).real)),
+        }
+        return {name: (jax.jit(f, compiler_options=UNOPTIMISED), jax.jit(f)) for name, f in functions.items()}
+
+    def params(self, theta: Any) -> Any:
+        leaves, start = list(self.leaves), 0
+        for place in self.places:
+            size = leaves[place].size
+            leaves[place], start = theta[start : start + size].reshape(leaves[place].shape), start + size
+        return jax.tree.unflatten(self.structure, leaves)
+
+
+def is_weight(leaf: Any) -> bool:
+    return isinstance(leaf, float) or has_dtype(leaf, jnp.inexact)
+
+
+def _padded(count: int) -> Array:
+    return np.arange(FEW_ROWS if count <= FEW_ROWS else ROWS_AT_ONCE) % count

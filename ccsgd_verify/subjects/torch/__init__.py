@@ -1,0 +1,5 @@
+"""PyTorch modules on complex input."""
+
+from ..frameworks import require_framework
+
+require_framework("torch", "PyTorch")

@@ -1,0 +1,87 @@
+"""Jacobians of many parameters, against their closed forms: a regression's takes few calls, and no other is spoilt."""
+
+import numpy as np
+import pytest
+
+from ccsgd_verify.solving.preconditioner import Preconditioner
+
+N, P = 600, 60
+RNG = np.random.default_rng(0)
+Z = np.column_stack([np.ones(N), np.arange(N) == 7, RNG.standard_normal((N, P - 2))])
+THETA = RNG.standard_normal(P) / 10
+Y = RNG.poisson(np.exp(Z @ THETA))
+ON_ONE_ROW = (np.arange(N) == 123)[:, None]
+UNITS = 10.0 ** RNG.uniform(-4, 4, P)
+E5, E9 = np.eye(P)[[5, 9]]
+
+
+def poisson(theta, z=Z):
+    return (np.exp(z @ theta) - Y)[:, None] * z
+
+
+def hessian(z=Z, theta=THETA):
+    return z.T * np.exp(z @ theta) @ z / N
+
+
+def refine(rows, expected, theta=THETA):
+    """The error of the Jacobian, in the coordinates that should make it the identity, and the calls that it took."""
+    calls = []
+    with np.errstate(over="ignore", invalid="ignore"):  # a trial step may be far too long
+        found, _ = Preconditioner.unrefined(np.eye(P)).refined(lambda at: calls.append(at) or rows(at), theta)
+    return np.linalg.norm(found.left.T @ expected @ found.basis - np.eye(P), 2), len(calls)
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected", "theta"),
+    [
+        (poisson, hessian(), THETA),
+        (lambda t: -poisson(t), -hessian(), THETA),
+        (lambda t: (Z @ t - Y)[:, None] * Z * (Y > 0)[:, None], Z.T * (Y > 0) @ Z / N, THETA),
+        (lambda t: np.sin(Z @ t - Y)[:, None] * Z, Z.T * np.cos(Z @ THETA - Y) @ Z / N, THETA),
+        (lambda t: poisson(t, Z * UNITS), hessian(Z * UNITS, THETA / UNITS), THETA / UNITS),
+        (lambda t: poisson(t) + 0.3 * t * (np.arange(P) > 0), hessian() + 0.3 * np.diag(np.arange(P) > 0), THETA),
+        (lambda t: poisson(t) + t**3, hessian() + np.diag(3 * THETA**2), THETA),
+    ],
+    ids=["poisson", "negated", "rows of weight 0", "not convex", "units", "ridge", "quartic penalty"],
+)
+def test_a_regression_takes_fewer_calls_than_differences(rows, expected, theta):
+    error, calls = refine(rows, expected, theta)
+    assert error < 1e-3
+    assert calls < P
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_regression_is_recognised_on_any_rows(seed):
+    """Its probes follow singular vectors that rounding decides, so a near miss would differ by processor."""
+    rng = np.random.default_rng(seed)
+    z, y = rng.standard_normal((N, P)), rng.poisson(1.3, N)
+    for rows, expected in [
+        (lambda t: np.sin(z @ t - y)[:, None] * z, z.T * np.cos(z @ THETA - y) @ z / N),
+        (lambda t: poisson(t, z) + t**3, hessian(z) + np.diag(3 * THETA**2)),
+    ]:
+        error, calls = refine(rows, expected)
+        assert error < 1e-3
+        assert calls < P
+
+
+@pytest.mark.parametrize("size", [1e-3, 1e-2, 1])
+@pytest.mark.parametrize("where", [np.ones((N, 1)), N * ON_ONE_ROW], ids=["every row", "one row"])
+@pytest.mark.parametrize(
+    "extra",
+    [np.outer(E5, E9), np.outer(E5, E5), np.outer(E5 + E9, E5 + E9), np.eye(P)],
+    ids=["asymmetric", "one entry", "coupled", "ridge"],
+)
+def test_a_score_that_is_nearly_a_regression_gets_its_own_jacobian(size, where, extra):
+    error, _ = refine(lambda t: poisson(t) + size * where * (extra @ t), hessian() + size * extra)
+    assert error < 1e-3
+
+
+def test_instruments_are_not_taken_for_the_columns():
+    instruments = Z + 0.01 * RNG.standard_normal(Z.shape) * (np.arange(N) < 5)[:, None]
+    error, _ = refine(lambda t: (Z @ t - Y)[:, None] * instruments, instruments.T @ Z / N)
+    assert error < 1e-6
+
+
+def test_the_steps_suit_a_rare_level():
+    found, _ = Preconditioner.unrefined(np.eye(P)).refined(poisson, THETA)
+    np.testing.assert_allclose(found.linearise(poisson, THETA).jacobian, np.eye(P), atol=2e-4)

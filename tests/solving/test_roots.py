@@ -1,0 +1,74 @@
+"""The one root finder, against roots that are known in closed form."""
+
+import numpy as np
+import pytest
+
+import ccsgd_verify as cv
+from ccsgd_verify.pilot.optimum import CleanEquation
+from ccsgd_verify.solving.preconditioner import Preconditioner
+from ccsgd_verify.solving.roots import nan_outside_domain, stable_root
+from ccsgd_verify.solving.stability import is_stable
+
+RNG = np.random.default_rng(0)
+X, SCATTER = RNG.standard_normal((2, 400))
+
+
+def least_squares(z, y):
+    return lambda theta: cv.scores.least_squares(theta, z, y)
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+@pytest.mark.parametrize("unit", [1e-6, 1, 86_400])
+def test_units_and_origins_change_nothing(origin, unit):
+    origin = origin * unit / 86_400
+    y = 3 + X + SCATTER
+    theta = stable_root(least_squares(np.column_stack([np.ones(400), origin + unit * X]), y), np.zeros(2)).theta
+    slope, level = np.polyfit(X, y, 1)
+    np.testing.assert_allclose([theta[0] + origin * theta[1], unit * theta[1]], [level, slope], rtol=1e-5)
+
+
+def test_a_model_that_fits_exactly_has_its_root_found():
+    z = np.column_stack([np.ones(400), X])
+    root = stable_root(lambda theta: cv.scores.poisson(theta, z, np.exp(z @ [0.3, 0.7])), np.zeros(2))
+    np.testing.assert_allclose(root.theta, [0.3, 0.7], rtol=1e-9)
+
+
+def test_the_search_steps_back_from_where_the_score_raises():
+    def rows(theta):
+        if theta[0] <= 0:
+            raise ValueError("a rate must be positive")
+        return np.exp(X)[:, None] - 1 / theta
+
+    root = stable_root(nan_outside_domain(rows, (400, 1)), np.array([5.0]))
+    assert root.theta[0] == pytest.approx(1 / np.exp(X).mean())
+
+
+def test_flat_directions_are_left_out():
+    z, y = np.column_stack([np.ones(400), X > 0, X <= 0, 1e6 * SCATTER]), X + SCATTER
+    rows = least_squares(z, y)
+    optimum = CleanEquation(rows, True, 2e-16, RNG.normal(0, 1e-6, (2, 4))).search(np.ones(4))
+    assert (optimum.stability, optimum.preconditioner.basis.shape) == ("stable", (4, 3))
+    np.testing.assert_allclose(z @ optimum.theta, z @ np.linalg.lstsq(z, y)[0], atol=1e-6)
+
+
+def test_stability_is_that_of_the_jacobians_own_eigenvalues():
+    for _ in range(200):
+        matrix = RNG.standard_normal((3, 3)) + np.eye(3)
+        units = 10.0 ** RNG.uniform(-6, 6, 3)
+        similar = matrix * units / units[:, None]
+        preconditioner, _ = Preconditioner.unrefined(np.eye(3)).refined(lambda t, h=similar: (h @ t)[None], np.zeros(3))
+        assert is_stable(preconditioner) == (np.linalg.eigvals(matrix).real.min() > 0)
+
+
+@pytest.mark.parametrize("separated", [False, True])
+def test_a_wide_regression_has_a_root_unless_a_level_has_no_events(separated):
+    rng = np.random.default_rng(1)
+    z = np.column_stack([np.ones(400), X > 1, rng.standard_normal((400, 38))])
+    y = rng.poisson(2, 400) * ((X <= 1) | (not separated))
+    with np.errstate(all="ignore"):
+        root = stable_root(lambda theta: cv.scores.poisson(theta, z, y), np.zeros(40))
+    if separated:
+        assert root is None
+    else:
+        assert root.preconditioner.is_regression
+        np.testing.assert_allclose(cv.scores.poisson(root.theta, z, y).mean(axis=0), 0, atol=1e-9)
