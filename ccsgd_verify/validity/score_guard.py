@@ -44,7 +44,7 @@ class ScoreGuard:
     @classmethod
     def of(cls, score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, points: int) -> "ScoreGuard":
         """For a score that is to be called on so many ``points``, or on blocks of them if that is many."""
-        batch_size = min(points, block_length(max(noise.dim, score.n_params)))
+        batch_size = min(points, block_length(2 * max(noise.dim, score.n_params)))  # complex numbers count twice
         return cls(score, trace_score(score, theta, w, y, noise.largest_sd, [batch_size]), noise, batch_size)
 
     def check_first(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:

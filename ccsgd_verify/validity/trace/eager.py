@@ -19,9 +19,9 @@ from .operations import Action, operation_named
 class EagerTracer(Tracer):
     """Arrays that share memory are known by a storage. What is written to one of them counts for every entry of all."""
 
-    def __init__(self, started_by: FrameType) -> None:
+    def __init__(self, started_by: Callable[..., Any]) -> None:
         super().__init__()
-        self.started_by = started_by
+        self.started_by = started_by.__code__  # its frame would keep every traced array alive, in a cycle
         self.kinds: dict[Hashable, set[Hashable]] = {}  # of the arrays in each storage
         self._written: dict[Hashable, Dependence] = {}
 
@@ -78,7 +78,7 @@ class EagerTracer(Tracer):
     def callers(self) -> Iterator[FrameType]:
         """The frames of the traced call, the innermost first."""
         frames = (frame for frame, _ in walk_stack(sys._getframe()))
-        return takewhile(lambda frame: frame is not self.started_by, frames)
+        return takewhile(lambda frame: frame.f_code is not self.started_by, frames)
 
 
 def users_line(frame: FrameType) -> Location | None:

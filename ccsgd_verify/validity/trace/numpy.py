@@ -5,13 +5,12 @@ while a score is traced those names give stand-ins, in the tracing thread alone.
 """
 
 import operator
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from threading import RLock
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ def trace_score(
 def _trace_call(function: ScoreFunction, arguments: Iterable[Any], dependences: Iterable[Dependence]) -> Trace:
     """The traced call must answer as a plain one does, or the function has told the two kinds of array apart."""
     given = [pair for pair in zip(arguments, dependences, strict=True) if pair[0] is not None]
-    tracer = _NumPyTracer(sys._getframe())
+    tracer = _NumPyTracer()
     with suppress(Exception):
         expected = np.array(function(*(value.copy() for value, _ in given)))
         with _standing_in(tracer):
@@ -143,8 +142,8 @@ for _convert in (bool, int, float, complex, operator.index, round, repr, format)
 
 
 class _NumPyTracer(EagerTracer):
-    def __init__(self, started_by: FrameType) -> None:
-        super().__init__(started_by)
+    def __init__(self) -> None:
+        super().__init__(_trace_call)
         self.values: list[Any] = []  # kept, so that no two storages have the same id
 
     def place(self, name: str) -> Suspect:

@@ -1,9 +1,7 @@
 """Traces a PyTorch module and its loss, on a whole batch."""
 
-import sys
 from collections.abc import Hashable
 from contextlib import suppress
-from types import FrameType
 from typing import Any
 
 import torch
@@ -24,7 +22,7 @@ OWN_BACKWARD = "a step with a backward pass of its own"
 
 def trace_module(model: TorchModel, theta: Array, q: Array, y: Array | None, degrees: Array) -> Trace:
     """The trace on the complex rows q, whose columns have these ``degrees``."""
-    tracer = _TorchTracer(model.module, sys._getframe())
+    tracer = _TorchTracer(model.module)
     weights, (x, responses) = torch.tensor(theta), model.tensors(q, y)
     tracer.follow(x, Dependence(degrees.reshape(x.shape[1:]), has_zeros=True))
     for constant in (weights, *responses):
@@ -36,8 +34,8 @@ def trace_module(model: TorchModel, theta: Array, q: Array, y: Array | None, deg
 
 
 class _TorchTracer(EagerTracer, ComplexArithmetic):
-    def __init__(self, module: torch.nn.Module, started_by: FrameType) -> None:
-        EagerTracer.__init__(self, started_by)
+    def __init__(self, module: torch.nn.Module) -> None:
+        EagerTracer.__init__(self, trace_module)
         ComplexArithmetic.__init__(self)
         self.layers = {id(layer): f"layer {path} ({type(layer).__name__})" for path, layer in module.named_modules()}
         self.layers[id(module)] = f"the model ({type(module).__name__})"
