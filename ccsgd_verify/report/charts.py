@@ -1,7 +1,5 @@
 """A Chart as inline SVG. Its title, axis labels and legend are left to the page, where text can wrap."""
 
-from __future__ import annotations
-
 import io
 import math
 import textwrap
@@ -9,31 +7,39 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import compress
-from typing import TYPE_CHECKING, Any
+from itertools import combinations
+from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.transforms import Affine2D
 
+from .._util.arrays import Array
 from .._util.quiet import quietly
-from .axis import Axis, position
-from .pens import Pen, mark_pens, series_pens
+from .._util.redaction import shortened
+from ..results import Chart, Mark, Series
+from .pens import Interval, Pen, mark_pen, series_pen
 from .svg import compact
+from .wording import rounded
 
-if TYPE_CHECKING:
-    from ..results import Chart, Mark, Series
+LARGEST = 1e200  # nearer to the largest float, Matplotlib's margins and ticks overflow
+MOST_ACROSS = 16  # markers of one curve, or labels of categories, that fit side by side
+LINE_OF_TEXT = 48  # characters that fit under the axes
+VISIBLE = 0.03  # the share of the axis that a marker covers: it would hide a shorter interval
+MOST_OVERLAP = 0.5  # two bands that overlap at a larger share of their points read as one
+TICKS = 6  # intervals at most: more labels collide on a phone
+DIGITS = 5  # of a tick's label
+MARKER_SIZE = 6  # points
 
-WIDTH, HEIGHT = 330, 190  # points: about a phone's width, so that its labels stay legible there
-CHARACTER = 6.2  # points that a character of a tick label takes, at most
-MOST_MARKERS = 12  # on one curve; more would hide the line
-MOST_CATEGORY_LABELS = 16
-LONGEST_CATEGORY = 24  # characters, unless the categories are so few that each has more of ALL_CATEGORIES
-ALL_CATEGORIES = 96
-MOST_LABEL_LINES = 3  # a label that needs more is slanted instead
-BAR_SPACING = 0.02  # of the axis, between the bars of different curves at one x
-
-STYLE = {
+STYLE: dict[Any, Any] = {
+    "figure.figsize": (4.6, 2.9),  # about a phone's width, so that the labels stay legible there
+    "figure.subplot.right": 0.95,
+    "figure.subplot.top": 0.97,
+    "svg.hashsalt": "ccsgd",  # the same ids in every process
     "svg.fonttype": "none",
     "text.parse_math": False,
     "font.size": 10,
@@ -49,7 +55,7 @@ STYLE = {
     "ytick.major.size": 0,
 }
 
-# All threads share the one figure, and rcParams: two that each saved and restored those would leave ours in force.
+# All threads share rcParams: two that each saved and restored those would leave ours in force.
 _DRAWING_LOCK = threading.Lock()
 
 
@@ -64,114 +70,35 @@ class Drawing:
     left_out: dict[str, int]  # by label, the number of points that the axes cannot show
 
 
-def draw(chart: Chart, name: str, *, scatter: bool = False) -> Drawing:
-    """``name`` keeps this SVG's ids apart from others on the page. In a ``scatter`` plot only theory is a line."""
-    x_axis, y_axis = _axes(chart)
-    shown = [_points_shown(chart, one) for one in chart.series]
-    left_out = {one.label: len(one.y) - n for one, n in zip(chart.series, shown, strict=True) if n < len(one.y)}
-    series = list(compress(zip(chart.series, series_pens(chart, y_axis, scatter), strict=True), shown))
-    marks = mark_pens(chart.marks, x_axis, y_axis)
-    if not series:
-        return Drawing(chart, "", series, marks, left_out)
+def draw(chart: Chart, *, scatter: bool = False) -> Drawing:
+    """In a ``scatter`` plot only theory is a line."""
     document = io.StringIO()
     # The caller's own matplotlib settings neither reach the chart nor are changed by it.
-    settings: list[Any] = ["default", {**STYLE, "svg.hashsalt": name}]
     # Matplotlib warns of glyphs that its fonts lack, but it is the browser that draws the text.
-    with _DRAWING_LOCK, matplotlib.style.context(settings), quietly():
-        figure = _figure(chart, series, marks, x_axis, y_axis)
-        figure.savefig(document, format="svg", transparent=True)
-    return Drawing(chart, compact(document.getvalue()), series, marks, left_out)
-
-
-def _points_shown(chart: Chart, series: Series) -> int:
-    log_x = chart.log_x and not chart.categories
-    points = zip(series.x, series.y, strict=False)
-    return sum(math.isfinite(position(x, log_x)) and math.isfinite(position(y, chart.log_y)) for x, y in points)
-
-
-def _axes(chart: Chart) -> tuple[Axis, Axis]:
-    def marked(axis: str) -> list[float]:
-        return [v for mark in chart.marks if mark.axis == axis for v in (mark.at, mark.until) if v is not None]
-
-    ys = [value for series in chart.series for value in (*series.y, *series.low, *series.high)]
-    y_axis = Axis.around(ys + marked("y"), chart.log_y)
-    if chart.categories:
-        return Axis(-0.5, len(chart.categories) - 0.5, log=False), y_axis
-    return Axis.around([x for series in chart.series for x in series.x] + marked("x"), chart.log_x), y_axis
-
-
-def _figure(
-    chart: Chart, series: Sequence[tuple[Series, Pen]], marks: Sequence[tuple[Mark, Pen]], x_axis: Axis, y_axis: Axis
-) -> Figure:
-    figure, axes = _frame(_category_ticks(chart.categories) or x_axis.ticks(), y_axis.ticks())
-    axes.set(xlim=(x_axis.low, x_axis.high), ylim=(y_axis.low, y_axis.high))
-    for mark, pen in marks:
-        _draw_mark(axes, mark, pen, x_axis if mark.axis == "x" else y_axis)
-    pens = [pen for _, pen in series]
-    for (one, pen), offset in zip(series, _offsets(chart, pens, x_axis), strict=True):
-        _draw_series(axes, one, pen, [x_axis.place(x) + offset for x in one.x], y_axis)
-    return figure
-
-
-def _offsets(chart: Chart, pens: Sequence[Pen], x_axis: Axis) -> list[float]:
-    """How far each series moves sideways, so that the points of a category, or bars at one x, stand side by side."""
-    places = [x for series in chart.series for x in series.x]
-    if len(set(places)) == len(places):
-        return [0.0] * len(pens)
-    moved = [index for index, pen in enumerate(pens) if chart.categories or pen.interval == "bars"]
-    spacing = 0.5 / len(pens) if chart.categories else BAR_SPACING * x_axis.span
-    offsets = {index: spacing * (rank - (len(moved) - 1) / 2) for rank, index in enumerate(moved)}
-    return [offsets.get(index, 0.0) for index in range(len(pens))]
-
-
-def _category_ticks(categories: Sequence[str]) -> dict[float, str]:
-    longest = max(LONGEST_CATEGORY, ALL_CATEGORIES // max(1, len(categories)))
-
-    def label(category: str) -> str:
-        text = "".join(character if character.isprintable() else " " for character in category)
-        return _shortened(text, longest)
-
-    step = max(1, math.ceil(len(categories) / MOST_CATEGORY_LABELS))
-    return {index: label(categories[index]) for index in range(0, len(categories), step)}
-
-
-def _shortened(text: str, longest: int) -> str:
-    return text if len(text) <= longest else text[: longest - 1] + "…"
-
-
-def _frame(x_ticks: dict[float, str], y_ticks: dict[float, str]) -> tuple[Figure, Axes]:
-    """Empty axes with these ticks. Margins follow from the labels' lengths: a layout engine would draw twice."""
-    left = 8 + CHARACTER * max(map(len, y_ticks.values()), default=0)
-    width_per_tick = (WIDTH - left) / max(1, len(x_ticks))
-    room = max(1, int(width_per_tick / CHARACTER))  # characters
-    lines = [textwrap.wrap(label, room, break_long_words=False) for label in x_ticks.values()]
-    slanted = any(len(label) > MOST_LABEL_LINES or any(len(line) > room for line in label) for label in lines)
-    if slanted:
-        x_ticks = {place: _shortened(label, LONGEST_CATEGORY) for place, label in x_ticks.items()}
-        extent = 0.62 * CHARACTER * max(map(len, x_ticks.values()))
-        left, bottom = max(left, extent), 16 + extent
-    else:
-        bottom = 10 + 12 * max(map(len, lines), default=1)
-    height = HEIGHT + bottom
-    figure, axes = _shared_figure()
-    for artist in [*axes.lines, *axes.collections, *axes.patches]:
-        artist.remove()
-    figure.set_size_inches(WIDTH / 72, height / 72)
-    axes.set_position((left / WIDTH, bottom / height, 1 - (left + 14) / WIDTH, (HEIGHT - 6) / height))
-    if slanted:
-        axes.set_xticks(list(x_ticks), x_ticks.values(), rotation=45, ha="right", rotation_mode="anchor")
-    else:
-        wrapped = ["\n".join(label) for label in lines]
-        axes.set_xticks(list(x_ticks), wrapped, rotation=0, ha="center", rotation_mode="default")
-    axes.set_yticks(list(y_ticks), y_ticks.values())
-    return figure, axes
+    with _DRAWING_LOCK, matplotlib.style.context(["default", STYLE]), quietly():
+        figure, axes = _shared_figure()
+        _fit_axes(axes, chart)
+        marks = [(mark, pen) for index, mark in enumerate(chart.marks) if (pen := _draw_mark(axes, mark, index))]
+        series, left_out = [], {}
+        pens = _series_pens(chart, axes.yaxis, scatter)
+        for index, (one, pen) in enumerate(zip(chart.series, pens, strict=True)):
+            shown = _draw_series(axes, one, pen, _offset(chart, pens, index))
+            if shown:
+                series.append((one, pen))
+            if shown < len(one.y):
+                left_out[one.label] = len(one.y) - shown
+        # Measuring the labels takes half as long again, so those that are numbers get room by their length.
+        longest = max(len(label.get_text()) for label in axes.get_yticklabels())
+        figure.subplots_adjust(left=(longest + 2) / LINE_OF_TEXT)
+        figure.savefig(document, format="svg", transparent=True, bbox_inches="tight" if chart.categories else None)
+    return Drawing(chart, compact(document.getvalue()) if series else "", series, marks, left_out)
 
 
 @cache
 def _shared_figure() -> tuple[Figure, Axes]:
-    """Every chart is drawn on the same axes, because making axes and their ticks costs more than drawing them."""
+    """Every chart is drawn on the same axes, because making axes and their ticks costs as much as drawing them."""
     figure = Figure()
-    axes = figure.add_axes((0, 0, 1, 1))
+    axes = figure.add_subplot()
     # The page has the title and the labels. Fixed places keep Matplotlib from measuring the ticks to place empty ones.
     axes.set_title("", y=1)
     axes.xaxis.set_label_coords(0, 0)
@@ -179,42 +106,149 @@ def _shared_figure() -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _draw_mark(axes: Axes, mark: Mark, pen: Pen, axis: Axis) -> None:
-    line, span = (axes.axvline, axes.axvspan) if mark.axis == "x" else (axes.axhline, axes.axhspan)
-    if mark.until is None or pen.interval != "band":
-        line(axis.place(mark.at), linewidth=1, **pen.line)
+def _fit_axes(axes: Axes, chart: Chart) -> None:
+    """Clear the axes, and give them the chart's scales and ticks, and limits that hold all that can be shown."""
+    for artist in [*axes.lines, *axes.collections, *axes.patches]:
+        artist.remove()
+    axes.relim()
+    axes.set(xlim=(1, 10), ylim=(1, 10))  # they stay where there are no values, and suit either scale
+    for tick in axes.xaxis.majorTicks:
+        tick.label1.set(rotation=0, ha="center", rotation_mode="default")
+    values: dict[str, list[Any]] = {"x": [], "y": []}
+    for series in chart.series:
+        values["x"] += series.x
+        values["y"] += [*series.y, *series.low, *series.high]
+    for mark in chart.marks:
+        values[mark.axis] += [mark.at, mark.until]
+    axes.set(xscale="log" if chart.log_x and not chart.categories else "linear")
+    axes.set(yscale="log" if chart.log_y else "linear")
+    axes.minorticks_off()
+    axes.set_autoscale_on(True)
+    for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
+        # So wide at least that the digits of the labels tell the ticks apart.
+        reach = np.outer(_shown(axis, values[name]), [1 - 10 ** (2 - DIGITS), 1 + 10 ** (2 - DIGITS)]).ravel()
+        axes.update_datalim(np.column_stack([reach, reach]), updatex=name == "x", updatey=name == "y")
+        axes.autoscale_view()
+        _set_ticks(axis)
+    axes.autoscale(False)
+    if chart.categories:
+        _label_categories(axes, chart.categories)
+
+
+def _set_ticks(axis: Axis) -> None:
+    """Each label is complete, and plain text. Matplotlib's own need mathtext, or a factor at the axis's end."""
+    low, high = axis.get_view_interval()
+    is_linear = axis.get_scale() == "linear"
+    # The least ratios of its ends at which a logarithmic axis is sure of two ticks of each kind.
+    if is_linear or high < 5 * low:
+        axis.set_major_locator(MaxNLocator(TICKS, steps=[1, 2, 5, 10]))
+    elif high < 100 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    least = (high - low) / 10**DIGITS if is_linear else 0  # the tick at zero may carry a rounding error
+    axis.set_major_formatter(lambda value, _: rounded(value if abs(value) > least else 0, DIGITS))
+
+
+def _label_categories(axes: Axes, categories: Sequence[str]) -> None:
+    """Labels are wrapped if every word fits, and otherwise cut and slanted."""
+    places = range(0, len(categories), math.ceil(len(categories) / MOST_ACROSS))
+    labels = ["".join(letter if letter.isprintable() else " " for letter in categories[place]) for place in places]
+    room = LINE_OF_TEXT // len(labels)
+    axes.set_xlim(-0.5, len(categories) - 0.5)
+    if all(len(word) <= room for label in labels for word in label.split()):
+        axes.set_xticks(places, [textwrap.fill(shortened(label, 2 * LINE_OF_TEXT), room) for label in labels])
     else:
-        ends = axis.reach(mark.at), axis.reach(mark.until)
-        span(
-            *ends,
-            facecolor=(pen.colour, 0.12),
-            edgecolor=pen.colour,
-            linewidth=0.5,
-            linestyle=(0, pen.dashes),
-        )
+        cut = [shortened(label, LINE_OF_TEXT // 2) for label in labels]
+        axes.set_xticks(places, cut, rotation=45, ha="right", rotation_mode="anchor")
 
 
-def _draw_series(axes: Axes, series: Series, pen: Pen, xs: Sequence[float], y_axis: Axis) -> None:
-    stride = math.ceil(len(xs) / MOST_MARKERS) if pen.joined else 1
-    intervals = list(zip(xs, map(y_axis.reach, series.low), map(y_axis.reach, series.high), strict=False))
-    if pen.interval == "band":
-        at, lows, highs = zip(*intervals, strict=True)
-        axes.fill_between(at, lows, highs, color=pen.colour, alpha=0.18, linewidth=0)
-    elif pen.interval == "bars":  # one path with gaps, which is far smaller than a path for each bar
-        bars = [point for x, low, high in intervals[::stride] for point in ((x, low), (x, high), (x, math.nan))]
-        axes.plot(*zip(*bars, strict=True), color=pen.colour, linewidth=1.5)
-    ys = [y_axis.place(y) for y in series.y[: len(xs)]]
+def _shown(axis: Axis, values: Any) -> Array:
+    """The values, with NaN, which leaves a gap, for each that the axis cannot show."""
+    array = np.array(values, float)
+    least = 1 / LARGEST if axis.get_scale() == "log" else -LARGEST
+    return np.where((least <= array) & (array <= LARGEST), array, np.nan)
+
+
+def _ends(axis: Axis, low: Any, high: Any) -> Array:
+    """The ends of intervals. One that is off the axis runs to the frame."""
+    return np.asarray(np.clip(np.array([low, high], float), *axis.get_view_interval()))
+
+
+def _is_visible(axis: Axis, ends: Array) -> bool:
+    """Whether any of these intervals is long enough to be seen."""
+    place = axis.get_transform().transform
+    lengths = np.abs(place(ends[1]) - place(ends[0]))
+    return bool(np.any(lengths >= VISIBLE * np.ptp(place(axis.get_view_interval()))))
+
+
+def _series_pens(chart: Chart, axis: Axis, scatter: bool) -> list[Pen]:
+    """A pen for each series. Curves get bands, unless two would merge: then every interval is a bar."""
+    intervals = [_ends(axis, series.low, series.high) for series in chart.series]
+    visible = [ends for ends in intervals if _is_visible(axis, ends)]
+    bands_merge = any(
+        first.shape == second.shape and np.mean((first[0] <= second[1]) & (second[0] <= first[1])) > MOST_OVERLAP
+        for first, second in combinations(visible, 2)
+    )
+    pens = []
+    for index, (series, ends) in enumerate(zip(chart.series, intervals, strict=True)):
+        joined = not chart.categories and len(series.x) > 1 and (series.role == "theory" or not scatter)
+        interval: Interval = "none" if np.isnan(ends).all() else "too narrow"
+        if _is_visible(axis, ends):
+            interval = "band" if joined and not bands_merge else "bars"
+        pens.append(series_pen(chart, index, interval, joined=joined))
+    return pens
+
+
+def _offset(chart: Chart, pens: Sequence[Pen], index: int) -> float:
+    """The points by which a series moves, so that those of a category, or bars at one x, stand side by side."""
+    places = set(chart.series[index].x)
+    neighbours = [
+        other
+        for other, series in enumerate(chart.series)
+        if places.intersection(series.x) and (chart.categories or pens[other].interval == "bars")
+    ]
+    return MARKER_SIZE * (neighbours.index(index) - (len(neighbours) - 1) / 2) if index in neighbours else 0
+
+
+def _draw_mark(axes: Axes, mark: Mark, index: int) -> Pen | None:
+    """Its pen, or None if it has no place on its axis. A span too narrow to see becomes a line."""
+    axis: Axis = axes.xaxis if mark.axis == "x" else axes.yaxis
+    line, span = (axes.axvline, axes.axvspan) if mark.axis == "x" else (axes.axhline, axes.axhspan)
+    ends = _ends(axis, [mark.at], [mark.until])
+    if _is_visible(axis, ends):
+        pen = mark_pen(index, "band")
+        span(*ends.flat, facecolor=(pen.colour, 0.12), edgecolor=pen.colour, linewidth=0.5, linestyle=(0, pen.dashes))
+        return pen
+    if np.isnan(_shown(axis, mark.at)):
+        return None
+    pen = mark_pen(index, "none")
+    line(mark.at, linewidth=1, **pen.line)
+    return pen
+
+
+def _draw_series(axes: Axes, series: Series, pen: Pen, offset: float) -> int:
+    """The number of its points that the axes show."""
+    x, y = _shown(axes.xaxis, series.x), _shown(axes.yaxis, series.y)
+    shown = int(np.count_nonzero(~np.isnan(x + y)))
+    moved = axes.transData + Affine2D().translate(offset, 0)  # the unit of an SVG is the point
     # Without its marker, a point between two gaps would not show at all.
-    has_gaps = any(map(math.isnan, ys))
+    stride = math.ceil(shown / MOST_ACROSS) if pen.joined and shown == len(x) else 1
+    low, high = _ends(axes.yaxis, series.low, series.high)
+    if pen.interval == "band":
+        axes.fill_between(x, low, high, color=pen.colour, alpha=0.18, linewidth=0)
+    elif pen.interval == "bars":
+        axes.vlines(x[::stride], low[::stride], high[::stride], color=pen.colour, transform=moved)
+    is_measured = series.role == "measured"
     axes.plot(
-        xs[: len(ys)],
-        ys,
+        x,
+        y,
+        transform=moved,
         linewidth=0.75 if pen.interval == "bars" else 1.5,  # thin, or it would hide the bars
         marker=pen.marker,
         # A small filled marker over a larger hollow one: both show where two curves coincide.
-        markersize=4 if series.role == "measured" else 6,
-        markerfacecolor=pen.colour if series.role == "measured" else "white",
-        markevery=1 if has_gaps else stride,
+        markersize=4 if is_measured else MARKER_SIZE,
+        markerfacecolor=pen.colour if is_measured else "white",
+        markevery=stride,
         zorder=3 if series.role in ("measured", "theory") else 2.5,
         **pen.line,
     )
+    return shown

@@ -13,13 +13,11 @@ IMPORTANCE = {True: "matters", None: "may matter", False: "negligible"}
 def largest_shifts(shifts: Sequence[Shift]) -> list[Shift]:
     """As many as a table holds, in their own order: those that matter, then those that may, then the largest."""
 
-    def urgency(index: int) -> tuple[int, float]:
-        shift = shifts[index]
+    def urgency(shift: Shift) -> tuple[int, float]:
         moves = [abs(value - shift.clean) for value in (shift.corrected, shift.uncorrected) if value is not None]
         return list(IMPORTANCE).index(shift.matters), -max(moves, default=0)
 
-    chosen = sorted(range(len(shifts)), key=urgency)[:MOST_SHIFTS]
-    return [shifts[index] for index in sorted(chosen)]
+    return sorted(sorted(shifts, key=urgency)[:MOST_SHIFTS], key=shifts.index)
 
 
 def estimate_text(shift: Shift, value: float | None) -> str:

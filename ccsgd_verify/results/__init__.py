@@ -1,7 +1,7 @@
 """What a run finds, as plain data: no NumPy values, so it crosses processes and goes to JSON as it is."""
 
 from .._util.location import Location
-from .account import Account, Explanation, accounts_of
+from .account import Explanation, accounts_of
 from .charts import Chart, Mark, Role, Series
 from .description import Description
 from .report import Report
@@ -9,7 +9,6 @@ from .result import Result, Stage, Verdict, worst
 from .shift import Shift
 
 __all__ = [
-    "Account",
     "Chart",
     "Description",
     "Explanation",

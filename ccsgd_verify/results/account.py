@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from .._util.groups import grouped
 from .._util.location import Location
 from .._util.text import listed
 from .causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC, SEE_IDENTITY, UPSETS
 from .result import Result, Verdict
 from .shift import Shift
-from .status import Status, most_urgent, status_of
+from .status import Status, status_of
 
 NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)*(e[-+]?\d+)?")
 OUTCOMES = {
@@ -36,7 +37,7 @@ class Explanation:
         How the other cases follow from this cause, and why any that seem to disagree do not. It may be empty.
     locations, shifts : tuple
         Every place in the code that is at fault, and what the fault costs in each parameter. Either may be empty.
-    results : tuple of Result
+    results : list of Result
         The first is the one that the headline comes from, and whose replay command is worth showing.
     """
 
@@ -47,29 +48,14 @@ class Explanation:
     note: str
     locations: tuple[Location, ...]
     shifts: tuple[Shift, ...]
-    results: tuple[Result, ...]
+    results: list[Result]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Account:
-    """All that a reader should be told of one subject.
+    """One subject's causes, most urgent first. Each case that did not simply pass or get skipped is in exactly one."""
 
-    Attributes
-    ----------
-    subject : str
-        Its name.
-    status : Status
-        The most urgent among its cases.
-    explanations : tuple of Explanation
-        The most urgent first. Each case that did not simply pass or get skipped is in exactly one.
-    shifts : tuple of Shift
-        Where CCSGD and uncorrected SGD leave each parameter, if any case measured it, even one that passed.
-    """
-
-    subject: str
-    status: Status
-    explanations: tuple[Explanation, ...]
-    shifts: tuple[Shift, ...]
+    explanations: list[Explanation]
 
 
 def accounts_of(results: Iterable[Result]) -> list[Account]:
@@ -91,24 +77,19 @@ def accounts_of(results: Iterable[Result]) -> list[Account]:
     >>> len(account.explanations)
     1
     """
-    by_subject: dict[str, list[Result]] = {}
-    for result in results:
-        by_subject.setdefault(result.subject, []).append(result)
-    return [_account(subject, own) for subject, own in by_subject.items()]
+    return [_account(own) for own in grouped(results, lambda result: result.subject).values()]
 
 
-def _account(subject: str, results: Sequence[Result]) -> Account:
-    groups: dict[object, list[Result]] = {}
-    for result in results:
-        if status_of(result).deserves_notice:
-            groups.setdefault(_group(result, results), []).append(result)
+def explanations_of(results: Iterable[Result]) -> list[Explanation]:
+    """Those of each subject in turn."""
+    return [explanation for account in accounts_of(results) for explanation in account.explanations]
+
+
+def _account(results: Sequence[Result]) -> Account:
+    noticed = (result for result in results if status_of(result) not in (Status.PASS, Status.SKIPPED))
+    groups = grouped(noticed, lambda result: _group(result, results))
     explanations = [_explanation(group, results) for group in groups.values()]
-    return Account(
-        subject=subject,
-        status=most_urgent(map(status_of, results)),
-        explanations=tuple(sorted(explanations, key=lambda explanation: explanation.status.rank)),
-        shifts=_first_shifts(results),
-    )
+    return Account(sorted(explanations, key=lambda explanation: explanation.status.rank))
 
 
 def _group(result: Result, results: Sequence[Result]) -> object:
@@ -126,17 +107,19 @@ def _failure_behind(result: Result, results: Sequence[Result]) -> Result | None:
     """The failure of another check that is known to upset this one, if there is any."""
     if result.check == "holomorphy" and result.verdict is Verdict.FAIL:
         return None  # fast growth can leave holomorphy unsettled, but cannot make it fail
-    failures = [other for other in results if other.verdict is Verdict.FAIL and other.check != result.check]
-    upsetting = [check for check, upset in UPSETS.items() if result.check in upset]
-    return next((failure for check in upsetting for failure in failures if failure.check == check), None)
+    failures = {other.check: other for other in reversed(results) if other.verdict is Verdict.FAIL}
+    upsetting = (check for check, upset in UPSETS.items() if result.check in upset)
+    return next((failures[check] for check in upsetting if check in failures), None)
 
 
 def _explanation(group: Sequence[Result], results: Sequence[Result]) -> Explanation:
-    first, *others = sorted(group, key=lambda result: (status_of(result).rank, not result.cause))
+    first, *others = ordered = sorted(group, key=lambda result: (status_of(result).rank, not result.cause))
     cause = next((result.cause for result in group if result.cause), group[0].check)
-    locations = tuple(dict.fromkeys(location for result in (first, *others) for location in result.locations))
-    notes = [_consequences(first, others), _other_places(first, locations)]
-    size_of_bias = _size_of_bias(first, results)
+    locations = tuple(dict.fromkeys(location for result in ordered for location in result.locations))
+    notes = [_consequences(first, others)]
+    if elsewhere := [str(location) for location in locations if location not in first.locations]:
+        notes.append(f"Other cases point to {listed(elsewhere)}.")
+    size_of_bias = _size_of_bias(results) if first.check == "holomorphy" and not first.shifts else ""
     if first.verdict is Verdict.FAIL and (cause == NOT_HOLOMORPHIC or first.check == "holomorphy"):
         notes += [size_of_bias, _why_others_pass(results)]
     return Explanation(
@@ -146,34 +129,24 @@ def _explanation(group: Sequence[Result], results: Sequence[Result]) -> Explanat
         advice=_advice(first, group, results),
         note=" ".join(filter(None, notes)),
         locations=locations,
-        shifts=_first_shifts([first, *others]),
-        results=(first, *others),
+        shifts=first_shifts(ordered),
+        results=ordered,
     )
 
 
 def _consequences(first: Result, others: Sequence[Result]) -> str:
     """What became of the other checks, each of which counts by its most urgent case."""
-    statuses = {result.check: status_of(result) for result in reversed(others) if result.check != first.check}
-    clauses = [
-        f"{listed(checks)} {words[len(checks) > 1]}"
-        for status, words in OUTCOMES.items()
-        if (checks := [check for check in reversed(statuses) if statuses[check] is status])
-    ]
+    by_check = grouped((result for result in others if result.check != first.check), lambda result: result.check)
+    by_status = grouped(by_check, lambda check: status_of(by_check[check][0]))
+    clauses = [f"{listed(checks)} {OUTCOMES[status][len(checks) > 1]}" for status, checks in by_status.items()]
     opening = "For" if all(result.cause for result in others) else "Probably for"
     return f"{opening} the same reason {', and '.join(clauses)}." if clauses else ""
 
 
-def _other_places(first: Result, locations: Sequence[Location]) -> str:
-    others = [str(location) for location in locations if location not in first.locations]
-    return f"Other cases point to {listed(others)}." if others else ""
-
-
-def _size_of_bias(first: Result, results: Sequence[Result]) -> str:
-    """The identity check's figure, where the headline leaves the size to that check."""
-    sized = [result for result in results if result.check == "identity" and "bias in words" in result.evidence]
-    if not sized or not first.message.endswith(SEE_IDENTITY):
-        return ""
-    return str(min(sized, key=lambda result: status_of(result).rank).evidence["bias in words"])
+def _size_of_bias(results: Sequence[Result]) -> str:
+    """The identity check's figure, for a defect that has no shifts to size it."""
+    sized = [result for result in results if "bias in words" in result.evidence]
+    return str(min(sized, key=lambda result: status_of(result).rank).evidence["bias in words"]) if sized else ""
 
 
 def _why_others_pass(results: Sequence[Result]) -> str:
@@ -191,21 +164,19 @@ def _why_others_pass(results: Sequence[Result]) -> str:
 
 def _advice(first: Result, group: Sequence[Result], results: Sequence[Result]) -> str:
     """The first case's advice. Where it offers ``expected_failures``, it names exactly the checks to list there."""
-    is_accepted = any(
-        result.failed_as_expected and result.cause in (NOT_HOLOMORPHIC, GROWS_TOO_FAST) for result in group
-    )
-    if first.failed_as_expected or not (HOW_TO_ACCEPT in first.advice or (is_accepted and not first.cause)):
-        return first.advice
-    if not {"growth", "identity"} <= {result.check for result in results}:  # those left out may fail too
+    # Checks that were left out may fail too.
+    if first.failed_as_expected or not {"growth", "identity"} <= {result.check for result in results}:
         return first.advice
     checks = listed(list(dict.fromkeys(result.check for result in group)))
     how = f"list {checks} under expected_failures, each with your reason."
     if not any(result.upholds_a_claim for result in results):
         how += " The verdict will then be inconclusive, since no claim was shown to hold."
-    if HOW_TO_ACCEPT in first.advice:
-        return first.advice.replace(HOW_TO_ACCEPT, how)
-    return f"{first.advice} To accept this too, {how}".lstrip()
+    accepted = {result.cause for result in group if result.failed_as_expected}
+    if accepted & {NOT_HOLOMORPHIC, GROWS_TOO_FAST} and not first.cause:
+        return f"{first.advice} To accept this too, {how}".lstrip()
+    return first.advice.replace(HOW_TO_ACCEPT, how)
 
 
-def _first_shifts(results: Iterable[Result]) -> tuple[Shift, ...]:
+def first_shifts(results: Iterable[Result]) -> tuple[Shift, ...]:
+    """Where CCSGD and uncorrected SGD leave each parameter, if any of the cases measured it."""
     return next((result.shifts for result in results if result.shifts), ())

@@ -18,7 +18,7 @@ _AVERAGES = (
 UPSETS = {
     "holomorphy": ("growth", *_AVERAGES),
     "growth": ("holomorphy", *_AVERAGES),
-    "identity": _AVERAGES,
+    "identity": _AVERAGES[1:],
     "sampler": ("unbiasedness", "variance_scaling", "convergence"),
     "unbiasedness": ("convergence",),
 }

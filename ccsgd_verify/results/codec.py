@@ -1,120 +1,79 @@
 """Dataclasses to strict JSON and back. Their annotations are the schema, so this module imports none."""
 
 import json
-import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
-from enum import Enum
+from dataclasses import is_dataclass
+from enum import EnumType
 from functools import cache
-from numbers import Integral, Real
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from .._util.files import StrPath, write_atomically
-from .migration import MIGRATIONS
-
-T = TypeVar("T")
+from .migration import FORMAT_VERSION, migrate
 
 FORMAT = "ccsgd-verify report"
-FORMAT_VERSION = 3
 # Strict JSON has no such numbers, and a bare "nan" could not be told from the text "nan" in evidence.
-NON_FINITE = ({"float": "nan"}, {"float": "inf"}, {"float": "-inf"})
-PLAIN_TYPES = frozenset({type(None), bool, int, str})
+NON_FINITE = {"NaN": {"float": "nan"}, "Infinity": {"float": "inf"}, "-Infinity": {"float": "-inf"}}
 
 _field_types = cache(get_type_hints)
 
 
-@cache
-def _origin_and_arguments(kind: Any) -> tuple[Any, tuple[Any, ...]]:
-    return get_origin(kind), get_args(kind)
-
-
 def to_data(value: Any) -> Any:
-    """``value`` as dicts, lists and scalars of exactly the built-in types."""
-    # Most of a report is the numbers of its charts, and tests against abstract classes are slow.
-    if type(value) in PLAIN_TYPES or (type(value) is float and math.isfinite(value)):
-        return value
-    if isinstance(value, tuple):
-        return [to_data(item) for item in value]
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, Integral):
-        return int(value)
-    if isinstance(value, Real):
-        return float(value) if math.isfinite(value) else {"float": str(float(value))}
-    if isinstance(value, Mapping):
-        return {str(key): to_data(item) for key, item in value.items()}
-    if is_dataclass(value):
-        return {field.name: to_data(getattr(value, field.name)) for field in fields(value)}
-    return [to_data(item) for item in value]
+    """``value``, which may hold NumPy's numbers, as dicts, lists and scalars of exactly the built-in types."""
+    text = json.dumps(value, default=lambda part: vars(part) if is_dataclass(part) else part.tolist())
+    return json.loads(text, parse_constant=NON_FINITE.get)
 
 
 def from_data(kind: Any, data: Any, where: str) -> Any:
     """Rebuild a value of type ``kind``, or raise a ValueError that names the place at fault."""
     if type(data) is kind:
         return data
-    origin, arguments = _origin_and_arguments(kind)
+    origin, arguments = get_origin(kind), get_args(kind)
     if origin is tuple and isinstance(data, list):
-        if set(map(type, data)) <= {arguments[0]}:  # as the numbers of a chart are
-            return tuple(data)
         return tuple(from_data(arguments[0], item, f"{where}[{i}]") for i, item in enumerate(data))
     if origin is Mapping and isinstance(data, dict):
         return {key: from_data(arguments[1], item, f"{where}[{key!r}]") for key, item in data.items()}
-    if origin is Literal and data in arguments:
-        return data
     if is_dataclass(kind) and isinstance(data, dict):
         return _record(kind, data, where)
-    if isinstance(kind, type) and issubclass(kind, Enum) and data in list(kind):
+    if isinstance(kind, EnumType) and data in list(kind):
         return kind(data)
-    allowed = arguments if origin is UnionType else (kind,)
-    if type(data) in allowed or (float in allowed and isinstance(data, int)):
-        return data
-    if float in allowed and data in NON_FINITE:
+    is_number = float in (kind, *arguments)
+    if is_number and data in NON_FINITE.values():
         return float(data["float"])
+    if (data if origin is Literal else type(data)) in arguments or (is_number and isinstance(data, int)):
+        return data
     raise ValueError(f"{where} cannot be {data!r:.40}")
 
 
 def _record(kind: Any, data: dict[str, Any], where: str) -> Any:
     types = _field_types(kind)
     # No defaults: a file that has lost its "unfinished" would otherwise turn into a pass.
-    if absent := types.keys() - data.keys():
-        raise ValueError(f"{where} lacks {min(absent)!r}")
-    if unknown := data.keys() - types.keys():
-        raise ValueError(f"{where} has the unknown field {min(unknown)!r}")
+    if odd := types.keys() ^ data.keys():
+        raise ValueError(f"{where} {'lacks' if min(odd) in types else 'has the unknown field'} {min(odd)!r}")
     return kind(**{name: from_data(types[name], item, f"{where}.{name}") for name, item in data.items()})
 
 
 def write_json(report: Any, path: StrPath) -> None:
-    document = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "verdict": str(report.verdict),  # for scripts; on reading it follows from the results again
-        "report": to_data(report),
-    }
-    write_atomically(path, json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n")
+    # The verdict is for scripts. On reading it follows from the results again.
+    document = {"format": FORMAT, "format_version": FORMAT_VERSION, "verdict": report.verdict, "report": report}
+    write_atomically(path, json.dumps(to_data(document), ensure_ascii=False) + "\n")
 
 
-def read_json(kind: type[T], path: StrPath) -> T:
+def read_json(kind: Any, path: StrPath) -> Any:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged or is not JSON ({error}); give a run's report.json.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} is not a {FORMAT}; give a run's report.json.")
-    version = document.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    version: Any = document.get("format_version")
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads; "
-            "upgrade ccsgd-verify."
+            f"{path} has the format_version {version!r:.40}, and this release reads 1 to {FORMAT_VERSION}. "
+            "It is damaged, or else newer: upgrade ccsgd-verify."
         )
     try:
-        if type(version) is not int or version < min(MIGRATIONS):
-            raise ValueError(f"format_version cannot be {version!r:.40}")
-        data = document.get("report")
-        for older in range(version, FORMAT_VERSION):
-            data = MIGRATIONS[older](data) if isinstance(data, dict) else data
-        report: T = from_data(kind, data, "report")
-    except ValueError as error:
+        migrate(document["report"], version)
+        return from_data(kind, document["report"], "report")
+    except (LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged ({error}); write it again with a new run.") from None
-    return report

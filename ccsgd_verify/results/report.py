@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from .._util.files import StrPath
 from .._util.text import counted
-from .account import accounts_of
+from .account import explanations_of
 from .codec import read_json, to_data, write_json
 from .description import Description
 from .result import Result, Verdict, worst
@@ -78,11 +78,7 @@ class Report:
     @property
     def unchecked_subjects(self) -> tuple[str, ...]:
         """The subjects whose every claim was skipped or left out, as happens at zero noise."""
-        checked = {
-            result.subject
-            for result in self.results
-            if result.upholds_a_claim or result.failed_as_expected or result.prevents_a_pass
-        }
+        checked = {result.subject for result in self.results if result.tests_a_claim}
         return tuple(dict.fromkeys(result.subject for result in self.results if result.subject not in checked))
 
     def verdict_of(self, check: str) -> Verdict:
@@ -110,7 +106,8 @@ class Report:
     @classmethod
     def from_json(cls, path: StrPath) -> Report:
         """Read what ``to_json`` wrote to ``path``. A damaged, foreign or newer file is a ValueError."""
-        return read_json(cls, path)
+        report: Report = read_json(cls, path)
+        return report
 
     def __eq__(self, other: object) -> bool:
         # Compared as data, in which a NaN equals a NaN.
@@ -121,7 +118,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"Verdict: {self.verdict} ({counts_line(self)})"]
-        for explanation in (told for account in accounts_of(self.results) for told in account.explanations):
+        for explanation in explanations_of(self.results):
             if (first := explanation.results[0]).prevents_a_pass:
                 cases = ", ".join(result.case_id for result in explanation.results if result.prevents_a_pass)
                 words = filter(None, (explanation.headline, explanation.note, explanation.advice))

@@ -144,6 +144,11 @@ class Result:
     def upholds_a_claim(self) -> bool:
         return self.verdict is Verdict.PASS and self.check not in ADMISSION_CHECKS
 
+    @property
+    def tests_a_claim(self) -> bool:
+        """Whether it says anything of the correction, for or against."""
+        return self.upholds_a_claim or self.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE)
+
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """The verdict of several cases together: one failure outranks any number of passes."""

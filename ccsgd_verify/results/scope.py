@@ -5,8 +5,8 @@ bury the verdict. So a subject shows the scope of its first claim, and names the
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
+from .._util.groups import grouped
 from .._util.text import counted, listed
 from .result import Result
 
@@ -14,44 +14,31 @@ SEPARATOR = "; "
 MOST_LINES = 10  # more would push the verdict off the screen
 
 
-@dataclass(frozen=True)
-class _Scope:
-    subject: str
-    clauses: tuple[str, ...]
-    checks: tuple[str, ...]
-
-
 def scope_lines(results: Iterable[Result]) -> list[str]:
     """A line for each subject. Subjects that differ only in their sizes share one."""
-    by_subject: dict[str, dict[str, list[str]]] = {}
-    for result in results:
-        if result.upholds_a_claim and result.scope:
-            by_subject.setdefault(result.subject, {}).setdefault(result.check, []).append(result.scope)
-
-    groups: dict[object, list[_Scope]] = {}
-    for subject, by_check in by_subject.items():
-        merged = {check: _across_variants(scopes) for check, scopes in by_check.items()}
-        first = next(iter(merged.values()))
-        scope = _Scope(subject, first, tuple(check for check in merged if merged[check] == first))
-        groups.setdefault((scope.clauses[:-1] or scope.clauses, scope.checks), []).append(scope)
-
-    shown, left_out = list(groups.values())[:MOST_LINES], sum(map(len, list(groups.values())[MOST_LINES:]))
-    lines = [_line(group) for group in shown]
-    return [*lines, f"{counted(left_out, 'more subject')}: see each case."] if left_out else lines
+    stated = (result for result in results if result.upholds_a_claim and result.scope)
+    sizes_by_scope: dict[tuple[str, ...], dict[str, str]] = {}
+    for subject, own in grouped(stated, lambda result: result.subject).items():
+        clauses = {check: _shared_clauses(its) for check, its in grouped(own, lambda result: result.check).items()}
+        first = clauses[own[0].check]
+        checks = listed([check for check in clauses if clauses[check] == first])
+        *common, sizes = first if first[1:] else [*first, ""]
+        sizes_by_scope.setdefault((checks, *common), {})[subject] = sizes
+    lines = [_line(sizes, *scope) for scope, sizes in sizes_by_scope.items()]
+    left_out = sum(map(len, list(sizes_by_scope.values())[MOST_LINES:]))
+    return [*lines[:MOST_LINES], f"{counted(left_out, 'more subject')}: see each case."] if left_out else lines
 
 
-def _across_variants(scopes: Sequence[str]) -> tuple[str, ...]:
+def _shared_clauses(variants: Sequence[Result]) -> list[str]:
     """The clauses that a check's variants share. Those that differ, as the noise does, give way to a count."""
-    variants = [scope.split(SEPARATOR) for scope in scopes]
-    count = f"{len(variants)} kinds of noise"
-    clauses = [clause if all(clause in other for other in variants) else count for clause in variants[0]]
-    return tuple(dict.fromkeys(clauses))
+    scopes = [result.scope.split(SEPARATOR) for result in variants]
+    count = f"{len(scopes)} kinds of noise"
+    return list(dict.fromkeys(clause if all(clause in other for other in scopes) else count for clause in scopes[0]))
 
 
-def _line(group: Sequence[_Scope]) -> str:
-    first = group[0]
-    if all(scope.clauses == first.clauses for scope in group):
-        subjects, clauses = [scope.subject for scope in group], first.clauses
-    else:
-        subjects, clauses = [f"{scope.subject} ({scope.clauses[-1]})" for scope in group], first.clauses[:-1]
-    return f"{', '.join(subjects)}, for {listed(first.checks)}: {SEPARATOR.join(clauses)}."
+def _line(sizes: dict[str, str], checks: str, *clauses: str) -> str:
+    """``sizes`` has each subject's last clause."""
+    if len(distinct := set(sizes.values())) == 1:
+        return f"{', '.join(sizes)}, for {checks}: {SEPARATOR.join([*clauses, *filter(None, distinct)])}."
+    subjects = (f"{subject} ({own})" for subject, own in sizes.items())
+    return f"{', '.join(subjects)}, for {checks}: {SEPARATOR.join(clauses)}."

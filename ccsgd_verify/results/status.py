@@ -9,29 +9,27 @@ from .result import Result
 
 
 class Status(Enum):
-    """In order of need for attention. Each has a word, a symbol for the page and a code for the terminal."""
+    """In order of need for attention. Each has a word, and a symbol for the page."""
 
-    FAIL = "fail", "✕", "F"
-    INCONCLUSIVE = "inconclusive", "?", "?"
-    UNFINISHED = "unfinished", "…", ".."
-    MISSING = "missing", "∅", "m"
-    PASSED_AFTER_ALL = "passed after all", "!", "xp"
-    EXPECTED_FAILURE = "expected failure", "⊗", "xf"
-    PASS = "pass", "✓", "ok"
-    SKIPPED = "skipped", "–", "-"
+    FAIL = "fail", "✕"
+    INCONCLUSIVE = "inconclusive", "?"
+    UNFINISHED = "unfinished", "…"
+    MISSING = "missing", "∅"
+    PASSED_AFTER_ALL = "passed after all", "!"
+    EXPECTED_FAILURE = "expected failure", "⊗"
+    PASS = "pass", "✓"
+    SKIPPED = "skipped", "–"
 
-    def __init__(self, word: str, symbol: str, code: str) -> None:
-        self.word, self.symbol, self.code = word, symbol, code
+    def __init__(self, word: str, symbol: str) -> None:
+        self.word, self.symbol = word, symbol
 
     @cached_property
     def rank(self) -> int:
         """0 for the most urgent."""
         return list(Status).index(self)
 
-    @property
-    def deserves_notice(self) -> bool:
-        """Whether a case ran and found something that a reader should be told."""
-        return self not in (Status.UNFINISHED, Status.MISSING, Status.PASS, Status.SKIPPED)
+
+UNSETTLED = (Status.FAIL, Status.INCONCLUSIVE)
 
 
 def status_of(result: Result) -> Status:

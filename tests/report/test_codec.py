@@ -92,9 +92,9 @@ def test_numpy_numbers_become_plain_ones(make_result):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"format_version": 3', '"format_version": 4', "version 4, newer .* upgrade"),
-        ('"format_version": 3', '"format_version": "one"', "damaged .*format_version"),
-        ('"format_version": 3', '"format_version": 0', "damaged .*format_version"),
+        ('"format_version": 3', '"format_version": 4', "format_version 4, .* newer: upgrade"),
+        ('"format_version": 3', '"format_version": "one"', "format_version 'one'.* damaged"),
+        ('"format_version": 3', '"format_version": 0', "format_version 0.* damaged"),
         ('"cause": "", ', "", "damaged .*lacks 'cause'"),
         ('"format": "ccsgd-verify report", ', "", "is not a ccsgd-verify report"),
         ('"report": {', '"report": ', "damaged or is not JSON"),

@@ -39,8 +39,8 @@ def page(mixed):
 @pytest.fixture
 def one_drawing(monkeypatch, charts):
     """Every chart becomes the same real drawing, which keeps large reports quick."""
-    drawing = draw(charts[0], "a")
-    monkeypatch.setattr(html, "draw", lambda chart, name: drawing)
+    drawing = draw(charts[0])
+    monkeypatch.setattr(html, "draw", lambda chart: drawing)
 
 
 def test_the_page_runs_from_the_verdict_to_the_replay_commands(page):
@@ -85,10 +85,9 @@ def test_the_first_screen_says_what_was_checked_and_plots_both_methods(kinked):
     assert "Bias by component" not in findings
 
 
-@pytest.mark.parametrize(("noises", "named"), [(["sd 1", "sd 1"], True), (["sd 1", "sd 2"], False)])
-def test_without_a_description_the_noise_is_the_one_that_the_cases_share(make_result, make_report, noises, named):
-    results = [make_result(f"a/identity/{i}", evidence={"noise": noise}) for i, noise in enumerate(noises)]
-    assert ("Noise sd" in section(html.render([make_report(*results)]), "findings")) == named
+def test_without_a_description_each_case_still_names_its_noise(make_result, make_report):
+    page = html.render([make_report(make_result("a/identity", evidence={"noise": "sd 1"}))])
+    assert "noise sd 1" in words(case_cards(page)[0])
 
 
 def test_without_a_convergence_plot_another_comparison_leads(kinked):
@@ -179,7 +178,7 @@ def test_the_legend_lists_no_band_that_cannot_be_seen(make_result, make_report):
     ],
 )
 def test_only_the_symbols_in_use_are_defined(text, defined):
-    assert [term.name for term in terms_in(text)] == defined
+    assert list(terms_in(text)) == defined
 
 
 def test_symbols_are_defined_on_the_first_screen_and_each_check_is_explained(kinked, make_result):
@@ -290,5 +289,5 @@ def test_500_failures_with_two_charts_each_stay_under_10_mb(mixed, make_report, 
 
 
 def test_a_formula_s_level_is_not_taken_for_a_symbol():
-    assert terms_in("region[T.south]") == []
-    assert [term.name for term in terms_in("It ends at T.")] == ["T"]
+    assert terms_in("region[T.south]") == {}
+    assert list(terms_in("It ends at T.")) == ["T"]

@@ -32,15 +32,21 @@ def test_it_tells_what_failed_what_to_do_and_the_verdict(mixed):
 
 @pytest.mark.parametrize("checks", [7, 14, 40])
 def test_many_checks_fit_80_columns_and_none_is_lost(make_result, make_report, checks):
+    """Each subject skips another check, so that no two share a column."""
     results = [
-        make_result(f"{'a_long_name_' * 3}{subject}/variance_scaling_{check}")
-        for subject in range(9)
+        make_result(f"{'a_long_name_' * 3}{subject}/scaling_{check}", "skipped" if check == subject - 1 else "pass")
+        for subject in range(8)
         for check in range(checks)
     ]
-    text = summary(make_report(*results))
-    assert max(map(len, text.splitlines())) <= 80
-    assert len(re.findall(r"\bok\b(?! =)", text)) == len(results)
-    assert f"{checks}=variance_scaling_{checks - 1}" in text
+    grid = summary(make_report(*results)).partition(f"{len(results)} cases")[0]
+    assert max(map(len, grid.splitlines())) <= 80
+    assert (grid.count("pass"), grid.count("skipped")) == (len(results) - 7, 7)
+    assert f"scaling_{checks - 1}" in grid
+
+
+def test_subjects_with_the_same_outcomes_share_a_column(make_result, make_report):
+    results = [make_result(f"{subject}/identity", "fail" if subject == "b" else "pass") for subject in "abc"]
+    assert re.search(r"check +a, c +b *\n.*\nidentity +pass +fail", summary(make_report(*results)))
 
 
 def test_a_long_command_stays_on_one_line(make_result, make_report):
