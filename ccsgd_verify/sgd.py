@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +15,7 @@ from ._util.frames import column_names
 from ._util.labels import in_column_order, require_aligned
 from ._util.streams import Seed, spawn
 from ._util.validation import MAX_DRAWS, observations, parameters, positive_number, true_or_false, whole_number
-from .calling.form import adapt_for_correction
+from .calling.form import adapt_for_correction, unusual_inputs
 from .method.adapter import Form, ScoreFunction
 from .method.data_pieces import Data, Piece, read
 from .method.engines.choice import Engine, engine_for, engine_name
@@ -21,6 +23,8 @@ from .method.engines.task import Run, Task
 from .method.gradient import corrected
 from .method.noise.base import Noise, if_labelled, noise_for
 from .method.schedules import StepSize, checked_step_size, require_one_per_step, step_sizes
+from .method.scores import SingleIndexScore
+from .method.single_index import corrected_single_index, shortcut_pays
 from .validity.bias import NOMINAL_ROWS
 from .validity.rows import NoisyRows
 from .validity.score_guard import ScoreGuard
@@ -90,6 +94,8 @@ def corrected_score(
     if check_bias and noise.rank and adapted is not score:  # a Score is its caller's to judge
         guard = ScoreGuard.of(adapted, theta, rows, y, noise, len(rows) * m)
         guard.check_first(theta, NoisyRows.of(rows, y, noise), max(len(rows), NOMINAL_ROWS))
+    if y is not None and shortcut_pays(adapted, y, noise, m):
+        return corrected_single_index(cast(SingleIndexScore, adapted.function), theta, rows, y, noise, m, stream)
     return corrected(adapted, theta, rows, y, noise, m, stream)
 
 
@@ -170,32 +176,34 @@ def ccsgd(
     m, batch_size = whole_number("m", m, most=MAX_DRAWS), whole_number("batch_size", batch_size)
     radius = None if radius is None else positive_number("radius", radius)
     source = read(w, y, if_labelled(noise))
-    layout, rows = source.layout, source.rows
-    theta0 = parameters("theta0", in_column_order(theta0, layout.columns, layout.dim))
+    shape, rows = source.shape, source.rows
+    theta0 = parameters("theta0", in_column_order(theta0, shape.columns, shape.dim))
     if rows is None and isinstance(noise, Noise):
         rows = noise.n_rows
-    noise = noise_for(noise, layout.dim, layout.columns, rows)
+    noise = noise_for(noise, shape.dim, shape.columns, rows)
     step_size = checked_step_size(step_size)
     if rows is not None:
         require_one_per_step(step_size, math.ceil(rows / batch_size))
-    streams = spawn(rng, layout.replicates or 1)
+    streams = spawn(rng, shape.replicates or 1)
 
     pieces = source.pieces(batch_size)
     first_w, first_y = next(pieces)
-    adapted = adapt_for_correction(score, theta0, first_w[0], take(first_y, 0), one_theta=len(streams) == 1)
+    sample = theta0, first_w[0], take(first_y, 0)
+    adapted = adapt_for_correction(score, *sample, one_theta=len(streams) == 1)
     starts = theta0[None].repeat(len(streams), axis=0)
     first = Task(adapted, theta0, first_w, first_y, noise, np.empty(0), m, batch_size, radius, streams, starts)
     guard = None
     if adapted is not score:  # a Score is its caller's to judge, who may be watching its calls
         points = min(batch_size, first_w.shape[1]) * m * (len(streams) if adapted.form is Form.BROADCAST else 1)
-        guard = ScoreGuard.of(adapted, theta0, first_w[0], take(first_y, 0), noise, points)
+        guard = ScoreGuard.of(adapted, *sample, noise, points)
     # A compiled score is compared with the plain one on a few rows, which show nothing of a branch that they miss.
     if engine == "auto" and (guard is None or guard.trace.is_opaque):
         engine = "numpy"
 
     tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)
-    run = _run_in_turn(engine_for(engine, first, rows), tasks, guard if check_bias and noise.rank else None, rows)
-    return run if layout.replicates else Run(run.theta[0], run.average[0])
+    chosen = engine_for(engine, first, rows, partial(unusual_inputs, *sample))
+    run = _run_in_turn(chosen, tasks, guard if check_bias and noise.rank else None, rows)
+    return run if shape.replicates else Run(run.theta[0], run.average[0])
 
 
 def _run_in_turn(engine: Engine, tasks: Iterator[Task], guard: ScoreGuard | None, rows: int | None) -> Run:

@@ -7,8 +7,6 @@ from feature_regression_exact import MEANS, NOISE_SD, OPTIMUM, SCHEDULE, SPREAD,
 
 try:
     from numba import njit
-
-    from ccsgd_verify.method.engines.numba.normals import scaled_normals
 except ModuleNotFoundError:
     raise SystemExit('This example needs numba; run pip install ".[fast]" in the checkout.') from None
 
@@ -69,9 +67,9 @@ def observations(normals, uniforms):
     return z, w, v
 
 
+@compiled
 def draw(rng, n):
-    normals = scaled_normals(rng.bit_generator, 3 * n, scales=np.ones(1), positions=np.zeros(1), dim=1)
-    return observations(normals.reshape(3, n), rng.random(n))
+    return observations(rng.standard_normal((3, n)), rng.random(n))
 
 
 def simulate(seed, runs, times):

@@ -1,10 +1,10 @@
 """One way to call a score, however its author wrote it."""
 
+import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -99,21 +99,14 @@ class Score:
 
     def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
         """Re g for R values of θ (R, p), each on its own rows z (R, n, d). The function may overwrite z."""
-        calls, answers = self._answers(thetas, z, y)
-        first = np.asarray(next(answers))
-        if calls == 1:
-            values = first.real.astype(float)
-        else:
-            values = np.fromiter(chain([first], answers), np.dtype((complex, first.shape)), calls)
-        return values.real.reshape(*z.shape[:2], self.n_params)
+        return self._answers(thetas, z, y).real.astype(float)
 
     def unreduced(self, thetas: Array, z: Array, y: Array | None) -> Array:
         """As ``each``, but g as the function returned it, imaginary part and all."""
-        _, answers = self._answers(thetas, z, y)
-        return np.array(list(map(np.array, answers))).reshape(*z.shape[:2], self.n_params)
+        return self._answers(thetas, z, y).copy()
 
-    def _answers(self, thetas: Array, z: Array, y: Array | None) -> tuple[int, Iterator[Any]]:
-        """The number of calls, and their answers. Copy each before the next: it may be a reused buffer."""
+    def _answers(self, thetas: Array, z: Array, y: Array | None) -> Array:
+        """The result may be a buffer that the function fills again at its next call."""
         count, rows, dim = z.shape
         worth_a_call_each = count == 1 or rows >= self.rows_worth_a_call
         if self.form is Form.BATCH or (self.form is Form.BROADCAST and worth_a_call_each):
@@ -124,7 +117,17 @@ class Score:
             z = z.reshape(*shape, dim)
             y = None if y is None else y.reshape(*shape, *y.shape[2:])
         arguments = (thetas, z) if y is None else (thetas, z, y.copy())
-        return len(z), map(self.function, *arguments)
+        answers, size = map(self.function, *arguments), math.prod(z.shape[1:-1]) * self.n_params
+        values = np.asarray(next(answers) if len(z) == 1 else [of_size(answer, size).copy() for answer in answers])
+        return values.reshape(count, rows, self.n_params)
+
+
+def of_size(answer: Any, size: int) -> Array:
+    """What a score returned, as a vector. One of another ``size`` might broadcast in silence."""
+    values = np.asarray(answer)
+    if values.size != size:
+        raise ValueError(f"The score returned {values.size} values in place of {size}.")
+    return values if values.ndim == 1 else values.ravel()
 
 
 class _TolerantScore(Score):

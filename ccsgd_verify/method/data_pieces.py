@@ -1,6 +1,6 @@
 """Reads the data of a run in pieces of one size, so that neither memory nor the result depends on chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -24,7 +24,7 @@ WIDE_ROW = 128  # columns, past which pieces grow, since the bias check copies a
 
 
 @dataclass(frozen=True)
-class Layout:
+class ChunkShape:
     """What all chunks must share."""
 
     replicates: int | None  # None where w has no such axis
@@ -43,16 +43,16 @@ class Layout:
 class Source:
     """Chunks whose shapes are checked. ``rows`` is None for an iterator, whose length is not known."""
 
-    layout: Layout
+    shape: ChunkShape
     rows: int | None
     chunks: Iterator[Piece]
     finite: bool = False  # whether the values are checked too
 
     def pieces(self, batch_size: int) -> Iterator[Piece]:
         """Finite doubles, in whole mini-batches but for the last."""
-        wanted = PIECE_VALUES * max(self.layout.dim // WIDE_ROW, 1)
-        values = min(wanted, MOST_PIECE_VALUES // (self.layout.replicates or 1))
-        batches = max(values // (self.layout.dim * batch_size), 1)
+        wanted = PIECE_VALUES * max(self.shape.dim // WIDE_ROW, 1)
+        values = min(wanted, MOST_PIECE_VALUES // (self.shape.replicates or 1))
+        batches = max(values // (self.shape.dim * batch_size), 1)
         size = batches * batch_size
         held: list[Piece] = []
         missing = size  # rows that the next piece still lacks
@@ -68,8 +68,8 @@ class Source:
             yield self._join(held)
 
     def _join(self, parts: list[Piece]) -> Piece:
-        w = _joined([w for w, _ in parts])
-        y = None if self.layout.response is None else _joined([y for _, y in parts])
+        ws, ys = zip(*parts, strict=True)
+        w, y = _joined(ws), None if ys[0] is None else _joined(ys)
         if not self.finite:
             _require_complete((w, y))
         return w, y
@@ -77,36 +77,33 @@ class Source:
 
 def read(w: Data, y: ArrayLike | None, noise: Noise | None = None) -> Source:
     """The data of a run. Their row labels must agree with those of ``noise``, which is None if it has none."""
-    if not isinstance(w, Iterator):
-        layout, rows = _shaped(w, y)
-        if layout.replicates is None and noise is not None:
-            require_aligned({"w": w, "y": y, "noise": noise})
-        if not rows[0].shape[1]:
-            raise ValueError(f"w must have at least one row, got shape {np.shape(w)}.")
-        # Bad values are refused before any work, except on disk, where that would double the reading.
-        if in_memory := not isinstance(w, np.memmap):
-            _require_complete(rows, w, y)
-        return Source(layout, rows[0].shape[1], iter([rows]), finite=in_memory)
-    if y is not None:
+    if isinstance(w, Iterator) and y is not None:
         raise ValueError("y must be left out when w is an iterator; let the iterator yield pairs (w, y).")
-    shaped = _with_rows(w, noise)
-    if (first := next(shaped, None)) is None:
-        raise ValueError("w must yield at least one row, but the iterator is empty or already used up.")
-    return Source(first[0], None, _alike(first[0], chain([first], shaped)))
+    chunks = _alike(map(_unpacked, w) if isinstance(w, Iterator) else [(w, y)], noise)
+    shape, first = next(chunks)
+    # Bad values are refused before any work, except on disk, where that would double the reading.
+    if in_memory := not isinstance(w, Iterator | np.memmap):
+        _require_complete(first, w, y)
+    rows = None if isinstance(w, Iterator) else first[0].shape[1]
+    return Source(shape, rows, chain([first], (chunk for _, chunk in chunks)), finite=in_memory)
 
 
-def _with_rows(chunks: Iterator[Any], noise: Noise | None) -> Iterator[tuple[Layout, Piece]]:
-    """The chunks that are not empty."""
-    seen = 0
-    for w, y in map(_unpacked, chunks):
-        layout, rows = _shaped(w, y)
-        span = slice(seen, seen + rows[0].shape[1])
-        seen = span.stop
-        if span.start == span.stop:
+def _alike(chunks: Iterable[Any], noise: Noise | None) -> Iterator[tuple[ChunkShape, Piece]]:
+    """The chunks that are not empty, which must all have one shape."""
+    seen, first = 0, None
+    for w, y in chunks:
+        shape, chunk = _shaped(w, y)
+        if not (rows := chunk[0].shape[1]):
             continue
-        if layout.replicates is None and noise is not None:
-            require_aligned({"w": w, "y": y, "noise": noise.rows(span)})
-        yield layout, rows
+        first = first or shape
+        if shape != first:
+            raise ValueError(f"Every chunk must have {first}, as the first has; got one with {shape}.")
+        if shape.replicates is None and noise is not None:
+            require_aligned({"w": w, "y": y, "noise": noise.rows(slice(seen, seen + rows))})
+        seen += rows
+        yield shape, chunk
+    if not seen:
+        raise ValueError("w must have at least one row, but it is empty or already used up.")
 
 
 def _unpacked(chunk: Any) -> tuple[Any, ...]:
@@ -117,23 +114,16 @@ def _unpacked(chunk: Any) -> tuple[Any, ...]:
     return chunk
 
 
-def _alike(layout: Layout, chunks: Iterator[tuple[Layout, Piece]]) -> Iterator[Piece]:
-    for other, rows in chunks:
-        if other != layout:
-            raise ValueError(f"Every chunk must have {layout}, as the first has; got one with {other}.")
-        yield rows
-
-
-def _shaped(w: ArrayLike, y: ArrayLike | None) -> tuple[Layout, Piece]:
+def _shaped(w: ArrayLike, y: ArrayLike | None) -> tuple[ChunkShape, Piece]:
     rows, responses = shaped_observations(w, y, replicates=True)
     dim = rows.shape[-1]
     response = None if responses is None else responses.shape[rows.ndim - 1 :]
     if rows.ndim == 3:
-        return Layout(len(rows), dim, None, response), (rows, responses)
-    return Layout(None, dim, column_names(w), response), (rows[None], take(responses, None))
+        return ChunkShape(len(rows), dim, None, response), (rows, responses)
+    return ChunkShape(None, dim, column_names(w), response), (rows[None], take(responses, None))
 
 
-def _joined(parts: list[Any]) -> Array:
+def _joined(parts: tuple[Any, ...]) -> Array:
     return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1), float)
 
 

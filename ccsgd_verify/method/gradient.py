@@ -1,7 +1,6 @@
 """The corrected gradient, G = Re g(θ; W + iV, Y), averaged over m draws of V."""
 
 from collections.abc import Iterator
-from typing import cast
 
 import numpy as np
 
@@ -9,16 +8,12 @@ from .._util.arrays import Array, repeat, take
 from .._util.blocks import block_length
 from .adapter import Score
 from .noise.base import Noise
-from .scores import SingleIndexScore
-from .single_index import corrected_single_index, shortcut_pays
 
 
 def corrected(
     score: Score, theta: Array, w: Array, y: Array | None, noise: Noise, m: int, rng: np.random.Generator
 ) -> Array:
-    """``corrected_score`` on checked arguments, with V straight from ``rng``."""
-    if y is not None and shortcut_pays(score, y, noise, m):
-        return corrected_single_index(cast(SingleIndexScore, score.function), theta, w, y, noise, m, rng)
+    """G (n, p) on the rows w, with V straight from ``rng``."""
     gradients = np.zeros((len(w), score.n_params))
     values_per_draw = 2 * max(noise.dim, score.n_params)  # complex numbers count twice
     for rows, draws in draw_blocks(len(w), m, block_length(values_per_draw)):

@@ -21,7 +21,7 @@ def shortcut_pays(score: Score, y: Array, noise: Noise, m: int) -> bool:
     """Whether the shortcut holds for this score and noise, and saves enough normals."""
     # Exact types, because a subclass may do something else with its draws.
     return (
-        (type(score), type(score.function), type(noise)) == (Score, SingleIndexScore, GaussianNoise)
+        (type(score.function), type(noise)) == (SingleIndexScore, GaussianNoise)
         and y.ndim == 1
         and m * noise.rank >= LEAST_SAVING * (m + noise.rank)
     )

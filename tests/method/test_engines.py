@@ -98,7 +98,7 @@ def overwriting(score):
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
 @pytest.mark.parametrize("shape", [(24,), (2, 12), (3, 8)], ids=["alone", "few replicates", "many replicates"])
 def test_the_numpy_engine_runs_every_form_of_a_score_that_overwrites_its_input(data, name, options, shape, monkeypatch):
-    monkeypatch.setattr("ccsgd_verify.method.engines.numpy.engine.MANY_REPLICATES", 3)
+    monkeypatch.setattr("ccsgd_verify.method.engines.numpy.MANY_REPLICATES", 3)
     few = data[0][:24].reshape(*shape, 3), data[1][:24].reshape(shape)
     score = OWN_SCORES[name] if name == "a list" else overwriting(OWN_SCORES[name])
     assert_same(
@@ -194,7 +194,7 @@ def test_least_squares_follows_its_exact_mean(engine, has_mean):
 @pytest.mark.parametrize("name", ["auto", "textbook", "numpy"])
 def test_a_score_instance_is_called_once_a_step_and_never_probed(name, data, monkeypatch):
     monkeypatch.setattr(engines, "COMPILING", 0)
-    monkeypatch.setattr(engines, "_numba", lambda task: pytest.fail("It was handed to numba."))
+    monkeypatch.setattr(engines, "_numba", lambda *_: pytest.fail("It was handed to numba."))
     calls = []
 
     def record(theta, q, y):

@@ -18,8 +18,7 @@ numba = pytest.importorskip("numba")
 from ccsgd_verify.method.engines.numba import adapter as numba_adapter  # noqa: E402
 from ccsgd_verify.method.engines.numba import engine as numba_engine  # noqa: E402
 from ccsgd_verify.method.engines.numba.kernels import cached_on_disk  # noqa: E402
-from ccsgd_verify.method.engines.numba.normals import TAIL, scaled_normals  # noqa: E402
-from ccsgd_verify.method.engines.numba.scores import fingerprint, jitted  # noqa: E402
+from ccsgd_verify.method.engines.numba.scores import JittedScore  # noqa: E402
 
 pytestmark = pytest.mark.slow
 
@@ -47,13 +46,8 @@ def ridge(theta, z, y, *, weight=2.0):
     return (z @ theta - y) * z[0] * weight + penalty(theta)
 
 
-def test_compiled_normals_are_numpys_and_leave_its_state():
-    ours, theirs = np.random.SFC64(0), np.random.Generator(np.random.SFC64(0))
-    parts = [scaled_normals(ours, rows, np.ones(1), np.zeros(1, int), 1) for rows in (1, 0, 499_999)]
-    normals = np.concatenate(parts).ravel()
-    np.testing.assert_allclose(normals, theirs.standard_normal(500_000), rtol=1e-13)
-    assert normals.min() < -TAIL < TAIL < normals.max()
-    assert ours.random_raw() == theirs.bit_generator.random_raw()
+def test_compiled_normals_are_numpys_far_into_the_tails_and_across_blocks(data):
+    assert_engines_agree(cv.scores.least_squares, *data, m=5_000)
 
 
 def test_a_row_score_is_compiled_once_and_again_when_a_global_changes(data, monkeypatch):
@@ -96,26 +90,26 @@ def test_a_wrapped_built_in_score_and_mixed_products_compile():
         column = matrix[:, 0].copy()
         return z.dot(column) + dot(column, z) + column @ column + sum([z @ matrix[:, j] for j in range(2)])
 
-    plain = jitted(score)
+    plain = JittedScore(score).function
     assert numba.njit(lambda z: plain(z))(z) == pytest.approx(score(z))
 
 
-def test_the_fingerprint_sees_whatever_numba_would_freeze(monkeypatch):
+def test_a_score_is_new_if_anything_changes_that_numba_would_freeze(monkeypatch):
     def make(offsets, power=2):
         return lambda theta, z, k=power: [settings.scale * penalty(theta) for _ in z] + offsets**k
 
     offsets = np.zeros(3)
     score = make(offsets)
-    seen = [fingerprint(score)]
-    assert fingerprint(make(np.zeros(3))) == seen[0]
+    seen = [JittedScore(score)]
+    assert JittedScore(make(np.zeros(3))) == seen[0]
     offsets[1] = 1e-300
-    seen += [fingerprint(score), fingerprint(make(offsets, 3))]
+    seen += [JittedScore(score), JittedScore(make(offsets, 3))]
     monkeypatch.setattr(settings, "scale", 2.0)
-    seen.append(fingerprint(score))
+    seen.append(JittedScore(score))
     monkeypatch.setattr(sys.modules[__name__], "RIDGE", 3.0)
-    seen.append(fingerprint(score))
+    seen.append(JittedScore(score))
     monkeypatch.setattr(sys.modules[__name__], "penalty", lambda theta: RIDGE * theta[1])
-    seen.append(fingerprint(score))
+    seen.append(JittedScore(score))
     assert len(set(seen)) == len(seen)
 
 
@@ -148,7 +142,7 @@ def test_a_recording_score_is_refused_without_being_called(data):
 def test_auto_takes_numba_for_a_long_run(chunked, monkeypatch):
     w, y, taken = np.ones((100_000, 3)), np.ones(100_000), []
     compile_engine = numba_engine.compile_engine
-    monkeypatch.setattr(numba_engine, "compile_engine", lambda task: taken.append(1) or compile_engine(task))
+    monkeypatch.setattr(numba_engine, "compile_engine", lambda *given: taken.append(1) or compile_engine(*given))
     given = [iter([(w, y)])] if chunked else [w, y]
     cv.ccsgd(cv.scores.poisson, [0, 0, 0], *given, noise=cv.GaussianNoise(sd=[0.1] * 3), step_size=0.01, rng=0)
     assert taken == [1]

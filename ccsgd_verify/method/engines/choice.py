@@ -8,22 +8,18 @@ from importlib.util import find_spec
 from ..._util.validation import one_of
 from ..adapter import Form
 from ..scores import SingleIndexScore
-from .numpy.engine import run_numpy
-from .task import Run, Task
+from .numpy import run_numpy
+from .task import Run, Task, TrialRows
 from .textbook import run_textbook
 
 Engine = Callable[[Task], Run]
 
 ENGINES = ("auto", "textbook", "numpy", "numba")
 
-# Rough costs in seconds, of which only the ratios matter.
-NUMPY_STEP = 1.5e-6
-NUMPY_CALL = 3.5e-6  # one call of a short score
-BUILT_IN_CALL = 6e-6
-NUMPY_VALUE = 1.5e-8  # one coordinate of one draw, beyond what the built-in kernel spends on it
-COMPILED_CALL = 1.5e-7  # numba allocates a user's small arrays one at a time
-LOADING = 0.45  # importing numba, and the built-in kernel from its cache
-COMPILING = 2.5
+# Costs are counted in calls of a short score by the NumPy engine, which take some 5 µs with their step.
+LOADING, COMPILING = 60_000, 500_000  # importing numba with the built-in kernel from its cache; compiling a score
+VALUES_PER_CALL = 500  # coordinates of draws on which the built-in kernel saves the time of a call
+POINTS_PER_CALL = 30  # a user's compiled score takes that time for so many, since it allocates small arrays for each
 
 
 def engine_name(engine: object) -> str:
@@ -34,17 +30,17 @@ def engine_name(engine: object) -> str:
     return name
 
 
-def engine_for(name: str, first: Task, rows: int | None) -> Engine:
+def engine_for(name: str, first: Task, rows: int | None, trial_rows: TrialRows) -> Engine:
     """The engine for a run of ``rows`` rows, if that is known, which starts with the piece ``first``."""
     if name == "numba":
-        return _numba(first)
+        return _numba(first, trial_rows)
     if name != "auto":
         return run_textbook if name == "textbook" else run_numpy
 
     @cache
     def fastest() -> Engine:
         with suppress(Exception):  # numba is absent or broken, or cannot compile this score
-            return _numba(first)
+            return _numba(first, trial_rows)
         return run_numpy
 
     def run_auto(task: Task) -> Run:
@@ -55,16 +51,16 @@ def engine_for(name: str, first: Task, rows: int | None) -> Engine:
     return run_auto
 
 
-def _numba(task: Task) -> Engine:
+def _numba(task: Task, trial_rows: TrialRows) -> Engine:
     from .numba.engine import compile_engine
 
-    return compile_engine(task)
+    return compile_engine(task, trial_rows)
 
 
 def _numba_pays(task: Task, steps: float) -> bool:
     """Goes by size alone, and never by what is cached, so that a seed always gives the same digits."""
     points = len(task.w) * task.batch_size * task.m
     if isinstance(task.score.function, SingleIndexScore):
-        return steps * (NUMPY_STEP + BUILT_IN_CALL + points * task.noise.dim * NUMPY_VALUE) > LOADING
+        return steps * (1 + points * task.noise.dim / VALUES_PER_CALL) > LOADING
     calls = {Form.ROW: points, Form.BATCH: len(task.w), Form.BROADCAST: 1}[task.score.form]
-    return steps * (NUMPY_STEP + calls * NUMPY_CALL - points * COMPILED_CALL) > COMPILING
+    return steps * (calls - points / POINTS_PER_CALL) > COMPILING

@@ -9,6 +9,9 @@ from ..._util.arrays import Array, take
 from ..adapter import Score
 from ..noise.base import Noise
 
+# Gives rows (k, d) that each have a θ of their own, as (θ, w, y), on which a compiled score must match the plain one.
+TrialRows = Callable[[], tuple[Array, Array, Array | None]]
+
 
 class DivergenceError(ArithmeticError):
     """A run left the finite numbers.

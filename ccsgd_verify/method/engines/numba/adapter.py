@@ -1,8 +1,6 @@
 """Builds the compiled loop around a user's score, and trusts it only once it agrees with the plain score."""
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -12,13 +10,12 @@ from numba.extending import intrinsic
 from ...._util.arrays import Array, take
 from ...._util.quiet import quietly
 from ...._util.streams import named_stream
-from ....calling.form import unusual_inputs
-from ...adapter import Form, Score, ScoreError
+from ...adapter import Form, ScoreError
 from ...gradient import corrected_at
 from ...scores import IndexScore
-from ..task import Task
+from ..task import Task, TrialRows
 from .kernels import CENTRE, GRADIENT, STATE_ROWS, THETA, advance, compiled, inner
-from .scores import fingerprint, jitted
+from .scores import JittedScore
 
 Kernel = Callable[..., int]
 
@@ -27,27 +24,19 @@ TRIAL_DRAWS = 2  # for each trial row, so that a score for a batch gets more tha
 KEPT_KERNELS = 64  # each holds its machine code, and a copy of the arrays that its score reads
 USE_NUMPY = 'Use engine="numpy", or write it with the NumPy functions that numba supports.'
 
-# How a score is called, by the number of axes of one row's y. The loop always holds y as columns.
-CALLS: dict[int | None, Callable[[Any], Any]] = {
-    None: lambda score: lambda theta, q, y: score(theta, q),
-    0: lambda score: lambda theta, q, y: score(theta, q, y.reshape(len(q))),
-    1: lambda score: lambda theta, q, y: score(theta, q, y),
+# How a score is called, by whether it takes one row and by the axes of one row's y. The loop holds y as columns.
+CALLS: dict[tuple[bool, int | None], Callable[[Any], Any]] = {
+    (False, None): lambda score: lambda theta, q, y: score(theta, q),
+    (False, 0): lambda score: lambda theta, q, y: score(theta, q, y.reshape(len(q))),
+    (False, 1): lambda score: lambda theta, q, y: score(theta, q, y),
+    (True, None): lambda score: lambda theta, q, y: score(theta, q[0]),
+    (True, 0): lambda score: lambda theta, q, y: score(theta, q[0], y[0, 0]),
+    (True, 1): lambda score: lambda theta, q, y: score(theta, q[0], y[0]),
 }
-ROW_CALLS = CALLS | {0: lambda score: lambda theta, q, y: score(theta, q, y[0])}
 
 
-@dataclass(frozen=True)
-class _Frozen:
-    """A function that counts as the same while its code and the values that it reads are the same."""
-
-    function: Any = field(compare=False)
-    fingerprint: bytes
-
-
-def checked_kernel(task: Task) -> Kernel:
+def checked_kernel(task: Task, trial_rows: TrialRows) -> Kernel:
     """The compiled loop for the task's score. Raises ``ScoreError`` if there is none that agrees with the score."""
-    if type(task.score) is not Score:
-        raise ScoreError(f"numba cannot compile a {type(task.score).__name__}.", USE_NUMPY)
     response = None if task.y is None else task.y.ndim - 2
     differs = False
     # numba lacks some functions on matrices, so a score for a batch may still compile for one row. That comes last,
@@ -56,15 +45,15 @@ def checked_kernel(task: Task) -> Kernel:
     for by_row in (True,) if takes_a_row else (False, True):
         try:
             with quietly():
-                kernel = _kernel(_Frozen(task.score.function, fingerprint(task.score.function)), by_row, response)
-                if _agrees(kernel, task):
+                kernel = _kernel(JittedScore(task.score.function), by_row, response)
+                if _agrees(kernel, task, *trial_rows()):
                     return kernel
             differs = True
         except Exception as error:
             cause = error
     if differs:
         raise ScoreError("numba's version of the score gives other values than the score itself.", USE_NUMPY)
-    raise ScoreError(f"numba cannot compile the score ({_gist(cause)}).", USE_NUMPY) from cause
+    raise ScoreError("numba cannot compile the score; its own error is the cause of this one.", USE_NUMPY) from cause
 
 
 def columns(y: Array | None, rows: int) -> Array:
@@ -73,39 +62,26 @@ def columns(y: Array | None, rows: int) -> Array:
 
 
 @lru_cache(KEPT_KERNELS)
-def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
+def _kernel(score: JittedScore, by_row: bool, response: int | None) -> Kernel:
     """numba optimises a function again inside each one that calls it, so the score is called by the loop itself."""
-    call = inner(inline="always")((ROW_CALLS if by_row else CALLS)[response](jitted(score.function)))
+    call = inner(inline="always")(CALLS[by_row, response](score.function))
 
     @compiled(inline="always")
-    def add_rows(copies: Any, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
+    def add(copies: Any, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
         theta, q, own_y = copies
+        points, at_once = 0, 1 if by_row else (last - first) * v.shape[1]
         for i in range(first, last):
             for k in range(v.shape[1]):
-                for j in range(len(theta)):
-                    theta[j] = state[THETA, j]
-                for j in range(len(own_y)):
-                    own_y[j] = y[i, j]
-                for j in range(len(q)):
-                    q[j] = complex(w[i, j], v[i, k, j])
-                _accumulate(state, call(theta, q, own_y), 1)
-
-    @compiled(inline="always")
-    def add_batch(copies: Any, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
-        theta, q, own_y = copies
-        for j in range(len(theta)):
-            theta[j] = state[THETA, j]
-        for i in range(first, last):
-            for k in range(v.shape[1]):
-                point = (i - first) * v.shape[1] + k
                 for j in range(y.shape[1]):
-                    own_y[point, j] = y[i, j]
+                    own_y[points, j] = y[i, j]
                 for j in range(w.shape[1]):
-                    q[point, j] = complex(w[i, j], v[i, k, j])
-        points = (last - first) * v.shape[1]
-        _accumulate(state, call(theta, q[:points], own_y[:points]), points)
-
-    add = add_rows if by_row else add_batch
+                    q[points, j] = complex(w[i, j], v[i, k, j])
+                points += 1
+                if points == at_once:
+                    for j in range(len(theta)):
+                        theta[j] = state[THETA, j]
+                    _accumulate(state, call(theta, q[:points], own_y[:points]), points)
+                    points = 0
 
     @compiled(no_cfunc_wrapper=True)
     def loop(copies: Any, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
@@ -114,9 +90,9 @@ def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
 
     def kernel(state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
         _, draws_per_step, _, _ = plan
-        points = () if by_row else (min(draws_per_step, len(v) * v.shape[1]),)
+        points = min(draws_per_step, len(v) * v.shape[1])
         # The score may overwrite its arguments, so they are copied into these before each call.
-        copies = np.empty(state.shape[1]), np.empty((*points, w.shape[1]), complex), np.empty((*points, y.shape[1]))
+        copies = np.empty(state.shape[1]), np.empty((points, w.shape[1]), complex), np.empty((points, y.shape[1]))
         return loop(copies, state, w, y, v, plan, seen)
 
     return kernel
@@ -124,7 +100,7 @@ def _kernel(score: _Frozen, by_row: bool, response: int | None) -> Kernel:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _borrowed(_: Any, array: Any) -> Any:
-    """The same array with no count of references, whose upkeep would take a quarter of a step. The caller holds it."""
+    """The same array with no count of references, whose upkeep would double the time of a step. The caller holds it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = context.make_array(array)(context, builder, arguments[0])
@@ -145,9 +121,8 @@ def _accumulate(state: Array, answer: Any, points: int) -> None:
         j = j + 1 if j + 1 < state.shape[1] else 0
 
 
-def _agrees(kernel: Kernel, task: Task) -> bool:
+def _agrees(kernel: Kernel, task: Task, thetas: Array, w: Array, y: Array | None) -> bool:
     """Compares the mean over some draws, row by row. The plain score is called only if the other compiled."""
-    thetas, w, y = unusual_inputs(task.theta0, task.w[0], take(task.y, 0))
     v = task.noise.rows(np.zeros(len(w), int)).draw_v(named_stream("numba"), (len(w), TRIAL_DRAWS))
     states, responses = np.zeros((len(w), STATE_ROWS, thetas.shape[1])), columns(y, len(w))
     states[:, THETA] = states[:, CENTRE] = thetas
@@ -162,10 +137,3 @@ def _agrees(kernel: Kernel, task: Task) -> bool:
         return False
     typical = np.median(np.abs(plain), axis=0)
     return np.allclose(fast, plain, rtol=AGREEMENT, atol=AGREEMENT * typical)
-
-
-def _gist(error: Exception) -> str:
-    """The first line of numba's pages that says more than that it failed."""
-    text = re.sub(r"\x1b\[\d+m| at 0x\w+", "", str(error))  # colours and addresses
-    lines = [line.strip() for line in text.splitlines() if line.strip() and "Failed in" not in line]
-    return lines[0].rstrip(".:")[:200] if lines else type(error).__name__

@@ -10,26 +10,34 @@ import numpy as np
 
 from ...._util.arrays import Array, take
 from ... import scores
-from ...adapter import Score
 from ...gradient import draw_blocks
 from ...noise.base import Noise
 from ...noise.gaussian import GaussianNoise
-from ..task import DivergenceError, Run, Task, gather
+from ..task import DivergenceError, Run, Task, TrialRows, gather
 from .adapter import Kernel, checked_kernel, columns
-from .kernels import CENTRE, LEAST_SQUARES, LOGISTIC, POISSON, STATE_ROWS, THETA, TOTAL, single_index_kernel
-from .normals import scaled_normals
+from .kernels import (
+    CENTRE,
+    LEAST_SQUARES,
+    LOGISTIC,
+    POISSON,
+    STATE_ROWS,
+    THETA,
+    TOTAL,
+    normals_kernel,
+    single_index_kernel,
+)
 
 KERNEL_VALUES = 2**17  # numbers per call of a kernel, beside which the Python between calls is small
 LINKS = ((scores.least_squares, LEAST_SQUARES), (scores.poisson, POISSON), (scores.logistic, LOGISTIC))
 
 
-def compile_engine(task: Task) -> Callable[[Task], Run]:
+def compile_engine(task: Task, trial_rows: TrialRows) -> Callable[[Task], Run]:
     """The engine for this task's score. Raises ``ScoreError`` if numba cannot reproduce the score."""
-    if type(task.score) is Score and task.y is not None and task.y.ndim == 2:
+    if task.y is not None and task.y.ndim == 2:
         for score, link in LINKS:
             if score == task.score.function and task.score.n_params == task.noise.dim:
                 return partial(_run, partial(single_index_kernel(), link))
-    return partial(_run, checked_kernel(task))
+    return partial(_run, checked_kernel(task, trial_rows))
 
 
 def _run(kernel: Kernel, task: Task) -> Run:
@@ -63,11 +71,13 @@ def _conjugates(noise: Noise, rng: np.random.Generator, shape: tuple[int, int]) 
     """``noise.draw_v(rng, shape)``, with compiled normals if the noise is Gaussian."""
     if type(noise) is not GaussianNoise:
         return _plain(noise.draw_v(rng, shape))
-    draws, diagonal = math.prod(shape), noise.diagonal
-    if diagonal is not None and not noise.per_row:
-        v = scaled_normals(rng.bit_generator, draws, diagonal.scales, diagonal.positions, noise.dim)
+    fill, draws, diagonal = normals_kernel(), math.prod(shape), noise.diagonal
+    if diagonal is not None and not noise.per_row:  # which needs no mixing
+        v = np.zeros((draws, noise.dim))
+        fill(rng, v, diagonal.scales.copy(), diagonal.positions.copy())
         return v.reshape(*shape, noise.dim)
-    normals = scaled_normals(rng.bit_generator, draws, np.ones(noise.rank), np.arange(noise.rank), noise.rank)
+    normals = np.empty((draws, noise.rank))
+    fill(rng, normals, np.ones(noise.rank), np.arange(noise.rank))
     return _plain(noise.mix(normals.reshape(*shape, noise.rank)))
 
 

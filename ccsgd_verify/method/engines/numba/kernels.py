@@ -30,7 +30,7 @@ def inner(**options: object) -> Callable[[F], F]:
     return compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
 
 
-def cached_on_disk(function: F, signature: str, **options: object) -> F:
+def cached_on_disk(function: F, signature: object, **options: object) -> F:
     """``function`` from numba's cache, or compiled afresh: a cache that cannot be used only costs time."""
     with suppress(Exception):  # no folder can be written, or the disk is full
         kernel: Any = compiled(cache=True, **options)(function)
@@ -76,51 +76,33 @@ def _step(state: Array, eta: float, radius: float) -> bool:
         state[GRADIENT, j] = 0
         squared += (theta - state[CENTRE, j]) * (theta - state[CENTRE, j])
     if squared > radius * radius:
-        _shrink(state, radius / math.sqrt(squared))
-    _add_to_total(state)
-    return math.isfinite(squared)
-
-
-@compiled(inline="always")
-def _shrink(state: Array, share: float) -> None:
-    for j in range(state.shape[1]):
-        state[THETA, j] = state[CENTRE, j] + (state[THETA, j] - state[CENTRE, j]) * share
-
-
-@compiled(inline="always")
-def _add_to_total(state: Array) -> None:
+        share = radius / math.sqrt(squared)
+        for j in range(state.shape[1]):
+            state[THETA, j] = state[CENTRE, j] + (state[THETA, j] - state[CENTRE, j]) * share
     for j in range(state.shape[1]):
         state[TOTAL, j] += state[THETA, j]
+    return math.isfinite(squared)
 
 
 @compiled(inline="always")
 def _add_single_index(link: int, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
     for i in range(first, last):
         for k in range(v.shape[1]):
-            residual = _mean(link, _index(state, w, v, i, k)) - y[i, 0]
+            real = imaginary = 0.0  # of θ'(w + iv)
+            for j in range(w.shape[1]):
+                real += state[THETA, j] * w[i, j]
+                imaginary += state[THETA, j] * v[i, k, j]
+            residual = _mean(link, complex(real, imaginary)) - y[i, 0]
             for j in range(w.shape[1]):
                 state[GRADIENT, j] += residual.real * w[i, j] - residual.imag * v[i, k, j]
-
-
-@compiled(inline="always")
-def _index(state: Array, w: Array, v: Array, i: int, k: int) -> complex:
-    """θ'(w + iv) for row i and its draw k."""
-    real = imaginary = 0.0
-    for j in range(w.shape[1]):
-        real += state[THETA, j] * w[i, j]
-        imaginary += state[THETA, j] * v[i, k, j]
-    return complex(real, imaginary)
 
 
 @compiled(inline="always")
 def _mean(link: int, index: complex) -> complex:
     if link == LEAST_SQUARES:
         return index
-    return complex(np.exp(index)) if link == POISSON else _expit(index)
-
-
-@compiled(inline="always")
-def _expit(index: complex) -> complex:
+    if link == POISSON:
+        return complex(np.exp(index))
     small = np.exp(-index if index.real > 0 else index)
     return complex((1 if index.real > 0 else small) / (1 + small))
 
@@ -134,30 +116,17 @@ def single_index_kernel() -> Callable[..., int]:
 
 
 def _advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
-    step_sizes, draws_per_step, _, radius = plan
-    if draws_per_step > 1:
-        return advance(_add_single_index, link, state, w, y, v, plan, seen)
-    # The default, one draw a step, has no gradient to add up first. One pass over θ adds the last iterate to the
-    # total, takes the step, and finds the next row's index.
-    index = _index(state, w, v, 0, 0)
-    for i in range(len(w)):
-        residual, eta = _mean(link, index) - y[i, 0], step_sizes[seen + i]
-        along_w, along_v = eta * residual.real, eta * residual.imag
-        following = min(i + 1, len(w) - 1)
-        counted = 1.0 if i else 0.0  # the θ that a block starts from is in the total already, or is no iterate
-        real = imaginary = squared = 0.0
-        for j in range(w.shape[1]):
-            last = state[THETA, j]
-            state[TOTAL, j] += counted * last
-            state[THETA, j] = theta = last - along_w * w[i, j] + along_v * v[i, 0, j]
-            squared += (theta - state[CENTRE, j]) * (theta - state[CENTRE, j])
-            real += theta * w[following, j]
-            imaginary += theta * v[following, 0, j]
-        if not math.isfinite(squared):
-            return seen + i + 1
-        index = complex(real, imaginary)
-        if squared > radius * radius:
-            _shrink(state, radius / math.sqrt(squared))
-            index = _index(state, w, v, following, 0)
-    _add_to_total(state)
-    return 0
+    return advance(_add_single_index, link, state, w, y, v, plan, seen)
+
+
+@cache
+def normals_kernel() -> Callable[..., None]:
+    """Writes the numbers of ``rng.standard_normal``, scaled, into some columns of each row, in a third of the time."""
+    signature = numba.typeof(np.random.default_rng()), numba.f8[:, ::1], numba.f8[::1], numba.intp[::1]
+    return cached_on_disk(_fill_with_normals, signature)
+
+
+def _fill_with_normals(rng: np.random.Generator, rows: Array, scales: Array, columns: Array) -> None:
+    for i in range(len(rows)):
+        for j in range(len(scales)):
+            rows[i, columns[j]] = rng.standard_normal() * scales[j]

@@ -81,13 +81,9 @@ def _compiled_product(a, b):  # type: ignore[no-untyped-def]  # numba wants the 
     arrays = isinstance(a, numba.types.Array) and isinstance(b, numba.types.Array)
     if not arrays or a.dtype == b.dtype or numba.types.complex128 not in (a.dtype, b.dtype):
         return lambda a, b: np.dot(a, b)
-    by_axes: dict[tuple[int, int], Any] = {
-        (1, 1): _vector_vector,
-        (2, 1): _matrix_vector,
-        (1, 2): lambda a, b: product(b.T, a),
-        (2, 2): _matrix_matrix,
-    }
-    return by_axes.get((a.ndim, b.ndim))
+    if b.ndim == 1:  # the usual products, which take less time than a copy would
+        return _vector_vector if a.ndim == 1 else _matrix_vector
+    return lambda a, b: np.dot(a.astype(np.complex128), b.astype(np.complex128))
 
 
 overload(product, strict=False)(_compiled_product)  # not strict, so that the loops below may have annotations
@@ -106,12 +102,4 @@ def _matrix_vector(a: Array, b: Array) -> Array:
     out = np.empty(len(a), np.complex128)
     for i in range(len(a)):
         out[i] = product(a[i], b)
-    return out
-
-
-def _matrix_matrix(a: Array, b: Array) -> Array:
-    out = np.empty((len(a), b.shape[1]), np.complex128)
-    for i in range(len(a)):
-        for j in range(b.shape[1]):
-            out[i, j] = product(a[i], b[:, j])
     return out

@@ -19,65 +19,60 @@ from .products import ScoreCompiler
 LIBRARIES = ("builtins", "cmath", "math", "numba", "numpy", "operator", "scipy")
 
 
-def jitted(value: Any, used: frozenset[str] = frozenset()) -> Any:
-    """A fresh numba function for a plain one, also among the ``used`` names of a module; else ``value``."""
-    if isinstance(value, SingleIndexScore):
-        mean = jitted(value.mean)
-        return _from_residual(inner()(lambda index, y: mean(index) - y))
-    if isinstance(value, ExponentialLoss):
-        return _from_residual(jitted(value.residual))
-    if isinstance(value, ModuleType) and not _in_library(value.__name__):
-        module = ModuleType(value.__name__)
-        vars(module).update({name: jitted(item, used - {name}) for name, item in _attributes(value, used)})
-        return module
-    if (function := _users_function(value)) is None:
+class JittedScore:
+    """A score as a numba ``function``. Two are equal if numba would freeze the same code and values into them."""
+
+    def __init__(self, score: Any) -> None:
+        self._frozen = hashlib.sha256()
+        self.function = self._jitted(score, frozenset())
+
+    def __hash__(self) -> int:
+        return hash(self._frozen.digest())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, JittedScore) and self._frozen.digest() == other._frozen.digest()
+
+    def _jitted(self, value: Any, used: frozenset[str]) -> Any:
+        """A fresh numba function for a plain one, also among the ``used`` names of a module; else ``value``."""
+        if isinstance(value, SingleIndexScore):
+            self._frozen.update(b"single index")
+            mean = self._jitted(value.mean, used)
+            return _from_residual(inner()(lambda index, y: mean(index) - y))
+        if isinstance(value, ExponentialLoss):
+            return _from_residual(self._jitted(value.residual, used))
+        if isinstance(value, ModuleType):
+            self._frozen.update(value.__name__.encode())
+            return value if _in_library(value.__name__) else self._module(value, used)
+        # One that is compiled already may hold values that its names no longer have.
+        function = value.py_func if is_jitted(value) else value
+        if isinstance(function, FunctionType) and not _in_library(function.__module__):
+            return self._function(function)
+        self._frozen.update(pickle.dumps(value))
         return value
-    code = function.__code__
-    used = frozenset(_names(code))
-    names = function.__globals__ | {name: jitted(item, used) for name, item in _globals_read(function).items()}
-    cells = tuple(CellType(jitted(cell.cell_contents, used)) for cell in function.__closure__ or ())
-    # numba overlooks the default of a keyword-only argument.
-    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
-    copy = FunctionType(code, names, None, defaults or None, cells)
-    return inner(boundscheck=True, pipeline_class=ScoreCompiler)(copy)
 
+    def _module(self, module: ModuleType, used: frozenset[str]) -> ModuleType:
+        copy = ModuleType(module.__name__)
+        for name in sorted(used):
+            if hasattr(module, name):
+                setattr(copy, name, self._jitted(getattr(module, name), used - {name}))
+        return copy
 
-def fingerprint(value: Any, used: frozenset[str] = frozenset()) -> bytes:
-    """Changes with anything that numba would freeze into ``jitted(value)``."""
-    if (function := _users_function(value)) is not None:
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
-        read = [*_globals_read(function).values(), *cells, function.__defaults__, function.__kwdefaults__]
-        used = frozenset(_names(function.__code__))
+    def _function(self, function: FunctionType) -> Any:
+        code, known = function.__code__, function.__globals__
+        used = frozenset(_names(code))
+        read = {name: self._jitted(known[name], used) for name in _names(code, "LOAD_GLOBAL") if name in known}
+        cells = tuple(CellType(self._jitted(cell.cell_contents, used)) for cell in function.__closure__ or ())
+        # numba overlooks the default of a keyword-only argument.
+        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
         # Later versions of marshal depend on reference counts.
-        parts = [marshal.dumps(function.__code__, 2), *(fingerprint(item, used) for item in read)]
-    elif isinstance(value, ModuleType):
-        attributes = [] if _in_library(value.__name__) else _attributes(value, used)
-        parts = [value.__name__.encode(), *(fingerprint(item, used - {name}) for name, item in attributes)]
-    elif isinstance(value, SingleIndexScore):
-        parts = [b"single index", fingerprint(value.mean)]
-    else:
-        parts = [pickle.dumps(value)]
-    return hashlib.sha256(b"".join(parts)).digest()
-
-
-def _attributes(module: ModuleType, used: frozenset[str]) -> list[tuple[str, Any]]:
-    return [(name, getattr(module, name)) for name in sorted(used) if hasattr(module, name)]
-
-
-def _users_function(value: Any) -> FunctionType | None:
-    # One that is compiled already may hold values that its names no longer have.
-    value = value.py_func if is_jitted(value) else value
-    return value if isinstance(value, FunctionType) and not _in_library(value.__module__) else None
+        self._frozen.update(marshal.dumps(code, 2) + pickle.dumps(defaults))
+        copy = FunctionType(code, known | read, None, defaults or None, cells)
+        return inner(boundscheck=True, pipeline_class=ScoreCompiler)(copy)
 
 
 def _in_library(module: str | None) -> bool:
     return str(module).partition(".")[0] in LIBRARIES
-
-
-def _globals_read(function: FunctionType) -> dict[str, Any]:
-    known = function.__globals__
-    return {name: known[name] for name in _names(function.__code__, "LOAD_GLOBAL") if name in known}
 
 
 def _names(code: CodeType, operation: str | None = None) -> Iterator[str]:
