@@ -6,18 +6,16 @@ import shutil
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from ._util.commands import command, from_here, program
+from ._util.commands import command, is_far, portable, program
 from ._util.progress import with_progress_lines
-from .results import Report, Verdict, worst
-
-T = TypeVar("T")
+from .results import Report, Result, Verdict, worst
 
 EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
 ALPHA = 1e-3
@@ -27,17 +25,15 @@ out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, writable=True, path_type=Path),
     default="reports",
-    show_default=True,
     help="The folder to write to.",
 )
 effort_option = click.option(
     "--effort",
     type=click.Choice(["quick", "standard", "thorough"]),
     default="standard",
-    show_default=True,
     help="How small an error a pass must exclude.",
 )
-jobs_option = click.option("--jobs", type=click.IntRange(min=1), default=1, show_default=True, help="Processes to use.")
+jobs_option = click.option("--jobs", type=click.IntRange(min=1), default=1, help="Processes to use.")
 
 
 class WrongUsage(click.ClickException):
@@ -111,34 +107,22 @@ def exit_with(verdict: Verdict, *, complete: bool = True) -> None:
     sys.exit(EXIT_STATUS[verdict if complete else worst([verdict, Verdict.INCONCLUSIVE])])
 
 
-def with_progress(items: Iterable[T], doing: str, total: int) -> Iterable[T]:
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        return with_progress_lines(items, doing, total)
-    # Refreshing by itself would take a thread, beside which workers could not be forked.
-    return track(items, doing, total, auto_refresh=False, console=console, transient=True)
-
-
 def replay_command(targets: tuple[str, ...], options: list[str], out: Path) -> str:
     """A ``run`` that works from the same folder on any machine. A file far from that folder goes by its name alone."""
     here = Path.cwd()
     # In an environment that is not activated, the bare name is not a command.
     started_by_path = Path(sys.argv[0]).stem == PROGRAM and not shutil.which(PROGRAM)
     name = program(sys.argv[0], here, PROGRAM) if started_by_path else PROGRAM
-    words = [from_here(target, here) or Path(target).name for target in targets]
-    elsewhere = [Path(target).name.partition(":")[0] for target in targets if from_here(target, here) is None]
+    words = [portable(target, here) for target in targets]
     # A folder of its own, so that replaying one case does not overwrite the report of them all.
-    folder = Path(from_here(out, here) or "reports")
+    folder = Path("reports" if is_far(out, here) else portable(out, here))
     folder = folder if folder.name == "replay" else folder / "replay"
-    return command([name, "run", *words, *options, "--out", str(folder)], elsewhere)
+    return command([name, "run", *words, *options, "--out", str(folder)], targets, here)
 
 
 @click.group(
     cls=Commands,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     epilog="Exit status: 0 pass, 1 fail, 2 wrong usage, 3 inconclusive or stopped.",
 )
 @click.version_option(package_name="ccsgd-verify", prog_name=PROGRAM)
@@ -149,9 +133,7 @@ def main() -> None:
 @main.command()
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
 @out_option
-@click.option(
-    "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The root of every random stream."
-)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The root of every random stream.")
 @effort_option
 @jobs_option
 @click.option("--case", "selected", multiple=True, metavar="ID", help="Run only this case or check. May be repeated.")
@@ -194,22 +176,21 @@ def run(
 
     from .harness.cluster import connect, on_cluster
     from .harness.packing import StateError
-    from .harness.plan import Case, plan
+    from .harness.plan import plan
     from .harness.runner import Progress, in_processes
     from .harness.targets import load
     from .report.html import write_html
-    from .report.terminal import print_summary
+    from .report.terminal import summary
 
     with usage_errors():
         subjects, workspaces = load(targets)
-        planned = plan(subjects, seed=seed, effort=effort, alpha=ALPHA)
+        planned = plan(subjects, seed=seed, effort=effort, alpha=ALPHA, level=level)
         planned = planned.select(selected) if selected else planned
-        planned = planned if level is None else planned.at_level(level)
         out.mkdir(parents=True, exist_ok=True)
         client = None if scheduler is None else connect(scheduler)
 
-    def replay(case: Case) -> str:
-        options = f"--case {case.id} --seed {seed} --effort {effort} --level {case.level!r}".split()
+    def replay(result: Result) -> str:
+        options = f"--case {result.case_id} --seed {seed} --effort {effort} --level {result.level!r}".split()
         return replay_command(targets, options if timeout is None else [*options, "--timeout", f"{timeout:g}"], out)
 
     progress = Progress(planned, replay)
@@ -220,8 +201,7 @@ def run(
     else:
         results = on_cluster(planned.cases, client, workspaces)
     try:
-        with closing(results):
-            progress.record(with_progress(results, "Verifying", len(planned.cases)))
+        progress.record(results)
     except StateError as error:
         raise WrongUsage(str(error)) from error
     except (Exception, KeyboardInterrupt) as error:
@@ -229,7 +209,7 @@ def run(
 
     report = progress.report()
     has_json = try_to_write(json_file, report.to_json)
-    print_summary(report, Console())
+    click.echo(summary(report, Console()), nl=False, color=True)  # the console has decided on colour
     if has_page := try_to_write(page, lambda path: write_html([report], path, jobs)):
         click.echo(f"Report: {page}")
     exit_with(report.verdict, complete=has_json and has_page)
@@ -295,10 +275,9 @@ def report(files: tuple[str, ...], out: Path) -> None:
     "--runs",
     type=click.IntRange(min=1),
     default=3000,
-    show_default=True,
     help="Runs of sound subjects. Each fault gets a thirtieth as many.",
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="The first seed.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The first seed.")
 @jobs_option
 def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
     """Measure the harness's own error rates.
@@ -320,7 +299,7 @@ def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
     planned = trials(runs, seed)
     try:
         with closing(outcomes(planned, out, jobs)) as finished:
-            tables = summarise(with_progress(finished, "Calibrating", len(planned)))
+            tables = summarise(with_progress_lines(finished, "Calibrating", len(planned)))
     except (OSError, KeyboardInterrupt):
         click.echo("The same command resumes from here.", err=True)
         raise

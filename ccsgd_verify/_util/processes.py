@@ -16,14 +16,14 @@ from dataclasses import dataclass
 from math import inf
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from .quiet import quietly
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
-POLL_SECONDS = 0.5  # how soon a parent or a worker notices that the other is gone
+POLL_SECONDS = 0.5  # how soon a parent or a worker notices that the other is gone, or that a task is overdue
 # Importing pyarrow or polars starts these threads. They tidy up, and no computation waits for them.
 HOUSEKEEPING_THREADS = ("jemalloc", "polars-ooc")
 
@@ -57,7 +57,7 @@ def can_fork() -> bool:
 
 def supervise(
     prepare: Callable[[], Callable[[Task], Answer]],
-    next_task: Callable[[list[Task]], Task | None],
+    next_task: Callable[[Task | None], Task | None],
     count: int,
     *,
     fork: bool,
@@ -68,9 +68,11 @@ def supervise(
     Parameters
     ----------
     prepare
-        Called once in each worker. It returns the function that answers a task, whose exceptions are raised here.
+        Called once in each worker. It returns the function that answers a task, never with None. Its exceptions
+        are raised here.
     next_task
-        Given the tasks that a worker has had, its next one, or None to dismiss it. A lost worker is replaced.
+        Given a worker's last task, or None for a new worker, its next one, or None to dismiss it. A lost worker is
+        replaced.
     count
         The most workers at one time.
     fork
@@ -78,22 +80,20 @@ def supervise(
     timeout
         The seconds that one task may take. Starting a worker does not count.
     """
-    workers: list[_Worker[Task]] = []
+    workers: list[_Worker] = []
     try:
         while True:
-            while len(workers) < count and (task := next_task(history := list[Task]())) is not None:
-                workers.append(_Worker(prepare, history, fork))
+            while len(workers) < count and (task := next_task(None)) is not None:
+                workers.append(_Worker(prepare, fork))
                 workers[-1].assign(task)
             if not workers:
                 return
-            _wait_for_any(workers)
+            wait([worker.pipe for worker in workers], POLL_SECONDS)
             for worker in list(workers):
-                if (message := worker.news(timeout)) is None:
+                if (answer := worker.answer(timeout or inf)) is None:
                     continue
-                (answer,) = message
-                yield worker.history[-1], answer
-                task = None if isinstance(answer, Lost) else next_task(worker.history)
-                if task is None:
+                yield worker.task, answer
+                if isinstance(answer, Lost) or (task := next_task(worker.task)) is None:
                     worker.kill()
                     workers.remove(worker)
                 else:
@@ -117,41 +117,40 @@ def in_parallel(
         yield task, answer
 
 
-class _Worker(Generic[Task]):
+class _Worker:
     """The parent's end of one worker process."""
 
-    def __init__(self, prepare: Callable[[], Any], history: list[Task], fork: bool) -> None:
-        self.history, self.deadline = history, inf
+    def __init__(self, prepare: Callable[[], Any], fork: bool) -> None:
+        # Unlike "spawn", loky does not run the user's script again in each worker.
+        from joblib.externals.loky.backend import get_context
+
         self.pipe, their_pipe = multiprocessing.Pipe()
-        self.process = _context(fork).Process(target=_serve, args=(prepare, their_pipe))
+        context: Any = multiprocessing.get_context("fork") if fork else get_context("loky")
+        self.process = context.Process(target=_serve, args=(prepare, their_pipe))
         with quietly():  # Python warns of a fork beside any thread, a housekeeping one too
             self.process.start()
         their_pipe.close()
 
-    def assign(self, task: Task) -> None:
-        self.history.append(task)
-        self.deadline = inf
-        with suppress(ConnectionError):  # ``news`` reports its death
+    def assign(self, task: Any) -> None:
+        self.task, self.deadline = task, inf
+        with suppress(ConnectionError):  # ``answer`` reports its death
             self.pipe.send(task)
 
-    def news(self, timeout: float | None) -> tuple[Any] | None:
-        """The task's answer alone in a tuple, or None while it is running."""
+    def answer(self, timeout: float) -> Any:
+        """The task's answer or its loss, or None while it is running."""
         alive = self.process.is_alive()
-        if not self.pipe.poll():
-            if not alive:  # a process that it started may hold the pipe open
-                return (self._death(),)
+        if alive and not self.pipe.poll():
             overdue = time.monotonic() >= self.deadline
-            return (Lost(f"it took more than {timeout:g} s", timed_out=True),) if overdue else None
+            return Lost(f"it took more than {timeout:g} s", timed_out=True) if overdue else None
         try:
-            kind, content = self.pipe.recv()
+            # A process that it started may hold the pipe open.
+            message = self.pipe.recv() if self.pipe.poll() else self._death()
         except (EOFError, OSError):
-            return (self._death(),)
-        if kind == "raised":
-            raise content
-        if kind == "started":
-            self.deadline = time.monotonic() + (timeout or inf)
-            return None
-        return (content,)
+            return self._death()
+        if isinstance(message, BaseException):
+            raise message
+        self.deadline = time.monotonic() + timeout
+        return message
 
     def _death(self) -> Lost:
         self.process.join()
@@ -168,21 +167,6 @@ class _Worker(Generic[Task]):
         self.pipe.close()
 
 
-def _context(fork: bool) -> Any:
-    if fork:
-        return multiprocessing.get_context("fork")
-    # Unlike "spawn", loky does not run the user's script again in each worker.
-    from joblib.externals.loky.backend import get_context
-
-    return get_context("loky")
-
-
-def _wait_for_any(workers: list[_Worker[Task]]) -> None:
-    """Until a worker writes or is overdue, and briefly in any case, so that a death is noticed."""
-    seconds = min(worker.deadline for worker in workers) - time.monotonic()
-    wait([worker.pipe for worker in workers], min(max(seconds, 0), POLL_SECONDS))
-
-
 def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Connection) -> None:
     """The life of a worker."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which decides
@@ -192,14 +176,14 @@ def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Connection) -> Non
         work = prepare()
         while True:
             task = pipe.recv()
-            pipe.send(("started", None))
+            pipe.send(None)  # the task's time starts now
             answer = work(task)
             with suppress(OSError):  # what the task printed would be lost when the worker is killed
                 print(end="", flush=True)
-            pipe.send(("answered", answer))
+            pipe.send(answer)
     except BaseException as error:
         with suppress(ConnectionError):
-            pipe.send(("raised", error))
+            pipe.send(error)
 
 
 def _end_with_parent(parent: int) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-LONGEST_ERROR = 300  # characters
+LONGEST_QUOTE = 300  # characters of someone's exception or expression
 HIDDEN = "…"
 
 # An absolute path with its last part as the one group. A folder's name may hold spaces.
@@ -50,8 +50,8 @@ def redacted(text: str) -> str:
     >>> redacted("bad row [63.0, 1.0] for shape (5, 2)")
     'bad row […] for shape (5, 2)'
     """
-    line = " ".join(without_folders(text[: 10 * LONGEST_ERROR]).split())
-    return shortened(VALUES.sub(lambda match: match["kept"] or HIDDEN, line), LONGEST_ERROR)
+    line = " ".join(without_folders(text[: 10 * LONGEST_QUOTE]).split())
+    return shortened(VALUES.sub(lambda match: match["kept"] or HIDDEN, line), LONGEST_QUOTE)
 
 
 def _file_name(path: re.Match[str]) -> str:

@@ -11,9 +11,8 @@ from traceback import walk_tb
 from types import CodeType, FrameType
 
 from .location import Location
-from .redaction import shortened, without_quoted_folders
+from .redaction import LONGEST_QUOTE, shortened, without_quoted_folders
 
-LONGEST_EXPRESSION = 100  # characters
 PACKAGE = __name__.partition(".")[0]
 # Installed packages that a score may be made with, and that hold nobody's score.
 TOOLS = {"autograd", "formulaic", "jax", "jaxlib", "narwhals", "numba", "numpy", "pandas", "scipy", "torch"}
@@ -57,7 +56,7 @@ def location_in(path: str, span: Span, function: str) -> Location:
     text = " ".join(b" ".join(lines).decode(errors="replace").split()).replace("( ", "(").replace(" )", ")")
     file = Path(path)
     name = "a notebook cell" if file.parent.name.startswith("ipykernel_") else file.name
-    return Location(name, first or 0, shortened(without_quoted_folders(text), LONGEST_EXPRESSION), function)
+    return Location(name, first or 0, shortened(without_quoted_folders(text), LONGEST_QUOTE), function)
 
 
 def location_at(code: CodeType, offset: int) -> Location:

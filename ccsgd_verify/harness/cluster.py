@@ -4,19 +4,17 @@ from collections.abc import Callable, Generator, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from .._util.processes import Lost
+from .._util.processes import POLL_SECONDS, Lost
 from .._util.source import PACKAGE
 from ..checks.check import Sample
 from ..results import Result
 from .packing import Packed, pack
 from .plan import Case
 from .runner import Workspaces, by_subject
-from .stages import Parcel
-from .subject_run import SubjectRun, WorkerLost, result_of_loss
+from .stages import Chunk
+from .subject_run import SubjectRun, WorkerLost, result_of_loss, results_without_pilot
 
-CONNECT_SECONDS = 10
-WORKER_SECONDS = 20  # long enough for a worker to start, or for its nanny to start it again
-POLL_SECONDS = 1
+WORKER_SECONDS = 20  # long enough for a scheduler or a worker to start, or for a nanny to start one again
 KILLED = Lost("each Dask worker that tried it died")
 
 
@@ -26,10 +24,9 @@ def connect(address: str) -> Any:
         from distributed import Client
     except ImportError:
         raise ValueError('--scheduler needs Dask: run pip install ".[dask]" in the checkout.') from None
-    client = Client(address, timeout=CONNECT_SECONDS)
+    client = Client(address, timeout=WORKER_SECONDS)
     try:
-        if not _has_workers(client):
-            raise ValueError(f"The scheduler at {address} has had no workers for {WORKER_SECONDS} s; start some.")
+        _require_workers(client)
         if None in client.run(find_spec, PACKAGE).values():
             raise ValueError(f"A worker lacks the module {PACKAGE!r}; install it there.")
     except BaseException:
@@ -55,18 +52,16 @@ def on_cluster(cases: Sequence[Case], client: Any, workspaces: Workspaces) -> Ge
                 yield from future.result()
             except KilledWorker as killed:
                 if killed.task == opening_key:
-                    stopped = SubjectRun.lost(case, KILLED)
-                    yield from (*stopped.failed_prerequisites, stopped.result(case))
+                    yield from results_without_pilot([case], KILLED)
                 else:
                     yield result_of_loss(case, KILLED)
 
 
-def _has_workers(client: Any) -> bool:
+def _require_workers(client: Any) -> None:
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:
-        return False
-    return True
+        raise ConnectionError(f"The cluster has had no workers for {WORKER_SECONDS} s; start some.") from None
 
 
 def _as_completed(client: Any, futures: set[Any]) -> Generator[Any]:
@@ -77,8 +72,7 @@ def _as_completed(client: Any, futures: set[Any]) -> Generator[Any]:
         try:
             done, futures = wait(futures, POLL_SECONDS, return_when="FIRST_COMPLETED")
         except TimeoutError:
-            if not _has_workers(client):
-                raise ConnectionError(f"The cluster has had no workers for {WORKER_SECONDS} s.") from None
+            _require_workers(client)
         else:
             yield from done
 
@@ -94,25 +88,25 @@ def _results(opened: Packed, index: int) -> list[Result]:
     return [*subject_run.failed_prerequisites, subject_run.result(cases[index], _share_out)]
 
 
-def _share_out(simulate: Callable[[Parcel], Sample], parcels: list[Parcel]) -> list[Sample]:
-    """Hands the parcels of a large stage to the other workers, and returns their samples in order."""
+def _share_out(simulate: Callable[[Chunk], Sample], chunks: list[Chunk]) -> list[Sample]:
+    """Hands the chunks of a large stage to the other workers, and returns their samples in order."""
     from distributed import KilledWorker, worker_client
 
-    if len(parcels) == 1:
-        return [simulate(parcels[0])]
+    if len(chunks) == 1:
+        return [simulate(chunks[0])]
     packed = pack(simulate, "An experiment")
     with worker_client() as client:
         try:
-            samples = client.gather(client.map(_try_to_simulate, parcels, packed=packed, pure=False))
+            samples = client.gather(client.map(_try_to_simulate, chunks, packed=packed, pure=False))
         except KilledWorker:
             raise WorkerLost(KILLED) from None
-    # A parcel that raised is run again here, so that its exception reads as in a serial run.
-    return [simulate(parcel) if sample is None else sample for parcel, sample in zip(parcels, samples, strict=True)]
+    # A chunk that raised is run again here, so that its exception reads as in a serial run.
+    return [simulate(chunk) if sample is None else sample for chunk, sample in zip(chunks, samples, strict=True)]
 
 
-def _try_to_simulate(parcel: Parcel, packed: Packed) -> Sample | None:
+def _try_to_simulate(chunk: Chunk, packed: Packed) -> Any:
+    """The chunk's sample, or None if it raised."""
     try:
-        sample: Sample = packed.unpack()(parcel)
+        return packed.unpack()(chunk)
     except (Exception, SystemExit):
         return None
-    return sample

@@ -1,9 +1,6 @@
 """Tells an exception of the user's code from a fault of ours, and puts ours into words."""
 
-import re
-import sysconfig
-from collections.abc import Iterator
-from pathlib import Path
+import sys
 from traceback import walk_tb
 from types import FrameType
 
@@ -13,19 +10,20 @@ from ..method.adapter import ScoreError
 
 # What our own code computes with. A frame of any other package belongs to the user's function.
 OUR_LIBRARIES = {PACKAGE, "narwhals", "numpy", "pandas", "scipy", "statsmodels", "threadpoolctl"}
-STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
-# Subjects call the user's functions, and refuse what they return.
-SUBJECTS = re.compile(rf"{PACKAGE}\.problems\.(?!builtin)")
+# Subjects call the user's functions, and refuse what they return. Built-in ones are our own.
+SUBJECTS, BUILT_IN = f"{PACKAGE}.subjects.", f"{PACKAGE}.subjects.builtin"
 
 
 def is_ours(error: BaseException) -> bool:
     """Whether ``error`` arose without passing through the user's code, and is no refusal of that code."""
-    if any(isinstance(link, ScoreError) for link in _with_causes(error)):
+    chain = [error]
+    while (cause := chain[-1].__cause__) and cause not in chain:
+        chain.append(cause)
+    modules = [_module(frame) for link in chain for frame, _ in walk_tb(link.__traceback__)]
+    raised_by_subject = modules[-1].startswith(SUBJECTS) and not modules[-1].startswith(BUILT_IN)
+    if raised_by_subject or any(isinstance(link, ScoreError) for link in chain):
         return False
-    frames = [frame for link in _with_causes(error) for frame, _ in walk_tb(link.__traceback__)]
-    if frames and SUBJECTS.match(_module(frames[-1])):
-        return False
-    return all(map(_is_our_frame, frames))
+    return {module.partition(".")[0] for module in modules} <= OUR_LIBRARIES | sys.stdlib_module_names
 
 
 def traceback_text(error: BaseException) -> str:
@@ -37,20 +35,5 @@ def traceback_text(error: BaseException) -> str:
     return "\n".join(lines)
 
 
-def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__
-
-
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
-
-
-def _is_our_frame(frame: FrameType) -> bool:
-    file = Path(frame.f_code.co_filename)
-    in_standard_library = file.is_relative_to(STANDARD_LIBRARY) and "site-packages" not in file.parts
-    frozen = frame.f_code.co_filename.startswith("<frozen")
-    return in_standard_library or frozen or _module(frame).partition(".")[0] in OUR_LIBRARIES

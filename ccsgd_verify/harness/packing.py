@@ -6,7 +6,6 @@ modules cannot, so the receiver compares their variables with the sender's, and 
 """
 
 import dis
-import functools
 import io
 import linecache
 import marshal
@@ -17,6 +16,7 @@ import sysconfig
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -31,7 +31,7 @@ from .._util.text import describe_error
 PLAIN = (bool, int, float, str, type(None))
 INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 IGNORED = {"polars.jemalloc_conf", "polars.override"}  # they differ in any child of a process that imported polars
-CACHED_FUNCTION = type(functools.cache(abs))
+CACHED_FUNCTION = type(cache(abs))
 
 _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of modules to send by value, for all threads
 
@@ -42,46 +42,22 @@ class StateError(ValueError):
 
 @dataclass(frozen=True)
 class Packed:
-    """A pickled value, and what must hold where it is unpacked."""
+    """A pickled value, and the pickled calls that first make its receiver ready, or refuse."""
 
     pickled: bytes
+    preparations: bytes
     our_source: str
-    module_states: dict[str, dict[str, str]]
-    environment: dict[str, str]
-    jax_config: dict[str, Any]
-    torch_dtype: str | None
 
     def unpack(self) -> Any:
         """The value, or a StateError that says how this process differs from the sender."""
         if self.our_source != source_fingerprint():
             raise StateError("A worker has another version of ccsgd_verify; install the same one everywhere.")
         try:
-            self._adopt_precision()
-            self._require_same_state()
+            for prepare in pickle.loads(self.preparations):
+                prepare()
             return pickle.loads(self.pickled)
         except ModuleNotFoundError as error:
             raise StateError(f"A worker lacks the module {error.name!r}; install it there.") from None
-
-    def _adopt_precision(self) -> None:
-        if self.jax_config:
-            config = import_module("jax").config
-            for name, value in config.values.items():
-                if self.jax_config.get(name, value) != value:
-                    config.update(name, self.jax_config[name])
-        if self.torch_dtype:
-            torch = import_module("torch")
-            torch.set_default_dtype(getattr(torch, self.torch_dtype))
-
-    def _require_same_state(self) -> None:
-        differing = [f"${name}" for name, value in self.environment.items() if os.environ.get(name) != value]
-        for module, sent in self.module_states.items():
-            own = _state_of(import_module(module))
-            differing += [f"{module}.{name}" for name in sent if own.get(name, sent[name]) != sent[name]]
-        if differing:
-            raise StateError(
-                f"A worker would not verify the same code, because it differs in {', '.join(differing[:3])}. "
-                "Make it the same for the workers, or run in one process."
-            )
 
 
 def pack(value: object, name: str) -> Packed:
@@ -102,15 +78,15 @@ def pack(value: object, name: str) -> Packed:
         finally:
             for module in added & cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.unregister_pickle_by_value(sys.modules[module])
-    packages = {module.partition(".")[0] for module in pickler.named_modules}
-    return Packed(
-        file.getvalue(),
-        source_fingerprint(),
-        {module: _state_of(sys.modules[module]) for module in sorted(pickler.named_modules)},
-        {name: os.environ[name] for name in pickler.variable_names & os.environ.keys()},
-        dict(sys.modules["jax"].config.values) if packages & {"jax", "jaxlib"} else {},
-        str(sys.modules["torch"].get_default_dtype()).removeprefix("torch.") if "torch" in packages else None,
-    )
+    modules, variables = pickler.named_modules, pickler.variable_names & os.environ.keys()
+    packages = {module.partition(".")[0] for module in modules}
+    preparations = []
+    if packages & {"jax", "jaxlib"}:
+        preparations.append(partial(_configure_jax, sys.modules["jax"].config.values))
+    if "torch" in packages:
+        preparations.append(partial(sys.modules["torch"].set_default_dtype, sys.modules["torch"].get_default_dtype()))
+    preparations.append(partial(_require_state, modules, variables, _state(modules, variables)))
+    return Packed(file.getvalue(), pickle.dumps(preparations), source_fingerprint())
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -126,7 +102,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, ModuleType):
             if value.__name__ in self.own_modules or value.__name__ not in sys.modules:
                 variables = {name: item for name, item in vars(value).items() if not name.startswith("__")}
-                return _empty_module, (value.__name__,), variables
+                return ModuleType, (value.__name__,), variables
             self._note_module(value.__name__)
         elif isinstance(value, CodeType):
             self._note_code(value)
@@ -175,29 +151,38 @@ def _own_modules() -> set[str]:
     return {name for name in files if name.partition(".")[0] not in staying}
 
 
-def _state_of(module: ModuleType) -> dict[str, str]:
-    """The module's public settings and functions, as text that is equal in two processes if they are."""
-    state = {}
-    for name, value in list(vars(module).items()):
-        if name.startswith("_") or f"{module.__name__}.{name}" in IGNORED:
-            continue
-        if type(value) in PLAIN or _is_plain_dict(value):
-            state[name] = repr(value)
-        elif isinstance(value, FunctionType):
-            numbers = [constant for constant in value.__code__.co_consts if isinstance(constant, int | float)]
-            state[name] = repr((value.__code__.co_code, value.__code__.co_names, numbers))
-        else:
-            state[name] = type(value).__name__
+def _configure_jax(sent: dict[str, Any]) -> None:
+    config = import_module("jax").config
+    for name, value in config.values.items():
+        if sent.get(name, value) != value:
+            config.update(name, sent[name])
+
+
+def _require_state(modules: set[str], variables: set[str], sent: dict[str, str]) -> None:
+    own = _state(modules, variables)
+    if differing := sorted(name for name in sent.keys() & own.keys() - IGNORED if own[name] != sent[name]):
+        raise StateError(
+            f"A worker would not verify the same code, because it differs in {', '.join(differing[:3])}. "
+            "Make it the same for the workers, or run in one process."
+        )
+
+
+def _state(modules: set[str], variables: set[str]) -> dict[str, str]:
+    """Environment variables and the modules' public names, with text that is equal in two processes if they are."""
+    state = {f"${name}": repr(os.environ.get(name)) for name in variables}
+    for module in sorted(modules):
+        contents = dict(vars(import_module(module)))
+        state |= {f"{module}.{name}": _as_text(value) for name, value in contents.items() if not name.startswith("_")}
     return state
 
 
-def _is_plain_dict(value: object) -> bool:
-    return isinstance(value, dict) and all(type(item) in PLAIN for item in (*value, *value.values()))
-
-
-def _empty_module(name: str) -> ModuleType:
-    return ModuleType(name)
+def _as_text(value: object) -> str:
+    if isinstance(value, FunctionType):
+        numbers = [constant for constant in value.__code__.co_consts if isinstance(constant, int | float)]
+        return repr((value.__code__.co_code, value.__code__.co_names, numbers))
+    parts = [*value, *value.values()] if isinstance(value, dict) else [value]
+    return repr(value) if all(type(part) in PLAIN for part in parts) else type(value).__name__
 
 
 def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
+    return lru_cache(**parameters)(function)

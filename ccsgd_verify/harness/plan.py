@@ -3,7 +3,7 @@
 import platform
 import re
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -15,7 +15,7 @@ from ..checks.check import Check
 from ..checks.descriptions import describe
 from ..checks.effort import EFFORTS, Effort
 from ..checks.suites import suite_of
-from ..results import Report, Result
+from ..results import Description, Report, Result
 from ..stats.budget import stage_level
 from ..subjects.subject import Subject
 
@@ -55,42 +55,24 @@ class Plan:
     def checks(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(case.check.name for case in self.everything))
 
-    @cached_property
-    def everything_by_label(self) -> dict[str, list[Case]]:
-        """Each subject's cases, selected or not."""
-        return _by_label(self.everything)
-
-    @cached_property
-    def cases_by_label(self) -> dict[str, list[Case]]:
-        """Each subject's selected cases."""
-        return _by_label(self.cases)
-
     def select(self, names: str | Iterable[str]) -> Self:
         """The cases of the named checks, or with the named ids. Their levels do not change."""
         if not isinstance(names, Iterable):
             raise TypeError(f"checks must be the name of a check or a list of such names, got {names!r:.60}.")
-        wanted = [names] if isinstance(names, str) else list(names)
-        known = {*self.checks, *(case.id for case in self.everything)}
-        if unknown := [name for name in wanted if not isinstance(name, str) or name not in known]:
-            raise ValueError(
-                f"{unknown[0]!r} is neither a check nor a case of this run; the checks are {', '.join(self.checks)}, "
-                f"and a case looks like {self.everything[0].id}."
-            )
+        wanted = {names} if isinstance(names, str) else set(map(str, names))
         if not wanted:
             raise ValueError("checks is empty; name at least one check, or leave it out to run them all.")
-        chosen = set(wanted)
-        selected = (case for case in self.everything if case.check.name in chosen or case.id in chosen)
-        return replace(self, cases=tuple(selected))
-
-    def at_level(self, level: float) -> Self:
-        """The same cases at the level of a larger run, to replay them as they ran there."""
-        return replace(self, cases=tuple(replace(case, level=level) for case in self.cases))
+        if unknown := wanted - {*self.checks, *(case.id for case in self.everything)}:
+            raise ValueError(
+                f"{min(unknown)!r} is neither a check nor a case of this run; the checks are {', '.join(self.checks)}, "
+                f"and a case looks like {self.everything[0].id}."
+            )
+        return replace(self, cases=tuple(case for case in self.everything if wanted & {case.check.name, case.id}))
 
     def report(self, results: Iterable[Result]) -> Report:
         """Results in the order of the plan; selected cases without one are marked as unfinished."""
         found = {result.case_id: result for result in results}
         libraries = {name: version(name) for name in ("ccsgd_verify", "numpy", "scipy")}
-        subjects = {case.label: case.subject for case in self.cases}
         return Report(
             results=tuple(found[case.id] for case in self.everything if case.id in found),
             seed=self.seed,
@@ -99,12 +81,17 @@ class Plan:
             versions={"Python": platform.python_version(), **libraries},
             checks=self.checks,
             unfinished=tuple(case.id for case in self.cases if case.id not in found),
-            subjects=tuple(replace(describe(subject), subject=label) for label, subject in subjects.items()),
+            subjects=descriptions({case.label: case.subject for case in self.cases}),
         )
 
 
-def plan(subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha: float) -> Plan:
-    """Every case of the subjects, at the level that keeps the chance of a false failure under ``alpha``."""
+def plan(
+    subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha: float, level: float | None = None
+) -> Plan:
+    """Every case of the subjects, at the level that keeps the chance of a false failure under ``alpha``.
+
+    A replay gives the ``level`` of the larger run that its case was part of.
+    """
     subjects = subject_list(subjects)
     seed = whole_number("seed", seed, least=0)
     chosen = EFFORTS[one_of("effort", effort, EFFORTS)]
@@ -117,17 +104,15 @@ def plan(subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha
         for check in suite_of(subject).checks
         for variant in check.variants(subject, chosen)
     ]
-    level = stage_level(alpha, len(specs))
+    level = level or stage_level(alpha, len(specs))
     everything = tuple(Case(*spec, chosen, seed, level) for spec in specs)
     by_default = tuple(case for case in everything if chosen.runs_optional_checks or not case.check.optional)
     return Plan(everything, by_default, seed, effort, alpha)
 
 
-def _by_label(cases: Iterable[Case]) -> dict[str, list[Case]]:
-    grouped: dict[str, list[Case]] = {}
-    for case in cases:
-        grouped.setdefault(case.label, []).append(case)
-    return grouped
+def descriptions(subjects: Mapping[str, Subject]) -> tuple[Description, ...]:
+    """The subjects in words, each under the name that its results carry."""
+    return tuple(replace(describe(subject), subject=label) for label, subject in subjects.items())
 
 
 def slug(label: str) -> str:

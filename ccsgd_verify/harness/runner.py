@@ -1,27 +1,30 @@
 """Runs the cases of a plan on this machine, and gathers their results."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
+from .._util.groups import grouped
 from .._util.processes import Lost, can_fork, supervise
+from .._util.progress import with_progress_lines
 from ..results import Report, Result
 from ..subjects.subject import Subject
 from .packing import Packed, pack
 from .plan import Case, Plan
-from .subject_run import SubjectRun, result_of_loss
+from .subject_run import SubjectRun, result_of_loss, results_without_pilot
 from .workspace import Workspace
 
 Workspaces = Mapping[Subject, Workspace]
 
 
-@dataclass(frozen=True)
+@dataclass
 class SubjectCases:
     """The cases of one subject, and the workspace that its code runs in."""
 
     cases: list[Case]
-    workspace: Workspace | None = None
+    workspace: Workspace | None
 
     def entered(self) -> AbstractContextManager[None]:
         return self.workspace.entered() if self.workspace else nullcontext()
@@ -31,12 +34,18 @@ class SubjectCases:
             return pack(self.cases, self.cases[0].label)
 
 
-def by_subject(cases: Sequence[Case], workspaces: Workspaces | None) -> list[SubjectCases]:
-    subjects: dict[str, SubjectCases] = {}
-    for case in cases:
-        workspace = workspaces.get(case.subject) if workspaces else None
-        subjects.setdefault(case.label, SubjectCases([], workspace)).cases.append(case)
-    return list(subjects.values())
+def by_subject(cases: Sequence[Case], workspaces: Workspaces) -> list[SubjectCases]:
+    return [
+        SubjectCases(own, workspaces.get(own[0].subject)) for own in grouped(cases, lambda case: case.label).values()
+    ]
+
+
+class _Task(NamedTuple):
+    """A case by its position. If ``opening``, the task is the subject's pilot study, ahead of that case."""
+
+    subject: int
+    case: int
+    opening: bool = False
 
 
 def in_processes(
@@ -52,39 +61,43 @@ def in_processes(
     One job without a timeout runs in this process. If ``shielded``, it too runs in a worker where that can be
     a copy of this process, so that a crash costs only its own case.
     """
-    subjects = by_subject(cases, workspaces)
+    subjects = by_subject(cases, workspaces or {})
+    waiting = [list(range(len(subject.cases))) for subject in subjects]
+    # The costliest checks come last. Several workers start with them, so as to finish together.
+    end = 0 if n_jobs == 1 else -1
+
+    def next_task(last: _Task | None) -> _Task | None:
+        """Each worker needs its own pilot study, so it keeps to its subject, and then joins the one with most left."""
+        if last and last.opening:
+            return _Task(last.subject, last.case)
+        if last and waiting[last.subject]:
+            return _Task(last.subject, waiting[last.subject].pop(end))
+        left = max(waiting, key=len)
+        return _Task(waiting.index(left), left.pop(end), opening=True) if left else None
+
     needs_workers = n_jobs > 1 or timeout is not None
     fork = (needs_workers or shielded) and can_fork()
     if not (needs_workers or fork):
-        yield from _in_this_process(subjects)
+        runner, task = _CaseRunner(subjects), next_task(None)
+        while task:
+            yield from runner(task)
+            task = next_task(task)
         return
-    if fork:
-        prepare = partial(_CaseRunner, subjects)
-    else:
+    prepare = partial(_CaseRunner, subjects)
+    if not fork:
         # The user's modules travel inside the packed cases.
-        workspaces_to_send = [subject.workspace and replace(subject.workspace, modules={}) for subject in subjects]
-        prepare = partial(_unpacked_runner, [subject.packed() for subject in subjects], workspaces_to_send)
-    queue = _Queue(subjects)
-    with closing(supervise(prepare, queue.next_task, n_jobs, fork=fork, timeout=timeout)) as answers:
+        sent = [(one.packed(), one.workspace and replace(one.workspace, modules={})) for one in subjects]
+        prepare = partial(_unpacked_runner, sent)
+    with closing(supervise(prepare, next_task, n_jobs, fork=fork, timeout=timeout)) as answers:
         for task, answer in answers:
-            yield from queue.results_of_loss(task, answer) if isinstance(answer, Lost) else answer
-
-
-def _in_this_process(subjects: Sequence[SubjectCases]) -> Generator[Result]:
-    runner = _CaseRunner(subjects)
-    for index, subject in enumerate(subjects):
-        yield from runner(_Task(index, 0, opening=True))
-        for case in range(len(subject.cases)):
-            yield from runner(_Task(index, case))
-
-
-@dataclass(frozen=True)
-class _Task:
-    """A case by its position. If ``opening``, the task is the subject's pilot study, ahead of that case."""
-
-    subject: int
-    case: int
-    opening: bool = False
+            own = subjects[task.subject].cases
+            if not isinstance(answer, Lost):
+                yield from answer
+            elif task.opening:
+                yield from results_without_pilot([own[case] for case in (task.case, *waiting[task.subject])], answer)
+                waiting[task.subject].clear()
+            else:
+                yield result_of_loss(own[task.case], answer)
 
 
 @dataclass
@@ -103,66 +116,29 @@ class _CaseRunner:
             return [self.subject_run.result(subject.cases[task.case])]
 
 
-def _unpacked_runner(packed: Sequence[Packed], workspaces: Sequence[Workspace | None]) -> _CaseRunner:
-    subjects = [SubjectCases([], workspace) for workspace in workspaces]
-    for subject, cases in zip(subjects, packed, strict=True):
-        with subject.entered():
-            subject.cases.extend(cases.unpack())
+def _unpacked_runner(sent: Sequence[tuple[Packed, Workspace | None]]) -> _CaseRunner:
+    subjects = []
+    for packed, workspace in sent:
+        with workspace.entered() if workspace else nullcontext():
+            subjects.append(SubjectCases(packed.unpack(), workspace))
     return _CaseRunner(subjects)
-
-
-class _Queue:
-    """Hands out tasks so that few pilot studies are repeated, since each worker needs its own.
-
-    A worker takes a whole subject, cheapest checks first. Once every subject is taken, a free worker joins the
-    one with the most cases left, and starts from its costliest.
-    """
-
-    def __init__(self, subjects: Sequence[SubjectCases]) -> None:
-        self.subjects = subjects
-        self.waiting = [list(range(len(subject.cases))) for subject in subjects]
-        self.owners: dict[int, list[_Task]] = {}  # by subject, the history of the worker that took it first
-
-    def next_task(self, history: list[_Task]) -> _Task | None:
-        if history and history[-1].opening:
-            return replace(history[-1], opening=False)
-        if history and self.waiting[history[-1].subject]:
-            return self._take(history[-1].subject, history, opening=False)
-        unfinished = [subject for subject, cases in enumerate(self.waiting) if cases]
-        if not unfinished:
-            return None
-        untaken = [subject for subject in unfinished if subject not in self.owners]
-        subject = untaken[0] if untaken else max(unfinished, key=lambda subject: len(self.waiting[subject]))
-        return self._take(subject, history, opening=True)
-
-    def _take(self, subject: int, history: list[_Task], *, opening: bool) -> _Task:
-        is_owner = self.owners.setdefault(subject, history) is history
-        return _Task(subject, self.waiting[subject].pop(0 if is_owner else -1), opening)
-
-    def results_of_loss(self, task: _Task, lost: Lost) -> list[Result]:
-        """A lost pilot study counts against the first prerequisite, and the subject's other cases are skipped."""
-        cases = self.subjects[task.subject].cases
-        if not task.opening:
-            return [result_of_loss(cases[task.case], lost)]
-        stopped = SubjectRun.lost(cases[task.case], lost)
-        left, self.waiting[task.subject] = [task.case, *self.waiting[task.subject]], []
-        return [*stopped.failed_prerequisites, *(stopped.result(cases[case]) for case in left)]
 
 
 class Progress:
     """The results of a run so far, so that they outlast whatever stops it."""
 
-    def __init__(self, plan: Plan, replay: Callable[[Case], str]) -> None:
+    def __init__(self, plan: Plan, replay: Callable[[Result], str]) -> None:
         self.plan, self.replay = plan, replay
-        self.cases = {case.id: case for case in (*plan.everything, *plan.cases)}
         self.results: dict[str, Result] = {}
 
-    def record(self, results: Iterable[Result]) -> None:
-        for result in results:
-            # Each worker on a subject runs its prerequisites, and one's pass must not hide another's crash.
-            earlier = self.results.get(result.case_id)
-            if earlier is None or not earlier.prevents_a_pass:
-                self.results[result.case_id] = replace(result, replay=self.replay(self.cases[result.case_id]))
+    def record(self, results: Generator[Result], *, aloud: bool = True) -> None:
+        """Take the results as they finish. Whatever stops that ends the workers too."""
+        with closing(results):
+            for result in with_progress_lines(results, "Verifying", len(self.plan.cases)) if aloud else results:
+                # Each worker on a subject runs its prerequisites, and one's pass must not hide another's crash.
+                earlier = self.results.get(result.case_id)
+                if earlier is None or not earlier.prevents_a_pass:
+                    self.results[result.case_id] = replace(result, replay=self.replay(result))
 
     def report(self) -> Report:
         return self.plan.report(self.results.values())

@@ -12,19 +12,19 @@ from ..results import Stage, Verdict
 from ..stats.budget import CONFIRMATION, LOOKS
 
 LEAST_BLOCK = 8  # replicates: some experiments share a draw or a control run among this many
-BLOCKS_PER_PARCEL = 4  # a parcel has a stream of its own, and is what another machine is sent
+BLOCKS_PER_CHUNK = 4  # a chunk has a stream of its own, and is what another machine is sent
 HOPELESS = 30  # times the largest sample: a case that needs more is not worth a further look
 COSTLY_VALUES = 10**8  # in the largest sample. One that takes minutes is drawn only if it should settle the case
 LEAST_GROWTH = 2  # times the last sample: a smaller step would seldom settle anything
 # Times the sample that should settle a case. The last look is generous, because there is none after it.
 MARGIN, LAST_MARGIN = 1.2, 4
 
-Parcel = tuple[int, tuple[object, ...]]  # a number of replicates, and the name of their stream
-ParcelMap = Callable[[Callable[[Parcel], Sample], list[Parcel]], Iterable[Sample]]
+Chunk = tuple[int, tuple[object, ...]]  # a number of replicates, and the name of their stream
+ChunkMap = Callable[[Callable[[Chunk], Sample], list[Chunk]], Iterable[Sample]]
 
 
 def settle(
-    experiment: Experiment, level: float, stream: tuple[object, ...], parcel_map: ParcelMap = map
+    experiment: Experiment, level: float, stream: tuple[object, ...], chunk_map: ChunkMap = map
 ) -> tuple[Finding, tuple[Stage, ...]]:
     """Draw fresh samples until the verdict is settled. ``stream`` names the case's random numbers.
 
@@ -35,9 +35,9 @@ def settle(
 
     def stage(size: int, at_level: float, *, confirming: bool = False) -> tuple[Sample, Finding]:
         """Draw one sample, judge it and record it."""
-        most = _block_size(experiment) * BLOCKS_PER_PARCEL
-        parcels = [(part, (*stream, len(stages), k)) for k, part in enumerate(_split(size, most))]
-        samples = parcel_map(partial(_simulate, experiment), parcels)
+        most = _block_size(experiment) * BLOCKS_PER_CHUNK
+        chunks = [(part, (*stream, len(stages), k)) for k, part in enumerate(_split(size, most))]
+        samples = chunk_map(partial(_simulate, experiment), chunks)
         sample = reduce(_merge, samples)
         finding = experiment.judge(sample, at_level)
         stages.append(Stage(size, bool(finding.rejected), confirming))
@@ -74,8 +74,8 @@ def _block_size(experiment: Experiment) -> int:
     return block_length(experiment.values_per_replicate, kept=experiment.kept_per_replicate, least=LEAST_BLOCK)
 
 
-def _simulate(experiment: Experiment, parcel: Parcel) -> Sample:
-    size, stream = parcel
+def _simulate(experiment: Experiment, chunk: Chunk) -> Sample:
+    size, stream = chunk
     rng = named_stream(*stream)
     with working():
         blocks = _split(size, _block_size(experiment))

@@ -1,6 +1,7 @@
 """Turns the cases of one subject into results, sharing what is worked out once."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..method.adapter import ScoreError
 from ..results import Result, Stage, Verdict
 from .faults import is_ours, traceback_text
 from .plan import Case, slug
-from .stages import ParcelMap, settle
+from .stages import ChunkMap, settle
 
 
 class WorkerLost(Exception):
@@ -25,10 +26,10 @@ class WorkerLost(Exception):
 
 @dataclass(frozen=True)
 class SubjectRun:
-    """A subject's pilot study, or None if that failed, and the results of its prerequisites by case id."""
+    """A subject's pilot study, or None if that failed, and the results of its prerequisites."""
 
     pilot: Any
-    prerequisites: dict[str, Result]
+    prerequisites: list[Result]
 
     @classmethod
     def open(cls, case: Case) -> Self:
@@ -41,43 +42,34 @@ class SubjectRun:
                 pilot = suite_of(case.subject).pilot(case.subject, rng)
         except ScoreError as error:
             breach = Finding(Verdict.FAIL, error.message, error.advice, cause=error.cause, locations=error.locations)
-            return cls.stopped_by(result_of(first, breach))
+            return cls(None, [result_of(first, breach)])
         except (Exception, SystemExit) as error:
-            return cls.stopped_by(_result_of_exception(first, error))
-        return cls(pilot, {prerequisite.id: _run(prerequisite, pilot, map) for prerequisite in prerequisites})
-
-    @classmethod
-    def stopped_by(cls, prerequisite: Result) -> Self:
-        return cls(None, {prerequisite.case_id: prerequisite})
-
-    @classmethod
-    def lost(cls, case: Case, lost: Lost) -> Self:
-        """What stands for ``open`` when that crashed or timed out."""
-        return cls.stopped_by(result_of_loss(case.prerequisites()[0], lost))
+            return cls(None, [_result_of_exception(first, error)])
+        return cls(pilot, [_run(prerequisite, pilot, map) for prerequisite in prerequisites])
 
     @property
     def failed_prerequisites(self) -> list[Result]:
         """The results that keep the other cases from running."""
-        results = self.prerequisites.values()
-        return [result for result in results if result.verdict is Verdict.FAIL or self.pilot is None]
+        return [result for result in self.prerequisites if result.verdict is Verdict.FAIL or self.pilot is None]
 
-    def result(self, case: Case, parcel_map: ParcelMap = map) -> Result:
-        """Run one case, unless a prerequisite failed. ``parcel_map`` may share its simulation among machines."""
-        if case.id in self.prerequisites:
-            return self.prerequisites[case.id]
+    def result(self, case: Case, chunk_map: ChunkMap = map) -> Result:
+        """Run one case, unless a prerequisite failed. ``chunk_map`` may share its simulation among machines."""
+        for result in self.prerequisites:
+            if result.case_id == case.id:
+                return result
         if failed := self.failed_prerequisites:
             return result_of(case, Finding(Verdict.SKIPPED, f"Not run, because {failed[0].check} did not pass."))
-        return _run(case, self.pilot, parcel_map)
+        return _run(case, self.pilot, chunk_map)
 
 
-def _run(case: Case, pilot: Any, parcel_map: ParcelMap) -> Result:
+def _run(case: Case, pilot: Any, chunk_map: ChunkMap) -> Result:
     stream = (case.seed, case.id)
     context = CheckContext(pilot, case.variant, case.effort, named_stream(*stream), case.level)
     try:
         with working():
             design = case.check.design(context)
             if isinstance(design, Experiment):
-                finding, stages = settle(design, case.level, stream, parcel_map)
+                finding, stages = settle(design, case.level, stream, chunk_map)
                 return result_of(case, _explained(finding), stages)
             return result_of(case, _explained(design))
     except Decided as decided:
@@ -127,6 +119,12 @@ def result_of_loss(case: Case, lost: Lost) -> Result:
     return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, advice, cause=cause))
 
 
+def results_without_pilot(cases: Sequence[Case], lost: Lost) -> list[Result]:
+    """A lost pilot study counts against the first prerequisite, and these cases of its subject are skipped."""
+    stopped = SubjectRun(None, [result_of_loss(cases[0].prerequisites()[0], lost)])
+    return [*stopped.prerequisites, *map(stopped.result, cases)]
+
+
 def breakdown(case: Case, finding: Finding) -> Result:
     """The result of a case that broke down. That says nothing of its claim, so no expected failure covers it."""
     return replace(result_of(case, finding), expected_failure=None)
@@ -134,8 +132,7 @@ def breakdown(case: Case, finding: Finding) -> Result:
 
 def result_of(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> Result:
     """A finding as plain data, with the facts of its case."""
-    shared = {field.name for field in fields(Finding)} & {field.name for field in fields(Result)}
-    values = {name: _plain(getattr(finding, name)) for name in shared}
+    values = {name: _plain(value) for name, value in vars(finding).items() if name in Result.__annotations__}
     values["evidence"] = {key: _plain(value) for key, value in finding.evidence.items()}
     if finding.scope and finding.verdict is Verdict.PASS:
         values["message"] += f" Scope: {finding.scope}."

@@ -1,15 +1,13 @@
 """The public ``verify`` function."""
 
 from collections.abc import Iterable
-from contextlib import closing
 
 from joblib import cpu_count
 
-from .._util.progress import with_progress_lines
 from .._util.validation import positive_number, true_or_false, whole_number
-from ..results import Report
+from ..results import Report, Result
 from ..subjects.subject import Subject
-from .plan import Case, plan
+from .plan import plan
 from .runner import Progress, in_processes
 
 
@@ -72,14 +70,14 @@ def verify(
     if checks is not None:
         planned = planned.select(checks)
 
-    def replay(case: Case) -> str:
+    def replay(result: Result) -> str:
         limit = "" if seconds is None else f", timeout={seconds:g}"
-        return f"cv.verify(subjects, checks=[{case.id!r}], seed={seed}, effort={effort!r}, alpha={alpha}{limit})"
+        options = f"seed={seed}, effort={effort!r}, alpha={alpha}{limit}"
+        return f"cv.verify(subjects, checks=[{result.case_id!r}], {options})"
 
     finished = Progress(planned, replay)
     try:
-        with closing(in_processes(planned.cases, processes, timeout=seconds)) as results:
-            finished.record(with_progress_lines(results, "Verifying", len(planned.cases)) if progress else results)
+        finished.record(in_processes(planned.cases, processes, timeout=seconds), aloud=progress)
     except KeyboardInterrupt as interrupt:
         # Returning would let a loop over calls run on, and take a cut-off run for a whole one.
         interrupt.report = finished.report()  # type: ignore[attr-defined]

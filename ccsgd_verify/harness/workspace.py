@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,7 +37,9 @@ class Workspace:
                 self.environment = dict(os.environ.items() - outer_environment.items())
                 self.modules = self._take_neighbours(outer_modules)
                 sys.path[:] = outer_path
-                _restore_environment(self.environment, outer_environment)
+                for name in os.environ.keys() - outer_environment.keys():
+                    del os.environ[name]
+                os.environ.update(outer_environment)
 
     def _take_neighbours(self, outer_modules: set[str]) -> dict[str, ModuleType]:
         """Remove from ``sys.modules`` what was imported through this workspace's path. Libraries stay."""
@@ -49,15 +51,6 @@ class Workspace:
 
 def _found_in(module: ModuleType) -> set[Path]:
     """The entries of ``sys.path`` that a top-level module or package came from."""
-    spec = getattr(module, "__spec__", None)
-    if spec is None:
-        return set()
-    places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+    places = getattr(module, "__path__", None) or filter(None, [getattr(module, "__file__", None)])
     folders = {Path(place).parent.resolve() for place in places}
     return {folder for folder in folders if folder.name != "site-packages"}
-
-
-def _restore_environment(changed: Mapping[str, str], outer: Mapping[str, str]) -> None:
-    for name in changed.keys() - outer.keys():
-        del os.environ[name]
-    os.environ.update(dict(outer.items() - os.environ.items()))

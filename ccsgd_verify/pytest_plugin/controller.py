@@ -1,16 +1,15 @@
 """Gathers the tests' results into one Report, then prints and writes it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from .._util.groups import grouped
 from ..results import Report, Result, Verdict
 from ..results.result import ADMISSION_CHECKS
 from ..results.status import status_of
-from .note import Agenda, Note, left_to_quota
+from .note import Agenda, left_to_quota, note_on
 
 CRASH = "???"  # the phase that xdist gives the report of a test whose worker died
 RERUN = "rerun"  # the outcome that pytest-rerunfailures gives an attempt that it will repeat
@@ -23,7 +22,7 @@ class ControllerPlugin:
     def __init__(self, config: pytest.Config, page: Path | None) -> None:
         self.config, self.page = config, page
         effort = config.option.ccsgd_effort or "standard"
-        self.agenda = Agenda(Report(results=(), seed=config.option.ccsgd_seed, effort=effort, alpha=0.0), (), {}, ())
+        self.agenda = Agenda(Report(results=(), seed=config.option.ccsgd_seed, effort=effort, alpha=0.0), {}, ())
         self.results_by_test: dict[str, list[Result]] = {}
         self.unpassed: dict[str, pytest.TestReport] = {}  # by node id, the reports of failures, skips and xfails
         self.uncollected: set[str] = set()
@@ -38,9 +37,9 @@ class ControllerPlugin:
             self.uncollected.add(f"{Path(report.fspath).name}/collection")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        note = Note.on(report)
-        self.agenda = next(iter(note.agendas), self.agenda)
-        self.results_by_test.setdefault(report.nodeid, []).extend(note.results)
+        agenda, results = note_on(report)
+        self.agenda = agenda or self.agenda
+        self.results_by_test.setdefault(report.nodeid, []).extend(results)
         if str(report.outcome) == RERUN:  # the last attempt decides the test, and so the case
             del self.results_by_test[report.nodeid]
             self.unpassed.pop(report.nodeid, None)
@@ -55,10 +54,8 @@ class ControllerPlugin:
                 report.to_html(self.page)
             except OSError as error:  # the summary is still to be printed
                 self.write_error = error
-        if session.exitstatus != pytest.ExitCode.OK:
-            return
         unverified = self._a_skip_hides_a_failure() or self._no_claim_applies_to_a_subject()
-        if self.write_error or unverified or self._missed_quotas():
+        if session.exitstatus == pytest.ExitCode.OK and (self.write_error or unverified or self._missed_quotas()):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -66,18 +63,17 @@ class ControllerPlugin:
             return
         from rich.console import Console
 
-        from ..report.terminal import print_summary
+        from ..report.terminal import summary
 
         report, writer = self.report(), self.config.get_terminal_writer()
         console = Console(width=writer.fullwidth, force_terminal=writer.hasmarkup)  # it knows stdout's encoding
-        with console.capture() as summary:
-            print_summary(report, console)
         terminalreporter.section("ccsgd-verify")
-        terminalreporter.write(summary.get())
+        terminalreporter.write(summary(report, console))
         missed = self._missed_quotas()
         for sentence in missed:
             terminalreporter.line(f"Error: {sentence}", red=True)
-        if not missed and self._quotas_cover_an_inconclusive_case(report):
+        covered = {case_id for quota in self.agenda.quotas for case_id in quota.case_ids}
+        if not missed and any(result.case_id in covered and left_to_quota(result) for result in report.results):
             terminalreporter.line("The inconclusive cases that xfailed are few enough for least_passes.")
         if self.write_error:
             terminalreporter.line(f"Error: could not write the report: {self.write_error}", red=True)
@@ -86,25 +82,24 @@ class ControllerPlugin:
 
     def report(self) -> Report:
         """Where a case has several results, the one that most needs attention stands."""
-        by_urgency = sorted([*self.results, *self._placeholders()], key=lambda result: status_of(result).rank)
-        found = {result.case_id: result for result in reversed(by_urgency)}
-        missing = {result.case_id for result in self.agenda.placeholders.values()} - found.keys()
+        finished = {result.case_id for result in self.results}
+        results, planned = [], self.agenda.placeholders
+        for node_id, placeholder in planned.items():
+            results += self.results_by_test.get(node_id, [])
+            test_report = self.unpassed.get(node_id)
+            if test_report and (str(test_report.when) == CRASH or placeholder.case_id not in finished):
+                results.append(_explained(placeholder, test_report))
+        found = grouped(results, lambda result: result.case_id)
+        missing = (placeholder.case_id for placeholder in planned.values() if placeholder.case_id not in found)
         return replace(
             self.agenda.blank,
-            results=tuple(found[case_id] for case_id in self.agenda.case_ids if case_id in found),
-            unfinished=(
-                *(case_id for case_id in self.agenda.case_ids if case_id in missing),
-                *sorted(self.uncollected),
-            ),
+            results=tuple(min(own, key=lambda result: status_of(result).rank) for own in found.values()),
+            unfinished=(*missing, *sorted(self.uncollected)),
         )
 
     def _missed_quotas(self) -> list[str]:
         results = self.results
         return [sentence for quota in self.agenda.quotas if (sentence := quota.shortfall(results))]
-
-    def _quotas_cover_an_inconclusive_case(self, report: Report) -> bool:
-        covered = {case_id for quota in self.agenda.quotas for case_id in quota.case_ids}
-        return any(result.case_id in covered and left_to_quota(result) for result in report.results)
 
     def _a_skip_hides_a_failure(self) -> bool:
         """Whether tests were skipped for a failed prerequisite, whose own test was skipped too or passed elsewhere."""
@@ -121,16 +116,6 @@ class ControllerPlugin:
         claims = tuple(result for result in self.results if result.check not in ADMISSION_CHECKS)
         return bool(replace(self.agenda.blank, results=claims).unchecked_subjects)
 
-    def _placeholders(self) -> list[Result]:
-        """Results for the tests that crashed, or that ended without one."""
-        finished = {result.case_id for result in self.results}
-        results = []
-        for node_id, placeholder in self.agenda.placeholders.items():
-            test_report = self.unpassed.get(node_id)
-            if test_report and (str(test_report.when) == CRASH or placeholder.case_id not in finished):
-                results.append(_explained(placeholder, test_report))
-        return results
-
 
 def _skip_reason(report: pytest.TestReport) -> str | None:
     """None for an xfail, which pytest counts as skipped too."""
@@ -138,6 +123,7 @@ def _skip_reason(report: pytest.TestReport) -> str | None:
 
 
 def _explained(placeholder: Result, test_report: pytest.TestReport) -> Result:
+    """The result of a test that crashed, or that ended without one."""
     if str(test_report.when) == CRASH:
         return replace(placeholder, message="The worker process crashed while it ran this case.", advice=CRASH_ADVICE)
     if reason := _skip_reason(test_report):

@@ -9,14 +9,13 @@ from scipy.special import ndtri
 from .._util.arrays import Array
 from .._util.groups import grouped
 from ..results import Chart, Mark, Result, Role, Series, Verdict
+from .cases import FEW_SUBJECTS
 from .charts import Drawing, draw
 
 # The names of the evidence that the figures read. The checks in tests/claims record it.
 BIAS_Z, UNCORRECTED_Z = "z-score of the bias", "z-score without the correction"
 SLOPE_ON_M = "slope of log variance on log m"
 MEASURED_RATE, PREDICTED_RATE = "measured slope of log error on log t", "predicted slope of log error on log t"
-
-LEAST_CASES = 3  # fewer make no distribution
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def _evidence(results: Iterable[Result], *names: str) -> Array | None:
     """A row for each name, and a column for each result that has a number for them all, whatever its verdict."""
     found = ([result.evidence.get(name) for name in names] for result in results)
     complete = [values for values in found if all(isinstance(value, float) for value in values)]
-    return np.array(complete).T if len(complete) >= LEAST_CASES else None
+    return np.array(complete).T if len(complete) > FEW_SUBJECTS else None
 
 
 def _series(label: str, role: Role, x: Iterable[float], y: Iterable[float]) -> Series:

@@ -9,6 +9,10 @@ from .._util.groups import grouped
 from ..results import Report, Result
 from ..results.status import Status, most_urgent, status_of
 
+# Up to here a page names its subjects in its title, leads with each, and unfolds a case for each check. Only more make
+# a distribution that is worth a figure.
+FEW_SUBJECTS = 3
+
 
 @dataclass(eq=False)
 class CaseRow:

@@ -12,6 +12,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -29,16 +30,15 @@ from .wording import rounded
 LARGEST = 1e200  # nearer to the largest float, Matplotlib's margins and ticks overflow
 MOST_ACROSS = 16  # markers of one curve, or labels of categories, that fit side by side
 LINE_OF_TEXT = 48  # characters that fit under the axes
-VISIBLE = 0.03  # the share of the axis that a marker covers: it would hide a shorter interval
 MOST_OVERLAP = 0.5  # two bands that overlap at a larger share of their points read as one
 TICKS = 6  # intervals at most: more labels collide on a phone
 DIGITS = 5  # of a tick's label
-MARKER_SIZE = 6  # points
 
 STYLE: dict[Any, Any] = {
     "figure.figsize": (4.6, 2.9),  # about a phone's width, so that the labels stay legible there
     "figure.subplot.right": 0.95,
     "figure.subplot.top": 0.97,
+    "figure.dpi": 72,  # an SVG's unit is the point
     "svg.hashsalt": "ccsgd",  # the same ids in every process
     "svg.fonttype": "none",
     "text.parse_math": False,
@@ -174,10 +174,11 @@ def _ends(axis: Axis, low: Any, high: Any) -> Array:
 
 
 def _is_visible(axis: Axis, ends: Array) -> bool:
-    """Whether any of these intervals is long enough to be seen."""
+    """Whether any of these intervals is too long to hide behind a marker."""
     place = axis.get_transform().transform
     lengths = np.abs(place(ends[1]) - place(ends[0]))
-    return bool(np.any(lengths >= VISIBLE * np.ptp(place(axis.get_view_interval()))))
+    marker = rcParams["lines.markersize"] / axis.axes.bbox.height * np.ptp(place(axis.get_view_interval()))
+    return bool(np.any(lengths >= marker))
 
 
 def _series_pens(chart: Chart, axis: Axis, scatter: bool) -> list[Pen]:
@@ -206,7 +207,11 @@ def _offset(chart: Chart, pens: Sequence[Pen], index: int) -> float:
         for other, series in enumerate(chart.series)
         if places.intersection(series.x) and (chart.categories or pens[other].interval == "bars")
     ]
-    return MARKER_SIZE * (neighbours.index(index) - (len(neighbours) - 1) / 2) if index in neighbours else 0
+    return (
+        rcParams["lines.markersize"] * (neighbours.index(index) - (len(neighbours) - 1) / 2)
+        if index in neighbours
+        else 0
+    )
 
 
 def _draw_mark(axes: Axes, mark: Mark, index: int) -> Pen | None:
@@ -229,7 +234,7 @@ def _draw_series(axes: Axes, series: Series, pen: Pen, offset: float) -> int:
     """The number of its points that the axes show."""
     x, y = _shown(axes.xaxis, series.x), _shown(axes.yaxis, series.y)
     shown = int(np.count_nonzero(~np.isnan(x + y)))
-    moved = axes.transData + Affine2D().translate(offset, 0)  # the unit of an SVG is the point
+    moved = axes.transData + Affine2D().translate(offset, 0)
     # Without its marker, a point between two gaps would not show at all.
     stride = math.ceil(shown / MOST_ACROSS) if pen.joined and shown == len(x) else 1
     low, high = _ends(axes.yaxis, series.low, series.high)
@@ -245,7 +250,7 @@ def _draw_series(axes: Axes, series: Series, pen: Pen, offset: float) -> int:
         linewidth=0.75 if pen.interval == "bars" else 1.5,  # thin, or it would hide the bars
         marker=pen.marker,
         # A small filled marker over a larger hollow one: both show where two curves coincide.
-        markersize=4 if is_measured else MARKER_SIZE,
+        markersize=4 if is_measured else None,
         markerfacecolor=pen.colour if is_measured else "white",
         markevery=stride,
         zorder=3 if series.role in ("measured", "theory") else 2.5,

@@ -14,7 +14,7 @@ from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import UNSETTLED, Status, most_urgent, status_of, tally
 from .across import across
-from .cases import CaseRow, by_check, grid_of, line_up
+from .cases import FEW_SUBJECTS, CaseRow, by_check, grid_of, line_up
 from .charts import draw
 from .glossary import QUESTIONS, terms_in
 from .shift_table import HEADINGS, IMPORTANCE, estimate_text, largest_shifts
@@ -23,7 +23,6 @@ from .svg import with_own_ids
 from .wording import number, prose, signed
 
 MOST_CHARTS = 300  # they take some five seconds to draw, and leave a page small enough to send by mail
-FEW_SUBJECTS = 3  # up to here the page names them in its title, leads with each, and unfolds a case for each check
 
 
 def write_html(reports: Sequence[Report], path: StrPath, n_jobs: int = 1) -> None:

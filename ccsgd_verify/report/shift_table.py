@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ..results import Shift
+from ..results.scope import MOST_LINES
 
-MOST_SHIFTS = 8  # rows of a table; a network has thousands of parameters
 HEADINGS = ("estimate of", "without error", "by CCSGD", "uncorrected")
 # By ``Shift.matters``, the most urgent first.
 IMPORTANCE = {True: "matters", None: "may matter", False: "negligible"}
@@ -17,7 +17,7 @@ def largest_shifts(shifts: Sequence[Shift]) -> list[Shift]:
         moves = [abs(value - shift.clean) for value in (shift.corrected, shift.uncorrected) if value is not None]
         return list(IMPORTANCE).index(shift.matters), -max(moves, default=0)
 
-    return sorted(sorted(shifts, key=urgency)[:MOST_SHIFTS], key=shifts.index)
+    return sorted(sorted(shifts, key=urgency)[:MOST_LINES], key=shifts.index)
 
 
 def estimate_text(shift: Shift, value: float | None) -> str:

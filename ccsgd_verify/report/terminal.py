@@ -28,46 +28,43 @@ STYLES = {
     Status.PASS: "green",
     Status.SKIPPED: "dim",
 }
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # they would drive the terminal
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")  # control characters and lone surrogates
 COLUMN_WIDTH = len("expected failure ")
 
 
-def print_summary(report: Report, console: Console) -> None:
-    """Print the table of outcomes, each cause of failure once, and the verdict last."""
-    cases = line_up([report])
-    if cases:
+def summary(report: Report, console: Console) -> str:
+    """The table of outcomes, each cause of failure once, and the verdict last, fit for the console and its encoding."""
+    cases, verdict = line_up([report]), overall([report])
+    with console.capture() as printed:
         _print_grid(cases, console)
-    for explanation in explanations_of(report.results):
+        for explanation in explanations_of(report.results):
+            console.print()
+            _print_explanation(explanation, console)
         console.print()
-        _print_explanation(explanation, console)
-    verdict = overall([report])
-    console.print()
-    if verdict is Status.PASS:
-        for line in scope_lines(report.results):
-            console.print(_text(f"Scope of {line}", console))
-    if report.partial:
-        left_out = counted(len(report.unfinished), "case")
-        console.print(Text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))
-    console.print(Text(counts_line(report)))
-    why = reason((case.status for case in cases), [report])
-    console.print(
-        Text(f"Verdict: {verdict.word.upper()}", f"bold {STYLES[verdict]}"), _text(f". {why}", console), sep=""
-    )
+        if verdict is Status.PASS:
+            for line in scope_lines(report.results):
+                console.print(_text(f"Scope of {line}"))
+        if report.partial:
+            left_out = counted(len(report.unfinished), "case")
+            console.print(_text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))
+        console.print(_text(counts_line(report)))
+        why = reason((case.status for case in cases), [report])
+        console.print(_text(f"Verdict: {verdict.word.upper()}.", f"bold {STYLES[verdict]}"), _text(why))
+    return printed.get().encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
-def printable(words: str, encoding: str = "utf-8") -> str:
-    """Users' words, with escapes for control characters and for what the terminal cannot encode."""
-    visible = CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], words)
-    return visible.encode(encoding, "backslashreplace").decode(encoding)
+def printable(words: str) -> str:
+    """Users' words, with escapes for what would drive a terminal or cannot be encoded."""
+    return UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], words)
 
 
-def _text(words: str, console: Console, style: str = "") -> Text:
+def _text(words: str, style: str = "") -> Text:
     """Users' words as they are, and never as markup."""
-    return Text(printable(words, console.encoding), style)
+    return Text(printable(words), style)
 
 
-def _table(headers: Iterable[str], console: Console) -> Table:
-    columns = [Column(_text(header, console), overflow="fold") for header in headers]
+def _table(headers: Iterable[str]) -> Table:
+    columns = [Column(_text(header), overflow="fold") for header in headers]
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
 
 
@@ -82,9 +79,9 @@ def _print_grid(cases: Sequence[CaseRow], console: Console) -> None:
     step = max(1, console.width // COLUMN_WIDTH - 1)
     for start in range(0, len(columns), step):
         outcomes, subjects = zip(*columns[start : start + step], strict=True)
-        table = _table(["check", *map(", ".join, subjects)], console)
+        table = _table(["check", *map(", ".join, subjects)])
         for check, *cells in zip(checks, *outcomes, strict=True):
-            table.add_row(_text(check, console), *(Text(*cell) for cell in cells))
+            table.add_row(_text(check), *(Text(*cell) for cell in cells))
         console.print(table)
 
 
@@ -99,11 +96,11 @@ def _outcome(variants: Sequence[CaseRow] | None) -> tuple[str, ...]:
 
 def _print_explanation(explanation: Explanation, console: Console) -> None:
     def say(words: str) -> None:
-        console.print(Padding.indent(_text(words, console), 2))
+        console.print(Padding.indent(_text(words), 2))
 
     first = explanation.results[0]
     label = Text(explanation.status.word.upper(), STYLES[explanation.status])
-    console.print(label, _text(_cases_in_brief(explanation.results), console, "bold"), soft_wrap=True)
+    console.print(label, _text(_cases_in_brief(explanation.results), "bold"), soft_wrap=True)
     if first.expected_failure is not None:
         for why in dict.fromkeys(result.expected_failure for result in explanation.results):
             say(f"Expected to fail: {why}")
@@ -111,12 +108,12 @@ def _print_explanation(explanation: Explanation, console: Console) -> None:
     for words in filter(None, (explanation.headline, first.traceback, explanation.note)):
         say(words)
     if len(explanation.shifts) > 1:
-        console.print(Padding.indent(_shift_table(explanation.shifts, console), 2))
+        console.print(Padding.indent(_shift_table(explanation.shifts), 2))
     if explanation.advice:
         say(f"What to do: {explanation.advice}")
     if first.replay:
         say("Replay:")
-        console.print(_text(first.replay, console), soft_wrap=True)
+        console.print(_text(first.replay), soft_wrap=True)
 
 
 def _cases_in_brief(results: Sequence[Result]) -> str:
@@ -129,12 +126,12 @@ def _cases_in_brief(results: Sequence[Result]) -> str:
     return f"{first.case_id}, also {', '.join(named)}" if named else first.case_id
 
 
-def _shift_table(shifts: Sequence[Shift], console: Console) -> Table:
-    table = _table([*HEADINGS, "CCSGD's shift"], console)
+def _shift_table(shifts: Sequence[Shift]) -> Table:
+    table = _table([*HEADINGS, "CCSGD's shift"])
     shown = largest_shifts(shifts)
     for shift in shown:
         estimates = (estimate_text(shift, value) for value in (shift.clean, shift.corrected, shift.uncorrected))
-        table.add_row(_text(shift.name, console), *estimates, IMPORTANCE[shift.matters])
+        table.add_row(_text(shift.name), *estimates, IMPORTANCE[shift.matters])
     if left_out := len(shifts) - len(shown):
         table.add_row(f"{left_out:,} more")
     return table

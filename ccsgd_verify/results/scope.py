@@ -11,7 +11,7 @@ from .._util.text import counted, listed
 from .result import Result
 
 SEPARATOR = "; "
-MOST_LINES = 10  # more would push the verdict off the screen
+MOST_LINES = 8  # of any list in a summary: more would push the verdict off the screen
 
 
 def scope_lines(results: Iterable[Result]) -> list[str]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-USUAL_DIGITS, MOST_DIGITS = 3, 8
+USUAL_DIGITS = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Shift:
         if not (self.matters and self.clean and self.corrected is not None and self.corrected != self.clean):
             return USUAL_DIGITS
         hidden = math.log10(abs(self.clean / (self.corrected - self.clean)))
-        return min(max(math.ceil(hidden) + 1, USUAL_DIGITS), MOST_DIGITS) if math.isfinite(hidden) else USUAL_DIGITS
+        return max(math.ceil(hidden) + 1, USUAL_DIGITS) if math.isfinite(hidden) else USUAL_DIGITS
 
     def figure(self, value: float) -> str:
         """One of the three estimates as text, with the same digits as the others."""

@@ -83,7 +83,7 @@ def test_results_equal_the_serial_run_also_when_a_worker_dies(cluster, tmp_path)
     assert serial.verdict_of("convergence") == "pass"
     with distributed.get_task_stream(client) as stream:
         assert run("--scheduler", client.scheduler.address) == serial
-    assert any("simulate" in str(task["key"]) for task in stream.data), "no stage was split into parcels"
+    assert any("simulate" in str(task["key"]) for task in stream.data), "no stage was split into chunks"
 
     (tmp_path / "trigger").touch()
     assert run("--scheduler", client.scheduler.address) == serial
@@ -154,17 +154,17 @@ def test_a_case_that_kills_workers_is_marked_and_an_empty_cluster_is_not_waited_
     assert (outcome.exit_code, "no workers" in outcome.output) == (2, True)
 
 
-def test_a_parcel_that_exits_does_so_in_its_own_case_and_spares_the_worker(cluster):
+def test_a_chunk_that_exits_does_so_in_its_own_case_and_spares_the_worker(cluster):
     client, workers = cluster
 
     def share_out():
-        def simulate(parcel):
-            return sys.exit("from a parcel") if parcel == 2 else {"size": parcel}
+        def simulate(chunk):
+            return sys.exit("from a chunk") if chunk == 2 else {"size": chunk}
 
         try:
             return on_dask._share_out(simulate, [1, 2, 3])
         except SystemExit as error:
             return str(error)
 
-    assert client.submit(share_out).result() == "from a parcel"
+    assert client.submit(share_out).result() == "from a chunk"
     assert [worker.poll() for worker in workers] == [None, None]

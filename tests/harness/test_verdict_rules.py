@@ -11,6 +11,8 @@ import ccsgd_verify as cv
 from ccsgd_verify.checks.suites import SUITES
 from ccsgd_verify.harness import stages
 from ccsgd_verify.harness.faults import traceback_text
+from ccsgd_verify.harness.plan import plan
+from ccsgd_verify.harness.subject_run import SubjectRun
 from ccsgd_verify.report.html import render
 
 
@@ -87,3 +89,15 @@ def test_an_exception_of_the_users_is_one_line_and_an_exit_is_never_expected(sto
     result = report.results[-1]
     assert (report.verdict, result.verdict, result.traceback) == (verdict, "inconclusive", "")
     assert "(test_verdict_rules.py, line" in result.message
+
+
+def test_a_sample_of_the_wrong_shape_in_a_later_check_is_not_blamed_on_us():
+    def sample(rng, n):
+        return rng.standard_normal((n, 2 if wrong else 1))
+
+    wrong = False
+    (case,) = plan(problem(sample=sample), seed=0, effort="quick", alpha=1e-3).select("unbiasedness").cases
+    subject_run = SubjectRun.open(case)
+    wrong = True
+    result = subject_run.result(case)
+    assert (result.verdict, result.traceback) == ("inconclusive", "")

@@ -4,14 +4,14 @@ import re
 import pytest
 from rich.console import Console
 
+from ccsgd_verify.report import terminal
 from ccsgd_verify.report.html import render
-from ccsgd_verify.report.terminal import print_summary
 from ccsgd_verify.results import Shift
 
 
 def summary(report, encoding="utf-8"):
     stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
-    print_summary(report, Console(file=stream, width=80, force_terminal=False))
+    stream.write(terminal.summary(report, Console(file=stream, width=80, force_terminal=False)))
     stream.seek(0)
     return stream.read()
 
