@@ -87,7 +87,7 @@ def draw(chart: Chart, *, scatter: bool = False) -> Drawing:
                 series.append((one, pen))
             if shown < len(one.y):
                 left_out[one.label] = len(one.y) - shown
-        # Measuring the labels takes half as long again, so those that are numbers get room by their length.
+        # A tight frame takes half as long again to draw. Only categories get one, and numbers get room by their length.
         longest = max(len(label.get_text()) for label in axes.get_yticklabels())
         figure.subplots_adjust(left=(longest + 2) / LINE_OF_TEXT)
         figure.savefig(document, format="svg", transparent=True, bbox_inches="tight" if chart.categories else None)
