@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +16,25 @@ from .._util.streams import named_stream
 from .._util.text import describe_error, kind_of
 from ..method import scores
 from ..method.adapter import Form, Score, ScoreError, ScoreFunction
-from .locating.rules import returns_at
-from .rules import agree, broadcasts, coupled_rows, precision_of, require_complex_input, require_deterministic
+from .locating.rules import REPEATS, returns_at
+from .rules import UNUSUAL_ROWS, agree, answers, broadcasts, coupled_rows, precision_of, require_deterministic
 
 FEWEST_ROWS = 5
-UNUSUAL_ROWS = 16  # extreme ones at most, beside as many others
 # The score's precision has not been measured yet, so two digits are allowed for terms that cancel.
 ASSUMED_PRECISION = 100 * DOUBLE
-REPEATS = 30  # before rows are blamed: on so few of them, two calls with dropout often agree by luck
-# A trial θ moves by up to this share of itself, and by as much more as moves θ'z by up to INDEX_STEP.
-THETA_SHARE, INDEX_STEP = 0.1, 0.3
-EQUAL_ROWS_STEP = 0.01  # equal rows, and above all zeros, would make every form agree
+# A trial θ moves by up to NEARBY of itself, and by as much more as moves θ'z by up to INDEX_STEP.
+NEARBY, INDEX_STEP = 0.01, 0.3
+
+HOW_IT_IS_CALLED = (
+    "It is called as score(theta, z) or score(theta, z, y). Give θ its full length (n_params in a Problem). "
+    "y arrives as floats, with shape (n,) if it is one column: index with y.astype(int)."
+)
 
 Answer = Array | Exception  # the values, or what the score raised, or a _WrongAnswer
+
+
+class CallError(ScoreError):
+    """The score raised, both on a batch and on one row. It may want other arguments than it was given."""
 
 
 class _WrongAnswer(ScoreError):
@@ -42,13 +49,14 @@ def adapt(
     width: int | None = None,
     *,
     one_theta: bool = False,
+    is_loss: bool = False,
 ) -> Score:
     """``function`` in the fastest form that agrees with the slower ones, tried near θ on rows of z and y.
 
     That a call returns the right shape proves little, because NumPy broadcasts. So the rows are given as
     one batch, one by one, and in batches of one, and a form is taken only if the values are the same.
     ``width`` is the number of values per row, if that is not the length of θ. With ``one_theta`` the caller
-    has no use for a θ per row, and that form is not tried.
+    has no use for a θ per row, and that form is not tried. ``is_loss`` is as in a ``Score``.
     """
     if isinstance(function, Score):
         return function
@@ -57,46 +65,14 @@ def adapt(
     width = width or len(theta)
     other_axes = (z.shape[1], len(theta), width, *(() if y is None else y.shape[1:]))
     n = next(n for n in count(FEWEST_ROWS) if n not in other_axes)  # or a wrong axis would fit
-    thetas, z, y = trial_inputs(theta, z, y, n)
-
-    def ask(rows: int | slice, shape: tuple[int, ...]) -> Answer:
-        return _ask(function, thetas[0], z[rows], take(y, rows), (*shape, width))
-
-    def as_batch() -> Answer:
-        return ask(slice(None), (n,))
-
-    def by_row() -> Answer:
-        return _stack(ask(row, ()) for row in range(n))
-
+    score = Score(function, Form.BATCH, width, is_loss=is_loss)
     with quietly():
-        batch = as_batch()
-        if isinstance(batch, Exception):
-            if isinstance(rows := by_row(), Exception):
-                raise _unusable(_in_words(batch), _in_words(rows), as_batch)
-            require_deterministic(by_row, rows)
-            return Score(function, Form.ROW, width)
-        require_deterministic(as_batch, batch)
-
-        alone = _stack(ask(slice(row, row + 1), (1,)) for row in range(n))
-        close = max(precision_of(batch), ASSUMED_PRECISION)
-        if _agree(batch, alone, close) or _agree(batch, rows := by_row(), close):
-            score = Score(function, Form.BROADCAST, width)
-            if not one_theta and broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), close):
-                return score
-            return Score(function, Form.BATCH, width)
-        # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
-        backwards = ask(np.s_[::-1], (n,))
-        if not isinstance(rows, Exception) and not _agree(batch[::-1], backwards, close):
-            return Score(function, Form.ROW, width)
-        # Written for one row, with a sum that swallows a whole batch; but one row has no use for a mean of y.
-        if _agree(rows, alone, SINGLE) and not _reads_other_responses(function, thetas[0], z, y, batch):
-            return Score(function, Form.ROW, width)
-        # Computed in single precision, and returned in double.
-        if _agree(batch, rows, SINGLE) or _agree(batch, alone, SINGLE):
-            return Score(function, Form.BATCH, width)
-        for _ in range(REPEATS):
-            require_deterministic(as_batch, batch)
-    raise coupled_rows(Score(function, Form.BATCH, width), thetas[0], z, y)
+        score = replace(score, form=_row_or_batch(score, *trial_inputs(theta, z, y, n)))
+        if score.form is Form.BATCH and not one_theta:
+            thetas, z, y = unusual_inputs(theta, z, y)
+            if broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), ASSUMED_PRECISION):
+                return replace(score, form=Form.BROADCAST)
+    return score
 
 
 def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Array | None, *, one_theta: bool) -> Score:
@@ -105,27 +81,50 @@ def adapt_for_correction(function: ScoreFunction, theta: Array, w: Array, y: Arr
     if built_in and y is not None and y.ndim == 1 and len(theta) == w.shape[1]:  # whose form is known
         return Score(function, Form.BROADCAST, len(theta))
     score = adapt(function, theta, w, y, one_theta=one_theta)
-    if score is function:
-        return score
-    with quietly():
-        require_complex_input(score, theta, w[:1] + 0j, take(y, slice(1)))
-        if score.form is Form.BROADCAST:
-            thetas, z, y = unusual_inputs(theta, w, y)
-            if not broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), SINGLE):
-                return replace(score, form=Form.BATCH)
+    if score is not function:
+        with quietly():
+            answers(score, theta, w[:1] + 0j, take(y, slice(1)))
     return score
+
+
+def _row_or_batch(score: Score, thetas: Array, z: Array, y: Array | None) -> Form:
+    ask = partial(_ask, score, thetas[0], z)
+    as_batch, by_row = partial(ask, y, [slice(None)]), partial(ask, y, range(len(z)))
+    batch = as_batch()
+    if isinstance(batch, Exception):
+        if isinstance(rows := by_row(), Exception):
+            raise _unusable(score.noun, batch, rows, as_batch)
+        require_deterministic(score, by_row, rows)
+        return Form.ROW
+    require_deterministic(score, as_batch, batch)
+
+    alone, close = ask(y, np.arange(len(z))[:, None]), max(precision_of(batch), ASSUMED_PRECISION)
+    if _agree(batch, alone, close) or _agree(batch, rows := by_row(), close):
+        return Form.BATCH
+    # A mean over the batch ignores the order of the rows; z[0], meant as a coordinate, does not.
+    if not isinstance(rows, Exception) and not _agree(batch[::-1], ask(y, [np.s_[::-1]]), close):
+        return Form.ROW
+    # Written for one row, with a sum that swallows a whole batch; but one row has no use for a mean of y.
+    other_y = batch if y is None else ask(np.concatenate([y[:1], 2 * y[1:] + 1]), [slice(None)])
+    if _agree(rows, alone, SINGLE) and (isinstance(other_y, Exception) or agree(batch[:1], other_y[:1], SINGLE)):
+        return Form.ROW
+    # Computed in single precision, and returned in double.
+    if _agree(batch, rows, SINGLE) or _agree(batch, alone, SINGLE):
+        return Form.BATCH
+    for _ in range(REPEATS):
+        require_deterministic(score, as_batch, batch)
+    raise coupled_rows(score, thetas[0], z, y)
 
 
 def trial_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array, Array, Array | None]:
     """n rows, each with a θ of its own near ``theta``; at θ = 0 most mistakes cancel."""
     rows = np.rint(np.arange(n) * ((len(z) - 1) / (n - 1))).astype(int)
-    z = z[rows]
-    theta_shares, z_shares = _fixed_shares(n, len(theta), z.shape[1])
-    largest_row = np.abs(z).sum(axis=1).max()
-    reach = THETA_SHARE * np.abs(theta) + INDEX_STEP / (1 + largest_row)
-    if (z == z[0]).all():
-        z = z + EQUAL_ROWS_STEP * (1 + np.abs(z)) * z_shares
-    return theta + reach * theta_shares, z, take(y, rows)
+    z, rng = z[rows], named_stream("forms")
+    reach = NEARBY * np.abs(theta) + INDEX_STEP / (1 + np.abs(z).sum(axis=1).max())
+    thetas = theta + reach * rng.uniform(0.2, 1, (n, len(theta)))
+    if (z == z[0]).all():  # equal rows, and above all zeros, would make every form agree
+        z = z + NEARBY * (1 + np.abs(z)) * rng.random(z.shape)
+    return thetas, z, take(y, rows)
 
 
 def unusual_inputs(theta: Array, z: Array, y: Array | None) -> tuple[Array, Array, Array | None]:
@@ -139,45 +138,25 @@ def off_zero(theta: Array, z: Array) -> Array:
     return theta if theta.any() else np.asarray(trial_inputs(theta, z, None, FEWEST_ROWS)[0][0])
 
 
-@lru_cache(16)
-def _fixed_shares(n: int, parameters: int, dim: int) -> tuple[Array, Array]:
-    stream = named_stream("forms")
-    return stream.uniform(0.2, 1, (n, parameters)), stream.random((n, dim))
-
-
-def _reads_other_responses(function: ScoreFunction, theta: Array, z: Array, y: Array | None, batch: Array) -> bool:
-    if y is None:
-        return False
-    again = _ask(function, theta, z, np.concatenate([y[:1], 2 * y[1:] + 1]), batch.shape)
-    return not isinstance(again, Exception) and not _agree(batch[:1], again[:1], SINGLE)
-
-
-def _ask(function: ScoreFunction, theta: Array, z: Array, y: Array | None, shape: tuple[int, ...]) -> Answer:
-    """The function's answer as rows, or why it is not of this shape."""
-    arguments = [argument.copy() for argument in (theta, z, y) if argument is not None]
-    try:
-        returned = function(*arguments)
-        answer = np.array(returned)
-    except Exception as error:
-        return error
-    if answer.dtype.kind not in "biufc":
-        return _WrongAnswer(f"returned {kind_of(returned)}, which is not an array of numbers")
-    if answer.shape != shape and (*answer.shape, 1) != shape:
-        return _WrongAnswer(
-            f"returned shape {answer.shape}, not {shape}",
-            "Return one row of n_params values per observation, with no mean or sum over the batch.",
-        )
-    return answer.reshape(-1, shape[-1])
-
-
-def _stack(answers: Iterable[Answer]) -> Answer:
-    """The answers as rows, or the first error."""
-    rows = []
-    for answer in answers:
-        if isinstance(answer, Exception):
-            return answer
-        rows.append(answer)
-    return np.concatenate(rows)
+def _ask(score: Score, theta: Array, z: Array, y: Array | None, parts: Iterable[Any]) -> Answer:
+    """The function's answers as rows, from a call on each of some ``parts`` of the rows, or the first failure."""
+    found = []
+    for part in parts:
+        shape = (*z[part].shape[:-1], score.n_params)
+        try:
+            returned = score.function(theta.copy(), *(data[part].copy() for data in (z, y) if data is not None))
+            answer = np.array(returned)
+        except Exception as error:
+            return error
+        if answer.dtype.kind not in "biufc":
+            return _WrongAnswer(f"returned {kind_of(returned)}, which is not an array of numbers")
+        if shape not in (answer.shape, (*answer.shape, 1)):
+            return _WrongAnswer(
+                f"returned shape {answer.shape}, not {shape}",
+                "Return one row of n_params values per observation, with no mean or sum over the batch.",
+            )
+        found.append(answer.reshape(-1, score.n_params))
+    return np.concatenate(found)
 
 
 def _agree(first: Answer, second: Answer, precision: float) -> bool:
@@ -186,23 +165,15 @@ def _agree(first: Answer, second: Answer, precision: float) -> bool:
     return agree(first, second, precision)
 
 
-def _in_words(failure: Exception) -> ScoreError:
-    """Left until the score is refused, because most scores fail in one form and reading their source takes time."""
-    if isinstance(failure, _WrongAnswer):
-        return failure
-    return ScoreError(f"raised {describe_error(failure)}", locations=where_raised(failure))
-
-
-def _unusable(batch: ScoreError, rows: ScoreError, as_batch: Callable[[], Answer]) -> ScoreError:
-    if isinstance(batch, _WrongAnswer) and (returns := returns_at(as_batch)):
-        placed = ScoreError(f"{batch.message} ({returns[0]})", batch.advice, returns)
-        batch, rows = placed, placed if rows.message == batch.message else rows
-    if batch.message == rows.message:
-        message = f"The score {batch.message}."
-    else:
-        message = f"Given a batch, the score {batch.message}; given one observation, it {rows.message}."
-    check_inputs = (
-        "It is called as score(theta, z) or score(theta, z, y). Give θ its full length (n_params in a Problem). "
-        "y arrives as floats, with shape (n,) if it is one column: index with y.astype(int)."
+def _unusable(noun: str, batch: Exception, row: Exception, as_batch: Callable[[], Answer]) -> ScoreError:
+    on_batch, on_row = (
+        failure.message if isinstance(failure, _WrongAnswer) else f"raised {describe_error(failure)}"
+        for failure in (batch, row)
     )
-    return ScoreError(message, batch.advice or rows.advice or check_inputs, batch.locations or rows.locations)
+    message = f"Given a batch, the {noun} {on_batch}; given one observation, it {on_row}."
+    message = f"The {noun} {on_batch}." if on_batch == on_row else message
+    if isinstance(batch, _WrongAnswer):
+        return ScoreError(message, batch.advice or HOW_IT_IS_CALLED).arising_at(returns_at(as_batch))
+    if isinstance(row, _WrongAnswer):
+        return ScoreError(message, row.advice or HOW_IT_IS_CALLED, where_raised(batch))
+    return CallError(message, HOW_IT_IS_CALLED, where_raised(batch) or where_raised(row))

@@ -61,6 +61,7 @@ class Score:
     rows_worth_a_call: float = field(default=ROWS_WORTH_A_CALL, kw_only=True)
     names: tuple[str, ...] = field(default=(), kw_only=True)  # of the parameters, if the user gave them any
     is_model: bool = field(default=False, kw_only=True)  # whether it is a PyTorch or JAX model's loss
+    is_loss: bool = field(default=False, kw_only=True)  # whether it is the ``loss`` that was given beside a score
     loops_over_rows: bool = field(default=False, kw_only=True)  # whether a batch takes Python some steps for each row
 
     @property
@@ -75,7 +76,7 @@ class Score:
     @property
     def noun(self) -> str:
         """What a message calls it."""
-        return "loss" if self.is_model else "score"
+        return "loss" if self.is_model or self.is_loss else "score"
 
     def mapped(self, function: Callable[[Array], Array], width: int) -> "Score":
         """The score whose ``width`` components are a ``function`` of this one's (n, p)."""

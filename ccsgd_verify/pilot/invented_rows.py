@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._util.arrays import Array
-from ..calling.form import adapt
+from ..calling.form import CallError, adapt
 from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.noise.base import Noise
 
@@ -70,7 +70,7 @@ def invent_rows(
 
     If none does, the plainest is returned alone, or its ScoreError is raised: the fault is then the score's.
     """
-    bound = 0.0 if noise is None or noise.is_gaussian else float(noise.bounds.max())
+    bound = 0.0 if noise is None or np.isinf(noise.unit_bound) else float(noise.bounds.max())
     response = next(iter(RESPONSES)) if _has_room_for_response(function) else None
     plainest = InventedRows(dim, response=response, bound=bound)
     try:
@@ -79,8 +79,7 @@ def invent_rows(
         if plainest.response is None:
             raise
         others = [replace(plainest, response=None)]  # a third argument that is not y
-        takes_columns_of_y = "IndexError" in error.message or "unpack" in error.message
-        if takes_columns_of_y and "returned shape" not in error.message:
+        if isinstance(error, CallError):  # as it would if it read columns of y
             widths = sorted({*range(2, MOST_RESPONSE_COLUMNS + 1), dim, dim + 1} - {1})
             others += [replace(plainest, columns=(width,)) for width in widths]
         for other in others:

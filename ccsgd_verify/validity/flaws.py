@@ -34,17 +34,14 @@ class Flaw:
     suspects: str
     remedy: str
     is_approximate: bool = False
-    is_in_the_arithmetic: bool = False  # so that the function as written may be entire
+    outcome: str = "{} is not entire"
 
     def at(self, locations: Sequence[Location]) -> Diagnosis:
         """This flaw in the expressions that have it, if they were found, with the first one in the lead."""
-        outcome = "the correction is not exact" if self.is_in_the_arithmetic else "the score is not entire"
-        if locations:
-            first, *others = locations
-            also = f" It is broken at {listed(list(map(str, others[:MOST_PLACES])))} too." if others else ""
-            sentence = f"{first.as_subject} {self.what}, so {outcome}.{also}"
-        else:
-            sentence = f"The score {self.what}, so {outcome.replace('the score', 'it')}."
+        subject, score = (locations[0].as_subject, "the score") if locations else ("The score", "it")
+        sentence = f"{subject} {self.what}, so {self.outcome.format(score)}."
+        if others := locations[1:][:MOST_PLACES]:
+            sentence += f" It is broken at {listed(list(map(str, others)))} too."
         advice = self.remedy if locations and locations[0].expression else f"{self.suspects} {self.remedy}"
         return Diagnosis(sentence, advice, tuple(locations), self.is_approximate)
 
@@ -93,7 +90,7 @@ ROUNDING = Flaw(
     "Look for a tiny number that is added to a large one, a difference of nearly equal numbers, or a narrow dtype.",
     "Avoid the rounding: stay in double precision, and rescale or use a short series so that nothing cancels. NumPy's "
     "log1p loses digits near 0 on complex numbers, though not on real ones.",
-    is_in_the_arithmetic=True,
+    outcome="the correction is not exact",  # the function as written may be entire
 )
 
 

@@ -1,16 +1,16 @@
-"""Recompiles the user's functions so that each expression reports its value.
+"""Recompiles the user's functions so that each expression and each assignment reports its value.
 
 An expression ``e`` becomes ``recorder.end(recorder.begin(site), e)``, which evaluates to ``e``. Nothing is evaluated
 twice or out of turn, and the values are the user's own arrays, so casts, buffers and compiled libraries behave as ever.
 """
 
 import ast
+import copy
 import gc
 import linecache
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 from threading import RLock
 from types import CodeType, FunctionType
 from typing import Any
@@ -18,84 +18,57 @@ from typing import Any
 from ..._util.source import Span
 
 PLACEHOLDER = "the recorder of ccsgd_verify"  # a constant, which is replaced once the code is compiled
-# These are no values in themselves, or none that could depend on z.
-NOT_RECORDED = (ast.Constant, ast.Starred, ast.Slice, ast.Lambda, ast.GeneratorExp, ast.Yield, ast.YieldFrom)
 
 _SWAPPING = RLock()
 
+Site = tuple[str, str, Span]  # the role, the file and the place of a piece of code whose value is recorded
 
-class Role(Enum):
-    """What a recorded value is to the code around it."""
 
-    OPERAND = auto()  # of the expression around it or, if it is returned, of the call
-    VARIABLE = auto()  # an operand that was computed earlier
-    PART = auto()  # an operand that is an attribute or an item
+class Role(StrEnum):
+    """What a piece of code does."""
+
+    OPERATION = auto()
+    ACCESS = auto()  # of a variable, an attribute or an item
     TEST = auto()  # decides which statements run
-    STATEMENT = auto()  # is given a name, or thrown away
-    WRITE = auto()  # reaches variables in a changed form: an array after a write into it, or one that is unpacked
-
-
-@dataclass(frozen=True, eq=False)
-class Site:
-    """A piece of source code whose value is recorded."""
-
-    file: str
-    span: Span
-    role: Role
-    function: str
+    STATEMENT = auto()  # its value is that of the variables that it sets or may change, and is no operand of anything
 
 
 @contextmanager
-def instrumented(codes: Collection[CodeType], recorder: Any, sites: list[Site]) -> Iterator[None]:
-    """Within this, the functions that have these codes report to ``recorder``, by positions in ``sites``.
+def instrumented(codes: Collection[CodeType], recorder: Any) -> Iterator[None]:
+    """Within this, the functions that have these codes report to ``recorder``.
 
     Functions whose source is missing or has changed are left as they are.
     """
-    replacements = {}
-    for file in dict.fromkeys(code.co_filename for code in codes):
-        candidates = _recompiled(file, recorder, sites)
-        for code in codes:
-            if code.co_filename == file and (twin := _counterpart(code, candidates)):
-                replacements[id(code)] = twin
-    # A function may be held anywhere: in a closure, a partial, an object or a library's wrapper.
+    by_file = {file: _recompiled(file, recorder) for file in {code.co_filename for code in codes}}
     with _SWAPPING:
-        functions = [found for found in gc.get_referrers(*codes) if isinstance(found, FunctionType)] if codes else []
-        originals = {function: function.__code__ for function in functions}
+        # A function may be held anywhere: in a closure, a partial, an object or a library's wrapper.
+        originals = {found: found.__code__ for found in gc.get_referrers(*codes) if isinstance(found, FunctionType)}
         try:
             for function, code in originals.items():
-                function.__code__ = replacements.get(id(code), code)
+                function.__code__ = _counterpart(code, by_file[code.co_filename])
             yield
         finally:
             for function, code in originals.items():
                 function.__code__ = code
 
 
-def _recompiled(file: str, recorder: Any, sites: list[Site]) -> list[CodeType]:
+def _recompiled(file: str, recorder: Any) -> list[CodeType]:
     """Every function of a file, instrumented."""
-    with suppress(SyntaxError, ValueError):
-        tree = _Instrumenter(file, sites).visit(ast.parse("".join(linecache.getlines(file))))
-        module = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
-        return list(_with_nested(_bound(module, recorder)))
-    return []
+    functions = []
 
-
-def _bound(code: CodeType, recorder: Any) -> CodeType:
     def bound(constant: Any) -> Any:
-        if isinstance(constant, CodeType):
-            return _bound(constant, recorder)
-        return recorder if isinstance(constant, str) and constant == PLACEHOLDER else constant
+        if not isinstance(constant, CodeType):
+            return recorder if constant == PLACEHOLDER else constant
+        functions.append(constant.replace(co_consts=tuple(map(bound, constant.co_consts))))
+        return functions[-1]
 
-    return code.replace(co_consts=tuple(map(bound, code.co_consts)))
-
-
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+    with suppress(SyntaxError, ValueError):
+        tree = _Instrumenter(file).visit(ast.parse("".join(linecache.getlines(file))))
+        bound(compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True))
+    return functions
 
 
-def _counterpart(code: CodeType, candidates: list[CodeType]) -> CodeType | None:
+def _counterpart(code: CodeType, candidates: list[CodeType]) -> CodeType:
     """The candidate that was compiled from the same text. Of lambdas on one line, that is told by the columns."""
 
     def outline(of: CodeType) -> tuple[object, ...]:
@@ -103,99 +76,67 @@ def _counterpart(code: CodeType, candidates: list[CodeType]) -> CodeType | None:
 
     alike = [other for other in candidates if outline(other) == outline(code) and {*code.co_names} <= {*other.co_names}]
     positions = set(code.co_positions())
-    return max(alike, key=lambda other: len(positions.intersection(other.co_positions())), default=None)
+    return max(alike, key=lambda other: len(positions.intersection(other.co_positions())), default=code)
 
 
 class _Instrumenter(ast.NodeTransformer):
-    def __init__(self, file: str, sites: list[Site]) -> None:
-        self.file, self.sites, self.function = file, sites, ""
-        self.roles: dict[ast.AST, Role | None] = {}  # set by a node's parent; None leaves the node unrecorded
+    def __init__(self, file: str) -> None:
+        self.file = file
 
-    def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.pattern | ast.JoinedStr | ast.arguments):
+    def visit(self, node: Any) -> Any:
+        if isinstance(node, ast.Constant | ast.pattern | ast.JoinedStr):
             return node
-        self._assign_roles(node)
-        changed, outer = _changed_by(node), self.function
-        self.function = node.name if isinstance(node, ast.FunctionDef) else outer
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Assert | ast.Expr):
+            return self._statement(node)
         self.generic_visit(node)
-        self.function = outer
-        if changed:
-            return self._as_write(node, changed)
-        role = self.roles.get(node, _usual_role(node))
-        if role is None or not isinstance(node, ast.expr) or isinstance(node, NOT_RECORDED):
-            return node
-        return self._call("end", node, self._call("begin", node, self._site(node, role)), node)
-
-    def _assign_roles(self, node: ast.AST) -> None:
         match node:
-            case ast.Call(func=called):
-                self.roles[called] = None
-            case ast.Subscript(slice=ast.Tuple() as indices):
-                self.roles[indices] = None
-            case ast.If(test=test) | ast.While(test=test):
-                self.roles[test] = Role.TEST
-            case (
-                ast.For(iter=value)
-                | ast.comprehension(iter=value)
-                | ast.Assign(targets=[ast.Tuple() | ast.List(), *_], value=value)
-            ):
-                self.roles[value] = Role.WRITE
-            case ast.Assert(test=value) | ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
-                # A variable stays one, or its value would seem to arise here.
-                if not _changed_by(node) and _usual_role(value) is Role.OPERAND:
-                    self.roles[value] = Role.STATEMENT
+            case ast.If() | ast.While():
+                node.test = self._recorded(node.test, Role.TEST)
+            case ast.For():
+                node.iter = self._recorded(node.iter, Role.STATEMENT)
+            case ast.Starred() | ast.expr(ctx=ast.Store() | ast.Del()):  # type: ignore[misc]
+                pass  # no value in itself
+            case ast.Name() | ast.Attribute() | ast.Subscript():
+                return self._recorded(node, Role.ACCESS)
+            case ast.expr():
+                return self._recorded(node, Role.OPERATION)
+        return node
 
-    def _as_write(self, statement: Any, changed: list[str]) -> list[ast.stmt]:
-        """The statement as one step, from the variables that it changes to their values afterwards."""
-        site = self._site(statement, Role.WRITE)
+    def _statement(self, node: ast.stmt) -> list[ast.AST]:
+        if isinstance(node, ast.Expr) and not isinstance(node.value, ast.Call):  # a docstring, or a yield
+            return [self.generic_visit(node)]
+        site, variables = self._site(node, Role.STATEMENT), _variables_of(node)
+        # The old value of g is an operand of g += x.
+        before = [ast.Expr(self.visit(old)) for old in _variables_of(node) if isinstance(node, ast.AugAssign)]
+        end = _report("end", site, ast.Tuple(variables, ast.Load()))
+        return [ast.Expr(_report("begin", site)), *before, self.generic_visit(node), ast.Expr(end)]
 
-        def variables() -> ast.expr:
-            parsed = ast.parse(f"({', '.join(changed)},)", mode="eval").body
-            for node in ast.walk(parsed):
-                ast.copy_location(node, statement)
-            return parsed
-
-        steps = [self._call("begin", statement, site), self.visit(variables())]
-        last = self._call("end", statement, site, variables())
-        *before, after = (ast.copy_location(ast.Expr(step), statement) for step in (*steps, last))
-        return [*before, statement, after]
+    def _recorded(self, node: ast.expr, role: Role) -> ast.expr:
+        return ast.copy_location(_report("end", _report("begin", self._site(node, role)), node), node)
 
     def _site(self, node: Any, role: Role) -> ast.expr:
-        span = node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
-        self.sites.append(Site(self.file, span, role, self.function))
-        return ast.Constant(len(self.sites) - 1)
-
-    @staticmethod
-    def _call(method: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
-        function = ast.Attribute(ast.Constant(PLACEHOLDER), method, ast.Load())
-        return ast.copy_location(ast.Call(function, list(arguments), []), at)
+        site: Any = role.value, self.file, (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
+        return ast.Constant(site)
 
 
-def _usual_role(node: ast.AST) -> Role | None:
-    if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
-        return None
-    if isinstance(node, ast.Name):
-        return Role.VARIABLE
-    return Role.PART if isinstance(node, ast.Attribute | ast.Subscript) else Role.OPERAND
+def _report(method: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Attribute(ast.Constant(PLACEHOLDER), method, ast.Load()), list(arguments), [])
 
 
-def _changed_by(node: ast.AST) -> list[str]:
-    """The variables that a statement may change in place."""
-    targets: list[ast.expr] = []
+def _variables_of(node: ast.AST) -> list[ast.expr]:
+    """What a statement sets or may change in place, such as ``a.b`` in ``a.b[i] = 0``, ready to be read again."""
+    parts: list[Any] = []
     match node:
-        case ast.AugAssign(target=target) | ast.Assign(targets=[ast.Subscript() as target]):
-            targets = [target]
-        case ast.Expr(value=ast.Call(func=called, args=arguments, keywords=keywords)):
-            receiver = [called.value] if isinstance(called, ast.Attribute) else []
-            targets = [*receiver, *arguments, *(keyword.value for keyword in keywords)]
-    return [name for name in map(_variable_of, targets) if name]
-
-
-def _variable_of(node: ast.expr) -> str | None:
-    """The text of ``a.b`` in ``a.b[i][j]``, which can be read again without any effect."""
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    root = node
-    while isinstance(root, ast.Attribute):
-        root = root.value
-    return ast.unparse(node) if isinstance(root, ast.Name) else None
+        case ast.Name() | ast.Attribute() if not any(isinstance(part, ast.Call) for part in ast.walk(node)):
+            variable = copy.deepcopy(node)
+            variable.ctx = ast.Load()
+            return [variable]
+        case ast.Assign(targets=targets) | ast.Tuple(elts=targets):
+            parts = targets
+        case ast.AugAssign(target=part) | ast.AnnAssign(target=part, value=ast.expr()):
+            parts = [part]
+        case ast.Subscript(value=whole) | ast.keyword(value=whole):
+            parts = [whole]
+        case ast.Expr(value=ast.Call() as call):
+            parts = [getattr(call.func, "value", None), *call.args, *call.keywords]
+    return [variable for part in parts for variable in _variables_of(part)]

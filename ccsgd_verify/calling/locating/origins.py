@@ -4,15 +4,14 @@ Only what reaches the result is blamed. A norm that is computed for a log is nev
 maximum that is subtracted and added again, because the symptom has cancelled before the result.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from ..._util.arrays import Array
 from ..._util.location import Location
 from ..._util.source import location_in
 from .instrument import Role
-from .recording import Key, Recording, Run, record
+from .recording import Call, Step, record
 
 Series = Sequence[Array]  # one array of an expression's value, in each run
 
@@ -27,117 +26,74 @@ class Symptom(IntEnum):
     PLAIN = 4
 
 
-@dataclass(frozen=True)
-class Origin:
-    """An expression at which a symptom arises, and the arrays of its value that show it."""
-
-    location: Location
-    values: list[Series]
+def plain_if(shows: object) -> Symptom:
+    return Symptom.PLAIN if shows else Symptom.NONE
 
 
-def origins(runs: Sequence[Run], symptom_of: Callable[[Series], Symptom]) -> list[Origin]:
-    """Where a symptom arises, in the order of evaluation. Empty if that cannot be told."""
+def origins(runs: Sequence[Call], symptom_of: Callable[[Series], Symptom]) -> dict[Location, list[Series]]:
+    """Where a symptom arises, in the order of evaluation, with the values that show it. Empty if that is not known."""
     try:
-        recording = record(runs)
+        steps, results = record(runs)
     except Exception:  # the finding stands without a location
-        return []
-    return _Search(recording, symptom_of).origins()
+        return {}
+    search, showing = _Search(), {}
+    for step in steps:
+        # Values can be compared if every run passed the step, and found as many arrays in it.
+        if len(step.values) == len(runs) and step.values[0] and len(set(map(len, step.values))) == 1:
+            symptoms = [(symptom_of(series), series) for series in zip(*step.values, strict=True)]
+            showing[step] = [series for symptom, series in symptoms if symptom]
+            search.add(step, max(symptom for symptom, _ in symptoms), showing[step])
+    blamed = search.behind(search.strongest(results))
+    return {location_in(step.file, step.span, step.function): list(showing[step]) for step in steps if step in blamed}
 
 
 class _Search:
-    """Goes through the steps in order, and notes for each one that shows the symptom where that came from."""
+    """Takes the steps in order, and notes for each one that shows the symptom which steps are to blame for that."""
 
-    def __init__(self, recording: Recording, symptom_of: Callable[[Series], Symptom]) -> None:
-        self.recording = recording
-        self.symptoms: dict[Key, Symptom] = {}
-        self.values: dict[Key, list[Series]] = {}
-        self.blamed: dict[Key, list[Key]] = {}
-        self.latest_with: dict[int, Key] = {}  # by the fingerprint of a series
-        for key in recording.runs[0]:
-            if series := self._series(key):
-                shown = list(map(symptom_of, series))
-                self.symptoms[key] = max(shown)
-                if max(shown):
-                    self.values[key] = [one for one, symptom in zip(series, shown, strict=True) if symptom]
-                    self._trace(key)
+    def __init__(self) -> None:
+        self.symptoms: dict[Step, Symptom] = {}
+        self.blamed: dict[Step, set[Step]] = {}
+        self.latest_with: dict[int, Step] = {}  # by the hash of a series
+        # For a value that no step gave as it stands: it was changed through a view, or chosen by a branch.
+        self.last_change: list[Step] = []
 
-    def origins(self) -> list[Origin]:
-        blamed = self._behind(self._strongest(self._readable(self.recording.results)))
-        found = {self._location(key): self.values[key] for key in self.values if key in blamed}
-        return [Origin(location, values) for location, values in found.items()]
-
-    def _trace(self, key: Key) -> None:
-        fingerprints = list(map(_fingerprint, self.values[key]))
-        twins = [self.latest_with[mark] for mark in fingerprints if mark in self.latest_with]
-        blamed = self._sources(key, twins if len(twins) == len(fingerprints) else [])
-        if blamed or self.symptoms[key] is not Symptom.UNCLEAR:
-            self.blamed[key] = blamed or [key]
+    def add(self, step: Step, symptom: Symptom, values: Sequence[Series]) -> None:
+        self.symptoms[step] = symptom
+        if not symptom:
+            return
+        hashes = [hash(b"".join(array.tobytes() for array in series)) for series in values]
+        equal = [self.latest_with[key] for key in hashes] if self.latest_with.keys() >= set(hashes) else []
+        blamed = self.behind(self._sources(step, equal))
+        if blamed or symptom is not Symptom.UNCLEAR:
+            self.blamed[step] = blamed or {step}
+            if step.role == Role.TEST or (step.role == Role.STATEMENT and not equal):
+                self.last_change = [step]
         # One step may hold several values, and each keeps the step that it came from.
-        for mark in fingerprints:
-            if len(fingerprints) == 1 or mark not in self.latest_with:
-                self.latest_with[mark] = key
+        for key in hashes:
+            if len(hashes) == 1 or key not in self.latest_with:
+                self.latest_with[key] = step
 
-    def _sources(self, key: Key, twins: list[Key]) -> list[Key]:
-        """The steps to blame for this one's symptom, if it does not arise here. ``twins`` had the same values."""
-        operands = self._readable(self._operands(key))
-        if self._is_lookup(key):
-            return self._behind(twins or self._strongest(operands) or self._last_write())
-        if twins and (set(twins) <= set(operands) or self._role(key) is Role.WRITE):
-            return self._behind(twins)
-        asks_itself = any(self.symptoms[one] is Symptom.SWITCH and self._role(one) is Role.OPERAND for one in operands)
-        if self.symptoms[key] is Symptom.SWITCH or asks_itself:
-            return []
-        return self._behind(self._strongest(operands))
+    def strongest(self, steps: Iterable[Step]) -> list[Step]:
+        showing = [step for step in self._comparable(steps) if step in self.blamed]
+        most = max((self.symptoms[step] for step in showing), default=None)
+        return [step for step in showing if self.symptoms[step] is most]
 
-    def _is_lookup(self, key: Key) -> bool:
-        """Whether it only fetches a value: a variable, or an item or attribute of something that is no array."""
-        if self._role(key) is not Role.PART:
-            return self._role(key) is Role.VARIABLE
-        steps = self.recording.runs[0]
-        return not steps[key].operands or len(steps[steps[key].operands[0]].arrays) != 1
+    def behind(self, steps: Iterable[Step]) -> set[Step]:
+        return {origin for step in steps for origin in self.blamed.get(step, ())}
 
-    def _last_write(self) -> list[Key]:
-        """For a value that no expression gave as it stands: it was pieced together, or chosen by a branch."""
-        writes = [key for key in self.blamed if self._role(key) in (Role.WRITE, Role.TEST)]
-        return (writes or list(self.blamed))[-1:]
+    def _sources(self, step: Step, equal: list[Step]) -> list[Step]:
+        """The steps from which this one has its symptom, if it does not arise here. ``equal`` had the same values."""
+        operands = list(self._comparable(step.operands))
+        # An attribute or an item of an array is computed. Any other access only fetches a value.
+        whole = next(iter(step.operands), None)
+        if step.role == Role.ACCESS and (whole is None or len(whole.values[0]) != 1):
+            return equal or self.strongest(operands) or self.last_change or list(self.blamed)[-1:]
+        if equal and (set(equal) <= set(operands) or step.role == Role.STATEMENT):
+            return equal
+        asks_itself = any(self.symptoms[one] is Symptom.SWITCH and one.role == Role.OPERATION for one in operands)
+        return [] if asks_itself or self.symptoms[step] is Symptom.SWITCH else self.strongest(operands)
 
-    def _strongest(self, keys: Iterable[Key]) -> list[Key]:
-        keys = [key for key in keys if key in self.blamed]
-        strongest = max((self.symptoms[key] for key in keys), default=None)
-        return [key for key in keys if self.symptoms[key] is strongest]
-
-    def _behind(self, keys: Iterable[Key]) -> list[Key]:
-        return list(dict.fromkeys(origin for key in keys for origin in self.blamed.get(key, ())))
-
-    def _readable(self, keys: Iterable[Key]) -> list[Key]:
-        """The keys, with the operands in the place of any step whose values cannot be compared over the runs."""
-        found, waiting, seen = [], list(keys), set()
-        while waiting:
-            if (key := waiting.pop()) not in seen:
-                seen.add(key)
-                if key in self.symptoms:
-                    found.append(key)
-                else:
-                    waiting += self._operands(key)
-        return found
-
-    def _series(self, key: Key) -> list[Series]:
-        """Empty unless every run passed the step, and found as many arrays in its value."""
-        steps = [run[key] for run in self.recording.runs if key in run]
-        if len(steps) < len(self.recording.runs) or len({len(step.arrays) for step in steps}) > 1:
-            return []
-        return list(zip(*(step.arrays for step in steps), strict=True))
-
-    def _operands(self, key: Key) -> list[Key]:
-        return list(dict.fromkeys(one for run in self.recording.runs if key in run for one in run[key].operands))
-
-    def _role(self, key: Key) -> Role:
-        return self.recording.sites[key[0]].role
-
-    def _location(self, key: Key) -> Location:
-        site = self.recording.sites[key[0]]
-        return location_in(site.file, site.span, site.function)
-
-
-def _fingerprint(series: Series) -> int:
-    return hash(b"".join(array.tobytes() for array in series))
+    def _comparable(self, steps: Iterable[Step]) -> Iterator[Step]:
+        """The steps, with the operands in the place of any whose values cannot be compared over the runs."""
+        for step in steps:
+            yield from [step] if step in self.symptoms else self._comparable(step.operands)

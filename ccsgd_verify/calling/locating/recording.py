@@ -4,58 +4,51 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Number
 from threading import get_ident
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ..._util.arrays import Array
-from ..._util.source import UsersCode
+from ..._util.source import Span, UsersCode
 from .instrument import Role, Site, instrumented
 
-LARGEST_VALUE = 20_000  # numbers in an array; a larger one is a table of constants more often than not
-MOST_NUMBERS, MOST_STEPS = 10**7, 10**6  # in all runs together: some 300 MB, and a few seconds
-LONGEST_LIST, DEEPEST_LIST = 256, 3
+# Numbers in an array, and items in a list. A larger one is a table of constants more often than not.
+LARGEST_ARRAY, LONGEST_LIST = 20_000, 256
+MOST_BYTES = 200e6  # of the values of all runs together, which take a few seconds to record
 
-Key = tuple[int, int]  # a site's position, and how often it was passed before in the same run
-Run = Callable[[], object]
-
-
-class TooLongError(Exception):
-    """The score does too much to be recorded."""
+Call = Callable[[], object]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Step:
-    """One evaluation of a site: the arrays in its value, and the steps that were its operands."""
+    """The k-th evaluation of a site: the arrays in its value in each run that got there, and its operands in order."""
 
-    arrays: tuple[Array, ...]
-    operands: tuple[Key, ...]
-
-
-@dataclass(frozen=True)
-class Recording:
-    """The steps of each run in the order in which they ended, and the keys of those that gave its result."""
-
-    sites: list[Site]
-    runs: list[dict[Key, Step]]
-    results: list[Key]
+    role: str
+    file: str
+    span: Span
+    function: str
+    values: list[list[Array]] = field(default_factory=list)
+    operands: dict["Step", None] = field(default_factory=dict)
 
 
-def record(runs: Sequence[Run]) -> Recording:
-    """Calls each of the ``runs``, and records the user's code that it reaches."""
-    recorder = _Recorder()
-    logs, results = [], []
-    with instrumented(_users_codes(runs[0]), recorder, recorder.sites):
+def record(runs: Sequence[Call]) -> tuple[list[Step], list[Step]]:
+    """The steps of the user's code that the ``runs`` reach, in the order in which they ended, and their results."""
+    is_users, codes, recorder, results = UsersCode(), {}, _Recorder(), []
+
+    def on_call(frame: FrameType, *_: object) -> None:
+        if is_users(frame):
+            codes[id(frame.f_code)] = frame.f_code
+
+    with tracing(on_call):
+        runs[0]()
+    with instrumented(codes.values(), recorder):
         for run in runs:
-            with recorder.listening():
-                run()
-            logs.append(recorder.steps)
-            results += recorder.unclaimed
-    return Recording(recorder.sites, logs, list(dict.fromkeys(results)))
+            results += recorder.results_of(run)
+    return list(recorder.steps.values()), results
 
 
 @contextmanager
@@ -69,71 +62,53 @@ def tracing(on_call: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
         sys.settrace(earlier)
 
 
-def _users_codes(run: Run) -> list[CodeType]:
-    is_users, codes = UsersCode(), {}
-
-    def on_call(frame: FrameType, event: str, argument: Any) -> None:
-        if is_users(frame):
-            codes[id(frame.f_code)] = frame.f_code
-
-    with tracing(on_call):
-        run()
-    return list(codes.values())
-
-
-def arrays_in(value: object, depth: int = DEEPEST_LIST) -> tuple[Array, ...]:
+def _arrays_in(value: object) -> list[Array]:
     """Copies of the numbers and arrays that a value is or holds."""
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, list | tuple | dict) and len(value) <= LONGEST_LIST:
         items = value.values() if isinstance(value, dict) else value
-        is_small = depth and len(value) <= LONGEST_LIST
-        return tuple(array for item in items for array in arrays_in(item, depth - 1)) if is_small else ()
+        return [array for item in items for array in _arrays_in(item)]
     if isinstance(value, Number) or hasattr(type(value), "__array__"):
         with suppress(Exception):  # a traced or differentiated tensor gives no values
             array = np.asarray(value)
-            if array.dtype.kind in "biufc" and array.size <= LARGEST_VALUE:
-                return (array.copy(),)
-    return ()
+            if array.dtype.kind in "biufc" and array.size <= LARGEST_ARRAY:
+                return [array.copy()]
+    return []
 
 
 class _Recorder:
     """A step's operands are the steps that ended since it began, and that no other step has claimed."""
 
     def __init__(self) -> None:
-        self.sites: list[Site] = []
+        self.steps: dict[tuple[Site, int], Step] = {}
+        self.begun: dict[Site, list[int]] = defaultdict(list)
         self.thread: int | None = None  # others may run the same functions meanwhile, and are not recorded
-        self.numbers_kept = self.steps_kept = 0
+        self.bytes_kept = 0
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        self.steps: dict[Key, Step] = {}
-        self.unclaimed: list[Key] = []
-        self.begun: dict[int, list[int]] = defaultdict(list)
-        self.passes: Counter[int] = Counter()
+    def results_of(self, run: Call) -> list[Step]:
+        self.unclaimed: list[Step] = []
+        self.passes: Counter[Site] = Counter()
         self.thread = get_ident()
         try:
-            yield
+            run()
         finally:
             self.thread = None
+        return self.unclaimed
 
-    def begin(self, site: int) -> int:
+    def begin(self, site: Site) -> Site:
         if self.thread == get_ident():
             self.begun[site].append(len(self.unclaimed))
         return site
 
-    def end(self, site: int, value: Any) -> Any:
-        if self.thread == get_ident():
-            start = self.begun[site].pop()
-            operands, self.unclaimed[start:] = self.unclaimed[start:], []
-            self._add(site, arrays_in(value), operands)
-        return value
-
-    def _add(self, site: int, arrays: tuple[Array, ...], operands: Sequence[Key]) -> None:
-        self.numbers_kept += sum(array.size for array in arrays)
-        self.steps_kept += 1
-        if self.numbers_kept > MOST_NUMBERS or self.steps_kept > MOST_STEPS:
-            raise TooLongError
-        key = site, self.passes[site]
+    def end(self, site: Site, value: Any) -> Any:
+        if self.thread != get_ident():
+            return value
+        arrays, start = _arrays_in(value), self.begun[site].pop()
+        self.bytes_kept += sum(map(sys.getsizeof, [arrays, *arrays]))
+        if self.bytes_kept > MOST_BYTES:
+            raise MemoryError("The score does too much to be recorded.")
         self.passes[site] += 1
-        self.steps[key] = Step(arrays, tuple(operands))
-        if self.sites[site].role not in (Role.STATEMENT, Role.WRITE):
-            self.unclaimed.append(key)
+        step = self.steps.setdefault((site, self.passes[site]), Step(*site, sys._getframe(1).f_code.co_name))
+        step.values.append(arrays)
+        step.operands.update(dict.fromkeys(self.unclaimed[start:]))
+        self.unclaimed[start:] = [] if step.role == Role.STATEMENT else [step]
+        return value

@@ -80,6 +80,33 @@ def tiny_logarithm(theta, z, y):
     return linear(theta, np.log1p(1e-12 * z) / 1e-12, y)
 
 
+def branch_beside_a_log(theta, z, y):
+    residual = np.dot(z, theta) - y
+    if residual.real > 2:
+        residual = 2.0
+    branch_beside_a_log.logged = np.linalg.norm(z)
+    return residual * z
+
+
+def through_a_view(theta, z, y):
+    column = z[:, 0]
+    column[:] = np.abs(column)
+    np.testing.assert_array_less(np.abs(z), 1e9)
+    return linear(theta, z, y)
+
+
+def updated(theta, z, y):
+    g = linear(theta, z, y)
+    g += 0.1 * z * np.conjugate(z)
+    g *= 2
+    return g
+
+
+def guarded_logistic(theta, z, y):
+    index = np.clip(z @ theta, -30, 30)
+    return (1 / (1 + np.exp(-index)) - y)[:, None] * z
+
+
 def shrinks(theta, z, y):
     theta *= 0.99
     return linear(theta, z, y)
@@ -104,6 +131,11 @@ FAULTS = [
     (in_place, "holomorphy", "np.clip(index, -1, 1, out=index)", "has a kink"),
     (branch, "holomorphy", "residual.real > 1", "has a kink"),
     (lambda theta, z, y: (0.3 - (y < z @ theta))[:, None] * z, "holomorphy", "0.3 - (y < z @ theta)", "has a jump"),
+    (branch_beside_a_log, "holomorphy", "residual.real > 2", "has a kink"),
+    (through_a_view, "holomorphy", "np.abs(column)", "not complex-differentiable"),
+    (updated, "holomorphy", "np.conjugate(z)", "not complex-differentiable"),
+    (lambda theta, z: theta - np.log(6 + z), "holomorphy", "np.log(6 + z)", "edge of its domain"),
+    (guarded_logistic, "holomorphy", "1 / (1 + np.exp(-index))", "has a pole"),
     (softmax, "holomorphy", "odds / odds.sum(axis=1, keepdims=True)", "has a pole"),
     (partial(cauchy, scale=4), "growth", "residual / (scale + residual**2)", "has a pole"),
     (lambda theta, z: theta - special.digamma(7 + z), "holomorphy", "special.digamma(7 + z)", "has a pole"),

@@ -152,6 +152,25 @@ def test_a_fault_in_a_small_subgroup_of_y_is_found():
     assert [result.verdict for result in report.results] == ["fail", "fail"]
 
 
+def indexes_columns_of_y(theta, z, y):
+    return y[:, 1:] * linear(theta, z, y[:, 0])
+
+
+def unpacks_columns_of_y(theta, z, y):
+    rows, _ = z.shape
+    response, weight, offset = y.T
+    return weight.reshape(rows, 1) * linear(theta, z, response - offset)
+
+
+@pytest.mark.parametrize("score", [indexes_columns_of_y, unpacks_columns_of_y])
+def test_invented_responses_get_the_columns_that_the_score_reads(score):
+    assert check(score, "contract").verdict_of("contract") == "pass"
+
+
+def test_columns_of_y_are_not_invented_to_hide_a_wrong_shape():
+    assert check(lambda theta, z, y: (z @ theta)[:, None] - y, "contract").verdict_of("contract") == "fail"
+
+
 def test_an_optional_response_is_given():
     def score(theta, z, y=None):
         return theta - z if y is None else linear(theta, np.abs(z), y)
