@@ -19,8 +19,7 @@ def corrected(
     for rows, draws in draw_blocks(len(w), m, block_length(values_per_draw)):
         v = noise.rows(rows).draw_v(rng, (len(w[rows]), draws))
         mean = corrected_at(score, theta[None], w[None, rows], take(y, (None, rows)), v[None])[0]
-        # Adding to fresh pages faults them in twice, so it is left to rows whose draws fill several blocks.
-        gradients[rows] = mean if draws == m else gradients[rows] + mean * (draws / m)
+        gradients[rows] += mean * (draws / m)
     return gradients
 
 
@@ -42,10 +41,6 @@ def corrected_at(score: Score, thetas: Array, w: Array, y: Array | None, v: Arra
 def complex_points(w: Array, v: Array) -> Array:
     """W + iV (…, n · m, d), from rows w (…, n, d) and m draws for each, v (…, n, m, d)."""
     *leading, n, m, dim = v.shape
-    if w.shape[:-2] != v.shape[:-3]:  # rows shared by every θ
-        w = np.broadcast_to(w, (*leading, n, dim))
-    q = w.astype(complex, order="C")
-    if m > 1:
-        q = np.repeat(q, m, axis=-2)
-    q.imag = v.reshape(q.shape)
-    return q
+    q = np.empty(v.shape, complex)
+    q.real, q.imag = w[..., None, :], v
+    return q.reshape(*leading, n * m, dim)

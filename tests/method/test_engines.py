@@ -63,6 +63,10 @@ class TestAgreementWithTheTextbook:
         options = {"m": m, "batch_size": batch_size, "score": cv.scores.least_squares}
         assert_same(run(few, engine, **options), run(few, "textbook", **options))
 
+    def test_a_step_too_large_to_hold(self, engine, data):
+        options = {"m": 12_000, "batch_size": 59, "score": cv.scores.least_squares}
+        assert_same(run(data, engine, **options), run(data, "textbook", **options))
+
     def test_a_large_step_takes_little_memory(self, engine, data):
         run(data, engine)  # loads the engine
         tracemalloc.start()

@@ -132,6 +132,15 @@ def test_bad_input_is_named(bad, complaint):
         cv.corrected_score(**good | bad)
 
 
+def test_one_answer_of_another_size_is_not_broadcast():
+    def score(theta, z, y):
+        return np.ones(1 if y < 0 else 2)
+
+    y = np.where(np.arange(60) == 20, -1, 1)
+    with pytest.raises(ValueError, match="1 values in place of 2"):
+        cv.corrected_score(score, THETA, np.ones((60, 2)), y, noise=NOISE, check_bias=False, rng=0)
+
+
 def test_a_row_that_overflows_is_returned_as_it_is():
     with np.errstate(all="ignore"):
         rows = cv.corrected_score(cv.scores.poisson, [1], [[0], [800]], [1, 1], noise=cv.GaussianNoise(sd=[1]), rng=0)

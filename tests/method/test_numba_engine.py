@@ -74,6 +74,16 @@ def test_a_batch_score_with_columns_of_y_runs_and_may_overwrite_them(data):
     assert_engines_agree(weighted, w, np.c_[y, np.linspace(0, 1, 60)], m=2, batch_size=7, radius=0.1)
 
 
+def test_a_score_for_a_batch_may_multiply_by_a_real_matrix(data):
+    mixing = np.triu(np.ones((3, 3)))
+
+    def mixed(theta, z, y):
+        features = z @ mixing
+        return (features @ theta - y).reshape(-1, 1) * features
+
+    assert_engines_agree(mixed, *data, m=2, batch_size=7)
+
+
 def test_a_built_in_problem_without_a_response_runs():
     problem = BUILT_IN["moment_matching"]()
     assert_engines_agree(problem.score, *problem.draw(np.random.default_rng(0), 50))

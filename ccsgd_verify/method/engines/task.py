@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -86,8 +87,8 @@ class Run:
     average: Array
 
 
-def gather(run: Callable[[int], Run], replicates: Iterable[int]) -> Run:
-    """Stacks runs made one after another. If any diverge, the earliest step is the one reported."""
+def gather(run: Callable[[Any], Run], replicates: Iterable[Any]) -> Run:
+    """Stacks the runs of some replicates. If any diverge, the earliest step is the one reported."""
     runs, errors = [], []
     for replicate in replicates:
         try:

@@ -16,8 +16,6 @@ from .arithmetic import Loss, call_loss, has_dtype, require_loss
 from .watched import watched_loss
 
 FEW_ROWS = 32  # a batch is padded to this size or to the largest, since each new shape is compiled afresh
-# On so few rows, optimising the machine code takes far longer than it ever saves.
-UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 
 class JaxModel(Model):
@@ -61,13 +59,11 @@ class JaxModel(Model):
         return self._call("row gradients", thetas[rows], z[rows], take(y, rows))[: len(z)]
 
     def _call(self, name: str, theta: Array, z: Array, y: Array | None) -> Array:
-        for_few_rows, for_many = self._compiled[name]
-        compiled = for_few_rows if len(z) <= FEW_ROWS else for_many
         with jax.enable_x64():
-            return np.array(compiled(theta, self.layout.inputs(z), self.layout.responses(y)))
+            return np.array(self._compiled[name](theta, self.layout.inputs(z), self.layout.responses(y)))
 
     @cached_property
-    def _compiled(self) -> dict[str, tuple[Callable[..., Any], Callable[..., Any]]]:
+    def _compiled(self) -> dict[str, Callable[..., Any]]:
         def batch(theta: Any, q: Any, y: Any) -> Any:
             return call_loss(self.loss_function, self.params(theta), q, y)
 
@@ -82,13 +78,12 @@ class JaxModel(Model):
                 return jnp.mean(values.reshape(len(q), -1), axis=1)
             return jax.vmap(one_row, (None, 0, 0))(theta, q, y)  # it averages over its batch
 
-        functions = {
-            "losses": losses,
-            "batch loss": batch_loss,
-            "gradient": jax.grad(batch_loss),
-            "row gradients": jax.vmap(jax.grad(lambda *arguments: one_row(*arguments).real)),
+        return {
+            "losses": jax.jit(losses),
+            "batch loss": jax.jit(batch_loss),
+            "gradient": jax.jit(jax.grad(batch_loss)),
+            "row gradients": jax.jit(jax.vmap(jax.grad(lambda *arguments: one_row(*arguments).real))),
         }
-        return {name: (jax.jit(f, compiler_options=UNOPTIMISED), jax.jit(f)) for name, f in functions.items()}
 
     def params(self, theta: Any) -> Any:
         leaves, start = list(self.leaves), 0

@@ -14,7 +14,7 @@ from ...adapter import Form, ScoreError
 from ...gradient import corrected_at
 from ...scores import IndexScore
 from ..task import Task, TrialRows
-from .kernels import CENTRE, GRADIENT, STATE_ROWS, THETA, advance, compiled, inner
+from .kernels import GRADIENT, LAST_GRADIENT, STATE_ROWS, THETA, advance, compiled, inner
 from .scores import JittedScore
 
 Kernel = Callable[..., int]
@@ -24,20 +24,9 @@ TRIAL_DRAWS = 2  # for each trial row, so that a score for a batch gets more tha
 KEPT_KERNELS = 64  # each holds its machine code, and a copy of the arrays that its score reads
 USE_NUMPY = 'Use engine="numpy", or write it with the NumPy functions that numba supports.'
 
-# How a score is called, by whether it takes one row and by the axes of one row's y. The loop holds y as columns.
-CALLS: dict[tuple[bool, int | None], Callable[[Any], Any]] = {
-    (False, None): lambda score: lambda theta, q, y: score(theta, q),
-    (False, 0): lambda score: lambda theta, q, y: score(theta, q, y.reshape(len(q))),
-    (False, 1): lambda score: lambda theta, q, y: score(theta, q, y),
-    (True, None): lambda score: lambda theta, q, y: score(theta, q[0]),
-    (True, 0): lambda score: lambda theta, q, y: score(theta, q[0], y[0, 0]),
-    (True, 1): lambda score: lambda theta, q, y: score(theta, q[0], y[0]),
-}
-
 
 def checked_kernel(task: Task, trial_rows: TrialRows) -> Kernel:
     """The compiled loop for the task's score. Raises ``ScoreError`` if there is none that agrees with the score."""
-    response = None if task.y is None else task.y.ndim - 2
     differs = False
     # numba lacks some functions on matrices, so a score for a batch may still compile for one row. That comes last,
     # because the trial rows may miss a branch in which the two differ.
@@ -45,7 +34,7 @@ def checked_kernel(task: Task, trial_rows: TrialRows) -> Kernel:
     for by_row in (True,) if takes_a_row else (False, True):
         try:
             with quietly():
-                kernel = _kernel(JittedScore(task.score.function), by_row, response)
+                kernel = _kernel(JittedScore(task.score.function), by_row, task.y is not None)
                 if _agrees(kernel, task, *trial_rows()):
                     return kernel
             differs = True
@@ -56,15 +45,10 @@ def checked_kernel(task: Task, trial_rows: TrialRows) -> Kernel:
     raise ScoreError("numba cannot compile the score; its own error is the cause of this one.", USE_NUMPY) from cause
 
 
-def columns(y: Array | None, rows: int) -> Array:
-    """y as the loop holds it, with shape (rows, k), where k is 0 if there is none."""
-    return np.empty((rows, 0)) if y is None else y.reshape(rows, -1)
-
-
 @lru_cache(KEPT_KERNELS)
-def _kernel(score: JittedScore, by_row: bool, response: int | None) -> Kernel:
+def _kernel(score: JittedScore, by_row: bool, takes_y: bool) -> Kernel:
     """numba optimises a function again inside each one that calls it, so the score is called by the loop itself."""
-    call = inner(inline="always")(CALLS[by_row, response](score.function))
+    function = score.function
 
     @compiled(inline="always")
     def add(copies: Any, state: Array, w: Array, y: Array, v: Array, first: int, last: int) -> None:
@@ -72,28 +56,29 @@ def _kernel(score: JittedScore, by_row: bool, response: int | None) -> Kernel:
         points, at_once = 0, 1 if by_row else (last - first) * v.shape[1]
         for i in range(first, last):
             for k in range(v.shape[1]):
-                for j in range(y.shape[1]):
-                    own_y[points, j] = y[i, j]
+                own_y[points] = y[i]
                 for j in range(w.shape[1]):
                     q[points, j] = complex(w[i, j], v[i, k, j])
                 points += 1
                 if points == at_once:
                     for j in range(len(theta)):
                         theta[j] = state[THETA, j]
-                    _accumulate(state, call(theta, q[:points], own_y[:points]), points)
+                    given = 0 if by_row else slice(points)
+                    answer = function(theta, q[given], own_y[given]) if takes_y else function(theta, q[given])
+                    _accumulate(state, answer, points)
                     points = 0
 
     @compiled(no_cfunc_wrapper=True)
-    def loop(copies: Any, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
+    def loop(copies: Any, state: Array, w: Array, y: Array, v: Array, plan: Any) -> int:
         lent = _borrowed(copies[0]), _borrowed(copies[1]), _borrowed(copies[2])
-        return advance(add, lent, _borrowed(state), _borrowed(w), _borrowed(y), _borrowed(v), plan, seen)
+        return advance(add, lent, _borrowed(state), _borrowed(w), _borrowed(y), _borrowed(v), plan)
 
-    def kernel(state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
-        _, draws_per_step, _, _ = plan
-        points = min(draws_per_step, len(v) * v.shape[1])
+    def kernel(state: Array, w: Array, y: Array, v: Array, plan: Any) -> int:
+        _, batch_size, _ = plan
+        points = batch_size * v.shape[1]
         # The score may overwrite its arguments, so they are copied into these before each call.
-        copies = np.empty(state.shape[1]), np.empty((points, w.shape[1]), complex), np.empty((points, y.shape[1]))
-        return loop(copies, state, w, y, v, plan, seen)
+        copies = np.empty(state.shape[1]), np.empty((points, w.shape[1]), complex), np.empty((points, *y.shape[1:]))
+        return loop(copies, state, w, y, v, plan)
 
     return kernel
 
@@ -124,15 +109,13 @@ def _accumulate(state: Array, answer: Any, points: int) -> None:
 def _agrees(kernel: Kernel, task: Task, thetas: Array, w: Array, y: Array | None) -> bool:
     """Compares the mean over some draws, row by row. The plain score is called only if the other compiled."""
     v = task.noise.rows(np.zeros(len(w), int)).draw_v(named_stream("numba"), (len(w), TRIAL_DRAWS))
-    states, responses = np.zeros((len(w), STATE_ROWS, thetas.shape[1])), columns(y, len(w))
-    states[:, THETA] = states[:, CENTRE] = thetas
-    # The plan of a step with twice as many draws, which therefore stays unfinished and leaves its sum in the state.
-    unfinished = np.ones(1), 2 * TRIAL_DRAWS, 2 * TRIAL_DRAWS, np.inf
+    states, responses = np.zeros((len(w), STATE_ROWS, thetas.shape[1])), np.zeros(len(w)) if y is None else y
+    states[:, THETA] = thetas
     for i, state in enumerate(states):
-        kernel(state, w[[i]], responses[[i]], v[[i]], unfinished, 0)
+        kernel(state, w[[i]], responses[[i]], v[[i]], (np.ones(1), 1, np.inf))
     plain = corrected_at(task.score, thetas, w[:, None], take(y, np.s_[:, None]), v[:, None])[:, 0]
     finite = np.isfinite(plain).all(axis=1)
-    fast, plain = states[finite, GRADIENT] / TRIAL_DRAWS, plain[finite]
+    fast, plain = states[finite, LAST_GRADIENT] / TRIAL_DRAWS, plain[finite]
     if not finite.any():
         return False
     typical = np.median(np.abs(plain), axis=0)

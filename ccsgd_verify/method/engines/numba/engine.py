@@ -1,20 +1,20 @@
 """Each replicate runs in a compiled loop, on as many cores as there are, with the other engines' draws."""
 
-import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import numba
 import numpy as np
 
-from ...._util.arrays import Array, take
+from ...._util.arrays import Array
+from ...._util.blocks import MEMORY_VALUES, block_length
 from ... import scores
-from ...gradient import draw_blocks
 from ...noise.base import Noise
 from ...noise.gaussian import GaussianNoise
+from ..numpy import run_numpy
 from ..task import DivergenceError, Run, Task, TrialRows, gather
-from .adapter import Kernel, checked_kernel, columns
+from .adapter import Kernel, checked_kernel
 from .kernels import (
     CENTRE,
     LEAST_SQUARES,
@@ -27,7 +27,6 @@ from .kernels import (
     single_index_kernel,
 )
 
-KERNEL_VALUES = 2**17  # numbers per call of a kernel, beside which the Python between calls is small
 LINKS = ((scores.least_squares, LEAST_SQUARES), (scores.poisson, POISSON), (scores.logistic, LOGISTIC))
 
 
@@ -41,29 +40,28 @@ def compile_engine(task: Task, trial_rows: TrialRows) -> Callable[[Task], Run]:
 
 
 def _run(kernel: Kernel, task: Task) -> Run:
-    replicate = partial(_replicate, kernel, task)
-    cores = min(numba.config.NUMBA_NUM_THREADS, len(task.w))
-    if cores == 1:
-        return gather(replicate, range(len(task.w)))
-    with ThreadPoolExecutor(cores) as pool:
-        shares = np.array_split(np.arange(len(task.w)), cores)
-        futures = [pool.submit(gather, replicate, share) for share in shares]
-    return gather(lambda share: futures[share].result(), range(cores))
+    if min(task.batch_size, task.w.shape[1]) * task.m * task.width > MEMORY_VALUES:
+        return run_numpy(task)  # which takes so large a step in parts
+    if len(task.w) == 1:
+        return _replicate(kernel, task, 0)
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+        futures = [pool.submit(_replicate, kernel, task, r) for r in range(len(task.w))]
+    return gather(Future.result, futures)
 
 
 def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
     state = np.zeros((STATE_ROWS, len(task.theta0)))
     state[THETA], state[CENTRE] = task.starts[r], task.theta0
-    w, y = task.w[r], columns(take(task.y, r), task.w.shape[1])
-    all_draws = len(w) * task.m
-    draws_per_step = min(task.batch_size * task.m, all_draws)
-    plan = _plain(task.step_sizes), draws_per_step, all_draws, task.radius or np.inf
-    seen = 0
-    for rows, draws in draw_blocks(len(w), task.m, max(KERNEL_VALUES // task.width, 1)):
-        v = _conjugates(task.noise.rows(rows), task.streams[r], (len(w[rows]), draws))
-        if step := kernel(state, _plain(w[rows]), _plain(y[rows]), v, plan, seen):
-            raise DivergenceError(task.done + step)
-        seen += len(v) * draws
+    w = task.w[r]
+    y = np.zeros(len(w)) if task.y is None else task.y[r]
+    size = min(task.batch_size, len(w))
+    steps = block_length(size * task.m * task.width)
+    for done in range(0, len(task.step_sizes), steps):
+        rows = slice(done * size, (done + steps) * size)
+        v = _conjugates(task.noise.rows(rows), task.streams[r], (len(w[rows]), task.m))
+        plan = _plain(task.step_sizes[done : done + steps]), size, task.radius or np.inf
+        if step := kernel(state, _plain(w[rows]), _plain(y[rows]), v, plan):
+            raise DivergenceError(task.done + done + step)
     return Run(state[None, THETA], state[None, TOTAL] / len(task.step_sizes))
 
 
@@ -71,14 +69,9 @@ def _conjugates(noise: Noise, rng: np.random.Generator, shape: tuple[int, int]) 
     """``noise.draw_v(rng, shape)``, with compiled normals if the noise is Gaussian."""
     if type(noise) is not GaussianNoise:
         return _plain(noise.draw_v(rng, shape))
-    fill, draws, diagonal = normals_kernel(), math.prod(shape), noise.diagonal
-    if diagonal is not None and not noise.per_row:  # which needs no mixing
-        v = np.zeros((draws, noise.dim))
-        fill(rng, v, diagonal.scales.copy(), diagonal.positions.copy())
-        return v.reshape(*shape, noise.dim)
-    normals = np.empty((draws, noise.rank))
-    fill(rng, normals, np.ones(noise.rank), np.arange(noise.rank))
-    return _plain(noise.mix(normals.reshape(*shape, noise.rank)))
+    normals = np.empty((*shape, noise.rank))
+    normals_kernel()(rng, normals.ravel())
+    return _plain(noise.mix(normals))
 
 
 def _plain(array: Array) -> Array:

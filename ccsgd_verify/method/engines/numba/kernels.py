@@ -14,9 +14,10 @@ from ...._util.arrays import Array
 F = TypeVar("F", bound=Callable[..., Any])
 
 LEAST_SQUARES, POISSON, LOGISTIC = range(3)
-# A replicate's state has a row for θ, the sum of the iterates, the sum of this step's scores, and the ball's centre.
-STATE_ROWS = 4
-THETA, TOTAL, GRADIENT, CENTRE = range(STATE_ROWS)
+# A replicate's state has a row for θ, the sum of the iterates, the sums of this step's scores and of the last one's,
+# and the ball's centre.
+STATE_ROWS = 5
+THETA, TOTAL, GRADIENT, LAST_GRADIENT, CENTRE = range(STATE_ROWS)
 SUMS_IN_ANY_ORDER = {"reassoc", "contract", "nsz"}  # which lets loops be vectorised, and keeps NaN and infinity
 
 
@@ -44,26 +45,18 @@ def cached_on_disk(function: F, signature: object, **options: object) -> F:
 
 
 @compiled(inline="always")
-def advance(add: Any, context: Any, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
-    """Works through a block of draws v (n, m, d), which may begin or end in the middle of a step.
+def advance(add: Any, context: Any, state: Array, w: Array, y: Array, v: Array, plan: Any) -> int:
+    """Takes the steps on a block of rows, which have the draws v (n, m, d).
 
     ``add`` sums the score over some rows into the state, and is handed ``context``. ``plan`` holds the step sizes,
-    the draws in a step and in the whole piece, and the radius. ``seen`` draws of this piece came before.
-    Returns the step that diverged, counted from 1, or 0.
+    the rows in a step, and the radius. Returns the step that diverged, counted from 1, or 0.
     """
-    step_sizes, draws_per_step, all_draws, radius = plan
-    t, pending = divmod(seen, draws_per_step)
-    due = min(draws_per_step, all_draws - t * draws_per_step)
-    m, row = v.shape[1], 0
-    while row < len(w):
-        rows = 1 if due == m else min((due - pending) // m, len(w) - row)
-        add(context, state, w, y, v, row, row + rows)
-        row, pending = row + rows, pending + rows * m
-        if pending == due:
-            if not _step(state, step_sizes[t] / due, radius):
-                return t + 1  # type: ignore[no-any-return]
-            t, pending = t + 1, 0
-            due = min(draws_per_step, all_draws - t * draws_per_step)
+    step_sizes, batch_size, radius = plan
+    for t in range(len(step_sizes)):
+        first, last = t * batch_size, min((t + 1) * batch_size, len(w))
+        add(context, state, w, y, v, first, last)
+        if not _step(state, step_sizes[t] / ((last - first) * v.shape[1]), radius):
+            return t + 1
     return 0
 
 
@@ -73,7 +66,7 @@ def _step(state: Array, eta: float, radius: float) -> bool:
     squared = 0.0
     for j in range(state.shape[1]):
         state[THETA, j] = theta = state[THETA, j] - eta * state[GRADIENT, j]
-        state[GRADIENT, j] = 0
+        state[LAST_GRADIENT, j], state[GRADIENT, j] = state[GRADIENT, j], 0
         squared += (theta - state[CENTRE, j]) * (theta - state[CENTRE, j])
     if squared > radius * radius:
         share = radius / math.sqrt(squared)
@@ -92,7 +85,7 @@ def _add_single_index(link: int, state: Array, w: Array, y: Array, v: Array, fir
             for j in range(w.shape[1]):
                 real += state[THETA, j] * w[i, j]
                 imaginary += state[THETA, j] * v[i, k, j]
-            residual = _mean(link, complex(real, imaginary)) - y[i, 0]
+            residual = _mean(link, complex(real, imaginary)) - y[i]
             for j in range(w.shape[1]):
                 state[GRADIENT, j] += residual.real * w[i, j] - residual.imag * v[i, k, j]
 
@@ -110,23 +103,21 @@ def _mean(link: int, index: complex) -> complex:
 @cache
 def single_index_kernel() -> Callable[..., int]:
     """``advance`` for the built-in scores. Its first argument is LEAST_SQUARES, POISSON or LOGISTIC."""
-    signature = "(i8, f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, :, ::1], Tuple((f8[::1], i8, i8, f8)), i8)"
+    signature = "(i8, f8[:, ::1], f8[:, ::1], f8[::1], f8[:, :, ::1], Tuple((f8[::1], i8, f8)))"
     # It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
     return cached_on_disk(_advance_single_index, signature, _nrt=False, fastmath=SUMS_IN_ANY_ORDER)
 
 
-def _advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any, seen: int) -> int:
-    return advance(_add_single_index, link, state, w, y, v, plan, seen)
+def _advance_single_index(link: int, state: Array, w: Array, y: Array, v: Array, plan: Any) -> int:
+    return advance(_add_single_index, link, state, w, y, v, plan)
 
 
 @cache
 def normals_kernel() -> Callable[..., None]:
-    """Writes the numbers of ``rng.standard_normal``, scaled, into some columns of each row, in a third of the time."""
-    signature = numba.typeof(np.random.default_rng()), numba.f8[:, ::1], numba.f8[::1], numba.intp[::1]
-    return cached_on_disk(_fill_with_normals, signature)
+    """Fills a vector with the numbers of ``rng.standard_normal``, in a third of the time."""
+    return cached_on_disk(_fill_with_normals, (numba.typeof(np.random.default_rng()), numba.f8[::1]))
 
 
-def _fill_with_normals(rng: np.random.Generator, rows: Array, scales: Array, columns: Array) -> None:
-    for i in range(len(rows)):
-        for j in range(len(scales)):
-            rows[i, columns[j]] = rng.standard_normal() * scales[j]
+def _fill_with_normals(rng: np.random.Generator, normals: Array) -> None:
+    for i in range(len(normals)):
+        normals[i] = rng.standard_normal()
