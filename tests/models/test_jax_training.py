@@ -52,7 +52,7 @@ def test_a_sound_loop_passes(audit, train, checks):
     ("train", "check", "words"),
     [
         (loop(draw=lambda key, shape: jax.random.normal(key, shape, jnp.complex64)), "sampler", "complex dtype"),
-        (loop(splits=False), "sampler", "key is reused"),
+        (loop(splits=False), "sampler", "V is reused"),
         (lambda loss, w, y, seed: loop()(loss, w, y[:, None], seed), "wiring", "every pair of rows"),
         (loop(finish=jnp.abs), "wiring", "abs"),
         (loop(dtype=np.complex64), "wiring", "complex parameters"),

@@ -1,37 +1,69 @@
 """Calls someone's loop, and holds it to returning a θ."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from threading import RLock
+from typing import Any
 
 import numpy as np
 
 from ..._util.arrays import Array
-from ..._util.location import Location
+from ..._util.precision import SINGLE
 from ..._util.source import where_raised
 from ..._util.text import describe_error, kind_of
+from ...method.adapter import ScoreError
 from ...results import Verdict
 from ...subjects.loops import Loop
 from ..check import Decided
+from .mistakes import COMPLEX_PARAMETERS
 
 JITTER = 1e-8  # the most that a sound loop adds to the diagonal of Ω so that Cholesky succeeds
 # The level of a test whose rejection is final. A thousand such tests add nothing to any error budget in use.
 NEVER = 1e-13
+ROUNDING = 32 * SINGLE  # of a value's size: what a few operations may lose in a loop that works in single precision
+SEEDS = 2**30  # so many seeds suit every library, and a loop may seed each of its draws from no more
+
+RAISED = "the loop raised"  # the cause of such a failure
 
 LoopSeed = int | np.random.BitGenerator  # what the loop's generator is made from
-
-# Advice that more than one kind of loop is given.
-USE_THE_GENERATOR = "Draw V from the rng that is passed in, and never from a fixed seed."
-DRAW_AFRESH = "Make a fresh draw of V for each step and each of its m calls. Re g is even in V, so −V repeats V."
 
 _GLOBAL_STATE = RLock()
 
 
+def call(run: Callable[..., Any], *arguments: object) -> Any:
+    """What the loop returns, given copies of the arrays. Raises ``ScoreError`` from whatever it raises."""
+    copies = [argument.copy() if isinstance(argument, np.ndarray) else argument for argument in arguments]
+    try:
+        return run(*copies)
+    except ScoreError:  # our own guard has refused the score, and says why
+        raise
+    except Exception as error:
+        advice = "The input was valid, and its arrays were NumPy's. Call the loop with the like to see the traceback."
+        if isinstance(error, np.linalg.LinAlgError):
+            advice = "Ω may be singular or zero, where Cholesky fails. Use eigh, and set negative eigenvalues to 0."
+        raise ScoreError(f"The loop raised {describe_error(error)}.", advice, where_raised(error), RAISED) from error
+
+
+def as_weights(returned: object, size: int, weights_of: Callable[[Any], Any] = np.atleast_1d) -> Array:
+    """What a loop returned, as a complex vector of this size. Raises ``ScoreError`` if it is anything else."""
+    advice = "Return the last θ alone. From a training loop, that is the module (PyTorch) or the pytree (JAX)."
+    try:
+        theta = np.array(weights_of(returned), complex)
+    except (TypeError, ValueError):
+        theta = None
+    if theta is None or returned is None:
+        raise ScoreError(f"The loop returned {kind_of(returned)}, and not θ.", advice)
+    if theta.shape != (size,):
+        raise ScoreError(f"The loop returned shape {theta.shape}, not ({size},).", advice)
+    return theta
+
+
 @dataclass(frozen=True)
-class Inputs:
-    """The arguments of one run. ``noise`` puts Ω into words."""
+class LoopArguments:
+    """What an ``Implementation`` or a ``BlackBox`` is given for one run. ``noise`` puts Ω into words."""
 
     theta0: Array
     w: Array
@@ -41,47 +73,27 @@ class Inputs:
     m: int
     noise: str
 
-    def __str__(self) -> str:
-        steps, dim = self.w.shape
-        return f"T = {steps:,}, d = {dim}, m = {self.m} and {self.noise}"
+    def result_of(self, run: Loop, seed: LoopSeed) -> Array:
+        """θ_{T+1}. Raises Decided if the loop raises, or returns anything else."""
+        with self.quoted():
+            rng = np.random.default_rng(copy(seed))
+            returned = call(run, self.theta0, self.w, self.y, self.cov, self.step_sizes, self.m, rng)
+            theta = as_weights(returned, len(self.theta0))
+            if theta.imag.any():
+                raise COMPLEX_PARAMETERS.failure("The loop returned a complex θ.")
+        return theta.real
 
-    def failure(self, message: str, advice: str = "", locations: tuple[Location, ...] = ()) -> Decided:
-        """A failure that says with which inputs it was seen, ready to be raised."""
-        return Decided(Verdict.FAIL, f"{message} Seen with {self}.", advice, locations=locations)
-
-
-def call(run: Loop, inputs: Inputs, seed: LoopSeed) -> object:
-    """What the loop returns, given copies. If it raises, the failure has that error as its cause."""
-    y = None if inputs.y is None else inputs.y.copy()
-    arrays = inputs.theta0.copy(), inputs.w.copy(), y, inputs.cov.copy(), inputs.step_sizes.copy()
-    try:
-        return run(*arrays, inputs.m, np.random.default_rng(seed))
-    except Exception as error:
-        advice = "The input was valid. Call the loop with such arguments to see the traceback."
-        if isinstance(error, np.linalg.LinAlgError):
-            advice = "Ω may be singular or zero, where Cholesky fails. Use eigh, and set negative eigenvalues to 0."
-        raise inputs.failure(f"The loop raised {describe_error(error)}.", advice, where_raised(error)) from error
-
-
-def as_theta(returned: object, inputs: Inputs) -> Array:
-    """What a loop returned, as a real vector. Raises a failure if it is not one of θ's length."""
-    try:
-        theta = np.array(returned, complex, ndmin=1)
-    except (TypeError, ValueError):
-        theta = None
-    if theta is None or returned is None:
-        raise inputs.failure(f"The loop returned {kind_of(returned)}, not an array.", "Return the last iterate alone.")
-    if theta.shape != inputs.theta0.shape:
-        message = f"The loop returned shape {np.asarray(returned).shape}, not {inputs.theta0.shape}."
-        raise inputs.failure(message, "Return the last iterate alone.")
-    if theta.imag.any():
-        raise inputs.failure("The loop returned a complex θ.", "Step along the real part of the score.")
-    return theta.real
-
-
-def result_of_run(run: Loop, inputs: Inputs, seed: LoopSeed) -> Array:
-    """θ_{T+1} of one run. Raises a failure if the loop raises, or returns anything else."""
-    return as_theta(call(run, inputs, seed), inputs)
+    @contextmanager
+    def quoted(self) -> Iterator[None]:
+        """A failure inside ends by saying with which arguments it was seen."""
+        seen = f" Seen with T = {len(self.w):,}, d = {len(self.cov)}, m = {self.m} and {self.noise}."
+        try:
+            yield
+        except ScoreError as error:
+            raise Decided(Verdict.FAIL, error.message + seen, error.advice, error.cause, error.locations) from error
+        except Decided as decided:
+            decided.finding = replace(decided.finding, message=decided.finding.message + seen)
+            raise
 
 
 def new_seed(rng: np.random.Generator) -> int:

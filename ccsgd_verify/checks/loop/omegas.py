@@ -1,5 +1,8 @@
 """Covariances to try a loop at: the families of ``random_psd``, and exact patterns that break ways to factor Ω."""
 
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+
 import numpy as np
 
 from ..._util.arrays import Array
@@ -38,7 +41,9 @@ def random_omega(rng: np.random.Generator, family: str, dim: int, rank: int | No
     return random_psd(rng, dim, rank, family=family)
 
 
-def awkward_kind(rng: np.random.Generator, index: int, dim: int) -> tuple[str, int]:
-    """The family and the rank of the Ω with this index in a search. Most ranks are low, so that 0 is repeated."""
-    family = AWKWARD_FAMILIES[index % len(AWKWARD_FAMILIES)]
-    return family, int(min(rng.geometric(0.7), max(dim - 1, 1)))
+def awkward_omegas(rng: np.random.Generator, count: int, dims: Sequence[int]) -> Iterator[tuple[Array, str]]:
+    """So many Ω of these sizes, each with words for it. Most ranks are low, so that the eigenvalue 0 is repeated."""
+    for family in islice(cycle(AWKWARD_FAMILIES), count):
+        dim = rng.choice(dims)
+        rank = min(rng.geometric(0.7), dim - 1)
+        yield random_omega(rng, family, dim, rank), WORDS[family]

@@ -10,7 +10,7 @@ from ccsgd_verify.checks.check import CheckContext
 from ccsgd_verify.checks.effort import EFFORTS
 from ccsgd_verify.checks.loop.black_box.sampler import compare_draws
 from ccsgd_verify.checks.loop.black_box.wiring import prepare_black_box
-from ccsgd_verify.checks.loop.rank_test import POSITION, SHAPE, SPREAD
+from ccsgd_verify.checks.loop.ranks.rank_test import POSITION, SHAPE, SPREAD
 from ccsgd_verify.subjects.builtin.least_squares import least_squares
 from ccsgd_verify.subjects.builtin.poisson import poisson
 
@@ -46,7 +46,13 @@ def test_a_factor_that_is_wrong_for_one_pattern_of_omega_is_found():
 
     sampler = verify(Parts(factor=factor), least_squares())["sampler"]
     assert sampler.verdict == "fail"
-    assert "patterned Ω of rank 1" in sampler.message
+    assert "of rank 1" in sampler.message
+
+
+def test_a_v_that_is_lost_in_the_loops_rounding_is_not_taken_for_a_reused_one():
+    in_single_precision = Parts(update=lambda theta, eta, g: (theta - eta * g).astype(np.float32))
+    problem = least_squares(noise=cv.GaussianNoise(sd=[1e-5] * 3))
+    assert verify(in_single_precision, problem, checks="sampler")["sampler"].verdict == "pass"
 
 
 def test_a_cutoff_fails_in_the_problems_own_mixed_units():

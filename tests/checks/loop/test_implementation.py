@@ -12,10 +12,10 @@ from ccsgd_verify.calibration.loop import Parts, box_muller, eigh_factor, jitter
 from ccsgd_verify.calibration.sound_loops import SOUND_LOOPS, engine
 from ccsgd_verify.checks.check import CheckContext, Decided
 from ccsgd_verify.checks.effort import EFFORTS
-from ccsgd_verify.checks.loop.implementation.draw_features import features, labels
+from ccsgd_verify.checks.loop.draws.terms import labels, term_moments
 from ccsgd_verify.checks.loop.implementation.end_to_end import END_TO_END
 from ccsgd_verify.checks.loop.implementation.input_specs import InputSpec
-from ccsgd_verify.checks.loop.implementation.recording import Recorder, Recording
+from ccsgd_verify.checks.loop.implementation.recording import RecordedRun
 from ccsgd_verify.checks.loop.implementation.traced_loop import TracedLoop
 from ccsgd_verify.checks.loop.implementation.tracing import trace
 from ccsgd_verify.harness.stages import settle
@@ -61,8 +61,9 @@ def test_v_is_not_blamed_for_mini_batches(step_sizes):
 
 def test_a_wrong_v_is_still_named_beside_a_wrong_update():
     results = verdicts(Parts(factor=lambda cov: eigh_factor(cov / 2), result=lambda path: path[-2]))
-    assert "returned θ_T" in results["wiring"].message
-    assert "covariance 0.5Ω" in results["sampler"].message
+    assert (results["wiring"].cause, results["sampler"].cause) == ("wrong update", "wrong covariance")
+    assert "θ_T" in results["wiring"].message
+    assert "half the variance" in results["sampler"].message
 
 
 def test_an_exception_is_given_with_its_file_and_line():
@@ -106,7 +107,7 @@ def test_noise_that_one_cov_cannot_describe_is_refused(noise, error, words):
 
 
 def test_tracing_follows_calls_whose_pattern_changes_from_step_to_step():
-    inputs = InputSpec("dense", 4, m=2, steps=300).inputs(np.random.default_rng(0))
+    inputs = InputSpec(4, m=2, steps=300).arguments(np.random.default_rng(0))
     rng = np.random.default_rng(1)
     normals = box_muller(rng, 300, 2, 4)
 
@@ -115,22 +116,22 @@ def test_tracing_follows_calls_whose_pattern_changes_from_step_to_step():
             score(theta, w + 1j * rng.standard_normal(4), y)
         return score(theta, w + 1j * v, y).real.mean(axis=0)
 
-    found = trace(Recording.of(Parts(normals=lambda *_: normals, gradient=gradient), inputs, seed=0))
-    np.testing.assert_allclose(found, normals @ eigh_factor(inputs.cov).T, atol=1e-14)
+    found = trace(RecordedRun(Parts(normals=lambda *_: normals, gradient=gradient), inputs, seed=0))
+    np.testing.assert_allclose(found, normals.reshape(-1, 4) @ eigh_factor(inputs.cov).T, atol=1e-14)
 
 
 @pytest.mark.parametrize("wrong", [0, 1, 15, 16, 17, 272, 298, 299])
 def test_tracing_finds_one_wrong_step_wherever_it_is(wrong):
-    inputs = InputSpec("dense", 4, m=2, steps=300).inputs(np.random.default_rng(0))
+    inputs = InputSpec(4, m=2, steps=300).arguments(np.random.default_rng(0))
     longer = Parts(data=lambda w, y, step_sizes: (w, y, step_sizes * np.where(np.arange(300) == wrong, 1.01, 1)))
-    with pytest.raises(Decided, match="returned" if wrong == 299 else f"Step {wrong + 1} is 1.01 times"):
-        trace(Recording.of(longer, inputs, seed=0))
+    with pytest.raises(Decided, match=f"Step {wrong + 1} is 1.01 times"):
+        trace(RecordedRun(longer, inputs, seed=0))
 
 
 def test_miswiring_that_starts_after_the_wiring_trials_still_fails():
     results = verdicts(Parts(query=lambda path: path[min(len(path) - 1, 1500)]))
-    assert results["sampler"].verdict == "fail"
-    assert "stale: step 1502" in results["sampler"].message
+    assert (results["sampler"].verdict, results["sampler"].cause) == ("fail", "wrong update")
+    assert "step 1502" in results["sampler"].message
 
 
 @pytest.mark.parametrize(
@@ -157,6 +158,45 @@ def test_a_loop_for_regression_alone_passes_and_says_so():
     wiring = verdicts(square, checks="wiring")["wiring"]
     assert wiring.verdict == "pass"
     assert "length of a row" in wiring.message
+
+
+def test_a_loop_that_accepts_a_theta_of_another_length_must_be_right_there():
+    def run(score, theta0, w, *rest):
+        return np.resize(Parts()(score, theta0, w, *rest), w.shape[1])
+
+    assert verdicts(run, checks="wiring")["wiring"].verdict == "fail"
+
+
+def on_a_sphere(rng, *shape):
+    """Each coordinate is all but normal, and they are uncorrelated."""
+    normals = box_muller(rng, *shape)
+    dim = shape[-1]
+    return normals if dim != 10 else normals * dim**0.5 / np.linalg.norm(normals, axis=-1, keepdims=True)
+
+
+def slightly_autocorrelated(rng, *shape):
+    normals = up_front(rng, *shape)
+    normals[1:] = (normals[1:] + 0.002 * normals[:-1]) / np.hypot(1, 0.002)
+    return normals
+
+
+def shrinking_late(rng, steps, m, dim):
+    return box_muller(rng, steps, m, dim) * np.where(np.arange(steps) < 16_000, 1, 0.7)[:, None, None]
+
+
+@pytest.mark.parametrize(
+    ("normals", "cause"),
+    [
+        (on_a_sphere, "wrong law of V"),
+        (slightly_autocorrelated, "wrong law of V"),
+        (shrinking_late, "wrong covariance"),
+        (lambda rng, steps, m, dim: rng.standard_normal((dim, m, steps)).T.clip(-5, 5), "wrong tails"),
+        (lambda rng, *shape: box_muller(rng, *shape) * (np.arange(shape[0]) > 0)[:, None, None], "no correction"),
+    ],
+)
+def test_a_fault_in_the_law_of_v_is_given_its_cause(normals, cause):
+    sampler = sampler_at(Parts(normals=normals))
+    assert (sampler.verdict, sampler.cause) == ("fail", cause)
 
 
 def test_global_random_state_is_seeded_and_then_restored():
@@ -190,32 +230,32 @@ def test_each_end_to_end_check_can_fail_without_the_prerequisites(check, faulty)
 
 
 def test_tracing_finds_the_draws_that_count_among_other_calls():
-    inputs = InputSpec("dense", 3, m=3).inputs(np.random.default_rng(0))
+    inputs = InputSpec(3, m=3).arguments(np.random.default_rng(0))
     normals = box_muller(np.random.default_rng(1), 6, 5, 3)
 
     def gradient(score, theta, w, v, y):
         return score(theta, w + 1j * v, y)[[0, 1, 4]].real.mean(axis=0)
 
-    found = trace(Recording.of(Parts(normals=lambda *_: normals, gradient=gradient), inputs, seed=0))
-    np.testing.assert_allclose(found, normals[:, [0, 1, 4]] @ eigh_factor(inputs.cov).T, atol=1e-14)
+    found = trace(RecordedRun(Parts(normals=lambda *_: normals, gradient=gradient), inputs, seed=0))
+    np.testing.assert_allclose(found, normals[:, [0, 1, 4]].reshape(-1, 3) @ eigh_factor(inputs.cov).T, atol=1e-14)
 
 
 def test_the_recording_score_is_pure_and_real_on_real_input():
-    inputs = InputSpec("dense", 3, m=1).inputs(np.random.default_rng(0))
-    score, theta, q = Recorder(inputs), inputs.theta0, inputs.w + 0.3j
+    inputs = InputSpec(3, m=1).arguments(np.random.default_rng(0))
+    score, theta, q = RecordedRun(Parts(), inputs, seed=0).score, inputs.theta0, inputs.w + 0.3j
     batch = score(theta, q, inputs.y)
     np.testing.assert_allclose(batch, [score(theta, *row) for row in zip(q, inputs.y, strict=True)])
     np.testing.assert_allclose(score(theta, q.conj(), inputs.y), batch.conj())
     assert score(theta, inputs.w, inputs.y).dtype == float
 
 
-@pytest.mark.parametrize("rank", [1, 4])
-def test_features_of_normal_draws_are_standard(rank):
+@pytest.mark.parametrize("rank", [2, 4, 20])
+def test_the_terms_of_normal_draws_are_standard(rank):
     rng, n = np.random.default_rng(0), 40_000
-    terms = features(rng.standard_normal((n, rank)), InputSpec("dense", rank, 2, n // 2).inputs(rng), np.eye(rank))
-    assert terms.shape == (n, len(labels(rank)))
-    assert np.abs(terms.mean(axis=0)).max() < 6 / n**0.5
-    np.testing.assert_allclose(terms.var(axis=0), 1, atol=0.08)
+    terms = term_moments(*rng.standard_normal((2, n, rank)), step=5)
+    assert (terms.count, len(terms.mean)) == (n, len(labels(rank)))
+    assert np.abs(terms.mean).max() < 6 / n**0.5
+    np.testing.assert_allclose(terms.variance, 1, atol=0.08)
 
 
 @pytest.mark.parametrize(("run", "words"), [(3, "must be a function"), (lambda a, b, c, d, e, f, g: a, "BlackBox")])

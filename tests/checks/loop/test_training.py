@@ -147,7 +147,7 @@ def test_a_validation_loss_may_choose_the_result(v_size):
 def test_no_step_may_be_taken_along_it(leak, direction):
     with_fixed_v = audit(with_validation(leak=leak, direction=direction), checks="sampler")
     assert with_fixed_v.verdict_of("sampler") == "fail"
-    assert "V is drawn once" in with_fixed_v.results[-1].message
+    assert with_fixed_v.results[-1].cause == "V is reused"
     on_real_rows = audit(with_validation(v_size=0, leak=leak, direction=direction), checks="wiring")
     assert on_real_rows.verdict == ("fail" if direction is np.positive else "inconclusive")
 
@@ -232,21 +232,40 @@ def test_v_is_held_to_the_problems_own_noise(noise):
 
 
 @pytest.mark.parametrize(
-    ("train", "words"),
+    ("train", "cause", "words"),
     [
-        (sgd(sometimes_without_v), "has no imaginary part"),
-        (v_from_a_pool, "repeat earlier ones"),
-        (v_drawn_once, "V is drawn once"),
-        (lambda score, w, y, seed: sgd(plain)(score, w, y, 7), "fixed seed"),
-        (lambda score, w, y, seed: sgd(plain)(score, w, y[::-1], seed), "responses are not those"),
-        (lambda score, w, y, seed: None, "returned a NoneType"),
-        (lambda score, w, y, seed: 1 / 0, "ZeroDivisionError"),
+        (sgd(sometimes_without_v), "no correction", "of 60 calls"),
+        (v_from_a_pool, "V is reused", "3,000 draws"),
+        (v_drawn_once, "V is reused", "6,000 draws, 3,000"),
+        (lambda score, w, y, seed: sgd(plain)(score, w, y, 7), "V is reused", "fixed seed"),
+        (lambda score, w, y, seed: sgd(plain)(score, w, y[::-1], seed), "responses out of step", ""),
+        (lambda score, w, y, seed: None, "", "returned None"),
+        (lambda score, w, y, seed: 1 / 0, "the loop raised", "ZeroDivisionError"),
+        (lambda score, w, y, seed: len(seed), "the loop raised", "TypeError"),
     ],
 )
-def test_another_mistake_is_named(train, words):
-    report = audit(train)
-    assert report.verdict == "fail"
-    assert words in " ".join(result.message for result in report.results)
+def test_another_mistake_is_named(train, cause, words):
+    failures = [result for result in audit(train).results if result.verdict == "fail"]
+    assert any(result.cause == cause and words in result.message for result in failures), failures
+
+
+def test_a_wrong_shape_with_the_right_variance_is_not_put_down_to_the_covariance():
+    uniform = by_the_library(cv.UniformNoise(half_width=[3**0.5 * 0.6, 0]))
+    result = audit(uniform, problem_with(cv.GaussianNoise(sd=[0.6, 0])), "sampler").results[-1]
+    assert (result.verdict, result.cause) == ("fail", "wrong law of V")
+
+
+@pytest.mark.parametrize(("unit", "sd", "cause"), [(2, 1, "Ω not rescaled"), (1, 0.5**0.5, "wrong covariance")])
+def test_a_mistake_is_named_from_few_draws_of_many_columns(unit, sd, cause):
+    z = np.random.default_rng(0).standard_normal((600, 150))
+
+    def train(score, w, y, seed):
+        v = np.random.default_rng(seed).normal(0, sd, w.shape)
+        return -0.01 * score(np.zeros(150), w / unit + 1j * v, y).real.mean(axis=0)
+
+    problem = cv.Problem.from_data(cv.scores.least_squares, z, z[:, 0], noise=cv.GaussianNoise(sd=np.ones(150)))
+    result = audit(train, problem, "sampler").results[-1]
+    assert (result.verdict, result.cause) == ("fail", cause)
 
 
 @pytest.mark.parametrize("train", [sgd(plain, step=0), sgd(plain, step=1e6), lambda score, w, y, seed: np.zeros(2)])

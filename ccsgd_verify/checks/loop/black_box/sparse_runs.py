@@ -6,10 +6,9 @@ import numpy as np
 
 from ...._util.arrays import Array, take
 from ...._util.blocks import MEMORY_VALUES
+from ...._util.precision import DOUBLE
 from ...effort import Effort
-from ..calling import Inputs
-
-IDLE = 1e-16  # times an ordinary step size: it moves nothing, and suits a loop that refuses a step size of 0
+from ..calling import LoopArguments
 
 
 def longest_run(effort: Effort, dim: int) -> int:
@@ -17,13 +16,13 @@ def longest_run(effort: Effort, dim: int) -> int:
     return min(effort.loop_most_steps, 4 * MEMORY_VALUES // dim)
 
 
-def spread_out(inputs: Inputs, places: Array, steps: int) -> Inputs:
-    """A run of ``steps`` steps that ends as ``inputs`` would, whose own steps come at the indices ``places``.
+def spread_out(arguments: LoopArguments, places: Array) -> LoopArguments:
+    """A run that ends as ``arguments`` would, whose own steps come at the indices ``places``.
 
-    The idle steps repeat the first row.
+    The idle steps repeat the first row. Their size is lost in rounding, and suits a loop that refuses a size of 0.
     """
-    rows = np.zeros(steps, int)
+    rows = np.zeros(places[-1] + 1, int)
     rows[places] = np.arange(len(places))
-    step_sizes = np.full(steps, IDLE * inputs.step_sizes.min())
-    step_sizes[places] = inputs.step_sizes
-    return replace(inputs, w=inputs.w[rows], y=take(inputs.y, rows), step_sizes=step_sizes)
+    step_sizes = np.full(len(rows), DOUBLE * arguments.step_sizes.min())
+    step_sizes[places] = arguments.step_sizes
+    return replace(arguments, w=arguments.w[rows], y=take(arguments.y, rows), step_sizes=step_sizes)

@@ -1,7 +1,7 @@
 """The checks of a BlackBox, in order."""
 
-from ..convergence import CONVERGENCE
-from ..short_runs import UNBIASEDNESS, VARIANCE_SCALING
+from ..ranks.convergence import CONVERGENCE
+from ..ranks.short_runs import UNBIASEDNESS, VARIANCE_SCALING
 from .sampler import SAMPLER
 from .wiring import WIRING
 

@@ -10,8 +10,8 @@ from ....subjects.builtin.least_squares import least_squares
 from ....subjects.builtin.poisson import poisson
 from ....subjects.problem import Problem
 from ...check import Check, CheckContext, Experiment, Finding, one_variant
-from .. import convergence, short_runs
-from ..under_test import LoopUnderTest
+from ..ranks import convergence, short_runs
+from ..ranks.under_test import LoopUnderTest
 from .traced_loop import TracedLoop
 
 # Dense, and large enough that uncorrected SGD is plainly biased within a few steps.
@@ -20,20 +20,18 @@ OMEGA = [[0.5, -0.15, 0.1], [-0.15, 0.4, -0.1], [0.1, -0.1, 0.3]]
 
 def _with_score(check: Check, make_problem: Callable[..., Problem]) -> Check:
     """``check``, for an Implementation that is given the score of this problem."""
-    return replace(check, design=partial(_design, check, make_problem), variants=one_variant)
 
+    def design(context: CheckContext[TracedLoop]) -> Finding | Experiment:
+        problem = make_problem(noise=GaussianNoise(cov=OMEGA))
+        loop = LoopUnderTest(
+            partial(context.pilot.run, problem.score),
+            pilot_study(problem, context.rng),
+            start_distance=8,  # least squares is safe from any start
+            draws_measured=True,
+        )
+        return check.design(context.about(loop))
 
-def _design(
-    check: Check, make_problem: Callable[..., Problem], context: CheckContext[TracedLoop]
-) -> Finding | Experiment:
-    traced, problem = context.pilot, make_problem(noise=GaussianNoise(cov=OMEGA))
-    loop = LoopUnderTest(
-        partial(traced.run, problem.score),
-        pilot_study(problem, context.rng),
-        start_distance=8,  # least squares is safe from any start
-        draws_measured=True,
-    )
-    return check.design(CheckContext(loop, context.variant, context.effort, context.rng))
+    return replace(check, design=design, variants=one_variant)
 
 
 # Least squares sees only the second moment of V, and an exponential all of them.

@@ -1,8 +1,6 @@
-"""A score that keeps what it is asked."""
+"""A run of a loop with a score that keeps what it is asked."""
 
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import Self
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,76 +8,62 @@ from numpy.typing import ArrayLike
 from ...._util.arrays import Array
 from ...._util.streams import named_stream
 from ....subjects.loops import Loop
-from ..calling import Inputs, LoopSeed, call
-
-# A complex square root of a singular Ω puts some 1e-8 of V into the real part.
-REAL_PART_ROUNDING = 1e-6
+from ..calling import ROUNDING, LoopArguments, LoopSeed
 
 
-class Recorder:
-    """g(θ; q, y) = y · sin(θ + A'q): pure, entire and real on real q, as a loop may assume of any score.
+class RecordedRun:
+    """Runs the loop once. Raises Decided if it raises, or returns no θ.
 
-    Every argument moves the answer, so an update shows which of the calls went into it.
+    Attributes
+    ----------
+    result
+        What the loop returned.
+    theta, q, y, answers
+        Each point at which it asked for the score, in order, and what it was told.
+    rows
+        For each point, the row of the data whose W and Y it has, or −1.
     """
 
-    def __init__(self, inputs: Inputs) -> None:
-        self.p, self.d = len(inputs.theta0), len(inputs.cov)
-        # Im A'q is then of order 1: draws get clearly different answers, and none overflows.
-        mixing = _mixing(self.d, self.p) / np.sqrt(np.trace(inputs.cov) or 1.0)
-        # A call is kept as one row (θ, q, y), whose product with these is θ + A'q.
-        self.weights = np.vstack([np.eye(self.p), mixing, np.zeros(self.p)]).astype(complex)
-        self.asked = [np.empty((0, len(self.weights)), complex)]
+    def __init__(self, run: Loop, arguments: LoopArguments, seed: LoopSeed) -> None:
+        self.arguments, self.p, self.d = arguments, len(arguments.theta0), len(arguments.cov)
+        self.v_length = np.sqrt(np.trace(arguments.cov))
+        # No entry of A is near zero, and Im A'q is of order 1: draws get clearly different answers, and none overflows.
+        stream, shape = named_stream("recorder"), (self.d, self.p)
+        mixing = stream.uniform(0.5, 1, shape) * stream.choice([-1, 1], shape) / (self.v_length or 1.0)
+        # A point is kept as one row (θ, q, y), whose product with these is θ + A'q.
+        self._weights = np.vstack([np.eye(self.p), mixing, np.zeros(self.p)]).astype(complex)
+        self._asked = [np.empty((0, len(self._weights)), complex)]
 
-    def __call__(self, theta: ArrayLike, q: ArrayLike, y: ArrayLike) -> Array:
+        self.result = arguments.result_of(partial(run, self.score), seed)
+
+        points = np.concatenate(self._asked)
+        self.theta, self.q, self.y = points[:, : self.p].real, points[:, self.p : -1], points[:, -1]
+        self.answers, self.rows = self._answers(points), self._rows()
+
+    def score(self, theta: ArrayLike, q: ArrayLike, y: ArrayLike) -> Array:
+        """g(θ; q, y) = y · sin(θ + A'q): pure, entire and real on real q, as a loop may assume of any score.
+
+        Every argument moves the answer, so an update shows which of the calls went into it.
+        """
         q = np.asarray(q)
         if q.shape[-1:] != (self.d,):
             raise ValueError(f"the score takes q of shape ({self.d},) or (k, {self.d}), got {q.shape}")
-        rows = np.empty((*q.shape[:-1], len(self.weights)), complex)
-        rows[..., : self.p], rows[..., self.p : -1], rows[..., -1] = theta, q, y
-        self.asked.append(rows.reshape(-1, len(self.weights)))
-        answers = self.answers(rows)
+        points = np.empty((*q.shape[:-1], len(self._weights)), complex)
+        points[..., : self.p], points[..., self.p : -1], points[..., -1] = theta, q, y
+        self._asked.append(points.reshape(-1, len(self._weights)))
+        answers = self._answers(points)
         return answers if q.dtype.kind == "c" else answers.real
 
-    def answers(self, rows: Array) -> Array:
-        return np.sin(rows @ self.weights) * rows[..., -1:]  # type: ignore[no-any-return]
-
-
-@dataclass(frozen=True)
-class Recording:
-    """One run: what it returned, and each point at which it asked for the score, in order."""
-
-    inputs: Inputs
-    returned: object
-    theta: Array
-    q: Array
-    y: Array
-    answers: Array
-
-    @classmethod
-    def of(cls, run: Loop, inputs: Inputs, seed: LoopSeed) -> Self:
-        """Runs the loop with a recording score."""
-        recorder = Recorder(inputs)
-        returned = call(partial(run, recorder), inputs, seed)
-        rows, p = np.concatenate(recorder.asked), recorder.p
-        return cls(inputs, returned, rows[:, :p].real, rows[:, p:-1], rows[:, -1], recorder.answers(rows))
-
-    def rows(self) -> Array:
-        """For each point, the row of the data whose W and Y it has, or −1."""
-        responses = np.asarray(self.inputs.y)
-        order = np.argsort(responses)
-        places = np.searchsorted(responses[order], self.y.real).clip(max=len(order) - 1)
-        rows = order[places]
-        matches = (responses[rows] == self.y) & self.same_w(self.q, self.inputs.w[rows])
-        return np.where(matches, rows, -1)
-
     def same_w(self, q: Array, w: Array) -> Array:
-        """Whether the real part of each q is that row of w."""
-        rounding = REAL_PART_ROUNDING * (1 + np.sqrt(np.trace(self.inputs.cov)))
-        return np.asarray((np.abs(q.real - w) <= rounding).all(axis=-1))
+        """Whether the real part of each q is that row of w. A complex square root of Ω puts some 1e-8 of V there."""
+        return np.asarray((np.abs(q.real - w) <= ROUNDING * (1 + self.v_length)).all(axis=-1))
 
+    def _answers(self, points: Array) -> Array:
+        return np.sin(points @ self._weights) * points[..., -1:]  # type: ignore[no-any-return]
 
-@cache
-def _mixing(*shape: int) -> Array:
-    """The matrix A, with no entry near zero."""
-    stream = named_stream("recorder")
-    return np.asarray(stream.uniform(0.5, 1, shape) * stream.choice([-1, 1], shape))
+    def _rows(self) -> Array:
+        responses = np.asarray(self.arguments.y)
+        order = np.argsort(responses)
+        rows = order.take(np.searchsorted(responses[order], self.y.real), mode="clip")
+        matches = (responses[rows] == self.y) & self.same_w(self.q, self.arguments.w[rows])
+        return np.where(matches, rows, -1)

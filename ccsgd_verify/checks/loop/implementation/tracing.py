@@ -12,9 +12,10 @@ import numpy as np
 
 from ...._util.arrays import Array
 from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
-from ..calling import as_theta, in_single_precision
-from .recording import Recording
-from .wiring_mistakes import wrong_point, wrong_step
+from ...check import Decided
+from ..calling import in_single_precision
+from .recording import RecordedRun
+from .wiring_mistakes import wrong_point, wrong_step, wrong_v
 
 OPERATIONS = 8  # roundings in a step besides its sum over m; any of them may be in single precision
 STRIDES = (1, 2, 3)  # between the answers that count, where each draw comes with further calls
@@ -23,61 +24,63 @@ MOST_SUBSETS = 2000  # tried after the regular patterns: every subset of a dozen
 GROWTH = 16  # a stretch of steps that is checked in bulk is at most this many times as long as the one before
 
 
-def trace(recording: Recording) -> Array:
-    """The draws V (T, m, d) that reach the result. Raises Decided if the run is not CCSGD with any draws."""
-    return np.asarray(recording.q.imag[_Tracer(recording).points_used()])
+def trace(run: RecordedRun) -> Array:
+    """The draws V (T · m, d) that reach the result. Raises Decided if the run is not CCSGD with any draws."""
+    with run.arguments.quoted():
+        try:
+            return np.asarray(run.q.imag[_StepTracer(run).points_used().ravel()])
+        except Decided as untraced:
+            raise wrong_v(run) or untraced from None
 
 
-class _Tracer:
+class _StepTracer:
     """A point is the index of one (θ, q, y) at which the score was asked for. Steps are indexed from 0."""
 
-    def __init__(self, recording: Recording) -> None:
-        inputs, rows = recording.inputs, recording.rows()
-        self.recording, self.steps, self.m = recording, len(inputs.w), inputs.m
-        self.result = as_theta(recording.returned, inputs)
+    def __init__(self, run: RecordedRun) -> None:
+        arguments = run.arguments
+        self.run, self.steps, self.m = run, len(arguments.w), arguments.m
 
         # The points of row t are by_row[starts[t] : starts[t + 1]], in the order of the calls.
-        self.by_row = np.argsort(rows, kind="stable")
-        self.starts = np.searchsorted(rows[self.by_row], np.arange(self.steps + 1))
+        self.by_row = np.argsort(run.rows, kind="stable")
+        self.starts = np.searchsorted(run.rows[self.by_row], np.arange(self.steps + 1))
 
         # What each answer would add to its step, and the size to which its rounding is proportional.
-        weights = inputs.step_sizes[rows] / inputs.m
-        self.moves = weights[:, None] * recording.answers.real
-        self.sizes = weights * (np.abs(recording.answers).max(axis=1) + np.abs(recording.y))
+        weights = arguments.step_sizes[run.rows] / self.m
+        self.moves = weights[:, None] * run.answers.real
+        self.sizes = weights * (np.abs(run.answers).max(axis=1) + np.abs(run.y))
 
-        iterates = np.vstack([recording.theta[rows > 0], self.result])
-        computed = iterates[(iterates != inputs.theta0).any(axis=1)]  # θ_1 itself is exact in single precision
+        iterates = np.vstack([run.theta[run.rows > 0], run.result])
+        computed = iterates[(iterates != arguments.theta0).any(axis=1)]  # θ_1 itself is exact in single precision
         self.precision = 4 * SINGLE if in_single_precision(computed).any() else ROUNDING_ALLOWANCE * DOUBLE
-        self.largest_theta = float(np.abs(inputs.theta0).max())  # so far
+        self.largest_theta = np.abs(arguments.theta0).max()  # so far
 
     def points_used(self) -> Array:
         """The m points of each step, (T, m)."""
-        theta0 = self.recording.inputs.theta0
-        here = self._points_near(0, theta0, self.precision * self.largest_theta)
-        if not len(here):
-            raise wrong_point(self.recording, 0, theta0)
-
+        theta, slack = self.run.arguments.theta0, self.precision * self.largest_theta
         stretches, t, length = [], 0, 1
         while t < self.steps:
+            points = self._points(t)
+            here = points[_near(self.run.theta[points], theta, slack)]
+            if not len(here):
+                raise wrong_point(self.run, t, theta)
             stretch = self._steps_alike(t, self._search(t, here), GROWTH * length)
             stretches.append(stretch)
             length = len(stretch)
             t += length
-            due, slack = self._ends(stretch)
-            self.largest_theta = max(self.largest_theta, np.abs(due).max())
-            if t < self.steps:
-                here = self._points_near(t, due[-1], slack[-1])
+            ends, slacks = self._ends(stretch)
+            theta, slack = ends[-1], slacks[-1]
+            self.largest_theta = max(self.largest_theta, np.abs(ends).max())
         return np.concatenate(stretches)
 
     def _search(self, t: int, here: Array) -> Array:
         """The m of the points ``here`` that lead on to the next row, or to the result."""
         last = t + 1 == self.steps
-        following = self.result[None] if last else self.recording.theta[self._points(t + 1)]
-        for choice in _choices(self.recording.q.imag[here], self.m):
+        following = self.run.result[None] if last else self.run.theta[self._points(t + 1)]
+        for choice in _choices(self.run.q.imag[here], self.m):
             (due,), (slack,) = self._ends(here[choice][None])
             if _near(following, due, slack).any():
                 return np.asarray(here[choice])
-        raise wrong_step(self.recording, t, here, following)
+        raise wrong_step(self.run, t, here, following)
 
     def _steps_alike(self, t: int, chosen: Array, most: int) -> Array:
         """The points (n, m) of step t, and of those after it that take the same calls of their own rows."""
@@ -86,12 +89,12 @@ class _Tracer:
         with_enough_calls = _leading(np.diff(bounds) > offsets.max())
         points = self.by_row[bounds[:with_enough_calls, None] + offsets]
         due, slack = self._ends(points)
-        arrived = _near(self.recording.theta[points[1:]], due[:-1, None], slack[:-1, None]).all(axis=1)
+        arrived = _near(self.run.theta[points[1:]], due[:-1, None], slack[:-1, None]).all(axis=1)
         return np.asarray(points[: max(_leading(np.asarray(arrived)), 1)])
 
     def _ends(self, points: Array) -> tuple[Array, Array]:
         """Where consecutive steps with these points (n, m) must end, and how far rounding may move each."""
-        due = self.recording.theta[points[:, 0]] - self.moves[points].sum(axis=1)
+        due = self.run.theta[points[:, 0]] - self.moves[points].sum(axis=1)
         largest_theta = np.maximum.accumulate(np.abs(due).max(axis=1)).clip(min=self.largest_theta)
         # The roundings of a long sum mostly cancel: 4√m of them is some 20 standard deviations.
         roundings = min(self.m, 4 * self.m**0.5) + OPERATIONS
@@ -99,10 +102,6 @@ class _Tracer:
 
     def _points(self, t: int) -> Array:
         return self.by_row[self.starts[t] : self.starts[t + 1]]
-
-    def _points_near(self, t: int, theta: Array, slack: float) -> Array:
-        points = self._points(t)
-        return np.asarray(points[_near(self.recording.theta[points], theta, slack)])
 
 
 def _near(thetas: Array, due: Array, slack: Array | float) -> Array:

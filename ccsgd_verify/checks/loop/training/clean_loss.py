@@ -11,6 +11,7 @@ from ....calling.form import adapt
 from ....method.adapter import Score
 from ....subjects.model import Model
 from ....subjects.problem import Problem
+from ....subjects.rows import Rows
 from .row_matching import AffineMap
 
 NODES = 32  # of the Gauss–Legendre rule along the way from theta0
@@ -32,34 +33,34 @@ class Rescaling:
     def is_identity(self) -> bool:
         return self.inputs.is_identity and self.responses.is_identity
 
-    def __call__(self, z: Array, y: Array | None) -> tuple[Array, Array | None]:
-        return self.inputs(z), None if y is None else self.responses(y.reshape(len(y), -1)).reshape(y.shape)
+    def __call__(self, rows: Rows) -> tuple[Array, Array | None]:
+        y = rows.y
+        return self.inputs(rows.z), None if y is None else self.responses(y.reshape(len(y), -1)).reshape(y.shape)
 
 
 @dataclass(frozen=True)
 class CleanLoss:
-    """The mean loss on clean rows z. If the problem has only a score, it is the change in the loss since theta0."""
+    """The mean loss on clean rows. If the problem has only a score, it is the change in the loss since theta0."""
 
     problem: Problem
-    z: Array
-    y: Array | None
+    rows: Rows
     model: Model | None
 
     @cached_property
     def score(self) -> Score:
-        return adapt(self.problem.score, self.problem.theta0, self.z, self.y)
+        return adapt(self.problem.score, self.problem.theta0, self.rows.z, self.rows.y)
 
     @cached_property
     def loss(self) -> Score | None:
         if self.model is not None:
             return self.model.as_evaluated().loss
-        return self.problem.loss and adapt(self.problem.loss, self.problem.theta0, self.z, self.y, width=1)
+        return self.problem.loss and adapt(self.problem.loss, self.problem.theta0, self.rows.z, self.rows.y, width=1)
 
     def __call__(self, theta: Array, rescaling: Rescaling) -> float:
         """Infinite for weights that are not finite, or at which the loss overflows."""
         if not np.isfinite(theta).all():
             return np.inf
-        data = rescaling(self.z, self.y)
+        data = rescaling(self.rows)
         value = self._integrated(theta, *data) if self.loss is None else self.loss(theta, *data).mean()
         return float(value) if np.isfinite(value) else np.inf
 
@@ -67,7 +68,8 @@ class CleanLoss:
         """The loss if every row had the mean input, and so the same prediction."""
         if self.loss is None and self.problem.theta0.any():  # the two integrals would start from different losses
             return np.inf
-        return replace(self, z=np.tile(self.z.mean(axis=0), (len(self.z), 1)))(theta, rescaling)
+        alike = np.tile(self.rows.z.mean(axis=0), (len(self.rows), 1))
+        return replace(self, rows=Rows(alike, self.rows.y))(theta, rescaling)
 
     def _integrated(self, theta: Array, z: Array, y: Array | None) -> float:
         """The line integral of the mean score, which is the gradient of the loss."""

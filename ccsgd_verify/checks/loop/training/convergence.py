@@ -16,15 +16,16 @@ from ....method.adapter import ScoreError
 from ....results import Chart, Role, Series, Verdict
 from ....results.causes import NOT_HOLOMORPHIC
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
+from ....subjects.rows import Rows
 from ....validity.examination import examine
 from ....validity.model_guard import examine_model
 from ....validity.rows import NoisyRows
 from ....validity.score_guard import ScoreGuard
 from ...check import Check, CheckContext, Finding
+from ..mistakes import NO_V, NOT_THE_REAL_PART
 from .clean_loss import CleanLoss, Rescaling
-from .mistakes import ADD_V, NO_V, TAKE_THE_REAL_PART
 from .responses import OutputGradients, response_map
-from .runs import Rows, Run, Trainer, WatchedTraining
+from .runs import Trainer, TrainingRun, WatchedTraining
 
 MOST_GIVEN_BACK = 0.1  # of what uncorrected training gained
 ONE_SIDED = 0.05  # the level at which a loss that is surely above zero must also exceed that share
@@ -63,12 +64,12 @@ class Outcome:
     refusal: str = ""
 
 
-class Comparison:
+class ThreeArms:
     """Runs of the loop in each arm, which are added to until the verdict is clear."""
 
     def __init__(self, pilot: WatchedTraining, usual_rescaling: Rescaling, rng: np.random.Generator) -> None:
-        self.trainer, self.first, self.rng = pilot.trainer, pilot.first, rng
-        self.clean_loss = CleanLoss(self.trainer.problem, *self.trainer.clean_rows(rng, TEST_ROWS), self.first.model)
+        self.trainer, self.first, self.first_clean, self.rng = pilot.trainer, pilot.first, pilot.clean, rng
+        self.clean_loss = CleanLoss(self.trainer.problem, self.trainer.clean_rows(rng, TEST_ROWS), self.first.model)
         self.usual_rescaling = usual_rescaling  # that of the first run
         self.rescales = not (usual_rescaling.is_identity or self._is_in_raw_units(usual_rescaling))
         self.outcomes: dict[str, list[Outcome]] = {arm: [] for arm in ARMS}
@@ -87,25 +88,26 @@ class Comparison:
     def extend_to(self, count: int) -> None:
         """Adds runs until there are so many each way, or one has diverged. The arms share their rows and seeds."""
         while (done := len(self.outcomes["as written"])) < count and not self.diverged:
-            rows = self.trainer.new_rows(self.rng) if done else self.first.rows
+            clean = self.trainer.clean_rows(self.rng) if done else self.first_clean
+            rows, seed = self.trainer.noised(clean, self.rng) if done else (self.first.rows, self.first.seed)
             if done < CLEAN_RUNS:
-                self.outcomes["clean rows"].append(self._outcome("clean rows", replace(rows, w=rows.z)))
+                self.outcomes["clean rows"].append(self._outcome("clean rows", clean, seed))
             for arm in ("uncorrected", "as written"):
-                self.outcomes[arm].append(self._outcome(arm, rows))
+                self.outcomes[arm].append(self._outcome(arm, rows, seed))
 
-    def rescaling_of(self, run: Run) -> Rescaling:
+    def rescaling_of(self, run: TrainingRun) -> Rescaling:
         """What must be done to the clean rows, for the weights that this run returned."""
         if not self.rescales:
             return self.usual_rescaling.undone
         own = None if run is self.first else _rescaling(self.trainer, run)
         return own or self.usual_rescaling
 
-    def _outcome(self, arm: str, rows: Rows) -> Outcome:
+    def _outcome(self, arm: str, rows: Rows, seed: int) -> Outcome:
         try:
             if arm == "as written" and rows is self.first.rows:
                 run = self.first
             else:
-                run = self.trainer.run(rows, removes_v=arm != "as written", records=self.rescales)
+                run = self.trainer.run(rows, seed, removes_v=arm != "as written", records=self.rescales)
         except ScoreError as error:
             return Outcome(np.inf, refusal=error.message)
         self.first_thetas.setdefault(arm, run.theta)
@@ -152,47 +154,47 @@ class Comparison:
 def design(context: CheckContext[WatchedTraining]) -> Finding:
     if (rescaling := _rescaling(context.pilot.trainer, context.pilot.first)) is None:
         return Finding(Verdict.INCONCLUSIVE, "Not run, because the loop's inputs were not recognised.", "See wiring.")
-    comparison = Comparison(context.pilot, rescaling, context.rng)
+    arms = ThreeArms(context.pilot, rescaling, context.rng)
     # There is no second sample to confirm a failure, so the case's whole error budget is split over the looks.
     failing_level = LOOKS * TAIL_ALLOWANCE * context.level**2 / len(RUNS)
     for count in (count for count in RUNS if count >= context.effort.training_least_runs):
-        comparison.extend_to(count)
-        finding = _judged(comparison, context.level, failing_level)
+        arms.extend_to(count)
+        finding = _judged(arms, context.level, failing_level)
         if finding.verdict is not Verdict.INCONCLUSIVE or not np.isfinite(finding.shortfall):
             break
         # A loop that seems to fail is worth the further runs that will prove it.
-        if count >= context.effort.training_most_runs and not _seems_to_fail(comparison.given_back):
+        if count >= context.effort.training_most_runs and not _seems_to_fail(arms.given_back):
             break
     if finding.verdict is Verdict.PASS:
-        finding = _biased_when_trained(comparison) or _without_effect(comparison) or finding
-    count = len(comparison.outcomes["as written"])
-    scope = comparison.trainer.scope(comparison.first, f"{count} runs each way")
-    evidence = {f"clean loss, {arm}": float(comparison.losses(arm).mean()) for arm in ARMS}
-    evidence |= {"clean loss, before training": comparison.start, "runs each way": count}
-    return replace(finding, evidence=evidence, charts=(_chart(comparison),), scope=scope)
+        finding = _biased_when_trained(arms) or _without_effect(arms) or finding
+    count = len(arms.outcomes["as written"])
+    scope = arms.trainer.scope(arms.first, f"{count} runs each way")
+    evidence = {f"clean loss, {arm}": float(arms.losses(arm).mean()) for arm in ARMS}
+    evidence |= {"clean loss, before training": arms.start, "runs each way": count}
+    return replace(finding, evidence=evidence, charts=(_chart(arms),), scope=scope)
 
 
-def _judged(comparison: Comparison, passing_level: float, failing_level: float) -> Finding:
-    clean, uncorrected, corrected = (float(comparison.losses(arm).mean()) for arm in ARMS)
-    measure = "loss" if comparison.clean_loss.loss else "loss, less its value at theta0,"
+def _judged(arms: ThreeArms, passing_level: float, failing_level: float) -> Finding:
+    clean, uncorrected, corrected = (float(arms.losses(arm).mean()) for arm in ARMS)
+    measure = "loss" if arms.clean_loss.loss else "loss, less its value at theta0,"
     losses = (
         f"The clean {measure} is {corrected:.4g} as written, {uncorrected:.4g} with V removed, and {clean:.4g} after "
         "training on clean rows."
     )
-    if (arm := comparison.diverged) == "as written":
-        message = f"With the correction the loop diverges. {comparison.outcomes[arm][-1].refusal or losses}"
+    if (arm := arms.diverged) == "as written":
+        message = f"With the correction the loop diverges. {arms.outcomes[arm][-1].refusal or losses}"
         return Finding(Verdict.FAIL, message, ADVICE, cause=OVERFITS)
-    if arm is not None or not comparison.gain > 0:
-        refusal = comparison.outcomes["uncorrected"][-1].refusal
+    if arm is not None or not arms.gain > 0:
+        refusal = arms.outcomes["uncorrected"][-1].refusal
         message = f"Even without the correction the loop does not learn, so there is no comparison. {refusal or losses}"
         return Finding(Verdict.INCONCLUSIVE, message, "Check the step size and the sign.", shortfall=np.inf)
 
     # Capped, so that one wild run does not make the interval useless.
-    shares = np.clip(comparison.given_back, -1, 1)
+    shares = np.clip(arms.given_back, -1, 1)
     mean, margin = float(shares.mean()), _margin(shares, ONE_SIDED)
     finding = Finding(Verdict.PASS, "", estimate=mean, tolerance=MOST_GIVEN_BACK, units=UNITS, one_sided=True)
     # Harm is proven on a scale that is logarithmic for large shares, where capped ones would show no spread at all.
-    harm = np.arcsinh(comparison.given_back / MOST_GIVEN_BACK)
+    harm = np.arcsinh(arms.given_back / MOST_GIVEN_BACK)
     if _seems_to_fail(shares) and harm.mean() > _margin(harm, failing_level):
         message = f"The correction gives back {'all' if mean == 1 else f'{mean:.0%}'} {UNITS}. {losses}"
         return replace(finding, verdict=Verdict.FAIL, message=message, advice=ADVICE, cause=OVERFITS)
@@ -216,17 +218,17 @@ def _margin(values: Array, level: float) -> float:
     return float(-stdtrit(len(values) - 1, level) * values.std(ddof=1) / len(values) ** 0.5)
 
 
-def _biased_when_trained(comparison: Comparison) -> Finding | None:
+def _biased_when_trained(arms: ThreeArms) -> Finding | None:
     """A sound loop still misleads if the model is not holomorphic at the weights that it reaches."""
-    run, noise = comparison.first, comparison.trainer.noise
-    rescaling = comparison.rescaling_of(run)
-    w, y = rescaling(run.rows.w, run.rows.y)
+    run, noise = arms.first, arms.trainer.noise
+    rescaling = arms.rescaling_of(run)
+    w, y = rescaling(run.rows)
     sample = NoisyRows.of(w, y, noise.with_factor(rescaling.inputs.matrix.T @ noise.factor)).sample()
     try:
         if run.model is not None:
             examine_model(run.model, run.theta.real, sample, len(w))
         else:
-            score, theta = comparison.clean_loss.score, run.theta.real
+            score, theta = arms.clean_loss.score, run.theta.real
             trace = ScoreGuard.of(score, theta, w, y, sample.noise, len(w)).trace
             examine(score, theta, sample, trace, len(w), "there")
     except ScoreError as error:
@@ -235,27 +237,27 @@ def _biased_when_trained(comparison: Comparison) -> Finding | None:
     return None
 
 
-def _without_effect(comparison: Comparison) -> Finding | None:
+def _without_effect(arms: ThreeArms) -> Finding | None:
     """Where gradients cannot be seen, a loop may show V to the model and take no step along the answer."""
-    run, trainer = comparison.first, comparison.trainer
-    if not np.array_equal(run.theta, comparison.first_thetas["uncorrected"]):
+    run, trainer = arms.first, arms.trainer
+    if not np.array_equal(run.theta, arms.first_thetas["uncorrected"]):
         return None
 
     def mean_gradient(q: Array) -> Array:
-        arguments = run.theta.real, *comparison.rescaling_of(run)(q, run.rows.y)
-        return run.model.gradient(*arguments) if run.model else comparison.clean_loss.score(*arguments).mean(axis=0)
+        arguments = run.theta.real, *arms.rescaling_of(run)(Rows(q, run.rows.y))
+        return run.model.gradient(*arguments) if run.model else arms.clean_loss.score(*arguments).mean(axis=0)
 
-    w = run.rows.w
-    v = trainer.noise.draw_v(comparison.rng, (len(w),))
+    w = run.rows.z
+    v = trainer.noise.draw_v(arms.rng, (len(w),))
     if np.allclose(mean_gradient(w + 1j * v), mean_gradient(w)):  # the score is affine in z, and needs no correction
         return None
     if run.model is None and not trainer.ignores(run, lambda watch: watch.corrected[-1]):
         return None  # its steps are too coarse for V to change them, as those by the sign alone may be
     message = "The loop returns the very same weights when V is removed, so it makes no correction."
-    return Finding(Verdict.FAIL, message, TAKE_THE_REAL_PART if run.model else ADD_V, cause=NO_V)
+    return Finding(Verdict.FAIL, message, (NOT_THE_REAL_PART if run.model else NO_V).advice, cause=NO_V.cause)
 
 
-def _rescaling(trainer: Trainer, run: Run) -> Rescaling | None:
+def _rescaling(trainer: Trainer, run: TrainingRun) -> Rescaling | None:
     """What the run did to its inputs and responses, or None if they were not recognised."""
     if run.match is None:
         return None
@@ -263,13 +265,13 @@ def _rescaling(trainer: Trainer, run: Run) -> Rescaling | None:
     return None if responses is None else Rescaling(run.match.map, responses)
 
 
-def _chart(comparison: Comparison) -> Chart:
+def _chart(arms: ThreeArms) -> Chart:
     series = []
     for place, (arm, role) in enumerate(ARMS.items()):
-        losses = comparison.losses(arm)
+        losses = arms.losses(arm)
         mean, low, high = ((float(summary),) for summary in (losses.mean(), losses.min(), losses.max()))
         series.append(Series(arm, role, (float(place),), mean, low, high, "range over the runs"))
-    everything = np.concatenate([comparison.losses(arm) for arm in ARMS])
+    everything = np.concatenate([arms.losses(arm) for arm in ARMS])
     is_wide = bool(everything.min() > 0 and everything.max() > 10 * everything.min())
     return Chart(
         "Loss on clean rows, after training three ways",

@@ -13,7 +13,7 @@ from ...._util.arrays import Array, ratio
 from ....subjects.model import Model
 from ....subjects.model_watch import Call
 from .row_matching import AffineMap, Match
-from .runs import Run
+from .runs import TrainingRun
 
 MOST_GAP = 1e-2  # of the gradient's size: single precision loses digits where the model nearly fits
 IMAGINARY_WEIGHT = 0.1  # so a tenth of the imaginary part may be wrong, and .real or abs makes all of it wrong
@@ -21,7 +21,7 @@ MOST_CALLS = 16  # whose gradients are compared, spread over the run
 MOST_FITTED_COLUMNS = 8  # of y: beyond them only the usual rescalings are tried, and no other is searched for
 
 
-def _map_of_seen_responses(run: Run, match: Match) -> AffineMap | None:
+def _map_of_seen_responses(run: TrainingRun, match: Match) -> AffineMap | None:
     """Where the watched function takes y: how that was rescaled, or None if it is not the y of the same rows."""
     assert run.rows.y is not None
     known = _columns(run.rows.y)
@@ -49,7 +49,7 @@ class OutputGradients:
     positions: list[Array]
 
     @classmethod
-    def of(cls, model: Model | None, run: Run, match: Match) -> "OutputGradients | None":
+    def of(cls, model: Model | None, run: TrainingRun, match: Match) -> "OutputGradients | None":
         """None unless some outputs were seen, with their gradients."""
         found, start = [], 0
         for call in run.calls:
@@ -113,7 +113,7 @@ def _unit_lengths(by_call: Iterable[Array]) -> Array:
     return np.concatenate([gradients / (np.linalg.norm(gradients) or 1) + 0j for gradients in by_call])
 
 
-def response_map(run: Run, match: Match, gradients: OutputGradients | None) -> AffineMap | None:
+def response_map(run: TrainingRun, match: Match, gradients: OutputGradients | None) -> AffineMap | None:
     """How the loop rescaled y, as the calls or else the ``gradients`` show. None if no rescaling explains them."""
     if run.rows.y is not None and run.calls[0].y is not None:
         return _map_of_seen_responses(run, match)

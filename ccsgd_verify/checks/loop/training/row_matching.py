@@ -14,10 +14,10 @@ from scipy.spatial import KDTree
 
 from ...._util.arrays import Array, ratio
 from ...._util.blocks import MEMORY_VALUES
-from ...._util.precision import SINGLE
 from ...._util.streams import named_stream
+from ..calling import ROUNDING
+from ..draws.gross_errors import first_equal
 
-ROUNDING = 32 * SINGLE  # of a column's largest value, before or after the map
 TRIAL_ROWS = 256  # on which a guess is improved, and tried before all the rows are
 MOST_ROUNDS = 6  # of improving it
 PROBES = 32  # values of one column, which a guess at its map must explain
@@ -99,24 +99,13 @@ def match_rows(seen: Array, known: Array) -> Match | None:
 
 def distinct_rows(rows: Array) -> Array:
     """The position of the first of each set of equal rows, in order."""
-    return np.sort(np.unique(_hashes(rows), return_index=True)[1])
+    return np.flatnonzero(first_equal(rows) == np.arange(len(rows)))
 
 
 def is_repeated(rows: Array) -> Array:
     """For each row, whether another is equal to it."""
-    _, which, counts = np.unique(_hashes(rows), return_inverse=True, return_counts=True)
-    return np.asarray(counts[which] > 1)
-
-
-def _hashes(rows: Array) -> Array:
-    """A 64-bit hash of each row of real or complex doubles, since numbers sort far faster than rows.
-
-    It is a sum of the entries' bits times random odd numbers. A product loses its factor's high bits, among them the
-    sign, so those are first folded into the low ones. Adding zero gives −0.0 the bits of 0.0.
-    """
-    bits = np.ascontiguousarray(rows + 0.0).view(np.uint64)
-    multipliers = named_stream("row hashes").integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
-    return np.asarray((bits ^ (bits >> 32)) @ multipliers)
+    origins = first_equal(rows)
+    return np.asarray(np.bincount(origins)[origins] > 1)
 
 
 def _guesses(seen: Array, known: Array) -> Iterator[AffineMap]:

@@ -30,7 +30,7 @@ def not_a_number(answer: Any) -> Array:
 
 
 @dataclass
-class Visits:
+class ThetaLog:
     """Picks the calls for which ``is_in_question`` holds, and notes the θ of every call."""
 
     is_in_question: Callable[[Watch], bool]

@@ -6,24 +6,33 @@ holds. JAX shows what comes back into the loss. A NumPy loop is run again with a
 loop does not look.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from ...._util.arrays import Array
 from ....results import Verdict
 from ....subjects.model_watch import Watch
 from ...check import Check, CheckContext, Decided, Finding
-from .mistakes import ADD_V, COMPLEX_RANDN, NO_V, TAKE_THE_REAL_PART, Mistake, shows_complex_randn
+from ..calling import ROUNDING
+from ..mistakes import (
+    ANOTHER_LOSS,
+    COMPLEX_PARAMETERS,
+    COMPLEX_RANDN,
+    INPUT_NOT_FINITE,
+    NO_V,
+    NOT_CLEARED,
+    NOT_THE_REAL_PART,
+    NOT_THE_ROWS,
+    RESPONSES_OUT_OF_STEP,
+)
+from .complex_randn import shows_complex_randn
 from .responses import OutputGradients, response_map
 from .row_matching import Match, distinct_rows, match_rows
-from .runs import Run, Trainer, WatchedTraining
+from .runs import Trainer, TrainingRun, WatchedTraining
 from .validation import not_a_number
 from .watched_score import Alteration
 
 REAL_GRADIENT = 1e-4  # of its size: the imaginary part that rounding leaves in the gradient of a real part
 OTHER_IMAGINARY = -3  # times the true imaginary part of the score, in a run that must end as the true one does
-SAME_THETA = 1e-6  # of its size
 
 
 def design(context: CheckContext[WatchedTraining]) -> Finding:
@@ -37,8 +46,7 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
     compared = "The gradient that came back into it was that of the real part of the loss."
     seen = _require_real_part(trainer, run) if gradients is None else compared
     if run.watch.stale_gradient:
-        message = "The optimiser got the last step's gradient again, on top of the new one."
-        raise Mistake("gradient not cleared", message, "Call optimizer.zero_grad() at every step.").failure()
+        raise NOT_CLEARED.failure("The optimiser got the last step's gradient again, on top of the new one.")
 
     inputs = "W + iV" if match.map.is_identity else "W + iV, rescaled,"
     warm_start = run.watch.corrected.index(True)
@@ -51,34 +59,31 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
     )
 
 
-def _require_real_weights(run: Run) -> None:
+def _require_real_weights(run: TrainingRun) -> None:
     if run.watch.complex_weights or np.nan_to_num(np.imag(run.theta)).any():
-        raise Mistake(
-            "complex parameters",
-            "The loop trains complex parameters: their imaginary parts move, and learn to cancel V.",
-            "Keep the parameters real, and step along the real part of the gradient. corrected_loss lets real weights "
-            "take complex input.",
-        ).failure()
+        raise COMPLEX_PARAMETERS.failure(
+            "The loop trains complex parameters: their imaginary parts move, and learn to cancel V."
+        )
 
 
-def _require_v(trainer: Trainer, run: Run) -> None:
+def _require_v(trainer: Trainer, run: TrainingRun) -> None:
     """From the first call that has V, every step must have it."""
     corrected = run.watch.corrected
     if not corrected:
         message = "The loop never trained the model that it was given, so nothing could be seen."
         raise Decided(Verdict.INCONCLUSIVE, message, "Use the first argument of train, and no other copy of the model.")
     if not any(corrected):
-        raise Mistake(NO_V, "The model's input has no imaginary part: the loop makes no correction.", ADD_V).failure()
+        raise NO_V.failure("The model's input has no imaginary part: the loop makes no correction.")
     missed = corrected[corrected.index(True) :].count(False)
     if missed and trainer.noise.per_row:  # a batch may hold only rows without error
         missed = _missed_on_noisy_rows(trainer, run)
     # Where gradients are not seen, a call on real rows may only be there to log the loss.
     message = f"In {missed:,} of {len(corrected):,} calls the model's input has no imaginary part."
     if missed and (run.watch.sees_gradients or (run.model is None and _steps_without_v(trainer, run, message))):
-        raise Mistake(NO_V, message, ADD_V).failure()
+        raise NO_V.failure(message)
 
 
-def _steps_without_v(trainer: Trainer, run: Run, opening: str) -> bool:
+def _steps_without_v(trainer: Trainer, run: TrainingRun, opening: str) -> bool:
     """Whether a NumPy loop steps along its answers on real rows, after any warm start. Raises Decided if in doubt."""
 
     def lacks_v(watch: Watch) -> bool:
@@ -95,55 +100,47 @@ def _steps_without_v(trainer: Trainer, run: Run, opening: str) -> bool:
         Verdict.INCONCLUSIVE,
         f"{opening} Their answers change the result, but NaN in them does not reach it. So the loop either steps "
         "along them and skips a step that is not finite, or uses them only to decide when to stop.",
-        f"{ADD_V} Compute a validation loss without the score.",
+        f"{NO_V.advice} Compute a validation loss without the score.",
     )
 
 
-def _missed_on_noisy_rows(trainer: Trainer, run: Run) -> int:
+def _missed_on_noisy_rows(trainer: Trainer, run: TrainingRun) -> int:
     """The calls without V after any warm start, or 0 if none of their rows has an error."""
     without_v = [call for call in run.watch.calls[run.watch.corrected.index(True) :] if not call.q.imag.any()]
-    match = match_rows(np.concatenate([call.q.real for call in without_v]), run.rows.w) if without_v else None
+    match = match_rows(np.concatenate([call.q.real for call in without_v]), run.rows.z) if without_v else None
     return len(without_v) if match is None or trainer.noise.factor[match.positions].any() else 0
 
 
-def _require_the_rows(trainer: Trainer, run: Run) -> Match:
+def _require_the_rows(trainer: Trainer, run: TrainingRun) -> Match:
     if run.match is not None:
         return run.match
     if not np.isfinite(run.seen).all():
-        message = "The model's input is not finite."
-        raise Mistake("input not finite", message, "Look for a constant column that is divided by its sd.").failure()
+        raise INPUT_NOT_FINITE.failure("The model's input is not finite.")
     message = "The real part of the model's input is not the rows w, nor any shift and rescaling of them."
     if shows_complex_randn(trainer.noise, run):
-        raise replace(COMPLEX_RANDN, message=f"{message} {COMPLEX_RANDN.message}").failure()
-    if len(distinct_rows(run.seen.real)) < len(run.rows.w):
+        raise COMPLEX_RANDN.failure(message)
+    if len(distinct_rows(run.seen.real)) < len(run.rows.z):
         raise Decided(
             Verdict.INCONCLUSIVE,
             "The model's inputs were not recognised as rows of w. The loop trains on only some of them, and has either "
             "mixed their columns or changed them in a way that is not linear.",
             "Rescale each column by itself, or do the rest inside the model, where it comes after V is added.",
         )
-    raise Mistake(
-        "input is not W + iV",
-        message,
-        "Add nothing real to w, and standardise all batches alike. Compute any other feature inside the model, so "
-        "that it is computed after V is added.",
-    ).failure()
+    raise NOT_THE_ROWS.failure(message)
 
 
 def _wrong_loss(gradients: OutputGradients | None) -> Decided:
     """The failure of a loop whose responses or gradients no rescaling of y explains."""
     if gradients is None:
-        message = "The responses are not those of the rows that they came with."
-        return Mistake("responses out of step", message, "Shuffle w and y by the same permutation.").failure()
+        return RESPONSES_OUT_OF_STEP.failure("The responses are not those of the rows that they came with.")
     opening = "The gradient that comes back into the model is not that of the real part of the problem's loss."
     if gradients.seen.any() and not gradients.seen.imag.any():
         what = "It is real: the loop takes .real of the output before the loss, which removes the correction."
     elif gradients.seen.any() and _is_of_a_modulus(gradients):
         what = "The loop takes abs before or within the loss, which adds V's variance where it should subtract it."
     else:
-        advice = "Train on the problem's loss, shuffle w and y alike, and give y the shape of the output."
-        return Mistake("another loss", opening, f"{advice} {TAKE_THE_REAL_PART}").failure()
-    return Mistake("not the real part of the loss", f"{opening} {what}", TAKE_THE_REAL_PART).failure()
+        return ANOTHER_LOSS.failure(opening)
+    return NOT_THE_REAL_PART.failure(f"{opening} {what}")
 
 
 def _is_of_a_modulus(gradients: OutputGradients) -> bool:
@@ -154,27 +151,27 @@ def _is_of_a_modulus(gradients: OutputGradients) -> bool:
     return bool(same_sign or _is_real(gradients.seen * np.conj(outputs)))
 
 
-def _require_real_part(trainer: Trainer, run: Run) -> str:
+def _require_real_part(trainer: Trainer, run: TrainingRun) -> str:
     """What could be seen of the gradient where no output was compared, in a sentence."""
     gradients = [call for call in run.calls if call.gradient is not None and call.output is None]
     responses = 1 if run.rows.y is None else run.rows.y[0].size
     if any(np.size(np.asarray(call.gradient)) == len(call.q) ** 2 and responses < len(call.q) for call in gradients):
         message = "The loss has a value for every pair of rows: a y of shape (n, 1) meets an output of shape (n,)."
-        raise Mistake("responses out of step", message, "Give y the shape that the problem has.").failure()
+        raise RESPONSES_OUT_OF_STEP.failure(message)
     message = "The loop does not step along the gradient of the real part of the loss"
     if gradients:
         weights = np.concatenate([np.ravel(np.asarray(call.gradient)) for call in gradients])
         if not _is_real(weights):
-            what = f"{message}: it takes abs of the loss, or its imaginary part."
-            raise Mistake("not the real part of the loss", what, TAKE_THE_REAL_PART).failure()
+            raise NOT_THE_REAL_PART.failure(f"{message}: it takes abs of the loss, or its imaginary part.")
         if (weights.real < 0).any():
-            what = f"{message}: some rows' losses count negatively, as under abs or a reversed sign."
-            raise Mistake("not the real part of the loss", what, TAKE_THE_REAL_PART).failure()
+            raise NOT_THE_REAL_PART.failure(
+                f"{message}: some rows' losses count negatively, as under abs or a reversed sign."
+            )
         return "The gradient that was taken was that of the real part of the loss."
     if trainer.problem.model is None:
         if changed := _uses_the_imaginary_part(trainer, run):
             what = "The loop uses the imaginary part of the score, as abs would, where it should take .real alone."
-            raise Mistake("not the real part of the loss", what, "Step along score(...).real.").failure()
+            raise NOT_THE_REAL_PART.failure(what)
         if changed is not None:
             return "Only the real part of the score moved θ."
     return "What became of the gradient could not be seen."
@@ -185,7 +182,7 @@ def _is_real(values: Array) -> bool:
     return bool((np.abs(finite.imag) <= REAL_GRADIENT * np.abs(finite)).all())
 
 
-def _uses_the_imaginary_part(trainer: Trainer, run: Run) -> bool | None:
+def _uses_the_imaginary_part(trainer: Trainer, run: TrainingRun) -> bool | None:
     """Of a NumPy score. None if that cannot be told, because the loop cannot be reproduced."""
 
     def with_another(answer: Array) -> Array:
@@ -195,10 +192,10 @@ def _uses_the_imaginary_part(trainer: Trainer, run: Run) -> bool | None:
         return True
     if not _is_reproduced(run, again):
         return None
-    return not np.allclose(again.theta, run.theta, rtol=SAME_THETA, atol=0, equal_nan=True)
+    return not np.allclose(again.theta, run.theta, rtol=ROUNDING, atol=0, equal_nan=True)
 
 
-def _is_reproduced(run: Run, again: Run) -> bool:
+def _is_reproduced(run: TrainingRun, again: TrainingRun) -> bool:
     """Whether the seed fixes the loop's random numbers, as far as its first input shows."""
     return np.array_equal(again.calls[0].q, run.calls[0].q)
 

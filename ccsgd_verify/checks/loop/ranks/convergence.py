@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._util.arrays import Array
-from ...results import Chart, Role, Verdict
-from ...solving.stability import eigenvalues
-from ..check import Check, CheckContext, Finding, Sample
-from ..conclusions import banded
-from ..optimum import strongly_convex_optimum
+from ...._util.arrays import Array
+from ....results import Chart, Role, Verdict
+from ....solving.stability import eigenvalues
+from ...check import Check, CheckContext, Finding, Sample
+from ...conclusions import banded
+from ...optimum import strongly_convex_optimum
 from .rank_test import DISTANCE, POLYNOMIALS, POSITION, RankTest, rank
-from .under_test import LoopUnderTest, RunPlan, noise_of, total_step
+from .under_test import LoopUnderTest, RunPlan, noise_of
 
 FIRST_STEP = 0.3  # over the Hessian's trace, which is about the curvature of one row
 GAIN = 2  # c λ_min, for steps c / t: the squared error falls as 1/t once this is over 1/2
@@ -64,20 +64,18 @@ def compare_paths(context: CheckContext[LoopUnderTest]) -> RankTest:
     start = loop.pilot.centres[-1].near(rng, loop.start_distance)
 
     stable_step = FIRST_STEP / np.trace(preconditioner.raw_jacobian)
-    short_step = total_step(loop.pilot, loop.pilot.score_at(optimum, rng), noise, rng)
+    short_step = loop.total_step(loop.pilot.score_at(optimum, rng), noise, rng)
     first_step = min(stable_step, short_step)
     least_curvature = eigenvalues(preconditioner).real.min()
     step_sizes = 1 / (1 / first_step + least_curvature / GAIN * np.arange(max(effort.loop_horizons)))
-    plans = [RunPlan(f"after {steps} steps", step_sizes[:steps], 1, noise) for steps in effort.loop_horizons]
+    plans = [RunPlan(f"after {steps} steps", start, step_sizes[:steps], 1, noise) for steps in effort.loop_horizons]
     return LongRuns(
         loop=loop,
-        start=start,
         optimum=optimum,
         plans=plans,
         tolerance=effort.loop_convergence_tolerance,
         passed="At each horizon the iterates lie where the reference's do.",
         advice={POSITION: ADVICE, DISTANCE: ADVICE},
-        scope=loop.scope(plans),
     )
 
 

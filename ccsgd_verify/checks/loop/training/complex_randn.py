@@ -1,16 +1,12 @@
-"""The mistakes in a training loop that more than one check can meet, in the same words."""
-
-from dataclasses import dataclass
+"""Recognises a V that was drawn as a complex normal, which also keeps the rows from being recognised."""
 
 import numpy as np
 
 from ...._util.arrays import Array, ratio
 from ...._util.precision import SINGLE
 from ....method.noise.base import Noise
-from ....results import Verdict
-from ...check import Decided
 from .row_matching import distinct_rows
-from .runs import Run
+from .runs import TrainingRun
 
 # A complex normal gives V half of Ω, and widens the rows by the other half. V's share of their variance is then
 # between a third and a half of what it should be.
@@ -18,41 +14,8 @@ HALF = (0.3, 0.7)
 HALF_DRAWS = 200  # with fewer, a sound share may fall in that range by chance
 MOSTLY_DISTINCT = 0.9  # of the real parts: in single precision some are equal by chance
 
-NO_V = "no correction"
-ADD_V = "Give the model w + 1j * v at every step, and do not cast that to a real type: .float() drops V."
-TAKE_THE_REAL_PART = (
-    "Compute the loss in complex numbers, with squares as (output - y)**2, and take .real only of the finished loss. "
-    "corrected_loss does so."
-)
 
-
-@dataclass(frozen=True)
-class Mistake:
-    """A failure's cause in a few words, its message and its advice."""
-
-    cause: str
-    message: str
-    advice: str
-
-    def failure(self) -> Decided:
-        """Ready to be raised."""
-        return Decided(Verdict.FAIL, self.message, self.advice, self.cause)
-
-
-COMPLEX_RANDN = Mistake(
-    "complex randn",
-    "V has half the variance that it should, as when randn or normal is called with a complex dtype, which shares one "
-    "unit of variance between the real and the imaginary part.",
-    "Draw real normals, from the real w, and only then form w + 1j * v.",
-)
-NOT_RESCALED = Mistake(
-    "Ω not rescaled",
-    "The inputs were rescaled, but Ω was not rescaled with them: V still has the covariance Ω in the new units.",
-    "Divide each column's noise sd by whatever divides that column, or add 1j * v before you standardise.",
-)
-
-
-def shows_complex_randn(noise: Noise, run: Run) -> bool:
+def shows_complex_randn(noise: Noise, run: TrainingRun) -> bool:
     """Whether a complex normal explains why the run's inputs were not recognised as rows of w.
 
     It moves their real parts too, so that no two are equal, and it leaves V too small beside them.
@@ -62,7 +25,7 @@ def shows_complex_randn(noise: Noise, run: Run) -> bool:
         return False
     if len(distinct_rows(rows)) < MOSTLY_DISTINCT * len(rows):
         return False
-    found, due = _share_of_variance(v.T @ v / len(v), rows), _share_of_variance(mean_cov(noise), run.rows.w)
+    found, due = _share_of_variance(v.T @ v / len(v), rows), _share_of_variance(mean_cov(noise), run.rows.z)
     return HALF[0] * due < found < HALF[1] * due
 
 
