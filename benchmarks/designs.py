@@ -43,8 +43,8 @@ def plain(score: Any) -> Any:
 
 
 def rescaled(score: Any) -> Any:
-    """The same equations in other units, so that the score is not single-index and its correction is simulated."""
-    return lambda theta, z, y: score(theta, z, y) * [1, 2]
+    """The same equations in other units, so that the score is not single-index."""
+    return lambda theta, z, y: score(theta, z, y) * np.linspace(1, 2, z.shape[-1])
 
 
 def true_and_measured(rng: Generator, n: int = ROWS, sd: Any = SD) -> tuple[Array, Array]:
@@ -60,6 +60,14 @@ def linear(rng: Generator, score: Any = cv.scores.least_squares) -> Simulation:
 def counts(rng: Generator, score: Any = cv.scores.poisson) -> Simulation:
     z, x = true_and_measured(rng)
     return Simulation({"x": x, "y": rng.poisson(np.exp(0.5 + 0.5 * z))}, 0.5, score=score)
+
+
+def counts_in_four_columns(rng: Generator) -> Simulation:
+    """Too many noisy columns for quadrature, so that V is drawn."""
+    (z, x), names = true_and_measured(rng), ["x", "a", "b", "c"]
+    data = {name: true_and_measured(rng)[1] for name in names} | {"x": x, "y": rng.poisson(np.exp(0.5 + 0.5 * z))}
+    noise = cv.GaussianNoise(sd=dict.fromkeys(names, SD))
+    return Simulation(data, 0.5, formula="y ~ x + a + b + c", score=rescaled(cv.scores.poisson), noise=noise)
 
 
 def product(rng: Generator) -> Simulation:
@@ -135,7 +143,8 @@ DESIGNS: dict[str, tuple[str, Callable[[Generator], Simulation]]] = {
     "linear-plain": ("the same, as a plain function", partial(linear, score=plain(cv.scores.least_squares))),
     "poisson": ("Poisson", counts),
     "poisson-plain": ("the same, as a plain function", partial(counts, score=plain(cv.scores.poisson))),
-    "poisson-simulated": ("the same, with one component doubled", partial(counts, score=rescaled(cv.scores.poisson))),
+    "poisson-general": ("the same, with one component doubled", partial(counts, score=rescaled(cv.scores.poisson))),
+    "poisson-simulated": ("the same, with four noisy columns", counts_in_four_columns),
     "product": ("x:g in `y ~ x * g`", product),
     "square": ("the square in `y ~ x + I(x**2)`", square),
     "logistic": ("logistic, slope 1, reliability 0.6, 1,000 rows", logistic),

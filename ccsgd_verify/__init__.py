@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .fitting.errors import FitError as FitError
     from .fitting.fit import fit as fit
-    from .fitting.replicates import Replicates as Replicates
-    from .fitting.validation import Validation as Validation
+    from .fitting.noise_studies.replicates import Replicates as Replicates
+    from .fitting.noise_studies.validation import Validation as Validation
     from .harness.verify import verify as verify
     from .method import scores as scores
     from .method.engines.task import DivergenceError as DivergenceError
@@ -40,13 +40,13 @@ _HOMES = {
     "Implementation": "subjects.loops",
     "PowerSchedule": "method.schedules",
     "Problem": "subjects.problem",
-    "Replicates": "fitting.replicates",
+    "Replicates": "fitting.noise_studies.replicates",
     "Report": "results",
     "Result": "results",
     "Training": "subjects.loops",
     "TwoPointNoise": "method.noise.two_point",
     "UniformNoise": "method.noise.uniform",
-    "Validation": "fitting.validation",
+    "Validation": "fitting.noise_studies.validation",
     "Verdict": "results",
     "ccsgd": "sgd",
     "compare": "studies.compare",

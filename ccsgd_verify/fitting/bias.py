@@ -10,23 +10,29 @@ from ..solving.preconditioner import Preconditioner
 from ..validity.examination import examine
 from ..validity.rows import ByPosition, NoisyRows
 from ..validity.trace.dependence import Trace
-from .equation import Equation
+from .data.sampling import noise_of
+from .equation.general import GeneralEquation
 from .errors import FitError
 
 BUILT_IN_LOGISTIC = "For logistic regression, fit cv.scores.logistic or cv.scores.exponential_loss: both are exact."
 
 
 def bias_bound(
-    equation: Equation, trace: Trace, preconditioner: Preconditioner, linearisation: Linearisation, *, every_row: bool
+    equation: GeneralEquation,
+    trace: Trace,
+    preconditioner: Preconditioner,
+    linearisation: Linearisation,
+    *,
+    every_row: bool,
 ) -> float | None:
     """How far the bias at the θ of ``linearisation`` may move an estimate, or None if no defect is within reach.
 
     To first order that is the score's bias times the inverse Jacobian. Raises ``FitError`` if it matters.
     """
-    score, y, n = equation.score, equation.y, len(equation.w)
-    if (weights := equation.sampling.weights) is not None:
+    score, y, n = equation.score, equation.rows.y, len(equation.rows)
+    if (weights := equation.rows.weight) is not None:
         score, y = replace(score, function=ByPosition(score.function, y, weights=weights)), np.arange(n)
-    rows = NoisyRows.of(equation.w, y, equation.noise)
+    rows = NoisyRows.of(equation.rows.z, y, noise_of(equation.rows))
     to_estimates = preconditioner.left @ linearisation.inverse.T @ linearisation.basis.T
     try:
         return examine(

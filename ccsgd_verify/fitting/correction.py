@@ -9,36 +9,32 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
-from ..solving.linearisation import PARAMETER_FLOOR, Linearisation
+from ..solving.continuation import LostRootError
+from ..solving.derivatives import jacobian
+from ..solving.linearisation import ROUNDING, Linearisation
 from ..validity.bias import TOLERABLE
 from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace
 from .bias import BUILT_IN_LOGISTIC, bias_bound
-from .continuation import LostRootError, follow_root
-from .data import Columns
-from .epochs import ENTIRE_LIMITS, NEAR_POLE_LIMITS, CorrectedRoot, DrawLimits, UnsettledError, average_epochs
-from .equation import Equation
+from .data.sampling import noise_of
+from .equation.built_in import BuiltIn
 from .errors import FitError
-from .estimated_noise import PERTURBATION, Measured, NoiseUncertainty
-from .inference import Estimates, with_estimated_noise, with_known_noise
-from .naive import NaiveFit
-from .quadrature import root_by_quadrature
-from .rules import MANY_ROWS, Draws, no_noise
+from .inference.estimates import Inference, with_estimated_noise, with_known_noise
+from .inputs import DataSet
+from .roots.choice import is_exact, root_without_draws
+from .roots.epochs import UnsettledError, average_epochs, first_root
+from .roots.naive import NaiveFit
+from .roots.path import CorrectedRoot, scaled
 
-# The draws of V with which the root is followed: (in all, at least per row). If it is lost with few, many are tried.
-FEW_DRAWS, MANY_DRAWS = (2**13, 1), (2**17, 8)
-# A path that ends before this share of Ω did not end by the luck of the draws.
-CLEARLY_LOST = 0.6
-# A standard error under this share of its estimate is rounding error.
-LEAST_SPREAD = 1e-3 * PARAMETER_FLOOR
-# Draws of V, in all, for the derivative of the equation in an estimated Ω. That is then good to about 0.4%.
-SLOPE_DRAWS = 2**17
+# The change over which the equation is differenced in an estimated noise, as a share of Ω or of the error's sd: far
+# above rounding, and still linear.
+PERTURBATION = 1e-4
 
 
 class Solution(NamedTuple):
     """Corrected estimates, and how exact they are. The last two are in standard errors."""
 
-    estimates: Estimates
+    estimates: Inference
     draws: int  # per row; 0 where nothing was simulated
     monte_carlo_error: float
     bias_bound: float
@@ -46,124 +42,81 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True)
 class Correction:
-    """The corrected equation of one data set, with the naive fit from which its root is followed.
+    """A data set, with the naive fit from which the root of its corrected equation is followed."""
 
-    ``columns`` are those of the equation's rows. ``is_regression`` says that it is a built-in score on them.
-    """
-
-    equation: Equation
-    uncertainty: NoiseUncertainty | None
+    data: DataSet
     naive: NaiveFit
-    columns: Columns
-    is_regression: bool
     seed: int
 
     def solve(self) -> Solution:
         """Raises ``FitError`` if there is no estimate to trust."""
-        if self.is_regression and self.columns.lack_signal(self.equation.noise):
-            raise FitError(_with(self.excess_noise(), "A regression on these columns has no root to trust."))
-        # Attenuation understates the bias at the naive fit, but a refusal there is quick.
-        limits = ENTIRE_LIMITS if self._bias(self.naive.linearisation, every_row=False) is None else NEAR_POLE_LIMITS
+        if isinstance(self.naive.model, BuiltIn) and self.data.columns.lack_signal(noise_of(self.naive.equation.rows)):
+            raise self._refusal("A regression on these columns has no root to trust.")
         has_error = ~np.isnan(self.naive.leverage.dof)
         try:
-            root, has_defect = self._root(limits)
+            root, bound = self._root()
         except (LostRootError, UnsettledError) as failure:
-            if general := self._general_unless_single_index(failure.last.theta):
-                return general.solve()
             # Steps are measured in standard errors, so an exact fit loses its root whatever the noise.
             _require_standard_errors(failure.last, has_error)
             has_defect = self._bias(failure.last, every_row=True) is not None
-            raise FitError(_with(self.excess_noise(), _explanation(failure, has_defect))) from None
-        if general := self._general_unless_single_index(root.linearisation.theta):
-            return general.solve()
+            raise self._refusal(_explanation(failure, has_defect)) from None
         _require_standard_errors(root.linearisation, has_error)
-        bound = self._bias(root.linearisation, every_row=has_defect) or 0.0
-        estimates = self._estimates(root.linearisation)
+        estimates = self._estimates(root)
         # Errors were measured against the standard errors of independent rows, and those of groups can be smaller.
         to_final = float(np.max(root.linearisation.bse / estimates.bse, where=has_error, initial=1))
         if (bias := bound * to_final) > TOLERABLE:
             raise FitError(f"The score's bias matters: it may move an estimate by {bias:.2g} standard errors.")
         return Solution(estimates, root.draws, root.monte_carlo_error * to_final, bias)
 
-    def refit(self, factor: float) -> Estimates:
+    def refit(self, factor: float) -> Inference:
         """The fit if Ω were ``factor`` times as large."""
-
-        def scaled(measured: Measured) -> Measured:
-            return measured._replace(noise=measured.noise.scaled(factor**0.5))
-
-        uncertainty = self.uncertainty and self.uncertainty.mapped(scaled)
+        naive = replace(self.naive, equation=scaled(self.naive.equation, factor))
         with quietly():
-            return replace(self, equation=self.equation.scaled(factor), uncertainty=uncertainty).solve().estimates
+            return replace(self, naive=naive).solve().estimates
 
     def excess_noise(self) -> str | None:
         """In words, where the noise is more than the data vary."""
-        return self.columns.excess_noise(self.equation.noise)
+        return self.data.noisy_columns.excess_noise(noise_of(self.naive.equation.rows))
 
-    def _general_unless_single_index(self, theta: Array) -> "Correction | None":
-        """A score that was single-index at the naive root may not be so at θ. It is then solved again as any other."""
-        if not self.equation.single_index or self.equation.is_single_index_at(theta):
-            return None
-        return replace(self, equation=replace(self.equation, single_index=False))
-
-    def _estimates(self, at: Linearisation) -> Estimates:
-        sampling = self.equation.sampling
-        if self.uncertainty is None:
-            return with_known_noise(at, self.naive.leverage, sampling)
-        rule = Draws(-(-SLOPE_DRAWS // len(self.equation.w)), int(named_stream(self.seed, "slopes").integers(2**63)))
-        here, slopes = self.equation.corrected(rule).mean(at.root), []
-        for perturbation in self.uncertainty.perturbations:
-            change = self.equation.on(perturbation.measured()).corrected(rule).mean(at.root) - here
-            slopes.append(at.basis @ (at.inverse @ (change @ self.naive.preconditioner.left)) / -PERTURBATION)
-        return with_estimated_noise(at, self.naive.leverage, sampling, self.uncertainty, slopes)
-
-    def _root(self, limits: DrawLimits) -> tuple[CorrectedRoot, bool]:
-        """The root, and whether any row has a defect within the noise's reach near it."""
-        equation, (preconditioner, naive, _) = self.equation, self.naive
-        if not equation.noise.rank:
-            return CorrectedRoot(naive), False
-        if equation.has_closed_form:
-            return CorrectedRoot(follow_root(equation, preconditioner, naive, no_noise(equation.noise.rank))), False
-        root = root_by_quadrature(equation, preconditioner, naive) if self._suits_quadrature(limits) else None
+    def _root(self) -> tuple[CorrectedRoot, float]:
+        """The root, and the bound on its bias."""
+        # Attenuation understates the bias at the naive fit, but a refusal there is quick.
+        smooth = self._bias(self.naive.root.linearisation, every_row=False) is None
+        root = root_without_draws(self.naive) if smooth else None
+        rng = named_stream(self.seed, "epochs")
+        start = root.linearisation if root else first_root(self.naive, rng)
+        smooth = self._bias(start, every_row=True) is None and smooth
+        if root and smooth:
+            return root, 0.0
         # Nodes may not reach a defect, and the bound on the bias is for the mean over all V.
-        if root and self._bias(root, every_row=True) is None:
-            return CorrectedRoot(root), False
-        try:
-            return self._simulated_root(*FEW_DRAWS, limits)
-        except LostRootError as lost:
-            if lost.share < CLEARLY_LOST:
-                raise
-        return self._simulated_root(*MANY_DRAWS, limits)
+        root = average_epochs(self.naive, start, rng, smooth=smooth)
+        return root, self._bias(root.linearisation, every_row=not smooth) or 0.0
 
-    def _suits_quadrature(self, limits: DrawLimits) -> bool:
-        """Any score does on many rows. On few, it must be built in, or be single-index with no singularity in sight."""
-        equation = self.equation
-        on_nonlinear_terms = equation.model is not None and not self.is_regression
-        return len(equation.w) >= MANY_ROWS or on_nonlinear_terms or (equation.single_index and limits is ENTIRE_LIMITS)
+    def _estimates(self, root: CorrectedRoot) -> Inference:
+        at, uncertainty = root.linearisation, self.data.uncertainty
+        if uncertainty is None:
+            return with_known_noise(at, self.naive.leverage)
 
-    def _simulated_root(self, draws: int, least_per_row: int, limits: DrawLimits) -> tuple[CorrectedRoot, bool]:
-        rng, (preconditioner, naive, _) = named_stream(self.seed, draws), self.naive
-        m = max(draws // len(self.equation.w), least_per_row)
-        start = follow_root(self.equation, preconditioner, naive, Draws(m, int(rng.integers(2**63))))
-        # θ is now near its final value, and the costly epochs are still to come.
-        has_defect = self._bias(start, every_row=True) is not None
-        smooth = not has_defect and limits is ENTIRE_LIMITS
-        root = average_epochs(self.equation, preconditioner, start, max(m // 2, 1), limits, rng, smooth=smooth)
-        return root, has_defect
+        def mean_score(change: Array) -> Array:
+            perturbed = replace(root.equation, rows=uncertainty.perturbed(root.equation.rows, change))
+            return np.asarray(perturbed.mean(at.root) @ self.naive.root.preconditioner.left)
+
+        slopes = -at.basis @ (at.inverse @ jacobian(mean_score, np.zeros(len(uncertainty.influence.T)), PERTURBATION))
+        return with_estimated_noise(at, self.naive.leverage, uncertainty, slopes)
 
     def _bias(self, at: Linearisation, *, every_row: bool) -> float | None:
         """The bound on the bias at this θ, or None if there is no defect. Raises ``FitError`` if it matters."""
-        if self.equation.exact:
+        if is_exact(self.naive):
             return None
-        return bias_bound(self.equation, self._trace, self.naive.preconditioner, at, every_row=every_row)
+        return bias_bound(self.naive.equation, self._trace, self.naive.root.preconditioner, at, every_row=every_row)
 
     @cached_property
     def _trace(self) -> Trace:
-        equation, theta = self.equation, self.naive.linearisation.root
-        return ScoreGuard.of(equation.score, theta, equation.w, equation.y, equation.noise, len(equation.w)).trace
+        score, rows = self.naive.equation.score, self.naive.equation.rows
+        return ScoreGuard.of(score, self.naive.root.theta, rows.z, rows.y, noise_of(rows), len(rows)).trace
 
-
-def _with(cause: str | None, message: str) -> str:
-    return message if cause is None else f"{cause} {message}"
+    def _refusal(self, message: str) -> FitError:
+        return FitError(f"{self.excess_noise() or ''} {message}".lstrip())
 
 
 def _explanation(failure: LostRootError | UnsettledError, has_defect: bool) -> str:
@@ -186,7 +139,7 @@ def _explanation(failure: LostRootError | UnsettledError, has_defect: bool) -> s
 
 
 def _require_standard_errors(linearisation: Linearisation, expected: Array) -> None:
-    for index in np.flatnonzero(expected & (linearisation.bse <= LEAST_SPREAD * np.abs(linearisation.root))):
+    for index in np.flatnonzero(expected & (linearisation.bse <= ROUNDING * np.abs(linearisation.root))):
         raise FitError(
             f"Parameter {index} has no standard error, for the score vanishes on every row that bears on it. "
             f"Either the model fits them exactly, or the start is a spurious root and needs another theta0."

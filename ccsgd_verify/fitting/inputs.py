@@ -1,8 +1,8 @@
-"""Turns the data arguments of ``fit``, with or without a formula, into rows and the law of their errors."""
+"""Turns the data arguments of ``fit``, with or without a formula, into rows with the law of their errors."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,114 +14,114 @@ from .._util.tables import complete
 from .._util.validation import observations
 from ..method.noise.base import Noise, if_labelled, noise_for
 from ..subjects.formula.design import Design, read_formula, response_of
-from ..subjects.formula.table import FormulaError, as_pandas, noisy_variables
-from .derived import require_underived
+from ..subjects.formula.table import as_pandas, noisy_variables
+from ..subjects.rows import Rows
+from .data.columns import Columns
+from .data.derived import require_underived
+from .data.sampling import Groups, noise_of, numbers_by_row, scaled_weights, weights_of
 from .errors import FitError
-from .estimated_noise import EstimatedNoise, Measured, NoiseUncertainty
-from .sampling import Sampling, one_per_row
+from .noise_studies.study import EstimatedNoise, NoiseUncertainty
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """A data set as the estimating equation needs it.
+class DataSet:
+    """The data as the estimating equation needs them.
 
     Attributes
     ----------
-    matrix, columns
-        The design matrix as it was observed, and the names of its columns if they have any.
-    observed, observed_labels
-        The rows to which iV is added: the design matrix or, if there is a ``design``, the noisy variables.
-    measured
-        Those rows without any systematic shift that was estimated, and their noise.
+    rows
+        Those to which iV is added: of the design matrix or, if there is a ``design``, of the noisy variables.
+    observed
+        Their z as it was given. From ``rows``, any systematic shift that a study of the noise found is taken out.
+    names
+        Of the columns of the design matrix, if they have any.
     design
-        A formula that is not linear in the noisy variables, and so is evaluated at each draw.
-    noise_in_words
-        For the summary.
+        A formula that is not linear in the noisy ``variables``, and so is evaluated at each value of V.
     """
 
-    matrix: Array
-    columns: tuple[Any, ...] | None
+    rows: Rows
     observed: Array
-    observed_labels: Sequence[Any]
-    measured: Measured
-    uncertainty: NoiseUncertainty | None
-    design: Design | None
-    y: Array | None
+    names: tuple[Any, ...] | None
     offset: Array | None
-    sampling: Sampling
+    groups: Groups
+    uncertainty: NoiseUncertainty | None
     noise_in_words: str
+    design: Design | None = None
+    variables: Sequence[Any] = ()
 
     @property
-    def labels(self) -> Sequence[Any]:
-        return self.columns or range(self.matrix.shape[1])
+    def width(self) -> int:
+        """The number of columns of the design matrix."""
+        return len(self.names or self.rows.z.T)
 
     @cached_property
-    def shifted(self) -> bool:
-        """Whether a systematic shift was taken out of the rows."""
-        return self.uncertainty is not None and not np.array_equal(self.measured.w, self.observed)
+    def columns(self) -> Columns:
+        """Those of the design matrix."""
+        matrix = self.rows if self.design is None else replace(self.rows, z=self.design.at(self.rows.z))
+        return Columns(matrix, self.names or range(self.width))
+
+    @cached_property
+    def noisy_columns(self) -> Columns:
+        """Those to which iV is added."""
+        return self.columns if self.design is None else Columns(self.rows, self.variables)
+
+    def as_observed(self) -> "DataSet":
+        """With any systematic shift left in."""
+        if self.uncertainty is None or np.array_equal(self.rows.z, self.observed):
+            return self
+        return replace(self, rows=replace(self.rows, z=self.observed))
 
 
-def from_matrix(w: Any, y: Any, noise: Noise | EstimatedNoise, by_row: Mapping[str, Any]) -> Inputs:
+def from_matrix(w: Any, y: Any, noise: Noise | EstimatedNoise, by_row: Mapping[str, Any]) -> DataSet:
     """``by_row`` holds the offset, the groups and the weights."""
     if named := [name for name, value in by_row.items() if isinstance(value, str)]:
         raise ValueError(f"{named[0]} may name a column only with a formula; pass its values instead.")
     _require_same_rows({"w": w, "y": y, **by_row}, noise)
-    rows, responses = observations(complete("w", w, FitError), None if y is None else complete("y", y, FitError))
-    columns = column_names(w)
-    labels = columns or range(rows.shape[1])
-    offset, sampling = _offset_and_sampling(by_row, len(rows))
-    measured, uncertainty = _measured(rows, labels, noise, sampling)
-    _require_underived(rows, measured.noise, labels, {"offset": offset, "weights": sampling.weights})
-    words = _in_words(noise, measured.noise, uncertainty)
-    return Inputs(rows, columns, rows, labels, measured, uncertainty, None, responses, offset, sampling, words)
+    z, responses = observations(complete("w", w, FitError), None if y is None else complete("y", y, FitError))
+    data = _data_set(z, responses, column_names(w), noise, by_row)
+    _require_underived(data, {})
+    return data
 
 
 def from_formula(
-    formula: str, scope: Mapping[str, Any], data: Any, y: Any, noise: Noise | EstimatedNoise, by_row: Mapping[str, Any]
-) -> Inputs:
+    formula: str, scope: Mapping[str, Any], table: Any, y: Any, noise: Noise | EstimatedNoise, by_row: Mapping[str, Any]
+) -> DataSet:
     """``scope`` holds the caller's names. The entries of ``by_row`` may be names of columns."""
-    try:
-        frame = as_pandas(data)
-        by_row = {name: _column_or_values(frame, name, value) for name, value in by_row.items()}
-        _require_same_rows({"data": data, "y": y, **by_row}, noise)
-        variables = getattr(noise, "columns", None)
-        z = noisy_variables(frame, variables)
-        assert variables is not None
-        offset, sampling = _offset_and_sampling(by_row, len(z))
-        measured, uncertainty = _measured(z, variables, noise, sampling)
-        design = read_formula(formula, frame, scope, variables, *measured)
-    except FormulaError as error:
-        raise FitError(str(error)) from error
+    frame, variables = as_pandas(table), getattr(noise, "columns", None)
+    by_row = {name: _column_or_values(frame, name, value) for name, value in by_row.items()}
+    _require_same_rows({"data": table, "y": y, **by_row}, noise)
+    data = _data_set(noisy_variables(frame, variables), None, variables, noise, by_row)
+    rows, law = data.rows, noise_of(data.rows)
+    assert variables is not None
+    design = read_formula(formula, frame, scope, variables, rows.z, law)
     y = response_of(design, y)
-    matrix, responses = observations(design.at(z), None if y is None else complete("y", y, FitError), name="data")
-    others = dict(zip(design.names, design.error_free.T, strict=True)) | {"offset": offset, "weights": sampling.weights}
-    _require_underived(z, measured.noise, variables, others)
-    words = f"in {', '.join(map(str, variables))}: {_in_words(noise, measured.noise, uncertainty)}"
-    inputs = Inputs(
-        matrix, design.names, z, variables, measured, uncertainty, design, responses, offset, sampling, words
-    )
-    slopes = design.slopes(*measured)
-    return inputs if slopes is None else _with_additive_errors(inputs, design, slopes)
+    matrix, y = observations(design.at(data.observed), None if y is None else complete("y", y, FitError), name="data")
+    _require_underived(data, dict(zip(design.names, design.error_free.T, strict=True)))
+
+    in_words = f"in {', '.join(map(str, variables))}: {data.noise_in_words}"
+    data = replace(data, rows=replace(rows, y=y), names=design.names, noise_in_words=in_words)
+    if (slopes := design.slopes(rows.z, law)) is None:
+        return replace(data, design=design, variables=variables)
+    # Every column is linear in the noisy variables, as x:g is in x, and so has an additive error of its own. The
+    # formula can then be dropped, for a noise that may differ by row.
+    additive = Rows(design.at(rows.z), y, law.with_factor(slopes @ law.factor), rows.weight)
+    return replace(data, rows=additive, observed=matrix)
 
 
-def _with_additive_errors(inputs: Inputs, design: Design, slopes: Array) -> Inputs:
-    """Where every column is linear in the noisy variables, as x:g is in x, it has an additive error of its own.
-
-    The formula can then be dropped, for a noise that may differ by row, and the closed forms apply.
-    """
-    of_design = partial(_as_design, design, slopes)
-    return replace(
-        inputs,
-        observed=inputs.matrix,
-        observed_labels=inputs.labels,
-        measured=of_design(inputs.measured),
-        uncertainty=inputs.uncertainty and inputs.uncertainty.mapped(of_design),
-        design=None,
-    )
-
-
-def _as_design(design: Design, slopes: Array, variables: Measured) -> Measured:
-    return Measured(design.at(variables.w), variables.noise.with_factor(slopes @ variables.noise.factor))
+def _data_set(
+    z: Array, y: Array | None, names: tuple[Any, ...] | None, noise: Noise | EstimatedNoise, by_row: Mapping[str, Any]
+) -> DataSet:
+    n, dim = z.shape
+    offset, groups = numbers_by_row("offset", by_row["offset"], n), Groups(by_row["groups"], n)
+    rows = Rows(z, y, weight=scaled_weights(by_row["weights"], n))
+    if groups.codes is not None and np.count_nonzero(groups.totals(weights_of(rows))) < 2:
+        raise FitError("groups puts every row in one group, and a standard error takes at least two.")
+    if isinstance(noise, EstimatedNoise):
+        rows, uncertainty = noise.for_data(rows, names, groups.codes)
+        in_words = f"{noise!r} on {uncertainty.dof:,} degrees of freedom"
+        return DataSet(rows, z, names, offset, groups, uncertainty, in_words)
+    law = noise_for(noise, dim, names, n)
+    return DataSet(replace(rows, noise=law), z, names, offset, groups, None, repr(law))
 
 
 def _column_or_values(frame: Any, name: str, value: Any) -> Any:
@@ -134,31 +134,13 @@ def _column_or_values(frame: Any, name: str, value: Any) -> Any:
 
 def _require_same_rows(tables: Mapping[str, Any], noise: object) -> None:
     require_aligned(
-        {**tables, **(noise.tables if isinstance(noise, EstimatedNoise) else {"noise": if_labelled(noise)})}
+        {**tables, **(noise.aligned if isinstance(noise, EstimatedNoise) else {"noise": if_labelled(noise)})}
     )
 
 
-def _offset_and_sampling(by_row: Mapping[str, Any], n: int) -> tuple[Array | None, Sampling]:
-    if (offset := by_row["offset"]) is not None:
-        offset = one_per_row("offset", complete("offset", offset, FitError), n)
-    return offset, Sampling.of(by_row["groups"], by_row["weights"], n)
-
-
-def _measured(
-    w: Array, labels: Sequence[Any], noise: Noise | EstimatedNoise, sampling: Sampling
-) -> tuple[Measured, NoiseUncertainty | None]:
-    if isinstance(noise, EstimatedNoise):
-        return noise.for_data(w, labels, sampling.groups)
-    return Measured(w, noise_for(noise, w.shape[1], labels, len(w))), None
-
-
-def _require_underived(w: Array, noise: Noise, labels: Sequence[Any], others: Mapping[str, Array | None]) -> None:
-    """Of the columns of ``w``, and of ``others`` that are taken as error-free too."""
+def _require_underived(data: DataSet, terms: dict[str, Array]) -> None:
+    """Of the observed columns, and of all else that is taken as error-free: those ``terms``, offset and weights."""
+    others = terms | {"offset": data.offset, "weights": data.rows.weight}
     given = {name: column for name, column in others.items() if column is not None}
-    require_underived(np.vstack([w.T, *given.values()]).T if given else w, noise, [*labels, *given])
-
-
-def _in_words(given: object, law: Noise, uncertainty: NoiseUncertainty | None) -> str:
-    if isinstance(given, EstimatedNoise) and uncertainty is not None:
-        return f"{given!r} on {uncertainty.dof:,} degrees of freedom"
-    return repr(law)
+    labels = [*(data.names or range(data.width)), *given]
+    require_underived(data.observed, noise_of(data.rows), labels, list(given.values()))

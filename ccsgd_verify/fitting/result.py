@@ -11,7 +11,7 @@ from .._util.arrays import Array
 from .._util.validation import positive_number
 from .correction import Solution
 from .errors import FitError
-from .inference import Estimates
+from .inference.estimates import Inference
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,10 +47,10 @@ class Fit:
 
     nobs: int
     _solution: Solution
-    _naive: Estimates
+    _naive: Inference
     _names: Sequence[Any] | None
     _heading: dict[str, str | None]
-    _refit: Callable[[float], Estimates]
+    _refit: Callable[[float], Inference]
 
     @property
     def params(self) -> Any:

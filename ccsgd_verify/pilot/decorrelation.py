@@ -5,13 +5,12 @@ times smaller and holds all that is known of the slope. A bias in that part is i
 component is replaced by its residual from a regression on the earlier ones, which is what centring would give.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from .._util.arrays import Array, ratio
 from .._util.precision import DOUBLE, SINGLE
-from ..method.adapter import ScoreFunction
 from .pilot import Pilot
 
 NEARLY_COLLINEAR = 0.1  # the share of its size that a component keeps after that regression
@@ -53,14 +52,4 @@ def decorrelated(pilot: Pilot) -> Pilot:
     matrix, precision = decorrelation(np.concatenate(scores), pilot.precision, least_precision)
     if precision == pilot.precision:
         return pilot
-    mixed = replace(pilot.score, function=_Mixed(pilot.score.function, matrix))
-    return replace(pilot, score=mixed, precision=precision)
-
-
-@dataclass(frozen=True)
-class _Mixed:
-    function: ScoreFunction
-    matrix: Array
-
-    def __call__(self, *arguments: Array) -> Array:
-        return np.asarray(np.real(np.asarray(self.function(*arguments))) @ self.matrix)
+    return replace(pilot, score=pilot.score.mapped(lambda values: values @ matrix, len(matrix)), precision=precision)

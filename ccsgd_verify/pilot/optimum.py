@@ -8,14 +8,12 @@ from .._util.arrays import Array, column_means, ratio, root_mean_square
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..solving.derivatives import curves_both_ways
 from ..solving.descent import SETTLED, descend
-from ..solving.linearisation import Rows
+from ..solving.linearisation import NEGLIGIBLE, RowScores
 from ..solving.preconditioner import Preconditioner, SingularError
 from ..solving.roots import stable_root
 from ..solving.stability import Stability, is_stable, stability
 
 BLOCKS = 16  # of a sample, for the error of the lowest eigenvalue
-# Rows' scores that span a direction by less than this share of the widest leave it to rounding.
-FLAT = 1e-9
 # Of the score's size. Where descent settles, a smooth mean score is within a few of its last steps of zero.
 JUMP = 100 * SETTLED
 
@@ -41,7 +39,7 @@ class CleanEquation:
     ``precision`` is the score's relative rounding error. ``starts`` (k, p) are values of θ to search from, in turn.
     """
 
-    rows: Rows
+    rows: RowScores
     exact: bool
     precision: float
     starts: Array
@@ -88,7 +86,7 @@ class CleanEquation:
     def _directions(self) -> Array:
         """Directions (p, r) that leave out any in which no row's score ever moves θ, as with collinear columns."""
         scores = np.concatenate([self.rows(start) for start in self.starts])
-        spanned = _spanned(scores, max(FLAT, ROUNDING_ALLOWANCE * self.precision / 100))
+        spanned = _spanned(scores, max(NEGLIGIBLE, ROUNDING_ALLOWANCE * self.precision / 100))
         return spanned if 0 < spanned.shape[1] < len(spanned) else np.eye(len(spanned))
 
     def _stability(self, theta: Array, preconditioner: Preconditioner) -> Stability:

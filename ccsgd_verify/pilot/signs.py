@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 
 from .._util.arrays import Array, column_means
-from ..solving.derivatives import jacobian
+from ..solving.derivatives import CLEAR, jacobian
 from ..solving.preconditioner import Preconditioner
 from ..solving.stability import is_stable
 from .pilot import Pilot
 from .search import FACTORS, rays
 
 ROWS = 128
-STEP = 1e-3  # in parameter units, which stands clear even of single precision
 
 
 def reversed_at_root(preconditioner: Preconditioner) -> Array:
@@ -39,7 +38,7 @@ def reversed_on_any_data(pilot: Pilot, rng: np.random.Generator) -> Array:
         for kind in pilot.invented:
             z, y = kind(rng, ROWS)
             rows = partial(pilot.score.tolerant, z=z, y=y)
-            mean = jacobian(lambda at, rows=rows: column_means(rows(at)), theta, STEP * centre.units, central=True)  # type: ignore[misc]
+            mean = jacobian(lambda at, rows=rows: column_means(rows(at)), theta, CLEAR * centre.units, central=True)  # type: ignore[misc]
             if not np.isfinite(mean).all():
                 continue
             falling &= np.diag(mean) <= 0
@@ -47,7 +46,7 @@ def reversed_on_any_data(pilot: Pilot, rng: np.random.Generator) -> Array:
                 return np.empty(0, int)
             for j in np.flatnonzero(falling):
                 axis = np.eye(len(theta))[:, [j]]
-                slopes = jacobian(rows, theta, STEP * centre.units[j], directions=axis, central=True)[:, j, 0]
+                slopes = jacobian(rows, theta, CLEAR * centre.units[j], directions=axis, central=True)[:, j, 0]
                 falling[j] = slopes.max() <= 0 and slopes.min() < 0
             seen = True
     return np.flatnonzero(falling & seen)

@@ -10,9 +10,12 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.streams import named_stream
 
+# The most ``nonlinearity`` of a stretch that is roughly linear. A parabola has 1/2 at worst, and a pole over 1. For
+# exp(θz) on standard normal z it is passed near θ = 1.
+ROUGHLY_LINEAR = 0.6
 KRYLOV_STEPS = 20
 CURVATURE_STEP = 1e-2  # in natural steps, over all parameters together
-CLEAR_CURVATURE = 1e-3  # of the largest: well above the error of the differences, even in single precision
+CLEAR = 1e-3  # a change of this share stands clear of rounding, even in single precision
 
 
 def jacobian(
@@ -69,7 +72,7 @@ def curves_both_ways(gradient: Callable[[Array], Array], at: Array, units: Array
         slopes = jacobian(gradient, at, CURVATURE_STEP, directions=units[:, None] * basis[:, -1:], central=True)
         products = np.column_stack([products, np.nan_to_num(units[:, None] * slopes)])
     curvatures = np.linalg.eigvals(basis.T @ products[:, 1:]).real
-    return bool(min(curvatures.max(), -curvatures.min()) > CLEAR_CURVATURE * np.abs(curvatures).max())
+    return bool(min(curvatures.max(), -curvatures.min()) > CLEAR * np.abs(curvatures).max())
 
 
 def nonlinearity(start: Array, middle: Array, end: Array) -> float:

@@ -1,21 +1,24 @@
 """An estimating equation to first order about one θ: its Newton step, and its sandwich covariance."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh, solve_triangular
 
 from .._util.arrays import Array, column_means
+from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 
-Rows = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
+RowScores = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
 
-# A parameter that one row determines has no spread to measure against. These floors, as a share of the
-# mean variance and of the parameter itself, keep rounding from counting as many standard errors.
-VARIANCE_FLOOR = 1e-2
-PARAMETER_FLOOR = 1e-9
 TINY = np.finfo(float).tiny
+ROUNDING = ROUNDING_ALLOWANCE * DOUBLE  # the share of a number that may be rounding error
+# A difference under this share of a number keeps fewer than seven digits of its own, and moves no estimate.
+NEGLIGIBLE = 1e-9
+# A parameter that one row determines has no spread to measure against. Two floors keep rounding from counting as
+# many standard errors: this share of the mean variance, and a NEGLIGIBLE share of the parameter itself.
+VARIANCE_FLOOR = 1e-2
 # A Newton step under this many standard errors is the last: what it leaves is of the order of its square.
 CONVERGED = 1e-3
 # Newton's method stays with one root while each step is at most this share of the one before, and the
@@ -66,11 +69,7 @@ class Linearisation:
     @cached_property
     def sandwich(self) -> Array:
         """The covariance of the root, over samples of rows like these."""
-        return self.sandwich_of(self.rows.T @ self.rows)
-
-    def sandwich_of(self, products: Array) -> Array:
-        """The covariance of the root that goes with these sums (r, r) of squares and products over the rows."""
-        return np.asarray(self.inverse @ (products / len(self.rows) ** 2) @ self.inverse.T)
+        return np.asarray(self.inverse @ (self.rows.T @ self.rows / len(self.rows) ** 2) @ self.inverse.T)
 
     @property
     def root(self) -> Array:
@@ -93,19 +92,15 @@ class Linearisation:
         of_combinations = np.linalg.norm(solve_triangular(self._sandwich_root, step, lower=True, check_finite=False))
         return float(max(of_combinations, np.sqrt(np.max((self.basis @ step) ** 2 / self._variances))))
 
-    def share_of_sandwich(self, variance: Array) -> float:
-        """The largest ratio of ``variance`` to the sandwich, over parameters and their combinations."""
+    def shift_by(self, errors: Array) -> float:
+        """The most standard errors by which such independent ``errors`` in the rows would typically move the root."""
+        variance = replace(self, rows=errors).sandwich
         of_combinations = eigh(variance, self._floored_sandwich, eigvals_only=True)
-        return float(max(np.abs(of_combinations).max(), np.abs(self.shares_of_parameters(variance)).max()))
+        return float(np.sqrt(max(of_combinations.max(), self.shares_of_parameters(variance).max())))
 
     def shares_of_parameters(self, variance: Array) -> Array:
         """The ratio of ``variance`` to the sandwich, for each of the user's parameters."""
         return np.asarray(np.vecdot(self.basis @ variance, self.basis) / self._variances)
-
-    def worst_combination(self, variance: Array) -> Array:
-        """The combination (r,) with a standard error of 1 for which ``variance`` is furthest from zero."""
-        shares, combinations = eigh(variance, self._floored_sandwich)
-        return np.asarray(combinations[:, np.abs(shares).argmax()])
 
     @cached_property
     def _floored_sandwich(self) -> Array:
@@ -119,7 +114,7 @@ class Linearisation:
     @cached_property
     def _variances(self) -> Array:
         variances = np.abs(np.vecdot(self.basis @ self.sandwich, self.basis))
-        return np.asarray(variances + (PARAMETER_FLOOR * self.theta) ** 2 + TINY)
+        return np.asarray(variances + (NEGLIGIBLE * self.theta) ** 2 + TINY)
 
 
 def same_branch(before: Linearisation, after: Linearisation) -> bool:

@@ -3,12 +3,12 @@
 The preconditioner is refined at every iterate, so rescaling or shifting a column changes only the units. Where
 the score is a gradient, Newton's step is first reversed along axes of negative curvature, so that the search goes
 downhill and saddles repel it. A line search ends each step where the slope has mostly gone. It needs no loss,
-since the slope of the loss along a step is the mean score times that step.
+since the slope of the loss along a step is the mean score times that step, and it never crosses a pole in θ.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
 
@@ -16,41 +16,31 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.precision import DOUBLE
-from .derivatives import nonlinearity
-from .linearisation import CONVERGED, Linearisation, Rows, same_branch
+from .derivatives import ROUGHLY_LINEAR, nonlinearity
+from .linearisation import CONVERGED, Linearisation, RowScores, same_branch
 from .preconditioner import Preconditioner, SingularError
 from .stability import is_stable
 
-# Newton's method takes under twenty steps on a regression; a search that takes this many is running away.
+# Newton's method takes under twenty steps on a regression; a search that takes this many is running away. So many
+# halvings also bring back a step that overshoots by more than all the digits of double precision.
 MAX_STEPS = 100
 # Calls of the score that ``stable_root`` may make, for each of the p + 1 that a Jacobian takes. Where there is no
 # root, a search could otherwise creep on for thousands.
 MOST_JACOBIANS = 160
 # A step ends where the slope along it has fallen to this share (Wolfe's curvature condition).
 FLATTER = 0.5
-# Enough halvings to bring back a step that overshoots by the whole range of double precision's digits.
-MAX_TRIALS = 60
 # A loss that is still falling this many Newton steps away falls without bound.
 RUNAWAY = 1e6
-# A stretch of a step is smooth if its nonlinearity is under this. Across a pole of 1/θ it is above 1.
-SMOOTH = 0.5
 # Where a model fits exactly, standard errors vanish, and the last step is under this many roundings of θ.
 LAST_DIGITS = 100
 
-# From each row's slope along the step, as a function of the step's length, to the length to take.
-LineSearch = Callable[[Callable[[float], Array]], float | None]
-
-
-class _OutOfCallsError(Exception):
-    """Ends a search from any depth."""
-
 
 class Heading(IntEnum):
-    """Which way a search moves on the loss, as the sign that it gives to the curvature."""
+    """Which way a search moves on the loss, as the sign that it gives to the curvature. They are tried in turn."""
 
     DOWNHILL = 1
     EITHER = 0  # wherever Newton's step leads; the only choice if the score is not a gradient
-    UPHILL = -1
+    UPHILL = -1  # for the gradient of a log-likelihood
 
 
 @dataclass(frozen=True)
@@ -66,8 +56,10 @@ class Root:
         return self.linearisation.root
 
 
-def roots_from(rows: Rows, start: Array, directions: Array | None = None, precision: float = DOUBLE) -> Iterator[Root]:
-    """The root that each way of searching finds, the cheapest first. Take as many as you need.
+def roots_from(
+    rows: RowScores, start: Array, directions: Array | None = None, precision: float = DOUBLE
+) -> Iterator[Root]:
+    """The root that each ``Heading`` leads to. Take as many as you need.
 
     Parameters
     ----------
@@ -88,29 +80,26 @@ def roots_from(rows: Rows, start: Array, directions: Array | None = None, precis
     """
     directions = np.eye(len(start)) if directions is None else directions
     preconditioner, linearisation = Preconditioner.unrefined(directions).refined(rows, start)
-    if preconditioner.curvatures is None:
-        attempts = [(Heading.EITHER, bisect), (Heading.EITHER, _advance_smoothly)]
-    else:  # a search that need not go downhill serves a log-likelihood's gradient too
-        attempts = [(Heading.DOWNHILL, bisect), (Heading.EITHER, bisect)]
-        attempts += [(Heading.DOWNHILL, _advance_smoothly), (Heading.UPHILL, _advance_smoothly)]
-    for heading, line_search in attempts:
+    for heading in [Heading.EITHER] if preconditioner.curvatures is None else Heading:
         root = None
         with suppress(SingularError, np.linalg.LinAlgError):
-            root = _newton(rows, preconditioner, linearisation, heading, line_search, precision)
+            root = _newton(rows, preconditioner, linearisation, heading, precision)
         if root is not None:
             yield root
 
 
-def stable_root(rows: Rows, start: Array, directions: Array | None = None, precision: float = DOUBLE) -> Root | None:
+def stable_root(
+    rows: RowScores, start: Array, directions: Array | None = None, precision: float = DOUBLE
+) -> Root | None:
     """A root at which SGD can settle or, failing that, any root. The arguments are those of ``roots_from``."""
     unstable, calls = None, count()
 
     def rows_while_affordable(theta: Array) -> Array:
         if next(calls) > MOST_JACOBIANS * (len(start) + 1):
-            raise _OutOfCallsError
+            raise SingularError  # which ends each search that is left
         return rows(theta)
 
-    with suppress(SingularError, _OutOfCallsError):
+    with suppress(SingularError):
         for root in roots_from(rows_while_affordable, start, directions, precision):
             if is_stable(root.preconditioner):
                 return root
@@ -118,25 +107,8 @@ def stable_root(rows: Rows, start: Array, directions: Array | None = None, preci
     return unstable
 
 
-def nan_outside_domain(rows: Rows, shape: tuple[int, ...]) -> Rows:
-    """``rows``, with NaN of that shape wherever the user's score raises: a search may try any θ."""
-
-    def guarded(theta: Array) -> Array:
-        try:
-            return rows(theta)
-        except Exception:
-            return np.full(shape, np.nan)
-
-    return guarded
-
-
 def _newton(
-    rows: Rows,
-    preconditioner: Preconditioner,
-    linearisation: Linearisation,
-    heading: Heading,
-    line_search: LineSearch,
-    precision: float,
+    rows: RowScores, preconditioner: Preconditioner, linearisation: Linearisation, heading: Heading, precision: float
 ) -> Root | None:
     start, is_gradient = linearisation.theta, preconditioner.curvatures is not None
     for _ in range(MAX_STEPS):
@@ -146,16 +118,13 @@ def _newton(
         only_rounding = np.linalg.norm(linearisation.step) < LAST_DIGITS * precision * np.linalg.norm(size)
         if only_rounding or linearisation.step_length < CONVERGED:
             at_root, about_root = preconditioner.refined(rows, linearisation.root)
-            if at_root.is_regression:
-                in_old_coordinates = replace(linearisation, jacobian=at_root.jacobian_in(preconditioner))
-            else:  # a forward difference shows a curved ridge too, which a difference that suits a parabola hides
-                in_old_coordinates = preconditioner.linearise(rows, linearisation.root)
-            # At infinity, or along a ridge of roots, the Jacobian never settles.
-            if not same_branch(linearisation, in_old_coordinates):
+            # At infinity, or along a ridge of roots, the Jacobian never settles. A forward difference shows a curved
+            # ridge too, which a difference that suits a parabola hides.
+            if not same_branch(linearisation, preconditioner.linearise(rows, linearisation.root)):
                 return None
             curvatures = np.ones(1) if at_root.curvatures is None else at_root.curvatures[0]
             return Root(at_root, about_root, is_gradient and bool(curvatures.min() < 0 < curvatures.max()))
-        theta = _next_iterate(rows, preconditioner, linearisation, heading, line_search)
+        theta = _next_iterate(rows, preconditioner, linearisation, heading)
         if theta is None:
             return None
         preconditioner, linearisation = preconditioner.refined(rows, theta)
@@ -163,7 +132,7 @@ def _newton(
 
 
 def _next_iterate(
-    rows: Rows, preconditioner: Preconditioner, linearisation: Linearisation, heading: Heading, line_search: LineSearch
+    rows: RowScores, preconditioner: Preconditioner, linearisation: Linearisation, heading: Heading
 ) -> Array | None:
     # The slope is the score's component along ``weights``: negative at the start, and zero at Newton's point.
     step = weights = linearisation.step
@@ -176,31 +145,16 @@ def _next_iterate(
     return None if length is None else np.asarray(linearisation.theta + length * move)
 
 
-def bisect(slopes: Callable[[float], Array]) -> float | None:
-    """A length at which the mean slope is much nearer zero, by doubling and then halving."""
-    descent = -slopes(0).mean()
-    too_short, length, too_long = 0.0, 1.0, np.inf
-    for _ in range(MAX_TRIALS):
-        slope = slopes(length).mean()
-        if abs(slope) <= FLATTER * descent:
-            return length
-        if -np.inf < slope < 0:
-            too_short = length
-        else:
-            too_long = length
-        length = min(2 * length, (too_short + too_long) / 2)
-        if length > RUNAWAY:
-            break
-    return None
+def line_search(slopes: Callable[[float], Array]) -> float | None:
+    """A length at which the mean of the rows' ``slopes`` along a step is much nearer zero than it is at 0.
 
-
-def _advance_smoothly(slopes: Callable[[float], Array]) -> float | None:
-    """The same over smooth stretches only: past a pole, such as a variance of 0, the score is near zero too."""
+    It advances over roughly linear stretches only: past a pole, such as a variance of 0, the score is near zero too.
+    """
     behind = slopes(0)
     descent, reached, stretch = -behind.mean(), 0.0, 1.0
-    for _ in range(MAX_TRIALS):
+    for _ in range(MAX_STEPS):
         middle, ahead = slopes(reached + stretch / 2), slopes(reached + stretch)
-        if nonlinearity(behind, middle, ahead) > SMOOTH or ahead.mean() > FLATTER * descent:
+        if nonlinearity(behind, middle, ahead) > ROUGHLY_LINEAR or ahead.mean() > FLATTER * descent:
             stretch /= 2
             continue
         reached, behind, stretch = reached + stretch, ahead, 2 * stretch

@@ -2,27 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 
 from .._util.arrays import Array, ratio, root_mean_square, take
 from ..method.adapter import Score
-from .derivatives import nonlinearity
+from .derivatives import ROUGHLY_LINEAR, nonlinearity
+from .linearisation import ROUNDING
+from .preconditioner import DECADES
 
-# A step is too long when its nonlinearity is above this. For exp(θz) on standard normal z that happens near
-# θ = 1, and for a score that is linear or quadratic in θ it never does.
-MOST_NONLINEARITY = 0.6
 # A step should change the score by between these multiples of its size.
 LEAST_CHANGE, MOST_CHANGE = 0.01, 10
 NO_CHANGE = 1e-6  # of the score's size: the shape of a smaller change is rounding
-DECADES = 40  # that a unit may lie from the first guess, each way
-SHRINKAGE, TRIES = 0.7, 16  # of a step that is too long, once its decade is known
-LEAST_STEP = 1e-12  # of the parameter: a shorter step is lost in its rounding
+SHRINKAGE = 0.7  # of a step that is too long, once its decade is known
 # Each parameter takes several calls of the score, so the cost grows as p². Beyond this many, each is measured on the
 # rows where its own component is largest, and on some evenly spaced ones that stand for the rest.
 MANY_PARAMETERS, LARGEST_ROWS, OTHER_ROWS = 128, 2, 5
-RECENT_STEPS = 4  # whose changes are kept: a whole step and half of it, each way
 
 Change = Callable[[float], Array]  # from a step in one parameter to the change in the score, (rows, p)
 
@@ -64,7 +60,7 @@ def parameter_units(score: Score, theta: Array, z: Array, y: Array | None) -> Ar
         """Of the score on these rows, times their weights, when parameter j moves."""
         data, before = (z[rows], take(y, rows)), here[rows]
         axis = np.eye(1, len(theta), j)[0]
-        return lru_cache(RECENT_STEPS)(lambda step: weights * (score.tolerant(theta + step * axis, *data) - before))
+        return cache(lambda step: weights * (score.tolerant(theta + step * axis, *data) - before))
 
     def unit(j: int) -> float:
         change = None
@@ -73,7 +69,7 @@ def parameter_units(score: Score, theta: Array, z: Array, y: Array | None) -> Ar
         if change is None or not change(guesses[j]).any():  # the parameter may act on the other rows alone
             change = changes_on(j, slice(None), 1.0)
         steps = _StepsOfOneParameter(j, change, score_size, change_size)
-        return steps.natural(guesses[j], LEAST_STEP * abs(theta[j])) or float(across_a_jump[j])
+        return steps.natural(guesses[j], ROUNDING * abs(theta[j])) or float(across_a_jump[j])
 
     return np.array([unit(j) for j in range(len(theta))])
 
@@ -111,7 +107,7 @@ class _StepsOfOneParameter:
         decade = next(filter(self._is_short_enough, shorter), None)
         if decade is None:
             return None
-        lengths = 10 * decade * SHRINKAGE ** np.arange(1, TRIES)
+        lengths = decade * 10 ** np.arange(1, 0, np.log10(SHRINKAGE))[1:]
         return float(next(filter(self._is_short_enough, lengths), decade))
 
     def _relative(self, change: Array) -> float:
@@ -128,6 +124,6 @@ class _StepsOfOneParameter:
             weights = ratio(np.ones(1), self.score_size + whole_size)
             half, whole = weights * self.change(step / 2), weights * whole
             unmoved = np.linalg.norm(half) + np.linalg.norm(whole) <= NO_CHANGE
-            if not (unmoved or nonlinearity(np.zeros(1), half, whole) <= MOST_NONLINEARITY):
+            if not (unmoved or nonlinearity(np.zeros(1), half, whole) <= ROUGHLY_LINEAR):
                 return False
         return True

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._util.arrays import Array
-from .linearisation import Rows
+from .linearisation import RowScores
 from .preconditioner import Preconditioner
 
 DOUBT = 1e-3  # the chance of calling a root stable, or unstable, when it is on the edge
@@ -32,7 +32,7 @@ def is_stable(preconditioner: Preconditioner) -> bool:
     return bool(eigenvalues(preconditioner).real.min() > 0)
 
 
-def stability(rows: Rows, theta: Array, preconditioner: Preconditioner, blocks: int) -> Stability:
+def stability(rows: RowScores, theta: Array, preconditioner: Preconditioner, blocks: int) -> Stability:
     """The same for the population of which the rows are a sample, in ``blocks`` independent blocks of equal size.
 
     The lowest eigenvalue gets a standard error from the jackknife over blocks, and a t-test for its sign.

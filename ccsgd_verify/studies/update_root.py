@@ -8,7 +8,7 @@ import numpy as np
 from .._util.arrays import Array
 from ..baselines.update import Update
 from ..pilot.pilot import Pilot
-from ..solving.roots import nan_outside_domain, stable_root
+from ..solving.roots import stable_root
 from ..solving.stability import Stability, stability
 from .noisy_copies import COPIES
 
@@ -28,16 +28,13 @@ class UpdateRoot:
 def root_of_update(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], start: Array) -> UpdateRoot | None:
     """The root of an update's mean over blocks of rows, each given with its responses: a stable one if possible."""
 
-    def by_clean_row(theta: Array) -> Array:
+    def rows(theta: Array) -> Array:
         """The mean over each row's copies, which are not independent."""
-        values = np.concatenate([update.of(pilot.score, theta, y) for update, y in blocks])
+        values = np.concatenate([update.of(pilot.score.tolerant, theta, y) for update, y in blocks])
         return np.asarray(np.einsum("ncp->np", values.reshape(-1, COPIES, len(theta))) / COPIES)
-
-    clean_rows = sum(len(update.w) for update, _ in blocks) // COPIES
-    rows = nan_outside_domain(by_clean_row, (clean_rows, len(start)))
 
     if (root := stable_root(rows, start, precision=pilot.precision)) is None:
         return None
-    influence = clean_rows * root.linearisation.effects
+    influence = len(root.linearisation.rows) * root.linearisation.effects
     by_block = influence.reshape(len(blocks), -1, len(start))
     return UpdateRoot(root.theta, by_block, stability(rows, root.theta, root.preconditioner, len(blocks)))

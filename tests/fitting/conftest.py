@@ -11,10 +11,17 @@ MEANS = {"least_squares": lambda a: a, "poisson": np.exp, "logistic": lambda a: 
 
 
 @pytest.fixture
-def plain(monkeypatch):
-    """A built-in score as a user would write it. It is not seen to be single-index, so it is fitted as any score is."""
-    monkeypatch.setattr("ccsgd_verify.fitting.single_index.Residual.explains", lambda *_: False)
-    return lambda model: lambda theta, z, y: (MEANS[model](z @ theta) - y)[:, None] * z
+def plain():
+    """A built-in score that supplies its own constant in place of the first column, and so is not single-index."""
+
+    def general(model):
+        def score(theta, z, y):
+            x = np.column_stack([np.ones(len(z)), z[:, 1:]])
+            return (MEANS[model](x @ theta) - y)[:, None] * x
+
+        return score
+
+    return general
 
 
 @pytest.fixture

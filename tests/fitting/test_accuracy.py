@@ -19,22 +19,31 @@ def test_built_in_and_plain_scores_reach_the_exact_root(model, simulate, plain, 
     assert not agrees(SimpleNamespace(params=fit.naive_params, bse=fit.naive_bse), exact)
 
 
-def test_standard_errors_hold_no_simulation_noise(simulate, plain, integrated, sandwich, agrees):
-    data, score = simulate("least_squares", n=200, sd=0.8, slope=4), plain("least_squares")
-    exact = sandwich(integrated(score, data.w, data.y, 1, 0.8), np.zeros(3))
-    one_draw = sandwich(lambda t: cv.corrected_score(score, t, data.w, data.y, noise=data.noise, rng=0), [0] * 3)
+def with_four_noisy_columns(data):
+    """Too many for quadrature, so that V is drawn."""
+    further = {name: data.rng.standard_normal(len(data.y)) for name in "ab"}
+    sd = {"x": data.noise.sd[0], "other": 0.1, "a": 0.1, "b": 0.1}
+    return {"w": data.w.assign(**further), "y": data.y, "noise": cv.GaussianNoise(sd=sd)}
+
+
+def test_standard_errors_hold_no_simulation_noise(simulate, plain, sandwich, agrees):
+    data, score = with_four_noisy_columns(simulate("least_squares", n=200, sd=0.8, slope=4)), plain("least_squares")
+    exact = cv.fit(cv.scores.least_squares, **data)
+    one_draw = sandwich(lambda t: cv.corrected_score(score, t, **data, rng=0), [0] * 5)
     assert not agrees(one_draw, exact)
-    assert agrees(cv.fit(score, data.w, data.y, noise=data.noise), exact)
+    for precision in (np.float64, np.float32):  # the second is too coarse for a control variate
+        fit = cv.fit(lambda theta, z, y, kind=precision: score(theta, z, y).real.astype(kind), **data)
+        assert fit.monte_carlo_error > 0
+        assert agrees(fit, exact)
 
 
 def test_reported_monte_carlo_error_is_the_scatter_over_seeds(simulate, plain):
-    data = simulate("least_squares")
-    exact = cv.fit(cv.scores.least_squares, data.w, data.y, noise=data.noise)
-    fits = [cv.fit(plain("least_squares"), data.w, data.y, noise=data.noise, rng=seed) for seed in range(24)]
+    data = with_four_noisy_columns(simulate("poisson"))
+    exact = cv.fit(cv.scores.poisson, **data)
+    fits = [cv.fit(plain("poisson"), **data, rng=seed) for seed in range(24)]
     errors = [(fit.params.x - exact.params.x) / exact.bse.x / fit.monte_carlo_error for fit in fits]
     assert 0.4 < np.sqrt(np.mean(np.square(errors))) < 1.7  # χ² on 24 degrees, beyond 1e-5 each way
-    again = cv.fit(plain("least_squares"), data.w, data.y, noise=data.noise, rng=0)
-    assert again.params.equals(fits[0].params)
+    assert cv.fit(plain("poisson"), **data, rng=0).params.equals(fits[0].params)
 
 
 @pytest.mark.parametrize("model", MODELS)

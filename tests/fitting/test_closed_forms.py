@@ -7,11 +7,12 @@ from scipy.integrate import quad
 from scipy.special import expit
 
 import ccsgd_verify as cv
-from ccsgd_verify.fitting.builtin import MODELS
-from ccsgd_verify.fitting.closed_forms import ClosedForm
-from ccsgd_verify.fitting.laws import law_of
+from ccsgd_verify.fitting.equation.built_in import BUILT_IN
+from ccsgd_verify.fitting.equation.index import IndexEquation
+from ccsgd_verify.fitting.equation.laws import law_of
 from ccsgd_verify.solving.derivatives import jacobian
 from ccsgd_verify.solving.preconditioner import Preconditioner
+from ccsgd_verify.subjects.rows import Rows
 
 N, THETA = 30, np.array([0.2, 0.7, -0.4])
 # Each law at a given sd, with the density of its V at sd 1.
@@ -44,7 +45,7 @@ def test_the_corrected_score_is_the_integral_over_v(score, law, per_row, rows):
     values = (score.residual(q @ THETA + y[:, 1], y[:, 0])[..., None] * q).real
     integral = weights[:, None] * np.tensordot(density(grid) * spacing, values, 1)
 
-    form = ClosedForm(MODELS[score], w, y, noise(sd), weights)
+    form = IndexEquation(BUILT_IN[score], Rows(w, y, noise(sd), weights))
     np.testing.assert_allclose(form.linearise(Preconditioner.unrefined(np.eye(3)), THETA).rows, integral, atol=1e-10)
     np.testing.assert_allclose(form.mean(THETA), integral.mean(axis=0), atol=1e-10)
 
@@ -53,7 +54,7 @@ def test_the_conditional_score_is_that_of_its_definition(rows):
     (w, y, _), noise = rows, cv.GaussianNoise(cov=[[0, 0, 0], [0, 0.5, 0.2], [0, 0.2, 0.3]])
     sufficient = w + np.outer(y[:, 0] - 0.5, noise.cov @ THETA)
     expected = (expit(sufficient @ THETA + y[:, 1]) - y[:, 0])[:, None] * sufficient
-    form = ClosedForm(MODELS[cv.scores.logistic], w, y, noise, None)
+    form = IndexEquation(BUILT_IN[cv.scores.logistic], Rows(w, y, noise))
     np.testing.assert_allclose(form.linearise(Preconditioner.unrefined(np.eye(3)), THETA).rows, expected, atol=1e-12)
 
 
@@ -65,11 +66,11 @@ def noises():
         yield from (noise(sd) for sd in (np.array([0, 0.6, 0.3]), rng.uniform(0, 0.8, (N, 3)) * [0, 1, 1]))
 
 
-@pytest.mark.parametrize("score", MODELS, ids=repr)
+@pytest.mark.parametrize("score", BUILT_IN, ids=repr)
 def test_the_jacobian_is_the_derivative_of_the_mean(score, rows):
     (w, y, weights), basis = rows, np.random.default_rng(2).standard_normal((3, 3))
     for noise in noises():
-        form = ClosedForm(MODELS[score], w, y, noise, weights)
+        form = IndexEquation(BUILT_IN[score], Rows(w, y, noise, weights))
         differenced = basis.T @ jacobian(form.mean, THETA, 1e-5, directions=basis, central=True)
         found = form.linearise(Preconditioner.unrefined(basis), THETA).jacobian
         np.testing.assert_allclose(found, differenced, rtol=1e-6, atol=1e-8)

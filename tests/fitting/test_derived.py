@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.fitting.derived import require_underived
+from ccsgd_verify.fitting.data.derived import require_underived
 
 FUNCTIONS = {
     "product": lambda x, w: x * w.g,
@@ -16,6 +16,7 @@ FUNCTIONS = {
     "square": lambda x, w: x**2,
     "centred fourth power": lambda x, w: (x - x.mean()) ** 4,
     "square times a column": lambda x, w: x**2 * w.g,
+    "centred fourth power times a column": lambda x, w: (x - x.mean()) ** 4 * w.g,
     "logarithm": lambda x, w: np.log(x + 6),
     "cut-off": lambda x, w: x > np.median(x),
 }

@@ -62,9 +62,7 @@ def test_terms_are_computed_after_the_imaginary_noise_is_added(terms, data, inte
 @pytest.mark.parametrize("model", ["least_squares", "poisson"])
 def test_a_plain_score_gets_the_same_columns(terms, model, data, plain, agrees):
     formula, noise = f"count ~ {terms}", cv.GaussianNoise(sd={"x": np.linspace(0, 0.3, 400)})
-    simulated = fit(formula, data, noise, plain(model))
-    assert simulated.monte_carlo_error > 0
-    assert agrees(simulated, fit(formula, data, noise, getattr(cv.scores, model)))
+    assert agrees(fit(formula, data, noise, plain(model)), fit(formula, data, noise, getattr(cv.scores, model)))
 
 
 @pytest.mark.parametrize(

@@ -135,7 +135,7 @@ def test_bad_groups_and_weights_are_named(cause):
 
 
 ERRORS = {
-    "has 9 people": {0: [*range(9), np.nan]},
+    "shows 9 errors": {0: [*range(9), np.nan]},
     "one for each person": {0: np.ones((20, 2))},
     "for the same people": {0: range(20), 1: range(21)},
     "never differ": {0: np.full(20, 0.1)},

@@ -15,7 +15,7 @@ def measured():
 
 
 @pytest.mark.parametrize("averaged", [True, False])
-def test_standard_errors_are_those_of_the_stacked_equations(averaged, plain, sandwich, agrees):
+def test_standard_errors_are_those_of_the_stacked_equations(averaged, sandwich, agrees):
     rng = np.random.default_rng(0)
     z = rng.standard_normal((4000, 2))
     z = z[np.argsort(-z[:, 0])]  # the rows that are measured again are not typical, so the shifts matter
@@ -36,7 +36,7 @@ def test_standard_errors_are_those_of_the_stacked_equations(averaged, plain, san
     exact = sandwich(stacked, [2, 1, 0.2, 0.1, 0.15, -1, -1, -3, -3])
     exact.params, exact.bse = exact.params[:2], exact.bse[:2]
     noise = cv.Replicates({0: tables[..., 0], 1: tables[..., 1]})
-    for score in (cv.scores.least_squares, plain("least_squares")):
+    for score in (cv.scores.least_squares, lambda t, z, y: cv.scores.least_squares(t, z, y) * [1, 2]):
         assert agrees(cv.fit(score, w, y, noise=noise), exact)
     as_if_known = cv.GaussianNoise(cov=noise.cov / np.expand_dims(divisor, -1))
     assert not agrees(cv.fit(cv.scores.least_squares, w, y, noise=as_if_known), exact)
@@ -79,8 +79,8 @@ CHANGES = {
     "not exactly one of the columns": lambda a, b: {"sbp": a},
     "have 100 rows, but w has 400": lambda a, b: {0: a[:100]},
     "two or more to a row": lambda a, b: {0: a[:, 0]},
-    "same rows and occasions": lambda a, b: {0: a, 1: b[::-1]},
-    "hold 5 repeated": lambda a, b: {0: a[55:]},
+    "same people and occasions": lambda a, b: {0: a, 1: b[::-1]},
+    "shows 5 errors": lambda a, b: {0: a[55:]},
     "never differ": lambda a, b: {0: a[:, [0, 0]]},
 }
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.fitting.closed_forms import POISSON
-from ccsgd_verify.fitting.rules import along_index
-from ccsgd_verify.fitting.single_index import Residual
+from ccsgd_verify.fitting.equation.built_in import BUILT_IN
+from ccsgd_verify.fitting.equation.residual import Residual
 from ccsgd_verify.method.adapter import Form, Score
 
 N, P, SD = 400, 6, 0.3
@@ -35,8 +34,8 @@ def assert_same(fit, exact):
 
 @pytest.mark.parametrize("s", [0, 1e-6, 0.1, 1])
 def test_the_terms_are_those_of_the_closed_form(s):
-    model = Residual(Score(poisson, Form.BATCH, P), COUNTS).model(along_index(14))
-    found, exact = model.terms(INDEX, s, np.arange(N)), POISSON.terms(INDEX, s, COUNTS)
+    found = Residual(Score(poisson, Form.BATCH, P), COUNTS, nodes=14).terms(INDEX, s, COUNTS)
+    exact = BUILT_IN[cv.scores.poisson].closed_form(INDEX, s, COUNTS)
     names = found._fields if s else ("a", "a_by_index")  # the others multiply Ωθ, which is then zero
     for name in names:
         np.testing.assert_allclose(getattr(found, name), getattr(exact, name), rtol=1e-6, atol=1e-9)
@@ -150,6 +149,17 @@ def test_a_fault_on_one_row_is_refused(fault):
 
     with pytest.raises(cv.FitError, match="bias at this noise matters"):
         cv.fit(score, W, np.column_stack([LINE, np.arange(N) == 321]), noise=NOISE)
+
+
+def test_a_residual_that_a_complex_step_misreads_has_its_own_standard_errors():
+    def cubic_loss(theta, z, y):  # a complex step finds the slope |e|, where it is 2|e|
+        error = z @ theta - y
+        return (error * np.abs(error))[:, None] * z
+
+    fit = cv.fit(cubic_loss, W, LINE, noise=cv.GaussianNoise(sd=np.zeros(P)))
+    error = W @ fit.params - LINE
+    influence = np.linalg.solve(W.T * (2 * np.abs(error)) @ W, cubic_loss(fit.params, W, LINE).T)
+    np.testing.assert_allclose(fit.bse, np.linalg.norm(influence, axis=1), rtol=0.1)  # the reference ignores leverage
 
 
 def test_too_much_noise_is_refused():

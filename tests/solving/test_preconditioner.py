@@ -1,4 +1,4 @@
-"""Jacobians of many parameters, against their closed forms: a regression's takes few calls, and no other is spoilt."""
+"""Jacobians of many parameters, against their closed forms."""
 
 import numpy as np
 import pytest
@@ -24,11 +24,10 @@ def hessian(z=Z, theta=THETA):
 
 
 def refine(rows, expected, theta=THETA):
-    """The error of the Jacobian, in the coordinates that should make it the identity, and the calls that it took."""
-    calls = []
+    """The error of the Jacobian, in the coordinates that should make it the identity."""
     with np.errstate(over="ignore", invalid="ignore"):  # a trial step may be far too long
-        found, _ = Preconditioner.unrefined(np.eye(P)).refined(lambda at: calls.append(at) or rows(at), theta)
-    return np.linalg.norm(found.left.T @ expected @ found.basis - np.eye(P), 2), len(calls)
+        found, _ = Preconditioner.unrefined(np.eye(P)).refined(rows, theta)
+    return np.linalg.norm(found.left.T @ expected @ found.basis - np.eye(P), 2)
 
 
 @pytest.mark.parametrize(
@@ -44,24 +43,8 @@ def refine(rows, expected, theta=THETA):
     ],
     ids=["poisson", "negated", "rows of weight 0", "not convex", "units", "ridge", "quartic penalty"],
 )
-def test_a_regression_takes_fewer_calls_than_differences(rows, expected, theta):
-    error, calls = refine(rows, expected, theta)
-    assert error < 1e-3
-    assert calls < P
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_a_regression_is_recognised_on_any_rows(seed):
-    """Its probes follow singular vectors that rounding decides, so a near miss would differ by processor."""
-    rng = np.random.default_rng(seed)
-    z, y = rng.standard_normal((N, P)), rng.poisson(1.3, N)
-    for rows, expected in [
-        (lambda t: np.sin(z @ t - y)[:, None] * z, z.T * np.cos(z @ THETA - y) @ z / N),
-        (lambda t: poisson(t, z) + t**3, hessian(z) + np.diag(3 * THETA**2)),
-    ]:
-        error, calls = refine(rows, expected)
-        assert error < 1e-3
-        assert calls < P
+def test_a_regression_gets_its_jacobian(rows, expected, theta):
+    assert refine(rows, expected, theta) < 1e-3
 
 
 @pytest.mark.parametrize("size", [1e-3, 1e-2, 1])
@@ -72,13 +55,13 @@ def test_a_regression_is_recognised_on_any_rows(seed):
     ids=["asymmetric", "one entry", "coupled", "ridge"],
 )
 def test_a_score_that_is_nearly_a_regression_gets_its_own_jacobian(size, where, extra):
-    error, _ = refine(lambda t: poisson(t) + size * where * (extra @ t), hessian() + size * extra)
+    error = refine(lambda t: poisson(t) + size * where * (extra @ t), hessian() + size * extra)
     assert error < 1e-3
 
 
 def test_instruments_are_not_taken_for_the_columns():
     instruments = Z + 0.01 * RNG.standard_normal(Z.shape) * (np.arange(N) < 5)[:, None]
-    error, _ = refine(lambda t: (Z @ t - Y)[:, None] * instruments, instruments.T @ Z / N)
+    error = refine(lambda t: (Z @ t - Y)[:, None] * instruments, instruments.T @ Z / N)
     assert error < 1e-6
 
 

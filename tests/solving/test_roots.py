@@ -1,12 +1,15 @@
 """The one root finder, against roots that are known in closed form."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import ccsgd_verify as cv
+from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.pilot.optimum import CleanEquation
 from ccsgd_verify.solving.preconditioner import Preconditioner
-from ccsgd_verify.solving.roots import nan_outside_domain, stable_root
+from ccsgd_verify.solving.roots import stable_root
 from ccsgd_verify.solving.stability import is_stable
 
 RNG = np.random.default_rng(0)
@@ -34,12 +37,12 @@ def test_a_model_that_fits_exactly_has_its_root_found():
 
 
 def test_the_search_steps_back_from_where_the_score_raises():
-    def rows(theta):
+    def score(theta, z):
         if theta[0] <= 0:
             raise ValueError("a rate must be positive")
-        return np.exp(X)[:, None] - 1 / theta
+        return z - 1 / theta
 
-    root = stable_root(nan_outside_domain(rows, (400, 1)), np.array([5.0]))
+    root = stable_root(partial(Score(score, Form.BATCH, 1).tolerant, z=np.exp(X)[:, None]), np.array([5.0]))
     assert root.theta[0] == pytest.approx(1 / np.exp(X).mean())
 
 
@@ -70,5 +73,4 @@ def test_a_wide_regression_has_a_root_unless_a_level_has_no_events(separated):
     if separated:
         assert root is None
     else:
-        assert root.preconditioner.is_regression
         np.testing.assert_allclose(cv.scores.poisson(root.theta, z, y).mean(axis=0), 0, atol=1e-9)

@@ -27,8 +27,6 @@ from ..subject import require_function
 from .factors import EXACT, FEW_ROWS, BoundFactor, as_matrix
 from .table import FormulaError, require_present
 
-COMPLEX_STEP = 1e-20  # in standard deviations; nothing is subtracted, so no step is too small
-
 
 class FactorUse(NamedTuple):
     """Column ``sources[j]`` of a noisy factor multiplies column ``targets[j]`` of the design."""
@@ -67,7 +65,7 @@ class Design:
         A has the shape (n, p, k), or (p, k) if it is the same in every row.
         """
         sd = _error_sd(noise, len(z))
-        steps = COMPLEX_STEP * np.where(sd.any(axis=0), sd.max(axis=0), 1)
+        steps = DOUBLE * np.where(noise.largest_sd, noise.largest_sd, 1)  # complex, so that none is too small
         moves = noise.reach * sd * complex_normal(named_stream("linear"), z.shape)
         here, moved = self.at(z), self.at(z + moves)
 

@@ -5,8 +5,9 @@ noisy variable can be corrected only if it is computed row by row, and is analyt
 Both are judged as for a score, so the user's own functions are held to the same rule as formulaic's.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -42,25 +43,15 @@ NOT_BY_ROW = (
 )
 
 
-@dataclass(frozen=True)
-class Recording(Mapping[str, Any]):
-    """A mapping that notes which of its entries are read."""
+class WatchedNames(ChainMap[str, Any]):
+    """A table or a scope that notes which of its entries are read."""
 
-    source: Any
-    read: dict[str, Any] = field(default_factory=dict)
+    def __init__(self, source: Any) -> None:
+        super().__init__(source)
+        self.read: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
-        self.read[name] = self.source[name]
-        return self.read[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.source
-
-    def __iter__(self) -> Iterator[str]:
-        yield from self.source
-
-    def __len__(self) -> int:
-        return len(self.source.keys())
+        return self.read.setdefault(name, super().__getitem__(name))
 
 
 @dataclass(frozen=True)
@@ -87,7 +78,7 @@ class BoundFactor:
     @classmethod
     def of(cls, factor: Factor, frame: pd.DataFrame, scope: Mapping[str, Any], noisy: Mapping[str, int]) -> Self:
         """Evaluates ``factor`` on the observed data to see what it reads."""
-        data, names, is_name = Recording(frame), Recording(scope), factor.eval_method is Factor.EvalMethod.LOOKUP
+        data, names, is_name = WatchedNames(frame), WatchedNames(scope), factor.eval_method is Factor.EvalMethod.LOOKUP
         state: dict[str, Any] = {}
         _evaluate(factor.expr, is_name, data, names, state)
         variables = {name: noisy[name] for name in data.read if name in noisy}

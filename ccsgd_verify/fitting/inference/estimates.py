@@ -1,4 +1,4 @@
-"""Standard errors, confidence limits and p-values.
+"""The covariance of the estimates, and their confidence limits and p-values.
 
 An estimate's error is a sum of independent contributions, one from each group of rows, and the sandwich is their
 sum of squares. With a known noise the limits are Student's.
@@ -9,23 +9,21 @@ own, and on each side their distances from the estimate are combined as standard
 variance estimates recovery). In a large study this comes to the usual interval.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri, gammaincinv, ndtr, stdtr, stdtrit
+from scipy.special import chdtri, gammaincinv, ndtr, ndtri, stdtr, stdtrit
 
-from .._util.arrays import Array, ratio
-from ..solving.linearisation import Linearisation
-from .estimated_noise import NoiseUncertainty
+from ..._util.arrays import Array, ratio
+from ...solving.linearisation import TINY, Linearisation
+from ..noise_studies.study import NoiseUncertainty
 from .leverage import Leverage
-from .sampling import Sampling
 
 # The variance of an estimate of Ω depends on the errors' fourth moments, which few people show badly. So their own
 # are averaged with the Gaussian ones, and those count as this many people.
 GAUSSIAN_PEOPLE = 30
-# A p-value is sought up to this normal deviate, beyond which it underflows, in so many halvings.
-LARGEST_DEVIATE, HALVINGS = 37.0, 50
+# A p-value is sought up to the normal deviate beyond which it underflows, with a halving for each binary digit.
+LARGEST_DEVIATE, HALVINGS = -ndtri(TINY), np.finfo(float).nmant
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class NoisePart:
 
 
 @dataclass(frozen=True)
-class Estimates:
+class Inference:
     """Estimates with their covariance. ``sampling_error`` and ``dof`` leave out the ``noise_part``."""
 
     params: Array
@@ -94,31 +92,22 @@ class Estimates:
         return np.asarray(np.sqrt(sampling**2 + noise**2 + 2 * self.noise_part.correlation * sampling * noise))
 
 
-def with_known_noise(linearisation: Linearisation, leverage: Leverage, sampling: Sampling) -> Estimates:
-    contributions = _contributions(linearisation, leverage, sampling)
+def with_known_noise(linearisation: Linearisation, leverage: Leverage) -> Inference:
+    contributions = leverage.contributions(linearisation.effects)
     return _estimates(linearisation.root, contributions, np.sqrt(_squares(contributions)), leverage.dof)
 
 
 def with_estimated_noise(
-    linearisation: Linearisation,
-    leverage: Leverage,
-    sampling: Sampling,
-    uncertainty: NoiseUncertainty,
-    slopes: Sequence[Array],
-) -> Estimates:
-    """``slopes`` holds the derivative (p,) of the estimates in each of the quantities that were estimated."""
-    from_rows = _contributions(linearisation, leverage, sampling)
-    perturbations, p = uncertainty.perturbations, from_rows.shape[1]
-    k = 1 + max(max(each.entry) for each in perturbations if each.entry)
-    influences, by_quantity = np.array([each.influence for each in perturbations]), np.array(slopes)
-    is_shift = np.array([each.entry is None for each in perturbations])
-    from_shifts, from_omega = ((by_quantity[part].T @ influences[part]).T for part in (is_shift, ~is_shift))
-    gradients = np.zeros((p, k, k))  # of each estimate in Ω
-    for perturbation, slope in zip(perturbations, slopes, strict=True):
-        if perturbation.entry is not None:
-            gradients[:, *perturbation.entry] = slope
+    linearisation: Linearisation, leverage: Leverage, uncertainty: NoiseUncertainty, slopes: Array
+) -> Inference:
+    """``slopes`` (p, quantities) holds the derivatives of the estimates in the quantities that were estimated."""
+    from_rows, k = leverage.contributions(linearisation.effects), uncertainty.rank
+    in_omega = np.arange(slopes.shape[1]) < k * (k + 1) // 2
+    from_shifts, from_omega = (uncertainty.influence[:, part] @ slopes[:, part].T for part in (~in_omega, in_omega))
+    gradients = np.zeros((len(slopes), k, k))  # of each estimate in Ω
+    gradients[:, *np.tril_indices(k)] = slopes[:, in_omega]
     if uncertainty.internal:
-        from_shifts, from_omega = sampling.totals(from_shifts), sampling.totals(from_omega)
+        from_shifts, from_omega = leverage.groups.totals(from_shifts), leverage.groups.totals(from_omega)
     else:  # further people, who follow the groups of the data
         groups, people = len(from_rows), len(from_omega)
         from_rows = np.pad(from_rows, [(0, people), (0, 0)])
@@ -140,18 +129,13 @@ def with_estimated_noise(
     return _estimates(linearisation.root, rest + from_omega, sampling_error, dof, noise_part)
 
 
-def _contributions(linearisation: Linearisation, leverage: Leverage, sampling: Sampling) -> Array:
-    """What each group adds to the error of each estimate (groups, p)."""
-    return leverage.enlarge(sampling.totals(linearisation.effects))
-
-
 def _squares(contributions: Array) -> Array:
     return np.asarray(np.einsum("gp,gp->p", contributions, contributions))
 
 
 def _estimates(
     params: Array, contributions: Array, sampling_error: Array, dof: Array, noise_part: NoisePart | None = None
-) -> Estimates:
+) -> Inference:
     cov = contributions.T @ contributions
     cov[np.isnan(dof)] = cov[:, np.isnan(dof)] = np.nan
-    return Estimates(params, cov, sampling_error, dof, noise_part)
+    return Inference(params, cov, sampling_error, dof, noise_part)

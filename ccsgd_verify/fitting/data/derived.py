@@ -14,16 +14,16 @@ from numpy.polynomial.polynomial import polyder, polyval, polyvander
 from scipy.linalg import orth
 from scipy.special import chdtr
 
-from .._util.arrays import Array, ratio
-from .._util.streams import named_stream
-from ..method.noise.base import Noise
-from .errors import FitError
+from ..._util.arrays import Array, ratio
+from ..._util.streams import named_stream
+from ...method.noise.base import Noise
+from ...solving.linearisation import ROUNDING
+from ..errors import FitError
 
-HIGHEST_POWER, HIGHEST_IN_PRODUCT = 8, 3
+HIGHEST_POWER = 4
 # A polynomial explains a column if it leaves this share of what a plane leaves, and of what the noise would leave.
 EXPLAINED = 0.01
 CHANCE = 1e-9  # of so close a fit to an honest column; small, because many are tried
-ROUNDING = 1e-13  # a sum of squares under this share of the one it was taken from is zero
 # Functions are tried first on some rows at random, with so many more from any column that hardly varies on those.
 TYPICAL_ROWS, RARE_ROWS = 64, 10
 # With so many pairs of columns to try, most are first ruled out on a window of rows that are neighbours in x. Among
@@ -51,14 +51,10 @@ class Relation(NamedTuple):
     partner: int | None
 
 
-def require_underived(w: Array, noise: Noise, labels: Sequence[Any]) -> None:
-    """Raises ``FitError`` if an error-free column of ``w`` is a function of a noisy one.
-
-    ``noise`` is that of the first columns, and any further ones are error-free.
-    """
-    has_noise = np.zeros(w.shape[1], bool)
-    has_noise[: noise.dim] = np.einsum("nd->d", np.atleast_2d(noise.sd)) > 0
-    w = np.array(w, order="F")  # a copy to standardise, stored by column for quick sums over the rows
+def require_underived(w: Array, noise: Noise, labels: Sequence[Any], others: Sequence[Array] = ()) -> None:
+    """Raises ``FitError`` if an error-free column of ``w``, or one of the ``others``, is a function of a noisy one."""
+    w = np.array([*w.T, *others]).T  # a copy to standardise, stored by column for quick sums over the rows
+    has_noise = np.pad(noise.largest_sd > 0, (0, len(others)))
     varies = np.ptp(w, axis=0) > 0
     noisy, error_free = np.flatnonzero(has_noise & varies), np.flatnonzero(~has_noise & varies)
     if not len(noisy) or not len(error_free):
@@ -96,7 +92,8 @@ def _telling_rows(w: Array) -> Array:
 
 
 def _polynomials(w: Array, sample: Array, loadings: Loadings, noisy: Array, error_free: Array) -> Iterator[Relation]:
-    partners: list[Partner] = [(j, w[:, j]) for j in np.flatnonzero(w.any(axis=0)).tolist()]
+    """A power alone is found as a product with a constant."""
+    partners: list[Partner] = [(None, np.ones(len(w))), *enumerate(w.T)]
     targets = []
     for column in error_free.tolist():
         values, counts = np.unique(w[sample, column], return_counts=True)
@@ -105,24 +102,19 @@ def _polynomials(w: Array, sample: Array, loadings: Loadings, noisy: Array, erro
             if counts.max() > 1:  # a product with a dummy that is not a column is constant wherever that is 0
                 partners.append((None, w[:, column] != values[counts.argmax()]))
 
-    if not targets:
-        return
-    to_explain, ones = w[np.ix_(sample, targets)], np.ones(len(w))
-    with_partners = np.array([np.column_stack([ones[sample], values[sample]]) for _, values in partners])
+    to_explain, on_sample = w[np.ix_(sample, targets)], np.array([values[sample] for _, values in partners])
     is_wide = len(partners) * len(targets) >= MANY_PAIRS and len(w) >= ROWS_FOR_A_WINDOW
     for x in noisy.tolist():
-        powers = _needs_products(to_explain, w[sample, x], np.ones((1, len(sample), 1)), HIGHEST_POWER)[0]
-        for target in np.flatnonzero(powers):
-            yield from _confirmed(w, loadings, targets[target], x, None, ones[:, None], HIGHEST_POWER)
         trials, suspects = np.arange(len(partners)), np.arange(len(targets))
         if is_wide:
             trials, suspects = _possible_products(w, x, targets, partners)
-        found = _needs_products(to_explain[:, suspects], w[sample, x], with_partners[trials], HIGHEST_IN_PRODUCT)
-        for trial, suspect in np.argwhere(found):
-            (partner, values), target = partners[trials[trial]], targets[suspects[suspect]]
-            if partner != x:
-                multipliers = np.column_stack([ones, values])
-                yield from _confirmed(w, loadings, target, x, partner, multipliers, HIGHEST_IN_PRODUCT)
+        for trial, suspect in np.argwhere(_needs_products(to_explain[:, suspects], w[sample, x], on_sample[trials])):
+            partner, target = partners[trials[trial]], targets[suspects[suspect]]
+            # The lowest degree leaves the most rows to judge by.
+            for degree in range(1, HIGHEST_POWER + 1):
+                if (misfit := _misfit(w, loadings, target, x, partner, degree)) < EXPLAINED:
+                    yield Relation(misfit, target, x, partner[0])
+                    break
 
 
 def _possible_products(w: Array, x: int, targets: list[int], partners: list[Partner]) -> tuple[Array, Array]:
@@ -146,59 +138,46 @@ def _possible_products(w: Array, x: int, targets: list[int], partners: list[Part
     return np.flatnonzero(possible.any(axis=1)), np.flatnonzero(possible.any(axis=0))
 
 
-def _products(x: Array, multipliers: Array, degree: int) -> Array:
-    """Each power of x (n,) times each of the ``multipliers`` (…, n, m), the lowest power first."""
-    products = polyvander(x, degree)[:, :, None] * multipliers[..., None, :]
-    return np.asarray(products.reshape(*multipliers.shape[:-1], (degree + 1) * multipliers.shape[-1]))
+def _products(x: Array, partners: Array, degree: int) -> Array:
+    """For x (n,) and each of the ``partners`` g (…, n), the columns 1, g, x, xg, x², x²g and so on."""
+    products = polyvander(x, degree)[..., None] * np.stack([np.ones_like(partners), partners], axis=-1)[..., None, :]
+    return np.asarray(products.reshape(*partners.shape, 2 * (degree + 1)))
 
 
-def _needs_products(columns: Array, x: Array, multipliers: Array, degree: int) -> Array:
-    """For each set of ``multipliers`` (t, n, m), marks the columns that the polynomial explains and a plane does not.
+def _needs_products(columns: Array, x: Array, partners: Array) -> Array:
+    """For each of the ``partners`` (t, n), marks the columns that the polynomial explains and a plane does not.
 
-    The first m + 1 products span the plane, so one QR decomposition serves both.
+    The first three products span the plane, so one QR decomposition serves both.
     """
-    explained = np.square(np.linalg.qr(_products(x, multipliers, degree)).Q.mT @ columns)
+    explained = np.square(np.linalg.qr(_products(x, partners, HIGHEST_POWER)).Q.mT @ columns)
     total = np.square(columns).sum(axis=0)
-    by_plane = total - explained[:, : multipliers.shape[-1] + 1].sum(axis=1)
+    by_plane = total - explained[:, :3].sum(axis=1)
     return np.asarray((total - explained.sum(axis=1) < EXPLAINED * by_plane) & (by_plane > ROUNDING * total))
 
 
-def _confirmed(
-    w: Array, loadings: Loadings, column: int, x: int, partner: int | None, multipliers: Array, highest: int
-) -> Iterator[Relation]:
-    """The relation of lowest degree that holds on every row, if any does."""
-    for degree in range(1, highest + 1):
-        if (misfit := _misfit(w, loadings, column, x, partner, multipliers, degree)) is not None:
-            yield Relation(misfit, column, x, partner)
-            return
-
-
-def _misfit(
-    w: Array, loadings: Loadings, column: int, x: int, partner: int | None, multipliers: Array, degree: int
-) -> float | None:
-    """The polynomial's residual sum of squares over what the noise would leave, if that is too small for chance."""
-    regressors = _products(w[:, x], multipliers, degree)
+def _misfit(w: Array, loadings: Loadings, column: int, x: int, partner: Partner, degree: int) -> float:
+    """The polynomial's residual sum of squares over what the noise would leave. Infinite if that may be chance."""
+    position, values = partner
+    regressors = _products(w[:, x], values, degree)
     lengths = np.linalg.norm(regressors, axis=0)
     unit_regressors = ratio(regressors, lengths)
     coefficients = ratio(np.linalg.lstsq(unit_regressors, w[:, column])[0], lengths)
     residuals = w[:, column] - regressors @ coefficients
 
-    coefficients = coefficients.reshape(degree + 1, -1)
-    slope_in_x = (polyval(w[:, x], polyder(coefficients)).T * multipliers).sum(axis=1)
-    of_residuals = slope_in_x[:, None] * loadings(x)
-    if partner is not None:
-        of_residuals = of_residuals + polyval(w[:, x], coefficients[:, 1])[:, None] * loadings(partner)
+    alone, times_partner = polyval(w[:, x], polyder(coefficients.reshape(-1, 2)))
+    of_residuals = (alone + times_partner * values)[:, None] * loadings(x)
+    if position is not None:
+        of_residuals += polyval(w[:, x], coefficients[1::2])[:, None] * loadings(position)
     room = 1 - np.square(orth(unit_regressors)).sum(axis=1)  # one less each row's leverage
     variances = np.square(of_residuals).sum(axis=1)
     expected = room @ variances
-    if not expected > ROUNDING * variances.sum() + ROUNDING**2 * len(w):
-        return None
-    misfit = float(residuals @ residuals / expected)
-    dof = expected**2 / (room @ variances**2)
+    if position == x or not expected > ROUNDING * variances.sum() + ROUNDING**2 * len(w):
+        return np.inf
+    misfit, dof = float(residuals @ residuals / expected), expected**2 / (room @ variances**2)
     # On a grid a few rows fit exactly by luck, so no fit counts as closer than the variance of rounding to it.
     gaps = np.diff(np.unique(w[:, x]))
     resolution = gaps.min() ** 2 / 12 if len(gaps) < len(w) - 1 else 0
-    return misfit if misfit < EXPLAINED and chdtr(dof, dof * max(misfit, resolution)) < CHANCE else None
+    return misfit if chdtr(dof, dof * max(misfit, resolution)) < CHANCE else np.inf
 
 
 def _monotone(w: Array, sample: Array, loadings: Loadings, noisy: Array, error_free: Array) -> Iterator[Relation]:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._util.arrays import Array
-from ..method.noise.base import Noise
-from ..method.noise.gaussian import GaussianNoise
-from ..method.noise.two_point import TwoPointNoise
-from ..method.noise.uniform import UNIT_HALF_WIDTH, UniformNoise
+from ..._util.arrays import Array
+from ..._util.precision import DOUBLE
+from ...method.noise.base import Noise
+from ...method.noise.gaussian import GaussianNoise
+from ...method.noise.two_point import TwoPointNoise
+from ...method.noise.uniform import UNIT_HALF_WIDTH, UniformNoise
 
-SMALL_ARGUMENT = 1e-4  # below it coth t − 1/t cancels, and t/3 is good to nine digits
+SMALL_ARGUMENT = np.sqrt(np.sqrt(DOUBLE))  # below it coth t − 1/t cancels, and t/3 has the smaller error
 
 
 class Law(NamedTuple):
@@ -23,10 +24,14 @@ class Law(NamedTuple):
         Takes t to log E exp(tU), and to its first two derivatives.
     recurrence
         Takes k to b_k, where the polynomials that are orthogonal under V's law have P_{k+1} = v P_k − b_k P_{k−1}.
+    is_spherical
+        Whether U along any direction has the law of one coordinate, and is independent of U across it. The conditional
+        score and the quadrature along an index rest on that.
     """
 
     cumulants: Callable[[Array], tuple[Array, Array, Array]]
     recurrence: Callable[[Array], Array]
+    is_spherical: bool = False
 
 
 def _uniform_cumulants(t: Array) -> tuple[Array, Array, Array]:
@@ -39,7 +44,7 @@ def _uniform_cumulants(t: Array) -> tuple[Array, Array, Array]:
     return values, UNIT_HALF_WIDTH * slopes, UNIT_HALF_WIDTH**2 * curvatures
 
 
-GAUSSIAN = Law(lambda t: (t**2 / 2, t, np.ones_like(t)), lambda k: k)
+GAUSSIAN = Law(lambda t: (t**2 / 2, t, np.ones_like(t)), lambda k: k, is_spherical=True)
 LAWS: dict[type[Noise], Law] = {
     GaussianNoise: GAUSSIAN,
     TwoPointNoise: Law(lambda t: (np.logaddexp(t, -t) - np.log(2), np.tanh(t), np.cosh(t) ** -2), lambda k: k**2),
@@ -48,4 +53,5 @@ LAWS: dict[type[Noise], Law] = {
 
 
 def law_of(noise: Noise) -> Law | None:
+    """None for a law that is not in the table, whose V is then drawn."""
     return next((law for kind, law in LAWS.items() if isinstance(noise, kind)), None)

@@ -21,16 +21,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._util.arrays import Array, ratio
-from ..solving.linearisation import Rows
-from ..solving.preconditioner import FORWARD_SHARE, Preconditioner
-from ..solving.roots import Root
-from .data import in_coordinates, row_blocks
-from .sampling import Sampling
+from ..._util.arrays import Array, ratio
+from ...solving.linearisation import ROUNDING
+from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
+from ...solving.roots import Root
+from ..data.columns import in_coordinates, triangle_of
+from ..data.sampling import Groups
+from ..equation.general import GeneralEquation
 
 # A group that leaves under this share of the information in some direction to all others is fitted exactly.
 ALONE = 1e-3
-NO_SHARE = 1e-12  # of a parameter's variance: what rounding leaves to a group that has no bearing on it
 DOMINANT = 0.9  # only a group whose leverages sum to this much can be one
 # A parameter has no standard error if more than this share of its variance lies in such directions.
 UNSEEN_VARIANCE = 0.01
@@ -47,14 +47,16 @@ class Leverage:
     that each decides most. ``reach`` (k, p) is how far each moves the parameters, for a unit move of its lead.
     """
 
+    groups: Groups
     values: Array
     dof: Array
     outliers: Array
     leads: Array
     reach: Array
 
-    def enlarge(self, effects: Array) -> Array:
-        """The groups' effects on the estimates (groups, p), in place, with what the fit hides of them put back."""
+    def contributions(self, effects: Array) -> Array:
+        """Each group's total of the rows' ``effects`` (n, p), which it overwrites, with what the fit hides put back."""
+        effects = self.groups.totals(effects)
         seen = effects[self.outliers]
         effects /= np.sqrt(1 - self.values)
         most = np.hypot(seen, self.reach * effects[self.outliers, self.leads, None])
@@ -63,95 +65,79 @@ class Leverage:
         return effects
 
 
-def leverage(rows: Rows, root: Root, sampling: Sampling) -> Leverage:
-    """From the equation ``rows``, weights included, at its ``root``."""
+def general_leverage(equation: GeneralEquation, root: Root, groups: Groups) -> Leverage:
+    """By differences of the equation at its ``root``."""
     preconditioner, theta = _whitened(root.preconditioner), root.theta
-    basis, here = preconditioner.basis, rows(theta)
+    basis, left, here = preconditioner.basis, preconditioner.left, equation(theta)
 
     def derivatives() -> Iterator[Array]:
         """Each group's share (groups, p) of the mean score's derivative, along each direction in turn."""
         for direction, step in zip(basis.T, FORWARD_SHARE * preconditioner.steps, strict=True):
-            changes = rows(theta + step * direction)
-            changes -= here
-            changes /= step * len(here)
-            yield sampling.totals(changes)
+            changes = groups.totals(equation(theta + step * direction) - here)
+            yield in_coordinates(changes, left / (step * len(here)))
 
-    shares, squares = np.zeros((2, *sampling.totals(here).shape), order="F")
+    shares, squares = np.zeros((2, *groups.totals(here).shape), order="F")
     traces = np.zeros(len(shares))
-    to_parameters = preconditioner.left @ basis.T
     for j, changes in enumerate(derivatives()):
-        for block in row_blocks(changes):
-            on_parameters = in_coordinates(changes[block], to_parameters)
-            shares[block] += on_parameters * basis[:, j]
-            squares[block] += on_parameters**2
-        traces += changes @ preconditioner.left[:, j]
+        on_parameters = in_coordinates(changes, basis.T)
+        shares += on_parameters * basis[:, j]
+        squares += on_parameters**2
+        traces += changes[:, j]
     np.abs(shares, out=shares)
     most = MOST_LEVERAGE_OF_NO_GRADIENT if preconditioner.curvatures is None else 1 - ALONE
-    values = _leverages(squares, shares, traces.clip(0, most)[:, None])
+    values = np.minimum(ratio(squares, shares), traces.clip(0, most)[:, None])  # no eigenvalue exceeds their sum
 
-    alone = np.empty((0, basis.shape[1]))
+    alone = np.empty((0, len(basis)))
     if len(dominant := np.flatnonzero(traces > DOMINANT)):
-        columns = [(changes.sum(axis=0) - changes[dominant]) @ preconditioner.left for changes in derivatives()]
-        _, information, directions = np.linalg.svd(np.stack(columns, axis=-1))
+        of_others = [changes.sum(axis=0) - changes[dominant] for changes in derivatives()]
+        _, information, directions = np.linalg.svd(np.stack(of_others, axis=-1))
         alone = directions[information < ALONE]
-    return _summarised(shares, values, traces, alone, basis, sampling)
+    return _summarised(shares, values, traces, alone, basis, groups, equation.rows.weight)
 
 
-def regression_leverage(x: Array, basis: Array, sampling: Sampling) -> Leverage:
+def regression_leverage(x: Array, basis: Array, groups: Groups, weights: Array | None) -> Leverage:
     """The same where, in the coordinates ``basis``, a row of ``x`` (n, p) has the share xx' of the Jacobian."""
-    on_parameters = in_coordinates(x, basis.T)
-    traces = sampling.totals(np.einsum("np,np->n", x, x)[:, None])
-    shares = sampling.totals(on_parameters**2)
-    if sampling.groups is None:
-        values = np.where(traces > 1 - ALONE, 0, traces)
+
+    def roots(some: Array) -> Iterator[tuple[Array, Array]]:
+        """Blocks of those groups, and for each an R of at most p rows with R'R = A_g."""
+        for block, members in groups.by_size(some, len(basis)):
+            yield block, triangle_of(x[members]) if members.shape[1] > len(basis) else x[members]
+
+    traces = groups.totals(np.einsum("np,np->n", x, x))
+    shares = groups.totals(in_coordinates(x, basis.T) ** 2)
+    if groups.codes is None:
+        values = np.where(traces > 1 - ALONE, 0, traces)[:, None]
     else:
         squares = np.empty_like(shares)
-        for groups, rows in sampling.by_size(np.arange(len(shares)), x.shape[1]):
-            of_group, on = x[rows], on_parameters[rows]
-            if rows.shape[1] < x.shape[1]:  # whichever order of the products is cheaper
-                squares[groups] = np.einsum("gsp,gsp->gp", of_group @ of_group.mT @ on, on)
-            else:
-                squares[groups] = np.einsum("gqp,gqp->gp", moved := of_group.mT @ on, moved)
-        squares[shares < NO_SHARE * shares.sum(axis=0)] = 0
-        values = _leverages(squares, shares, np.minimum(traces, 1 - ALONE))
+        for block, root in roots(np.arange(len(shares))):
+            on_parameters = np.tensordot(root, basis.T, 1)
+            squares[block] = np.einsum("gsp,gsp->gp", root @ root.mT @ on_parameters, on_parameters)
+        squares[shares < ROUNDING * shares.sum(axis=0)] = 0  # the group has no bearing on that parameter
+        values = np.minimum(ratio(squares, shares), 1 - ALONE)
 
-    alone = [np.empty((0, x.shape[1]))]
-    for _, rows in sampling.by_size(np.flatnonzero(traces > 1 - ALONE), x.shape[1]):
-        of_group = x[rows]
-        # No eigenvalue of A_g exceeds its norm, so few groups need a decomposition.
-        products = of_group @ of_group.mT if rows.shape[1] < x.shape[1] else of_group.mT @ of_group
-        suspects = of_group[np.linalg.norm(products, axis=(1, 2)) > 1 - ALONE]
-        _, singular_values, directions = np.linalg.svd(suspects, full_matrices=False)
+    alone = [np.empty((0, len(basis)))]
+    for _, root in roots(np.flatnonzero(traces > 1 - ALONE)):
+        _, singular_values, directions = np.linalg.svd(root, full_matrices=False)
         alone.append(directions[singular_values**2 > 1 - ALONE])
-    return _summarised(shares, values, traces[:, 0], np.concatenate(alone), basis, sampling)
-
-
-def _leverages(squares: Array, shares: Array, traces: Array) -> Array:
-    """h = |A_g c|² / q, in the place of ``squares``. No eigenvalue of A_g exceeds their sum."""
-    for block in row_blocks(shares):
-        squares[block] = np.minimum(ratio(squares[block], shares[block]), traces[block])
-    return squares
+    return _summarised(shares, values, traces, np.concatenate(alone), basis, groups, weights)
 
 
 def _summarised(
-    shares: Array, values: Array, traces: Array, alone: Array, basis: Array, sampling: Sampling
+    shares: Array, values: Array, traces: Array, alone: Array, basis: Array, groups: Groups, weights: Array | None
 ) -> Leverage:
+    """The rows of ``alone`` are the directions in which some group is fitted exactly."""
+    variances = np.square(basis).sum(axis=1)
     # A_g has room for a second dominant direction only if its trace is twice as large.
     outliers = np.flatnonzero((traces > DOMINANT) & (traces < 2 * DOMINANT))
     of_outliers = shares[outliers] * (values[outliers] > DOMINANT)
-    leads = np.argmax(of_outliers / np.square(basis).sum(axis=1), axis=1)
+    leads = np.argmax(of_outliers / variances, axis=1)
     reach = np.sqrt(ratio(of_outliers, np.take_along_axis(of_outliers, leads[:, None], axis=1)))
-    return Leverage(values, _degrees_of_freedom(shares, values, alone, basis, sampling), outliers, leads, reach)
 
-
-def _degrees_of_freedom(shares: Array, values: Array, alone: Array, basis: Array, sampling: Sampling) -> Array:
-    """The rows of ``alone`` are the directions in which some group is fitted exactly."""
-    if (weights := sampling.weights) is not None:  # a weight enters the Jacobian once, and the variance twice
-        shares *= ratio(sampling.totals(weights[:, None] ** 2), sampling.totals(weights[:, None]))
-    squares = sum(np.einsum("gp,gp->p", shares[at] / (1 - values[at]), shares[at]) for at in row_blocks(shares))
-    dof = np.maximum(np.einsum("gp->p", shares) ** 2 / squares, 1)
-    unseen = np.square(alone @ basis.T).sum(axis=0)
-    return np.where(unseen > UNSEEN_VARIANCE * np.square(basis).sum(axis=1), np.nan, dof)
+    if weights is not None:  # a weight enters the Jacobian once, and the variance twice
+        shares *= ratio(groups.totals(weights**2), groups.totals(weights))[:, None]
+    dof = np.maximum(np.einsum("gp->p", shares) ** 2 / np.einsum("gp,gp->p", shares / (1 - values), shares), 1)
+    dof[np.square(alone @ basis.T).sum(axis=0) > UNSEEN_VARIANCE * variances] = np.nan
+    return Leverage(groups, values, dof, outliers, leads, reach)
 
 
 def _whitened(preconditioner: Preconditioner) -> Preconditioner:

@@ -12,14 +12,12 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from .._util.arrays import Array
-from .._util.streams import named_stream
-from ..method.gradient import draw_blocks
-from ..method.noise.base import Noise
-from .laws import GAUSSIAN, Law
+from ..._util.arrays import Array
+from ..._util.streams import named_stream
+from ...method.gradient import draw_blocks
+from ...method.noise.base import Noise
+from .laws import Law
 
-# On fewer rows than this, plain draws take a few hundredths of a second, and assume the least of a score.
-MANY_ROWS = 1000
 # The share of V over which Re g stands for its own quadratic term. Higher terms then leave 1e-5 of themselves, and
 # rounding errors grow by 1e5.
 SHRUNK = 3e-3
@@ -46,18 +44,14 @@ class Draws:
             yield rows, noise.draw_unit_v(rng, (len(range(n)[rows]), draws, noise.rank)), np.full(draws, 1 / self.m)
 
 
-@dataclass(frozen=True)
-class LessQuadratic:
+class LessQuadratic(Draws):
     """The same draws, each less the quadratic term of Re g in V, whose mean ``quadratic_term`` gives.
 
     That term holds nearly all the variance of a draw, unless the noise is large.
     """
 
-    m: int
-    seed: int
-
     def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
-        for rows, units, weights in Draws(self.m, self.seed).nodes(noise, n, max(block // 2, 1)):
+        for rows, units, weights in super().nodes(noise, n, max(block // 2, 1)):
             yield rows, np.hstack([units, SHRUNK * units]), np.concatenate([weights, -weights / SHRUNK**2])
 
 
@@ -73,10 +67,6 @@ class Fixed:
         for start, first in product(range(0, n, block), range(0, len(self.weights), at_once)):
             some = slice(first, first + at_once)
             yield slice(start, start + block), self.values[None, some], self.weights[some]
-
-
-class AlongIndex(Fixed):
-    """Values (k, 1) of θ'V alone, in its standard deviations, which is all that a single-index score needs."""
 
 
 def no_noise(rank: int) -> Fixed:
@@ -99,9 +89,3 @@ def gaussian_quadrature(law: Law, count: int, rank: int) -> Fixed:
     weights[: len(grid) // 2] *= 2
     half = slice((len(grid) + 1) // 2)
     return Fixed(nodes[grid[half]], weights[half])
-
-
-def along_index(count: int) -> AlongIndex:
-    """Gaussian quadrature with ``count`` nodes."""
-    rule = gaussian_quadrature(GAUSSIAN, count, 1)
-    return AlongIndex(rule.values, rule.weights)

@@ -1,0 +1,1 @@
+"""The two estimating equations, ``index`` and ``general``, and what each is built from."""

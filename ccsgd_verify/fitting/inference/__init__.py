@@ -1,0 +1,1 @@
+"""Standard errors, confidence limits and p-values."""

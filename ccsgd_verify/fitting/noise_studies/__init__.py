@@ -1,0 +1,1 @@
+"""Noise that is estimated, from replicates or from a validation study."""

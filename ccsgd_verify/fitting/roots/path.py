@@ -1,0 +1,38 @@
+"""The path from the naive root to the corrected one, along which the share of Ω that is corrected for grows to 1.
+
+A corrected equation can have several roots, or only far ones that estimate nothing: the corrected Poisson loss has no
+lower bound. The one at the end of this path is the estimate.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ...solving.continuation import follow_root
+from ...solving.linearisation import Linearisation
+from ...solving.roots import Root
+from ..data.sampling import noise_of
+from ..equation.general import GeneralEquation
+from ..equation.index import IndexEquation
+
+Equation = IndexEquation | GeneralEquation
+Either = TypeVar("Either", bound=Equation)
+
+
+@dataclass(frozen=True)
+class CorrectedRoot:
+    """The corrected equation linearised about its root. ``equation`` is near enough to it to be differenced."""
+
+    equation: Equation
+    linearisation: Linearisation
+    draws: int = 0  # per row in the last round; 0 where nothing was simulated
+    monte_carlo_error: float = 0.0  # in standard errors
+
+
+def scaled(equation: Either, factor: float) -> Either:
+    """The equation that corrects for ``factor`` times Ω."""
+    return replace(equation, rows=replace(equation.rows, noise=noise_of(equation.rows).scaled(factor**0.5)))
+
+
+def follow_from_naive(equation: Equation, naive: Root) -> Linearisation:
+    """Raises ``LostRootError`` if the path ends early."""
+    return follow_root(lambda share: scaled(equation, share), naive.preconditioner, naive.linearisation)

@@ -1,0 +1,75 @@
+"""The uncorrected root of an index equation whose loss is convex or concave: iteratively reweighted least squares.
+
+It runs on columns that have been made orthonormal, so their units and origins do not matter, and has converged once a
+step hardly changes any row's index. Where the responses are separated, some index moves by about 1 at every step, until
+the Hessian is singular.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ..._util.arrays import Array, take
+from ...solving.linearisation import NEGLIGIBLE, ROUNDING, Linearisation
+from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
+from ...solving.roots import MAX_STEPS, Root, line_search
+from ..data.columns import in_coordinates, inverse_of, row_blocks
+from ..data.sampling import weights_of
+from ..equation.index import IndexModel
+from ..inference.leverage import Leverage, regression_leverage
+from ..inputs import DataSet
+
+# A step is measured by the most that it changes an index, against the size of a working residual, r / r'.
+SETTLED = np.sqrt(NEGLIGIBLE)  # such a step leaves the square of that
+SAFE_STEP = 0.5  # over such a step the curvature changes too little for it to overshoot
+
+
+def regression(model: IndexModel, data: DataSet, y: Array | None, first_index: Array) -> tuple[Root, Leverage] | None:
+    """The root that is reached from the projection of a guess at each row's index, if any is."""
+    basis, weights = inverse_of(data.columns.triangle), weights_of(data.rows) / len(data.rows)
+    x = in_coordinates(data.columns.rows.z, basis)
+    theta, blocks = basis @ ((weights * first_index) @ x), row_blocks(x)
+
+    def derivatives(index: Array) -> Array:
+        """The first two (2, n) of each row's share of the loss."""
+        return np.asarray(weights * np.hstack([model.terms(index[at], 0.0, take(y, at))[:2] for at in blocks]))
+
+    def along(theta: Array, step: Array, sign: float, length: float) -> Array:
+        """Each row's share of the loss's slope."""
+        at, move = theta + length * basis @ step, x @ step
+        of_penalty = weights * (model.penalty(at) @ basis @ step)
+        return np.asarray(sign * (move * derivatives(data.columns.rows.z @ at)[0] + of_penalty))
+
+    for _ in range(MAX_STEPS):
+        index = data.columns.rows.z @ theta
+        residuals, curvatures = derivatives(index)
+        sign = np.sign(curvatures.sum())  # −1 for the gradient of a log-likelihood
+        roots, working_residual = np.sqrt(sign * curvatures)[:, None], np.abs(residuals).sum() / abs(curvatures.sum())
+        frame = Preconditioner(basis, sign * basis, np.full(len(basis), FORWARD_SHARE * working_residual + ROUNDING))
+        of_rows = sum(scaled.T @ scaled for scaled in (x[at] * roots[at] for at in blocks))
+        if (whitening := _whitening(of_rows + frame.jacobians(model.penalty, theta))) is None:
+            return None
+        step = -sign * whitening @ (whitening.T @ (residuals @ x + model.penalty(theta) @ basis))
+        largest = np.abs(x @ step).max()
+        if model.is_linear or largest < SETTLED * working_residual + ROUNDING * np.abs(index).max():
+            frame, x = frame.transformed(whitening, whitening), in_coordinates(x, whitening)
+            scores = x * (sign * len(x) * residuals)[:, None]
+            scores += weights_of(data.rows)[:, None] * (model.penalty(theta) @ frame.left)
+            x *= roots
+            root = Root(frame, Linearisation(theta, frame.basis, scores, np.eye(len(basis))))
+            return root, regression_leverage(x, frame.basis, data.groups, data.rows.weight)
+        length = 1.0 if largest < SAFE_STEP * working_residual else line_search(partial(along, theta, step, sign))
+        if length is None:
+            return None
+        theta = theta + length * basis @ step
+    return None
+
+
+def _whitening(hessian: Array) -> Array | None:
+    """The triangular B with B' H B = I, or None if H is singular to within rounding."""
+    try:
+        triangle = np.linalg.cholesky(hessian, upper=True)
+    except np.linalg.LinAlgError:
+        return None
+    pivots = np.diag(triangle) ** 2
+    return inverse_of(triangle) if pivots.min() > ROUNDING * pivots.max() else None
