@@ -1,6 +1,6 @@
 """Puts statistical estimates into words, in the same way for every check."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,12 +8,14 @@ import numpy as np
 from .._util.arrays import Array
 from ..results import Chart, Mark, Role, Series, Verdict
 from ..stats.estimates import TAIL_GUARD, Assessment, Estimates, assess, critical_value
+from ..stats.moments import Moments
 from .check import Finding, Sample
 from .effort import Effort
 
 ARMS: tuple[tuple[str, Role], ...] = (("corrected", "measured"), ("uncorrected", "control"))
 # Standard errors from zero to the far end of a typical interval: some 4 of half-width, and 2.5 of luck.
 TYPICAL_EXTENT = 6.5
+NORMAL_KURTOSIS = 4.5  # where 3 is due: what the worst of many nearly normal columns shows in a sample
 
 
 def conclude(
@@ -98,6 +100,14 @@ def replicates_for(tolerance: float, sd: float = 1.0) -> int:
     return int((TYPICAL_EXTENT * sd / tolerance) ** 2)
 
 
+def replicates_for_squares(rank: int = 1) -> int:
+    """The sample at which the tail guard trusts the squared length of a normal error in ``rank`` directions.
+
+    That is χ², whose kurtosis exceeds a normal's by 12 / rank.
+    """
+    return int((NORMAL_KURTOSIS + 12 / rank) / TAIL_GUARD)
+
+
 def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Chart:
     """The estimates fall into ``groups`` of equal size. Each shows the one whose uncorrected bias is largest."""
     sizes = np.nan_to_num(np.abs(control.value)).reshape(len(groups), -1)
@@ -118,6 +128,13 @@ def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Ch
     )
 
 
+def departures_chart(departures: Estimates, groups: Iterable[str], x: Array, x_label: str) -> Chart:
+    """The estimates fall into ``groups`` of equal size, each of which is a curve over x."""
+    values, errors = departures.value.reshape(-1, len(x)), departures.error.reshape(-1, len(x))
+    series = tuple(banded(group, "other", x, *curve) for group, *curve in zip(groups, values, errors, strict=True))
+    return Chart(f"Each {departures.name}", x_label, departures.units, series, (Mark("no departure", "y", 0.0),))
+
+
 def floats(values: Sequence[float] | Array) -> tuple[float, ...]:
     """Plain Python numbers, as a result holds them."""
     return tuple(np.asarray(values, float).tolist())
@@ -127,6 +144,11 @@ def banded(label: str, role: Role, x: Sequence[float] | Array, y: Array, error: 
     """A series with its pointwise 95% interval."""
     half_width = critical_value(0.05) * error
     return Series(label, role, floats(x), floats(y), floats(y - half_width), floats(y + half_width), "95% interval")
+
+
+def beside_theory(label: str, role: Role, x: Array, measured: Moments, theory: Array, name: str) -> tuple[Series, ...]:
+    """The means of ``measured`` with their intervals, and the curve of that ``name`` which they are held to."""
+    return banded(label, role, x, measured.mean, measured.error), Series(name, "theory", floats(x), floats(theory))
 
 
 def _quoted_chart(shown: Assessment, index: int, control: Estimates | None) -> Chart:

@@ -44,15 +44,17 @@ class Effort:
     convergence_tolerance: float = _row(0.25, 0.1, 0.05)  # in the slope of log error on log t
     convergence_steps: int = _row(24, 64, 200)  # up to ten parameters; runs with more are shorter ...
     convergence_least_steps: int = _row(16, 24, 80)  # ... down to this
-    convergence_least_batch: int = _row(32, 64, 128)
-    shows_uncorrected_stall: bool = _row(False, True, True)  # by batches large enough for the chart to show it
+    convergence_least_runs: int = _row(36, 24, 24)  # of many parameters: the tail guard wants some 570 steps in all
+    convergence_chart_batch: int = _row(0, 512, 1024)  # the most rows a step, to show the uncorrected runs stall
+
+    # The batches of runs near the optimum.
+    least_batch: int = _row(32, 64, 128)
+    most_batch: int = _row(512, 1024, 2048)  # up to ten parameters, and more in proportion
 
     # The theorem checks.
     split_tolerance: float = _row(0.2, 0.07, 0.03)  # a share of the predicted variance
     recursion_tolerance: float = _row(0.3, 0.15, 0.1)  # the same, in rates and limit_laws
-    recursion_most_batch: int = _row(256, 512, 1024)
-    rates_steps: int = _row(24, 32, 48)
-    limit_law_steps: int = _row(24, 32, 40)
+    recursion_steps: int = _row(24, 32, 48)
     error_bound_steps: int = _row(10, 16, 32)
     variance_bound_batches: int = _row(2500, 5000, 10_000)  # the tail guard wants 100 times a kurtosis of 15
 

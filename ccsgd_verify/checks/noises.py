@@ -6,7 +6,7 @@ from .._util.arrays import Array, ratio, root_mean_square
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.psd import FAMILIES, random_psd
-from ..pilot.pilot import Pilot, noise_scales
+from ..pilot.pilot import PILOT_ROWS, Pilot, noise_scales
 from ..results import Verdict
 from ..solving.derivatives import nonlinearity
 from ..subjects.problem import Problem
@@ -19,7 +19,7 @@ MOST_NONLINEARITY = 0.31
 SMALL_CHANGE = 0.05  # of the score's size: a component that the noise moves less is tame, whatever its shape
 SCALES, LAST_RESORT = 0.7 ** np.arange(30), 0.1  # of the full noise; a score with a jump is nonlinear at them all
 SMALLEST_SHARE = 0.3  # of the largest affordable noise
-THETAS, ROWS = 3, 1024
+THETAS = 3
 EXTREME = 3  # times a component's size: a row whose clean score is larger is weighted down
 
 
@@ -59,8 +59,8 @@ def affordable_noise(context: CheckContext[Pilot]) -> Noise:
     noise, pilot, rng = full_noise(context), context.pilot, context.rng
     if pilot.noise is not None:
         return noise
-    at_thetas = pilot.near_centres(rng, THETAS, ROWS)
-    draws = noise.draw_offsets(rng, (ROWS, 1))
+    at_thetas = pilot.near_centres(rng, THETAS, PILOT_ROWS)
+    draws = noise.draw_offsets(rng, (PILOT_ROWS, 1))
     affordable = (scale for scale in SCALES if all(_nearly_linear(rows, scale * draws) for rows in at_thetas))
     scale = next(affordable, LAST_RESORT)
     return noise.scaled(scale * SMALLEST_SHARE ** rng.random())

@@ -4,11 +4,9 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.text import vector
-from ..method.noise.base import Noise
 from ..pilot.pilot import Pilot
 from ..pilot.runaway import runs_away
 from ..pilot.signs import reversed_at_root, reversed_on_any_data
-from ..pilot.whitened_problem import NoiselessGradientError, OverflowAtOptimumError, WhitenedProblem
 from ..results import Verdict
 from ..solving.preconditioner import Preconditioner
 from ..solving.stability import Stability, eigenvalues
@@ -54,18 +52,6 @@ def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
     if optimum.preconditioner is None or optimum.stability is Stability.UNCLEAR:
         raise Decided(Verdict.SKIPPED, "The Hessian is singular at the optimum, so the rate theorem does not apply.")
     return optimum.theta, optimum.preconditioner
-
-
-def whiten(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> WhitenedProblem:
-    """The problem in whitened coordinates about its optimum, or else the reason why it has none."""
-    optimum, preconditioner = strongly_convex_optimum(pilot)
-    try:
-        return WhitenedProblem.of(pilot.balanced, optimum, preconditioner, noise, rng)
-    except OverflowAtOptimumError:
-        raise Decided(Verdict.INCONCLUSIVE, "The score overflows at the optimum.", "See the growth check.") from None
-    except NoiselessGradientError:
-        message = "The gradient has no noise at the optimum, so no stochastic rate applies."
-        raise Decided(Verdict.SKIPPED, message) from None
 
 
 def require_plausible_sign(pilot: Pilot, rng: np.random.Generator) -> None:
@@ -115,14 +101,7 @@ def _unstable(theta: Array, preconditioner: Preconditioner) -> Decided:
 
 def _reversed_sign(message: str, components: Array, n_params: int) -> Decided:
     why = "SGD moves against the score, so it must have the sign of a loss's gradient, not a log-likelihood's."
-    if len(components) == n_params:
-        return Decided(
-            Verdict.FAIL, f"{message} Its sign is reversed.", f"{why} Negate it for ccsgd; fit takes either.", REVERSED
-        )
     named = f"component{'s' * (len(components) > 1)} {', '.join(map(str, components))}"
-    return Decided(
-        Verdict.FAIL,
-        f"{message} The sign of {named} is reversed.",
-        f"{why} Negate {named} for ccsgd; fit takes either.",
-        REVERSED,
-    )
+    sign, what = ("Its sign", "it") if len(components) == n_params else (f"The sign of {named}", named)
+    advice = f"{why} Negate {what} for ccsgd; fit takes either."
+    return Decided(Verdict.FAIL, f"{message} {sign} is reversed.", advice, REVERSED)

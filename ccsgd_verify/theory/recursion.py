@@ -5,7 +5,7 @@ The map is a quadratic in η, so long runs are products of small matrices.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,8 +13,6 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.blocks import block_length
 from ..method.schedules import StepSize, step_sizes
-
-LARGEST_PAIRED = 32  # maps up to this size are cheaper to multiply in pairs than to apply one by one
 
 
 @dataclass(frozen=True)
@@ -44,19 +42,10 @@ class LinearGradient:
         """E A."""
         return self.mean[:, :-1]
 
-    @property
-    def root(self) -> Array:
-        """Where the mean gradient vanishes, which is where SGD settles."""
-        return np.asarray(-np.linalg.solve(self.hessian, self.mean[:, -1]))
-
     def covariance_at(self, theta: Array) -> Array:
         """The covariance of G at θ."""
         x = np.append(theta, 1.0)
         return np.asarray(np.einsum("iajb,a,b->ij", self.cov, x, x))
-
-    def averaged(self, batch: int) -> Self:
-        """The mean of ``batch`` independent gradients."""
-        return replace(self, cov=self.cov / batch)
 
 
 @dataclass(frozen=True)
@@ -113,56 +102,43 @@ def exact_moments(
     x = np.concatenate([start, np.zeros(p * average), [1.0]])  # θ, then the sum of the iterates if it is wanted
     moments = np.outer(x, x)
     moments[:p, :p] += start_cov
-    # The state is the upper triangle of E xx'. One step multiplies it by C₀ + η C₁ + η² C₂.
-    upper, basis = _symmetric_basis(len(x))
-    coefficients = np.array([image[:, *upper].T for image in _step_images(gradient, basis)])
+    coefficients = _step_map(gradient, len(x))
 
-    state, states = moments[upper], []
-    block = block_length(len(state) ** 2)
+    state, states, block = moments.ravel(), [], block_length(moments.size**2)
     for first, last in zip([0, *checkpoints], checkpoints, strict=False):
         for done in range(first, last, block):
             state = _advance(state, coefficients, step_sizes(step_size, done, min(block, last - done)))
         states.append(state)
 
-    found = np.tensordot(states, basis, 1)
+    found = np.reshape(states, (-1, *moments.shape))
     wanted = slice(-1 - p, -1)
     terms = np.asarray(checkpoints, float)[:, None] if average else np.ones((1, 1))
     return Trajectory(found[:, wanted, -1] / terms, found[:, wanted, wanted] / terms[..., None] ** 2)
 
 
-def _symmetric_basis(size: int) -> tuple[tuple[Array, Array], Array]:
-    """The indices of the upper triangle, and for each the symmetric matrix that is 1 there."""
-    rows, columns = np.triu_indices(size)
-    basis = np.zeros((len(rows), size, size))
-    basis[np.arange(len(rows)), rows, columns] = basis[np.arange(len(rows)), columns, rows] = 1
-    return (rows, columns), basis
-
-
-def _step_images(gradient: LinearGradient, moments: Array) -> tuple[Array, Array, Array]:
-    """What one step makes of some values of E xx': its terms in 1, η and η².
+def _step_map(gradient: LinearGradient, size: int) -> Array:
+    """The matrices C₀, C₁ and C₂, such that one step multiplies the flattened E xx' by C₀ + η C₁ + η² C₂.
 
     The step is x ← Kx − η B G. Here B adds the new θ to the sum of the iterates too, if x holds that sum, and K
     is the step with G = 0. G = M (θ, 1) reads only those entries of x.
     """
-    p, size = len(gradient.mean), moments.shape[-1]
+    p = len(gradient.mean)
     into_state = np.vstack([np.tile(np.eye(p), ((size - 1) // p, 1)), np.zeros(p)])  # B
     carry = np.eye(size)  # K
     carry[:, :p] = into_state
-    theta_and_one = np.eye(size)[[*range(p), -1]]
-    drift = into_state @ gradient.mean @ theta_and_one
-    cross = drift @ moments @ carry.T
-    gradient_cov = np.tensordot(theta_and_one @ moments @ theta_and_one.T, gradient.cov, ([1, 2], [1, 3]))
-    quadratic = drift @ moments @ drift.T + into_state @ gradient_cov @ into_state.T
-    return carry @ moments @ carry.T, -(cross + cross.mT), quadratic
+    read = np.eye(size)[[*range(p), -1]]
+    drift = into_state @ gradient.mean @ read
+    spread = np.kron(into_state, into_state) @ gradient.cov.swapaxes(1, 2).reshape(p**2, -1) @ np.kron(read, read)
+    return np.array(
+        [np.kron(carry, carry), -np.kron(drift, carry) - np.kron(carry, drift), np.kron(drift, drift) + spread]
+    )
 
 
 def _advance(state: Array, coefficients: Array, etas: Array) -> Array:
-    """The state after steps of sizes ``etas``. Small maps are first multiplied in pairs, in vectorised rounds."""
+    """The state after steps of sizes ``etas``. Their maps are multiplied in pairs, in vectorised rounds."""
     maps = np.tensordot(np.vander(etas, 3, increasing=True), coefficients, 1)
-    while len(maps) > 1 and len(state) <= LARGEST_PAIRED:
+    while len(maps):
         if len(maps) % 2:
             state, maps = maps[0] @ state, maps[1:]
         maps = maps[1::2] @ maps[::2]
-    for step in maps:
-        state = step @ state
     return state

@@ -4,16 +4,14 @@ Asymptotically the error depends on a score only through H and S, so these are t
 ``rates`` and ``limit_laws`` hold a user's runs to the same recursion, under the same schedules.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from ccsgd_verify import PowerSchedule, random_psd
-from ccsgd_verify.checks.theorems.limit_laws import ESTIMATORS
+from ccsgd_verify.checks.theorems.limit_laws import ESTIMATORS, SCHEDULES
 from ccsgd_verify.checks.theorems.rates import REGIMES
 from ccsgd_verify.stats.slopes import slope_weights
-from ccsgd_verify.theory.limit_covariances import plateau
+from ccsgd_verify.theory.limit_covariances import last_iterate, plateau, polyak_average
 from ccsgd_verify.theory.recursion import LinearGradient, exact_moments
 
 RATE_STEPS, LAW_STEPS = np.array([5_000, 50_000]), 2**17
@@ -38,12 +36,12 @@ def matrices(pytestconfig):
     return axes * [1, 2.5] @ np.linalg.inv(axes), np.eye(2) + random_psd(rng, 2, family="dense")
 
 
-@pytest.mark.parametrize("regime", REGIMES, ids=lambda regime: regime.name)
+@pytest.mark.parametrize("regime", REGIMES)
 def test_the_recursion_has_its_own_rate_and_no_other(regime):
-    path = exact_moments(LinearGradient.additive(np.eye(1), np.eye(1)), np.full(1, 0.3), regime.schedule, RATE_STEPS)
+    path = exact_moments(LinearGradient.additive(np.eye(1), np.eye(1)), np.full(1, 0.3), REGIMES[regime], RATE_STEPS)
     errors, t = path.squared_error(np.zeros(1)), RATE_STEPS.astype(float)
     fitting = [name for name, rate in RATES.items() if abs(slope_weights(t) @ np.log(errors / rate(t))) < TOLERANCE]
-    assert fitting == [regime.name]
+    assert fitting == [regime]
 
 
 def departure(stated, exact):
@@ -63,11 +61,18 @@ def test_a_constant_step_settles_at_the_plateau(matrices):
     assert departure(plateau(hessian.T, covariance, SMALL_STEP), exact) > TOLERANCE
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: estimator.name)
-def test_the_recursion_arrives_at_the_limit_law(matrices, estimator):
+def limit_law(hessian, covariance, schedule, average):
+    """The covariance that the law implies at the far end."""
+    if average:
+        return polyak_average(hessian, covariance, schedule) / LAW_STEPS
+    return last_iterate(hessian, covariance, schedule) / (LAW_STEPS + schedule.offset) ** schedule.power
+
+
+@pytest.mark.parametrize(("schedule", "average"), ESTIMATORS.values(), ids=ESTIMATORS)
+def test_the_recursion_arrives_at_the_limit_law(matrices, schedule, average):
     hessian, covariance = matrices
-    exact = far_covariance(matrices, estimator.schedule, estimator.average)
-    assert departure(estimator.limit(hessian, covariance, LAW_STEPS), exact) < TOLERANCE
-    assert departure(estimator.limit(hessian.T, covariance, LAW_STEPS), exact) > TOLERANCE
-    other_schedule = next(other.schedule for other in ESTIMATORS if other.schedule != estimator.schedule)
-    assert departure(replace(estimator, schedule=other_schedule).limit(*matrices, LAW_STEPS), exact) > TOLERANCE
+    exact = far_covariance(matrices, schedule, average)
+    assert departure(limit_law(hessian, covariance, schedule, average), exact) < TOLERANCE
+    assert departure(limit_law(hessian.T, covariance, schedule, average), exact) > TOLERANCE
+    other_schedule = next(other for other in SCHEDULES if other != schedule)
+    assert departure(limit_law(hessian, covariance, other_schedule, average), exact) > TOLERANCE

@@ -29,20 +29,17 @@ def test_equals_the_sum_over_every_path(p, average):
 def test_a_long_run_keeps_its_steps_in_order():
     # With steps 1/(t + γ) on G = θ + ξ, θ is a weighted mean of the start and the ξ.
     steps, offset, noise = np.array([7, 100_003]), 5, np.array([[2.0, 1.0], [1.0, 3.0]])
-    gradient = LinearGradient.additive(np.eye(2), noise).averaged(4)
+    gradient = LinearGradient.additive(np.eye(2), noise / 4)
     found = exact_moments(gradient, np.ones(2), PowerSchedule(1, offset), steps, start_cov=np.eye(2))
     expected = [(offset**2 * np.eye(2) + t * noise / 4) / (t + offset) ** 2 for t in steps]
     np.testing.assert_allclose(found.covariance, expected, rtol=1e-9)
     np.testing.assert_allclose(found.mean[:, 0], offset / (steps + offset), rtol=1e-9)
 
 
-def test_root_and_covariance_are_those_of_the_draws():
+def test_the_covariance_is_that_of_the_draws():
     rng = np.random.default_rng(0)
-    a, b = np.eye(2) + rng.standard_normal((50, 2, 2)), rng.standard_normal((50, 2))
-    gradient = LinearGradient.from_draws(a, b)
-    at_root = a @ gradient.root - b
-    np.testing.assert_allclose(at_root.mean(axis=0), 0, atol=1e-12)
-    np.testing.assert_allclose(gradient.covariance_at(gradient.root), np.cov(at_root.T, ddof=0))
+    a, b, theta = np.eye(2) + rng.standard_normal((50, 2, 2)), rng.standard_normal((50, 2)), rng.standard_normal(2)
+    np.testing.assert_allclose(LinearGradient.from_draws(a, b).covariance_at(theta), np.cov((a @ theta - b).T, ddof=0))
 
 
 def test_checkpoints_must_increase():

@@ -3,45 +3,49 @@
 Rate and limit are tested apart, because V ~ 0.98Ω has the right slope. Each replicate is paired with clean
 SGD on the same rows, which cancels the finite-time bias that any nonlinear score has. A pass is about
 preconditioned mini-batch steps from the optimum: plain steps, or a distant start, may still diverge.
+
+With p parameters a run sees some 100 p rows, so that when p is large a few dozen runs settle both claims, and hundreds
+would serve only the tail guard. Student's intervals hold if each run's result is a sum of many terms, none of which
+carries its variance (the method of batch means). So there the guard accepts the steps' gradients in place of the runs.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..._util.arrays import Array
+from ..._util.arrays import Array, ratio
 from ..._util.text import vector
+from ...method.adapter import Form
 from ...method.schedules import PowerSchedule
+from ...pilot.batches import ARMS
 from ...pilot.decorrelation import decorrelation
 from ...pilot.pilot import Pilot
-from ...pilot.runs import simulate_runs
-from ...pilot.whitened_problem import Arm
 from ...results import Chart, Mark, Series, Shift, Verdict
 from ...stats.estimates import TAIL_GUARD, Estimates, critical_value
 from ...stats.moments import Moments
 from ...stats.slopes import closeness, log_log_slope, slope_of_typical_size, slope_weights
 from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
-from ..conclusions import banded, bias_tolerance, conclude, floats
-from ..noises import one_family
+from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_for, replicates_for_squares
+from ..near_optimum.batch_size import FEW_PARAMETERS
+from ..near_optimum.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
+from ..near_optimum.local_runs import LocalRuns
+from ..noises import affordable_noise, one_family
 from ..optimum import require_bounded_descent, require_plausible_sign, strongly_convex_optimum
-from .shared.batch_size import whitened_problem_and_batch
 from .shared.explanations import explained_bias
-from .shared.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
-from .shared.run_plans import plan_runs
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
-FIRST_CHECKPOINT, CHECKPOINTS = 4, 8
-FEW_PARAMETERS = 10  # more of them need large batches, and steady the squared error, so a shorter run shows the slope
-ROOT_ROWS = 100  # times the rows of a run, so that the root's own error adds under 1% to the last squared error
+MANY_PARAMETERS = 32  # from here a squared error is nearly normal: χ² has a kurtosis of 3 + 12 / 32
+MOST_VALUES = 10**9  # up to which heavy tails may call for as many runs of many parameters as a few would get
+ROOT_ERROR = 0.01  # of the last squared error, which moves the slope by as much at most
+CLEAR_STALL = 16  # for the chart, the uncorrected squared bias should be this many times the last squared error
 # Runs are projected onto a ball that a sound one never reaches: so many typical gradients, and uncorrected biases.
 RADIUS_IN_GRADIENTS, RADIUS_IN_BIASES = 12, 3
 
 RATE = "slope's departure from theory"
 LIMIT = "limit's error"
 ROOT = "gap from the given optimum to the score's root"
-UNITS = "standard deviations of one observation's estimate"
 ADVICE = {
     LIMIT: "CCSGD settles away from where SGD on clean data does. The holomorphy check looks for the cause.",
     ROOT: WRONG_ROOT,
@@ -50,140 +54,93 @@ ADVICE = {
 
 
 class PairedRuns(Experiment):
-    """A replicate is a corrected and a clean run on the same rows, in whitened coordinates."""
+    """A replicate is a corrected, a clean and an uncorrected run on the same rows, in whitened coordinates."""
 
     def __init__(self, context: CheckContext[Pilot]) -> None:
-        pilot, effort = context.pilot, context.effort
-        self.context, self.pilot = context, pilot
-        self.effort, self.optimum_is_given = effort, pilot.problem.optimum is not None
-        shortened = effort.convergence_steps * FEW_PARAMETERS // max(pilot.score.n_params, FEW_PARAMETERS)
-        self.steps = max(shortened, effort.convergence_least_steps)
-        self.whitened, self.batch = whitened_problem_and_batch(context, self.steps, float(SCHEDULE(1)))
-        dim, rank = self.whitened.dim, self.whitened.rank
-        self.step_sizes = SCHEDULE(np.arange(1, self.steps + 1))
-
-        self.root = np.zeros(dim)
-        if pilot.optimum_has_sampling_error:
-            self.root = self.whitened.clean_root(context.rng, ROOT_ROWS * self.batch * self.steps)
-        naive_bias = float(np.linalg.norm(self.whitened.naive_bias))
-        self.radius = RADIUS_IN_GRADIENTS * (dim / self.batch) ** 0.5 + RADIUS_IN_BIASES * naive_bias
-        self.checkpoints = np.unique(np.geomspace(FIRST_CHECKPOINT, self.steps, CHECKPOINTS).round().astype(int))
-        self.times = self.checkpoints + SCHEDULE.offset
-        one_direction = exact_moments(
-            LinearGradient.additive(np.eye(1), np.eye(1)), np.zeros(1), SCHEDULE, self.checkpoints
-        )
-        self.predicted_errors = one_direction.second[:, 0, 0] * rank / self.batch
+        self.context, self.names, effort = context, context.pilot.problem.parameter_names, context.effort
+        self.runs = runs = _local_runs(context)
+        self.times = runs.checkpoints + SCHEDULE.offset
+        additive = LinearGradient.additive(np.eye(1), np.eye(1))
+        one_direction = exact_moments(additive, np.zeros(1), SCHEDULE, runs.checkpoints)
+        self.predicted = one_direction.second.ravel() * runs.rank / runs.batch
+        naive_bias = float(np.linalg.norm(runs.naive_bias))
+        self.radius = RADIUS_IN_GRADIENTS * (runs.dim / runs.batch) ** 0.5 + RADIUS_IN_BIASES * naive_bias
 
         # From a position to each parameter's error in its own sd. Parameters that a far-off origin makes nearly
         # collinear are separated first, or an error in the intercept at the data would hide behind the slope's.
-        separated = self.whitened.axes.T @ decorrelation(self.whitened.axes.T)[0]
-        self.to_parameters = separated / np.fmax(np.linalg.norm(separated, axis=0), np.finfo(float).tiny)
+        axes = runs.axes.T
+        self.to_parameters = _unit_columns(axes @ decorrelation(axes)[0])
+        self.most_biased = int(np.argmax(np.abs(runs.naive_bias @ _unit_columns(axes))))
 
-        self.plan = plan_runs(
-            effort,
-            self.step_sizes,
-            self.times,
-            rank=rank,
-            batch=self.batch,
-            width=pilot.width,
-            tests_root=self.optimum_is_given,
-        )
-        self.first_size, self.largest_size = self.plan.first_size, self.plan.largest_size
-        self.values_per_replicate = self.batch * pilot.width
+        for_guard, self.has_few_runs = replicates_for_squares(runs.rank), runs.rank >= MANY_PARAMETERS
+        # A squared error is χ², with a relative variance of 2 / rank. A few runs have wider intervals than normal ones.
+        slope_sd = (1.5 if self.has_few_runs else 1.2) * (2 / runs.rank) ** 0.5 / np.log(self.times[-1] / self.times[0])
+        least_runs = effort.convergence_least_runs if self.has_few_runs else for_guard
+        self.first_size = max(least_runs, replicates_for(effort.convergence_tolerance, slope_sd))
+        affordable = MOST_VALUES // (runs.steps * runs.values_per_run)
+        self.largest_size = max(16 * self.first_size, min(8 * for_guard, affordable))
+        self.values_per_replicate = runs.values_per_run
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        positions, gradients = self._runs(size, rng)
-        paths = {arm: runs[:, self.checkpoints - 1] - self.root for arm, runs in positions.items()}
-        errors = {arm: (path**2).sum(axis=2) for arm, path in paths.items()}
-        ends = {arm: path[:, -1] @ self.to_parameters for arm, path in paths.items()}
-        last = {arm: path[:, -1] for arm, path in paths.items()}
-        shifts = {arm: last[arm] - last["clean"][: len(last[arm])] for arm in ("corrected", "naive")}
-        charted_parameter = self.whitened.axes[self._most_biased]
-        on_the_ball = np.isclose(np.linalg.norm(positions["corrected"], axis=2), self.radius)
+        axes, start = self.runs.axes, np.zeros((size, self.runs.dim))
+        corrected, clean, naive = self.runs.paths([(arm, SCHEDULE) for arm in ARMS], start, rng, self.radius)
+        sample: dict[str, Moments] = {"root": Moments.of(clean[:, -1] @ self.to_parameters)}
+        for arm, paths in (("corrected", corrected), ("naive", naive)):
+            seen, shifts = paths[:, self.runs.checkpoints], paths[:, -1] - clean[:, -1]
+            sample[f"{arm} errors"] = Moments.of((seen**2).sum(axis=2), joint=True)
+            sample[f"{arm} path"] = Moments.of(seen @ axes[self.most_biased])
+            sample[f"{arm} limit"] = Moments.of(shifts @ self.to_parameters)
+            sample[f"{arm} shift"] = Moments.of(shifts @ axes.T)
+
+        lengths = np.linalg.norm(corrected, axis=2)
+        relative_errors = lengths[:, self.runs.checkpoints] ** 2 / self.predicted
+        gradients, clean_gradients = _gradients_along(corrected), _gradients_along(clean)
         return {
-            **{f"{arm} errors": Moments.of(errors[arm], joint=True) for arm in paths},
-            **{f"{arm} path": Moments.of(paths[arm] @ charted_parameter) for arm in paths},
-            "slope": Moments.of(errors["corrected"] / self.predicted_errors @ slope_weights(self.times)),
-            "closeness": Moments.of(closeness(errors["corrected"] / self.predicted_errors), joint=True),
-            "limit": Moments.of(ends["corrected"] - ends["clean"]),
-            "root": Moments.of(ends["clean"]),
-            "naive limit": Moments.of(ends["naive"] - ends["clean"][: len(ends["naive"])]),
-            **{f"{arm} shift": Moments.of(shift @ self.whitened.axes.T) for arm, shift in shifts.items()},
-            "projected": int(on_the_ball.any(axis=1).sum()),
-            "diverged": int(np.count_nonzero(~np.isfinite(errors["corrected"][:, -1]))),
-            **self.plan.terms(gradients["corrected"], gradients["clean"], self.to_parameters),
+            **sample,
+            "slope": Moments.of(relative_errors @ slope_weights(self.times)),
+            "closeness": Moments.of(closeness(relative_errors), joint=True),
+            "projected": int(np.isclose(lengths, self.radius).any(axis=1).sum()),
+            "diverged": int(np.count_nonzero(~np.isfinite(lengths[:, -1]))),
+            # The terms that each estimate sums.
+            LIMIT: Moments.of((gradients - clean_gradients) @ self.to_parameters),
+            ROOT: Moments.of(clean_gradients @ self.to_parameters),
+            RATE: Moments.of((gradients**2).sum(axis=1)),
         }
-
-    def _runs(self, size: int, rng: np.random.Generator) -> tuple[dict[Arm, Array], dict[Arm, list[Array]]]:
-        """For each arm, its runs' positions (run, step, dim), and their gradients (run, part, dim) at each step."""
-        total, parts = 2 * size + self.plan.naive_runs(size), self.plan.parts
-        arms: dict[Arm, range] = {
-            "corrected": range(size),
-            "clean": range(size, 2 * size),
-            "naive": range(2 * size, total),
-        }
-        by_step = []
-
-        def on_one_part(positions: Array) -> Array:
-            rows = self.whitened.batches(rng, size, -(-self.batch // parts))
-            return np.concatenate(
-                [self.whitened.gradients(arm, positions[runs], rows.first(len(runs))) for arm, runs in arms.items()]
-            )
-
-        def paired_gradients(done: int, positions: Array) -> Array:
-            by_step.append(np.concatenate([on_one_part(positions) for _ in range(parts)], axis=1))
-            return by_step[-1]
-
-        start = np.tile(self.root, (total, 1))
-        positions = np.stack([*simulate_runs(start, self.step_sizes, paired_gradients, self.radius)], axis=1)
-        gradients = {arm: [step[runs.start : runs.stop] for step in by_step] for arm, runs in arms.items()}
-        return {arm: positions[runs] for arm, runs in arms.items()}, gradients
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        slope, error = log_log_slope(self.times, sample["corrected errors"])
-        predicted = float(slope_weights(self.times) @ np.log(self.predicted_errors))
-        tolerance = bias_tolerance(self.effort, sample["naive limit"].mean)
-        labels = [f"in {name}" for name in self.pilot.problem.parameter_names]
+        tolerance, runs = bias_tolerance(self.context.effort, sample["naive limit"].mean), sample["root"].count
 
         def by_parameter(key: str, name: str) -> Estimates:
             return Estimates.of_means(
                 sample[key],
                 name=name,
-                units=UNITS,
+                units="standard deviations of one observation's estimate",
                 tolerance=tolerance,
-                labels=labels,
+                labels=[f"in {parameter}" for parameter in self.names],
                 exact=False,
                 rounding=1e-3 * tolerance,
             )
 
-        rate = Estimates(
-            name=RATE,
-            units="in log error per log t",
-            value=np.array([slope - predicted]),
-            error=np.array([error]),
-            kurtosis_over_n=sample["slope"].kurtosis_over_n,
-            tolerance=self.effort.convergence_tolerance,
-            exact=False,
-        )
-        groups = {"limit": by_parameter("limit", LIMIT), "root": by_parameter("root", ROOT), "slope": rate}
-        if not self.optimum_is_given:
-            del groups["root"]
-        control = by_parameter("naive limit", "uncorrected limit")
-        *limits, rate = self.plan.intervals(groups, sample)
-        if not rate.kurtosis_over_n.max() < TAIL_GUARD:  # a few runs carry the mean squared error
-            departure, error = slope_of_typical_size(self.times, sample["closeness"], self.whitened.rank)
-            slope, kurtosis_over_n = predicted + departure, sample["closeness"].kurtosis_over_n.max(keepdims=True)
-            rate = replace(rate, value=np.array([departure]), error=np.array([error]), kurtosis_over_n=kurtosis_over_n)
+        def with_intervals(estimates: Estimates) -> Estimates:
+            guard = self._guard(estimates.kurtosis_over_n, sample[estimates.name])
+            return replace(estimates, kurtosis_over_n=guard, degrees_of_freedom=runs - 1)
+
+        predicted = float(slope_weights(self.times) @ np.log(self.predicted))
+        rate, control = self._rate(sample, predicted), by_parameter("naive limit", "uncorrected limit")
+        limits = [by_parameter("corrected limit", LIMIT)]
+        if self.context.pilot.problem.optimum is not None:
+            limits.append(by_parameter("root", ROOT))
         finding = conclude(
-            [*limits, rate],
+            [with_intervals(estimates) for estimates in (*limits, rate)],
             level,
-            passed=f"The error falls with slope {slope:.2f} (theory {predicted:.2f}), to the clean optimum as "
-            "nearly as these runs can tell. The steps were preconditioned by the Hessian; plain steps may diverge.",
+            passed=f"The error falls with slope {predicted + rate.value[0]:.2f} (theory {predicted:.2f}), to the clean "
+            "optimum as nearly as these runs can tell. The steps were preconditioned by the Hessian; plain steps may "
+            "diverge.",
             advice=ADVICE,
             evidence=self._evidence(sample),
             charts=self._charts(sample),
-            control=replace(control, exact=True, kurtosis_over_n=np.zeros(len(labels))),
-            scope=self.whitened.pilot.scope("near the optimum", self.whitened.noise),
+            control=replace(control, exact=True, kurtosis_over_n=np.zeros_like(tolerance)),
+            scope=self.runs.scope("at the optimum"),
         )
         rejected = {label for label, _ in finding.rejected}
         if any(label.startswith(LIMIT) for label in rejected):
@@ -192,10 +149,32 @@ class PairedRuns(Experiment):
             return replace(finding, cause=NO_ROOT)
         return replace(finding, shifts=self._shifts(sample)) if finding.verdict is Verdict.PASS else finding
 
+    def _guard(self, of_runs: Array, terms: Moments) -> Array:
+        """The kurtosis over n that the tail guard judges."""
+        return np.minimum(of_runs, terms.kurtosis_over_n) if self.has_few_runs else of_runs
+
+    def _rate(self, sample: Sample, predicted: float) -> Estimates:
+        """Of the mean squared error or, where a few runs would carry that, of its typical size."""
+        slope, error = log_log_slope(self.times, sample["corrected errors"])
+        departure, kurtosis_over_n = slope - predicted, sample["slope"].kurtosis_over_n
+        if self._guard(kurtosis_over_n, sample[RATE]) >= TAIL_GUARD:
+            departure, error = slope_of_typical_size(self.times, sample["closeness"], self.runs.rank)
+            kurtosis_over_n = sample["closeness"].kurtosis_over_n.max(keepdims=True)
+        return Estimates(
+            name=RATE,
+            units="in log error per log t",
+            value=np.array([departure]),
+            error=np.array([error]),
+            kurtosis_over_n=kurtosis_over_n,
+            tolerance=self.context.effort.convergence_tolerance,
+            exact=False,
+            weight=len(self.names),  # or many limits would take nearly all of the level
+        )
+
     def _explained(self, failure: Finding) -> Finding:
         """Runs this short may still be on their way, so the parameter's chart also marks the limit that is quoted."""
-        found = explained_bias(failure, self.context, self.whitened.noise)
-        if not found.shifts or (limit := found.shifts[self._most_biased].corrected) is None:
+        found = explained_bias(failure, self.context, self.runs.noise)
+        if not found.shifts or (limit := found.shifts[self.most_biased].corrected) is None:
             return found
         *others, parameter = found.charts
         marked = replace(parameter, marks=(*parameter.marks, Mark("CCSGD's limit", "y", limit)))
@@ -203,37 +182,27 @@ class PairedRuns(Experiment):
 
     def _shifts(self, sample: Sample) -> tuple[Shift, ...]:
         """Where the runs of a pass ended. CCSGD's shifts were shown to be inside the tolerance."""
-        corrected, naive, clean = sample["corrected shift"], sample["naive shift"], self._optimum
+        corrected, naive, clean = sample["corrected shift"], sample["naive shift"], self.runs.optimum
         columns = floats(clean), floats(clean + corrected.mean), floats(clean + naive.mean)
         margins = floats(critical_value(0.05) * corrected.error)
-        names = self.pilot.problem.parameter_names
-        return tuple(Shift(*row, matters=False) for row in zip(names, *columns, margins, strict=True))
+        return tuple(Shift(*row, matters=False) for row in zip(self.names, *columns, margins, strict=True))
 
-    @property
-    def _optimum(self) -> Array:
-        return np.asarray(self.whitened.optimum + self.whitened.axes @ self.root)
-
-    @property
-    def _most_biased(self) -> int:
-        return int(np.argmax(np.abs(self.whitened.axes @ self.whitened.naive_bias / self.whitened.sd)))
-
-    def _evidence(self, sample: Sample) -> dict[str, int | str]:
-        evidence = {
-            "noise": self.pilot.noise_in_words(self.whitened.noise),
-            "clean optimum": vector(self._optimum),
-            "runs": f"{sample['limit'].count:,} of {self.steps} steps η = 2/(t + 3) on H⁻¹g, {self.batch} rows each",
+    def _evidence(self, sample: Sample) -> dict[str, float | str]:
+        evidence = self.runs.evidence(sample["root"].count) | {
+            "step size": "η = 2/(t + 3)",
+            "clean optimum": vector(self.runs.optimum),
             "runs that were projected": sample["projected"],
             "runs that diverged": sample["diverged"],
         }
-        if flat := len(self.whitened.optimum) - self.whitened.dim:
+        if flat := len(self.names) - self.runs.dim:
             evidence["flat directions, which SGD never moves in"] = flat
-        if (data := self.whitened.pilot.data) is not None and data.table is not None:
+        if (data := self.runs.pilot.data) is not None and data.table is not None:
             evidence["rare rows"] = "drawn more often, and weighted down to match"
         return evidence
 
     def _charts(self, sample: Sample) -> tuple[Chart, Chart]:
-        rows_seen, j = self.checkpoints * self.batch, self._most_biased
-        name = self.pilot.problem.parameter_names[j]
+        rows_seen, x_label = self.runs.checkpoints * self.runs.batch, f"rows seen (steps t × {self.runs.batch})"
+        name, clean_fit = self.names[self.most_biased], float(self.runs.optimum[self.most_biased])
 
         def curves(kind: str, offset: float = 0.0) -> tuple[Series, Series]:
             corrected, naive = sample[f"corrected {kind}"], sample[f"naive {kind}"]
@@ -242,25 +211,41 @@ class PairedRuns(Experiment):
                 banded("uncorrected SGD", "control", rows_seen, offset + naive.mean, naive.error),
             )
 
-        theory = Series("theory", "theory", floats(rows_seen), floats(self.predicted_errors))
-        x_label, clean_fit = f"rows seen (steps t × {self.batch})", float(self._optimum[j])
-        errors = Chart(
-            "Error against t",
-            x_label,
-            "mean squared error (whitened)",
-            (*curves("errors"), theory),
-            log_x=True,
-            log_y=True,
+        errors = *curves("errors"), Series("theory", "theory", floats(rows_seen), floats(self.predicted))
+        return (
+            Chart("Error against t", x_label, "mean squared error (whitened)", errors, log_x=True, log_y=True),
+            Chart(
+                f"{name}, which noise biases most",
+                x_label,
+                f"mean of {name}, started at the clean fit",
+                curves("path", clean_fit),
+                (Mark("clean fit", "y", clean_fit),),
+                log_x=True,
+            ),
         )
-        parameter = Chart(
-            f"{name}, which noise biases most",
-            x_label,
-            f"mean of {name}, started at the clean fit",
-            curves("path", clean_fit),
-            (Mark("clean fit", "y", clean_fit),),
-            log_x=True,
-        )
-        return errors, parameter
+
+
+def _local_runs(context: CheckContext[Pilot]) -> LocalRuns:
+    pilot, effort = context.pilot, context.effort
+    # Many parameters need large batches, and steady the squared error, so a shorter run shows the slope.
+    steps = effort.convergence_steps * FEW_PARAMETERS // max(pilot.score.n_params, FEW_PARAMETERS)
+    steps = max(steps, effort.convergence_least_steps)
+    runs = LocalRuns.of(context, affordable_noise(context), steps, effort.least_batch)
+    if pilot.noise is not None and pilot.score.form is not Form.ROW:
+        squared_bias = runs.naive_bias @ runs.naive_bias + np.finfo(float).eps
+        for_chart = min(CLEAR_STALL * runs.rank / (steps * squared_bias), effort.convergence_chart_batch)
+        runs = replace(runs, batch=max(runs.batch, int(for_chart)))
+    return runs.centred(ROOT_ERROR, context.rng)
+
+
+def _unit_columns(matrix: Array) -> Array:
+    return ratio(matrix, np.linalg.norm(matrix, axis=0))
+
+
+def _gradients_along(paths: Array) -> Array:
+    """Those of every step of every run, (run · step, dim)."""
+    step_sizes = SCHEDULE(np.arange(1, paths.shape[1]))
+    return np.concatenate(-np.diff(paths, axis=1) / step_sizes[:, None])
 
 
 def design(context: CheckContext[Pilot]) -> Experiment:

@@ -17,8 +17,9 @@ import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square
 from ..._util.precision import ROUNDING_ALLOWANCE
-from ...method.gradient import corrected_at
 from ...method.noise.base import Noise
+from ...method.update_rule import project
+from ...pilot.batches import ARMS, SIZING_ROWS, SIZING_THETAS, Batches
 from ...pilot.decorrelation import decorrelated
 from ...pilot.pilot import Pilot
 from ...pilot.runs import simulate_runs
@@ -26,7 +27,7 @@ from ...results import Verdict
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import bias_and_control, bias_chart, conclude, replicates_for
-from ..noises import affordable_noise, noisy_residuals, row_weights, some_families
+from ..noises import affordable_noise, row_weights, some_families
 from .shared.counterexamples import defect_search, steepest_growth
 from .shared.explanations import explained_bias
 
@@ -34,9 +35,7 @@ STEPS = 5
 FIRST_PATHS = 700  # products of near-normal terms have a kurtosis up to 6, and the tail guard wants 100 times it
 # Paths that share θ share a call of the score. Each has rows of its own, so their sums are still uncorrelated.
 PATHS_PER_THETA = 8
-SIZING_THETAS = 8  # a component may all but vanish at one θ, and be many times that size along the paths
-# Rows on which the score is sized: the first number of them on which no component is zero on all but a few.
-SIZING_ROWS, FEW_ROWS = (1024, 8192, 32_768), 30
+FEW_ROWS = 30  # on which a component is not zero: fewer do not show its size
 LEAST_SD = 1e-3  # of a component's size, so that one which never varies still has a unit
 COSTLY_ROWS = 4  # times fewer are drawn of a network, where they need only not contradict the claim
 OFF_PATH = 1.5  # times the radius of the ball that the paths stay in
@@ -46,28 +45,25 @@ UNITS = "standard deviations of the score"
 
 @dataclass(frozen=True)
 class Sizes:
-    """For each component at θ: the clean score's root mean square, the corrected one's sd, and their difference's."""
+    """For each component: the clean score's root mean square, the corrected one's sd, and their difference's."""
 
-    theta: Array
     clean: Array
     sd: Array
     residual_sd: Array
 
     @classmethod
-    def at(cls, theta: Array, pilot: Pilot, noise: Noise, rng: np.random.Generator) -> Self:
-        for count in SIZING_ROWS:
-            rows = pilot.score_at(theta, rng, count)
-            if np.count_nonzero(rows.clean, axis=0).min() >= FEW_ROWS:
+    def over(cls, thetas: Array, pilot: Pilot, noise: Noise, rng: np.random.Generator) -> Self:
+        """Pooled over some values of θ. If a component is zero on all but a few rows, more of them are drawn."""
+        for rows in (SIZING_ROWS // 4, SIZING_ROWS, 4 * SIZING_ROWS):
+            batches = Batches.draw(pilot, noise, rng, len(thetas), rows // len(thetas))
+            clean = batches.gradients("clean", thetas)
+            if np.count_nonzero(clean, axis=(0, 1)).min() >= FEW_ROWS:
                 break
-        residuals = noisy_residuals(rows, noise, rng, 2)[0] * row_weights(rows.clean, rows.size)[:, None]
+        size = root_mean_square(clean, (0, 1))
+        residuals = (batches.gradients("corrected", thetas) - clean) * row_weights(clean, size)
         residual_sd = root_mean_square(residuals, (0, 1))
-        sd = np.hypot(rows.clean.std(axis=0), residual_sd) + LEAST_SD * rows.size + np.finfo(float).tiny
-        return cls(theta, rows.size, sd, residual_sd)
-
-    @classmethod
-    def typical(cls, several: list[Self]) -> Self:
-        clean, sd, residual_sd = root_mean_square(np.array([(at.clean, at.sd, at.residual_sd) for at in several]))
-        return cls(several[0].theta, clean, np.fmax(sd, np.finfo(float).tiny), residual_sd)
+        sd = np.hypot(root_mean_square(clean.std(axis=1)), residual_sd) + LEAST_SD * size + np.finfo(float).tiny
+        return cls(size, sd, residual_sd)
 
 
 class Paths(Experiment):
@@ -78,9 +74,9 @@ class Paths(Experiment):
         self.pilot, self.effort, self.noise = pilot, context.effort, affordable_noise(context)
         self.context = context
         self.centre = pilot.centres[-1]
-        along_paths = [Sizes.at(self.centre.near(rng), pilot, self.noise, rng) for _ in range(SIZING_THETAS)]
-        self.on_path = Sizes.typical(along_paths)
-        self.frozen = [Sizes.at(pilot.centres[k].near(rng, OFF_PATH), pilot, self.noise, rng) for k in (0, -1)]
+        along_paths = np.array([self.centre.near(rng) for _ in range(SIZING_THETAS)])
+        self.frozen = [pilot.centres[k].near(rng, OFF_PATH)[None] for k in (0, -1)]
+        self.on_path, *self.off_path = (Sizes.over(at, pilot, self.noise, rng) for at in (along_paths, *self.frozen))
 
         self.follows_from_cauchy = pilot.is_network and _is_entire_and_tame(context, self.noise)
         self.batch = self.effort.unbiasedness_batch // (COSTLY_ROWS if self.follows_from_cauchy else 1)
@@ -97,21 +93,23 @@ class Paths(Experiment):
         )
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        by_instrument = [*self._along_paths(size, rng), *(self._frozen_at(sizes, size, rng) for sizes in self.frozen)]
+        by_instrument = [*self._along_paths(size, rng)]
+        for theta, sizes in zip(self.frozen, self.off_path, strict=True):
+            steps = [self._residuals(theta, size, sizes, rng)[1] for _ in range(STEPS)]
+            by_instrument.append(np.mean(steps, axis=0))
         corrected, naive = np.concatenate(by_instrument, axis=-1)
         return {"corrected": Moments.of(corrected), "naive": Moments.of(naive)}
 
     def _along_paths(self, size: int, rng: np.random.Generator) -> Array:
         """Mean residuals times each instrument: (instrument, arm, path, p). Positions stay in the unit ball."""
         p, sizes = len(self.directions), self.on_path
-        start = rng.standard_normal((-(-size // PATHS_PER_THETA), p)) / p**0.5
-        start /= np.maximum(np.linalg.norm(start, axis=1, keepdims=True), 1)
+        start = project(rng.standard_normal((-(-size // PATHS_PER_THETA), p)) / p**0.5, 0, 1)
         residuals = []  # (step, arm, path, p)
 
         def recorded_gradients(done: int, positions: Array) -> Array:
             thetas = self.centre.theta + positions @ self.directions
-            gradients, by_row = self._residuals(thetas, PATHS_PER_THETA * self.batch, sizes, rng)
-            residuals.append(np.einsum("arnp->arp", by_row.reshape(2, -1, self.batch, p))[:, :size] / self.batch)
+            gradients, by_path = self._residuals(thetas, PATHS_PER_THETA, sizes, rng)
+            residuals.append(by_path[:, :size])
             return np.asarray(gradients / sizes.sd)
 
         *visited, _ = start, *simulate_runs(start, [p**-0.5] * STEPS, recorded_gradients, radius=1.0)
@@ -126,24 +124,15 @@ class Paths(Experiment):
         instruments = np.array([np.ones_like(previous), np.tanh(positions), np.tanh(previous)])
         return np.asarray(np.einsum("itrp,tarp->iarp", instruments, residuals) / STEPS)
 
-    def _frozen_at(self, sizes: Sizes, size: int, rng: np.random.Generator) -> Array:
-        """Mean residuals (arm, path, p) of as many rows as a path has, at a θ that does not move."""
-        steps = [self._residuals(sizes.theta[None], self.batch * size, sizes, rng)[1] for _ in range(STEPS)]
-        return np.asarray(np.reshape(steps, (STEPS, 2, self.batch, size, -1)).mean(axis=(0, 2)))
-
-    def _residuals(self, thetas: Array, rows: int, sizes: Sizes, rng: np.random.Generator) -> tuple[Array, Array]:
-        """G (R, rows, p), and each arm's score less the clean one (2, R, rows, p), in standard deviations."""
-        shape, score = (len(thetas), rows), self.pilot.score
-        z, y = self.pilot.draw_batches(rng, *shape)
-        w = z + self.noise.draw_u(rng, shape)
-        gradients = corrected_at(score, thetas, w, y, self.noise.draw_v(rng, (*shape, 1)))
-        in_one_call = score.each(thetas, np.hstack([z, w]), None if y is None else np.hstack([y, y]))
-        clean, naive = in_one_call[:, :rows], in_one_call[:, rows:]
-        weights = row_weights(clean, sizes.clean) / sizes.sd
-        return gradients, np.array([gradients - clean, naive - clean]) * weights
+    def _residuals(self, thetas: Array, paths: int, sizes: Sizes, rng: np.random.Generator) -> tuple[Array, Array]:
+        """One step of so many paths at each θ: G (θ, row, p), and each arm's mean residual (arm, path, p) in sds."""
+        batches = Batches.draw(self.pilot, self.noise, rng, len(thetas), paths * self.batch)
+        corrected, clean, naive = (batches.gradients(arm, thetas) for arm in ARMS)
+        residuals = (np.array([corrected, naive]) - clean) * (row_weights(clean, sizes.clean) / sizes.sd)
+        return corrected, np.einsum("arnp->arp", residuals.reshape(2, -1, self.batch, len(sizes.sd))) / self.batch
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        by_instrument = (self.on_path, self.on_path, self.on_path, *self.frozen)
+        by_instrument = (self.on_path, self.on_path, self.on_path, *self.off_path)
         relative_sizes = np.concatenate([sizes.clean / sizes.sd for sizes in by_instrument])
         rounding = ROUNDING_ALLOWANCE * self.pilot.precision * relative_sizes
         components = list(map(self.pilot.score.component, range(len(self.directions))))

@@ -4,185 +4,104 @@ The mean of uncorrelated draws has 1/m of their covariance, whatever the score. 
 break: the draws that one call of its noise and its score give for a row must be as unrelated as those of separate
 calls. That ``corrected_score`` averages them rightly is for the project's own tests.
 
-Two calls on the same W share its error and draw V afresh. So half their squared difference is the variance that V
-adds, and their covariance is the floor. Draws are compared by the logarithm of that squared difference between
-their means, which has light tails whatever the score has.
-
-For an entire score under Gaussian noise the floor is Σ_k T_k, and the variance of one draw Σ_k 2^{k−1} T_k, where
-the k-th Taylor term T_k scales as Ω^k. So theory puts the floor at twice the variance of one draw at Ω/2.
+Draws are compared by the logarithm of the squared difference between two of their means, which has light tails
+whatever the score has. The floor is measured, to say how far averaging pays.
 """
 
 import numpy as np
 
-from ..._util.arrays import Array, ratio, root_mean_square
-from ..._util.precision import ROUNDING_ALLOWANCE
+from ..._util.arrays import ratio, root_mean_square
 from ..._util.text import vector
-from ...pilot.pilot import Pilot
+from ...pilot.pilot import PILOT_ROWS, Pilot
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
-from ...validity.score_at import ScoreAt, score_near
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
-from ..conclusions import banded, conclude, floats, replicates_for
-from ..noises import affordable_noise, noisy_residuals, some_families
+from ..conclusions import banded, conclude, floats, replicates_for, replicates_for_squares
+from ..noises import affordable_noise, some_families
+from ..repeated_calls import LARGEST, SIZES, RepeatedCalls, variance_from_v
 from .shared.counterexamples import steepest_growth
 
-DRAWS = np.array([1, 2, 4, 8])  # the values of m in the chart
-MOST_DRAWS = int(DRAWS[-1])
-ROWS, SIZING_ROWS, SIZING_DRAWS = 48, 1024, 128
-LEAST_SPREAD = 0.1  # of the typical row's, which is added to each row's own so that none gets a huge weight
-FLOOR_DRAWS = 4  # for each replicate's estimate of the floor that theory predicts
-# The floor is carried by large U. Drawn this much wider and weighted back, an exponential tail is bounded.
-WIDENING = 1.7
-DEPENDENCE_SD = 1.4  # of one replicate's estimate: two logarithms of χ²₁, over log 8
-LEAST_PAIRS = 6000  # which the tail guard wants of a product of two residuals
-WORTH_AVERAGING = 1.5  # times the floor: a variance from V under this is not worth a second draw
-
-DEPENDENCE = "effect of dependence between draws"
-FLOOR = "floor's departure from theory"
-ADVICE = {
-    DEPENDENCE: "Draws that should be independent are not. Look at the noise's sampler, for state in the score, and "
-    "for rows that affect each other.",
-    FLOOR: "The theory assumes an entire score: see the holomorphy check.",
-}
+DEPENDENCE_SD = np.pi / np.log(LARGEST)  # of one replicate's estimate: each logarithm of χ²₁ has the variance π²/2
+ADVICE = (
+    "Draws that should be independent are not. Look at the noise's sampler, for state in the score, and for rows that "
+    "affect each other."
+)
 
 
 class Pairs(Experiment):
-    """A replicate is one noisy row W, with pairs of calls: one pair of many draws, and as many pairs of one."""
+    """A replicate is one noisy row W, with pairs of calls: one pair for each m, and eight pairs of one draw."""
 
     def __init__(self, context: CheckContext[Pilot]) -> None:
-        pilot, rng, self.effort = context.pilot, context.rng, context.effort
-        self.noise = affordable_noise(context)
-        (many_rows,) = pilot.near_centres(rng, 1, SIZING_ROWS)
-        self.clean_variance = float(many_rows.clean.var(axis=0).sum())
-        self.rows = many_rows.rows(slice(ROWS))
-        self.scope = pilot.scope(f"= {vector(self.rows.theta)}", self.noise) + f", m ≤ {MOST_DRAWS}"
-        self.noise_in_words = pilot.noise_in_words(self.noise)
-        steepest = steepest_growth(context, self.noise)
-        self.has_floor = not (pilot.is_network or steepest.is_unbearable)  # or rare draws would carry it
-        if steepest.diverges(2):
+        pilot, rng, noise = context.pilot, context.rng, affordable_noise(context)
+        if steepest_growth(context, noise).diverges(2):
             raise Decided(Verdict.SKIPPED, "The variance is infinite, as the growth check explains.")
-
-        # Each row and component is measured in its own spread, or a few of them would be all that is tested.
-        spread = root_mean_square(noisy_residuals(self.rows, self.noise, rng, SIZING_DRAWS)[0], axis=1)
-        typical_spread = root_mean_square(spread)
-        rounding = ROUNDING_ALLOWANCE * pilot.precision * (self.rows.size + typical_spread)
-        self.weights = ratio(1.0 * (typical_spread > rounding), spread + LEAST_SPREAD * typical_spread)
-        self.axis = self.rows.leading_axis(self.noise)
-        first, second = self._pair(self.rows, self.rows.z + self.noise.draw_u(rng, (ROWS,)), 1, rng)
-        if (root_mean_square((first - second)[:, 0]) <= rounding).all():
+        (theta,) = pilot.thetas_near_centres(rng, 1)
+        self.calls = calls = RepeatedCalls(pilot, noise, theta, PILOT_ROWS, rng)
+        # Each component is measured in its own spread, or a few of them would be all that is tested.
+        spread = root_mean_square(calls.first - calls.second)
+        self.weights = ratio(1.0 * (spread > calls.rounding), spread**2)
+        if (spread <= calls.rounding).all():
             message = "V does not move the score, as when it is affine in z: there is nothing to average."
             raise Decided(Verdict.SKIPPED, message)
+        self.scope = pilot.scope(f"= {vector(theta)}", noise) + f", m ≤ {LARGEST}"
+        self.noise_in_words, self.tolerance = pilot.noise_in_words(noise), context.effort.scaling_tolerance
 
-        self.first_size = max(LEAST_PAIRS, replicates_for(self.effort.scaling_tolerance, DEPENDENCE_SD) // 2)
-        self.largest_size = self.effort.scaling_most_pairs
-        self.values_per_replicate = MOST_DRAWS // 2 * pilot.width
+        self.first_size = max(2 * replicates_for_squares(), replicates_for(self.tolerance, DEPENDENCE_SD) // 2)
+        self.largest_size = context.effort.scaling_most_pairs
+        self.values_per_replicate = LARGEST * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        chosen = rng.integers(len(self.rows), size=size)
-        rows, weights = self.rows.rows(chosen), self.weights[chosen] ** 2
-
-        def pooled(values: Array) -> Array:
-            """From (…, n, p) to (n, …): the weighted mean over components."""
-            return np.asarray(np.einsum("...np,np->n...", values, weights) / weights.shape[1])
-
-        errors, likelihood_ratio = self._widened_errors(rng, (size,))
-        w = rows.z + errors
-        singles = np.concatenate([self._pair(rows, w, 1, rng) for _ in range(MOST_DRAWS)], axis=2)
-        together = self._pair(rows, w, MOST_DRAWS, rng)
-        averages = [np.einsum("cnmp->cnp", together[:, :, :m]) / m for m in DRAWS[1:]]
-        in_one_call, in_separate_calls = averages[-1], np.einsum("cnmp->cnp", singles) / MOST_DRAWS
+        draws = [1] * (LARGEST - 1) + [*SIZES]
+        first, second = np.split(self.calls(2 * draws, size, rng), 2)
+        by_m = variance_from_v(first, second)[-len(SIZES) :]
+        separate = variance_from_v(first[:LARGEST].mean(axis=0), second[:LARGEST].mean(axis=0))
         # The offset only keeps the logarithm finite on rows that V does not move.
-        log_one, log_separate = (np.log(pooled(_variance(pair)) + 1e-30) for pair in (in_one_call, in_separate_calls))
-
-        of_one_draw = np.einsum("nmp->np", _variance(singles)) / MOST_DRAWS
-        variances = np.array([of_one_draw, *map(_variance, averages)]) * likelihood_ratio
-        floor = np.prod((in_one_call + in_separate_calls) / 2, axis=0) * likelihood_ratio
-        predicted_floor = self._predicted_floor(rows, rng)
+        log_one, log_separate = (np.log(variances @ self.weights + 1e-30) for variances in (by_m[-1], separate))
         return {
-            "dependence": Moments.of((log_one - log_separate) / np.log(MOST_DRAWS)),
-            "floor": Moments.of(pooled(floor - predicted_floor)),
-            "predicted floor": Moments.of(pooled(predicted_floor)),
-            "totals": Moments.of(np.einsum("knp->nk", np.array([*variances, floor]))),
+            "dependence": Moments.of((log_one - log_separate) / np.log(LARGEST)),
+            "given W": Moments.of(by_m.sum(axis=2).T),
+            "floor": Moments.of(np.vecdot(first[-1], second[-1])),
         }
 
-    def _pair(self, rows: ScoreAt, w: Array, m: int, rng: np.random.Generator) -> Array:
-        """Two calls of m draws at each W, less the clean score: (2, n, m, p)."""
-        calls = [score_near(rows.score, rows.theta, w, rows.y, 1j * v) for v in self.noise.draw_v(rng, (2, len(w), m))]
-        return np.asarray(np.array(calls) - rows.clean[:, None])
-
-    def _widened_errors(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        """U with its likelihood ratios (*shape, 1), by importance sampling along the score's leading axis."""
-        if not self.noise.is_gaussian:
-            return self.noise.draw_u(rng, shape), np.ones((*shape, 1))
-        units = self.noise.draw_unit_u(rng, (*shape, self.noise.rank))
-        along = (units @ self.axis)[..., None]
-        widened = units + (WIDENING - 1) * along * self.axis
-        return self.noise.mix(widened), WIDENING * np.exp((1 - WIDENING**2) / 2 * along**2)
-
-    def _predicted_floor(self, rows: ScoreAt, rng: np.random.Generator) -> Array:
-        """Twice the squared error of one draw at Ω/2: (n, p).
-
-        The theory is for a G that is even in V. One with complex steps inside may not be, and only its even part has a
-        floor.
-        """
-        (u, v), likelihood_ratios = self._widened_errors(rng, (2, len(rows), FLOOR_DRAWS))
-        residuals = (rows.near((u + 1j * v) / 2**0.5) + rows.near((u - 1j * v) / 2**0.5)) / 2 - rows.clean[:, None]
-        return np.asarray(2 * np.einsum("nkp->np", likelihood_ratios.prod(axis=0) * residuals**2) / FLOOR_DRAWS)
-
     def judge(self, sample: Sample, level: float) -> Finding:
-        (predicted_floor,) = sample["predicted floor"].mean
         dependence = Estimates.of_means(
             sample["dependence"],
-            name=DEPENDENCE,
+            name="effect of dependence between draws",
             units="in log variance per log m",
-            tolerance=self.effort.scaling_tolerance,
+            tolerance=self.tolerance,
         )
-        groups, passed = [dependence], "Given W the draws are unrelated, so the variance falls as 1/m"
-        if self.noise.is_gaussian and self.has_floor:
-            tolerance = self.effort.bias_share
-            groups.append(
-                Estimates.of_means(
-                    sample["floor"], name=FLOOR, units="of the floor", tolerance=tolerance, unit=predicted_floor
-                )
-            )
-            passed += ", and the floor is where theory puts it"
-        totals = sample["totals"]
-        from_v, floor = float(totals.mean[0]), float(totals.mean[-1]) + self.clean_variance
+        given_w, floor = sample["given W"], sample["floor"].mean[0]
+        break_even = given_w.mean[0] / floor
+        worth = f"Averaging stops paying beyond m = {break_even:.0f}."
+        if np.round(break_even) <= 1:
+            worth = "V adds no more variance than the data have, so m = 1 will do."
         return conclude(
-            groups,
+            [dependence],
             level,
-            passed=f"{passed}. {_worth_averaging(from_v / floor)}",
+            passed=f"Given W the draws are unrelated, so the variance falls as 1/m. {worth}",
             advice=ADVICE,
-            evidence={"noise": self.noise_in_words, "v_sim, from V": from_v, "v_obs, the floor": floor},
-            charts=(_chart(totals, floor),),
+            evidence={
+                "noise": self.noise_in_words,
+                "v_sim, from V": float(given_w.mean[0]),
+                "v_obs, the floor": float(floor),
+            },
+            charts=(_chart(given_w, float(floor), float(break_even)),),
             scope=self.scope,
         )
 
 
-def _variance(pair: Array) -> Array:
-    """An unbiased estimate of the variance of two independent, identically distributed values."""
-    return np.asarray((pair[0] - pair[1]) ** 2 / 2)
-
-
-def _worth_averaging(break_even: float) -> str:
-    if break_even < WORTH_AVERAGING:
-        return "V adds no more variance than the data have, so m = 1 will do."
-    return f"Averaging stops paying beyond m = {break_even:.0f}."
-
-
-def _chart(totals: Moments, floor: float) -> Chart:
-    given_w, error = totals.mean[:-1], totals.error[:-1]
-    break_even = float(given_w[0] / floor)
-    m = np.geomspace(1, np.clip(np.nan_to_num(4 * break_even), 2 * MOST_DRAWS, 1e6), 12)
+def _chart(given_w: Moments, floor: float, break_even: float) -> Chart:
+    m = np.geomspace(1, np.clip(np.nan_to_num(4 * break_even), 2 * LARGEST, 1e6), 12)
+    from_v = given_w.mean[0] / m
     return Chart(
         "Variance against m",
         "draws of V per observation, m",
         "variance, summed over components",
         (
-            banded("given W", "measured", DRAWS, given_w, error),
-            Series("1/m", "theory", floats(m), floats(given_w[0] / m)),
-            Series("total: floor + 1/m", "other", floats(m), floats(floor + given_w[0] / m)),
+            banded("given W", "measured", SIZES, given_w.mean, given_w.error),
+            Series("1/m", "theory", floats(m), floats(from_v)),
+            Series("total: floor + 1/m", "other", floats(m), floats(floor + from_v)),
         ),
         (Mark("floor", "y", floor), Mark("averaging stops paying", "x", max(break_even, 1.0))),
         log_x=True,

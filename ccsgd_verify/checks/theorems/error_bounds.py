@@ -15,27 +15,21 @@ from scipy.special import roots_sh_legendre
 from ..._util.arrays import Array
 from ...method.noise.base import Noise
 from ...method.schedules import PowerSchedule
+from ...pilot.batches import SIZING_ROWS, SIZING_THETAS, Arm, Batches
 from ...pilot.pilot import Pilot
-from ...pilot.whitened_problem import Batches, WhitenedProblem, gradients
-from ...results import Chart, Series, Verdict
+from ...results import Chart, Verdict
 from ...solving.derivatives import jacobian
-from ...stats.estimates import Estimates
 from ...stats.moments import Moments
-from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
-from ..conclusions import banded, conclude, floats
-from ..noises import one_family
+from ..check import CheckContext, Decided, Experiment, Finding, Sample
+from ..conclusions import beside_theory, conclude, replicates_for_squares
+from ..near_optimum.local_runs import LocalRuns
 from ..optimum import strongly_convex_optimum
-from ..score.shared.local_runs import ADVICE, LocalRuns
-from .premises import design_on_premises, require_optimum
-from .relative_variance import variance_constants
+from .bounds import excess_over, variance_constants
+from .premises import ADVICE, Theorem
+from .recursion_runs import theorem_runs
 
 POWER = 0.6  # α, in the steps η_t = η_1 t^−α
-BATCH_FACTOR = 4  # these steps are longer than those that LocalRuns sizes its batch for
-# The constants are measured at this many points along the path, each on this many rows ...
-POINTS, PILOT_ROWS = 8, 2048
-# ... and each off the path by this many times the spread that one full Newton step leaves.
-OFF_PATH = 3
-FIRST_RUNS = 2500  # the tail guard wants 100 times the kurtosis of a squared error, which is up to 15
+OFF_PATH = 3  # times the spread that one Newton step leaves: how far off the path the constants are measured
 CONVEX, NON_CONVEX = "convex", "non-convex"
 MEASURED = {CONVEX: "F(θ̄) − F*", NON_CONVEX: "weighted mean of ‖∇F‖²"}
 
@@ -44,163 +38,107 @@ class BoundRuns(Experiment):
     """A replicate is one run, with the first step as long as the theorem allows."""
 
     def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
-        rng, self.steps = context.rng, context.effort.error_bound_steps
-        local_runs = LocalRuns.of(context, noise, BATCH_FACTOR * self.steps, tolerance=0.5)
-        self.whitened = _in_newton_coordinates(local_runs.whitened)
-        self.local_runs = replace(local_runs, whitened=self.whitened, batch=BATCH_FACTOR * local_runs.batch)
-        self.checkpoints = np.array([self.steps // 2, self.steps])
+        rng, runs = context.rng, _in_newton_coordinates(theorem_runs(context, noise, context.effort.error_bound_steps))
+        self.runs = runs = replace(runs, batch=4 * runs.batch)  # for steps that are twice as long as the others'
+        self.checkpoints = np.array([runs.steps // 2, runs.steps])
+        rows, origin = runs.batches(rng, 1, SIZING_ROWS), np.zeros(runs.dim)
 
-        p, rows = self.whitened.dim, self.whitened.batches(rng, 1, 8 * PILOT_ROWS)
-        variance = self.whitened.by_row("corrected", np.zeros(p), rows)[0].var(axis=0).sum() / self.local_runs.batch
-        typical_errors = rng.standard_normal((POINTS + 1, p))
-        typical_errors *= variance**0.5 / np.linalg.norm(typical_errors, axis=1, keepdims=True)
-        given_start = _given_start(self.whitened, rows)
-        self.scope = self.local_runs.scope() if given_start is None else self.local_runs.scope("at theta0")
-        self.start = typical_errors[-1] if given_start is None else given_start
+        def at(positions: Array, arm: Arm = "clean") -> Array:
+            return np.asarray(rows.at_each(arm, runs.thetas(positions)) @ runs.whitener.T)
 
-        on_path = np.linspace(0, 1, POINTS)[:, None] * self.start
-        measured = [self._local_shape(point, rng) for point in on_path + OFF_PATH * typical_errors[:-1]]
-        curvatures, change_variances, squared_gradients = map(np.array, zip(*measured, strict=True))
-        self.smoothness = float(np.abs(curvatures).max())
-        self.sigma2, self.rho = variance_constants(
-            variance, change_variances / self.local_runs.batch, squared_gradients
-        )
+        spread = np.linalg.norm(at(origin[None], "corrected").std(axis=1)) / runs.batch**0.5
+        typical_errors = rng.standard_normal((SIZING_THETAS + 1, runs.dim))
+        typical_errors *= spread / np.linalg.norm(typical_errors, axis=1, keepdims=True)
+        # The origin and the optimum are the defaults of theta0, and no one's choice.
+        starts_at_theta0 = context.pilot.problem.theta0.any() and len(context.pilot.centres) > 1
+        self.start = position_of_theta0(runs, rows) if starts_at_theta0 else typical_errors[-1]
+        self.scope = runs.scope("at theta0" if starts_at_theta0 else "near the optimum")
 
-        self.schedule = PowerSchedule(1 / (self.smoothness * (1 + self.rho)), power=POWER)
-        self.etas = self.schedule(np.arange(1, self.steps + 1))
-        total, squares = (np.cumsum(self.etas**k)[self.checkpoints - 1] for k in (1, 2))
-        first_gap = self._excess_objective(np.tile(self.start, (PILOT_ROWS // 16, 1)), rng, nodes=12).mean()
-        self.bounds = {NON_CONVEX: (2 * first_gap + self.smoothness * self.sigma2 * squares) / total}
-        if curvatures.min() > 0:
-            self.bounds[CONVEX] = (self.start @ self.start + self.sigma2 * squares) / (2 * total)
-        self.first_size, self.largest_size = FIRST_RUNS, 16 * FIRST_RUNS
-        self.values_per_replicate = self.local_runs.values_per_run
-
-    def _local_shape(self, position: Array, rng: np.random.Generator) -> tuple[Array, float, float]:
-        """The Hessian's eigenvalues, the variance of G's change from the optimum, and ‖∇F‖²."""
-        p, rows = len(position), self.whitened.batches(rng, 1, PILOT_ROWS)
-
-        def mean_gradient(x: Array) -> Array:
-            return np.asarray(self.whitened.by_row("clean", x, rows)[0].mean(axis=0))
-
-        at_optimum, here = mean_gradient(np.zeros(p)), mean_gradient(position)
-        hessian = jacobian(mean_gradient, position, 0.01 * float(np.linalg.norm(position)), value=here)
-        from_optimum, from_here = (self.whitened.by_row("corrected", x, rows)[0] for x in (np.zeros(p), position))
-        if not np.isfinite(hessian).all():
+        points = np.vstack([origin, np.linspace(origin, self.start, SIZING_THETAS) + OFF_PATH * typical_errors[:-1]])
+        hessians = jacobian(lambda move: at(points + move).mean(axis=1), origin, float(spread) / 100)
+        if not np.isfinite(hessians).all():
             raise Decided(Verdict.SKIPPED, "The score is not finite near the path from theta0, so no L exists there.")
-        curvatures = np.linalg.eigvalsh(hessian + hessian.T) / 2
-        return curvatures, (from_here - from_optimum).var(axis=0).sum(), ((here - at_optimum) ** 2).sum()
+        curvatures = np.linalg.eigvalsh(hessians + hessians.mT) / 2
+        smoothness = float(np.abs(curvatures).max())
+        sigma2, rho = np.divide(variance_constants(at(points, "corrected"), at(points)), runs.batch)
+        self.constants = f"L = {smoothness:.3g}, σ² = {sigma2:.3g}, ρ = {rho:.3g}"
+
+        self.schedule = PowerSchedule(1 / (smoothness * (1 + rho)), power=POWER)
+        self.etas = self.schedule(np.arange(1, runs.steps + 1))
+        total, squares = (np.cumsum(self.etas**k)[self.checkpoints - 1] for k in (1, 2))
+        first_gap = self._excess_objective(self.start[None], SIZING_ROWS, rng, nodes=12)
+        self.bounds = {NON_CONVEX: (2 * first_gap + smoothness * sigma2 * squares) / total}
+        if curvatures.min() > 0:
+            self.bounds[CONVEX] = (self.start @ self.start + sigma2 * squares) / (2 * total)
+        self.first_size = 2 * replicates_for_squares()
+        self.largest_size, self.values_per_replicate = 12 * self.first_size, runs.values_per_run
 
     def _clean_gradients(self, positions: Array, count: int, rng: np.random.Generator) -> Array:
         """∇F (k, R, p) at each position, from ``count`` rows. The score at the optimum cancels most of the noise."""
-        rows = self.whitened.batches(rng, positions.shape[1], count, m=0)
-        at_optimum, *others = (self.whitened.gradients("clean", x, rows)[:, 0] for x in (0 * positions[0], *positions))
+        rows = self.runs.batches(rng, positions.shape[1], count, m=0)
+        at_optimum, *others = (self.runs.by_batch("clean", x, rows) for x in (0 * positions[0], *positions))
         return np.asarray(np.array(others) - at_optimum)
 
-    def _excess_objective(self, positions: Array, rng: np.random.Generator, nodes: int = 3) -> Array:
+    def _excess_objective(self, positions: Array, count: int, rng: np.random.Generator, nodes: int = 3) -> Array:
         """F − F* (R,), by integrating ∇F along the line from the optimum."""
         shares, weights = roots_sh_legendre(nodes)
-        along = self._clean_gradients(shares[:, None, None] * positions, self.local_runs.batch // 2, rng)
-        return np.asarray(np.einsum("k,krp,rp->r", weights, along, positions))
+        along = self._clean_gradients(shares[:, None, None] * positions, count, rng)
+        return np.asarray(weights @ np.vecdot(along, positions))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        start = np.tile(self.start, (size, 1))
-        path = np.concatenate([start[None], *self.local_runs.iterates([self.schedule], start, self.steps - 1, rng)])
+        (paths,) = self.runs.paths([("corrected", self.schedule)], np.tile(self.start, (size, 1)), rng)
         # The product of two independent estimates is unbiased for the square.
-        visited, count = path.reshape(1, -1, len(self.start)), self.local_runs.batch // 8
-        first, second = (self._clean_gradients(visited, count, rng).reshape(path.shape) for _ in range(2))
-        squared_gradients = np.einsum("trp,trp->tr", first, second)
+        first, second = (
+            self._clean_gradients(np.concatenate(paths)[None], self.runs.batch // 8, rng) for _ in range(2)
+        )
+        squared_gradients = np.vecdot(first, second).reshape(size, -1)
 
         def weighted(values: Array) -> list[Array]:
-            return [np.average(values[:t], axis=0, weights=self.etas[:t]) for t in self.checkpoints]
+            return [np.average(values[:, :t], axis=1, weights=self.etas[:t]) for t in self.checkpoints]
 
+        gaps = [self._excess_objective(average, self.runs.batch // 2, rng) for average in weighted(paths)]
         return {
             NON_CONVEX: Moments.of(np.transpose(weighted(squared_gradients))),
-            CONVEX: Moments.of(np.transpose([self._excess_objective(average, rng) for average in weighted(path)])),
+            CONVEX: Moments.of(np.transpose(gaps)),
         }
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        groups = [
-            Estimates(
-                name=f"excess over the {kind} bound",
-                units="of the bound",
-                value=sample[kind].mean / bound - 1,
-                error=sample[kind].error / bound,
-                kurtosis_over_n=sample[kind].kurtosis_over_n,
-                tolerance=0.0,
-                labels=[f"after {t} steps" for t in self.checkpoints],
-                upper_only=True,
-            )
-            for kind, bound in self.bounds.items()
-        ]
-        slack = {kind: float(bound[-1] / sample[kind].mean[-1]) for kind, bound in self.bounds.items()}
-        passed = f"The non-convex bound holds, at {slack[NON_CONVEX]:.3g} times the measured error"
-        passed += (
-            f", and so does the convex one, at {slack[CONVEX]:.3g} times."
-            if CONVEX in slack
-            else ". F is not convex where the runs go, so the convex bound does not apply."
-        )
+        labels = [f"after {t} steps" for t in self.checkpoints]
+        evidence = self.runs.evidence(sample[CONVEX].count) | {"constants of a batch": self.constants}
+        groups, charts, sentences = [], [], []
+        for kind, bound in self.bounds.items():
+            measured = sample[kind]
+            groups.append(excess_over(bound, measured, f"excess over the {kind} bound", labels))
+            series = beside_theory("CCSGD", "measured", self.checkpoints, measured, bound, "bound")
+            charts.append(Chart(f"The {kind} bound", "steps", MEASURED[kind], series, log_x=True, log_y=True))
+            slack = bound[-1] / measured.mean[-1]
+            sentences.append(f"The {kind} bound holds, at {slack:.3g} times the measured error.")
+        if CONVEX not in self.bounds:
+            sentences.append("F is not convex where the runs go, so the convex bound does not apply.")
+        passed = " ".join(sentences)
         return conclude(
-            groups,
-            level,
-            passed=passed,
-            advice=ADVICE,
-            evidence={
-                **self.local_runs.evidence(sample[CONVEX].count, self.steps),
-                "constants of a batch": f"L = {self.smoothness:.3g}, σ² = {self.sigma2:.3g}, ρ = {self.rho:.3g}",
-                **{f"{kind} bound over the measured error": factor for kind, factor in slack.items()},
-            },
-            scope=self.scope,
-            charts=tuple(self._chart(kind, sample[kind]) for kind in self.bounds),
+            groups, level, passed=passed, advice=ADVICE, evidence=evidence, scope=self.scope, charts=tuple(charts)
         )
 
-    def _chart(self, kind: str, measured: Moments) -> Chart:
-        series = (
-            banded("CCSGD", "measured", self.checkpoints, measured.mean, measured.error),
-            Series("bound", "theory", floats(self.checkpoints), floats(self.bounds[kind])),
-        )
-        return Chart(f"The {kind} bound", "steps", MEASURED[kind], series, log_x=True, log_y=True)
+
+def position_of_theta0(runs: LocalRuns, rows: Batches) -> Array:
+    """Positions leave out flat directions. Those are orthogonal to every row's score, so the scores show the rest."""
+    theta0 = runs.pilot.problem.theta0
+    scores = np.concatenate(rows.at_each("clean", np.array([theta0, runs.optimum])))
+    scores = np.nan_to_num(scores / np.linalg.norm(scores @ runs.axes, axis=1, keepdims=True))
+    return np.asarray(np.linalg.lstsq(scores @ runs.axes, scores @ (theta0 - runs.optimum))[0])
 
 
-def _given_start(whitened: WhitenedProblem, rows: Batches) -> Array | None:
-    """The position of theta0. None if that is the origin or the optimum, as by default, which is no one's choice."""
-    pilot = whitened.pilot
-    if not pilot.problem.theta0.any() or len(pilot.centres) == 1:
-        return None
-    preconditioner = strongly_convex_optimum(pilot)[1]
-    to_theta0 = pilot.problem.theta0 - whitened.optimum
-    move = preconditioner.coordinates @ to_theta0
-    if whitened.dim < len(to_theta0):
-        # Positions leave out the flat directions, so take the move that changes the score as the move to theta0 does.
-        def mean_score(theta: Array) -> Array:
-            return np.asarray(gradients(pilot, "clean", theta[None], rows)[0].mean(axis=0))
-
-        share = 1 / max(np.abs(move / preconditioner.steps).sum(), 1)  # over which the score is nearly linear
-        with_move = replace(preconditioner, basis=share * to_theta0[:, None], steps=np.ones(1))
-        change = with_move.jacobians(mean_score, whitened.optimum)[:, 0] / share
-        move = np.linalg.solve(preconditioner.jacobians(mean_score, whitened.optimum), change)
-    return np.asarray(np.linalg.solve(preconditioner.coordinates @ whitened.axes, move))
-
-
-def _in_newton_coordinates(whitened: WhitenedProblem) -> WhitenedProblem:
+def _in_newton_coordinates(runs: LocalRuns) -> LocalRuns:
     """Coordinates where the Hessian is I and the steps still follow a gradient, which whitened steps do not."""
-    _, preconditioner = strongly_convex_optimum(whitened.pilot)
+    _, preconditioner = strongly_convex_optimum(runs.pilot)
     if preconditioner.curvatures is None:
         raise Decided(Verdict.SKIPPED, "The score is not the gradient of any objective, and the bounds are about one.")
     curvatures, directions = preconditioner.curvatures
     axes = preconditioner.basis @ (directions / np.sqrt(curvatures))
-    return replace(whitened, axes=axes, whitener=axes.T)
+    return replace(runs, axes=axes, whitener=axes.T)
 
 
-def design(context: CheckContext[Pilot]) -> Experiment:
-    require_optimum(context.pilot, if_unstable=Verdict.FAIL)
-    return design_on_premises(BoundRuns, context)
-
-
-ERROR_BOUNDS = Check(
-    "error_bounds",
-    "The errors keep under the explicit bounds for convex and for non-convex objectives.",
-    design,
-    one_family,
-    optional=True,
+ERROR_BOUNDS = Theorem(BoundRuns).check(
+    "error_bounds", "The errors keep under the explicit bounds for convex and for non-convex objectives."
 )

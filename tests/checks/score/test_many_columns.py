@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import ccsgd_verify as cv
-from ccsgd_verify.checks.score.shared.run_plans import LEAST_RUNS, MANY_PARAMETERS, as_batch_means
+from ccsgd_verify.checks.score.convergence import MANY_PARAMETERS, SCHEDULE
 from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.pilot.pilot import pilot_study
 from ccsgd_verify.stats.estimates import Estimates, assess
@@ -60,11 +60,26 @@ def test_a_sample_that_repeats_itself_does_not_pass():
     assert convergence_of(sample=lambda rng, n: sample(np.random.default_rng(0), n)).verdict == "fail"
 
 
+@pytest.mark.slow
+def test_few_runs_do_not_settle_a_column_whose_variance_a_few_rows_carry():
+    def sample(rng, n):
+        z = rng.standard_normal((n, DIM))
+        z[:, ODD_ONE] += (rng.random(n) < 1e-4) * rng.choice([-300, 300], n)
+        return z
+
+    problem = cv.Problem(lambda theta, z: theta - z, dim=DIM, sample=sample, noise=NOISE, optimum=np.zeros(DIM))
+    (result,) = cv.verify(problem, checks="convergence", effort="quick").results
+    assert result.verdict == "inconclusive" or (result.verdict == "pass" and len(result.stages) > 1)
+
+
 def batch_means(terms, level):
-    """Tests that each column of ``terms`` (run, step, column) has mean zero, from the runs' means."""
+    """Tests that each column of ``terms`` (run, step, column) has mean zero, from the last iterates of runs on them."""
     runs, steps, columns = terms.shape
-    plain = Estimates.of_means(Moments.of(terms.mean(axis=1)), name="x", units="", tolerance=1.0)
-    estimates = as_batch_means(plain, Moments.of(terms), runs, steps)
+    etas = SCHEDULE(np.arange(1, steps + 1))
+    weights = np.array([eta * np.prod(1 - etas[t + 1 :]) for t, eta in enumerate(etas)])
+    plain = Estimates.of_means(Moments.of(weights @ terms / weights.sum()), name="x", units="", tolerance=1.0)
+    guard = Moments.of(np.vstack(terms)).kurtosis_over_n
+    estimates = replace(plain, kurtosis_over_n=guard, degrees_of_freedom=runs - 1)
     unguarded = replace(estimates, kurtosis_over_n=np.zeros(columns))
     normal = replace(estimates, degrees_of_freedom=np.inf)
     return [assess([variant], level * columns)[0] for variant in (estimates, unguarded, normal)]
@@ -82,7 +97,7 @@ def test_batch_means_hold_their_level_and_have_the_stated_power():
 
 def test_the_guard_on_the_terms_holds_the_level_where_student_alone_does_not():
     columns = 4000
-    terms = np.random.default_rng(0).lognormal(sigma=2.5, size=(LEAST_RUNS, 24, columns)) - np.exp(2.5**2 / 2)
+    terms = np.random.default_rng(0).lognormal(sigma=2.5, size=(24, 24, columns)) - np.exp(2.5**2 / 2)
     guarded, unguarded, _ = batch_means(terms, 1 / 5000)
     assert unguarded.rejected.mean() > 0.005
     assert guarded.rejected.sum() <= stats.binom.isf(1e-7, columns, 1 / 5000)

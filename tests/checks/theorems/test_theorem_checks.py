@@ -3,10 +3,10 @@ import pytest
 
 import ccsgd_verify as cv
 from ccsgd_verify.calibration.theorem_controls import THEOREM_CONTROLS
-from ccsgd_verify.checks.optimum import whiten
-from ccsgd_verify.checks.score.shared import local_runs
+from ccsgd_verify.checks.near_optimum.whitening import whiten
 from ccsgd_verify.checks.score_suite import THEOREMS
-from ccsgd_verify.checks.theorems import error_bounds
+from ccsgd_verify.checks.theorems.error_bounds import position_of_theta0
+from ccsgd_verify.checks.theorems.recursion_runs import MOST_PARAMETERS
 from ccsgd_verify.method.update_rule import sgd_step
 from ccsgd_verify.pilot import runs
 from ccsgd_verify.pilot.pilot import pilot_study
@@ -148,7 +148,7 @@ def test_runs_start_where_the_model_predicts_what_it_does_at_theta0():
     rng, problem = np.random.default_rng(0), dummy_trap([2, 0, 0, 0])
     whitened = whiten(pilot_study(problem, rng), problem.noise, rng)
     rows = whitened.batches(rng, 1, 1000)
-    start = whitened.optimum + whitened.axes @ error_bounds._given_start(whitened, rows)
+    start = whitened.thetas(position_of_theta0(whitened, rows))
     assert whitened.dim == 3
     np.testing.assert_allclose(rows.z[0] @ start, 2, atol=1e-6)
 
@@ -196,7 +196,7 @@ def test_the_manuscripts_noise_neither_fails_nor_passes_what_a_sample_cannot_sho
         (location(score=lambda theta, z: theta + 0 * z), NAMES, "has no "),
         (location(score=lambda theta, z: theta @ [[1, 0.5], [0, 1]] - z), ["error_bounds"], "not the gradient"),
         (THEOREM_CONTROLS["infinite_variance"][0](), NAMES[2:], "variance is infinite"),
-        (least_squares(local_runs.MOST_PARAMETERS + 1), NAMES[2:], "parameters or fewer"),
+        (least_squares(MOST_PARAMETERS + 1), NAMES[2:], "parameters or fewer"),
     ],
 )
 def test_skipped_with_the_reason(problem, checks, reason):

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...._util.arrays import Array, root_mean_square
-from ...._util.precision import ROUNDING_ALLOWANCE
-from ....pilot.pilot import Pilot
-from ....stats.estimates import Estimates
-from ....stats.moments import Moments
-from ...check import Experiment, Finding, Sample
-from ...conclusions import conclude, replicates_for
-from ...effort import Effort
+from ..._util.arrays import Array, root_mean_square
+from ..._util.precision import ROUNDING_ALLOWANCE
+from ...pilot.pilot import Pilot
+from ...stats.estimates import Estimates
+from ...stats.moments import Moments
+from ..check import Experiment, Finding, Sample
+from ..conclusions import conclude, replicates_for
+from ..effort import Effort
 
 NO_ROOT = "the given optimum is no root"
 WRONG_ROOT = (
@@ -36,12 +36,12 @@ class GivenOptimum(Experiment):
         self.rounding = ROUNDING_ALLOWANCE * self.pilot.precision * np.nan_to_num(root_mean_square(away))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        return {"clean": Moments.of(self.pilot.score(self.optimum, *self.pilot.draw(rng, size)))}
+        return {"at optimum": Moments.of(self.pilot.score(self.optimum, *self.pilot.draw(rng, size)))}
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        unit = np.sqrt(sample["clean"].variance) + self.rounding + np.finfo(float).tiny
+        unit = np.sqrt(sample["at optimum"].variance) + self.rounding + np.finfo(float).tiny
         mean = Estimates.of_means(
-            sample["clean"],
+            sample["at optimum"],
             name="mean clean score at the given optimum",
             units="standard deviations of the score",
             tolerance=self.effort.sd_share,
