@@ -9,7 +9,7 @@ from ...._util.arrays import Array
 from ...._util.text import vector
 from ...check import Decided
 from ..calling import ROUNDING
-from ..mistakes import DEPENDS_ON_UNITS, TOO_FEW_DRAWS, V_NOT_FINITE, WRONG_ROW, WRONG_UPDATE
+from ..mistakes import TOO_FEW_DRAWS, V_NOT_FINITE, WRONG_COVARIANCE, WRONG_ROW, WRONG_UPDATE
 from .recording import RecordedRun
 
 ALIKE = 1e-3  # a guess that leaves this share of the error unexplained is taken for what the loop did
@@ -22,7 +22,10 @@ def wrong_v(run: RecordedRun) -> Decided | None:
         return V_NOT_FINITE.failure()
     lengths = np.linalg.norm(run.q.imag, axis=1)
     if run.v_length and lengths.any() and (length := np.median(lengths[lengths > 0])) > OVERSIZED * run.v_length:
-        return DEPENDS_ON_UNITS.failure(f"V has a length of about {length:.2g}, where Ω says {run.v_length:.2g}.")
+        return WRONG_COVARIANCE.failure(
+            f"V has a length of about {length:.2g}, where Ω says {run.v_length:.2g}. A jitter can do that to a small "
+            "Ω, and a general square root to a singular one."
+        )
     return None
 
 
