@@ -45,7 +45,7 @@ class Heading(IntEnum):
 
 @dataclass(frozen=True)
 class Root:
-    """A root of the mean score, with the preconditioner there and the equation linearised about it."""
+    """A root of the mean score, with the preconditioner of the last iterate and the equation linearised about it."""
 
     preconditioner: Preconditioner
     linearisation: Linearisation
@@ -117,13 +117,13 @@ def _newton(
         size = np.abs(preconditioner.coordinates) @ np.maximum(np.abs(linearisation.theta), np.abs(start))
         only_rounding = np.linalg.norm(linearisation.step) < LAST_DIGITS * precision * np.linalg.norm(size)
         if only_rounding or linearisation.step_length < CONVERGED:
-            at_root, about_root = preconditioner.refined(rows, linearisation.root)
             # At infinity, or along a ridge of roots, the Jacobian never settles. A forward difference shows a curved
             # ridge too, which a difference that suits a parabola hides.
-            if not same_branch(linearisation, preconditioner.linearise(rows, linearisation.root)):
+            about_root = preconditioner.linearise(rows, linearisation.root)
+            if not same_branch(linearisation, about_root):
                 return None
-            curvatures = np.ones(1) if at_root.curvatures is None else at_root.curvatures[0]
-            return Root(at_root, about_root, is_gradient and bool(curvatures.min() < 0 < curvatures.max()))
+            curvatures = np.ones(1) if preconditioner.curvatures is None else preconditioner.curvatures[0]
+            return Root(preconditioner, about_root, is_gradient and bool(curvatures.min() < 0 < curvatures.max()))
         theta = _next_iterate(rows, preconditioner, linearisation, heading)
         if theta is None:
             return None
