@@ -10,14 +10,14 @@ from ..._util.arrays import Array
 from ...method import scores
 from ...subjects.rows import Rows
 from ..data.sampling import noise_of
-from .index import IndexModel, Terms
+from .index import IndexForm, Terms
 from .laws import law_of
 
 PLAINLY = "the corrected score"
 
 
 @dataclass(frozen=True)
-class BuiltIn(IndexModel):
+class BuiltIn(IndexForm):
     """A built-in score, whose y has two columns: the response and the offset.
 
     Attributes

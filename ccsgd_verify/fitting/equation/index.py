@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     c_by_s: Array
 
 
-class IndexModel:
+class IndexForm:
     """A score in those terms. If it ``is_linear`` in θ it is quadratic in V, so that of any law only Ω matters."""
 
     kappa = 1.0
@@ -50,7 +50,7 @@ class IndexModel:
 class IndexEquation:
     """The corrected score of a ``model`` on some rows."""
 
-    model: IndexModel
+    model: IndexForm
     rows: Rows
 
     def mean(self, theta: Array) -> Array:

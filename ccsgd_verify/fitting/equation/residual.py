@@ -22,7 +22,7 @@ from ...method.adapter import Score
 from ...solving.linearisation import NEGLIGIBLE, TINY
 from ...subjects.rows import Rows
 from ..data.sampling import noise_of
-from .index import IndexModel, Terms
+from .index import IndexForm, Terms
 from .laws import GAUSSIAN
 from .rules import gaussian_quadrature
 
@@ -31,7 +31,7 @@ LEAST_SIGMA = np.cbrt(TINY)
 
 
 @dataclass(frozen=True)
-class Residual(IndexModel):
+class Residual(IndexForm):
     """The r of a score, with its mean over θ'V taken on so many ``nodes``. It is NaN where the score raises."""
 
     score: Score

@@ -20,7 +20,7 @@ from ...subjects.rows import Rows
 from ..data.sampling import noise_of, some_of
 from ..equation.built_in import BuiltIn
 from ..equation.general import GeneralEquation
-from ..equation.index import IndexModel
+from ..equation.index import IndexForm
 from ..equation.residual import Residual
 from ..errors import DIVERGED, FitError
 from ..inference.leverage import Leverage, general_leverage
@@ -41,7 +41,7 @@ class NaiveFit:
     Attributes
     ----------
     model
-        The same score as an index model, if it is one in the columns to which iV is added.
+        The same score in its index form, if it has one in the columns to which iV is added.
     precision
         The score's relative rounding error.
     """
@@ -49,7 +49,7 @@ class NaiveFit:
     equation: GeneralEquation
     root: Root
     leverage: Leverage
-    model: IndexModel | None
+    model: IndexForm | None
     precision: float = DOUBLE
 
 

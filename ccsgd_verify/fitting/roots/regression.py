@@ -15,7 +15,7 @@ from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
 from ...solving.roots import MAX_STEPS, Root, line_search
 from ..data.columns import in_coordinates, inverse_of, row_blocks
 from ..data.sampling import weights_of
-from ..equation.index import IndexModel
+from ..equation.index import IndexForm
 from ..inference.leverage import Leverage, regression_leverage
 from ..inputs import DataSet
 
@@ -24,7 +24,7 @@ SETTLED = np.sqrt(NEGLIGIBLE)  # such a step leaves the square of that
 SAFE_STEP = 0.5  # over such a step the curvature changes too little for it to overshoot
 
 
-def regression(model: IndexModel, data: DataSet, y: Array | None, first_index: Array) -> tuple[Root, Leverage] | None:
+def regression(model: IndexForm, data: DataSet, y: Array | None, first_index: Array) -> tuple[Root, Leverage] | None:
     """The root that is reached from the projection of a guess at each row's index, if any is."""
     basis, weights = inverse_of(data.columns.triangle), weights_of(data.rows) / len(data.rows)
     x = in_coordinates(data.columns.rows.z, basis)
