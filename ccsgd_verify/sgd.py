@@ -25,8 +25,9 @@ from .method.noise.base import Noise, if_labelled, noise_for
 from .method.schedules import StepSize, checked_step_size, require_one_per_step, step_sizes
 from .method.scores import SingleIndexScore
 from .method.single_index import corrected_single_index, shortcut_pays
+from .subjects.rows import Rows
 from .validity.bias import NOMINAL_ROWS
-from .validity.rows import NoisyRows
+from .validity.samples import merged, sample_of
 from .validity.score_guard import ScoreGuard
 
 
@@ -93,7 +94,7 @@ def corrected_score(
     stream = spawn(rng, 1)[0]
     if check_bias and noise.rank and adapted is not score:  # a Score is its caller's to judge
         guard = ScoreGuard.of(adapted, theta, rows, y, noise, len(rows) * m)
-        guard.check_first(theta, NoisyRows.of(rows, y, noise), max(len(rows), NOMINAL_ROWS))
+        guard.check_first(theta, Rows.numbered(rows, y, noise), max(len(rows), NOMINAL_ROWS))
     if y is not None and shortcut_pays(adapted, y, noise, m):
         return corrected_single_index(cast(SingleIndexScore, adapted.function), theta, rows, y, noise, m, stream)
     return corrected(adapted, theta, rows, y, noise, m, stream)
@@ -212,14 +213,14 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], guard: ScoreGuard | None
     The guard looks at θ_1 on the first piece of the data, and at the result on a sample of all pieces.
     """
     thetas, total, steps, rows_done = None, np.zeros(()), 0, 0
-    seen: NoisyRows | None = None
+    seen: Rows | None = None
     with np.errstate(over="ignore", invalid="ignore"):
         for task in tasks:
             if guard is not None and thetas is None:
                 guard.check_first(task.theta0, _rows_of(task, guard.noise), rows or task.w.shape[1], "the start, ")
             if guard is not None and not guard.trace.settles(task.noise):
-                piece = _rows_of(task, guard.noise)
-                seen = piece.sample() if seen is None else seen.joined(piece, guard.noise)
+                piece, share = _rows_of(task, guard.noise), task.w.shape[1] / (rows_done + task.w.shape[1])
+                seen = sample_of(piece) if seen is None else merged(seen, piece, share, guard.noise)
             run = engine(task if thetas is None else replace(task, starts=thetas))
             thetas, steps, rows_done = run.theta, steps + len(task.step_sizes), rows_done + task.w.shape[1]
             total = total + run.average * len(task.step_sizes)
@@ -232,12 +233,12 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], guard: ScoreGuard | None
     return Run(last, average)
 
 
-def _rows_of(task: Task, noise: Noise) -> NoisyRows:
+def _rows_of(task: Task, noise: Noise) -> Rows:
     """Those of all its replicates. ``noise`` is that of the whole run."""
     replicates, n, dim = task.w.shape
     y = None if task.y is None else task.y.reshape(replicates * n, *task.y.shape[2:])
     positions = np.tile(task.done * task.batch_size + np.arange(n), replicates)
-    return NoisyRows(task.w.reshape(-1, dim), y, noise.rows(positions), positions, len(positions))
+    return Rows(task.w.reshape(-1, dim), y, noise.rows(positions), position=positions)
 
 
 def _tasks(first: Task, pieces: Iterator[Piece], step_size: StepSize) -> Iterator[Task]:

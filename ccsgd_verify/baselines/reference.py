@@ -125,7 +125,7 @@ def regression_calibration(w: ArrayLike, expected_z: Callable[[Array], ArrayLike
     w
         (n, d): the noisy rows.
     expected_z
-        Takes w to E[Z | W = w]: a closed form, or a fitted ``ExpectedZ``.
+        Takes w to E[Z | W = w]: a closed form, or a fitted regression.
 
     Examples
     --------

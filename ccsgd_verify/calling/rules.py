@@ -134,7 +134,9 @@ def require_any_type(on_real_rows: Array, typed_as_complex: Array) -> None:
 
 def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, precision: float, size: int = 1) -> None:
     """A row must get the same answer among all, among the first half in reverse, alone, and in a batch of ``size``."""
-    theta = (1 + SMALL) * theta  # at a root, the score of a level with one row is all rounding
+    # At a root, the score of a level with one row is all rounding. But θ may be on the edge of the score's domain.
+    if np.isfinite(score.tolerant((1 + SMALL) * theta, z[:2], take(y, slice(2)))).all():
+        theta = (1 + SMALL) * theta
     half = slice(len(z) // 2, None, -1)
     among_all = score(theta, z, y)
     if not agree(among_all[half], score(theta, z[half], take(y, half)), precision):

@@ -7,8 +7,8 @@ from ..pilot.models import MOST_PARAMETERS_FOR_RATES, ModelPilot
 from ..results import Verdict
 from .check import Check, CheckContext, Experiment, Finding
 from .score.convergence import CONVERGENCE
+from .score.counterexamples.visited import design_sparingly
 from .score.model_contract import CONTRACT
-from .score.shared.counterexamples import design_sparingly
 from .score_suite import WITHOUT_A_HESSIAN
 
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from .score.contract import CONTRACT
 from .score.convergence import CONVERGENCE
+from .score.counterexamples.visited import design_sparingly
 from .score.growth import GROWTH
 from .score.holomorphy import HOLOMORPHY
 from .score.identity import IDENTITY
-from .score.shared.counterexamples import design_sparingly
 from .score.unbiasedness import UNBIASEDNESS
 from .score.variance_scaling import VARIANCE_SCALING
 from .theorems.error_bounds import ERROR_BOUNDS

@@ -1,7 +1,6 @@
 """One way to call a score, however its author wrote it."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -33,11 +32,6 @@ class ScoreError(ValueError):
         return ScoreError(
             f"{self.message} See {places}." if places else self.message, self.advice, locations, self.cause
         )
-
-    def said_of_a_loss(self) -> "ScoreError":
-        """The same error, for a loss that was held to a score's rules."""
-        message, advice = (re.sub(r"(?<=he )score\b", "loss", text) for text in (self.message, self.advice))
-        return ScoreError(message, advice, self.locations)
 
     def __str__(self) -> str:
         return f"{self.message} {self.advice}".strip()

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from .._util.arrays import Array, take
-from .._util.precision import DOUBLE
 from ..calling import rules
 from ..calling.locating.recording import tracing
 from ..calling.locating.rules import SAME_VALUE, first_shows_at
 from ..method.adapter import Form, Score, ScoreError
+from ..subjects.rows import Rows
+from ..validity.budget import CLOSE_ROWS
 from ..validity.score_at import ScoreAt
 
-CLOSE_ROWS, FEW_ROWS = 256, 64  # the first so many rows are held to the costly rules, and to the costliest
 FULL_SIZE = 4  # times the offsets, which a score may mistake for no noise at all
 
 # What the score is on some rows, and what to do about that.
@@ -36,49 +36,35 @@ NOT_FINITE_AS_COMPLEX = (
 )
 
 
-def admit(
-    score: Score,
-    thetas: Array,
-    z: Array,
-    y: Array | None,
-    offsets: Array,
-    positions: Array | None = None,
-    *,
-    invented: bool = False,
-) -> tuple[Score, float]:
+def admit(score: Score, thetas: Array, rows: Rows, offsets: Array) -> tuple[Score, float]:
     """Hold a score to the contract.
 
     Parameters
     ----------
     thetas
-        (k, p): the score must be finite and real at each, on every row.
-    z, y
-        Clean rows and their responses.
+        (k, p): the score must be finite and real at each, on every one of the clean ``rows``.
     offsets
         Complex moves of a quarter of the size of the noise, one for each of the first 256 rows at least.
-    positions
-        Where the rows stand in the user's data, to name them by.
-    invented
-        Whether the rows are made up, so that a message may show one.
 
     Returns
     -------
     The score in a form that is safe to use, and the relative precision of its arithmetic.
     """
+    close, offsets = rows[: 4 * CLOSE_ROWS], offsets[: 4 * CLOSE_ROWS]  # only these are held to the costly rules
+    z, y, typed_as_complex = close.z, close.y, replace(rows, z=rows.z + 0j)
     for theta in thetas:
-        values = rules.answers(score, theta, z, y)
-        rules.require_theta_unchanged(score, theta, z[:FEW_ROWS], take(y, slice(FEW_ROWS)))
-        rows = ScoreAt(score, theta, z, y, values, np.abs(values).max(axis=0), DOUBLE, positions, invented)
-        _refuse_rows(rows, _not_finite(values), _not_finite, *NOT_FINITE)
-        _refuse_rows(rows, np.abs(values.imag) > SAME_VALUE * rows.size, np.imag, *NOT_REAL)
-    values = rules.answers(score, theta, z + 0j, y).real
-    _refuse_rows(replace(rows, z=z + 0j), _not_finite(values), _not_finite, *NOT_FINITE_AS_COMPLEX)
+        values = rules.answers(score, theta, rows.z, rows.y)
+        rules.require_theta_unchanged(score, theta, z, y)
+        refuse = partial(_refuse_rows, score, theta)
+        refuse(rows, _not_finite(values), _not_finite, *NOT_FINITE)
+        refuse(rows, np.abs(values.imag) > SAME_VALUE * np.abs(values).max(axis=0), np.imag, *NOT_REAL)
+    values = rules.answers(score, theta, typed_as_complex.z, rows.y).real
+    refuse(typed_as_complex, _not_finite(values), _not_finite, *NOT_FINITE_AS_COMPLEX)
 
-    z, y, offsets = z[:CLOSE_ROWS], take(y, slice(CLOSE_ROWS)), offsets[:CLOSE_ROWS]
     for points in (z, z + offsets):
         call = partial(rules.answers, score, theta, points, y)
         rules.require_deterministic(score, call, call())
-    precision = ScoreAt.of(score, theta, z, y).measured_precision(offsets[:FEW_ROWS])
+    precision = ScoreAt.of(score, theta, close).measured_precision(offsets[:CLOSE_ROWS])
     rules.require_no_state(score, thetas, z, y, offsets)
     for points in (z, z + FULL_SIZE * offsets):
         rules.require_rows_apart(score, theta, points, y, precision)
@@ -87,27 +73,29 @@ def admit(
         score, thetas, (z + offsets)[triples], take(y, triples), precision
     ):
         score = replace(score, form=Form.BATCH)
-    return replace(score, loops_over_rows=_loops_over_rows(score, theta, z, y)), precision
+    return replace(score, loops_over_rows=_loops_over_rows(score, theta, close)), precision
 
 
 def _not_finite(values: Array) -> Array:
     return np.asarray(~np.isfinite(values))
 
 
-def _refuse_rows(rows: ScoreAt, faulty: Array, shows: Callable[[Array], Array], what: str, advice: str) -> None:
+def _refuse_rows(
+    score: Score, theta: Array, rows: Rows, faulty: Array, shows: Callable[[Array], Array], what: str, advice: str
+) -> None:
     """Raises if any entry (n, p) is ``faulty``. ``shows`` marks the same fault in the value of an expression."""
     if len(broken := np.flatnonzero(faulty.any(axis=1))):
-        twice = broken[[0, 0]]  # a batch of one may be squeezed to another shape
+        twice = rows[broken[[0, 0]]]  # a batch of one may be squeezed to another shape
         what = what.format(len(broken), len(rows))
-        raise ScoreError(f"The {rows.score.noun} {what}, as at {rows.place(broken[0])}.", advice).arising_at(
-            first_shows_at(partial(rows.score, rows.theta, rows.z[twice], take(rows.y, twice)), shows)
+        raise ScoreError(f"The {score.noun} {what}, as at {twice.place(theta)}.", advice).arising_at(
+            first_shows_at(partial(twice.scores, score, theta), shows)
         )
 
 
-def _loops_over_rows(score: Score, theta: Array, z: Array, y: Array | None) -> bool:
+def _loops_over_rows(score: Score, theta: Array, rows: Rows) -> bool:
     """By the lines of Python that it runs, and not by the clock, so that every machine gives the same answer."""
 
-    def lines_run(rows: int) -> int:
+    def lines_run(n: int) -> int:
         events = count()
 
         def on_event(*_: object) -> Any:
@@ -115,7 +103,7 @@ def _loops_over_rows(score: Score, theta: Array, z: Array, y: Array | None) -> b
             return on_event
 
         with tracing(on_event):
-            score(theta, z[:rows], take(y, slice(rows)))
+            rows[:n].scores(score, theta)
         return next(events)
 
-    return len(z) >= FEW_ROWS and lines_run(FEW_ROWS) - lines_run(FEW_ROWS // 2) >= FEW_ROWS // 2
+    return len(rows) >= CLOSE_ROWS and lines_run(CLOSE_ROWS) - lines_run(CLOSE_ROWS // 2) >= CLOSE_ROWS // 2

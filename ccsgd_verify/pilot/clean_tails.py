@@ -20,8 +20,12 @@ from typing import Any
 import numpy as np
 
 from .._util.arrays import Array, ratio, with_responses
-from .._util.blocks import block_length, block_slices
+from .._util.blocks import block_length
 from .._util.text import vector
+from ..stats.estimates import critical_value
+from ..subjects.rows import Rows, joined
+from ..validity.bias import DOUBT
+from ..validity.budget import FEW_ROWS
 from ..validity.trace.numpy import trace_score
 from .pilot import Pilot
 
@@ -29,7 +33,6 @@ FINITE_VARIANCE = 2  # the tail index that must be exceeded
 # Rows, and how many of the largest values are read. The second look is taken only if the first does not clear.
 # It reads two depths, since a rare group on a larger scale looks like a heavy tail at the depth of its edge.
 LOOKS = ((50_000, (200,)), (2_000_000, (1000, 100)))
-MARGIN = 3.7  # standard errors of Hill's estimator, which leave a chance of 1e-4
 SMALL_STEP = 0.1  # of the usual spread of θ, so that the change is nearly a derivative
 
 # Shares of the sample beyond two thresholds, whose mean excesses give the shape of a column's tail.
@@ -40,7 +43,6 @@ GAUSSIAN_SHAPE, SHAPE_ROWS, MOST_SHAPE_VALUES = -0.06, 1_000_000, 20_000_000
 SHAPE_MARGIN, LEAST_SHAPE = 0.05, 1e-3
 LIGHT_SHAPE = 0.03  # an exponential tail's, plus about three standard errors
 FAR_DEPTHS = np.array([20.0, 25.0])  # minus the log of the probability at which the score is read
-TAIL_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,17 @@ class ColumnTail:
     mean_excess: float
     shape: float
 
-    def far_rows(self, z: Array, y: Array | None) -> Iterator[tuple[Array, Array | None]]:
+    def far_rows(self, sample: Rows) -> Iterator[Rows]:
         """The tail's own rows, moved out to each far quantile. Its column counts those of y after those of z."""
+        z, y = sample.z, sample.y
         table = with_responses(z, y)
-        rows = table[np.argsort(-self.sign * table[:, self.column])[:TAIL_ROWS]]
+        rows = table[np.argsort(-self.sign * table[:, self.column])[:FEW_ROWS]]
         for depth in FAR_DEPTHS + np.log(DEEP):
             excess = self.mean_excess * np.expm1(self.shape * depth) / self.shape
             rows[:, self.column] = self.sign * (self.threshold + excess)
-            yield rows[:, : z.shape[1]].copy(), None if y is None else rows[:, z.shape[1] :].reshape(-1, *y.shape[1:])
+            yield Rows(
+                rows[:, : z.shape[1]].copy(), None if y is None else rows[:, z.shape[1] :].reshape(-1, *y.shape[1:])
+            )
 
 
 def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: bool) -> str | None:
@@ -70,12 +75,16 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
 
     def lower_bounds(rows: int, depths: tuple[int, ...], envelope: Callable[[Array], Any] = lambda z: 1) -> Array:
         largest = _largest_values(pilot, thetas, rows, max(depths) + 1, envelope, rng)
-        return np.asarray(np.max([_hill(largest[: depth + 1]) * (1 - MARGIN / depth**0.5) for depth in depths], axis=0))
+        return np.asarray(
+            np.max(
+                [_hill(largest[: depth + 1]) * (1 - critical_value(2 * DOUBT) / depth**0.5) for depth in depths], axis=0
+            )
+        )
 
     for look in LOOKS:
         if (indices := lower_bounds(*look)).min() > FINITE_VARIANCE:
             return None
-    z, _ = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width))
+    z = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width)).z
     shapes, margin = np.full(z.shape[1], -np.inf), SHAPE_MARGIN * (SHAPE_ROWS / len(z)) ** 0.5
     for tail in column_tails(z):
         shapes[tail.column] = max(shapes[tail.column], tail.shape)
@@ -88,7 +97,7 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
         weights = ratio(shapes < LIGHT_SHAPE, z.std(axis=0))
         centres, degree = z.mean(axis=0), _degree(pilot, np.sign(weights))
         indices = lower_bounds(*LOOKS[-1], lambda z: (1 + np.abs(z - centres) @ weights[:, None]) ** degree)
-        if pilot.y is None or indices[:p].min() > FINITE_VARIANCE:
+        if pilot.rows.y is None or indices[:p].min() > FINITE_VARIANCE:
             return None
     return (
         f"near θ = {vector(centre.theta)}, component {np.argmin(indices) % p} of the clean score may have a tail index "
@@ -98,19 +107,16 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
 
 def _degree(pilot: Pilot, degrees: Array) -> float:
     """That of the score as a polynomial in z, if the columns have these ``degrees``. It is infinite for any other."""
-    trace = trace_score(pilot.score, pilot.centres[-1].theta, pilot.z, pilot.y, degrees, [TAIL_ROWS], degrees=degrees)
+    trace = trace_score(
+        pilot.score, pilot.centres[-1].theta, pilot.rows.z, pilot.rows.y, degrees, [FEW_ROWS], degrees=degrees
+    )
     return trace.degree if trace.is_entire else np.inf
 
 
-def many_rows(pilot: Pilot, rng: np.random.Generator, count: int) -> tuple[Array, Array | None]:
+def many_rows(pilot: Pilot, rng: np.random.Generator, count: int) -> Rows:
     """Drawn in blocks, so that the sample's own working memory stays small beside the result."""
-    z = np.empty((count, pilot.problem.dim))
-    y = None if pilot.y is None else np.empty((count, *pilot.y.shape[1:]))
-    for block in block_slices(count, pilot.problem.dim):
-        z[block], responses = pilot.draw(rng, len(z[block]))
-        if y is not None:
-            y[block] = responses
-    return z, y
+    block = block_length(pilot.problem.dim)
+    return joined([pilot.draw(rng, block) for _ in range(0, count, block)])
 
 
 def _largest_values(
@@ -127,9 +133,9 @@ def _largest_values(
     """
     largest, block = np.zeros((count, 2 * pilot.score.n_params)), block_length(pilot.width, least=4 * count)
     for _ in range(-(-rows // block)):
-        z, y = pilot.draw(rng, block)
-        here, there = (pilot.score(theta, z, y) for theta in thetas)
-        sizes = np.fmin(np.abs(np.hstack([here, there - here])) / envelope(z), np.finfo(float).max)
+        drawn = pilot.draw(rng, block)
+        here, there = (drawn.scores(pilot.score, theta) for theta in thetas)
+        sizes = np.fmin(np.abs(np.hstack([here, there - here])) / envelope(drawn.z), np.finfo(float).max)
         new = sizes[(sizes > largest.min(axis=0)).any(axis=1)]
         largest = np.partition(np.concatenate([largest, new]), len(new), axis=0)[len(new) :]
     return np.sort(largest, axis=0)[::-1]

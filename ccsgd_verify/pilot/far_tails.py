@@ -9,6 +9,7 @@ import numpy as np
 
 from .._util.arrays import Array, ratio, with_responses
 from ..method.noise.base import Noise
+from ..subjects.rows import Rows
 from ..validity.envelope import envelope_along
 from .clean_tails import FAR_DEPTHS, column_tails, many_rows
 from .pilot import Pilot
@@ -25,21 +26,21 @@ def far_tail(pilot: Pilot, noise: Noise, rng: np.random.Generator, *, is_polynom
     since this is an extrapolation.
     """
     dim = pilot.problem.dim
-    z, y = many_rows(pilot, rng, min(max(MOST_VALUES // dim, LEAST_ROWS), MOST_ROWS))
+    sample = many_rows(pilot, rng, min(max(MOST_VALUES // dim, LEAST_ROWS), MOST_ROWS))
     theta = pilot.centres[-1].near(rng)
 
-    def size(rows: tuple[Array, Array | None]) -> Array:
+    def size(rows: Rows) -> Array:
         """That of each component (p,), times the factor by which the noise inflates it on the first row."""
-        if (clean := where_defined(pilot, theta, *rows)) is None:  # past the end of a short tail, that is no overflow
+        if not (clean := where_defined(pilot, theta, rows)):  # past the end of a short tail, that is no overflow
             return np.full(1, np.inf if tail.shape > 0 else np.nan)
         if is_polynomial:
             return clean.size
-        found = envelope_along(clean.rows([0]), noise, clean.leading_axis(noise))
+        found = envelope_along(clean[[0]], noise, clean.leading_axis(noise))
         terms = found.log_peak + found.log_density / 2
         return np.asarray(clean.size * np.exp(terms.max() - terms[0] if found.decays(2) else np.inf))
 
-    for tail in column_tails(with_responses(z, y)):
-        nearer, further = map(size, tail.far_rows(z, y))
+    for tail in column_tails(with_responses(sample.z, sample.y)):
+        nearer, further = map(size, tail.far_rows(sample))
         if np.isinf(further).any() or (ratio(further, nearer) > np.exp(np.ptp(FAR_DEPTHS))).any():
             column = f"column {tail.column} of z" if tail.column < dim else "y"
             return f"far out in the tail of {column}, the corrected score is so large that rows outweigh their rarity"

@@ -15,6 +15,7 @@ from .._util.arrays import Array
 from ..calling.form import CallError, adapt
 from ..method.adapter import Score, ScoreError, ScoreFunction
 from ..method.noise.base import Noise
+from ..validity.budget import SAMPLE_ROWS
 
 Draw = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
@@ -34,7 +35,6 @@ RESPONSES: dict[str, Draw] = {
     "any real number": lambda rng, shape: rng.standard_normal(shape) * 10 ** rng.uniform(-1, 3, shape),
 }
 MOST_RESPONSE_COLUMNS = 4  # that are tried, beside one for each input and one more
-TRIAL_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def invent_rows(
 
     If none does, the plainest is returned alone, or its ScoreError is raised: the fault is then the score's.
     """
-    bound = 0.0 if noise is None or np.isinf(noise.unit_bound) else float(noise.bounds.max())
+    bound = 0.0 if noise is None else float(noise.bounds.max())
     response = next(iter(RESPONSES)) if _has_room_for_response(function) else None
     plainest = InventedRows(dim, response=response, bound=bound)
     try:
@@ -96,14 +96,14 @@ def _suited(
         kinds = [replace(plainest, inputs=inputs, response=response) for response in responses]
         for kind in kinds:
             with suppress(ScoreError):
-                score = adapt(function, theta, *kind(rng, TRIAL_ROWS))
+                score = adapt(function, theta, *kind(rng, SAMPLE_ROWS))
                 if inputs == NORMAL and kind.bound and _has_pole_at_zero(score, theta, *kind(rng, kind.dim)):
                     break
-                if suited := [other for other in kinds if _is_defined(score, theta, *other(rng, TRIAL_ROWS))]:
+                if suited := [other for other in kinds if _is_defined(score, theta, *other(rng, SAMPLE_ROWS))]:
                     # Values that are not finite would agree with any form.
-                    return adapt(function, theta, *suited[0](rng, TRIAL_ROWS)), suited
+                    return adapt(function, theta, *suited[0](rng, SAMPLE_ROWS)), suited
                 break
-    return adapt(function, theta, *plainest(rng, TRIAL_ROWS)), [plainest]
+    return adapt(function, theta, *plainest(rng, SAMPLE_ROWS)), [plainest]
 
 
 def _is_defined(score: Score, theta: Array, z: Array, y: Array | None) -> bool:

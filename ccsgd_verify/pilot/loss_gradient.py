@@ -13,6 +13,7 @@ from .._util.arrays import Array, ratio
 from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from ..method.adapter import Score
 from ..solving.derivatives import jacobian
+from ..validity.budget import CLOSE_ROWS
 from ..validity.score_at import ScoreAt
 
 # In parameter units. Each entry takes its best step: long ones cross kinks, and short ones drown in rounding.
@@ -20,7 +21,6 @@ STEPS = (3e-2, 1e-3, 1e-5)
 TOLERANCE = 1e-6  # central differences of a double-precision loss are good to about 1e-9
 SINGLE_TOLERANCE = 3e-3  # and those of a single-precision one to about 1e-4
 NOT_DOUBLE = 1e3 * DOUBLE  # a score that is less precise than this gets the wider tolerance
-WORST_ROWS, TYPICAL_ROWS = 32, 224
 MOST_GROUPS = 16
 GROUP_MARGIN = 0.1  # of the tolerance: a group must agree this closely, since errors in two members may partly cancel
 
@@ -50,15 +50,15 @@ def gradient_gap(loss: Score, score_at: ScoreAt, units: Array, rng: np.random.Ge
     direction = moves[:, None] / len(units) ** 0.5
     along = score_at.clean @ direction
     screened = _gaps(_nearest_differences(loss, score_at, direction, along), along, score_at.size @ np.abs(direction))
-    worst_first = np.argsort(-screened[:, 0])[:WORST_ROWS]
-    rows = score_at.rows(np.union1d(worst_first, np.arange(min(TYPICAL_ROWS, len(score_at)))))
+    worst_first = np.argsort(-screened[:, 0])[:CLOSE_ROWS]
+    rows = score_at[np.union1d(worst_first, np.arange(min(3 * CLOSE_ROWS, len(score_at))))]
     tolerance = _tolerance(loss, rows, units)
 
     gradient = rows.clean.copy()
     gaps = _gaps_in_groups(loss, rows, moves) if len(units) > MOST_GROUPS else np.full(gradient.shape, np.inf)
     if len(in_doubt := np.flatnonzero(gaps.max(axis=0) > GROUP_MARGIN * tolerance)):
         # A row whose loss has a kink at this very θ has none at another close by, while a wrong derivative stays wrong.
-        close_by = ScoreAt.of(rows.score, rows.theta + 3 * STEPS[1] * direction[:, 0], rows.z, rows.y)
+        close_by = ScoreAt.of(rows.score, rows.theta + 3 * STEPS[1] * direction[:, 0], rows)
         axes, size = np.diag(units)[:, in_doubt], (units * rows.size)[in_doubt]
         expected, expected_close_by = ((units * at.clean)[:, in_doubt] for at in (rows, close_by))
         found = _nearest_differences(loss, rows, axes, expected)

@@ -13,11 +13,12 @@ from ..solving.derivatives import curves_both_ways
 from ..solving.scales import Centre
 from ..subjects.model import Model
 from ..subjects.problem import Problem
+from ..subjects.rows import Rows
 from ..validity.model_guard import require_complex_input
 from ..validity.projections import STEP, with_projections
-from ..validity.rows import NoisyRows
+from ..validity.samples import sample_of
 from ..validity.trace.models import trace_model
-from .pilot import Pilot, admit_on_rows, first_pilot, moving_columns, own_rows, pilot_study
+from .pilot import Pilot, admit_on_rows, first_pilot, noise_scales, pilot_study
 from .training import BATCH, adam
 
 NEARBY = 0.1  # of each weight's natural step: how far from the starting weights θ is tried
@@ -34,7 +35,7 @@ class ModelPilot:
     problem: Problem
     model: Model
     losses: Pilot
-    batch: NoisyRows
+    batch: Rows
 
     @property
     def start(self) -> Centre:
@@ -61,7 +62,7 @@ class ModelPilot:
         p, rng = self.problem.n_params, self.losses.stream("curvature")
         if p > MOST_PARAMETERS_FOR_RATES:
             return None
-        gradient = partial(self.model.gradient, z=self.batch.w, y=self.batch.y)
+        gradient = partial(self.model.gradient, z=self.batch.z, y=self.batch.y)
         if p > FEW_PARAMETERS and curves_both_ways(gradient, self.start.near(rng), self.model.units):
             return None
         pilot = pilot_study(self.problem, self.losses.stream("as a score"))
@@ -77,21 +78,16 @@ def model_pilot_study(problem: Problem, rng: np.random.Generator) -> ModelPilot:
     problem.score, of_the_loss.score = model, model.loss
     start = Centre(problem.theta0, model.units, NEARBY * problem.n_params**0.5)
     pilot, theta = first_pilot(of_the_loss, rng), start.near(rng)
-    z, y = own_rows(pilot)
-    assert problem.noise is not None
-    batch = NoisyRows.of(z, y, problem.noise.rows(slice(len(z)))).sample(BATCH_ROWS)
+    batch = sample_of(pilot.every_row(rng, BATCH_ROWS), BATCH_ROWS)
     try:
-        model.loss(theta, batch.w, batch.y)
+        model.loss(theta, batch.z, batch.y)
     except Exception as error:
         advice = "It is called on a batch of rows with the shape of z, and its loss gets the same rows of y."
         raise ScoreError(
             f"On real rows the model raised {describe_error(error)}.", advice, where_raised(error)
         ) from error
-    trace = trace_model(model, theta, batch.w, batch.y, moving_columns(pilot))
+    trace = trace_model(model, theta, batch.z, batch.y, noise_scales(pilot))
     require_complex_input(model, theta, batch, trace, rng)
-    try:
-        score, precision = admit_on_rows(pilot, np.array([start.theta, start.near(rng)]), rng)
-    except ScoreError as error:
-        raise error.said_of_a_loss() from error
-    losses = replace(pilot, score=replace(score, is_model=True), precision=precision, centres=(start,), trace=trace)
+    score, precision = admit_on_rows(pilot, np.array([start.theta, start.near(rng)]), rng)
+    losses = replace(pilot, score=score, precision=precision, centres=(start,), trace=trace)
     return ModelPilot(problem, model, losses, batch)

@@ -7,15 +7,17 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from .._util.arrays import Array, take
+from .._util.arrays import Array
+from .._util.precision import DOUBLE
 from .._util.streams import complex_normal, named_stream
 from ..calling.form import adapt
 from ..method.adapter import Score
 from ..method.noise.base import Noise
 from ..solving.scales import Centre, parameter_units
-from ..subjects.noise_words import noise_by_name
+from ..subjects.noise_words import noise_by_name, typical_sd
 from ..subjects.problem import DataRows, Problem
-from ..validity.rows import ByPosition, shared_noise
+from ..subjects.rows import NO_NOISE, Rows
+from ..validity.budget import CLOSE_ROWS, FEW_ROWS, SAMPLE_ROWS
 from ..validity.score_at import ScoreAt
 from ..validity.trace.dependence import Suspect, Trace
 from ..validity.trace.numpy import trace_score
@@ -26,8 +28,6 @@ from .optimum import BLOCKS, CleanEquation, Optimum
 
 T = TypeVar("T")
 
-PILOT_ROWS = 1024
-UNIT_ROWS = 128
 OPTIMUM_ROWS = 8192  # good to a hundredth of the score's spread; the convergence check refines it
 MOST_DATA_ROWS = 100_000  # a data set up to this size is used whole, so that its optimum is exact
 # How far θ is probed from a centre, in parameter units. The origin is no estimate of anything, and most
@@ -43,17 +43,17 @@ class Pilot:
     Attributes
     ----------
     score, noise
-        The problem's. Where each row has its own noise, they are an equivalent pair with one noise for all rows.
+        The problem's.
     precision
         The score's relative rounding error.
-    z, y
-        Some clean rows.
     centres
         θ0, and then the optimum if that is known.
     seed
         Of what is worked out later, on demand.
     data, unusual
         The user's data set, if there is one.
+    table
+        The positions that rows are drawn from, if those are not all alike.
     invented
         If there is no sample, the kinds of row that suit the score. The first is the one that is drawn.
     optimum
@@ -67,14 +67,13 @@ class Pilot:
     problem: Problem
     score: Score
     noise: Noise | None
-    precision: float
-    z: Array
-    y: Array | None
-    centres: tuple[Centre, ...]
     seed: int
-    data: DataRows | None = None
+    data: Rows | None = None
     unusual: Unusual | None = None
     invented: tuple[InventedRows, ...] = ()
+    table: Array | None = None
+    precision: float = DOUBLE
+    centres: tuple[Centre, ...] = ()
     optimum: Optimum | None = None
     overparameterised: bool = False
     trace: Trace = NOT_TRACED
@@ -109,33 +108,27 @@ class Pilot:
         """Random numbers that are the same whichever case asks for them."""
         return named_stream(self.seed, purpose)
 
-    def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
-        """n clean rows and their responses."""
+    def draw(self, rng: np.random.Generator, n: int) -> Rows:
+        """n clean rows."""
         if self.data is not None:
-            return self.data(rng, n)
-        return self.invented[0](rng, n) if self.invented else self.problem.draw(rng, n)
+            return self.data[rng.choice(len(self.data) if self.table is None else self.table, n)]
+        return Rows(*self.invented[0](rng, n), invented=True) if self.invented else Rows(*self.problem.draw(rng, n))
 
-    def draw_batches(self, rng: np.random.Generator, count: int, n: int) -> tuple[Array, Array | None]:
-        """z (count, n, d) and its responses."""
-        z, y = self.draw(rng, count * n)
-        return z.reshape(count, n, -1), None if y is None else y.reshape(count, n, *y.shape[1:])
+    @cached_property
+    def rows(self) -> Rows:
+        """Some clean rows, which are the same for every case."""
+        return self.draw(self.stream("rows"), SAMPLE_ROWS)
+
+    def every_row(self, rng: np.random.Generator, n: int) -> Rows:
+        """The whole data set, in a random order, or else n rows of the sample."""
+        return self.draw(rng, n) if self.data is None else self.data[rng.permutation(len(self.data))]
+
+    def at(self, theta: Array, rows: Rows) -> ScoreAt:
+        return ScoreAt.of(self.score, theta, rows, self.precision)
 
     def score_at(self, theta: Array, rng: np.random.Generator, rows: int = 256) -> ScoreAt:
         """The score at θ on so many random rows."""
-        if self.data is not None:
-            return self.at_positions(theta, self.data.draw_positions(rng, rows))
-        return ScoreAt.of(self.score, theta, *self.draw(rng, rows), self.precision, invented=bool(self.invented))
-
-    def at_positions(self, theta: Array, positions: Array) -> ScoreAt:
-        """The score at θ on some rows of the data set."""
-        assert self.data is not None
-        return ScoreAt.of(self.score, theta, *self.data.rows(positions), self.precision, positions)
-
-    def at_every_row(self, theta: Array, rng: np.random.Generator, rows: int) -> ScoreAt:
-        """The score at θ on the whole data set, in a random order, or else on so many rows of the sample."""
-        if self.data is not None:
-            return self.at_positions(theta, rng.permutation(len(self.data)))
-        return self.score_at(theta, rng, rows)
+        return self.at(theta, self.draw(rng, rows))
 
     def thetas_near_centres(self, rng: np.random.Generator, count: int) -> list[Array]:
         """Each centre itself, but for the origin, and then points near them in turn, the optimum's first."""
@@ -166,11 +159,8 @@ class Pilot:
         """
         if self.data is None or self.unusual is None or (copies := self.unusual.copies) is None:
             return self
-        positions = np.arange(len(self.data))
-        data = replace(self.data, y=positions.astype(float), table=np.repeat(positions, copies))
-        weighted = ByPosition(self.score.function, self.data.y, weights=copies.mean() / copies)
-        z, y = data(self.stream("balanced"), PILOT_ROWS)
-        return replace(self, score=replace(self.score, function=weighted), data=data, unusual=None, z=z, y=y)
+        data, table = replace(self.data, weight=copies.mean() / copies), np.repeat(np.arange(len(copies)), copies)
+        return replace(self, data=data, table=table, unusual=None)
 
     def scope(self, thetas: str, noise: Noise | None, *, searched_rows: int = 0) -> str:
         """What a check covered, in a line.
@@ -190,9 +180,7 @@ class Pilot:
         return f"{self.noise_in_words(noise)}; d = {self.problem.dim}, p = {self.problem.n_params:,}"
 
     def noise_in_words(self, noise: Noise | None) -> str:
-        """A case's noise by the names of its columns. One that differs by row is told as the user gave it."""
-        if (stated := self.problem.noise) is not None and stated.per_row:
-            noise = stated
+        """A case's noise by the names of its columns."""
         return "random Ω" if noise is None else noise_by_name(noise, self.problem.column_names)
 
     @property
@@ -213,8 +201,7 @@ def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
     score, precision = admit_on_rows(pilot, np.array([start.near(rng) for _ in range(2)]), rng)
     if problem.has_named_parameters:
         score = replace(score, names=problem.parameter_names)
-    as_written, sizes = replace(score, function=problem.score), (1, PILOT_ROWS)
-    trace = trace_score(as_written, start.near(rng), *own_rows(pilot), moving_columns(pilot), sizes)
+    trace = trace_score(score, start.near(rng), pilot.rows.z, pilot.rows.y, noise_scales(pilot), (1, SAMPLE_ROWS))
 
     pilot = _with_optimum(replace(pilot, score=score, precision=precision, centres=(start,), trace=trace), rng)
     if len(pilot.centres) > 1:
@@ -222,68 +209,46 @@ def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
     return pilot
 
 
-def own_rows(pilot: Pilot) -> tuple[Array, Array | None]:
-    """Some rows with the responses that the user's own function takes, and not their positions."""
-    if isinstance(data := pilot.problem.sample, DataRows):
-        return data.z[:PILOT_ROWS], take(data.y, slice(PILOT_ROWS))
-    return pilot.z, pilot.y
-
-
-def moving_columns(pilot: Pilot) -> Array:
-    """The largest sd that the noise may have in each column, on any row."""
-    return noise_scales(pilot) if pilot.problem.noise is None else pilot.problem.noise.largest_sd
-
-
 def noise_scales(pilot: Pilot) -> Array:
     """The noise's sd in each column or, for random Ω, the largest that is tried: the column's own."""
     if pilot.noise is not None:
-        return pilot.noise.sd
-    z = pilot.z if pilot.data is None else pilot.data.z
+        return typical_sd(pilot.noise)
+    z = (pilot.data or pilot.rows).z
     varies = np.ptp(z, axis=0) > 0
     return np.asarray(z.std(axis=0) * varies if varies.any() else np.ones(pilot.problem.dim))
 
 
 def centre_at(pilot: Pilot, theta: Array) -> Centre:
     """θ with its natural steps. They are measured on a few rows, among them extreme ones and rare levels."""
-    z, y = (pilot.z, pilot.y) if pilot.data is None else (pilot.data.z, pilot.data.y)
-    rows = np.linspace(0, len(z) - 1, min(UNIT_ROWS, len(z))).astype(int)
-    rows = np.union1d(rows, (pilot.unusual or Unusual.among(z, y, None)).landmarks)
-    units = parameter_units(pilot.score, theta, z[rows], take(y, rows))
+    rows = pilot.data or pilot.rows
+    typical = np.linspace(0, len(rows) - 1, min(2 * CLOSE_ROWS, len(rows))).astype(int)
+    few = rows[np.union1d(typical, (pilot.unusual or Unusual.among(rows)).extremes)]
+    units = parameter_units(pilot.score, theta, few.z, few.y)
     return Centre(theta, units, SPREAD if theta.any() else ORIGIN_SPREAD)
 
 
 def first_pilot(problem: Problem, rng: np.random.Generator) -> Pilot:
     """A first pilot, which has the score's form and a source of rows, and nothing else yet."""
     invented: list[InventedRows] = []
+    data = None
     if problem.sample is None:
         score, invented = invent_rows(problem.score, problem.theta0, problem.dim, problem.noise, rng)
-        z, y = invented[0](rng, PILOT_ROWS)
     else:
-        z, y = problem.draw(rng, PILOT_ROWS)
-        score = adapt(problem.score, problem.theta0, z, y)
-    pilot = Pilot(problem, score, problem.noise, 0.0, z, y, (), int(rng.integers(2**63)), invented=tuple(invented))
-    if not isinstance(rows := problem.sample, DataRows):
-        return pilot
-
-    unusual = Unusual.among(rows.z, rows.y, problem.noise)
-    if problem.noise is None or not problem.noise.per_row:
-        return replace(pilot, data=rows, unusual=unusual)
-    noise, remap = shared_noise(problem.noise, rows.z)
-    data = replace(rows, y=np.arange(len(rows), dtype=float))
-    score = replace(score, function=ByPosition(problem.score, rows.y, remap))
-    z, y = data(rng, PILOT_ROWS)
-    return replace(pilot, score=score, noise=noise, z=z, y=y, data=data, unusual=unusual)
+        score = adapt(problem.score, problem.theta0, *problem.draw(rng, SAMPLE_ROWS))
+    if isinstance(sample := problem.sample, DataRows):
+        data = Rows.numbered(sample.z, sample.y, problem.noise or NO_NOISE)
+    seed, unusual = int(rng.integers(2**63)), None if data is None else Unusual.among(data)
+    return Pilot(problem, score, problem.noise, seed, data, unusual, tuple(invented))
 
 
 def admit_on_rows(pilot: Pilot, thetas: Array, rng: np.random.Generator) -> tuple[Score, float]:
     """On every row of a data set. The costly rules see the first rows only, so the unusual ones go there."""
-    z, y, positions = pilot.z, pilot.y, None
+    rows = pilot.rows
     if pilot.data is not None and pilot.unusual is not None:
-        typical, landmarks = rng.permutation(len(pilot.data)), pilot.unusual.landmarks[:16]
-        positions = np.insert(typical[~np.isin(typical, landmarks)], 0, landmarks)
-        z, y = pilot.data.rows(positions)
-    offsets = complex_normal(rng, z[:PILOT_ROWS].shape) * noise_scales(pilot) / FULL_SIZE
-    return admit(pilot.score, thetas, z, y, offsets, positions, invented=bool(pilot.invented))
+        typical, extremes = rng.permutation(len(pilot.data)), pilot.unusual.extremes[:FEW_ROWS]
+        rows = pilot.data[np.insert(typical[~np.isin(typical, extremes)], 0, extremes)]
+    offsets = complex_normal(rng, rows.z[:SAMPLE_ROWS].shape) * noise_scales(pilot) / FULL_SIZE
+    return admit(pilot.score, thetas, rows, offsets)
 
 
 def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
@@ -306,11 +271,8 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
 def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
     p, (start,), data = pilot.problem.n_params, pilot.centres, pilot.data
     whole = pilot.solves_on_every_row
-    if data is not None and whole:
-        score, z, y = pilot.score, data.z, data.y
-    else:
-        score, (z, y) = pilot.balanced.score, pilot.balanced.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
+    rows = data if data is not None and whole else pilot.balanced.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
 
     # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
     starts = np.array([start.theta, start.near(rng, 0.1)])
-    return CleanEquation(partial(score.tolerant, z=z, y=y), whole, pilot.precision, starts)
+    return CleanEquation(partial(rows.scores, pilot.score.tolerant), whole, pilot.precision, starts)

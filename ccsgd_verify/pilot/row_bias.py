@@ -1,5 +1,6 @@
 """The bias at single rows, as a share of the score's size. The identity claims that it is zero at every one."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,12 @@ from .._util.arrays import ratio
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.noise.base import Noise
 from ..stats.estimates import critical_value
-from ..validity.bias import DOUBT, affordable_draws, mean_bias, rough_biases, spread_of
+from ..validity.bias import DOUBT, affordable_draws, approximate_biases, mean_bias, spread_of
+from ..validity.budget import FIRST_DRAWS, MOST_DRAWS
 from ..validity.score_at import ScoreAt
 
 NEGLIGIBLE = 1e-6  # of the score's size: it would take 10¹² observations to notice
-DRAWS, MORE = 2048, 8  # these give the bias of a pole to a third or better, and so many times more to an eighth
-# The multiples of the noise between which a harmless one is sought, to 5%.
-LEAST_SCALE, MOST_SCALE, BISECTIONS = 0.01, 4.0, 7
+SCALES = np.geomspace(0.01, 4, 128)  # the multiples of the noise among which a harmless one is sought, 5% apart
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,12 @@ def tolerance(score_at: ScoreAt) -> float:
     return max(NEGLIGIBLE, ROUNDING_ALLOWANCE * score_at.precision)
 
 
-def worst_bias(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws: int = DRAWS) -> Bias:
-    """At the row whose rough bias is largest, the component that is most surely biased, or else may be most."""
-    row = score_at.rows([np.argmax(rough_biases(score_at, noise, score_at.size + np.abs(score_at.clean), rng))])
+def worst_bias(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws: int = 4 * FIRST_DRAWS) -> Bias:
+    """At the row whose approximate bias is largest, the component that is most surely biased, or else may be most.
+
+    If that settles nothing it takes the most draws, unless it was told to take none beyond the least.
+    """
+    row = score_at[[np.argmax(approximate_biases(score_at, noise, score_at.size + np.abs(score_at.clean), rng))]]
     bias, error = mean_bias(row, noise, rng, affordable_draws(row, noise, draws))
 
     # Where the model fits exactly the clean score vanishes, and only its size under noise is a yardstick.
@@ -63,22 +66,19 @@ def worst_bias(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws:
     at_least, at_most = np.abs(shares) - errors, np.abs(shares) + errors
     worst = int(np.argmax(at_least if at_least.max() > tolerance(row) else at_most))
     found = Bias(row, worst, float(shares[worst]), float(errors[worst]), float(bias[worst]))
-    return found if found.negligible or found.matters or draws != DRAWS else worst_bias(row, noise, rng, MORE * DRAWS)
+    if found.negligible or found.matters or draws in (0, MOST_DRAWS):
+        return found
+    return worst_bias(row, noise, rng, MOST_DRAWS)
 
 
 def harmless_scale(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> float:
     """The largest multiple of the noise, up to 4, at which the bias is negligible; 0 if that is under 0.01."""
 
-    def is_harmless(scale: float) -> bool:
-        return worst_bias(score_at, noise.scaled(scale), rng, draws=0).negligible
+    def is_harmful(scale: float) -> bool:
+        return not worst_bias(score_at, noise.scaled(scale), rng, draws=0).negligible
 
-    low, high = LEAST_SCALE, MOST_SCALE
-    if not is_harmless(low):
-        return 0.0
-    for _ in range(BISECTIONS):
-        middle = (low * high) ** 0.5
-        low, high = (middle, high) if is_harmless(middle) else (low, middle)
-    return low
+    first = bisect_left(SCALES, True, key=is_harmful)
+    return float(SCALES[first - 1]) if first else 0.0
 
 
 def describe(bias: Bias) -> str:
@@ -87,7 +87,7 @@ def describe(bias: Bias) -> str:
         return f"The bias is negligible: at most {abs(bias.share) + bias.error:.0e} of the score's size."
     return (
         f"The bias at this noise is {bias.absolute:.2g} in {bias.score_at.score.component(bias.component)} at "
-        f"{bias.score_at.place()}, which is {abs(bias.share):.2g} ± {bias.error:.1g} of the score's size."
+        f"{bias.score_at.where}, which is {abs(bias.share):.2g} ± {bias.error:.1g} of the score's size."
     )
 
 

@@ -19,15 +19,14 @@ from ..method.noise.base import Noise
 from ..results import Shift
 from ..solving.stability import Stability
 from ..stats.estimates import critical_value
+from ..subjects.rows import Rows
 from ..validity.bias import FEW_TURNS, NOMINAL_ROWS, Cost, affordable_draws, mean_bias, spread_of
-from ..validity.poles import has_multiple_pole, pole_in_reach
+from ..validity.budget import MOST_DRAWS
 from ..validity.score_at import ScoreAt
-from ..validity.steepest_growth import steepest_envelope
+from ..validity.tails import Tails
 from .pilot import Pilot
 from .search import at_unusual_rows
 
-DRAWS = 16_384  # each on a row of its own
-TAIL_ROWS = 64  # about which a mean must exist
 CLEAN_BLOCKS = 16  # times as many clean rows, for the optimum of a sample
 MOST_STEPS, SOLVED = 25, 1e-5  # a root is sought to this share of one row's standard deviation
 FURTHEST = 10  # times the first step; so far out the mean score is too flat for a root of it to mean anything
@@ -35,7 +34,6 @@ FURTHEST = 10  # times the first step; so far out the mean score is too flat for
 
 # From a position near the optimum, to a mean score there less the clean one at the optimum, and its standard error.
 Gap = Callable[[Array], Array]
-Rows = tuple[Array, Array | None]
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def shifts_at(pilot: Pilot, noise: Noise) -> Shifts | None:
     """None without a stable optimum to measure from. Every case of a problem gets the same figures for one noise."""
     if pilot.optimum is None or pilot.optimum.stability is not Stability.STABLE or pilot.score.is_model:
         return None
-    return pilot.once(("shifts", noise.factor.tobytes()), lambda: _measured(pilot, noise))
+    return pilot.once(("shifts", noise), lambda: _measured(pilot, noise))
 
 
 def _measured(pilot: Pilot, noise: Noise) -> Shifts:
@@ -61,30 +59,30 @@ def _measured(pilot: Pilot, noise: Noise) -> Shifts:
     assert pilot.optimum.preconditioner is not None
     target, basis, left = pilot.optimum.theta, pilot.optimum.preconditioner.basis, pilot.optimum.preconditioner.left
     rng = pilot.stream("shifts")
-    unusual = at_unusual_rows(pilot, target, rng, TAIL_ROWS)
-    has_mean, n = _has_mean(unusual, noise, rng), affordable_draws(unusual, noise, DRAWS, FEW_TURNS)
+    # Without a mean CCSGD has no limit, although the mean over any fixed sample has a root.
+    unusual = at_unusual_rows(pilot, target, rng)
+    has_mean, n = Tails.of(unusual, noise, rng).has_mean, affordable_draws(unusual, noise, MOST_DRAWS, FEW_TURNS)
     if pilot.data is None and pilot.problem.optimum is None:
         # The pilot's optimum has the error of its few rows. One Newton step on more removes most of that.
-        means = [column_means(pilot.score(target, *pilot.draw(rng, n))) for _ in range(CLEAN_BLOCKS)]
+        means = [column_means(pilot.draw(rng, n).scores(pilot.score, target)) for _ in range(CLEAN_BLOCKS)]
         target = target - basis @ (np.mean(means, axis=0) @ left)
 
-    def effects(source: Pilot, theta: Array, rows: Rows, *, corrected: bool = True) -> ScoreAt:
+    to_effects = np.hstack([left, left @ basis.T])
+
+    def effects(theta: Array, rows: Rows, *, corrected: bool = True) -> ScoreAt:
         """Each row's effects on the position, and then on the parameters. No correction is a dropped imaginary part."""
 
         def function(theta: Array, q: Array, *y: Array) -> Array:
-            return np.asarray(source.score.tolerant(theta, q if corrected else q.real, *y) @ left)
+            return pilot.score.tolerant(theta, q if corrected else q.real, *y) @ to_effects
 
-        score = Score(function, Form.BATCH, left.shape[1])
-        return ScoreAt.of(
-            score.mapped(lambda values: np.hstack([values, values @ basis.T]), sum(basis.shape)), theta, *rows
-        )
+        return ScoreAt.of(Score(function, Form.BATCH, to_effects.shape[1]), theta, rows)
 
     rows, axis = pilot.balanced.draw(rng, n), unusual.leading_axis(noise)
-    at_optimum = effects(pilot.balanced, target, rows).clean
-    unit, spread = np.split(spread_of(effects(pilot, target, pilot.draw(rng, n)), noise, rng), [left.shape[1]])
+    at_optimum = effects(target, rows).clean
+    unit, spread = np.split(spread_of(effects(target, pilot.draw(rng, n)), noise, rng), [left.shape[1]])
 
     def gap(position: Array, *, corrected: bool) -> Array:
-        here = effects(pilot.balanced, target + basis @ position, rows, corrected=corrected)
+        here = effects(target + basis @ position, rows, corrected=corrected)
         bias, error = mean_bias(here, noise, copy.deepcopy(rng), n, axis=axis, turns=FEW_TURNS)
         change = here.clean - at_optimum
         return np.array([column_means(change) + bias, np.hypot(change.std(axis=0) / n**0.5, error)])
@@ -111,12 +109,6 @@ def _measured(pilot: Pilot, noise: Noise) -> Shifts:
         for j, name in enumerate(pilot.problem.parameter_names)
     )
     return Shifts(tuple(shifts), cost, spread / study**0.5, study, has_mean)
-
-
-def _has_mean(rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> bool:
-    """Without one CCSGD has no limit, although the mean over any fixed sample has a root."""
-    pole = pole_in_reach(rows, noise, rng)
-    return not (steepest_envelope(rows, noise, rng).diverges(1) or (pole is not None and has_multiple_pole(pole[0])))
 
 
 def _root(gap: Gap, unit: Array) -> Array | None:

@@ -1,7 +1,7 @@
 """What a run finds, as plain data: no NumPy values, so it crosses processes and goes to JSON as it is."""
 
 from .._util.location import Location
-from .account import Explanation, accounts_of
+from .account import Explanation, explanations_of
 from .charts import Chart, Mark, Role, Series
 from .description import Description
 from .report import Report
@@ -21,6 +21,6 @@ __all__ = [
     "Shift",
     "Stage",
     "Verdict",
-    "accounts_of",
+    "explanations_of",
     "worst",
 ]

@@ -51,15 +51,8 @@ class Explanation:
     results: list[Result]
 
 
-@dataclass(frozen=True)
-class Account:
-    """One subject's causes, most urgent first. Each case that did not simply pass or get skipped is in exactly one."""
-
-    explanations: list[Explanation]
-
-
-def accounts_of(results: Iterable[Result]) -> list[Account]:
-    """An account of each subject that has a result, in the order of first appearance.
+def explanations_of(results: Iterable[Result]) -> list[Explanation]:
+    """Each subject's causes in turn, most urgent first. A case that did not simply pass or get skipped is in one.
 
     Results with the same ``cause`` are told together. One without a cause joins a failure that is known to upset its
     check, as that of holomorphy upsets convergence, or else the other variants of its check that ended alike.
@@ -73,23 +66,18 @@ def accounts_of(results: Iterable[Result]) -> list[Account]:
     --------
     >>> import ccsgd_verify as cv
     >>> problem = cv.Problem(lambda theta, z: theta * abs(z), dim=1)
-    >>> (account,) = accounts_of(cv.verify(problem, checks="holomorphy").results)
-    >>> len(account.explanations)
+    >>> len(explanations_of(cv.verify(problem, checks="holomorphy").results))
     1
     """
-    return [_account(own) for own in grouped(results, lambda result: result.subject).values()]
+    by_subject = grouped(results, lambda result: result.subject)
+    return [explanation for own in by_subject.values() for explanation in _of_one_subject(own)]
 
 
-def explanations_of(results: Iterable[Result]) -> list[Explanation]:
-    """Those of each subject in turn."""
-    return [explanation for account in accounts_of(results) for explanation in account.explanations]
-
-
-def _account(results: Sequence[Result]) -> Account:
+def _of_one_subject(results: Sequence[Result]) -> list[Explanation]:
     noticed = (result for result in results if status_of(result) not in (Status.PASS, Status.SKIPPED))
     groups = grouped(noticed, lambda result: _group(result, results))
     explanations = [_explanation(group, results) for group in groups.values()]
-    return Account(sorted(explanations, key=lambda explanation: explanation.status.rank))
+    return sorted(explanations, key=lambda explanation: explanation.status.rank)
 
 
 def _group(result: Result, results: Sequence[Result]) -> object:

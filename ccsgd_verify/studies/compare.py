@@ -13,13 +13,15 @@ from .._util.validation import one_of, whole_number
 from ..baselines import reference
 from ..baselines.update import Update
 from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
 from ..pilot.pilot import Pilot, pilot_study
+from ..pilot.search import at_unusual_rows
 from ..subjects.problem import Problem
 from ..subjects.subject import require_function
+from ..validity.tails import Excursion, Tails
 from .comparison import Comparison, Limit
-from .expected_z import ExpectedZ
+from .expected_z import fit_expected_z
 from .noisy_copies import ErrorSampler, NoisyCopies, draw_copies, real_errors
-from .tails import Excursion, Tails
 from .update_root import UpdateRoot, root_of_update
 
 CLEAN = "clean data"
@@ -96,7 +98,8 @@ def compare(
         for name in names:
             limit = _limit(pilot, blocks, known[name], clean)
             theta = clean.theta if limit.theta is None else limit.theta
-            tails = Tails.of(pilot, theta, noise, known[name].excursion, named_stream(seed, "tails"))
+            rng = named_stream(seed, "tails")
+            tails = Tails.of(at_unusual_rows(pilot, theta, rng), noise, rng, known[name].excursion)
             limits[name] = limit.with_tails(tails)
     believed = "" if error is None else ", which is not the real error"
     return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
@@ -121,14 +124,14 @@ def _methods(
     stated = 1.0 if error is None else 0.0
 
     def one_run(update: Callable[[NoisyCopies], Update], reach: float = stated) -> Method:
-        return Method(lambda block: [(1, update(block))], Excursion(reach))
+        return Method(lambda block: [(1, update(block))], Excursion(reach, 0))
 
     def taylor(order: int, block: NoisyCopies) -> Update:
         return reference.taylor(block.w, noise, order, along=block.normal, precision=pilot.precision)
 
     def calibrated(block: NoisyCopies) -> Update:
-        z, _ = pilot.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS))
-        expected_z = ExpectedZ.fit(z, z + real_errors(noise, error, rng, len(z)), rng)
+        z = pilot.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS)).z
+        expected_z = fit_expected_z(z, z + real_errors(noise, error, rng, len(z)), rng)
         return reference.regression_calibration(block.w, expected_z)
 
     def ccsgd(factor: float, *, laplace: bool = False) -> Method:
@@ -141,7 +144,7 @@ def _methods(
         return Method(runs, Excursion(stated, factor**0.5, laplace))
 
     # The last run of SIMEX adds twice the stated variance to the error.
-    simex_excursion = Excursion((stated + 2) ** 0.5)
+    simex_excursion = Excursion((stated + 2) ** 0.5, 0)
     methods = {
         "CCSGD": ccsgd(1),
         "naive": one_run(lambda block: reference.naive(block.w)),
@@ -153,7 +156,7 @@ def _methods(
     }
     if error is None:
         methods |= {"CCSGD, variance 20% low": ccsgd(0.8), "CCSGD, variance 20% high": ccsgd(1.2)}
-        if noise.is_gaussian:
+        if isinstance(noise, GaussianNoise):
             methods["CCSGD, Laplace error"] = ccsgd(1, laplace=True)
     return methods
 

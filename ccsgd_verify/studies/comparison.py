@@ -9,7 +9,7 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.text import vector
 from ..stats.moments import Moments
-from .tails import Tails
+from ..validity.tails import Tails
 from .update_root import UpdateRoot
 
 # Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.

@@ -3,8 +3,7 @@
 The error W − Z is regressed on W, so columns without error stay as they are, whatever the rank of Ω.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,53 +15,31 @@ OBLIQUE_TERMS = 32  # in random directions, for what no sum of functions of one 
 RIDGE = 1e-8  # keeps constant and collinear columns from making the fit singular
 
 
-@dataclass(frozen=True)
-class ExpectedZ:
-    """w ↦ E[Z | W = w]: linear, as is exact for normal Z, plus as many tanh terms as BIC supports."""
+def fit_expected_z(z: Array, w: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
+    """w ↦ E[Z | W = w], from clean rows z (n, d) and their noisy copies w.
 
-    centre: Array
-    scale: Array
-    directions: Array
-    knots: Array
-    coefficients: Array
-
-    @classmethod
-    def fit(cls, z: Array, w: Array, rng: np.random.Generator) -> Self:
-        """Fit to clean rows z (n, d) and their noisy copies w.
-
-        Three nested models are tried: linear, with tanh terms in single columns, and with oblique ones too.
-        """
-        n, dim = w.shape
-        errors = w - z
-        scale = np.where(np.ptp(w, axis=0) > 0, w.std(axis=0), 1.0)
-        unreliability = errors.std(axis=0) / scale
-        noisy = np.argsort(-unreliability)[: np.count_nonzero(unreliability)]
-        terms = _tanh_terms(np.eye(dim)[noisy[:MOST_NONLINEAR_COLUMNS]], rng)
-        fullest = cls(w.mean(axis=0), scale, *terms, np.empty(0))
-        basis = fullest._basis(w)
-        gram = basis.T @ basis + RIDGE * n * np.eye(basis.shape[1])
-        moments = basis.T @ errors
-
-        def bic(coefficients: Array) -> float:
-            residuals = errors - basis[:, : len(coefficients)] @ coefficients
-            variances = residuals.var(axis=0) + RIDGE * errors.var(axis=0)
-            return float((n * np.log(variances[noisy]) + len(coefficients) * np.log(n)).sum())
-
-        sizes = (1 + dim, len(gram) - OBLIQUE_TERMS, len(gram))
-        coefficients = min((np.linalg.solve(gram[:size, :size], moments[:size]) for size in sizes), key=bic)
-        kept = slice(len(coefficients) - 1 - dim)
-        return cls(fullest.centre, scale, fullest.directions[kept], fullest.knots[kept], coefficients)
-
-    def __call__(self, w: Array) -> Array:
-        return np.asarray(w - self._basis(w) @ self.coefficients)
-
-    def _basis(self, w: Array) -> Array:
-        x = (w - self.centre) / self.scale
-        return np.column_stack([np.ones(len(x)), x, np.tanh(x @ self.directions.T - self.knots)])
-
-
-def _tanh_terms(axes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Directions and knots: those along each of the ``axes`` first, and then the oblique ones."""
-    oblique = rng.standard_normal((OBLIQUE_TERMS, axes.shape[1]))
+    BIC chooses among three nested models: linear, as is exact for normal Z; with tanh terms in single columns; and
+    with oblique ones too.
+    """
+    (n, dim), errors = w.shape, w - z
+    centre, scale = w.mean(axis=0), np.where(np.ptp(w, axis=0) > 0, w.std(axis=0), 1.0)
+    unreliability = errors.std(axis=0) / scale
+    noisy = np.argsort(-unreliability)[: np.count_nonzero(unreliability)]
+    axes, oblique = np.eye(dim)[noisy[:MOST_NONLINEAR_COLUMNS]], rng.standard_normal((OBLIQUE_TERMS, dim))
     directions = np.vstack([np.repeat(axes, len(KNOTS), axis=0), oblique / np.linalg.norm(oblique, axis=1)[:, None]])
-    return directions, np.concatenate([np.tile(KNOTS, len(axes)), rng.standard_normal(OBLIQUE_TERMS)])
+    knots = np.append(np.tile(KNOTS, len(axes)), rng.standard_normal(OBLIQUE_TERMS))
+
+    def terms(rows: Array) -> Array:
+        x = (rows - centre) / scale
+        return np.column_stack([np.ones(len(x)), x, np.tanh(x @ directions.T - knots)])
+
+    basis = terms(w)
+    gram, moments = basis.T @ basis + RIDGE * n * np.eye(basis.shape[1]), basis.T @ errors
+
+    def bic(coefficients: Array) -> float:
+        variances = (errors - basis[:, : len(coefficients)] @ coefficients).var(axis=0) + RIDGE * errors.var(axis=0)
+        return (n * np.log(variances[noisy]) + len(coefficients) * np.log(n)).sum()
+
+    sizes = (1 + dim, len(gram) - OBLIQUE_TERMS, len(gram))
+    best = min((np.linalg.solve(gram[:size, :size], moments[:size]) for size in sizes), key=bic)
+    return lambda rows: rows - terms(rows)[:, : len(best)] @ best

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._util.arrays import Array, repeat
+from .._util.arrays import Array
 from .._util.validation import real_array
 from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
 from ..pilot.pilot import Pilot
 
 ErrorSampler = Callable[[np.random.Generator, int], ArrayLike]
@@ -55,20 +56,20 @@ def draw_copies(
     pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, rows: int
 ) -> NoisyCopies:
     """Copies of ``rows`` fresh clean rows. ``error`` draws the real error, where that is not ``noise``."""
-    z, y = pilot.draw(rng, rows)
+    clean = pilot.draw(rng, rows)[np.repeat(np.arange(rows), COPIES)]
     shape = (rows, 1, noise.rank)
     turns = np.exp(2j * np.pi * np.arange(COPIES) / COPIES)[:, None]
     circles = (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) * turns
     gaussian_u, normal = (noise.mix(part.reshape(rows * COPIES, -1)) for part in (circles.real, circles.imag))
     # A normal whose variance is exponentially distributed is Laplace.
     laplace = gaussian_u * np.sqrt(rng.standard_exponential((rows, 1))).repeat(COPIES, axis=0)
-    if noise.is_gaussian:
+    if isinstance(noise, GaussianNoise):
         u, v, added = gaussian_u, normal, normal
     else:
         u, v, added = (draw(rng, (rows * COPIES,)) for draw in (noise.draw_u, noise.draw_v, noise.draw_u))
     if error is not None:
         u = real_errors(noise, error, rng, rows * COPIES)
-    return NoisyCopies(z.repeat(COPIES, axis=0), repeat(y, COPIES), u, v, normal, added, laplace)
+    return NoisyCopies(clean.z, clean.y, u, v, normal, added, laplace)
 
 
 def real_errors(noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, n: int) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
 from .problem import Problem
 from .subject import Subject, require_function
 
@@ -180,7 +181,7 @@ def require_one_gaussian(name: str, noise: object) -> None:
         raise TypeError(
             f"{name} must be a GaussianNoise(cov=...) or a GaussianNoise(sd=...), got {type(noise).__name__}."
         )
-    if not noise.is_gaussian or noise.per_row:
+    if not isinstance(noise, GaussianNoise) or noise.per_row:
         raise ValueError(
             f"{name} must be Gaussian and the same for all rows, since run is given only cov; got {noise!r}."
         )

@@ -1,6 +1,7 @@
 """A score to verify, with what its author knows about the data and the noise."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,36 +19,23 @@ from ..method.adapter import ScoreFunction
 from ..method.noise.base import Noise, if_labelled, noise_for
 from .model import Model
 from .model_layout import Layout, as_table
+from .rows import Rows
 from .subject import Subject, require_function
 
 Sampler = Callable[[np.random.Generator, int], Any]
 
 
-@dataclass(frozen=True)
-class DataRows:
-    """A sampler that resamples the rows of a data set, with the names that it came with.
+@dataclass(frozen=True, kw_only=True)
+class DataRows(Rows):
+    """The rows of a data set, with the names that it came with. As a sampler, it resamples them."""
 
-    A draw is uniform over the positions in ``table``, which may repeat, or else over all the rows.
-    """
-
-    z: Array
-    y: Array | None
-    columns: tuple[Any, ...] | None = None
-    formula: str | None = None
-    terms: tuple[str, ...] | None = None  # the columns of the formula's design matrix
-    table: Array | None = None
+    columns: tuple[Any, ...] | None
+    formula: str | None
+    terms: tuple[str, ...] | None  # the columns of the formula's design matrix
 
     def __call__(self, rng: np.random.Generator, n: int) -> tuple[Array, Array | None]:
-        return self.rows(self.draw_positions(rng, n))
-
-    def __len__(self) -> int:
-        return len(self.z)
-
-    def draw_positions(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.integers(len(self), size=n) if self.table is None else rng.choice(self.table, n)
-
-    def rows(self, positions: Array) -> tuple[Array, Array | None]:
-        return self.z.take(positions, axis=0), take(self.y, positions)
+        drawn = self[rng.integers(len(self), size=n)]
+        return drawn.z, drawn.y
 
 
 class Problem(Subject):
@@ -180,7 +168,7 @@ class Problem(Subject):
                 same[point] = parameters(point, in_column_order(same[point], columns, width))
         if same.get("noise") is not None:
             same["noise"] = noise_for(same["noise"], rows.shape[1], variables, len(rows))
-        data = DataRows(rows.copy(), None if y is None else y.copy(), variables, formula, columns if formula else None)
+        data = DataRows(rows.copy(), copy(y), columns=variables, formula=formula, terms=columns if formula else None)
         return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
 
     @classmethod

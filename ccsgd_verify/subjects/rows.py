@@ -1,10 +1,18 @@
 """The one record of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from .._util.arrays import Array, take
+from .._util.text import vector
+from ..method.adapter import Score
 from ..method.noise.base import Noise
+from ..method.noise.gaussian import GaussianNoise
+
+NO_NOISE = GaussianNoise(sd=[0])
 
 
 @dataclass(frozen=True)
@@ -16,18 +24,26 @@ class Rows:
     z, y
         The inputs (n, d) and their responses, if the score takes any.
     noise
-        The law of their error, if it is known. It may differ by row.
+        The law of their error, which may differ by row.
     weight
         (n,): how much each row counts in a mean, if they do not count alike.
     position
         (n,): where each row stands in the user's data set, if they come from one.
+    invented
+        Whether they are made up, so that a message may show them. Any others may be someone's data.
     """
 
     z: Array
     y: Array | None = None
-    noise: Noise | None = None
+    noise: Noise = NO_NOISE
     weight: Array | None = None
     position: Array | None = None
+    invented: bool = False
+
+    @staticmethod
+    def numbered(z: Array, y: Array | None, noise: Noise, weight: Array | None = None) -> "Rows":
+        """All the rows of a data set."""
+        return Rows(z, y, noise, weight, np.arange(len(z)))
 
     def __len__(self) -> int:
         return len(self.z)
@@ -38,7 +54,35 @@ class Rows:
             self,
             z=self.z[index],
             y=take(self.y, index),
-            noise=self.noise and self.noise.rows(index),
+            noise=self.noise.rows(index),
             weight=take(self.weight, index),
             position=take(self.position, index),
         )
+
+    def place(self, theta: Array) -> str:
+        """θ and the first row in words. Only an invented row is shown; one of a data set is named by its position."""
+        if self.position is not None:
+            return f"θ = {vector(theta)} and the row at position {self.position[0]} of the data"
+        if not self.invented:
+            return f"θ = {vector(theta)} and a row of the sample"
+        response = "" if self.y is None else f", y = {vector(np.atleast_1d(self.y[0])).strip('()')}"
+        return f"θ = {vector(theta)}, z = {vector(self.z[0].real)}{response}"
+
+    def offsets(self, rng: np.random.Generator) -> Array:
+        """A draw (n, d) of U + iV for each row."""
+        return self.noise.draw_offsets(rng, (len(self),))
+
+    def scores(self, score: Score, theta: Array) -> Array:
+        """Re g (n, p) on each row, times its weight."""
+        return self.weighted(score(theta, self.z, self.y))
+
+    def weighted(self, values: Array) -> Array:
+        """``values`` (n, …) times the weight of their row."""
+        return values if self.weight is None else (values.T * self.weight).T
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """The rows of all the parts, one after another, without their noise."""
+    columns = zip(*((part.z, part.y, part.weight, part.position) for part in parts), strict=True)
+    z, y, weight, position = (None if column[0] is None else np.concatenate(column) for column in columns)
+    return Rows(np.asarray(z), y, NO_NOISE, weight, position)

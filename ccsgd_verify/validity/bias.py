@@ -13,11 +13,12 @@ import numpy as np
 
 from .._util.arrays import Array, ratio, root_mean_square
 from .._util.precision import ROUNDING_ALLOWANCE
-from .._util.streams import complex_normal
+from .._util.streams import generator
 from .._util.text import two_digits
-from ..method.noise.base import BoundedNoise, Noise
+from ..method.noise.base import Noise
 from ..stats.estimates import critical_value
-from .circles import COARSE, around_circles, circle_means
+from .budget import FIRST_DRAWS, MOST_DRAWS, MOST_VALUES, SLOWER
+from .circles import COARSE, circle_means
 from .reach import wide_circles
 from .score_at import ScoreAt
 
@@ -28,14 +29,9 @@ DOUBT = 1e-4  # the chance that a margin is too narrow for some component
 # Points on a circle. From a random angle the mean of any number is unbiased. That of fewer than reach² varies with the
 # analytic part of the score too, which hides a distant pole, but leaves more draws for a bias that is plain.
 MANY_TURNS, FEW_TURNS = 64, 16
-# The spacing of the nodes in V, as a share of the bound on U. The trapezoidal rule is then good to e^(−6π), or 10⁻⁸.
-V_SPACING = 1 / 3
-SHELLS = np.linspace(0, 1, 9)  # shares of the reach, between which a rough bias is taken to be constant
-UNIFORM_SHARE = 0.5  # of the rows that are drawn, whatever their rough biases; so no weight exceeds 2
+SHELLS = np.linspace(0, 1, 9)  # shares of the reach, between which an approximate bias is taken to be constant
+UNIFORM_SHARE = 0.5  # of the rows that are drawn, whatever their approximate biases; so no weight exceeds 2
 SPREAD_DRAWS = 5  # of U at each row, whose median is then carried by no single one
-
-FIRST_DRAWS, MOST_DRAWS, MOST_VALUES = 512, 2**14, 2**25  # the last is of points times columns
-SLOWER = 16  # times fewer draws and rows, for a score that takes one row at a time
 
 
 @dataclass(frozen=True)
@@ -73,17 +69,17 @@ class Cost:
 
 
 def cost_of_bias(
-    score_at: ScoreAt, noise: Noise, study_rows: int, rough: Array, rng: np.random.Generator, *, sharp: bool
+    score_at: ScoreAt, noise: Noise, study_rows: int, biases: Array, rng: np.random.Generator, *, sharp: bool
 ) -> Cost:
-    """That of the mean bias over some rows, given their ``rough_biases``, with more draws until it is settled.
+    """That of the mean bias over some rows, given their ``approximate_biases``, with more draws until it is settled.
 
     Each component must be one row's effect on an estimate, up to a constant factor. For a ``sharp`` figure, the
     rows must be a whole data set, and all the draws are taken at once.
     """
     # Rows that are noisy already spread less without a second error.
     spread = np.minimum(spread_of(score_at, noise, rng), score_at.clean.std(axis=0) if sharp else np.inf)
-    by_rough = rough / rough.sum() if rough.any() else np.full(len(rough), 1 / len(rough))
-    chances = UNIFORM_SHARE / len(rough) + (1 - UNIFORM_SHARE) * by_rough
+    by_size = biases / biases.sum() if biases.any() else np.full(len(biases), 1 / len(biases))
+    chances = UNIFORM_SHARE / len(biases) + (1 - UNIFORM_SHARE) * by_size
     most = affordable_draws(score_at, noise, MOST_DRAWS)
     draws = most if sharp else FIRST_DRAWS
     while True:
@@ -110,11 +106,11 @@ def mean_bias(
     """
     n, axis = len(score_at), score_at.leading_axis(noise) if axis is None else axis
     rows = rng.permutation(draws) % n if chances is None else rng.choice(n, draws, p=chances)
-    drawn, strata = score_at.rows(rows), (np.arange(draws) + rng.random(draws)) / draws
+    drawn, strata = score_at[rows], (np.arange(draws) + rng.random(draws)) / draws
     terms, unseen = np.empty_like(drawn.clean), 0.0
     for block in drawn.blocks(_points(noise, turns)):
-        units, weights = _rule(noise, axis, strata[block], turns, rng)
-        values = drawn.rows(block).near(noise.mix(units))
+        some, (units, weights) = drawn[block], noise.bias_rule(axis, strata[block], turns, rng)
+        values = some.near(some.own(noise).mix(units))
         weights = weights if chances is None else weights / (n * chances[rows[block], None])
         terms[block] = np.einsum("nk,nkp->np", weights, values[:, 1:] - values[:, :1])
         unseen += weights.sum(axis=1) @ ~np.isfinite(terms[block]) / draws
@@ -130,28 +126,24 @@ def spread_of(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Arra
     A pole on the real axis makes the standard deviation over noisy rows as large as it likes. So each row counts by
     its median over a few draws of U, which leaves a rare event or a rare level its full weight.
     """
-    values = np.concatenate(
-        [
-            score_at.rows(block).near(noise.draw_u(rng, (len(score_at.z[block]), SPREAD_DRAWS)))
-            for block in score_at.blocks(SPREAD_DRAWS)
-        ]
-    )
+    blocks = (score_at[block] for block in score_at.blocks(SPREAD_DRAWS))
+    values = np.concatenate([some.near(some.own(noise).draw_u(rng, (len(some), SPREAD_DRAWS))) for some in blocks])
     values = np.where(np.isfinite(values), values, score_at.clean[:, None])
     typical = np.median(np.abs(values - np.median(values, axis=1).mean(axis=0)), axis=1)
     return root_mean_square(typical)
 
 
-def rough_biases(score_at: ScoreAt, noise: Noise, sizes: Array, rng: np.random.Generator) -> Array:
+def approximate_biases(score_at: ScoreAt, noise: Noise, sizes: Array, rng: np.random.Generator) -> Array:
     """The order of magnitude (n,) of each row's bias, as a share of ``sizes``. It is 0 where a wide circle clears.
 
     The residual on the outer edge of each shell is weighted by the chance of that shell.
     """
     centres, offsets = wide_circles(score_at, noise, rng, score_at.leading_axis(noise))
-    chances = -np.diff(np.exp(-((noise.reach * SHELLS) ** 2) / 2) if noise.is_gaussian else -SHELLS)
+    chances = -np.diff(noise.chance_beyond(SHELLS))
     biases, rows = np.zeros(len(score_at)), np.arange(len(score_at))
     sizes = np.broadcast_to(sizes, score_at.clean.shape)
     for share, chance in zip(SHELLS[:0:-1], chances[::-1], strict=True):
-        values, scale = circle_means(centres.rows(rows), share * offsets[rows], COARSE[0], rng)
+        values, scale = circle_means(centres[rows], share * offsets[rows], COARSE[0], rng)
         biases[rows] += chance * np.nan_to_num(ratio(np.abs(values), sizes[rows]), posinf=0).max(axis=1)
         cleared = (np.abs(values) <= ROUNDING_ALLOWANCE * score_at.precision * scale).all(axis=1)
         if not len(rows := rows[~cleared]):
@@ -167,36 +159,5 @@ def affordable_draws(score_at: ScoreAt, noise: Noise, wanted: int, turns: int = 
 
 
 def _points(noise: Noise, turns: int) -> int:
-    return len(noise.unit_u_rule[0]) * len(_v_nodes(noise)) if isinstance(noise, BoundedNoise) else turns
-
-
-def _v_nodes(noise: Noise) -> Array:
-    return np.arange(-noise.reach, noise.reach, V_SPACING * noise.unit_bound)
-
-
-def _rule(noise: Noise, axis: Array, strata: Array, turns: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """For each draw, a centre and then k points (n, 1 + k, rank) in unit coordinates, and the points' weights (n, k).
-
-    The weighted change of the score from the centre to the points is an unbiased estimate of its bias.
-    """
-    if isinstance(noise, BoundedNoise):
-        return _over_one_coordinate(noise, (strata * noise.rank).astype(int), rng)
-    # U + iV has a uniform phase. Its radius along the axis is drawn evenly, and weighted by its Rayleigh density.
-    radii, draws = noise.reach * strata, complex_normal(rng, (len(strata), noise.rank))
-    points = around_circles(draws + (radii - draws @ axis)[:, None] * axis, turns, rng)
-    weights = noise.reach * radii * np.exp(-(radii**2) / 2) / turns
-    return np.concatenate([0 * points[:, :1], points], axis=1), weights[:, None].repeat(turns, axis=1)
-
-
-def _over_one_coordinate(noise: BoundedNoise, coordinates: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The bias is the sum of what each coordinate adds to it, once those before it have been drawn."""
-    (u, u_weights), n = noise.unit_u_rule, len(coordinates)
-    spacing = V_SPACING * noise.unit_bound
-    v = _v_nodes(noise) + spacing * rng.random((n, 1))
-    nodes = (u[:, None] + 1j * v[:, None]).reshape(n, -1)
-    weights = (u_weights[:, None] * spacing * noise.unit_v_density(v)[:, None]).reshape(n, -1)
-
-    after = np.arange(noise.rank) - coordinates[:, None]
-    centres = (after < 0) * (noise.draw_unit_u(rng, after.shape) + 1j * noise.draw_unit_v(rng, after.shape))
-    points = centres[:, None] + np.pad(nodes, ((0, 0), (1, 0)))[..., None] * (after == 0)[:, None]
-    return points, noise.rank * weights
+    """In one draw of the noise's rule."""
+    return noise.bias_rule(np.ones(noise.rank), np.zeros(1), turns, generator(0))[1].size

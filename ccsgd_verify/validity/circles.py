@@ -14,7 +14,9 @@ import numpy as np
 from .._util.arrays import Array, ratio
 from .._util.precision import ROUNDING_ALLOWANCE
 from ..method.noise.base import Noise
-from .reach import wide_circles
+from ..method.noise.gaussian import around_circles
+from .budget import FEW_ROWS
+from .reach import circles_in_reach, wide_circles
 from .score_at import ScoreAt
 
 # Points on a circle. Nested counts alias alike (77% false flags on exp), so each is prime.
@@ -22,7 +24,8 @@ COARSE, FINE = (31, 67, 131), (257, 521, 1031, 2053)
 CANCELLATION_ALLOWANCE = 300  # times the rounding error measured at the centre, where large terms may cancel
 SUSPECTS_AT_ONCE = 4  # few, because the search ends at the first defect
 STEADY_SHARE = 0.1  # of a residual: the most by which it may change with the count of points, and still be a defect
-SUSPECTS = 16  # rows that a sweep keeps for a close look
+# Shares of the reach: poles need wide circles, and growth can hide a kink on those.
+FEW_RADII = np.array([0.05, 0.2, 0.5, 1])
 # A residual that is still falling as points are added is more likely aliasing than a defect, and counts for less.
 UNCONFIRMED = 1e-6
 # A circle whose radius is this share of a draw meets a kink about that seldom. To meet one in so many places, and in
@@ -85,13 +88,14 @@ class DefectSearch:
     """The first defect among some circles, if any.
 
     ``largest`` is the largest relative residual, ``threshold`` what rounding explains, and ``unresolved`` the
-    number of circles that overflowed or whose mean never settled.
+    number of circles that overflowed or whose mean never settled. ``cleared`` says that some others held.
     """
 
     defect: Defect | None
     largest: float
     threshold: float
     unresolved: int
+    cleared: bool = False
 
 
 def residuals(score_at: ScoreAt, offsets: Array, rng: np.random.Generator, counts: Sequence[int]) -> Residuals:
@@ -104,12 +108,12 @@ def residuals(score_at: ScoreAt, offsets: Array, rng: np.random.Generator, count
     pending = np.arange(len(score_at))
     for count in counts:
         last_three[1:, pending] = last_three[:-1, pending]
-        last_three[0, pending], scale[pending] = circle_means(score_at.rows(pending), offsets[pending], count, rng)
+        last_three[0, pending], scale[pending] = circle_means(score_at[pending], offsets[pending], count, rng)
         value, usual_rounding = last_three[0], ROUNDING_ALLOWANCE * score_at.precision * scale
         if count == counts[0]:
-            rough = np.flatnonzero((np.abs(value) > usual_rounding).any(axis=1))
-            for block in score_at.rows(rough).blocks(count):
-                rounding[rough[block]] = score_at.rows(rough[block]).rounding_error(offsets[rough[block]])
+            large = np.flatnonzero((np.abs(value) > usual_rounding).any(axis=1))
+            for rows in (large[block] for block in score_at[large].blocks(count)):
+                rounding[rows] = score_at[rows].rounding_error(offsets[rows])
         threshold = np.fmax(usual_rounding, CANCELLATION_ALLOWANCE * rounding)
         found = Residuals(value, scale, threshold, drift=np.abs(last_three[1:] - value).max(axis=0))
         pending = np.flatnonzero(found.finite & ~found.cleared)
@@ -135,17 +139,23 @@ def search_for_defect(
     unresolved, read = np.count_nonzero(~coarse.cleared), [coarse]
     for start in range(0, len(suspects), SUSPECTS_AT_ONCE):
         some = suspects[start : start + SUSPECTS_AT_ONCE]
-        fine = residuals(score_at.rows(some), offsets[some], rng, FINE)
+        fine = residuals(score_at[some], offsets[some], rng, FINE)
         if fine.confirmed.any():
             shares = np.where(fine.confirmed, ratio(np.abs(fine.value), fine.scale), 0)
             row, component = np.unravel_index(np.argmax(shares), shares.shape)
-            defect = Defect(score_at.rows([some[row]]), offsets[some[row]], int(component), float(shares.max()))
+            defect = Defect(score_at[[some[row]]], offsets[some[row]], int(component), float(shares.max()))
             return DefectSearch(defect, defect.share, float(ratio(fine.threshold, fine.scale)[row, component]), 0)
         unresolved -= np.count_nonzero(fine.cleared)
         read.append(fine)
     largest = max(found.relative.max(where=found.cleared, initial=0) for found in read)
     threshold = max(ratio(found.threshold, found.scale)[found.cleared].max(initial=0) for found in read)
-    return DefectSearch(None, float(largest), float(threshold), int(unresolved))
+    return DefectSearch(None, float(largest), float(threshold), int(unresolved), unresolved < len(score_at))
+
+
+def quick_search(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> DefectSearch:
+    """Within the noise's reach of the first few rows."""
+    circles = circles_in_reach(score_at, noise, rng, FEW_ROWS, FEW_RADII, most_columns=2 * FEW_ROWS)
+    return search_for_defect(*circles, rng, FEW_ROWS // 2)
 
 
 def suspect_circles(
@@ -158,15 +168,15 @@ def suspect_circles(
     axis = score_at.leading_axis(noise) if along_leading_axis else None
     kept = []
     for block in score_at.blocks(1):
-        centres, offsets = wide_circles(score_at.rows(block), noise, rng, axis)
+        centres, offsets = wide_circles(score_at[block], noise, rng, axis)
         found = residuals(centres, offsets, rng, COARSE)
         weights = np.where(found.confirmed.any(axis=1), 1, UNCONFIRMED)
         relative = np.where(found.cleared | ~found.finite, 0, weights * found.relative)
-        worst = np.argsort(-relative)[:SUSPECTS]
+        worst = np.argsort(-relative)[:FEW_ROWS]
         kept.append((relative[worst], block.start + worst, (centres.z - score_at.z[block])[worst], offsets[worst]))
     relative, rows, shifts, offsets = map(np.concatenate, zip(*kept, strict=True))
-    worst = np.argsort(-relative)[: min(SUSPECTS, np.count_nonzero(relative))]
-    centres = score_at.rows(rows[worst])
+    worst = np.argsort(-relative)[: min(FEW_ROWS, np.count_nonzero(relative))]
+    centres = score_at[rows[worst]]
     return centres.moved(shifts[worst]) if shifts[worst].any() else centres, offsets[worst]
 
 
@@ -175,32 +185,25 @@ def defect_everywhere(score_at: ScoreAt, draws: Array, rng: np.random.Generator)
 
     That is the mark of a dropped or conjugated imaginary part. A kink, a pole or a cut leaves most places smooth.
     """
-    for block in [slice(SUSPECTS), *score_at.blocks(1)]:  # a few rows first, since the fault is seldom on some only
-        rows, offsets = score_at.rows(block), draws[block]
+    for block in [slice(FEW_ROWS), *score_at.blocks(1)]:  # a few rows first, since the fault is seldom on some only
+        rows, offsets = score_at[block], draws[block]
         for counts in (*[COARSE[:1]] * PLACES, COARSE):
             centres = rows.moved(np.exp(2j * np.pi * rng.random()) * offsets / 2)
             found = residuals(centres, TINY_CIRCLE * offsets, rng, counts)
             if len(confirmed := np.argwhere(found.confirmed)):
                 row, component = confirmed[0]
-                return Defect(centres.rows([row]), offsets[row], int(component), float(found.relative[row]))
+                return Defect(centres[[row]], offsets[row], int(component), float(found.relative[row]))
             if not (failing := found.finite & ~found.cleared).any():
                 break
-            rows, offsets = rows.rows(failing), offsets[failing]
+            rows, offsets = rows[failing], offsets[failing]
     return None
-
-
-def around_circles(offsets: Array, count: int, rng: np.random.Generator) -> Array:
-    """``count`` evenly spaced rotations (n, count, d) of each of the ``offsets`` (n, d), from a random angle."""
-    starts = np.exp(2j * np.pi * rng.random((len(offsets), 1))) * offsets
-    turns = np.exp(2j * np.pi * np.arange(count) / count)
-    return np.asarray(np.multiply.outer(turns, starts)).swapaxes(0, 1)
 
 
 def circle_means(score_at: ScoreAt, offsets: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """The residual and the scale of each circle, from ``count`` points that start at a random angle."""
     means, peaks = np.empty_like(score_at.clean), np.empty_like(score_at.clean)
     for block in score_at.blocks(count):
-        values = score_at.rows(block).near(around_circles(offsets[block], count, rng))
+        values = score_at[block].near(around_circles(offsets[block], count, rng))
         means[block], peaks[block] = values.mean(axis=1), np.abs(values).max(axis=1)
     means[peaks > score_at.overflow] = np.nan
     return means - score_at.clean, peaks + np.abs(score_at.clean) + score_at.size

@@ -11,7 +11,7 @@ from .._util.location import Location
 from ..calling.rules import agree
 from ..method.noise.base import Noise
 from .circles import COARSE, TINY_CIRCLE, Defect, defect_everywhere, residuals
-from .envelope import Envelope, rings
+from .envelope import Envelope
 from .faulty_line import AGAIN, POINTS, TURNS, grows_at, has_frequencies_at, not_holomorphic_at
 from .flaws import CUT, DROPPED, EDGE, KINK, NOWHERE_SMOOTH, POLE, ROUNDING, STEP, Diagnosis, Flaw, blaming
 from .poles import find_pole, in_standard_deviations, pole_distance
@@ -36,7 +36,7 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
     """
     if defect.score_at.score.is_model:
         return blaming("The model is not holomorphic.", trace)
-    flaw, locations = _flaw_and_places(defect, noise, trace, rng)
+    flaw, locations = _flaw_and_places(defect, defect.score_at.noisiest(noise), trace, rng)
     # Code whose source is not at hand cannot be recorded, so its fault first shows in a name. Its trace has the lines.
     locations = [location for location in locations if not location.expression.isidentifier()]
     return flaw.at(locations or [suspect.location for suspect in trace.suspects if suspect.location])
@@ -72,8 +72,8 @@ def grows_too_fast_at(worst: Envelope, noise: Noise) -> tuple[Location, ...]:
     """The expressions whose growth outruns the noise's density, along the direction of an envelope that does."""
     if worst.score_at.score.is_model:
         return ()
-    doubling = rings(noise, worst.radii[-1] / np.array([4, 2, 1]))
-    return tuple(grows_at(worst.score_at, worst.direction, doubling, noise.bearable_order))
+    doubling = noise.rings(worst.radii[-1] / np.array([4, 2, 1]), TURNS[::3])
+    return tuple(grows_at(worst.score_at, worst.direction, doubling, noise.order))
 
 
 def _located(flaw: Flaw, defect: Defect, centre: ScoreAt, offset: Array) -> Found:

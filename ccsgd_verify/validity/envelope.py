@@ -17,10 +17,7 @@ from ..method.noise.base import Noise
 from .score_at import ScoreAt
 
 RADII_PER_DOUBLING = 4
-RADIUS_RATIO = 2 ** (1 / RADII_PER_DOUBLING)
-RADII = 0.5 * RADIUS_RATIO ** np.arange(29)  # standard deviations, out to 64
-# A density with exponential tails takes 1,024 standard deviations to fall as far as a normal one does in 64.
-LONG_RADII = 0.5 * RADIUS_RATIO ** np.arange(45)
+LEAST_RADIUS, FULL_DEPTH = 0.5, 2048  # in standard deviations, and as ``Noise.depth``: 64 of them for a normal law
 CLOSER = 64  # a score that overflows almost at once is read on radii this many times smaller
 TURNS = np.exp(2j * np.pi * np.arange(48) / 48)
 BORDER = 1e-6  # growth this near the density's decay is level with it, and a level integrand diverges
@@ -120,53 +117,43 @@ def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
 
 def envelope_along(score_at: ScoreAt, noise: Noise, axis: Array) -> Envelope:
     """The same along an ``axis`` (rank,) of the noise's own coordinates, of any length."""
-    return envelope(score_at, noise, unit_directions(noise, axis))
+    return envelope(score_at, noise, unit_directions(score_at.noisiest(noise), axis))
 
 
 def unit_directions(noise: Noise, axes: Array) -> Array:
     """The directions (…, d), one standard deviation long, of ``axes`` (…, rank) of the noise's own coordinates."""
-    norm = 2 if noise.is_gaussian else 1  # the one on which the density depends
-    return np.asarray(noise.mix(axes) / np.linalg.norm(axes, norm, axis=-1, keepdims=True))
+    return noise.mix(axes) / np.linalg.norm(axes, noise.order, axis=-1, keepdims=True)
 
 
 def radii_for(noise: Noise) -> Array:
     """The radii at which an envelope is read."""
-    return RADII if noise.is_gaussian else LONG_RADII
+    steps = RADII_PER_DOUBLING * np.log2(noise.radius_at(FULL_DEPTH) / LEAST_RADIUS)
+    return LEAST_RADIUS * 2 ** (np.arange(round(steps) + 1) / RADII_PER_DOUBLING)
 
 
 def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log_peak: Array) -> Envelope:
     radii, last = radii[: len(log_peak)], slice(-1 - 3 * STRIDE, None)
-    if noise.is_gaussian:
-        log_density = -(radii**2) / 2
-        # A parabola through a steep line that oscillates may curve either way.
-        growth_ratio = 2 * np.polyfit(radii[last], log_peak[last], 2)[0] if _order(log_peak) > 1 else 0.0
-    else:
-        log_density = -noise.tail_rate * radii
-        growth_ratio = np.polyfit(radii[last], log_peak[last], 1)[0] / noise.tail_rate
-    growth_ratio, is_unbearable = max(float(growth_ratio), 0.0), _order(log_peak) > 2
-    return Envelope(score_at, direction, radii, log_peak, log_density, growth_ratio, is_unbearable=is_unbearable)
-
-
-def rings(noise: Noise, radii: Array, turns: Array = TURNS) -> Array:
-    """The points (radii, turns) of the complex plane that the noise reaches at each radius."""
-    if noise.is_gaussian:
-        return np.asarray(radii[:, None] * turns)
-    return np.asarray(turns.real + 1j * radii[:, None] * np.resize([1, -1], len(turns)))  # U is bounded
+    order, leading = _order(log_peak), np.polyfit(radii[last], log_peak[last], noise.order)[0]
+    # Growth of a lower order counts as none: a parabola through a steep line that oscillates may curve either way.
+    growth_ratio = max(float(leading / noise.decay), 0.0) if order >= noise.order else 0.0
+    return Envelope(score_at, direction, radii, log_peak, -noise.depth(radii), growth_ratio, is_unbearable=order > 2)
 
 
 def ring_peaks(score_at: ScoreAt, points: Array, direction: Array) -> Array:
     """M (n, radii) about each row, on the rings ``points`` (radii, turns) times a ``direction``; inf on an overflow.
 
-    Each component counts in units of its own size, so that one on a large scale cannot hide another's growth.
+    The direction is (d,), or (n, d) for each row its own. Each component counts in units of its own size, so that one on a large scale cannot hide another's growth.
     """
-    offsets = np.broadcast_to(points.reshape(-1, 1) * direction, (len(score_at), points.size, len(direction)))
+    offsets = np.broadcast_to(
+        points.reshape(-1, 1) * direction[..., None, :], (len(score_at), points.size, direction.shape[-1])
+    )
     by_component = np.abs(score_at.near(offsets)).reshape(len(score_at), *points.shape, -1).max(axis=2)
     peaks = (by_component / np.where(score_at.size > 0, score_at.size, 1)).max(axis=2)
     return np.where(by_component.max(axis=2) < score_at.overflow, peaks, np.inf)
 
 
 def _readable_log_peaks(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array) -> Array:
-    points = rings(noise, radii)
+    points = noise.rings(radii, TURNS)
     (peaks,) = ring_peaks(score_at, points, direction)
     if np.isinf(peaks).all():  # one radius may have raised, and taken the others with it
         peaks = np.array([ring_peaks(score_at, ring[None], direction)[0, 0] for ring in points])

@@ -4,31 +4,27 @@
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from .._util.arrays import Array, ratio
+from .._util.arrays import Array, ratio, take
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..method.adapter import Score, ScoreError
 from ..method.noise.base import Noise
 from ..results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
-from .bias import cost_of_bias, rough_biases
-from .circles import Defect, defect_everywhere, search_for_defect, suspect_circles
+from ..subjects.rows import Rows
+from .bias import approximate_biases, cost_of_bias
+from .budget import CLOSE_ROWS
+from .circles import Defect, defect_everywhere, quick_search, search_for_defect, suspect_circles
 from .diagnosis import diagnose, grows_too_fast_at
 from .flaws import Diagnosis
-from .reach import circles_in_reach
-from .rows import NoisyRows
 from .score_at import ScoreAt
 from .steepest_growth import steepest_envelope
 from .trace.dependence import Trace
 
-CLOSE_ROWS = 32  # that get several circles each
-# Shares of the reach: poles need wide circles, and growth can hide a kink on those.
-RADII = np.array([0.05, 0.2, 0.5, 1])
-MOST_SUSPECTS = 8
 ROWS_PER_PARAMETER = 8  # with fewer, the correlations between components are mostly noise
-RIDGE = 1e-12  # keeps the correlations of collinear components invertible
 
 # From a score on some rows, to one whose components are each row's effects on the estimates.
 Effects = Callable[[ScoreAt], Score]
@@ -37,7 +33,7 @@ Effects = Callable[[ScoreAt], Score]
 def examine(
     score: Score,
     theta: Array,
-    rows: NoisyRows,
+    rows: Rows,
     trace: Trace,
     study_rows: int,
     where: str,
@@ -67,9 +63,9 @@ def examine(
     """
     if trace.settles(rows.noise) or not rows.noise.largest_sd.any():
         return None
-    rng, noun = named_stream("examination"), score.noun
+    rng, noun, noise = named_stream("examination"), score.noun, rows.noise
     with quietly():
-        score_at, noise = rows.stand_ins(score, theta, rng)
+        score_at = _on_stand_ins(score, theta, rows, rng)
         if len(score_at) and (steepest := steepest_envelope(score_at, noise, rng)).diverges(1):
             raise ScoreError(
                 f"At this noise the corrected {noun} has no mean, {where}. It grows faster off the real axis than the "
@@ -84,23 +80,24 @@ def examine(
             raise _no_evidence(noun, where)
 
         def refused(finding: str, defect: Defect, row: ScoreAt) -> ScoreError:
-            seen = f" It shows on the row at position {rows.positions[np.asarray(row.positions)[0]]}."
+            seen = f" It shows on the row at position {np.asarray(rows.position)[row.position][0]}."
             finding = f"The {noun}'s bias at this noise matters, {where}: {finding}."
             return refusal(finding + seen, diagnose(defect, noise, trace, rng))
 
-        everywhere = defect_everywhere(score_at, noise.draw_offsets(rng, (len(score_at),)), rng)
+        everywhere = defect_everywhere(score_at, score_at.offsets(rng), rng)
         if (defect := everywhere or _some_defect(score_at, noise, rng, where)) is None:
             return None
         if everywhere or (trace.may_conjugate and not diagnose(defect, noise, trace, rng).is_approximate):
             raise refused(f"the {noun} drops the imaginary part of z or conjugates it", defect, defect.score_at)
 
-        fair = score_at.rows(np.asarray(score_at.positions) < rows.fair.stop)
-        judged = fair.of_score((effects or effects_without_a_jacobian)(fair), fair.precision)
-        rough = rough_biases(judged, noise, judged.size, rng)
-        cost = cost_of_bias(judged, noise, study_rows, rough, rng, sharp=sharp)
+        fair = replace(score_at, weight=take(rows.weight, score_at.position))
+        fair = fair if fair.weight is None else fair[fair.weight > 0]
+        judged = ScoreAt.of((effects or effects_without_a_jacobian)(fair), theta, fair, fair.precision)
+        biases = approximate_biases(judged, noise, judged.size, rng)
+        cost = cost_of_bias(judged, noise, study_rows, biases, rng, sharp=sharp)
         if cost.is_tolerable.all():
             return float(np.max(cost.size + cost.margin))
-        raise refused(f"{cost.in_words} of a fit to {study_rows:,} rows", defect, fair.rows([np.argmax(rough)]))
+        raise refused(f"{cost.in_words} of a fit to {study_rows:,} rows", defect, fair[[np.argmax(biases)]])
 
 
 def refusal(opening: str, diagnosis: Diagnosis) -> ScoreError:
@@ -121,24 +118,36 @@ def effects_without_a_jacobian(score_at: ScoreAt) -> Score:
         sd = values.std(axis=0)
         standardised = ratio(values - values.mean(axis=0), sd)
         correlations = standardised.T @ standardised / len(values)
-        directions.append(ratio(np.linalg.inv(correlations + RIDGE * np.eye(p)), sd[:, None]))
+        directions.append(ratio(np.linalg.pinv(correlations, hermitian=True), sd[:, None]))
     if not directions:
         return score_at.score
     further = np.hstack(directions)
     return score_at.score.mapped(lambda values: np.hstack([values, values @ further]), p + further.shape[1])
 
 
+def _on_stand_ins(score: Score, theta: Array, rows: Rows, rng: np.random.Generator) -> ScoreAt:
+    """The score on stand-ins for the clean rows, wherever it is finite. Their positions are those in ``rows``.
+
+    The observed rows stand in for the clean ones. Under bounded noise they are first moved in from the ends of
+    their range, as far as clean rows must lie, or a second U would take them further than the first did.
+    """
+    low, high = (rows.z + rows.noise.bounds).min(axis=0), (rows.z - rows.noise.bounds).max(axis=0)
+    z = np.where(low <= high, np.clip(rows.z, low, high), (low + high) / 2)
+    score_at = ScoreAt.of(score.tolerant, theta, Rows.numbered(z, rows.y, rows.noise)).where_finite()
+    if not len(score_at):
+        return score_at
+    return replace(score_at, precision=score_at.measured_precision(score_at[:CLOSE_ROWS].offsets(rng) / 4))
+
+
 def _some_defect(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, where: str) -> Defect | None:
     """From several circles about a few rows, and then two about every row. A circle that overflows shows nothing."""
-    close = score_at.with_unusual(CLOSE_ROWS)
-    centres, offsets = circles_in_reach(close, noise, rng, CLOSE_ROWS, RADII, most_columns=CLOSE_ROWS)
-    search = search_for_defect(centres, offsets, rng, MOST_SUSPECTS)
-    if search.unresolved == len(centres):
+    search = quick_search(score_at.with_unusual(CLOSE_ROWS), noise, rng)
+    if search.defect is None and not search.cleared:
         raise _no_evidence(score_at.score.noun, where)
-    for along_leading_axis in (True, False)[: noise.rank]:
+    for along_leading_axis in (True, False):
         if search.defect is None:
             suspects = suspect_circles(score_at, noise, rng, along_leading_axis=along_leading_axis)
-            search = search_for_defect(*suspects, rng, MOST_SUSPECTS)
+            search = search_for_defect(*suspects, rng)
     return search.defect
 
 

@@ -16,18 +16,19 @@ from ..calling.rules import require_any_type
 from ..method.adapter import Form, Score, ScoreError
 from ..method.noise.base import Noise
 from ..subjects.model import Model
+from ..subjects.rows import Rows
+from .budget import CLOSE_ROWS, FEW_ROWS
 from .circles import defect_everywhere
 from .examination import examine, refusal
 from .flaws import blaming
 from .projections import DIRECTIONS, with_projections
-from .rows import NoisyRows
+from .samples import sample_of
 from .score_at import ScoreAt
 from .trace.dependence import Trace
 from .trace.models import trace_model
 from .trace.operations import GENERAL_ADVICE
 
 NEARBY = 0.05  # of each weight's natural step: a layer that starts at zero would hide all those before it
-SAMPLE_ROWS, BATCH_ROWS = 128, 16  # each costs a pass through the model for every point of its circles
 SMALLER = 0.01  # than the circles about one row, since all the units on all the rows have kinks to meet
 WRONG_BACKWARD = "Backpropagation is right on real rows, but on complex ones it does not give the gradient of Re loss."
 MEND_BACKWARD = (
@@ -36,18 +37,18 @@ MEND_BACKWARD = (
 )
 
 
-def batch_rows(w: Array, y: Array | None, noise: Noise) -> NoisyRows:
+def batch_rows(w: Array, y: Array | None, noise: Noise) -> Rows:
     """A batch of inputs of any shape, as flat rows of doubles."""
-    return NoisyRows.of(
+    return Rows.numbered(
         w.reshape(len(w), -1).astype(float), None if y is None else y.reshape(len(y), -1).astype(float), noise
     )
 
 
-def examine_model(model: Model, theta: Array, rows: NoisyRows, study_rows: int) -> Trace:
+def examine_model(model: Model, theta: Array, rows: Rows, study_rows: int) -> Trace:
     """Raises ``ScoreError`` unless V corrects the model near these weights, on a batch like these rows."""
     rng = named_stream("model")
     theta = theta + NEARBY * model.units * rng.standard_normal(len(theta))
-    trace, sample = trace_model(model, theta, rows.w, rows.y, rows.noise.largest_sd), rows.sample(SAMPLE_ROWS)
+    trace, sample = trace_model(model, theta, rows.z, rows.y, rows.noise.largest_sd), sample_of(rows, 2 * CLOSE_ROWS)
     with quietly():
         require_complex_input(model, theta, sample, trace, rng)
         if (trace.may_conjugate or trace.is_opaque) and _has_conjugate(partial(model.batch_loss, theta), sample, rng):
@@ -63,33 +64,33 @@ def examine_model(model: Model, theta: Array, rows: NoisyRows, study_rows: int) 
     return trace
 
 
-def require_complex_input(model: Model, theta: Array, rows: NoisyRows, trace: Trace, rng: np.random.Generator) -> None:
+def require_complex_input(model: Model, theta: Array, rows: Rows, trace: Trace, rng: np.random.Generator) -> None:
     """For a model that works on real rows. An error on those is not ours to explain, and is raised as it is."""
-    on_real_rows = model.batch_loss(theta, rows.w, rows.y)
+    on_real_rows = model.batch_loss(theta, rows.z, rows.y)
     try:
-        model.batch_loss(theta, rows.w + rows.offsets(rng), rows.y)
+        model.batch_loss(theta, rows.z + rows.offsets(rng), rows.y)
     except Exception as error:
         if any(suspect.location or suspect.layer for suspect in trace.suspects):
             opening = "The model is not holomorphic, and cannot be run on complex input."
             raise refusal("", blaming(opening, trace)) from error
         message = f"The model works on real input, but on complex input it raised {describe_error(error)}."
         raise ScoreError(message, GENERAL_ADVICE, where_raised(error)) from error
-    require_any_type(np.atleast_2d(on_real_rows), np.atleast_2d(model.batch_loss(theta, rows.w + 0j, rows.y)))
+    require_any_type(np.atleast_2d(on_real_rows), np.atleast_2d(model.batch_loss(theta, rows.z + 0j, rows.y)))
 
 
-def has_wrong_backward(model: Model, theta: Array, rows: NoisyRows, rng: np.random.Generator) -> bool:
+def has_wrong_backward(model: Model, theta: Array, rows: Rows, rng: np.random.Generator) -> bool:
     """Whether the gradient that training gets from a batch is nowhere holomorphic, although its loss is."""
     directions = model.units * rng.standard_normal((DIRECTIONS, len(theta)))
     in_gradient = _has_conjugate(lambda q, y: directions @ model.gradient(theta, q, y), rows, rng)
     return in_gradient and not _has_conjugate(partial(model.batch_loss, theta), rows, rng)
 
 
-def _has_conjugate(of_batch: Callable[[Array, Array | None], Any], rows: NoisyRows, rng: np.random.Generator) -> bool:
+def _has_conjugate(of_batch: Callable[[Array, Array | None], Any], rows: Rows, rng: np.random.Generator) -> bool:
     """The whole batch is one row of a score, so that its rows may be coupled, as by a variance in the loss."""
-    batch = rows.rows(slice(-BATCH_ROWS, None))
-    z, draws = batch.w.reshape(1, -1) + 0j, batch.offsets(rng).reshape(1, -1)
-    width = np.size(of_batch(batch.w + 0j, batch.y))
-    score = Score(lambda _, q: of_batch(q.reshape(batch.w.shape), batch.y), Form.ROW, width)
-    score_at = ScoreAt.of(score, np.zeros(1), z, None)
+    batch = rows[-FEW_ROWS:]
+    z, draws = batch.z.reshape(1, -1) + 0j, batch.offsets(rng).reshape(1, -1)
+    width = np.size(of_batch(batch.z + 0j, batch.y))
+    score = Score(lambda _, q: of_batch(q.reshape(batch.z.shape), batch.y), Form.ROW, width)
+    score_at = ScoreAt.of(score, np.zeros(1), Rows(z))
     score_at = replace(score_at, precision=score_at.measured_precision(draws))
     return defect_everywhere(score_at, SMALLER * draws, rng) is not None

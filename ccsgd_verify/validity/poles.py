@@ -68,7 +68,9 @@ def pole_in_reach(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> 
 
 def pole_distance(defect: Defect, place: complex, noise: Noise) -> str:
     """How far off a place that ``find_pole`` gave lies, in words."""
-    distance = in_standard_deviations(1j * defect.score_at.z[0].imag + place * defect.offset, noise)
+    distance = in_standard_deviations(
+        1j * defect.score_at.z[0].imag + place * defect.offset, defect.score_at.noisiest(noise)
+    )
     return f"{distance:.2g} standard deviations of the noise from a row"
 
 

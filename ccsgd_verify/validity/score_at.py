@@ -1,4 +1,4 @@
-"""A score at one θ on some clean rows, and the directions in which the noise can move them."""
+"""A score at one θ on some clean rows, ready to be evaluated around each of them."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import eigh
 
-from .._util.arrays import Array, ratio, root_mean_square, take, with_responses
+from .._util.arrays import Array, ratio, root_mean_square, take
 from .._util.blocks import block_slices
 from .._util.precision import DOUBLE, SINGLE
-from .._util.text import vector
 from ..method.adapter import Score
 from ..method.noise.base import Noise
+from ..subjects.rows import Rows
+from .budget import FEW_ROWS, SAMPLE_ROWS
 from .unusual_rows import Unusual
 
 # Larger values count as overflow, so that np.nan_to_num or a cap near the largest float cannot hide one.
@@ -21,70 +22,57 @@ DOUBLE_OVERFLOW, SINGLE_OVERFLOW = 1e150, 1e36
 LINE = np.arange(1, 25) + 0.4 * np.sin(np.arange(24) ** 2)
 _POLYNOMIALS = np.linalg.qr(np.vander(LINE - LINE.mean(), 6))[0]
 ROUGH_PART = np.eye(len(LINE)) - _POLYNOMIALS @ _POLYNOMIALS.T
-SENSITIVITY_ROWS, SENSITIVITY_STEP = 16, 1e-2  # the step is in standard deviations of the noise
-SENSITIVITY_POINTS = 1024  # the most that are tried, so that a noise of high rank gets fewer rows
+SENSITIVITY_STEP = 1e-2  # in standard deviations of the noise
 
 
-@dataclass(frozen=True)
-class ScoreAt:
-    """The score at one θ, ready to be evaluated around each of some rows.
+@dataclass(frozen=True, kw_only=True)
+class ScoreAt(Rows):
+    """Rows with a score and a θ. Its values are weighted as the rows are.
 
     Attributes
     ----------
-    z, y
-        The rows (n, d) and their responses.
     clean
         (n, p): Re g on the rows themselves.
     size
         (p,): each component's root mean square, over all the rows that there were before any were selected.
     precision
         The score's relative rounding error.
-    positions
-        (n,): where the rows stand in the user's data set, if they come from one.
-    invented
-        Whether the rows are made up, so that a message may show them. Those of a sample may be someone's data.
     """
 
     score: Score
     theta: Array
-    z: Array
-    y: Array | None
     clean: Array
     size: Array
     precision: float
-    positions: Array | None = None
-    invented: bool = False
 
     @classmethod
-    def of(
-        cls,
-        score: Score,
-        theta: Array,
-        z: Array,
-        y: Array | None,
-        precision: float = DOUBLE,
-        positions: Array | None = None,
-        invented: bool = False,
-    ) -> Self:
-        clean = score(theta, z, y)
-        return cls(score, theta, z, y, clean, root_mean_square(clean), precision, positions, invented)
+    def of(cls, score: Score, theta: Array, rows: Rows, precision: float = DOUBLE) -> Self:
+        clean = rows.scores(score, theta)
+        own: dict[str, Any] = {
+            "score": score,
+            "theta": theta,
+            "clean": clean,
+            "size": root_mean_square(clean),
+            "precision": precision,
+        }
+        return cls(**vars(rows) | own)
 
-    def of_score(self, score: Score, precision: float) -> Self:
-        """Another score at the same θ and rows."""
-        return self.of(score, self.theta, self.z, self.y, precision, self.positions, self.invented)
+    def __getitem__(self, index: Any) -> Self:
+        return replace(super().__getitem__(index), clean=self.clean[index])
 
-    def __len__(self) -> int:
-        return len(self.z)
+    def own(self, noise: Noise) -> Noise:
+        """These rows' part of a ``noise`` that describes their whole data set."""
+        return noise.rows(self.position)
+
+    def noisiest(self, noise: Noise) -> Noise:
+        """That of one of these rows alone, with error in the most columns."""
+        own = self.own(noise)
+        return own.rows(np.count_nonzero(own.sd, axis=-1).argmax())
 
     @property
     def overflow(self) -> float:
         """The size from which a value counts as an overflow."""
         return SINGLE_OVERFLOW if self.precision > SINGLE / 100 else DOUBLE_OVERFLOW
-
-    def rows(self, index: Any) -> Self:
-        """The same on some of the rows."""
-        y, positions = take(self.y, index), take(self.positions, index)
-        return replace(self, z=self.z[index], y=y, clean=self.clean[index], positions=positions)
 
     def moved(self, shifts: Array) -> Self:
         """The same about z + ``shifts`` (n, d), which may be complex."""
@@ -92,25 +80,21 @@ class ScoreAt:
 
     def on_the_real_axis(self) -> Self:
         """The same about the rows themselves, if it has been ``moved`` up the imaginary axis."""
-        return replace(self, z=self.z.real, clean=self.score(self.theta, self.z.real, self.y))
+        return replace(self, z=self.z.real, clean=self.near(-1j * self.z.imag[:, None])[:, 0])
 
     def with_unusual(self, count: int) -> Self:
         """``count`` of the rows, with the most unusual in every other place, since clips hide among those."""
-        unusual = Unusual(np.column_stack([with_responses(self.z, self.y), self.clean]))
-        rarest = np.append(unusual.landmarks, np.argsort(-unusual.rarity)[:count])
-        return self.rows(np.column_stack([np.arange(count) % len(self), np.resize(rarest, count)]).ravel()[:count])
+        unusual = Unusual.among(self, self.clean)
+        rarest = np.append(unusual.extremes, np.argsort(-unusual.rarity)[:count])
+        return self[np.column_stack([np.arange(count) % len(self), np.resize(rarest, count)]).ravel()[:count]]
 
     def near(self, offsets: Array) -> Array:
         """Re g (n, k, p) at k offsets (n, k, d) from each row."""
-        values = score_near(self.score, self.theta, self.z, self.y, offsets)
-        if len(self) > 1 and np.isnan(values[0, 0, 0]) and np.isnan(values).all():  # one row may have raised for all
-            halves = slice(len(self) // 2), slice(len(self) // 2, None)
-            return np.concatenate([self.rows(half).near(offsets[half]) for half in halves])
-        return values
+        return self.weighted(_score_near(self.score, self.theta, self.z, self.y, offsets))
 
     def where_finite(self) -> Self:
         """The same on the rows where the score has not overflowed, and with its size on those."""
-        finite = self.rows((np.abs(self.clean) < self.overflow).all(axis=1))
+        finite = self[(np.abs(self.clean) < self.overflow).all(axis=1)]
         return replace(finite, size=root_mean_square(finite.clean))
 
     def blocks(self, points_per_row: int) -> list[slice]:
@@ -131,14 +115,14 @@ class ScoreAt:
 
     def measured_precision(self, offsets: Array) -> float:
         """The relative rounding error of the score's arithmetic, from the first rows and ``offsets`` (k, d) of them."""
-        few = self.rows(slice(len(offsets)))
+        few = self[: len(offsets)]
         rounding = ratio(few.rounding_error(offsets), few.size + np.abs(few.clean))
         return float(np.clip(np.median(np.nan_to_num(rounding), axis=0).max(), DOUBLE, SINGLE))
 
     def leading_axis(self, noise: Noise) -> Array:
         """The unit vector (rank,) of the noise's own coordinates to which the score is most sensitive."""
-        some = self.rows(slice(np.clip(SENSITIVITY_POINTS // noise.rank, 2, SENSITIVITY_ROWS)))
-        steps = np.broadcast_to(SENSITIVITY_STEP * noise.factor.T, (len(some), noise.rank, noise.dim))
+        some = self[: np.clip(SAMPLE_ROWS // noise.rank, 2, FEW_ROWS)]  # fewer for a noise of high rank
+        steps = np.broadcast_to(SENSITIVITY_STEP * some.own(noise).factor.mT, (len(some), noise.rank, noise.dim))
         changes = np.nan_to_num(some.near(steps + 0j) - some.clean[:, None], posinf=0, neginf=0)
         changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
         by_coordinate = np.hstack(list(changes))
@@ -146,23 +130,22 @@ class ScoreAt:
             return np.asarray(np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0])
         return np.asarray(eigh(by_coordinate @ by_coordinate.T, subset_by_index=[noise.rank - 1] * 2)[1][:, 0])
 
-    def place(self, row: int = 0) -> str:
-        """θ and one row in words. Only an invented row is shown; one of a data set is named by its position."""
-        if self.positions is not None:
-            return f"θ = {vector(self.theta)} and the row at position {self.positions[row]} of the data"
-        if not self.invented:
-            return f"θ = {vector(self.theta)} and a row of the sample"
-        response = "" if self.y is None else f", y = {vector(np.atleast_1d(self.y[row])).strip('()')}"
-        return f"θ = {vector(self.theta)}, z = {vector(self.z[row].real)}{response}"
+    @property
+    def where(self) -> str:
+        """θ and the first row, in words."""
+        return self.place(self.theta)
 
 
-def score_near(score: Score, theta: Array, z: Array, y: Array | None, offsets: Array) -> Array:
-    """Re g (n, k, p) at k offsets (n, k, d) from each of the rows z (n, d)."""
+def _score_near(score: Score, theta: Array, z: Array, y: Array | None, offsets: Array) -> Array:
     n, k, dim = offsets.shape
     # Offset by offset, so that the sum here, and any mean over the offsets, runs along long stretches of memory.
     points = np.add(z, offsets.swapaxes(0, 1), order="C").reshape(1, k * n, dim)
     responses = None if y is None else np.repeat(y[None], k, axis=0).reshape(1, k * n, *y.shape[1:])
     try:
-        return score.each(theta[None], points, responses).reshape(k, n, -1).swapaxes(0, 1)
+        values = score.each(theta[None], points, responses).reshape(k, n, -1).swapaxes(0, 1)
     except ArithmeticError:  # where NumPy would return inf, cmath raises
-        return np.full((n, k, score.n_params), np.nan)
+        values = np.full((n, k, score.n_params), np.nan)
+    if n > 1 and np.isnan(values[0, 0, 0]) and np.isnan(values).all():  # one row may have raised for all
+        halves = slice(n // 2), slice(n // 2, None)
+        return np.concatenate([_score_near(score, theta, z[half], take(y, half), offsets[half]) for half in halves])
+    return values

@@ -19,9 +19,11 @@ from ..calling.form import off_zero
 from ..calling.rules import agree, require_any_type, require_rows_apart
 from ..method.adapter import Form, Score, ScoreError
 from ..method.noise.base import Noise
-from .bias import SLOWER
+from ..subjects.rows import Rows
+from .bias import NOMINAL_ROWS
+from .budget import CLOSE_ROWS, SAMPLE_ROWS, SLOWER
 from .examination import examine
-from .rows import EXTREME_ROWS, SAMPLE_ROWS, NoisyRows
+from .samples import sample_of
 from .schedule import Schedule
 from .trace.dependence import Trace
 from .trace.numpy import trace_score
@@ -47,35 +49,35 @@ class ScoreGuard:
         batch_size = min(points, block_length(2 * max(noise.dim, score.n_params)))  # complex numbers count twice
         return cls(score, trace_score(score, theta, w, y, noise.largest_sd, [batch_size]), noise, batch_size)
 
-    def check_first(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
+    def check_first(self, theta: Array, rows: Rows, study_rows: int, place: str = "") -> None:
         """At the θ that a call starts from, where the score must also answer alike in batches of every size."""
-        tried, extremes = off_zero(theta, rows.w), extreme_rows(rows.w, rows.y, EXTREME_ROWS)
-        few, some = rows.rows(extremes), rows.rows(np.union1d(extremes, np.arange(len(rows.w))[:EXTREME_ROWS]))
+        tried, extremes = off_zero(theta, rows.z), extreme_rows(rows.z, rows.y, CLOSE_ROWS // 2)
+        few, some = rows[extremes], rows[np.union1d(extremes, np.arange(len(rows))[: CLOSE_ROWS // 2])]
         with quietly():
             if self.trace.is_entire:
-                require_any_type(self.score(tried, few.w, few.y), self.score(tried, few.w + 0j, few.y))
+                require_any_type(self.score(tried, few.z, few.y), self.score(tried, few.z + 0j, few.y))
             if self.score.form is not Form.ROW:
-                points = some.w + 1j * some.offsets(named_stream("guard")).imag
+                points = some.z + 1j * some.offsets(named_stream("guard")).imag
                 require_rows_apart(self.score, tried, points, some.y, SINGLE, self.batch_size)
         self.check(theta, rows, study_rows, place)
 
-    def check(self, theta: Array, rows: NoisyRows, study_rows: int, place: str = "") -> None:
+    def check(self, theta: Array, rows: Rows, study_rows: int, place: str = "") -> None:
         """``place`` comes before "θ = …" in a refusal."""
         if self.trace.settles(rows.noise):
             return
-        sample = rows.sample(SAMPLE_ROWS // SLOWER if self.score.is_slow else SAMPLE_ROWS)
-        sizes, tried = np.append(theta, study_rows), off_zero(theta, rows.w)
+        sample = sample_of(rows, SAMPLE_ROWS // SLOWER if self.score.is_slow else SAMPLE_ROWS)
+        sizes, tried = np.append(theta, study_rows), off_zero(theta, rows.z)
         schedule = self._schedule(tried, sample)
-        if not schedule.is_due(sizes, sample):
+        if study_rows <= NOMINAL_ROWS and not schedule.is_due(sizes, sample):  # beside a large call a look is cheap
             return
         where = f"{'at' if theta.any() else 'next to'} {place}θ = {vector(theta)}"
         with way_out():
             examine(self.score, tried, sample, self.trace, study_rows, where)
-            if self.trace.may_conjugate and len(sample.w) < len(rows.w):  # which it may do on a few rows only
+            if self.trace.may_conjugate and len(sample) < len(rows):  # which it may do on a few rows only
                 examine(self.score, tried, rows, self.trace, study_rows, where)
         schedule.passed(sizes, sample)
 
-    def _schedule(self, theta: Array, sample: NoisyRows) -> Schedule:
+    def _schedule(self, theta: Array, sample: Rows) -> Schedule:
         """This score's, which is new if the score is new or has changed.
 
         A score is recognised by its trace and by its answers about the rows of its first sample. The same function may
@@ -90,7 +92,7 @@ class ScoreGuard:
             for arguments, answers, schedule in tuple(known):
                 if agree(answers, score(*arguments), DOUBLE):
                     return schedule
-            points, schedule = sample.w + SIGNATURE_RADIUS * sample.offsets(named_stream("signature")), Schedule()
+            points, schedule = sample.z + SIGNATURE_RADIUS * sample.offsets(named_stream("signature")), Schedule()
             arguments = theta.copy(), points, sample.y
             with suppress(Exception):  # a score that cannot be recognised is examined at every call
                 known.appendleft((arguments, self.score(*arguments), schedule))

@@ -1,24 +1,22 @@
 """Searches rows and directions for the score's fastest growth.
 
-A few rows, or one oblique direction, can make the variance infinite. Rows are ranked by how much the score grows
-between two rings. From the steepest, the direction is improved by the power method: far out, log g is close to a
+A few rows, or one oblique direction, can make the variance infinite. Rows are ranked by the score's size on
+two rings. From the steepest, the direction is improved by the power method: far out, log g is close to a
 quadratic form, and its gradient is that form's matrix applied to the current direction.
 """
 
 import numpy as np
 
 from .._util.arrays import Array, ratio
-from .._util.streams import complex_normal
 from ..method.noise.base import Noise
-from .envelope import RADII_PER_DOUBLING, TURNS, Envelope, envelope_along, radii_for, ring_peaks, rings, unit_directions
+from .envelope import RADII_PER_DOUBLING, TURNS, Envelope, envelope_along, radii_for, ring_peaks, unit_directions
+from .reach import RANDOM_RAYS
 from .score_at import ScoreAt
 
-# Standard deviations. Between them, growth that makes the variance infinite is a factor of e⁶⁰ or more.
-GAUSSIAN_RINGS, BOUNDED_RINGS = np.array([4.0, 16.0]), np.array([16.0, 128.0])
-FEW_TURNS = np.exp(2j * np.pi * (np.arange(7) + 0.25) / 7)
-RANDOM_RAYS = 2
+# Of two rings. By the second, growth that makes the variance infinite is a factor of e⁶⁴ or more.
+DEPTHS = np.array([8, 128])
+FEW_TURNS = TURNS[1::7]
 POWER_STEPS = 8
-CLIMBING_RADII = 2.0 ** np.arange(-2, 10)  # the widest that does not overflow is used
 # Columns that always get a whole envelope. Any other gets one if the score rises along it by more than this, in
 # logarithms. Growth that makes the variance infinite rises by hundreds, or by ten or more before it meets a cap.
 STEEPEST_COLUMNS, MILD_RISE = 8, 7.0
@@ -31,15 +29,14 @@ def steepest_envelope(score_at: ScoreAt, noise: Noise, rng: np.random.Generator)
     that can be climbed to.
     """
     leading = score_at.leading_axis(noise)
-    every_column = complex_normal(rng, (noise.rank,)) if noise.is_gaussian else rng.standard_normal(noise.rank)
-    rows = [_steepest_row(score_at, noise, axis) for axis in (leading, every_column)]
+    every_column, *others = noise.draw_axes(rng, RANDOM_RAYS)
+    along_leading, row = (_steepest_row(score_at, noise, axis) for axis in (leading, every_column))
 
-    columns = _steep_columns(rows[1], noise)
-    candidates = [(rows[0], leading), *((rows[1], axis) for axis in (*columns, every_column))]
-    candidates += [(rows[1], axis) for axis in rng.standard_normal((RANDOM_RAYS, noise.rank))]
-    if noise.is_gaussian and noise.rank > 1:
-        candidates.append((rows[1], _climb(rows[1], noise, every_column)))
-    found = [envelope_along(row, noise, axis) for row, axis in candidates]
+    own = row.noisiest(noise)
+    axes = [*_steep_columns(row, own), every_column, *others]
+    if noise.order > 1 and noise.rank > 1:  # in the 1-norm the worst direction is a single coordinate
+        axes.append(_climb(row, own, every_column))
+    found = [envelope_along(along_leading, noise, leading), *(envelope_along(row, noise, axis) for axis in axes)]
     return max(found, key=lambda candidate: candidate.severity)
 
 
@@ -48,7 +45,7 @@ def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
     axes = noise.factor[noise.factor.any(axis=1)]
     if len(axes) <= STEEPEST_COLUMNS:
         return np.asarray(axes)
-    points = rings(noise, radii_for(noise)[::RADII_PER_DOUBLING], FEW_TURNS)
+    points = noise.rings(radii_for(noise)[::RADII_PER_DOUBLING], FEW_TURNS)
     rises = np.empty(len(axes))
     for column, direction in enumerate(unit_directions(noise, axes)):
         (peaks,) = ring_peaks(row, points, direction)
@@ -61,24 +58,23 @@ def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
 
 
 def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:
-    points = rings(noise, GAUSSIAN_RINGS if noise.is_gaussian else BOUNDED_RINGS, FEW_TURNS)
-    direction = noise.mix(axis)
+    points = noise.rings(noise.radius_at(DEPTHS), FEW_TURNS)
+    directions = score_at.own(noise).mix(np.tile(axis, (len(score_at), 1)))
     peaks = np.concatenate(
-        [ring_peaks(score_at.rows(some), points, direction) for some in score_at.blocks(points.size)]
+        [ring_peaks(score_at[some], points, directions[some]) for some in score_at.blocks(points.size)]
     )
     inner, outer = np.log(np.clip(peaks, np.finfo(float).tiny, np.finfo(float).max)).T
-    # Rows that overflow on the outer ring come first, in the order of their size on the inner one, and then at the
-    # row itself. Where an exponential starts far below the score's other terms, its sudden rise looks like curvature.
-    overflowed = np.isinf(peaks[:, 1])
-    steepness = np.where(overflowed, inner, outer - inner)
-    return score_at.rows([np.lexsort((np.abs(score_at.clean).max(axis=1), steepness, overflowed))[-1]])
+    # Rows that overflow or meet a cap on the outer ring tie. They go by their size on the inner one, and then at the row
+    # itself: where growth starts far below the score's other terms, its sudden rise hides its order.
+    return score_at[np.lexsort((np.abs(score_at.clean).max(axis=1), inner, outer.round()))[-1:]]
 
 
 def _climb(row: ScoreAt, noise: Noise, axis: Array) -> Array:
     """A complex direction (rank,) of the noise's own coordinates, uphill from ``axis``."""
+    radii = radii_for(noise)[::RADII_PER_DOUBLING]  # the widest that does not overflow is used
     for _ in range(POWER_STEPS):
         axis = axis / np.linalg.norm(axis)
-        points = CLIMBING_RADII[:, None] * TURNS[::2]
+        points = radii[:, None] * TURNS[::2]
         values = np.abs(row.near(points.reshape(1, -1, 1) * noise.mix(axis))).reshape(*points.shape, -1)
         widest = int((values.max(axis=(1, 2)) < row.overflow).cumprod().sum()) - 1
         if widest < 0:
@@ -88,7 +84,7 @@ def _climb(row: ScoreAt, noise: Noise, axis: Array) -> Array:
         peak = points[widest, turn] * axis
 
         # By the Cauchy–Riemann equations, the slopes of Re g along the real and imaginary axes give conj(∇g).
-        step = row.precision**0.5 * CLIMBING_RADII[widest]
+        step = row.precision**0.5 * radii[widest]
         at_peak, moves = noise.mix(peak), step * noise.factor.T
         here, along_real, along_imaginary = (
             row.near(at_peak + move[None])[0, :, component] for move in (0 * moves[:1], moves, 1j * moves)

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from ..method.noise.base import Noise
 from ..subjects.model_layout import Layout
+from ..subjects.rows import Rows
 from ..subjects.torch.arithmetic import ComplexArithmetic, Function
 from ..subjects.torch.model import Loss, TorchModel
 from ..subjects.torch.modules import as_array
 from ..subjects.torch.watched import WATCHED
 from .bias import NOMINAL_ROWS
 from .model_guard import batch_rows, examine_model
-from .rows import NoisyRows
 from .schedule import Schedule
 from .score_guard import way_out
 from .trace.dependence import Trace
@@ -67,7 +67,7 @@ class TorchGuard(ComplexArithmetic):
             # An audit must see the end of a run that goes astray, and examines the weights there itself.
             self.schedules[steps] = None if trace.settles(self.noise) or hasattr(self.model, WATCHED) else schedule
 
-    def _rows(self) -> NoisyRows:
+    def _rows(self) -> Rows:
         return batch_rows(as_array(self.w), as_array(self.y), self.noise)
 
     def _examined(self) -> Trace:

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from .._util.arrays import Array, ratio, with_responses
-from ..method.noise.base import Noise
+from ..subjects.rows import Rows
+from .budget import SAMPLE_ROWS
 
 MOST_LEVELS = 32  # a column with more values than this among its first rows is not a coded one
-FIRST_ROWS = 512
 RARE = 64  # a level that fewer than one row in this many has, or a value whose squared z-score is this large
 RARITY_PER_COPY = 8  # a balanced sample then holds each level in about one row in eight
 
@@ -22,16 +22,16 @@ class Unusual:
     columns: Array
 
     @classmethod
-    def among(cls, z: Array, y: Array | None, noise: Noise | None) -> Self:
+    def among(cls, rows: Rows, *further: Array) -> Self:
         """A row is unusual by its noise too: one with far more than the others reaches faults that they do not."""
-        columns = with_responses(z, y)
-        return cls(np.column_stack([columns, noise.sd]) if noise is not None and noise.per_row else columns)
+        sd = [rows.noise.sd] if rows.noise.per_row else []
+        return cls(np.column_stack([with_responses(rows.z, rows.y), *sd, *further]))
 
     @cached_property
-    def landmarks(self) -> Array:
+    def extremes(self) -> Array:
         """The positions of each column's largest and smallest value, and of a row with each level of a coded column."""
-        extremes = [self.columns.argmax(axis=0), self.columns.argmin(axis=0)]
-        found = np.unique(np.concatenate([*extremes, *(first for first, _ in self._levels)]))
+        ends = [self.columns.argmax(axis=0), self.columns.argmin(axis=0)]
+        found = np.unique(np.concatenate([*ends, *(first for first, _ in self._levels)]))
         return np.asarray(found[np.argsort(-self.rarity[found], kind="stable")])
 
     @cached_property
@@ -52,7 +52,7 @@ class Unusual:
         """For each coded column, the first row with each level, and for every row one over its level's frequency."""
         levels = []
         for column in self.columns.T:
-            if len(np.unique(column[:FIRST_ROWS])) <= min(MOST_LEVELS, len(column) // 4):
+            if len(np.unique(column[:SAMPLE_ROWS])) <= min(MOST_LEVELS, len(column) // 4):
                 _, first, level, counts = np.unique(column, return_index=True, return_inverse=True, return_counts=True)
                 if len(counts) <= 4 * MOST_LEVELS:
                     levels.append((first, len(column) / counts[level]))

@@ -29,4 +29,4 @@ def test_the_noisiest_row_gets_a_close_look_at_any_seed():
     """One circle about each row can miss the direction of its pole."""
     problem = HIDDEN_FAULTS["pole_on_the_noisiest_row"].make(True)
     rng = np.random.default_rng(0)
-    assert 1234 in at_unusual_rows(pilot_study(problem, rng), problem.theta0, rng, 8).positions
+    assert 1234 in at_unusual_rows(pilot_study(problem, rng), problem.theta0, rng, 8).position

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import ccsgd_verify as cv
-from ccsgd_verify.studies.expected_z import ExpectedZ
+from ccsgd_verify.studies.expected_z import fit_expected_z
 from ccsgd_verify.theory.recursion import exact_moments
 
 pytestmark = pytest.mark.slow
@@ -46,7 +46,7 @@ def test_a_sample_gives_the_mixtures_calibration(exact):
     z, _ = exact.PROBLEM.draw(rng, 100_000)
     w = z + exact.PROBLEM.noise.sample(rng, len(z))
     line = np.polyval(np.polyfit(w[:, 0], z[:, 0], 1), w)
-    assert np.std(ExpectedZ.fit(z, w, rng)(w) - exact.expected_z(w)) < 0.025 < np.std(line - exact.expected_z(w)) / 4
+    assert np.std(fit_expected_z(z, w, rng)(w) - exact.expected_z(w)) < 0.025 < np.std(line - exact.expected_z(w)) / 4
 
 
 def test_the_loop_agrees_with_ccsgd_on_the_same_draws(exact, runs):

@@ -84,6 +84,7 @@ def test_blocks_do_not_show(n, m, per_row):
 
 
 def test_memory_does_not_grow_with_m():
+    correct(cv.scores.least_squares, np.ones((2, 2)), m=1)  # the first call of a process primes the allocator
     tracemalloc.start()
     correct(cv.scores.least_squares, np.ones((2, 2)), m=1_000_000)
     peak = tracemalloc.get_traced_memory()[1]

@@ -6,6 +6,7 @@ import pytest
 import ccsgd_verify as cv
 from ccsgd_verify.calling.form import adapt
 from ccsgd_verify.pilot.row_bias import harmless_scale
+from ccsgd_verify.subjects.rows import Rows
 from ccsgd_verify.validity.bias import mean_bias
 from ccsgd_verify.validity.score_at import ScoreAt
 from ccsgd_verify.validity.steepest_growth import steepest_envelope
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the instrum
 
 def probe_of(function, theta, z):
     theta, z = np.array(theta, float), np.array([z], float)
-    return ScoreAt.of(adapt(function, theta, z, None), theta, z, None)
+    return ScoreAt.of(adapt(function, theta, z, None), theta, Rows(z))
 
 
 def logistic_bias(index, s):

@@ -1,6 +1,6 @@
 import pytest
 
-from ccsgd_verify.results import Location, Result, Shift, Verdict, accounts_of
+from ccsgd_verify.results import Location, Result, Shift, Verdict, explanations_of
 from ccsgd_verify.results.causes import HOW_TO_ACCEPT, NOT_HOLOMORPHIC
 
 KINK, POLE = Location("model.py", 3, "np.clip(x, 0, 1)"), Location("model.py", 5, "1 / x")
@@ -12,7 +12,9 @@ def result(case_id, verdict, **fields):
 
 
 def grouped(*results):
-    return [[[r.case_id for r in told.results] for told in account.explanations] for account in accounts_of(results)]
+    subjects = dict.fromkeys(r.subject for r in results)
+    cases = [[r.case_id for r in told.results] for told in explanations_of(results)]
+    return [[ids for ids in cases if ids[0].startswith(f"{subject}/")] for subject in subjects]
 
 
 def test_each_cause_is_told_once_with_all_that_follows_from_it():
@@ -28,7 +30,7 @@ def test_each_cause_is_told_once_with_all_that_follows_from_it():
         [["a/holomorphy", "a/growth", "a/unbiasedness"], ["a/convergence"]],
         [["b/unbiasedness"]],
     ]
-    told = accounts_of(results)[0].explanations[0]
+    told = explanations_of(results)[0]
     assert (told.headline, told.locations) == ("a/holomorphy", (KINK, POLE))
     assert "growth fails, and unbiasedness is inconclusive" in told.note
     assert "model.py, line 5: `1 / x`" in told.note
@@ -56,19 +58,19 @@ def test_an_expected_failure_does_not_hide_one_that_was_not_expected():
     expected = result("a/holomorphy", "fail", cause=NOT_HOLOMORPHIC, expected_failure="poles")
     passes = [result("a/growth", "pass"), result("a/identity", "pass")]
     results = [expected, *passes, result("a/convergence", "inconclusive", advice="More effort.")]
-    (told,) = accounts_of(results)[0].explanations
+    (told,) = explanations_of(results)
     assert (told.status.word, told.headline) == ("inconclusive", "a/convergence")
     assert told.advice.startswith("More effort. To accept this too, list holomorphy and convergence under")
 
 
 def test_accepting_every_claim_is_not_promised_a_pass():
     failures = [result(f"a/{check}", "fail", advice=HOW_TO_ACCEPT) for check in ("holomorphy", "growth", "identity")]
-    assert "will then be inconclusive" in accounts_of(failures)[0].explanations[0].advice
+    assert "will then be inconclusive" in explanations_of(failures)[0].advice
 
 
 def test_a_selection_of_checks_does_not_shorten_the_list_to_accept():
-    (account,) = accounts_of([result("a/holomorphy", "fail", advice=HOW_TO_ACCEPT)])
-    assert account.explanations[0].advice == HOW_TO_ACCEPT
+    (told,) = explanations_of([result("a/holomorphy", "fail", advice=HOW_TO_ACCEPT)])
+    assert told.advice == HOW_TO_ACCEPT
 
 
 @pytest.mark.parametrize(

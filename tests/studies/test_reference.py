@@ -3,7 +3,7 @@ import pytest
 
 import ccsgd_verify as cv
 from ccsgd_verify.baselines import reference
-from ccsgd_verify.studies.expected_z import ExpectedZ
+from ccsgd_verify.studies.expected_z import fit_expected_z
 
 
 def exponential(theta, z):
@@ -53,7 +53,7 @@ def test_calibration_is_linear_on_normal_data_and_leaves_exact_columns_alone():
     sigma, omega = np.array([[1, 0.6], [0.6, 1]]), np.diag([0.5, 0, 0])
     z = np.column_stack([rng.multivariate_normal([0, 0], sigma, 50_000), np.ones(50_000)])
     w = z + cv.GaussianNoise(cov=omega).sample(rng, len(z))
-    found = ExpectedZ.fit(z, w, rng)(w[:100])
+    found = fit_expected_z(z, w, rng)(w[:100])
     expected = w[:100, :2] @ np.linalg.solve(sigma + omega[:2, :2], sigma)
     np.testing.assert_allclose(found[:, :2], expected, atol=0.05)  # 5 standard errors, at 4 sd from the centre
     np.testing.assert_array_equal(found[:, 1:], w[:100, 1:])
@@ -63,7 +63,7 @@ def test_calibration_bends_where_z_is_not_normal():
     rng = np.random.default_rng(0)
     z = rng.choice([-1.0, 1.0], (50_000, 1))
     w = z + rng.standard_normal(z.shape)
-    assert np.std(ExpectedZ.fit(z, w, rng)(w) - np.tanh(w)) < 0.03 < np.std(w / 2 - np.tanh(w)) / 5
+    assert np.std(fit_expected_z(z, w, rng)(w) - np.tanh(w)) < 0.03 < np.std(w / 2 - np.tanh(w)) / 5
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def answers(score, z, y, noise, theta):
     that a bias in the tails looks larger. To ask all the same question, verify is then given those too.
     """
     w = z + noise.sample(1, len(z))
-    rows = w if noise.is_gaussian else z
+    rows = w if isinstance(noise, cv.GaussianNoise) else z
     problem = cv.Problem.from_data(score, rows, y, n_params=len(theta), noise=noise, theta0=theta, optimum=theta)
     return {
         "verify": verify_refuses(problem),

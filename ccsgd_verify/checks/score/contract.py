@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._util.arrays import Array, take
+from ..._util.arrays import Array
 from ..._util.precision import ROUNDING_ALLOWANCE
 from ..._util.text import vector
 from ...calling.form import adapt
 from ...calling.locating.rules import returns_at
 from ...method.adapter import Score, ScoreError, ScoreFunction
 from ...pilot.loss_gradient import NOT_DOUBLE, GradientGap, gradient_gap
-from ...pilot.pilot import PILOT_ROWS, Pilot
+from ...pilot.pilot import Pilot
 from ...results import Verdict
-from ...validity.rows import ByPosition
+from ...validity.budget import SAMPLE_ROWS
 from ..check import Check, CheckContext, Finding
 
 UNITS = "of the score's size"
@@ -43,7 +43,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
             "arithmetic": "double precision" if pilot.precision < NOT_DOUBLE else f"good to {pilot.precision:.0e}",
             "θ probed near": " and ".join(vector(centre.theta) for centre in pilot.centres),
         },
-        scope=pilot.scope(pilot.centres_in_words, pilot.noise, searched_rows=PILOT_ROWS),
+        scope=pilot.scope(pilot.centres_in_words, pilot.noise, searched_rows=SAMPLE_ROWS),
     )
     if problem.loss is None:
         return replace(finding, message=f"{message} Without loss=, nothing shows that it is the right gradient.")
@@ -51,12 +51,12 @@ def design(context: CheckContext[Pilot]) -> Finding:
 
 
 def _against_loss(finding: Finding, context: CheckContext[Pilot], function: ScoreFunction) -> Finding:
-    pilot, problem, rng = context.pilot, context.pilot.problem, context.rng
+    pilot, problem = context.pilot, context.pilot.problem
     try:
-        loss = _adapted_loss(pilot, function, rng)
+        loss = adapt(function, pilot.centres[0].theta, pilot.rows.z, pilot.rows.y, width=1, is_loss=True)
     except ScoreError as error:
         advice = "A loss takes the score's arguments and returns one number per observation."
-        return Finding(Verdict.FAIL, error.said_of_a_loss().message, advice, locations=error.locations)
+        return Finding(Verdict.FAIL, error.message, advice, locations=error.locations)
 
     # A loss may be written for one kind of response alone, such as −1 or 1. Agreement on any invented kind will do.
     by_kind = [replace(pilot, invented=(kind,)) for kind in pilot.invented] or [pilot]
@@ -77,28 +77,19 @@ def _against_loss(finding: Finding, context: CheckContext[Pilot], function: Scor
     rows, entry = gap.score_at, (gap.row, gap.component)
     share = abs(rows.clean[entry] - gap.gradient[entry]) / max(abs(rows.clean[entry]), abs(gap.gradient[entry]))
     breach = ScoreError(
-        f"The score is not the gradient of the loss: at {rows.place(gap.row)}, the two differ by {share:.2g} of their "
+        f"The score is not the gradient of the loss: at {rows[gap.row :].where}, the two differ by {share:.2g} of their "
         f"size in {problem.parameter_names[gap.component]}.",
         _mismatch(rows.clean, gap.gradient),
-    ).arising_at(returns_at(lambda: pilot.score(rows.theta, pilot.z[:2], take(pilot.y, slice(2)))))
+    ).arising_at(returns_at(lambda: pilot.rows[:2].scores(pilot.score, rows.theta)))
     return replace(
         finding, verdict=Verdict.FAIL, message=breach.message, advice=breach.advice, locations=breach.locations
     )
 
 
-def _adapted_loss(pilot: Pilot, function: ScoreFunction, rng: np.random.Generator) -> Score:
-    """The loss in its form, taking the arguments that the pilot's score takes."""
-    theta = pilot.centres[0].theta
-    if not isinstance(wrapper := pilot.score.function, ByPosition):
-        return adapt(function, theta, pilot.z, pilot.y, width=1)
-    loss = adapt(function, theta, *pilot.problem.draw(rng, PILOT_ROWS), width=1)
-    return replace(loss, function=replace(wrapper, function=function))
-
-
 def _largest_gap(pilot: Pilot, loss: Score, context: CheckContext[Pilot]) -> GradientGap:
     rng, rows = context.rng, context.effort.swept_rows
     gaps = (
-        gradient_gap(loss, pilot.at_every_row(centre.near(rng), rng, rows), centre.units, rng)
+        gradient_gap(loss, pilot.at(centre.near(rng), pilot.every_row(rng, rows)), centre.units, rng)
         for centre in pilot.centres
     )
     return max(gaps, key=lambda gap: gap.size / gap.tolerance)

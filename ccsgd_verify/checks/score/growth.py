@@ -15,30 +15,20 @@ from ...method.noise.base import Noise
 from ...pilot.clean_tails import heavy_tail
 from ...pilot.far_tails import far_tail
 from ...pilot.pilot import Pilot
-from ...pilot.search import Fault
 from ...results import Chart, Series, Verdict
 from ...results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
 from ...validity.circles import Defect
 from ...validity.envelope import LOWER_ORDER, Envelope, envelope
 from ...validity.poles import find_pole, pole_distance
 from ...validity.score_at import ScoreAt
-from ...validity.steepest_growth import steepest_envelope
 from ..check import Check, CheckContext, Finding
 from ..conclusions import floats
 from ..noises import every_family, full_noise
-from .shared.counterexamples import (
-    as_fault,
-    defect_search,
-    proved_scope,
-    quick_search,
-    searched_scope,
-    steepest_growth,
-    unless_in_doubt,
-)
-from .shared.explanations import explained_bias, too_fast_at, with_growth
+from .counterexamples.explanations import ORDERS, explained_bias, largest_noise, too_fast
+from .counterexamples.further import FurtherSearch
+from .counterexamples.visited import defect_search, proved_scope, searched_scope, steepest_growth
 
 UNITS = "of the growth at which the variance becomes infinite"
-ORDERS = ("polynomial", "exponential", "Gaussian")
 LARGER_THETA = 1.25  # an exponent that is proportional to θ rises by as much, and one that is fixed does not move
 CHART_RADIUS = 16
 HEAVY_TAILS = "heavy-tailed data"
@@ -50,16 +40,16 @@ STEEP_ADVICE = (
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
-    pilot, noise, rng = context.pilot, full_noise(context), context.rng
+    pilot, noise = context.pilot, full_noise(context)
     evidence, defect = {"noise": pilot.noise_in_words(noise)}, defect_search(context, noise).defect
-    if defect is not None and (pole := find_pole(defect)) is not None:
-        message, explain = _near_a_pole(defect, pole, noise), partial(explained_bias, context=context, noise=noise)
+    if defect is not None and (message := _near_a_pole(defect, noise)):
+        explain = partial(explained_bias, context=context, noise=noise)
         return Finding(Verdict.FAIL, message, evidence=evidence, cause=NOT_HOLOMORPHIC, explain=explain)
 
     worst = steepest_growth(context, noise)
     unsettled = Finding(
         Verdict.INCONCLUSIVE,
-        f"The score overflows before the noise's density catches up with it, at {worst.score_at.place()}.",
+        f"The score overflows before the noise's density catches up with it, at {worst.score_at.where}.",
         "If the variance is finite, it is astronomically large. Check the units of the noise.",
         estimate=2 * worst.growth_ratio,
         tolerance=1.0,
@@ -70,9 +60,9 @@ def design(context: CheckContext[Pilot]) -> Finding:
         scope=searched_scope(context, noise, further_out=not pilot.is_network),
     )
     if worst.diverges(2):
-        return with_growth(replace(unsettled, verdict=Verdict.FAIL, message=_too_fast(worst, noise)), worst, noise)
+        return too_fast(worst, noise, unsettled)
     if worst.is_unbearable and not worst.converges(2):
-        message = f"At {worst.score_at.place()} the variance does not settle: {RAREST} carry too much of it."
+        message = f"At {worst.score_at.where} the variance does not settle: {RAREST} carry too much of it."
         return replace(unsettled, message=message, advice=STEEP_ADVICE, cause=GROWS_TOO_FAST)
     if not worst.converges(2):
         return unsettled
@@ -83,19 +73,15 @@ def design(context: CheckContext[Pilot]) -> Finding:
         )
         return replace(unsettled, message=tail, advice=advice, cause=HEAVY_TAILS)
 
-    def fault(score_at: ScoreAt) -> Fault | None:
-        if (steepest := steepest_envelope(score_at, noise, rng)).diverges(2):
-            return partial(too_fast_at, _too_fast(steepest, noise), steepest, noise)
-        defect = None if pilot.trace.is_entire else quick_search(score_at, noise, rng).defect
-        if defect is None or (pole := find_pole(defect)) is None:
-            return None
-        return as_fault(defect, noise, pilot, _near_a_pole(defect, pole, noise))
-
     if worst.is_proved:
         passed = _finite(unsettled, worst, noise, int(pilot.trace.order))
         return replace(passed, estimate=0.0, scope=proved_scope(pilot, noise), proved=defect is None)
     passed = _finite(unsettled, worst, noise, worst.order)
-    return passed if pilot.is_network else unless_in_doubt(passed, context, fault)  # larger weights outgrow any noise
+    if pilot.is_network:  # larger weights outgrow any noise
+        return passed
+    return FurtherSearch(context, noise, lambda defect, _: _near_a_pole(defect, noise), moment=2).unless_in_doubt(
+        passed
+    )
 
 
 def heavy_tails(pilot: Pilot, steepest: Envelope, noise: Noise) -> str | None:
@@ -108,27 +94,13 @@ def heavy_tails(pilot: Pilot, steepest: Envelope, noise: Noise) -> str | None:
     return why and f"The variance is finite on each row, but may be infinite over the sample: {why}."
 
 
-def _near_a_pole(defect: Defect, pole: complex, noise: Noise) -> str:
+def _near_a_pole(defect: Defect, noise: Noise) -> str:
+    if (pole := find_pole(defect)) is None:
+        return ""
     return (
-        f"The variance is infinite at {defect.score_at.place()}, since the rare draws that land near a pole, "
+        f"The variance is infinite at {defect.score_at.where}, since the rare draws that land near a pole, "
         f"{pole_distance(defect, pole, noise)}, are unbounded."
     )
-
-
-def _too_fast(worst: Envelope, noise: Noise) -> str:
-    what = "The variance is infinite" + (", and the mean does not exist" if worst.diverges(1) else "")
-    why = f"at {worst.score_at.place()} the score grows faster than the noise's density falls"
-    cap = ", until a cap stops it at an enormous value" if worst.capped else ""
-    return f"{what}: {why}{cap}. {_largest_noise(worst, noise)}"
-
-
-def _largest_noise(worst: Envelope, noise: Noise) -> str:
-    power = noise.bearable_order  # the growth ratio is proportional to this power of the noise's sd
-    if worst.order > power:
-        return "It grows so fast that no noise is small enough in the limit."
-    scale = (2 * worst.growth_ratio) ** (-1 / power)
-    largest_sd = scale * noise.sd.max()
-    return f"The variance is finite up to {scale:.3g} times this noise (largest sd {largest_sd:.3g})."
 
 
 def _finite(finding: Finding, worst: Envelope, noise: Noise, order: int) -> Finding:
@@ -139,14 +111,14 @@ def _finite(finding: Finding, worst: Envelope, noise: Noise, order: int) -> Find
         sentences = [f"The variance settles: {RAREST} carry little of it. Rarer ones would, since growth is {words}."]
     elif order and np.isfinite(worst.growth_ratio):
         row = worst.score_at
-        at_larger_theta = ScoreAt.of(row.score, LARGER_THETA * row.theta, row.z, row.y, row.precision)
+        at_larger_theta = ScoreAt.of(row.score, LARGER_THETA * row.theta, row, row.precision)
         further = envelope(at_larger_theta, noise, worst.direction)
         rises = np.isnan(further.growth_ratio) or further.exponent > LARGER_THETA**0.5 * worst.exponent
         evidence |= {"exponent a": worst.exponent, "depends on θ": "yes" if rises else "no"}
         if order == 1:
             sentences.append(f"Its exponent is a = {worst.exponent:.2g}.")
         if worst.growth_ratio > LOWER_ORDER and not worst.is_proved:
-            sentences.append(_largest_noise(worst, noise))
+            sentences.append(largest_noise(worst, noise))
         if rises:
             sentences.append("The growth increases with θ, so project θ onto a ball (the radius option of ccsgd).")
     return replace(finding, verdict=Verdict.PASS, message=" ".join(sentences), advice="", evidence=evidence)

@@ -12,37 +12,26 @@ import numpy as np
 
 from ...method.noise.base import Noise
 from ...pilot.pilot import Pilot
-from ...pilot.search import Fault
 from ...results import Verdict
 from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
 from ...validity.circles import Defect
-from ...validity.reach import reach_in_words
-from ...validity.score_at import ScoreAt
 from ...validity.trace.dependence import Trace
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
-from .shared.counterexamples import (
-    FURTHER_OFF,
-    as_fault,
-    defect_on_other_inputs,
-    defect_search,
-    proved_scope,
-    quick_search,
-    searched_scope,
-    unless_in_doubt,
-)
-from .shared.explanations import explained_bias
+from .counterexamples.explanations import explained_bias
+from .counterexamples.further import FurtherSearch
+from .counterexamples.visited import defect_search, proved_scope, searched_scope
 
 UNITS = "of the score's size on a circle"
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
-    noise, rng = full_noise(context), context.rng
+    noise = full_noise(context)
     pilot, search = context.pilot, defect_search(context, noise)
     evidence, threshold = {"noise": pilot.noise_in_words(noise)}, search.threshold
     if (defect := search.defect) is not None:
         message = (
-            f"On a circle about {defect.score_at.place()}, the mean of "
+            f"On a circle about {defect.score_at.where}, the mean of "
             f"{defect.score_at.score.component(defect.component)} is off by {defect.share:.2g} of its size."
         )
         figures, explain = (search.largest, threshold, 2 * threshold), partial(_explained, defect, context, noise)
@@ -50,7 +39,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
 
     passed = Finding(
         Verdict.PASS,
-        f"The mean value property holds on every circle, {reach_in_words(noise)}. "
+        f"The mean value property holds on every circle, {noise.reach_in_words.format(noise.reach)}. "
         f"A defect of {2 * threshold:.0e} {UNITS} would have been detected.{_not_met(pilot.trace)}",
         estimate=search.largest,
         tolerance=threshold,
@@ -66,20 +55,8 @@ def design(context: CheckContext[Pilot]) -> Finding:
         message = f"On {search.unresolved:,} circles the score overflows, or its mean does not settle."
         advice = "Check the units of the noise, and see whether the growth check passes."
         return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
-
-    def fault(score_at: ScoreAt) -> Fault | None:
-        defect = quick_search(score_at, noise, rng).defect
-        return None if defect is None else as_fault(defect, noise, context.pilot)
-
-    finding = unless_in_doubt(passed, context, fault)
-    if finding.verdict is Verdict.PASS and (found := defect_on_other_inputs(context, noise)):
-        kind, defect = found
-        words, locations = as_fault(defect, noise, context.pilot)()
-        message = f"No fault shows on standard normal z, but one does where z {kind}. {words}"
-        advice = "Both kinds of z were invented. Give sample=, or use Problem.from_data, to judge your own rows."
-        in_doubt = replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
-        return replace(in_doubt, cause=FURTHER_OFF, locations=locations)
-    return finding
+    further = FurtherSearch(context, noise, lambda defect, _: f"That is at {defect.score_at.where}.")
+    return further.unless_in_doubt(passed)
 
 
 def _not_met(trace: Trace) -> str:
@@ -93,7 +70,7 @@ def _explained(defect: Defect, context: CheckContext[Pilot], noise: Noise, failu
     detail = replace(failure, message="", evidence={**failure.evidence, "defect": failure.message})
     pilot, found = context.pilot, explained_bias(detail, context, noise)
     is_trained = pilot.score.is_model and np.array_equal(defect.score_at.theta, pilot.centres[-1].theta)
-    seen = f"It shows at {'the trained weights, ' * is_trained}{defect.score_at.place()}."
+    seen = f"It shows at {'the trained weights, ' * is_trained}{defect.score_at.where}."
     size = "" if found.shifts else SEE_IDENTITY
     return replace(found, message=f"{found.message} {seen}{size}")
 

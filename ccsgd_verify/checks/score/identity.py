@@ -19,25 +19,17 @@ from ...method.noise.base import Noise
 from ...pilot import row_bias as quadrature
 from ...pilot.decorrelation import decorrelated
 from ...pilot.pilot import Pilot
-from ...pilot.search import Fault, at_unusual_rows, visited_thetas
+from ...pilot.search import at_unusual_rows, visited_thetas
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.moments import Moments
 from ...validity.poles import has_multiple_pole
 from ...validity.score_at import ScoreAt
-from ...validity.steepest_growth import steepest_envelope
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import ARMS, banded, bias_and_control, bias_chart, conclude, floats, replicates_for
 from ..noises import affordable_noise, every_family, noisy_residuals
-from .shared.counterexamples import (
-    as_fault,
-    defect_search,
-    quick_search,
-    searched_scope,
-    steepest_growth,
-    sweeps,
-    unless_in_doubt,
-)
-from .shared.explanations import explained_bias, too_fast_at, with_growth
+from .counterexamples.explanations import explained_bias, too_fast
+from .counterexamples.further import FurtherSearch
+from .counterexamples.visited import defect_search, searched_scope, steepest_growth, sweeps
 
 POINTS = 3  # pairs of θ and a row, at which Monte Carlo runs
 CHART_SCALES, CHART_DRAWS = np.array([0.125, 0.25, 0.5, 0.7, 1.0]), 4000
@@ -51,7 +43,7 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
     as_written, context = context, replace(context, pilot=decorrelated(context.pilot))
     pilot, evidence = context.pilot, {"noise": context.pilot.noise_in_words(noise)}
     if (steepest := steepest_growth(as_written, noise)).diverges(1):
-        return with_growth(Finding(Verdict.FAIL, _no_mean(steepest.score_at), evidence=evidence), steepest, noise)
+        return replace(too_fast(steepest, noise), evidence=evidence)
 
     search, thetas = defect_search(context, noise), visited_thetas(pilot, rng, effort.identity_thetas)
     simulated = [at_unusual_rows(pilot, theta, rng, effort.identity_rows) for theta in thetas]
@@ -66,8 +58,8 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
         simulated, exact = [at_defect, *simulated], _with_figures(Verdict.PASS, seen, bias.share, rows)
     elif not search.unresolved:
         exact = _with_figures(Verdict.PASS, BY_CAUCHY, 0.0, simulated[0])
-    if not (steepest.converges(1) and (noise.is_gaussian or pilot.is_network)):
-        exact = None  # the other laws' samplers are less tried, so Monte Carlo has the last word on them
+    if not steepest.converges(1):
+        exact = None
 
     charts = _against_noise_scale(simulated[0], noise, rng)
     if exact is None and not steepest.converges(2):
@@ -75,25 +67,17 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
         return Finding(Verdict.INCONCLUSIVE, message, "See the growth check.", evidence=evidence, charts=charts)
     scope = pilot.scope(pilot.centres_in_words, noise)
     if not pilot.trace.settles(noise) and not pilot.is_network:
-        scope, fault = searched_scope(context, noise), partial(_fault, noise=noise, pilot=as_written.pilot, rng=rng)
+        scope = searched_scope(context, noise)
+        further = FurtherSearch(context, noise, lambda _, rows: _bias_in_words(rows, noise, rng), moment=1)
         passed = replace(exact or Finding(Verdict.PASS, ""), evidence=evidence, charts=charts)
-        if (doubt := unless_in_doubt(passed, context, fault)) is not passed:
+        if (doubt := further.unless_in_doubt(passed)) is not passed:
             return doubt
-    return MonteCarlo([rows.rows([0]) for rows in simulated[:POINTS]], noise, exact, scope, charts, as_written)
+    return MonteCarlo([rows[:1] for rows in simulated[:POINTS]], noise, exact, scope, charts, as_written)
 
 
-def _no_mean(row: ScoreAt) -> str:
-    return f"The corrected score has no mean at {row.place()}: it grows faster than the density falls."
-
-
-def _fault(score_at: ScoreAt, noise: Noise, pilot: Pilot, rng: np.random.Generator) -> Fault | None:
-    """What breaks the identity on these rows, if something soon shows."""
-    if (steepest := steepest_envelope(score_at, noise, rng)).diverges(1):
-        return partial(too_fast_at, _no_mean(steepest.score_at), steepest, noise)
-    if pilot.trace.is_entire or (defect := quick_search(score_at, noise, rng).defect) is None:
-        return None
-    bias = quadrature.worst_bias(score_at, noise, rng, draws=0)
-    return None if bias.negligible else as_fault(defect, noise, pilot, quadrature.describe(bias))
+def _bias_in_words(rows: ScoreAt, noise: Noise, rng: np.random.Generator) -> str:
+    bias = quadrature.worst_bias(rows, noise, rng, draws=0)
+    return "" if bias.negligible else quadrature.describe(bias)
 
 
 def _worst_by_quadrature(
@@ -121,7 +105,7 @@ def _biased(bias: quadrature.Bias, rows: ScoreAt, noise: Noise, rng: np.random.G
         size += f" {quadrature.describe_harmless_noise(rows, noise, rng)}"
     elif not has_mean:
         size = (
-            f"The corrected score has no mean, because the pole is of order 2 or more. At {bias.score_at.place()}, an "
+            f"The corrected score has no mean, because the pole is of order 2 or more. At {bias.score_at.where}, an "
             f"average of many draws was off by {abs(bias.share):.2g} of the score's size, and would not settle."
         )
     verdict = Verdict.FAIL if bias.matters or not has_mean else Verdict.INCONCLUSIVE
@@ -189,7 +173,7 @@ class MonteCarlo(Experiment):
         bias, control = bias_and_control(
             sample, self.context.effort, units=UNITS, labels=labels, rounding=rounding / unit, unit=unit
         )
-        places = {name: point.place() for name, point in zip(names, self.points, strict=True)}
+        places = {name: point.where for name, point in zip(names, self.points, strict=True)}
         by_point = bias_chart(bias, control, names)
         return conclude(
             [bias],
@@ -206,7 +190,7 @@ def _against_noise_scale(
     rows: ScoreAt, noise: Noise, rng: np.random.Generator, component: int | None = None
 ) -> tuple[Chart, Chart]:
     """Pictures, not tests: one component, by default the one that noise biases most, and the cost in variance."""
-    point = rows.rows([0])
+    point = rows[:1]
     by_scale = [noisy_residuals(point, noise.scaled(scale), rng, CHART_DRAWS) for scale in CHART_SCALES]
     by_arm = [[Moments.of(residuals[0]) for residuals in arm] for arm in zip(*by_scale, strict=True)]
     uncorrected = by_arm[1][-1]

@@ -9,10 +9,11 @@ import numpy as np
 
 from ...pilot.models import ModelPilot
 from ...results import Verdict
+from ...validity.budget import FEW_ROWS
 from ...validity.model_guard import MEND_BACKWARD, WRONG_BACKWARD, has_wrong_backward
 from ..check import Check, CheckContext, Finding
 
-ROWS, DIRECTIONS = 16, 4  # of a batch, and of θ along which its loss is differenced
+DIRECTIONS = 4  # of θ, along which a batch's loss is differenced
 BATCHES = 3  # a difference that straddles a kink is wrong by chance, and will not be so on each of these
 ALLOWANCE = 100  # times the error of a central difference
 MOST_GAP = 0.05  # of the gradient's size, which bounds that allowance in single precision
@@ -38,14 +39,14 @@ def design(context: CheckContext[ModelPilot]) -> Finding:
         detectable=2 * tolerance,
         units="of the gradient's size",
         evidence={"framework": pilot.model.framework, "parameters": pilot.problem.n_params},
-        scope=pilot.losses.scope(pilot.losses.centres_in_words, pilot.losses.noise, searched_rows=ROWS),
+        scope=pilot.losses.scope(pilot.losses.centres_in_words, pilot.losses.noise, searched_rows=FEW_ROWS),
     )
 
 
 def _gradient_gap(pilot: ModelPilot, rng: np.random.Generator) -> float:
     """How far backpropagation is from a positive multiple of central differences, along a few random directions."""
     model, theta = pilot.model, pilot.start.near(rng)
-    z, y = pilot.problem.draw(rng, ROWS)
+    z, y = pilot.problem.draw(rng, FEW_ROWS)
     steps = pilot.losses.precision ** (1 / 3) * model.units * rng.standard_normal((DIRECTIONS, len(theta)))
     differences = np.array([(model.loss(theta + step, z, y) - model.loss(theta - step, z, y)).mean() for step in steps])
     predicted = steps @ model.gradient(theta, z, y)

@@ -18,6 +18,7 @@ from ..._util.validation import MAX_DIM, real_array, whole_number
 from .factors import DiagonalFactor, Factor, factor_of
 
 Spreads = ArrayLike | Mapping[Any, ArrayLike]
+Circles = tuple[Array, Array]  # in unit coordinates (n, rank): each centre, and the offset of a point on its circle
 
 REACH_DEPTH = 32  # minus the log of the chance that a draw goes beyond the noise's reach: once in 10¹⁴
 
@@ -32,10 +33,13 @@ class Noise(ABC):
     columns: tuple[Any, ...] | None = None
     index: Any = None
 
-    # λ: a unit coordinate of V has density of order exp(−λ|v|). It is infinite for the Gaussian law alone.
-    tail_rate: ClassVar[float]
-    # The most that a unit coordinate of U can be.
-    unit_bound: ClassVar[float]
+    # Far out, the density of a unit coordinate of U + iV falls as exp(−decay · r^order), in the ``order``-norm. A small
+    # enough noise bears a score whose growth is of that order.
+    order: ClassVar[int]
+    decay: ClassVar[float]
+    # The most that a unit coordinate of U can be, or 0 if it has no bound.
+    unit_bound: ClassVar[float] = 0.0
+    reach_in_words: ClassVar[str]  # with a place for the number
 
     @abstractmethod
     def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -52,20 +56,59 @@ class Noise(ABC):
         ``xp`` is that library, such as ``torch``, and ``ndtr`` its normal distribution function.
         """
 
-    @property
-    def is_gaussian(self) -> bool:
-        """Whether U + iV is circularly symmetric, on which quadrature and the closed forms rest."""
-        return self.tail_rate == math.inf
+    @abstractmethod
+    def draw_axes(self, rng: np.random.Generator, count: int) -> Array:
+        """Random directions (count, rank) in unit coordinates, along which ``rings`` stay where the noise can go."""
 
-    @property
-    def bearable_order(self) -> int:
-        """The k in exp(−c r^k), which the density falls like. A small enough noise bears growth of that order."""
-        return 2 if self.is_gaussian else 1
+    @abstractmethod
+    def rings(self, radii: Array, turns: Array) -> Array:
+        """The points (radii, turns) of the complex plane that a unit coordinate of U + iV reaches at each radius."""
+
+    @abstractmethod
+    def circles(self, axes: Array, shares: Array) -> Circles:
+        """A circle along each of the ``axes`` (n, rank). Over ``shares`` from 0 to 1 they cover the reach along it."""
+
+    @abstractmethod
+    def random_circles(self, rng: np.random.Generator, count: int) -> Circles:
+        """Wide circles that move every unit coordinate, anywhere in the reach."""
+
+    @abstractmethod
+    def chance_beyond(self, shares: Array) -> Array:
+        """Roughly, that a draw falls outside these shares of the radius of the widest of the ``circles``."""
+
+    @abstractmethod
+    def bias_rule(self, axis: Array, strata: Array, turns: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A random quadrature rule for each of the ``strata`` (n,), which lie in [0, 1).
+
+        Returns a centre and then k points (n, 1 + k, rank) in unit coordinates, and the points' weights (n, k). The
+        weighted change of a function from the centre to the points is an unbiased estimate of its bias, and is zero if
+        it is analytic. ``axis`` is the direction that matters most, and a circle has ``turns`` points.
+        """
+
+    def depth(self, radii: Array) -> Array:
+        """Minus the log of the chance that a unit coordinate of U + iV goes so far."""
+        return self.decay * radii**self.order
+
+    def radius_at(self, depth: Any) -> Any:
+        """The inverse of ``depth``."""
+        return (depth / self.decay) ** (1 / self.order)
 
     @property
     def reach(self) -> float:
-        """How far a unit coordinate of U + iV goes: its modulus under Gaussian noise, and V under the other laws."""
-        return math.sqrt(2 * REACH_DEPTH) if self.is_gaussian else REACH_DEPTH / self.tail_rate
+        """How far a unit coordinate of U + iV goes."""
+        return float(self.radius_at(REACH_DEPTH))
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.order == 2
+
+    @property
+    def bearable_order(self) -> int:
+        return self.order
+
+    @property
+    def tail_rate(self) -> float:
+        return math.inf if self.is_gaussian else self.decay
 
     @property
     def factor(self) -> Array:
@@ -126,7 +169,7 @@ class Noise(ABC):
 
     @property
     def bounds(self) -> Array:
-        """Of a bounded law, the most that U can be in each column: (d,), or (n, d) if it differs by row."""
+        """The most that U can be in each column, or 0 if it has no bound: (d,), or (n, d) if it differs by row."""
         return np.asarray(self.unit_bound * self._factor.absolute_sums)
 
     def sample(self, rng: Seed, n: int) -> Array:
@@ -204,11 +247,11 @@ class Noise(ABC):
         return self._holding(self._factor.scaled(by))
 
     def rows(self, index: Any) -> Self:
-        """The noise of some rows of the data."""
+        """The noise of some rows of the data, or of a single one."""
         if not self.per_row:
             return self
         part = self._holding(self._factor.rows(index))
-        part.index = None if self.index is None else self.index[index]
+        part.index = self.index[index] if part.per_row and self.index is not None else None
         return part
 
     def with_factor(self, factor: Array) -> Self:
@@ -265,16 +308,6 @@ class Noise(ABC):
         shown = ", ".join(f"{value:.3g}" for value in sd[:8]) + (", …" if self.dim > 8 else "")
         shape = f", correlated, rank {self.rank}" if correlated else ""
         return f"{type(self).__name__} with sd ({shown}){shape}"
-
-
-class BoundedNoise(Noise):
-    """A law whose U is bounded. A mean over one coordinate of it can be taken by a product rule in U and V."""
-
-    unit_u_rule: ClassVar[tuple[Array, Array]]  # nodes and weights for a unit coordinate of U
-
-    @abstractmethod
-    def unit_v_density(self, v: Array) -> Array:
-        """That of a unit coordinate of V."""
 
 
 def _by_name(spreads: Any) -> list[tuple[Any, Any]] | None:

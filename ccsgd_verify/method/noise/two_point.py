@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._util.arrays import Array
-from .base import BoundedNoise, Spreads
+from .base import Spreads
+from .bounded import BoundedNoise
 
 
 class TwoPointNoise(BoundedNoise):
@@ -24,7 +25,7 @@ class TwoPointNoise(BoundedNoise):
     array([[4.]])
     """
 
-    tail_rate = np.pi / 2
+    decay = np.pi / 2
     unit_bound = 1.0
     unit_u_rule = np.array([-1.0, 1.0]), np.array([0.5, 0.5])
 
@@ -39,7 +40,7 @@ class TwoPointNoise(BoundedNoise):
         return np.asarray(2 / np.pi * np.log(np.tan(np.pi / 2 * never_zero)))
 
     def unit_v_density(self, v: Array) -> Array:
-        return np.asarray(0.5 / np.cosh(self.tail_rate * v))
+        return np.asarray(0.5 / np.cosh(self.decay * v))
 
     def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
         tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision

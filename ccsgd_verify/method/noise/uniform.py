@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._util.arrays import Array
-from .base import BoundedNoise, Spreads
+from .base import Spreads
+from .bounded import BoundedNoise
 
 UNIT_HALF_WIDTH = 3**0.5  # Uniform[−√3, √3] has variance 1
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)  # good to 1e-8 for exp(au) at any a that leaves a finite variance
@@ -28,7 +29,7 @@ class UniformNoise(BoundedNoise):
     array([[3.]])
     """
 
-    tail_rate = np.pi / UNIT_HALF_WIDTH
+    decay = np.pi / UNIT_HALF_WIDTH
     unit_bound = UNIT_HALF_WIDTH
     unit_u_rule = UNIT_HALF_WIDTH * NODES, WEIGHTS / 2
 
@@ -42,7 +43,7 @@ class UniformNoise(BoundedNoise):
         return rng.logistic(0, UNIT_HALF_WIDTH / np.pi, shape)
 
     def unit_v_density(self, v: Array) -> Array:
-        return np.asarray(self.tail_rate / 4 / np.cosh(self.tail_rate * v / 2) ** 2)
+        return np.asarray(self.decay / 4 / np.cosh(self.decay * v / 2) ** 2)
 
     def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
         tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision

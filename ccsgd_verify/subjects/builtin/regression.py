@@ -1,11 +1,13 @@
-"""Least squares on fixed features, which several built-in problems are."""
+"""The two kinds of regression that most built-in problems are."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._util.arrays import Array
+from ...method.adapter import ScoreFunction
 from ...method.noise.base import Noise
 from ..problem import Problem
 
@@ -35,3 +37,22 @@ def regression(
         return z, features(z) @ truth + response_sd * rng.standard_normal(n)
 
     return Problem(score, dim=dim, n_params=len(truth), sample=sample, noise=noise, optimum=truth, loss=loss, name=name)
+
+
+def single_index(
+    score: ScoreFunction,
+    optimum: Any,
+    loss: Callable[[Array, Array], Array],
+    response: Callable[[np.random.Generator, Array], Array],
+    draw_z: Callable[..., Array] = np.random.Generator.standard_normal,
+    **options: Any,
+) -> Problem:
+    """With the index θ'z, ``loss(index, y)`` is a row's, ``response(rng, index)`` draws y, and ``draw_z(rng, shape)`` z."""
+
+    def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
+        z = draw_z(rng, (n, len(optimum)))
+        return z, response(rng, z @ optimum)
+
+    return Problem(
+        score, dim=len(optimum), sample=sample, optimum=optimum, loss=lambda theta, z, y: loss(z @ theta, y), **options
+    )

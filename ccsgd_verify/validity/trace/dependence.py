@@ -125,7 +125,7 @@ class Trace:
 
     def settles(self, noise: Noise) -> bool:
         """Whether it proves the correction exact, with every moment finite, however large this kind of noise is."""
-        return self.is_entire and self.order < noise.bearable_order
+        return self.is_entire and self.order < noise.order
 
     def __add__(self, other: "Trace") -> "Trace":
         suspects = tuple(dict.fromkeys(self.suspects + other.suspects))

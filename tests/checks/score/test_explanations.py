@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, stats
 
 import ccsgd_verify as cv
-from ccsgd_verify.results import accounts_of
+from ccsgd_verify.results import explanations_of
 
 SD = 0.5
 NOISE = cv.GaussianNoise(sd=[SD])
@@ -84,7 +84,7 @@ def capped(**options):
 @pytest.mark.slow
 def test_the_advice_to_accept_a_harmless_bias_works():
     report = cv.verify(capped(), effort="quick")
-    ((told,),) = (account.explanations for account in accounts_of(report.results))
+    (told,) = explanations_of(report.results)
     assert "That does not matter" in told.headline
     assert "convergence checks pass all the same" in told.note
     for advice in (told.advice, told.results[0].advice):

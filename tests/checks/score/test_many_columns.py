@@ -12,6 +12,7 @@ from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.pilot.pilot import pilot_study
 from ccsgd_verify.stats.estimates import Estimates, assess
 from ccsgd_verify.stats.moments import Moments
+from ccsgd_verify.subjects.rows import Rows
 from ccsgd_verify.validity.envelope import envelope
 from ccsgd_verify.validity.score_at import DOUBLE_OVERFLOW, ScoreAt
 from ccsgd_verify.validity.steepest_growth import steepest_envelope
@@ -143,6 +144,6 @@ def test_an_exponential_that_is_about_to_overflow_is_not_said_to_grow_too_fast(h
     """The larger component is linear, so the exponential's rise sets in late, and overflows soon after."""
     near_overflow = np.log(DOUBLE_OVERFLOW) - headroom
     score = Score(lambda theta, z: np.column_stack([1 + 40 * z, np.exp(near_overflow + 8 * z)]), Form.BATCH, 2)
-    row = ScoreAt.of(score, np.zeros(2), np.zeros((1, 1)), None)
+    row = ScoreAt.of(score, np.zeros(2), Rows(np.zeros((1, 1))))
     with np.errstate(all="ignore"):
         assert not envelope(row, cv.GaussianNoise(sd=[1]), np.ones(1)).diverges(2)

@@ -7,9 +7,7 @@ import pytest
 
 import ccsgd_verify as cv
 from ccsgd_verify.calling.form import adapt
-from ccsgd_verify.pilot.pilot import pilot_study
 from ccsgd_verify.solving.scales import parameter_units
-from ccsgd_verify.validity.rows import shared_noise
 
 RNG = np.random.default_rng(0)
 NOISE = cv.GaussianNoise(sd=[0.3, 0.3])
@@ -46,40 +44,19 @@ def test_a_parameters_natural_step_follows_its_units(unit, link, start):
         assert 0.003 < parameter_units(score, theta, z, y)[0] / unit < 30
 
 
-@pytest.mark.parametrize("law", ["correlated", "uniform"])
-def test_one_shared_noise_stands_for_each_rows_own(law):
-    z, sd = RNG.standard_normal((3, 3)), np.array([[1, 0, 2], [0, 0, 3], [0.5, 0, 0.5]])
-    noise = cv.UniformNoise(half_width=sd)
-    if law == "correlated":
-        noise = cv.GaussianNoise(cov=sd[:, :, None] * sd[:, None])
-    shared, remap = shared_noise(noise, z)
-    for row in range(3):
-        moves = remap(z[row] + shared.factor.T, np.full(shared.rank, row)) - z[row]
-        np.testing.assert_allclose(moves.T @ moves, noise.cov[row], atol=1e-12)
-
-
-def test_noise_by_row_is_verified_with_its_loss_and_biases_the_control_as_it_should():
-    z, sd = RNG.standard_normal((2000, 1)), RNG.choice([0.1, 0.7], (2000, 1))
-    y = 2 * z[:, 0] + RNG.standard_normal(2000)
-    problem = cv.Problem.from_data(
-        cv.scores.least_squares, z, y, noise=cv.GaussianNoise(sd=sd), loss=lambda t, z, y: (z @ t - y) ** 2 / 2
-    )
-    report = cv.verify(problem, effort="quick")
-    assert report.verdict == "pass", str(report)
-    assert "Gaussian error that differs by row" in report.results[-1].scope
-    _, naive = report.results[-1].charts[1].series
-    assert naive.y[-1] == pytest.approx(np.mean(z[:, 0] * y) / np.mean(z**2 + sd**2), abs=0.04)
-
-
-def test_drawing_rare_rows_more_often_leaves_the_objective_as_it_is():
-    z = np.column_stack([RNG.standard_normal(3000), np.arange(3000) < 5])
-    y = RNG.standard_normal(3000)
-    pilot = pilot_study(cv.Problem.from_data(cv.scores.least_squares, z, y), np.random.default_rng(0)).balanced
-    theta, rows = np.array([0.3, 2.0]), pilot.data.rows(pilot.data.table)
-    assert rows[0][:, 1].mean() > 0.05
-    np.testing.assert_allclose(
-        pilot.score(theta, *rows).mean(axis=0), cv.scores.least_squares(theta, z, y).mean(axis=0)
-    )
+@pytest.mark.parametrize("law", ["independent", "correlated", "uniform"])
+@pytest.mark.parametrize(("noisy_row", "verdict"), [(0, "pass"), (1, "fail")])
+def test_each_row_is_searched_as_far_as_its_own_noise_reaches(law, noisy_row, verdict):
+    """The kink at zero is 30 from the first row and 1 from the second. One of them has a far larger noise."""
+    z, sd = np.tile([[30.0, 50.0], [1.0, 50.0]], (20, 1)), np.full((40, 2), 0.01)
+    sd[noisy_row] = 1.5
+    noise = {
+        "independent": cv.GaussianNoise(sd=sd),
+        "correlated": cv.GaussianNoise(cov=sd[:, :, None] * sd[:, None]),
+        "uniform": cv.UniformNoise(half_width=sd),
+    }[law]
+    problem = cv.Problem.from_data(lambda theta, z: theta - np.where(z.real > 0, z, -z), z, noise=noise)
+    assert [result_of(problem, check).verdict for check in ("holomorphy", "identity")] == [verdict] * 2
 
 
 @pytest.mark.parametrize("check", ["holomorphy", "identity", "unbiasedness", "convergence"])

@@ -4,6 +4,7 @@ All of it runs after the verdict is known, on random streams of its own.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,13 +13,16 @@ from ...._util.text import two_digits
 from ....method.noise.base import Noise
 from ....pilot.pilot import Pilot
 from ....pilot.shifts import Shifts, shifts_at
-from ....results import Location
+from ....results import Verdict
 from ....results.causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC
 from ....validity.bias import TOLERABLE
 from ....validity.diagnosis import diagnose, grows_too_fast_at
 from ....validity.envelope import Envelope
 from ...check import CheckContext, Finding
-from .counterexamples import defect_search
+from .visited import defect_search
+
+NO_FIGURES = Finding(Verdict.FAIL, "")
+ORDERS = ("polynomial", "exponential", "Gaussian")
 
 
 def explained_bias(finding: Finding, context: CheckContext[Pilot], noise: Noise) -> Finding:
@@ -49,24 +53,31 @@ def explained_bias(finding: Finding, context: CheckContext[Pilot], noise: Noise)
     )
 
 
-def with_growth(failure: Finding, worst: Envelope, noise: Noise) -> Finding:
-    """A failure that comes from growth that the noise cannot bear, set to name the expression that grows."""
+def too_fast(worst: Envelope, noise: Noise, figures: Finding = NO_FIGURES) -> Finding:
+    """The failure that comes from growth that the noise cannot bear, with the ``figures`` of another finding."""
+    what = "The variance is infinite" + (", and the corrected score has no mean" if worst.diverges(1) else "")
+    why = f"at {worst.score_at.where} the score grows faster than the noise's density falls"
+    cap = ", until a cap stops it at an enormous value" if worst.capped else ""
+    advice = f"Use a score whose growth in z is at most {ORDERS[noise.order - 1]}."
+    if worst.order <= noise.order:
+        advice += " This one needs a noise well under that limit, such as half of it."
+    message, explain = f"{what}: {why}{cap}. {largest_noise(worst, noise)}", partial(growing_expression, worst, noise)
+    return replace(figures, verdict=Verdict.FAIL, message=message, advice=advice, cause=GROWS_TOO_FAST, explain=explain)
 
-    def explain(finding: Finding) -> Finding:
-        message, locations = too_fast_at(finding.message, worst, noise)
-        return replace(finding, message=message, locations=locations)
 
-    advice = f"Use a score that grows at most {'exponentially' if noise.is_gaussian else 'as a polynomial'} in z."
-    if worst.order <= noise.bearable_order:
-        advice += " This one needs a noise well under the limit that the growth check gives, such as half of it."
-    return replace(failure, advice=advice, cause=GROWS_TOO_FAST, explain=explain)
+def largest_noise(worst: Envelope, noise: Noise) -> str:
+    if worst.order > noise.order:
+        return "It grows so fast that no noise is small enough in the limit."
+    scale = (2 * worst.growth_ratio) ** (-1 / noise.order)  # the ratio is proportional to that power of the noise's sd
+    return f"The variance is finite up to {scale:.3g} times this noise (largest sd {scale * noise.sd.max():.3g})."
 
 
-def too_fast_at(message: str, worst: Envelope, noise: Noise) -> tuple[str, tuple[Location, ...]]:
-    """The message, after a sentence that names the expression that grows, and its location."""
-    if locations := grows_too_fast_at(worst, noise):
-        return f"{locations[0].as_subject} grows too fast off the real axis. {message}", locations
-    return message, ()
+def growing_expression(worst: Envelope, noise: Noise, failure: Finding) -> Finding:
+    """The failure, after a sentence that names the expression that grows."""
+    if not (locations := grows_too_fast_at(worst, noise)):
+        return failure
+    message = f"{locations[0].as_subject} grows too fast off the real axis. {failure.message}"
+    return replace(failure, message=message, locations=locations)
 
 
 def cost_in_words(shifts: Shifts) -> str:

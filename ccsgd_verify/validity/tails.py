@@ -2,26 +2,24 @@
 
 A sample's mean is always finite, and rotated copies can even make it exact where the population has none: on
 each circle the mean of exp(−z²) is its value at the centre, however fast it grows. So existence is decided from
-the score itself, by the growth check's two instruments: its growth beside the noise's density, and its poles.
+the score itself, by its growth beside the noise's density, and its poles.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from .._util.arrays import Array, take
-from ..method.adapter import Form, Score
+from .._util.arrays import Array
 from ..method.noise.base import Noise
-from ..pilot.pilot import Pilot
-from ..pilot.search import at_unusual_rows
-from ..validity.poles import has_multiple_pole, pole_in_reach
-from ..validity.score_at import ScoreAt
-from ..validity.steepest_growth import steepest_envelope
+from .poles import has_multiple_pole, pole_in_reach
+from .score_at import ScoreAt
+from .steepest_growth import steepest_envelope
 
 NO_MEAN, INFINITE_VARIANCE = "Its update has no mean, and so no limit", "Its update has infinite variance"
 TOO_FAST = "the score grows too fast for the noise's tails"
-ROWS = 64  # that are searched; half of them are the most unusual
 RATIO_ERROR = 0.03  # of a fitted growth ratio, whose true value must be under 1 for a mean to exist
 
 
@@ -33,17 +31,20 @@ class Excursion:
     """
 
     real: float = 1.0
-    imaginary: float = 0.0
+    imaginary: float = 1.0
     laplace: bool = False
 
     def of(self, offsets: Array, noise: Noise) -> Array:
-        """The method's offsets from z (n, d) that are as improbable as the given values of U + iV."""
+        """The method's offsets from z (…, d) that are as improbable as the given values of U + iV."""
         u = offsets.real
         if self.laplace:
             # A normal density at r standard deviations, exp(−r²/2), equals a Laplace one, exp(−√2 t), at t = r²/√8.
-            radii = np.linalg.norm(u @ np.linalg.pinv(noise.factor).T, axis=1, keepdims=True)
+            radii = np.linalg.norm(u @ np.linalg.pinv(noise.factor).T, axis=-1, keepdims=True)
             u = u * radii / 8**0.5
         return np.asarray(self.real * u + 1j * self.imaginary * offsets.imag)
+
+
+CORRECTED = Excursion()
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,11 @@ class Tails:
     note: str = ""
 
     @classmethod
-    def of(cls, pilot: Pilot, theta: Array, noise: Noise, excursion: Excursion, rng: np.random.Generator) -> Self:
-        """At θ, for a method that evaluates the score as ``excursion`` says."""
-        score_at = at_unusual_rows(pilot, theta, rng, ROWS)
-        growth = steepest_envelope(_as_evaluated(score_at, excursion, noise), noise, rng)
+    def of(cls, score_at: ScoreAt, noise: Noise, rng: np.random.Generator, excursion: Excursion = CORRECTED) -> Self:
+        """About some rows, for a method that evaluates the score as ``excursion`` says."""
+        growth = steepest_envelope(
+            _AsEvaluated(**vars(score_at), excursion=partial(excursion.of, noise=noise)), noise, rng
+        )
         if growth.diverges(1):
             return cls(False, f"{NO_MEAN}: {TOO_FAST}.")
         if growth.growth_ratio > 1 - RATIO_ERROR:
@@ -71,11 +73,11 @@ class Tails:
         return cls(True, f"{INFINITE_VARIANCE}: {TOO_FAST}.") if growth.diverges(2) else cls()
 
 
-def _as_evaluated(score_at: ScoreAt, excursion: Excursion, noise: Noise) -> ScoreAt:
-    """The method's score as a function of U + iV, with the row's number as y."""
+@dataclass(frozen=True, kw_only=True)
+class _AsEvaluated(ScoreAt):
+    """A method's score, as a function of U + iV."""
 
-    def at_offsets(theta: Array, offsets: Array, rows: Array) -> Array:
-        return score_at.score(theta, score_at.z[rows] + excursion.of(offsets, noise), take(score_at.y, rows))
+    excursion: Callable[[Array], Array]
 
-    score = Score(at_offsets, Form.BATCH, score_at.score.n_params)
-    return replace(score_at, score=score, z=np.zeros_like(score_at.z), y=np.arange(len(score_at)), positions=None)
+    def near(self, offsets: Array) -> Array:
+        return super().near(self.excursion(offsets))
