@@ -61,7 +61,6 @@ class Effort:
     # The draws of a loop that takes its score as an argument.
     sampler_variance_tolerance: float = _row(0.05, 0.02, 0.007)  # a share of Ω
     sampler_feature_tolerance: float = _row(0.2, 0.1, 0.035)  # in standard deviations of one draw's term
-    sampler_most_draws: int = _row(10_000, 40_000, 400_000)
     sampler_awkward_omegas: int = _row(120, 400, 2000)  # sqrtm goes wrong at a few in a hundred
     # Each of these is just past a power of two, which is a likely size for a cap or a buffer.
     sampler_most_columns: int = _row(270, 530, 1050)

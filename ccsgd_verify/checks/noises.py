@@ -6,10 +6,11 @@ from .._util.arrays import Array, ratio, root_mean_square
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..method.noise.psd import FAMILIES, random_psd
-from ..pilot.pilot import PILOT_ROWS, Pilot, noise_scales
+from ..pilot.pilot import Pilot, noise_scales
 from ..results import Verdict
 from ..solving.derivatives import nonlinearity
 from ..subjects.problem import Problem
+from ..validity.budget import SAMPLE_ROWS
 from ..validity.score_at import ScoreAt
 from .check import CheckContext, Decided
 from .effort import Effort
@@ -59,8 +60,8 @@ def affordable_noise(context: CheckContext[Pilot]) -> Noise:
     noise, pilot, rng = full_noise(context), context.pilot, context.rng
     if pilot.noise is not None:
         return noise
-    at_thetas = pilot.near_centres(rng, THETAS, PILOT_ROWS)
-    draws = noise.draw_offsets(rng, (PILOT_ROWS, 1))
+    at_thetas = pilot.near_centres(rng, THETAS, SAMPLE_ROWS)
+    draws = noise.draw_offsets(rng, (SAMPLE_ROWS, 1))
     affordable = (scale for scale in SCALES if all(_nearly_linear(rows, scale * draws) for rows in at_thetas))
     scale = next(affordable, LAST_RESORT)
     return noise.scaled(scale * SMALLEST_SHARE ** rng.random())
@@ -78,6 +79,7 @@ def row_weights(clean: Array, size: Array) -> Array:
 
 def noisy_residuals(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws: int) -> tuple[Array, Array]:
     """The corrected and the uncorrected score less the clean one, (rows, draws, p), on the same U."""
+    noise = score_at.own(noise)
     errors = noise.draw_u(rng, (len(score_at), draws))
     corrected = score_at.near(errors + 1j * noise.draw_v(rng, (len(score_at), draws)))
     return corrected - score_at.clean[:, None], score_at.near(errors) - score_at.clean[:, None]

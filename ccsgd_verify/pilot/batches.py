@@ -1,7 +1,7 @@
 """Fresh rows with their errors and draws of V, for every check that simulates gradients."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from .._util.arrays import Array
 from ..method.adapter import Score
 from ..method.gradient import corrected_at
 from ..method.noise.base import Noise
+from ..subjects.rows import Rows
 from .pilot import Pilot
 
 Arm = Literal["corrected", "clean", "naive"]
@@ -21,29 +22,37 @@ SIZING_ROWS, SIZING_THETAS = 8192, 8
 
 @dataclass(frozen=True)
 class Batches:
-    """R batches of clean rows z (R, n, d), their responses, their noisy copies w, and draws v (R, n, m, d)."""
+    """Clean ``rows`` and their noisy copies w, which make ``count`` equal batches, with draws v (rows, m, d)."""
 
     score: Score
-    noise: Noise
-    z: Array
-    y: Array | None
+    rows: Rows
+    count: int
     w: Array
     v: Array
 
     @classmethod
     def draw(cls, pilot: Pilot, noise: Noise, rng: np.random.Generator, count: int, rows: int, m: int = 1) -> Self:
-        z, y = pilot.draw_batches(rng, count, rows)
-        return cls(pilot.score, noise, z, y, z + noise.draw_u(rng, (count, rows)), noise.draw_v(rng, (count, rows, m)))
+        clean = pilot.draw(rng, count * rows)
+        own = noise.rows(clean.position)
+        w, v = clean.z + own.draw_u(rng, (len(clean),)), own.draw_v(rng, (len(clean), m))
+        return cls(pilot.score, replace(clean, noise=own), count, w, v)
 
     def with_fresh_v(self, rng: np.random.Generator, m: int) -> Self:
         """The same noisy rows, with m other draws for each."""
-        return replace(self, v=self.noise.draw_v(rng, (*self.z.shape[:2], m)))
+        return replace(self, v=self.rows.noise.draw_v(rng, (len(self.rows), m)))
+
+    def by_batch(self, values: Any) -> Any:
+        """Something that each row has, if it does, as (R, n, …)."""
+        return None if values is None else values.reshape(self.count, -1, *values.shape[1:])
 
     def gradients(self, arm: Arm, thetas: Array) -> Array:
-        """One gradient for each row (R, n, p), where each batch has its own θ."""
+        """One weighted gradient for each row (R, n, p), where each batch has its own θ."""
+        z, y = self.by_batch(self.rows.z if arm == "clean" else self.w), self.by_batch(self.rows.y)
         if arm == "corrected":
-            return corrected_at(self.score, thetas, self.w, self.y, self.v)
-        return self.score.each(thetas, (self.z if arm == "clean" else self.w).copy(), self.y)
+            gradients = corrected_at(self.score, thetas, z, y, self.by_batch(self.v))
+        else:
+            gradients = self.score.each(thetas, z.copy(), y)
+        return gradients if self.rows.weight is None else gradients * self.by_batch(self.rows.weight[:, None])
 
     def at_each(self, arm: Arm, thetas: Array) -> Array:
         """The gradients (k, n, p) of a single batch, at each of k values of θ."""

@@ -1,4 +1,4 @@
-"""Where to look for a counterexample: the values of θ that training visits, and the rows that are likeliest to show one."""
+"""Where to look for a counterexample: the values of θ that training may visit, and the most unusual rows."""
 
 import numpy as np
 

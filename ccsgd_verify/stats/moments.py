@@ -72,10 +72,5 @@ class Moments:
     @property
     def kurtosis_over_n(self) -> Array:
         """Kurtosis over n: near 1 when a single replicate carries the variance."""
-        return self.pooled_kurtosis_over_n(1)
-
-    def pooled_kurtosis_over_n(self, groups: int) -> Array:
-        """The same with the columns cut into equal ``groups`` and stacked, each about its own means."""
-        fourths, squares = (sums.reshape(groups, -1).sum(axis=0) for sums in (self.fourths, self.squares))
-        quotient = np.divide(fourths, squares**2, out=np.zeros_like(squares), where=squares != 0)
-        return np.asarray(np.nan_to_num(quotient, nan=1.0, posinf=1.0))
+        quotient = np.divide(self.fourths, self.squares**2, out=np.zeros_like(self.squares), where=self.squares != 0)
+        return np.nan_to_num(quotient, nan=1.0, posinf=1.0)

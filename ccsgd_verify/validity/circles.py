@@ -149,7 +149,7 @@ def search_for_defect(
         read.append(fine)
     largest = max(found.relative.max(where=found.cleared, initial=0) for found in read)
     threshold = max(ratio(found.threshold, found.scale)[found.cleared].max(initial=0) for found in read)
-    return DefectSearch(None, float(largest), float(threshold), int(unresolved), unresolved < len(score_at))
+    return DefectSearch(None, float(largest), float(threshold), int(unresolved), int(unresolved) < len(score_at))
 
 
 def quick_search(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> DefectSearch:

@@ -64,8 +64,8 @@ def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:
         [ring_peaks(score_at[some], points, directions[some]) for some in score_at.blocks(points.size)]
     )
     inner, outer = np.log(np.clip(peaks, np.finfo(float).tiny, np.finfo(float).max)).T
-    # Rows that overflow or meet a cap on the outer ring tie. They go by their size on the inner one, and then at the row
-    # itself: where growth starts far below the score's other terms, its sudden rise hides its order.
+    # Rows that overflow or meet a cap on the outer ring tie. They go by their size on the inner one, and then at the
+    # row itself: where growth starts far below the score's other terms, its sudden rise hides its order.
     return score_at[np.lexsort((np.abs(score_at.clean).max(axis=1), inner, outer.round()))[-1:]]
 
 

@@ -32,11 +32,11 @@ class GivenOptimum(Experiment):
         self.first_size = self.largest_size = replicates_for(self.effort.sd_share)
         self.values_per_replicate = self.pilot.width
         # Where the model fits exactly, the score at the optimum is rounding; a step away shows its real size.
-        away = self.pilot.score(self.optimum + self.pilot.centres[-1].units, self.pilot.z, self.pilot.y)
+        away = self.pilot.rows.scores(self.pilot.score, self.optimum + self.pilot.centres[-1].units)
         self.rounding = ROUNDING_ALLOWANCE * self.pilot.precision * np.nan_to_num(root_mean_square(away))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        return {"at optimum": Moments.of(self.pilot.score(self.optimum, *self.pilot.draw(rng, size)))}
+        return {"at optimum": Moments.of(self.pilot.draw(rng, size).scores(self.pilot.score, self.optimum))}
 
     def judge(self, sample: Sample, level: float) -> Finding:
         unit = np.sqrt(sample["at optimum"].variance) + self.rounding + np.finfo(float).tiny

@@ -68,7 +68,9 @@ class LocalRuns(WhitenedProblem):
             return self
         block = block_length(self.pilot.width)
         blocks = 1 + int(self.steps * self.batch / error_share / block)
-        total = sum(self.pilot.score(self.optimum, *self.pilot.draw(rng, block)).mean(axis=0) for _ in range(blocks))
+        total = sum(
+            self.pilot.draw(rng, block).scores(self.pilot.score, self.optimum).mean(axis=0) for _ in range(blocks)
+        )
         return replace(self, optimum=self.thetas(-self.whitener @ total / blocks))
 
     @property

@@ -77,8 +77,8 @@ def _against_loss(finding: Finding, context: CheckContext[Pilot], function: Scor
     rows, entry = gap.score_at, (gap.row, gap.component)
     share = abs(rows.clean[entry] - gap.gradient[entry]) / max(abs(rows.clean[entry]), abs(gap.gradient[entry]))
     breach = ScoreError(
-        f"The score is not the gradient of the loss: at {rows[gap.row :].where}, the two differ by {share:.2g} of their "
-        f"size in {problem.parameter_names[gap.component]}.",
+        f"The score is not the gradient of the loss: at {rows[gap.row :].where}, the two differ by {share:.2g} of "
+        f"their size in {problem.parameter_names[gap.component]}.",
         _mismatch(rows.clean, gap.gradient),
     ).arising_at(returns_at(lambda: pilot.rows[:2].scores(pilot.score, rows.theta)))
     return replace(

@@ -32,7 +32,7 @@ from ..near_optimum.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
 from ..near_optimum.local_runs import LocalRuns
 from ..noises import affordable_noise, one_family
 from ..optimum import require_bounded_descent, require_plausible_sign, strongly_convex_optimum
-from .shared.explanations import explained_bias
+from .counterexamples.explanations import explained_bias
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
@@ -196,7 +196,7 @@ class PairedRuns(Experiment):
         }
         if flat := len(self.names) - self.runs.dim:
             evidence["flat directions, which SGD never moves in"] = flat
-        if (data := self.runs.pilot.data) is not None and data.table is not None:
+        if self.runs.pilot.table is not None:
             evidence["rare rows"] = "drawn more often, and weighted down to match"
         return evidence
 

@@ -28,8 +28,8 @@ from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import bias_and_control, bias_chart, conclude, replicates_for
 from ..noises import affordable_noise, row_weights, some_families
-from .shared.counterexamples import defect_search, steepest_growth
-from .shared.explanations import explained_bias
+from .counterexamples.explanations import explained_bias
+from .counterexamples.visited import defect_search, steepest_growth
 
 STEPS = 5
 FIRST_PATHS = 700  # products of near-normal terms have a kurtosis up to 6, and the tail guard wants 100 times it
@@ -153,7 +153,11 @@ class Paths(Experiment):
             scope=self.pilot.scope(self.pilot.centres_in_words, self.noise),
         )
         is_polynomial = self.pilot.trace.is_entire and not self.pilot.trace.order
-        if finding.verdict is Verdict.INCONCLUSIVE and (self.follows_from_cauchy or is_polynomial):
+        # Monte Carlo has the first word, and a second look if that can be afforded.
+        has_tried = (
+            sample["corrected"].count > self.first_size or finding.shortfall * self.first_size > self.largest_size
+        )
+        if finding.verdict is Verdict.INCONCLUSIVE and (self.follows_from_cauchy or (is_polynomial and has_tried)):
             message = "By Cauchy's formula the gradient is unbiased, and Monte Carlo does not contradict that."
             return Finding(Verdict.PASS, message, evidence=finding.evidence, scope=finding.scope)
         explain = partial(explained_bias, context=self.context, noise=self.noise)

@@ -12,15 +12,16 @@ import numpy as np
 
 from ..._util.arrays import ratio, root_mean_square
 from ..._util.text import vector
-from ...pilot.pilot import PILOT_ROWS, Pilot
+from ...pilot.pilot import Pilot
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
+from ...validity.budget import SAMPLE_ROWS
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for, replicates_for_squares
 from ..noises import affordable_noise, some_families
 from ..repeated_calls import LARGEST, SIZES, RepeatedCalls, variance_from_v
-from .shared.counterexamples import steepest_growth
+from .counterexamples.visited import steepest_growth
 
 DEPENDENCE_SD = np.pi / np.log(LARGEST)  # of one replicate's estimate: each logarithm of χ²₁ has the variance π²/2
 ADVICE = (
@@ -37,7 +38,7 @@ class Pairs(Experiment):
         if steepest_growth(context, noise).diverges(2):
             raise Decided(Verdict.SKIPPED, "The variance is infinite, as the growth check explains.")
         (theta,) = pilot.thetas_near_centres(rng, 1)
-        self.calls = calls = RepeatedCalls(pilot, noise, theta, PILOT_ROWS, rng)
+        self.calls = calls = RepeatedCalls(pilot, noise, theta, SAMPLE_ROWS, rng)
         # Each component is measured in its own spread, or a few of them would be all that is tested.
         spread = root_mean_square(calls.first - calls.second)
         self.weights = ratio(1.0 * (spread > calls.rounding), spread**2)

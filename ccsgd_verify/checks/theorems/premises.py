@@ -18,9 +18,9 @@ from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..near_optimum.given_optimum import GivenOptimum
 from ..noises import affordable_noise, one_family
 from ..optimum import strongly_convex_optimum
+from ..score.counterexamples.visited import steepest_growth
 from ..score.growth import heavy_tails
 from ..score.identity import IDENTITY
-from ..score.shared.counterexamples import steepest_growth
 
 UNBIASED = "the corrected gradient is unbiased"
 FINITE_VARIANCE = "the gradient has finite variance"

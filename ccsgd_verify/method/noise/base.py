@@ -1,7 +1,6 @@
 """What every noise law has: an error U, and a conjugate V such that E f(z + U + iV) = f(z)."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -97,18 +96,6 @@ class Noise(ABC):
     def reach(self) -> float:
         """How far a unit coordinate of U + iV goes."""
         return float(self.radius_at(REACH_DEPTH))
-
-    @property
-    def is_gaussian(self) -> bool:
-        return self.order == 2
-
-    @property
-    def bearable_order(self) -> int:
-        return self.order
-
-    @property
-    def tail_rate(self) -> float:
-        return math.inf if self.is_gaussian else self.decay
 
     @property
     def factor(self) -> Array:

@@ -90,7 +90,8 @@ class IndexModel:
 def largest_rate(noise: Noise, loadings: Array) -> float:
     """The rate up to which the corrected score's tails are light enough for Monte Carlo."""
     largest_sd = float(np.abs(noise.factor.T @ loadings).max(initial=0))
-    return min(LARGEST_RATE, noise.tail_rate / largest_sd / TAIL_MARGIN) if largest_sd else LARGEST_RATE
+    has_exponential_tails = largest_sd > 0 and noise.order == 1
+    return min(LARGEST_RATE, noise.decay / largest_sd / TAIL_MARGIN) if has_exponential_tails else LARGEST_RATE
 
 
 def noise_variance(reliability: float) -> float:

@@ -47,7 +47,7 @@ def single_index(
     draw_z: Callable[..., Array] = np.random.Generator.standard_normal,
     **options: Any,
 ) -> Problem:
-    """With the index θ'z, ``loss(index, y)`` is a row's, ``response(rng, index)`` draws y, and ``draw_z(rng, shape)`` z."""
+    """With the index θ'z, a row has ``loss(index, y)``, y is ``response(rng, index)``, and z ``draw_z(rng, shape)``."""
 
     def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         z = draw_z(rng, (n, len(optimum)))

@@ -39,7 +39,8 @@ def compare_draws(context: CheckContext[LoopUnderTest]) -> RankTest:
     plans, searched = [step, step.divided(REPEATS, m=1, one_row=True)], ""
 
     few_steps = step.divided(REPEATS, m=1)
-    arguments = few_steps.arguments(*loop.pilot.draw(rng, REPEATS))
+    rows = loop.pilot.draw(rng, REPEATS)
+    arguments = few_steps.arguments(rows.z, rows.y)
     _require_fresh_runs(loop, few_steps, arguments, rng)
     periods = sorted({longest_run(at, problem.dim) - 1 for at in (EFFORTS["quick"], effort)})
     if all(_has_no_period(loop, arguments, longest, rng) for longest in periods):

@@ -98,7 +98,8 @@ def _compared_runs(loop: LoopUnderTest, kinds: Iterable[NoiselessRun], rng: np.r
     for kind, words in [*product(kinds, [first]), *product([SHORT_RUN], others)]:
         moving = kind.moving or kind.steps
         start, step_sizes = centre.near(rng, kind.distance), total / moving * rng.uniform(0.3, 1.7, moving)
-        arguments = LoopArguments(start, *pilot.draw(rng, moving), omegas[words], step_sizes, kind.m, words)
+        rows = pilot.draw(rng, moving)
+        arguments = LoopArguments(start, rows.z, rows.y, omegas[words], step_sizes, kind.m, words)
         if _compare(loop, kind, arguments, rng):
             compared.append(kind)
     return compared
@@ -149,7 +150,7 @@ def _known_move(loop: LoopUnderTest, arguments: LoopArguments, rng: np.random.Ge
         return np.array([0 * like, *rng.standard_normal((COPIES, *like.shape))])
 
     starts, w = (values * (1 + SINGLE * errors(values)) for values in (arguments.theta0, arguments.w))
-    v = errors(arguments.w) * np.minimum(JITTER**0.5, MOST_JITTER * root_mean_square(loop.pilot.z))
+    v = errors(arguments.w) * np.minimum(JITTER**0.5, MOST_JITTER * root_mean_square(loop.pilot.rows.z))
     try:
         y = repeat(take(arguments.y, None), len(w))
         moves = loop.reference(starts, w, y, v[:, None, :, None], arguments.step_sizes)[:, 0] - starts

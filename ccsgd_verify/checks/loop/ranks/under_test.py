@@ -10,6 +10,7 @@ from ...._util.arrays import Array, repeat, root_mean_square, take
 from ...._util.precision import DOUBLE, SINGLE
 from ....method.gradient import corrected_at
 from ....method.noise.base import Noise
+from ....pilot.batches import Batches
 from ....pilot.pilot import Pilot
 from ....pilot.runs import simulate_runs
 from ....results import Verdict
@@ -106,8 +107,8 @@ class LoopUnderTest:
     def ends(self, plan: RunPlan, size: int, rng: np.random.Generator) -> Array:
         """Blurred results (replicate, run, parameter): the loop's, the reference's, and last uncorrected SGD's."""
         steps = len(plan.step_sizes)
-        z, y = self.pilot.draw_batches(rng, size, 1 if plan.one_row else steps)
-        w = z + plan.noise.draw_u(rng, z.shape[:2])
+        rows = Batches.draw(self.pilot, plan.noise, rng, size, 1 if plan.one_row else steps, m=0)
+        w, y = rows.by_batch(rows.w), rows.by_batch(rows.rows.y)
         if plan.one_row:
             w, y = np.repeat(w, steps, axis=1), repeat(y, steps, axis=1)
 

@@ -19,7 +19,7 @@ from ....stats.budget import LOOKS, TAIL_ALLOWANCE
 from ....subjects.rows import Rows
 from ....validity.examination import examine
 from ....validity.model_guard import examine_model
-from ....validity.rows import NoisyRows
+from ....validity.samples import sample_of
 from ....validity.score_guard import ScoreGuard
 from ...check import Check, CheckContext, Finding
 from ..mistakes import NO_V, NOT_THE_REAL_PART
@@ -223,7 +223,7 @@ def _biased_when_trained(arms: ThreeArms) -> Finding | None:
     run, noise = arms.first, arms.trainer.noise
     rescaling = arms.rescaling_of(run)
     w, y = rescaling(run.rows)
-    sample = NoisyRows.of(w, y, noise.with_factor(rescaling.inputs.matrix.T @ noise.factor)).sample()
+    sample = sample_of(Rows.numbered(w, y, noise.with_factor(rescaling.inputs.matrix.T @ noise.factor)))
     try:
         if run.model is not None:
             examine_model(run.model, run.theta.real, sample, len(w))

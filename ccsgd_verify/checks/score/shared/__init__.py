@@ -1,1 +1,0 @@
-"""What several claims about a score have in common."""
