@@ -8,9 +8,8 @@ from ..method.adapter import ScoreError
 from ..solving.linearisation import Linearisation
 from ..solving.preconditioner import Preconditioner
 from ..validity.examination import examine
-from ..validity.rows import ByPosition, NoisyRows
+from ..validity.samples import sample_of
 from ..validity.trace.dependence import Trace
-from .data.sampling import noise_of
 from .equation.general import GeneralEquation
 from .errors import FitError
 
@@ -29,16 +28,14 @@ def bias_bound(
 
     To first order that is the score's bias times the inverse Jacobian. Raises ``FitError`` if it matters.
     """
-    score, y, n = equation.score, equation.rows.y, len(equation.rows)
-    if (weights := equation.rows.weight) is not None:
-        score, y = replace(score, function=ByPosition(score.function, y, weights=weights)), np.arange(n)
-    rows = NoisyRows.of(equation.rows.z, y, noise_of(equation.rows))
+    score, n = equation.score, len(equation.rows)
+    rows = replace(equation.rows, position=np.arange(n))
     to_estimates = preconditioner.left @ linearisation.inverse.T @ linearisation.basis.T
     try:
         return examine(
             score,
             linearisation.theta,
-            rows if every_row else rows.sample(),
+            rows if every_row else sample_of(rows),
             trace,
             n,
             "near the estimates",

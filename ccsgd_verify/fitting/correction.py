@@ -16,7 +16,6 @@ from ..validity.bias import TOLERABLE
 from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace
 from .bias import BUILT_IN_LOGISTIC, bias_bound
-from .data.sampling import noise_of
 from .equation.built_in import BuiltIn
 from .errors import FitError
 from .inference.estimates import Inference, with_estimated_noise, with_known_noise
@@ -50,7 +49,7 @@ class Correction:
 
     def solve(self) -> Solution:
         """Raises ``FitError`` if there is no estimate to trust."""
-        if isinstance(self.naive.model, BuiltIn) and self.data.columns.lack_signal(noise_of(self.naive.equation.rows)):
+        if isinstance(self.naive.model, BuiltIn) and self.data.columns.lack_signal(self.naive.equation.rows.noise):
             raise self._refusal("A regression on these columns has no root to trust.")
         has_error = ~np.isnan(self.naive.leverage.dof)
         try:
@@ -76,7 +75,7 @@ class Correction:
 
     def excess_noise(self) -> str | None:
         """In words, where the noise is more than the data vary."""
-        return self.data.noisy_columns.excess_noise(noise_of(self.naive.equation.rows))
+        return self.data.noisy_columns.excess_noise(self.naive.equation.rows.noise)
 
     def _root(self) -> tuple[CorrectedRoot, float]:
         """The root, and the bound on its bias."""
@@ -113,7 +112,7 @@ class Correction:
     @cached_property
     def _trace(self) -> Trace:
         score, rows = self.naive.equation.score, self.naive.equation.rows
-        return ScoreGuard.of(score, self.naive.root.theta, rows.z, rows.y, noise_of(rows), len(rows)).trace
+        return ScoreGuard.of(score, self.naive.root.theta, rows.z, rows.y, rows.noise, len(rows)).trace
 
     def _refusal(self, message: str) -> FitError:
         return FitError(f"{self.excess_noise() or ''} {message}".lstrip())

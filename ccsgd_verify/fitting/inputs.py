@@ -18,7 +18,7 @@ from ..subjects.formula.table import as_pandas, noisy_variables
 from ..subjects.rows import Rows
 from .data.columns import Columns
 from .data.derived import require_underived
-from .data.sampling import Groups, noise_of, numbers_by_row, scaled_weights, weights_of
+from .data.sampling import Groups, numbers_by_row, scaled_weights, weights_of
 from .errors import FitError
 from .noise_studies.study import EstimatedNoise, NoiseUncertainty
 
@@ -91,7 +91,7 @@ def from_formula(
     by_row = {name: _column_or_values(frame, name, value) for name, value in by_row.items()}
     _require_same_rows({"data": table, "y": y, **by_row}, noise)
     data = _data_set(noisy_variables(frame, variables), None, variables, noise, by_row)
-    rows, law = data.rows, noise_of(data.rows)
+    rows, law = data.rows, data.rows.noise
     assert variables is not None
     design = read_formula(formula, frame, scope, variables, rows.z, law)
     y = response_of(design, y)
@@ -143,4 +143,4 @@ def _require_underived(data: DataSet, terms: dict[str, Array]) -> None:
     others = terms | {"offset": data.offset, "weights": data.rows.weight}
     given = {name: column for name, column in others.items() if column is not None}
     labels = [*(data.names or range(data.width)), *given]
-    require_underived(data.observed, noise_of(data.rows), labels, list(given.values()))
+    require_underived(data.observed, data.rows.noise, labels, list(given.values()))

@@ -11,11 +11,11 @@ import numpy as np
 
 from .._util.arrays import Array, ratio
 from .._util.precision import DOUBLE, SINGLE
+from ..validity.budget import SAMPLE_ROWS
 from .pilot import Pilot
 
 NEARLY_COLLINEAR = 0.1  # the share of its size that a component keeps after that regression
 MORE_THAN_THE_COLUMNS = 100  # times the precision that separating the columns of z loses, which the score may lose
-ROWS = 1024
 
 
 def decorrelation(values: Array, precision: float = DOUBLE, least_precision: float = SINGLE) -> tuple[Array, float]:
@@ -43,10 +43,10 @@ def decorrelated(pilot: Pilot) -> Pilot:
 
     Only collinearity that comes from the columns of z is undone. Any other may hold at one θ and not at the next.
     """
-    columns_lose = decorrelation(pilot.z)[1] / DOUBLE
+    columns_lose = decorrelation(pilot.rows.z)[1] / DOUBLE
     if columns_lose == 1:
         return pilot
-    rng, rows = pilot.stream("decorrelation"), max(ROWS, 2 * pilot.width)
+    rng, rows = pilot.stream("decorrelation"), max(SAMPLE_ROWS, 2 * pilot.width)
     scores = [pilot.score_at(pilot.centres[-1].near(rng), rng, rows).clean for _ in range(2)]
     least_precision = min(MORE_THAN_THE_COLUMNS * columns_lose * pilot.precision, SINGLE)
     matrix, precision = decorrelation(np.concatenate(scores), pilot.precision, least_precision)

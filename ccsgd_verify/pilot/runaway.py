@@ -15,8 +15,7 @@ OFF_THE_START = 0.1  # of the usual spread of θ, since the start itself may be 
 
 def runs_away(pilot: Pilot, rng: np.random.Generator, *, negated: bool = False) -> bool:
     """Whether the mean score on some rows keeps growing as θ moves against it, or with it if ``negated``."""
-    start, (z, y) = pilot.centres[0], pilot.draw(rng, ROWS)
-    rows = partial(pilot.score.tolerant, z=z, y=y)
+    start, rows = pilot.centres[0], partial(pilot.draw(rng, ROWS).scores, pilot.score.tolerant)
     theta = start.near(rng, OFF_THE_START)
     first_size = _largest(start.units * root_mean_square(rows(theta)))
     end, _ = descend(lambda at: -rows(at) if negated else rows(at), theta, start.units)

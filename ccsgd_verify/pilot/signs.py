@@ -10,7 +10,7 @@ from ..solving.derivatives import CLEAR, jacobian
 from ..solving.preconditioner import Preconditioner
 from ..solving.stability import is_stable
 from .pilot import Pilot
-from .search import FACTORS, rays
+from .search import FACTORS, moved_thetas
 
 ROWS = 128
 
@@ -32,7 +32,7 @@ def reversed_on_any_data(pilot: Pilot, rng: np.random.Generator) -> Array:
     """
     centre = pilot.centres[-1]
     falling = np.ones(len(centre.theta), bool)
-    thetas = [*pilot.thetas_near_centres(rng, 3), *(ray(FACTORS[0]) for ray in rays(pilot, rng))]
+    thetas = [*pilot.thetas_near_centres(rng, 3), *moved_thetas(pilot, FACTORS[0])]
     seen = False
     for theta in thetas:
         for kind in pilot.invented:

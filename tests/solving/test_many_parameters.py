@@ -7,6 +7,7 @@ import ccsgd_verify as cv
 from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.pilot.loss_gradient import TOLERANCE, gradient_gap
 from ccsgd_verify.solving.scales import parameter_units
+from ccsgd_verify.subjects.rows import Rows
 from ccsgd_verify.validity.score_at import ScoreAt
 
 P = 140
@@ -25,7 +26,7 @@ def gap_of(score, calls=None):
             calls.append(theta)
         return np.exp(z @ theta) - y * (z @ theta)
 
-    rows = ScoreAt.of(Score(score, Form.BATCH, P), THETA, Z, Y)
+    rows = ScoreAt.of(Score(score, Form.BATCH, P), THETA, Rows(Z, Y))
     return gradient_gap(Score(loss, Form.BATCH, 1), rows, UNITS, np.random.default_rng(1))
 
 

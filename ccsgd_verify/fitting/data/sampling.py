@@ -11,7 +11,6 @@ from ..._util.arrays import Array
 from ..._util.blocks import block_slices
 from ..._util.streams import named_stream
 from ..._util.tables import complete
-from ...method.noise.base import Noise
 from ...subjects.rows import Rows
 from ..errors import FitError
 
@@ -50,11 +49,6 @@ class Groups:
 
     def __str__(self) -> str:
         return "" if self.codes is None else f" in {self.codes.max() + 1:,} groups"
-
-
-def noise_of(rows: Rows) -> Noise:
-    assert rows.noise is not None, "the rows of a fit always have their noise"
-    return rows.noise
 
 
 def weights_of(rows: Rows) -> Array:

@@ -9,7 +9,6 @@ from scipy.special import expit, logit
 from ..._util.arrays import Array
 from ...method import scores
 from ...subjects.rows import Rows
-from ..data.sampling import noise_of
 from .index import IndexForm, Terms
 from .laws import law_of
 
@@ -70,7 +69,7 @@ class BuiltIn(IndexForm):
         The conditional score is the more efficient of two. It needs a binary response, and a design matrix that is the
         true one plus a Gaussian error. ``additive`` says that it is the true one plus the noise of the ``rows``.
         """
-        noise = noise_of(rows)
+        noise = rows.noise
         if self.score != scores.logistic or not noise.rank:
             return self
         law = law_of(noise)

@@ -12,7 +12,6 @@ from ...solving.linearisation import Linearisation, RowScores
 from ...solving.preconditioner import Preconditioner
 from ...subjects.formula.design import OnDesign
 from ...subjects.rows import Rows
-from ..data.sampling import noise_of
 from .rules import Rule, no_noise
 
 LEAST_BLOCK = 256  # values of V in a call of the score, however wide the rows are
@@ -51,7 +50,7 @@ class GeneralEquation:
         return Linearisation(theta, preconditioner.basis, scores, jacobian)
 
     def _shares(self) -> Iterator[tuple[slice, RowScores]]:
-        noise = noise_of(self.rows)
+        noise = self.rows.noise
         width = 2 * max(noise.dim, self.score.n_params)  # complex numbers count twice
         block = block_length(width, least=LEAST_BLOCK)
         block *= FORMULA_BLOCKS if isinstance(self.score.function, OnDesign) else 1
@@ -64,7 +63,7 @@ def _share(score: Score, rows: Rows, units: Array, weights: Array) -> RowScores:
     points, y = rows.z, rows.y
     if units.any():  # all the rows for each value in turn
         points = np.empty((len(weights), *points.shape), complex)
-        points.real, points.imag = rows.z, noise_of(rows).mix(units).swapaxes(0, 1)
+        points.real, points.imag = rows.z, rows.noise.mix(units).swapaxes(0, 1)
         points, y = points.reshape(-1, rows.z.shape[1]), None if y is None else np.concatenate([y] * len(weights))
     if isinstance(score.function, OnDesign) and y is not None:  # a formula's terms do not change with θ
         points, y = score.function.arguments(points, y)

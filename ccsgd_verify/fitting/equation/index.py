@@ -17,7 +17,7 @@ from ...solving.linearisation import Linearisation
 from ...solving.preconditioner import Preconditioner
 from ...subjects.rows import Rows
 from ..data.columns import row_blocks, summed_covariance
-from ..data.sampling import noise_of, weights_of
+from ..data.sampling import weights_of
 from .laws import GAUSSIAN, law_of
 
 
@@ -65,7 +65,7 @@ class IndexEquation:
 
     def linearise(self, preconditioner: Preconditioner, theta: Array) -> Linearisation:
         """Columns go to the preconditioner's coordinates first, so that one far from its origin keeps its digits."""
-        basis, noise, kappa = preconditioner.basis, noise_of(self.rows), self.model.kappa
+        basis, noise, kappa = preconditioner.basis, self.rows.noise, self.model.kappa
         to_left, penalty = (
             np.linalg.solve(basis, preconditioner.left).T,
             self.model.penalty(theta) @ preconditioner.left,
@@ -85,10 +85,10 @@ class IndexEquation:
 
     def _blocks(self, theta: Array) -> Iterator[tuple[slice, Terms, Array, Array]]:
         """Some rows, their weighted terms, b (rows or 1, p), and the curvature of s in each unit coordinate."""
-        law = GAUSSIAN if self.model.is_linear else law_of(noise_of(self.rows))
+        law = GAUSSIAN if self.model.is_linear else law_of(self.rows.noise)
         assert law is not None
         for at in row_blocks(self.rows.z):
-            block, noise = self.rows[at], noise_of(self.rows).rows(at)
+            block, noise = self.rows[at], self.rows.noise.rows(at)
             values, slopes, curvatures = law.cumulants(noise.loadings(self.model.kappa * theta))
             terms = self.model.terms(block.z @ theta, values.sum(axis=-1), block.y)
             if block.weight is not None:

@@ -21,7 +21,6 @@ from ..._util.streams import named_stream
 from ...method.adapter import Score
 from ...solving.linearisation import NEGLIGIBLE, TINY
 from ...subjects.rows import Rows
-from ..data.sampling import noise_of
 from .index import IndexForm, Terms
 from .laws import GAUSSIAN
 from .rules import gaussian_quadrature
@@ -63,7 +62,7 @@ class Residual(IndexForm):
         rng, penalty = named_stream("single index"), self.penalty(theta)
         for some in block_slices(len(rows), 2 * len(theta)):
             block = rows[some]
-            z, noise = block.z, noise_of(block)
+            z, noise = block.z, block.noise
             if off_the_axis:
                 z = z + noise.mix(noise.reach * np.exp(2j * np.pi * rng.random((len(z), noise.rank))))
             r, values = self(z @ theta, block.y), self.score.tolerant(theta, z, block.y)

@@ -20,7 +20,6 @@ from ...method.noise.base import noise_for
 from ...method.noise.gaussian import GaussianNoise
 from ...solving.linearisation import NEGLIGIBLE
 from ...subjects.rows import Rows
-from ..data.sampling import noise_of
 from ..errors import FitError
 
 # With fewer errors than this, the upper confidence limit of a variance is over three times its estimate.
@@ -51,7 +50,7 @@ class NoiseUncertainty:
 
     def perturbed(self, rows: Rows, change: Array) -> Rows:
         """The rows and their noise if that ``change`` were added to the estimated quantities."""
-        noise, omega, lower = noise_of(rows), np.eye(self.rank), np.tril_indices(self.rank)
+        noise, omega, lower = rows.noise, np.eye(self.rank), np.tril_indices(self.rank)
         of_omega, of_shifts = np.split(change, [len(lower[0])])
         omega[lower] += of_omega
         z = rows.z - noise.mix(self.loadings @ of_shifts.reshape(-1, self.rank)) if of_shifts.any() else rows.z

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from ...solving.continuation import LostRootError
 from ...subjects.formula.design import OnDesign
-from ..data.sampling import noise_of
 from ..equation.built_in import BuiltIn
 from ..equation.index import IndexEquation
 from ..equation.laws import law_of
@@ -27,7 +26,7 @@ CHEAP_TO_DIFFERENCE = 8  # parameters; up to so many, differences on few nodes c
 
 def is_exact(naive: NaiveFit) -> bool:
     """Whether the correction needs no values of V, and so leaves no bias."""
-    model, noise = naive.model, noise_of(naive.equation.rows)
+    model, noise = naive.model, naive.equation.rows.noise
     return not noise.rank or (isinstance(model, BuiltIn) and (model.is_linear or law_of(noise) is not None))
 
 
@@ -36,7 +35,7 @@ def _in_closed_form(naive: NaiveFit) -> CorrectedRoot | None:
     if not is_exact(naive):
         return None
     rows, preconditioner = naive.equation.rows, naive.root.preconditioner
-    if naive.model is None or not noise_of(rows).rank:
+    if naive.model is None or not rows.noise.rank:
         return CorrectedRoot(naive.equation, naive.root.linearisation)
     equation = IndexEquation(naive.model, rows)
     if naive.model.is_linear:  # its path is whole unless the data lack signal, and one step reaches the end
@@ -48,7 +47,7 @@ def _in_closed_form(naive: NaiveFit) -> CorrectedRoot | None:
 def _along_the_index(naive: NaiveFit) -> CorrectedRoot | None:
     """A user's single-index score under a spherical law of any rank, if it keeps that form where the path ends."""
     model, rows = naive.model, naive.equation.rows
-    law, rank = law_of(noise_of(rows)), noise_of(rows).rank
+    law, rank = law_of(rows.noise), rows.noise.rank
     if not (isinstance(model, Residual) and law and law.is_spherical):
         return None
     if rank == 1 and model.score.n_params <= CHEAP_TO_DIFFERENCE:
@@ -65,7 +64,7 @@ def _along_the_index(naive: NaiveFit) -> CorrectedRoot | None:
 
 def _on_a_grid(naive: NaiveFit) -> CorrectedRoot | None:
     """Any score, under a noise of low rank."""
-    equation, noise = naive.equation, noise_of(naive.equation.rows)
+    equation, noise = naive.equation, naive.equation.rows.noise
     law = law_of(noise)
     most = MOST_NODES_OF_A_FORMULA if isinstance(equation.score.function, OnDesign) else MOST_NODES
     counts = [count for count in NODES if law and count**noise.rank <= most]

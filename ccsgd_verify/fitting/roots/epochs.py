@@ -14,7 +14,7 @@ import numpy as np
 from ..._util.arrays import Array
 from ...solving.continuation import LostRootError
 from ...solving.linearisation import Linearisation, same_branch
-from ..data.sampling import noise_of, some_of
+from ..data.sampling import some_of
 from ..equation.general import GeneralEquation
 from ..equation.rules import SHRUNK, Draws, LessQuadratic, quadratic_term
 from .naive import NaiveFit
@@ -119,7 +119,7 @@ def _growth(excess: float) -> int:
 def _halves(naive: NaiveFit, theta: Array, rule: type[Draws], m: int, rng: np.random.Generator) -> list[Array]:
     """Two independent means of each row over m draws, in the preconditioner's coordinates."""
     equation, left = naive.equation, naive.root.preconditioner.left
-    shared = 0.0 if rule is Draws else replace(equation, rule=quadratic_term(noise_of(equation.rows).rank))(theta)
+    shared = 0.0 if rule is Draws else replace(equation, rule=quadratic_term(equation.rows.noise.rank))(theta)
     return [(_drawn(equation, m, rng, rule)(theta) + shared) @ left for _ in range(2)]
 
 

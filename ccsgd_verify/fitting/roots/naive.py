@@ -11,13 +11,14 @@ from ..._util.precision import DOUBLE
 from ..._util.streams import named_stream
 from ...calling.form import adapt, off_zero
 from ...method.adapter import Form, Score, ScoreError, ScoreFunction
-from ...pilot.admission import CLOSE_ROWS, FULL_SIZE, admit
+from ...pilot.admission import FULL_SIZE, admit
 from ...solving.continuation import root_on_same_branch
 from ...solving.linearisation import CONVERGED, same_branch
 from ...solving.preconditioner import FORWARD_SHARE, SingularError
 from ...solving.roots import Root, roots_from
 from ...subjects.rows import Rows
-from ..data.sampling import noise_of, some_of
+from ...validity.budget import SAMPLE_ROWS
+from ..data.sampling import some_of
 from ..equation.built_in import BuiltIn
 from ..equation.general import GeneralEquation
 from ..equation.index import IndexForm
@@ -106,9 +107,10 @@ def _require_contract(equation: GeneralEquation, theta: Array) -> float:
     """Returns the relative precision of the score's arithmetic."""
     precisions, rows = [], equation.rows
     for positions in np.array_split(np.arange(len(rows)), 1 + rows.z.size // MEMORY_VALUES):
-        some, first = rows[positions], rows[positions[:CLOSE_ROWS]]
-        offsets = 1j * noise_of(first).draw_v(named_stream("contract"), (len(first),)) / FULL_SIZE
-        precisions.append(admit(equation.score, theta[None], some.z, some.y, offsets, positions)[1])
+        some = replace(rows[positions], weight=None, position=positions)
+        first = some[:SAMPLE_ROWS]
+        offsets = 1j * first.noise.draw_v(named_stream("contract"), (len(first),)) / FULL_SIZE
+        precisions.append(admit(equation.score, theta[None], some, offsets)[1])
     return max(precisions)
 
 

@@ -10,7 +10,6 @@ from typing import TypeVar
 from ...solving.continuation import follow_root
 from ...solving.linearisation import Linearisation
 from ...solving.roots import Root
-from ..data.sampling import noise_of
 from ..equation.general import GeneralEquation
 from ..equation.index import IndexEquation
 
@@ -30,7 +29,7 @@ class CorrectedRoot:
 
 def scaled(equation: Either, factor: float) -> Either:
     """The equation that corrects for ``factor`` times Ω."""
-    return replace(equation, rows=replace(equation.rows, noise=noise_of(equation.rows).scaled(factor**0.5)))
+    return replace(equation, rows=replace(equation.rows, noise=equation.rows.noise.scaled(factor**0.5)))
 
 
 def follow_from_naive(equation: Equation, naive: Root) -> Linearisation:

@@ -24,8 +24,9 @@ from ...method.adapter import Form, Score
 from ...method.noise.base import Noise
 from ...results.causes import GROWS_TOO_FAST
 from ...validity.examination import examine
-from ...validity.rows import NoisyRows
+from ...validity.samples import sample_of
 from ...validity.trace.numpy import trace_score
+from ..rows import Rows
 from .table import FormulaError
 
 EXACT = 1e-9  # a departure under this share of a factor's size, or of its change, moves no estimate
@@ -106,7 +107,7 @@ class BoundFactor:
         if not by_row:
             raise self.refusal(NOT_BY_ROW)
         try:
-            self._examine(observed.mean(axis=0), NoisyRows.of(z, np.arange(len(z)), noise).sample())
+            self._examine(observed.mean(axis=0), Rows.numbered(z, np.arange(len(z)), noise))
         except Exception as error:
             raise self.refusal(TOO_STEEP if getattr(error, "cause", "") == GROWS_TOO_FAST else NOT_ANALYTIC) from error
 
@@ -114,17 +115,17 @@ class BoundFactor:
         variables = " and ".join(map(repr, self.variables))
         return FormulaError(f"The term {self.expression} cannot be corrected for the noise in {variables}: {reason}.")
 
-    def _examine(self, mean: Array, rows: NoisyRows) -> None:
+    def _examine(self, mean: Array, every_row: Rows) -> None:
         """As a score made of the factor, its square and its product with its variable, which least squares needs."""
 
         def moments(centre: Array, q: Array, positions: Array) -> Array:
             centred = self(q, positions) - centre
             return np.hstack([centred, centred**2, centred * q[:, list(self.variables.values())[:1]]])
 
-        score = Score(moments, Form.BATCH, 3 * len(mean))
-        score(mean, rows.w + rows.offsets(named_stream("term")), rows.y)  # one that raises there needs no search
-        trace = trace_score(score, mean, rows.w, rows.y, rows.noise.largest_sd, [FEW_ROWS])
-        examine(score, mean, rows, trace, rows.total, "")
+        score, rows = Score(moments, Form.BATCH, 3 * len(mean)), sample_of(every_row)
+        score(mean, rows.z + rows.offsets(named_stream("term")), rows.y)  # one that raises there needs no search
+        trace = trace_score(score, mean, rows.z, rows.y, rows.noise.largest_sd, [FEW_ROWS])
+        examine(score, mean, rows, trace, len(every_row), "")
 
 
 def as_matrix(values: Any) -> Array:
