@@ -194,7 +194,7 @@ def _psd(draw: st.DrawFn, dims: st.SearchStrategy[int], families: st.SearchStrat
         for row, column in zip(*below_diagonal, strict=True):
             factor[row, column] = draw(LOADINGS)
     order = draw(st.permutations(range(dim)))
-    return np.asarray(factor[order] * pivots @ factor[order].T)
+    return factor[order] * pivots @ factor[order].T
 
 
 @st.composite

@@ -33,14 +33,14 @@ def extreme_rows(z: Array, y: Array | None, most: int) -> Array:
 
 
 def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
-    return np.asarray(np.sqrt(np.mean(values**2, axis=axis)))
+    return np.sqrt(np.mean(values**2, axis=axis))
 
 
 def ratio(values: Array, scale: Array) -> Array:
     """values / scale, and 0 where a component has no scale because it is always zero."""
-    return np.asarray(np.divide(values, scale, out=np.zeros(np.broadcast(values, scale).shape), where=scale != 0))
+    return np.divide(values, scale, out=np.zeros(np.broadcast(values, scale).shape), where=scale != 0)
 
 
 def column_means(rows: Array) -> Array:
     """``rows.mean(axis=0)``, which is slow on many rows of few columns."""
-    return np.asarray(np.ones(len(rows)) @ rows / len(rows))
+    return np.ones(len(rows)) @ rows / len(rows)

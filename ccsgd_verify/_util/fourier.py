@@ -44,4 +44,4 @@ def not_holomorphic(values: Array, precision: float) -> Array:
     [False, True, True, True, False]
     """
     lowest, highest = negative_frequencies(values)
-    return np.asarray((lowest > ROUNDING_ALLOWANCE * precision) & (lowest > CLEARANCE * highest))
+    return (lowest > ROUNDING_ALLOWANCE * precision) & (lowest > CLEARANCE * highest)

@@ -56,7 +56,7 @@ def precision_of(answer: Array) -> float:
 def answers(score: Score, theta: Array, z: Array, y: Array | None) -> Array:
     """g (n, p) as the score returns it. It must run on these rows: real ones, and after those complex ones."""
     try:
-        return np.asarray(score.unreduced(theta[None], z[None].copy(), take(y, None))[0])
+        return score.unreduced(theta[None], z[None].copy(), take(y, None))[0]
     except Exception as error:
         opening, advice = f"On {len(z):,} real rows the {score.noun}", ""
         if np.iscomplexobj(z):

@@ -82,7 +82,7 @@ def conclude(
 def bias_tolerance(effort: Effort, uncorrected_bias: Array) -> Array:
     """In standard deviations of the score, as ``uncorrected_bias`` is."""
     known = np.abs(np.nan_to_num(uncorrected_bias, posinf=0, neginf=0))
-    return np.asarray(np.maximum(effort.bias_share * known, effort.sd_share))
+    return np.maximum(effort.bias_share * known, effort.sd_share)
 
 
 def bias_and_control(

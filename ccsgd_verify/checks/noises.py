@@ -74,7 +74,7 @@ def row_weights(clean: Array, size: Array) -> Array:
     Clipping the residuals themselves would.
     """
     extremity = ratio(np.abs(clean), size).max(axis=-1, keepdims=True)
-    return np.asarray(1 / np.maximum(extremity / EXTREME, 1))
+    return 1 / np.maximum(extremity / EXTREME, 1)
 
 
 def noisy_residuals(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, draws: int) -> tuple[Array, Array]:

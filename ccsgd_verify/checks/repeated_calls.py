@@ -38,9 +38,9 @@ class RepeatedCalls:
         """G less its mean (call, row, p) on fresh rows, where each call averages its own number of ``draws``."""
         batch = Batches.draw(self.pilot, self.noise, rng, 1, rows, m=0)
         calls = [batch.with_fresh_v(rng, m).gradients("corrected", self.theta[None]) for m in draws]
-        return np.asarray(np.concatenate(calls) - self.mean)
+        return np.concatenate(calls) - self.mean
 
 
 def variance_from_v(first: Array, second: Array) -> Array:
     """An unbiased estimate of it for each row and component, from two calls with equally many draws."""
-    return np.asarray((first - second) ** 2 / 2)
+    return (first - second) ** 2 / 2

@@ -98,7 +98,7 @@ class Correction:
 
         def mean_score(change: Array) -> Array:
             perturbed = replace(root.equation, rows=uncertainty.perturbed(root.equation.rows, change))
-            return np.asarray(perturbed.mean(at.root) @ self.naive.root.preconditioner.left)
+            return perturbed.mean(at.root) @ self.naive.root.preconditioner.left
 
         slopes = -at.basis @ (at.inverse @ jacobian(mean_score, np.zeros(len(uncertainty.influence.T)), PERTURBATION))
         return with_estimated_noise(at, self.naive.leverage, uncertainty, slopes)

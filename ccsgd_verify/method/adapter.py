@@ -90,7 +90,7 @@ class Score:
 
     def __call__(self, theta: Array, z: Array, y: Array | None = None) -> Array:
         """Re g for one θ (p,) and rows z (n, d)."""
-        return self.each(theta[None], z[None].copy(), take(y, None))[0]  # type: ignore[no-any-return]
+        return self.each(theta[None], z[None].copy(), take(y, None))[0]
 
     def each(self, thetas: Array, z: Array, y: Array | None) -> Array:
         """Re g for R values of θ (R, p), each on its own rows z (R, n, d). The function may overwrite z."""

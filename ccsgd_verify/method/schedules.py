@@ -46,7 +46,7 @@ class PowerSchedule:
 
     def __call__(self, t: ArrayLike) -> Array:
         """η at the step numbers t."""
-        return np.asarray(self.c / (np.asarray(t, float) + self.offset) ** self.power)
+        return self.c / (np.asarray(t, float) + self.offset) ** self.power
 
 
 def checked_step_size(step_size: StepSize) -> StepSize:

@@ -38,7 +38,7 @@ class IndexScore(ABC):
     def __call__(self, theta: ArrayLike, z: ArrayLike, y: ArrayLike) -> Array:
         theta, z = np.asarray(theta), np.asarray(z)
         index = z @ theta if theta.ndim == 1 else np.einsum("...j,...j->...", z, theta)
-        return np.asarray(self.residual(index, np.asarray(y))[..., None] * z)
+        return self.residual(index, np.asarray(y))[..., None] * z
 
     def __repr__(self) -> str:
         return f"scores.{self.name}"
@@ -86,7 +86,7 @@ class ExponentialLoss(IndexScore):
 
 def _expit(index: Array) -> Array:
     # SciPy's expit has no complex loop, and 1 / (1 + exp(−x)) overflows.
-    return np.asarray((1 + np.tanh(index / 2)) / 2)
+    return (1 + np.tanh(index / 2)) / 2
 
 
 least_squares = SingleIndexScore("least_squares", np.positive)

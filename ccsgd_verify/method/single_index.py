@@ -54,4 +54,4 @@ def _block(
     spread = np.sqrt(np.vecdot(h.imag, h.imag))
     units = np.vecdot(h.imag, along)[:, None] * direction + spread[:, None] * across
     residuals = h.real.mean(axis=1) - y
-    return np.asarray(residuals[:, None] * w - noise.mix(units / m))
+    return residuals[:, None] * w - noise.mix(units / m)

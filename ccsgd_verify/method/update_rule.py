@@ -19,4 +19,4 @@ def project(thetas: Array, centre: Array | float, radius: float) -> Array:
     # An overflow must stay visible: radius / inf would put the replicate back at the centre.
     distances[np.isinf(distances)] = np.nan
     shrinkage = radius / np.maximum(distances, radius)
-    return np.asarray(centre + (thetas - centre) * shrinkage)
+    return centre + (thetas - centre) * shrinkage

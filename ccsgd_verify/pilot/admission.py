@@ -77,7 +77,7 @@ def admit(score: Score, thetas: Array, rows: Rows, offsets: Array) -> tuple[Scor
 
 
 def _not_finite(values: Array) -> Array:
-    return np.asarray(~np.isfinite(values))
+    return ~np.isfinite(values)
 
 
 def _refuse_rows(

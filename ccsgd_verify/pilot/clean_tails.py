@@ -75,10 +75,8 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
 
     def lower_bounds(rows: int, depths: tuple[int, ...], envelope: Callable[[Array], Any] = lambda z: 1) -> Array:
         largest = _largest_values(pilot, thetas, rows, max(depths) + 1, envelope, rng)
-        return np.asarray(
-            np.max(
-                [_hill(largest[: depth + 1]) * (1 - critical_value(2 * DOUBT) / depth**0.5) for depth in depths], axis=0
-            )
+        return np.max(
+            [_hill(largest[: depth + 1]) * (1 - critical_value(2 * DOUBT) / depth**0.5) for depth in depths], axis=0
         )
 
     for look in LOOKS:

@@ -37,7 +37,7 @@ def far_tail(pilot: Pilot, noise: Noise, rng: np.random.Generator, *, is_polynom
             return clean.size
         found = envelope_along(clean[[0]], noise, clean.leading_axis(noise))
         terms = found.log_peak + found.log_density / 2
-        return np.asarray(clean.size * np.exp(terms.max() - terms[0] if found.decays(2) else np.inf))
+        return clean.size * np.exp(terms.max() - terms[0] if found.decays(2) else np.inf)
 
     for tail in column_tails(with_responses(sample.z, sample.y)):
         nearer, further = map(size, tail.far_rows(sample))

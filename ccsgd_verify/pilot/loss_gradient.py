@@ -94,11 +94,11 @@ def _nearest_differences(loss: Score, score_at: ScoreAt, directions: Array, expe
 
     tries = np.array([jacobian(losses, score_at.theta, step, directions=directions, central=True) for step in STEPS])
     nearest = np.nan_to_num(np.abs(tries - expected), nan=np.inf).argmin(axis=0)
-    return np.asarray(np.take_along_axis(tries, nearest[None], axis=0)[0])
+    return np.take_along_axis(tries, nearest[None], axis=0)[0]
 
 
 def _gaps(derivatives: Array, expected: Array, size: Array) -> Array:
-    return np.asarray(np.nan_to_num(ratio(np.abs(derivatives - expected), size + np.abs(derivatives)), nan=np.inf))
+    return np.nan_to_num(ratio(np.abs(derivatives - expected), size + np.abs(derivatives)), nan=np.inf)
 
 
 def _tolerance(loss: Score, rows: ScoreAt, units: Array) -> float:

@@ -170,7 +170,7 @@ def _shown(axis: Axis, values: Any) -> Array:
 
 def _ends(axis: Axis, low: Any, high: Any) -> Array:
     """The ends of intervals. One that is off the axis runs to the frame."""
-    return np.asarray(np.clip(np.array([low, high], float), *axis.get_view_interval()))
+    return np.clip(np.array([low, high], float), *axis.get_view_interval())
 
 
 def _is_visible(axis: Axis, ends: Array) -> bool:

@@ -57,7 +57,7 @@ def jacobian(
     else:
         value = function(at) if value is None else value
         changes = [function(at + move) - value for move in moves]
-    return np.asarray(np.stack(changes, axis=-1) / steps)
+    return np.stack(changes, axis=-1) / steps
 
 
 def curves_both_ways(gradient: Callable[[Array], Array], at: Array, units: Array) -> bool:

@@ -54,7 +54,7 @@ class Linearisation:
     @cached_property
     def inverse(self) -> Array:
         """That of the Jacobian."""
-        return np.asarray(np.linalg.inv(self.jacobian))
+        return np.linalg.inv(self.jacobian)
 
     @property
     def effects(self) -> Array:
@@ -64,23 +64,23 @@ class Linearisation:
     @cached_property
     def step(self) -> Array:
         """Newton's step."""
-        return np.asarray(-self.inverse @ column_means(self.rows))
+        return -self.inverse @ column_means(self.rows)
 
     @cached_property
     def sandwich(self) -> Array:
         """The covariance of the root, over samples of rows like these."""
-        return np.asarray(self.inverse @ (self.rows.T @ self.rows / len(self.rows) ** 2) @ self.inverse.T)
+        return self.inverse @ (self.rows.T @ self.rows / len(self.rows) ** 2) @ self.inverse.T
 
     @property
     def root(self) -> Array:
         """θ after the Newton step, in the user's coordinates."""
-        return np.asarray(self.theta + self.basis @ self.step)
+        return self.theta + self.basis @ self.step
 
     @cached_property
     def bse(self) -> Array:
         """The standard errors, in the user's coordinates."""
         effects = self.effects
-        return np.asarray(np.sqrt(np.einsum("np,np->p", effects, effects)))
+        return np.sqrt(np.einsum("np,np->p", effects, effects))
 
     @property
     def step_length(self) -> float:
@@ -100,21 +100,21 @@ class Linearisation:
 
     def shares_of_parameters(self, variance: Array) -> Array:
         """The ratio of ``variance`` to the sandwich, for each of the user's parameters."""
-        return np.asarray(np.vecdot(self.basis @ variance, self.basis) / self._variances)
+        return np.vecdot(self.basis @ variance, self.basis) / self._variances
 
     @cached_property
     def _floored_sandwich(self) -> Array:
         floor = VARIANCE_FLOOR * np.diag(self.sandwich).mean() + TINY
-        return np.asarray(self.sandwich + floor * np.eye(len(self.sandwich)))
+        return self.sandwich + floor * np.eye(len(self.sandwich))
 
     @cached_property
     def _sandwich_root(self) -> Array:
-        return np.asarray(np.linalg.cholesky(self._floored_sandwich))
+        return np.linalg.cholesky(self._floored_sandwich)
 
     @cached_property
     def _variances(self) -> Array:
         variances = np.abs(np.vecdot(self.basis @ self.sandwich, self.basis))
-        return np.asarray(variances + (NEGLIGIBLE * self.theta) ** 2 + TINY)
+        return variances + (NEGLIGIBLE * self.theta) ** 2 + TINY
 
 
 def same_branch(before: Linearisation, after: Linearisation) -> bool:

@@ -79,7 +79,7 @@ class Preconditioner:
     def jacobians(self, means: RowScores, theta: Array, value: Array | None = None) -> Array:
         """The Jacobians (…, r, r) of some mean scores (…, p) in these coordinates. ``value`` is ``means(theta)``."""
         slopes = jacobian(means, theta, FORWARD_SHARE * self.steps, directions=self.basis, value=value)
-        return np.asarray(self.left.T @ slopes)
+        return self.left.T @ slopes
 
     def refined(self, rows: RowScores, theta: Array) -> tuple["Preconditioner", Linearisation]:
         """The preconditioner at θ, and the equation there in its coordinates. May raise ``SingularError``."""
@@ -125,7 +125,7 @@ class Preconditioner:
     @property
     def raw_jacobian(self) -> Array:
         """H (p, p), in the user's own units."""
-        return np.asarray(_left_inverse(self.left).T @ self.coordinates)
+        return _left_inverse(self.left).T @ self.coordinates
 
     def _sized_jacobian(self, change: RowScores, here: Array) -> tuple[Array, Array]:
         """A step along each direction over which the rows are nearly linear, and the Jacobian from those steps.
@@ -160,7 +160,7 @@ class Preconditioner:
 
 
 def _row_lengths(matrix: Array) -> Array:
-    return np.asarray(np.linalg.norm(matrix, axis=1, keepdims=True))
+    return np.linalg.norm(matrix, axis=1, keepdims=True)
 
 
 def _left_inverse(matrix: Array) -> Array:

@@ -35,7 +35,7 @@ class Centre:
         """A random θ at nearly the full spread, times ``further``."""
         direction = rng.standard_normal(len(self.theta))
         length = further * self.spread * rng.uniform(0.6, 1)
-        return np.asarray(self.theta + self.units * direction * (length / np.linalg.norm(direction)))
+        return self.theta + self.units * direction * (length / np.linalg.norm(direction))
 
 
 def parameter_units(score: Score, theta: Array, z: Array, y: Array | None) -> Array:

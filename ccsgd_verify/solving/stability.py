@@ -40,7 +40,7 @@ def stability(rows: RowScores, theta: Array, preconditioner: Preconditioner, blo
 
     def block_means(at: Array) -> Array:
         values = rows(at)
-        return np.asarray(values.reshape(blocks, -1, values.shape[1]).mean(axis=1))
+        return values.reshape(blocks, -1, values.shape[1]).mean(axis=1)
 
     by_block = preconditioner.jacobians(block_means, theta)
     without_one = (by_block.sum(axis=0) - by_block) / (blocks - 1)
@@ -67,7 +67,7 @@ def eigenvalues(preconditioner: Preconditioner) -> Array:
 
 def _largest_eigenvalues(matrix: Array, count: int) -> Array:
     values = np.linalg.eigvals(matrix)
-    return np.asarray(values[np.argsort(-np.abs(values))[:count]])
+    return values[np.argsort(-np.abs(values))[:count]]
 
 
 def _lowest(preconditioner: Preconditioner, jacobian: Array) -> float:

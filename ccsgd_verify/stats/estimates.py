@@ -110,25 +110,25 @@ class Assessment:
     @cached_property
     def trusted(self) -> Array:
         """Where the normal approximation may be believed."""
-        return np.asarray((self.estimates.kurtosis_over_n < TAIL_GUARD) & np.isfinite(self.departure + self.half_width))
+        return (self.estimates.kurtosis_over_n < TAIL_GUARD) & np.isfinite(self.departure + self.half_width)
 
     @cached_property
     def rejected(self) -> Array:
         """Where the interval contradicts the claim."""
-        return np.asarray(self.trusted & (self.departure - self.half_width > self._allowed))
+        return self.trusted & (self.departure - self.half_width > self._allowed)
 
     @cached_property
     def settled(self) -> Array:
         """Where the interval lies inside the tolerance."""
         inside = self.trusted & (self.departure + self.half_width <= self.tolerance)
-        return np.asarray(inside | np.isinf(self.tolerance))
+        return inside | np.isinf(self.tolerance)
 
     @cached_property
     def detectable(self) -> Array:
         """The smallest departure that would be rejected with probability ``POWER``."""
         # In standard errors, the sd of an interval's end: its width varies too if there are few replicates.
         spread = np.sqrt(1 + self.z**2 / (2 * self.estimates.degrees_of_freedom))
-        return np.asarray(self._allowed + (self.z + ndtri(POWER) * spread) * self.estimates.error)
+        return self._allowed + (self.z + ndtri(POWER) * spread) * self.estimates.error
 
     @cached_property
     def shortfall(self) -> Array:

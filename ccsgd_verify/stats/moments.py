@@ -67,7 +67,7 @@ class Moments:
     @property
     def error(self) -> Array:
         """The standard error of each mean."""
-        return np.asarray(np.sqrt(self.variance / self.count))
+        return np.sqrt(self.variance / self.count)
 
     @property
     def kurtosis_over_n(self) -> Array:

@@ -12,7 +12,7 @@ from .moments import Moments
 def slope_weights(x: Array) -> Array:
     """Weights whose product with log y is the least-squares slope of log y on log x."""
     centred = np.log(x) - np.log(x).mean()
-    return np.asarray(centred / (centred @ centred))
+    return centred / (centred @ centred)
 
 
 def log_log_slope(x: Array, curves: Moments) -> tuple[float, float]:
@@ -25,7 +25,7 @@ def log_log_slope(x: Array, curves: Moments) -> tuple[float, float]:
 
 def closeness(squared_errors: Array) -> Array:
     """A bounded function of a squared error in units of its expected size, whose mean has light tails."""
-    return np.asarray(np.exp(-squared_errors / 2))
+    return np.exp(-squared_errors / 2)
 
 
 def slope_of_typical_size(x: Array, of_closeness: Moments, rank: int) -> tuple[float, float]:

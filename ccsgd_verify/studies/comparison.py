@@ -106,7 +106,7 @@ def _covariance(influence: Array) -> Array:
 
     Only whole blocks are independent, because the rows of one share its fitted regression calibration.
     """
-    return np.asarray(Moments.of(influence.mean(axis=1), joint=True).covariance / len(influence))
+    return Moments.of(influence.mean(axis=1), joint=True).covariance / len(influence)
 
 
 def _squared_length(bias: Array, covariance: Array) -> tuple[float, float]:

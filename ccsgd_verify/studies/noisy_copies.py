@@ -49,7 +49,7 @@ class NoisyCopies:
 
     @property
     def w(self) -> Array:
-        return np.asarray(self.z + self.u)
+        return self.z + self.u
 
 
 def draw_copies(

@@ -31,7 +31,7 @@ def root_of_update(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], 
     def rows(theta: Array) -> Array:
         """The mean over each row's copies, which are not independent."""
         values = np.concatenate([update.of(pilot.score.tolerant, theta, y) for update, y in blocks])
-        return np.asarray(np.einsum("ncp->np", values.reshape(-1, COPIES, len(theta))) / COPIES)
+        return np.einsum("ncp->np", values.reshape(-1, COPIES, len(theta))) / COPIES
 
     if (root := stable_root(rows, start, precision=pilot.precision)) is None:
         return None

@@ -28,7 +28,7 @@ def polyak_average(hessian: Array, covariance: Array, schedule: PowerSchedule) -
     """
     drift, p = _drift(hessian, schedule), len(hessian)
     if schedule.power < 1:
-        return np.asarray(np.linalg.solve(hessian, np.linalg.solve(hessian, covariance).T))
+        return np.linalg.solve(hessian, np.linalg.solve(hessian, covariance).T)
     # In log t, x = √t(θ − θ*) and y = √t(θ̄ − θ*) are stationary together, with y' = x − y/2. That gives the
     # integral without inverting cH − I, which may be singular.
     identity, zero = np.eye(p), np.zeros((p, p))
@@ -45,7 +45,7 @@ def _drift(hessian: Array, schedule: PowerSchedule) -> Array:
     """cH, less I/2 if α = 1: the drift of the rescaled error."""
     if not 0.5 < schedule.power <= 1:
         raise ValueError(f"schedule must have 1/2 < power ≤ 1 for a limit law to hold, got {schedule.power:g}.")
-    return np.asarray(schedule.c * hessian - (schedule.power == 1) * np.eye(len(hessian)) / 2)
+    return schedule.c * hessian - (schedule.power == 1) * np.eye(len(hessian)) / 2
 
 
 def _stationary(drift: Array, noise: Array) -> Array:

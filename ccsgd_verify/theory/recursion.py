@@ -45,7 +45,7 @@ class LinearGradient:
     def covariance_at(self, theta: Array) -> Array:
         """The covariance of G at θ."""
         x = np.append(theta, 1.0)
-        return np.asarray(np.einsum("iajb,a,b->ij", self.cov, x, x))
+        return np.einsum("iajb,a,b->ij", self.cov, x, x)
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Trajectory:
 
     @property
     def covariance(self) -> Array:
-        return np.asarray(self.second - self.mean[:, :, None] * self.mean[:, None])
+        return self.second - self.mean[:, :, None] * self.mean[:, None]
 
     def squared_error(self, optimum: Array) -> Array:
         """E‖θ − optimum‖² (k,)."""
-        return np.asarray(np.einsum("kii->k", self.covariance) + ((self.mean - optimum) ** 2).sum(axis=1))
+        return np.einsum("kii->k", self.covariance) + ((self.mean - optimum) ** 2).sum(axis=1)
 
 
 def exact_moments(

@@ -50,11 +50,11 @@ class Cost:
 
     @property
     def matters(self) -> Array:
-        return np.asarray(self.size - self.margin > TOLERABLE)
+        return self.size - self.margin > TOLERABLE
 
     @property
     def is_tolerable(self) -> Array:
-        return np.asarray(self.size + self.margin <= TOLERABLE)
+        return self.size + self.margin <= TOLERABLE
 
     @property
     def is_settled(self) -> bool:

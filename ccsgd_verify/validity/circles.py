@@ -60,17 +60,17 @@ class Residuals:
     @property
     def cleared(self) -> Array:
         """The circles on which the mean value property holds."""
-        return np.asarray((np.abs(self.value) <= self.threshold).all(axis=1) & self.finite)
+        return (np.abs(self.value) <= self.threshold).all(axis=1) & self.finite
 
     @property
     def confirmed(self) -> Array:
         """The entries that neither rounding nor aliasing explains."""
-        return np.asarray((np.abs(self.value) > self.threshold) & (self.drift < STEADY_SHARE * np.abs(self.value)))
+        return (np.abs(self.value) > self.threshold) & (self.drift < STEADY_SHARE * np.abs(self.value))
 
     @property
     def relative(self) -> Array:
         """The largest residual of each circle, as a share of the size of g."""
-        return np.asarray(np.nan_to_num(ratio(np.abs(self.value), self.scale)).max(axis=1))
+        return np.nan_to_num(ratio(np.abs(self.value), self.scale)).max(axis=1)
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,8 @@ def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log
 def ring_peaks(score_at: ScoreAt, points: Array, direction: Array) -> Array:
     """M (n, radii) about each row, on the rings ``points`` (radii, turns) times a ``direction``; inf on an overflow.
 
-    The direction is (d,), or (n, d) for each row its own. Each component counts in units of its own size, so that one on a large scale cannot hide another's growth.
+    The direction is (d,), or (n, d) for each row its own. Each component counts in units of its own size, so that one
+    on a large scale cannot hide another's growth.
     """
     offsets = np.broadcast_to(
         points.reshape(-1, 1) * direction[..., None, :], (len(score_at), points.size, direction.shape[-1])
@@ -158,7 +159,7 @@ def _readable_log_peaks(score_at: ScoreAt, noise: Noise, direction: Array, radii
     if np.isinf(peaks).all():  # one radius may have raised, and taken the others with it
         peaks = np.array([ring_peaks(score_at, ring[None], direction)[0, 0] for ring in points])
     readable = int(np.isfinite(peaks).cumprod().sum())
-    return np.asarray(np.log(np.maximum.accumulate(peaks[:readable]) + np.finfo(float).tiny))
+    return np.log(np.maximum.accumulate(peaks[:readable]) + np.finfo(float).tiny)
 
 
 def _radii_before_a_cap(log_peak: Array) -> int:

@@ -28,7 +28,7 @@ def find_pole(defect: Defect) -> complex | None:
 
     def magnitude(points: Array) -> Array:
         values = defect.score_at.near((points.reshape(-1, 1) * defect.offset)[None])[0, :, defect.component]
-        return np.asarray(np.abs(np.nan_to_num(values)).reshape(points.shape))
+        return np.abs(np.nan_to_num(values)).reshape(points.shape)
 
     grid = 1.05 * _square(GRID_POINTS)
     windows = np.lib.stride_tricks.sliding_window_view(magnitude(grid), (5, 5))
@@ -80,4 +80,4 @@ def in_standard_deviations(offset: Array, noise: Noise) -> float:
 
 def _square(points: int) -> Array:
     side = np.linspace(-1, 1, points)
-    return np.asarray(side[:, None] + 1j * side)
+    return side[:, None] + 1j * side

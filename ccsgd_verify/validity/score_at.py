@@ -111,7 +111,7 @@ class ScoreAt(Rows):
         values = self.near(step[:, None] * LINE[:, None])
         roughness = np.median(np.abs(ROUGH_PART @ (values - values[:, :1])), axis=1)
         # Anything rougher than single precision is the score's behaviour, not its arithmetic.
-        return np.asarray(np.fmin(roughness, 8 * SINGLE * (self.size + np.abs(values).max(axis=1))))
+        return np.fmin(roughness, 8 * SINGLE * (self.size + np.abs(values).max(axis=1)))
 
     def measured_precision(self, offsets: Array) -> float:
         """The relative rounding error of the score's arithmetic, from the first rows and ``offsets`` (k, d) of them."""
@@ -127,8 +127,8 @@ class ScoreAt(Rows):
         changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
         by_coordinate = np.hstack(list(changes))
         if by_coordinate.shape[1] < noise.rank:  # the same vector, from the smaller problem
-            return np.asarray(np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0])
-        return np.asarray(eigh(by_coordinate @ by_coordinate.T, subset_by_index=[noise.rank - 1] * 2)[1][:, 0])
+            return np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0]
+        return eigh(by_coordinate @ by_coordinate.T, subset_by_index=[noise.rank - 1] * 2)[1][:, 0]
 
     @property
     def where(self) -> str:

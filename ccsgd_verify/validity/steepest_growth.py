@@ -54,7 +54,7 @@ def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
     rises = np.nan_to_num(rises, nan=0.0, posinf=np.inf)
     steep = rises > MILD_RISE
     steep[np.argsort(-rises)[:STEEPEST_COLUMNS]] = True
-    return np.asarray(axes[steep])
+    return axes[steep]
 
 
 def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:

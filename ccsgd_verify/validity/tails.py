@@ -41,7 +41,7 @@ class Excursion:
             # A normal density at r standard deviations, exp(−r²/2), equals a Laplace one, exp(−√2 t), at t = r²/√8.
             radii = np.linalg.norm(u @ np.linalg.pinv(noise.factor).T, axis=-1, keepdims=True)
             u = u * radii / 8**0.5
-        return np.asarray(self.real * u + 1j * self.imaginary * offsets.imag)
+        return self.real * u + 1j * self.imaginary * offsets.imag
 
 
 CORRECTED = Excursion()

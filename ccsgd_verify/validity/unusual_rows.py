@@ -32,20 +32,20 @@ class Unusual:
         """The positions of each column's largest and smallest value, and of a row with each level of a coded column."""
         ends = [self.columns.argmax(axis=0), self.columns.argmin(axis=0)]
         found = np.unique(np.concatenate([*ends, *(first for first, _ in self._levels)]))
-        return np.asarray(found[np.argsort(-self.rarity[found], kind="stable")])
+        return found[np.argsort(-self.rarity[found], kind="stable")]
 
     @cached_property
     def rarity(self) -> Array:
         """(n,): over a row's columns, the most that it is unusual, as a squared z-score or as one in so many rows."""
         z_scores = ratio(self.columns - self.columns.mean(axis=0), self.columns.std(axis=0))
-        return np.asarray(np.max([(z_scores**2).max(axis=1), *(one_in for _, one_in in self._levels)], axis=0))
+        return np.max([(z_scores**2).max(axis=1), *(one_in for _, one_in in self._levels)], axis=0)
 
     @property
     def copies(self) -> Array | None:
         """(n,): how often each row stands in a balanced table, or None if no row is rare enough to need one."""
         if self.rarity.max() < RARE:
             return None
-        return np.asarray(np.maximum(self.rarity // RARITY_PER_COPY, 1).astype(int))
+        return np.maximum(self.rarity // RARITY_PER_COPY, 1).astype(int)
 
     @cached_property
     def _levels(self) -> list[tuple[Array, Array]]:

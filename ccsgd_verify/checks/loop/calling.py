@@ -102,7 +102,7 @@ def new_seed(rng: np.random.Generator) -> int:
 
 def in_single_precision(values: Array) -> Array:
     """Whether single precision holds each row exactly, which is almost never so of a computed double."""
-    return np.asarray((values.astype(np.float32) == values).all(axis=-1))
+    return (values.astype(np.float32) == values).all(axis=-1)
 
 
 @contextmanager

@@ -30,11 +30,11 @@ def random_omega(rng: np.random.Generator, family: str, dim: int, rank: int | No
     """
     if family == "whole_numbers":
         factor = rng.choice([-2.0, -1.0, 1.0, 2.0], (dim, rank or 1))
-        return np.asarray(factor @ factor.T)
+        return factor @ factor.T
     if family == "shared_errors":
         errors = random_psd(rng, rank or 1, family="dense")
         error_of_column = rng.integers(len(errors), size=dim)
-        return np.asarray(errors[np.ix_(error_of_column, error_of_column)])
+        return errors[np.ix_(error_of_column, error_of_column)]
     if family == "equicorrelated":
         correlation = rng.choice([-1 / max(dim - 1, 1), 0, 0.25, 0.5, 0.9, 1])  # the first and last are singular
         return np.where(np.eye(dim), 1.0, correlation)

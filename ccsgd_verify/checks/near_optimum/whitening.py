@@ -53,19 +53,19 @@ class WhitenedProblem:
         return slice(-self.rank, None)
 
     def thetas(self, positions: Array) -> Array:
-        return np.asarray(self.optimum + positions @ self.axes.T)
+        return self.optimum + positions @ self.axes.T
 
     def batches(self, rng: np.random.Generator, count: int, rows: int, m: int = 1) -> Batches:
         return Batches.draw(self.pilot, self.noise, rng, count, rows, m)
 
     def by_row(self, arm: Arm, positions: Array, batches: Batches) -> Array:
         """Each row's whitened gradient (R, n, dim), where each batch has its own position."""
-        return np.asarray(batches.gradients(arm, self.thetas(positions)) @ self.whitener.T)
+        return batches.gradients(arm, self.thetas(positions)) @ self.whitener.T
 
     def by_batch(self, arm: Arm, positions: Array, batches: Batches) -> Array:
         """The mean of those over each batch, (R, dim)."""
         gradients = batches.gradients(arm, self.thetas(positions))
-        return np.asarray(np.einsum("rnp->rp", gradients) @ self.whitener.T / gradients.shape[1])
+        return np.einsum("rnp->rp", gradients) @ self.whitener.T / gradients.shape[1]
 
 
 def whiten(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> WhitenedProblem:

@@ -110,7 +110,7 @@ class Paths(Experiment):
             thetas = self.centre.theta + positions @ self.directions
             gradients, by_path = self._residuals(thetas, PATHS_PER_THETA, sizes, rng)
             residuals.append(by_path[:, :size])
-            return np.asarray(gradients / sizes.sd)
+            return gradients / sizes.sd
 
         *visited, _ = start, *simulate_runs(start, [p**-0.5] * STEPS, recorded_gradients, radius=1.0)
         # Both instruments are scaled to a spread of about 1, and then bounded.
@@ -122,7 +122,7 @@ class Paths(Experiment):
         standardised = np.where(standardised == 0, pooled[..., None], standardised)
         previous = np.concatenate([np.zeros((1, size, p)), standardised[:-1]])
         instruments = np.array([np.ones_like(previous), np.tanh(positions), np.tanh(previous)])
-        return np.asarray(np.einsum("itrp,tarp->iarp", instruments, residuals) / STEPS)
+        return np.einsum("itrp,tarp->iarp", instruments, residuals) / STEPS
 
     def _residuals(self, thetas: Array, paths: int, sizes: Sizes, rng: np.random.Generator) -> tuple[Array, Array]:
         """One step of so many paths at each θ: G (θ, row, p), and each arm's mean residual (arm, path, p) in sds."""

@@ -22,7 +22,7 @@ def variance_constants(corrected: Array, clean: Array) -> tuple[float, float]:
 
 def squared_gradients(clean: Array) -> Array:
     """‖∇F‖² at each of those θ. The change from the optimum, on the same rows, has far less error than the mean."""
-    return np.asarray(((clean - clean[0]).mean(axis=1) ** 2).sum(axis=1))
+    return ((clean - clean[0]).mean(axis=1) ** 2).sum(axis=1)
 
 
 def excess_over(bound: Array, measured: Moments, name: str, labels: Sequence[str]) -> Estimates:

@@ -44,7 +44,7 @@ class BoundRuns(Experiment):
         rows, origin = runs.batches(rng, 1, SIZING_ROWS), np.zeros(runs.dim)
 
         def at(positions: Array, arm: Arm = "clean") -> Array:
-            return np.asarray(rows.at_each(arm, runs.thetas(positions)) @ runs.whitener.T)
+            return rows.at_each(arm, runs.thetas(positions)) @ runs.whitener.T
 
         spread = np.linalg.norm(at(origin[None], "corrected").std(axis=1)) / runs.batch**0.5
         typical_errors = rng.standard_normal((SIZING_THETAS + 1, runs.dim))
@@ -77,13 +77,13 @@ class BoundRuns(Experiment):
         """∇F (k, R, p) at each position, from ``count`` rows. The score at the optimum cancels most of the noise."""
         rows = self.runs.batches(rng, positions.shape[1], count, m=0)
         at_optimum, *others = (self.runs.by_batch("clean", x, rows) for x in (0 * positions[0], *positions))
-        return np.asarray(np.array(others) - at_optimum)
+        return np.array(others) - at_optimum
 
     def _excess_objective(self, positions: Array, count: int, rng: np.random.Generator, nodes: int = 3) -> Array:
         """F − F* (R,), by integrating ∇F along the line from the optimum."""
         shares, weights = roots_sh_legendre(nodes)
         along = self._clean_gradients(shares[:, None, None] * positions, count, rng)
-        return np.asarray(weights @ np.vecdot(along, positions))
+        return weights @ np.vecdot(along, positions)
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         (paths,) = self.runs.paths([("corrected", self.schedule)], np.tile(self.start, (size, 1)), rng)
@@ -126,7 +126,7 @@ def position_of_theta0(runs: LocalRuns, rows: Batches) -> Array:
     theta0 = runs.pilot.problem.theta0
     scores = np.concatenate(rows.at_each("clean", np.array([theta0, runs.optimum])))
     scores = np.nan_to_num(scores / np.linalg.norm(scores @ runs.axes, axis=1, keepdims=True))
-    return np.asarray(np.linalg.lstsq(scores @ runs.axes, scores @ (theta0 - runs.optimum))[0])
+    return np.linalg.lstsq(scores @ runs.axes, scores @ (theta0 - runs.optimum))[0]
 
 
 def _in_newton_coordinates(runs: LocalRuns) -> LocalRuns:

@@ -64,7 +64,7 @@ class RecursionRuns(Experiment):
         rows = self.runs.batches(rng, 1, size * self.runs.batch * KURTOSIS_PER_ROW // 2)
 
         def at(position: Array) -> Array:
-            return np.asarray(self.runs.by_row("corrected", position[None], rows)[0])
+            return self.runs.by_row("corrected", position[None], rows)[0]
 
         step = 0.01 / self.runs.batch**0.5  # small beside the runs' spread, large beside rounding
         root = np.zeros(self.runs.dim)

@@ -53,7 +53,7 @@ class VarianceSplit(Experiment):
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         def inner_product(first: Array, second: Array) -> Array:
             """Its mean within each replicate."""
-            return np.asarray(np.vecdot(first, second).reshape(size, -1).mean(axis=1))
+            return np.vecdot(first, second).reshape(size, -1).mean(axis=1)
 
         def variance(values: Array, n: int) -> Array:
             means = np.einsum("rnp->rp", values.reshape(-1, n, values.shape[1])) / n

@@ -49,7 +49,7 @@ def summed_covariance(noise: Noise, weights: Array, variances: Array, basis: Arr
         sources, multiples = basis.T, weights @ (noise.independent_sd * noise.mix(np.atleast_2d(variances)))
     else:
         sources, multiples = basis.T @ noise.factor.mT.reshape(-1, noise.dim).T, (weights[:, None] * variances).ravel()
-    return np.asarray((multiples * sources) @ sources.T)
+    return (multiples * sources) @ sources.T
 
 
 class Columns:

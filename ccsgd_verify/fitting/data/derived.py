@@ -141,7 +141,7 @@ def _possible_products(w: Array, x: int, targets: list[int], partners: list[Part
 def _products(x: Array, partners: Array, degree: int) -> Array:
     """For x (n,) and each of the ``partners`` g (…, n), the columns 1, g, x, xg, x², x²g and so on."""
     products = polyvander(x, degree)[..., None] * np.stack([np.ones_like(partners), partners], axis=-1)[..., None, :]
-    return np.asarray(products.reshape(*partners.shape, 2 * (degree + 1)))
+    return products.reshape(*partners.shape, 2 * (degree + 1))
 
 
 def _needs_products(columns: Array, x: Array, partners: Array) -> Array:
@@ -152,7 +152,7 @@ def _needs_products(columns: Array, x: Array, partners: Array) -> Array:
     explained = np.square(np.linalg.qr(_products(x, partners, HIGHEST_POWER)).Q.mT @ columns)
     total = np.square(columns).sum(axis=0)
     by_plane = total - explained[:, :3].sum(axis=1)
-    return np.asarray((total - explained.sum(axis=1) < EXPLAINED * by_plane) & (by_plane > ROUNDING * total))
+    return (total - explained.sum(axis=1) < EXPLAINED * by_plane) & (by_plane > ROUNDING * total)
 
 
 def _misfit(w: Array, loadings: Loadings, column: int, x: int, partner: Partner, degree: int) -> float:

@@ -70,7 +70,7 @@ def scaled_weights(weights: Any, n: int) -> Array | None:
         return None
     if values.min() < 0 or not values.any():
         raise ValueError("weights must not be negative, and must not all be zero.")
-    return np.asarray(values / values.mean())
+    return values / values.mean()
 
 
 def _one_per_row(name: str, values: Array, n: int) -> Array:

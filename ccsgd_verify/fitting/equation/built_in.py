@@ -40,7 +40,7 @@ class BuiltIn(IndexForm):
     in_words: str = PLAINLY
 
     def __call__(self, theta: Array, z: Array, y: Array) -> Array:
-        return np.asarray(self.score.residual(z @ theta + y[..., 1], y[..., 0])[..., None] * z)
+        return self.score.residual(z @ theta + y[..., 1], y[..., 0])[..., None] * z
 
     def terms(self, index: Array, s: Array | float, y: Array) -> Terms:
         return self.closed_form(index + y[:, 1], s, y[:, 0])
@@ -48,7 +48,7 @@ class BuiltIn(IndexForm):
     def first_index(self, y: Array) -> Array:
         """A guess at η, as in the first step of iteratively reweighted least squares. A linear score needs no other."""
         response, offset = y.T
-        return np.asarray(self.link(response if self.is_linear else (response + response.mean()) / 2) - offset)
+        return self.link(response if self.is_linear else (response + response.mean()) / 2) - offset
 
     def with_offset(self, y: Array | None, offset: Array | None) -> Array:
         """The two columns (n, 2), once the response is checked."""

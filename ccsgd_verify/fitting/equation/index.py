@@ -57,7 +57,7 @@ class IndexEquation:
         totals = (
             terms.a @ self.rows.z[at] + np.einsum("n,np->p", terms.c, b) for at, terms, b, _ in self._blocks(theta)
         )
-        return np.asarray(sum(totals) / len(self.rows) + self.model.penalty(theta))
+        return sum(totals) / len(self.rows) + self.model.penalty(theta)
 
     def scores(self, preconditioner: Preconditioner, theta: Array) -> Array:
         """The weighted rows (n, p), in the preconditioner's coordinates."""

@@ -48,7 +48,7 @@ class NoisePart:
         above = self.dof / (2 * gammaincinv(self.dof / 2, tail)) - 1
         below = self.dof / chdtri(self.dof, tail) - 1
         ends = np.where(side * self.weights > 0, above[:, None], below[:, None])
-        return np.asarray(np.linalg.norm(self.weights * ends, axis=1))
+        return np.linalg.norm(self.weights * ends, axis=1)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Inference:
 
     @property
     def bse(self) -> Array:
-        return np.asarray(np.sqrt(np.diag(self.cov)))
+        return np.sqrt(np.diag(self.cov))
 
     def limits(self, alpha: float) -> Array:
         """The lower and the upper confidence limit (p, 2)."""
@@ -76,7 +76,7 @@ class Inference:
         low, high = np.zeros(len(self.params)), np.full(len(self.params), LARGEST_DEVIATE)
         with np.errstate(all="ignore"):  # a standard error may be missing, and a limit far in the tail infinite
             if self.noise_part is None:
-                return np.asarray(2 * stdtr(self.dof, -np.abs(self.params / self.sampling_error)))
+                return 2 * stdtr(self.dof, -np.abs(self.params / self.sampling_error))
             for _ in range(HALVINGS):
                 middle = (low + high) / 2
                 down, up = (self._distance(ndtr(-middle), side) for side in (-1, 1))
@@ -89,7 +89,7 @@ class Inference:
         if self.noise_part is None:
             return np.asarray(sampling)
         noise = self.noise_part.distance(tail, side)
-        return np.asarray(np.sqrt(sampling**2 + noise**2 + 2 * self.noise_part.correlation * sampling * noise))
+        return np.sqrt(sampling**2 + noise**2 + 2 * self.noise_part.correlation * sampling * noise)
 
 
 def with_known_noise(linearisation: Linearisation, leverage: Leverage) -> Inference:
@@ -130,7 +130,7 @@ def with_estimated_noise(
 
 
 def _squares(contributions: Array) -> Array:
-    return np.asarray(np.einsum("gp,gp->p", contributions, contributions))
+    return np.einsum("gp,gp->p", contributions, contributions)
 
 
 def _estimates(

@@ -32,13 +32,13 @@ def regression(model: IndexForm, data: DataSet, y: Array | None, first_index: Ar
 
     def derivatives(index: Array) -> Array:
         """The first two (2, n) of each row's share of the loss."""
-        return np.asarray(weights * np.hstack([model.terms(index[at], 0.0, take(y, at))[:2] for at in blocks]))
+        return weights * np.hstack([model.terms(index[at], 0.0, take(y, at))[:2] for at in blocks])
 
     def along(theta: Array, step: Array, sign: float, length: float) -> Array:
         """Each row's share of the loss's slope."""
         at, move = theta + length * basis @ step, x @ step
         of_penalty = weights * (model.penalty(at) @ basis @ step)
-        return np.asarray(sign * (move * derivatives(data.columns.rows.z @ at)[0] + of_penalty))
+        return sign * (move * derivatives(data.columns.rows.z @ at)[0] + of_penalty)
 
     for _ in range(MAX_STEPS):
         index = data.columns.rows.z @ theta

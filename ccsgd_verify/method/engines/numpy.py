@@ -107,4 +107,4 @@ def _score_sum(task: Task, *arrays: Array) -> tuple[Callable[..., Array], list[A
 def _large_step(task: Task, theta: Array, rows: slice) -> Array:
     """The sum of G over a step whose draws fill more than a block. Such replicates run one at a time."""
     w, y, noise = task.w[0, rows], take(task.y, (0, rows)), task.noise.rows(rows)
-    return np.asarray(corrected(task.score, theta, w, y, noise, task.m, task.streams[0]).sum(axis=0))
+    return corrected(task.score, theta, w, y, noise, task.m, task.streams[0]).sum(axis=0)

@@ -32,4 +32,4 @@ def _corrected(task: Task, theta: Array, r: int, row: int) -> Array:
     """The mean of Re g(θ; W + iV, Y) over m draws of V."""
     w, y = task.w[r, row], take(task.y, (r, [row]))
     v = task.noise.rows([row]).draw_v(task.streams[r], (1, task.m))[0]
-    return np.asarray(task.score(theta, w + 1j * v, repeat(y, task.m)).mean(axis=0))
+    return task.score(theta, w + 1j * v, repeat(y, task.m)).mean(axis=0)

@@ -137,7 +137,7 @@ class Noise(ABC):
     @property
     def largest_sd(self) -> Array:
         """(d,): the largest ``sd`` that each column has on any row."""
-        return np.asarray(self.sd.reshape(-1, self.dim).max(axis=0))
+        return self.sd.reshape(-1, self.dim).max(axis=0)
 
     @property
     def diagonal(self) -> DiagonalFactor | None:
@@ -152,12 +152,12 @@ class Noise(ABC):
     @property
     def cov(self) -> Array:
         """The covariance Ω of U: (d, d), or (n, d, d) if it differs by row."""
-        return np.asarray(self.factor @ self.factor.mT)
+        return self.factor @ self.factor.mT
 
     @property
     def bounds(self) -> Array:
         """The most that U can be in each column, or 0 if it has no bound: (d,), or (n, d) if it differs by row."""
-        return np.asarray(self.unit_bound * self._factor.absolute_sums)
+        return self.unit_bound * self._factor.absolute_sums
 
     def sample(self, rng: Seed, n: int) -> Array:
         """Draw the measurement error U, to add to clean data in a simulation.

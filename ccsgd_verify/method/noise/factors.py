@@ -29,22 +29,22 @@ class DenseFactor:
 
     @cached_property
     def sd(self) -> Array:
-        return np.asarray(np.sqrt(np.vecdot(self.matrix, self.matrix)))
+        return np.sqrt(np.vecdot(self.matrix, self.matrix))
 
     @property
     def absolute_sums(self) -> Array:
         """The most that each column's error can be when no unit coordinate exceeds 1."""
-        return np.asarray(np.abs(self.matrix).sum(axis=-1))
+        return np.abs(self.matrix).sum(axis=-1)
 
     def mix(self, units: Array) -> Array:
         if self.matrix.ndim == 2:
             return _product(units, self.matrix)
         if units.ndim == 3 and units.shape[1] > 1:  # several draws for each row repay a call of BLAS for it
-            return np.asarray(units @ self.matrix.mT)
-        return np.asarray(np.einsum("n...r,ndr->n...d", units, self.matrix))
+            return units @ self.matrix.mT
+        return np.einsum("n...r,ndr->n...d", units, self.matrix)
 
     def loadings(self, directions: Array) -> Array:
-        return np.asarray(directions @ self.matrix)
+        return directions @ self.matrix
 
     def rows(self, index: Any) -> Self:
         return replace(self, matrix=self.matrix[index])
@@ -98,7 +98,7 @@ class DiagonalFactor:
 
     def loadings(self, directions: Array) -> Array:
         scales = self.scales if directions.ndim == 1 else self.scales[..., None, :]
-        return np.asarray(directions[..., self.positions] * scales)
+        return directions[..., self.positions] * scales
 
     def rows(self, index: Any) -> Self:
         return replace(self, scales=self.scales[index])
@@ -139,4 +139,4 @@ def factor_of(matrix: Array) -> Factor:
 def _product(units: Array, matrix: Array) -> Array:
     *shape, rank = units.shape
     flat = units.reshape(math.prod(shape), rank)
-    return np.dot(flat, matrix.T).reshape(*shape, len(matrix))  # type: ignore[no-any-return]
+    return np.dot(flat, matrix.T).reshape(*shape, len(matrix))

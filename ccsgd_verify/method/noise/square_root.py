@@ -40,7 +40,7 @@ def square_root(cov: Array, *, single_precision: bool = False) -> Array:
         raise _indefinite(cov, at, f"it has the variance {variances[at]:.3g}.")
     sd = np.sqrt(variances)
     if variances.all() and np.count_nonzero(cov) == variances.size:  # diagonal, with nothing to factorise
-        return np.asarray(sd[..., None] * np.eye(dim))
+        return sd[..., None] * np.eye(dim)
     scale = sd[..., :, None] * sd[..., None, :]
     asymmetry = np.abs(cov - cov.mT)
     if (at := _first(asymmetry > rounding * scale)) is not None:

@@ -37,10 +37,10 @@ class TwoPointNoise(BoundedNoise):
 
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         never_zero = 1 - rng.random(shape)
-        return np.asarray(2 / np.pi * np.log(np.tan(np.pi / 2 * never_zero)))
+        return 2 / np.pi * np.log(np.tan(np.pi / 2 * never_zero))
 
     def unit_v_density(self, v: Array) -> Array:
-        return np.asarray(0.5 / np.cosh(self.decay * v))
+        return 0.5 / np.cosh(self.decay * v)
 
     def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
         tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision

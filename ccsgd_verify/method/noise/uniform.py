@@ -43,7 +43,7 @@ class UniformNoise(BoundedNoise):
         return rng.logistic(0, UNIT_HALF_WIDTH / np.pi, shape)
 
     def unit_v_density(self, v: Array) -> Array:
-        return np.asarray(self.decay / 4 / np.cosh(self.decay * v / 2) ** 2)
+        return self.decay / 4 / np.cosh(self.decay * v / 2) ** 2
 
     def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
         tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision

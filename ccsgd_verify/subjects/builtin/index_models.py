@@ -75,16 +75,16 @@ class IndexModel:
         return rng.uniform(-HALF_WIDTH, HALF_WIDTH, (n, len(self.loadings)))
 
     def indices(self, z: Array) -> Array:
-        return np.asarray(z @ self.loadings + self.offsets)
+        return z @ self.loadings + self.offsets
 
     def mean_square(self) -> Array:
         """E x_j²."""
-        return np.asarray(Z_VARIANCE * (self.loadings**2).sum(axis=0) + self.offsets**2)
+        return Z_VARIANCE * (self.loadings**2).sum(axis=0) + self.offsets**2
 
     def mean_exp(self, rates: Array) -> Array:
         """E exp(rates_j x_j), for real or complex rates. A uniform column gives sinh(u) / u, which is sinc(iu / π)."""
         by_column = np.sinc(1j * HALF_WIDTH * self.loadings * rates / np.pi)
-        return np.asarray(np.exp(rates * self.offsets) * by_column.prod(axis=0))
+        return np.exp(rates * self.offsets) * by_column.prod(axis=0)
 
 
 def largest_rate(noise: Noise, loadings: Array) -> float:
@@ -103,7 +103,7 @@ def _with_response(model: IndexModel, mean: Callable[[Array, Array], Array], sco
     """Squared loss on y = mean(θ*, x) + a normal error."""
 
     def loss(theta: Array, z: Array, y: Array) -> Array:
-        return np.asarray((mean(theta, model.indices(z)) - y) ** 2 / 2)
+        return (mean(theta, model.indices(z)) - y) ** 2 / 2
 
     def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         z = model.draw_z(rng, n)
@@ -120,7 +120,7 @@ def _regression(model: IndexModel) -> Parts:
     def score(theta: Array, z: Array, y: Array) -> Array:
         x = z @ loadings + offsets
         psi = x * np.exp(halves * x)
-        return ((psi * theta) @ ones - np.asarray(y)[..., None]) * psi  # type: ignore[no-any-return]
+        return ((psi * theta) @ ones - np.asarray(y)[..., None]) * psi
 
     return _with_response(model, lambda theta, x: (x * np.exp(halves * x)) @ theta, score)
 
@@ -135,7 +135,7 @@ def _wave(model: IndexModel) -> Parts:
         residual = (x * theta) @ ones + np.sin(angle) / 2 - np.asarray(y)[..., None]
         gradient = residual * x
         gradient[..., :1] += residual * np.cos(angle) / 2
-        return gradient  # type: ignore[no-any-return]
+        return gradient
 
     return _with_response(model, lambda theta, x: x @ theta + np.sin(theta[0] + rate * x[..., 0]) / 2, score)
 
@@ -147,11 +147,11 @@ def _poisson(model: IndexModel) -> Parts:
     def score(theta: Array, z: Array, y: Array) -> Array:
         x = z @ loadings + offsets
         residual = POISSON_BASELINE * np.exp((x * theta) @ scales) - np.asarray(y)[..., None]
-        return POISSON_SCALE * residual * x  # type: ignore[no-any-return]
+        return POISSON_SCALE * residual * x
 
     def loss(theta: Array, z: Array, y: Array) -> Array:
         log_mean = POISSON_SCALE * model.indices(z) @ theta
-        return np.asarray(POISSON_BASELINE * np.exp(log_mean) - y * log_mean)
+        return POISSON_BASELINE * np.exp(log_mean) - y * log_mean
 
     def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         z = model.draw_z(rng, n)
@@ -166,7 +166,7 @@ def _moments(model: IndexModel) -> Parts:
 
     def score(theta: Array, z: Array) -> Array:
         x = z @ loadings + offsets
-        return theta - shifts - 0.5 * x * x - np.exp(rates * x)  # type: ignore[no-any-return]
+        return theta - shifts - 0.5 * x * x - np.exp(rates * x)
 
     return score, lambda theta, z: (score(theta, z) ** 2).sum(axis=-1) / 2, model.draw_z
 
@@ -178,11 +178,11 @@ def _phase(model: IndexModel) -> Parts:
 
     def score(theta: Array, z: Array) -> Array:
         x = z @ loadings + offsets
-        return theta - shifts + 0.5 * (np.sin(theta - rates * x) - x * x)  # type: ignore[no-any-return]
+        return theta - shifts + 0.5 * (np.sin(theta - rates * x) - x * x)
 
     def loss(theta: Array, z: Array) -> Array:
         x = model.indices(z)
-        return np.asarray((theta**2 / 2 - theta * (x * x / 2 + shifts) - np.cos(theta - rates * x) / 2).sum(axis=-1))
+        return (theta**2 / 2 - theta * (x * x / 2 + shifts) - np.cos(theta - rates * x) / 2).sum(axis=-1)
 
     return score, loss, model.draw_z
 

@@ -17,7 +17,7 @@ def random_holomorphic() -> Problem:
 
     def features(z: Array) -> Array:
         bend = z @ bends
-        return np.asarray((levels + z @ slopes) * np.exp(EXPONENT * (z @ exponents)) + bend * bend / 4)
+        return (levels + z @ slopes) * np.exp(EXPONENT * (z @ exponents)) + bend * bend / 4
 
     optimum = rng.uniform(0.3, 1, N_PARAMS) * rng.choice([-1, 1], N_PARAMS)
     return regression(

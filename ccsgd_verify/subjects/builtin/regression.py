@@ -27,10 +27,10 @@ def regression(
 
     def score(theta: Array, z: Array, y: Array) -> Array:
         psi = features(z)
-        return np.asarray(((psi * theta).sum(axis=-1) - y)[..., None] * psi)
+        return ((psi * theta).sum(axis=-1) - y)[..., None] * psi
 
     def loss(theta: Array, z: Array, y: Array) -> Array:
-        return np.asarray((features(z) @ theta - y) ** 2 / 2)
+        return (features(z) @ theta - y) ** 2 / 2
 
     def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         z = draw_z(rng, n)

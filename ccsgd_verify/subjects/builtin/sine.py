@@ -21,4 +21,4 @@ def sine(noise: Noise | None = None) -> Problem:
 
 def _score(theta: Array, z: Array, y: Array) -> Array:
     index = (z * theta).sum(axis=-1)
-    return np.asarray(((np.sin(index) - y) * np.cos(index))[..., None] * z)
+    return ((np.sin(index) - y) * np.cos(index))[..., None] * z

@@ -71,9 +71,7 @@ class Design:
 
         def on_first(count: int) -> Array:
             part = replace(self, error_free=self.error_free[:count])
-            return np.asarray(
-                np.stack([part.at(z[:count] + 1j * move).imag for move in np.diag(steps)], axis=-1) / steps
-            )
+            return np.stack([part.at(z[:count] + 1j * move).imag for move in np.diag(steps)], axis=-1) / steps
 
         def is_linear(slopes: Array) -> bool:
             change = _times(slopes, moves)
@@ -83,7 +81,7 @@ class Design:
         # Slopes that all rows share are tried first, since a set for each row takes k times the design's memory.
         first = on_first(FEW_ROWS)
         if (first == first[0]).all() and is_linear(first[0]):
-            return np.asarray(first[0])
+            return first[0]
         slopes = on_first(len(z))
         return slopes if is_linear(slopes) else None
 

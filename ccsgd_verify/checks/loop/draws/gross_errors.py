@@ -89,7 +89,7 @@ def _outside(seen: Array, wanted: Array | float, margin: float, degrees: int, le
     """Where a mean of so many squares is not χ² about a variance within ``margin`` of that wanted."""
     half = degrees / 2
     low, high = gammaincinv(half, level) / half, gammainccinv(half, level) / half
-    return np.asarray((seen < low * (wanted - margin)) | (seen > high * (wanted + margin)))
+    return (seen < low * (wanted - margin)) | (seen > high * (wanted + margin))
 
 
 def tail_counts(x: Array) -> Array:

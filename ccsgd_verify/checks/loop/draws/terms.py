@@ -65,7 +65,7 @@ def term_moments(x: Array, rows: Array, step: int) -> Moments:
 
 def _legendre(order: int, uniform: Array) -> Array:
     """The orthonormal polynomial of a value that is uniform on (0, 1)."""
-    return np.asarray(eval_legendre(order, 2 * uniform - 1) * np.sqrt(2 * order + 1))
+    return eval_legendre(order, 2 * uniform - 1) * np.sqrt(2 * order + 1)
 
 
 def _earlier(x: Array, lag: int) -> Array:

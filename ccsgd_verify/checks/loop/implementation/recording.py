@@ -56,10 +56,10 @@ class RecordedRun:
 
     def same_w(self, q: Array, w: Array) -> Array:
         """Whether the real part of each q is that row of w. A complex square root of Ω puts some 1e-8 of V there."""
-        return np.asarray((np.abs(q.real - w) <= ROUNDING * (1 + self.v_length)).all(axis=-1))
+        return (np.abs(q.real - w) <= ROUNDING * (1 + self.v_length)).all(axis=-1)
 
     def _answers(self, points: Array) -> Array:
-        return np.sin(points @ self._weights) * points[..., -1:]  # type: ignore[no-any-return]
+        return np.sin(points @ self._weights) * points[..., -1:]
 
     def _rows(self) -> Array:
         responses = np.asarray(self.arguments.y)

@@ -28,7 +28,7 @@ def trace(run: RecordedRun) -> Array:
     """The draws V (T · m, d) that reach the result. Raises Decided if the run is not CCSGD with any draws."""
     with run.arguments.quoted():
         try:
-            return np.asarray(run.q.imag[_StepTracer(run).points_used().ravel()])
+            return run.q.imag[_StepTracer(run).points_used().ravel()]
         except Decided as untraced:
             raise wrong_v(run) or untraced from None
 
@@ -79,7 +79,7 @@ class _StepTracer:
         for choice in _choices(self.run.q.imag[here], self.m):
             (due,), (slack,) = self._ends(here[choice][None])
             if _near(following, due, slack).any():
-                return np.asarray(here[choice])
+                return here[choice]
         raise wrong_step(self.run, t, here, following)
 
     def _steps_alike(self, t: int, chosen: Array, most: int) -> Array:
@@ -90,7 +90,7 @@ class _StepTracer:
         points = self.by_row[bounds[:with_enough_calls, None] + offsets]
         due, slack = self._ends(points)
         arrived = _near(self.run.theta[points[1:]], due[:-1, None], slack[:-1, None]).all(axis=1)
-        return np.asarray(points[: max(_leading(np.asarray(arrived)), 1)])
+        return points[: max(_leading(np.asarray(arrived)), 1)]
 
     def _ends(self, points: Array) -> tuple[Array, Array]:
         """Where consecutive steps with these points (n, m) must end, and how far rounding may move each."""
@@ -105,7 +105,7 @@ class _StepTracer:
 
 
 def _near(thetas: Array, due: Array, slack: Array | float) -> Array:
-    return np.asarray((np.abs(thetas - due).max(axis=-1) <= slack) & np.isfinite(slack))
+    return (np.abs(thetas - due).max(axis=-1) <= slack) & np.isfinite(slack)
 
 
 def _leading(holds: Array) -> int:

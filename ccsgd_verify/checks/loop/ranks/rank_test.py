@@ -30,7 +30,7 @@ def _orthonormal_polynomials() -> Array:
     """Their values (order, rank). From order 1 on, each has mean 0 and variance 1 if all ranks are equally likely."""
     orthonormal, triangle = np.linalg.qr(np.vander(np.arange(COPIES + 1), increasing=True))
     leading_signs = np.sign(triangle.diagonal())
-    return np.asarray((orthonormal * leading_signs).T * np.sqrt(COPIES + 1))
+    return (orthonormal * leading_signs).T * np.sqrt(COPIES + 1)
 
 
 POLYNOMIALS = _orthonormal_polynomials()
@@ -137,4 +137,4 @@ class RankTest(Experiment):
 
 def rank(runs: Array) -> Array:
     """How many of the other runs, along axis 2, lie below the first. The blur leaves no ties."""
-    return np.asarray((runs[:, :, 1:] < runs[:, :, :1]).sum(axis=2))
+    return (runs[:, :, 1:] < runs[:, :, :1]).sum(axis=2)

@@ -117,7 +117,7 @@ class LoopUnderTest:
         v = plan.noise.draw_v(rng, (size, COPIES + 1, steps, plan.m))
         v[:, -1] = 0
         ends = np.hstack([of_loop, self.reference(plan.start, w, y, v, plan.step_sizes)])
-        return np.asarray(ends + BLUR * self._rounding(ends, plan) * rng.standard_normal(ends.shape))
+        return ends + BLUR * self._rounding(ends, plan) * rng.standard_normal(ends.shape)
 
     def _end(self, arguments: LoopArguments, seed: int) -> Array:
         try:
@@ -134,7 +134,7 @@ class LoopUnderTest:
         move_size = np.nan_to_num(np.median(moves, axis=1, keepdims=True), posinf=0)
         move_size += np.median(move_size, axis=0)  # a gradient that is small by cancellation rounds as a typical one
         in_one_step = precision * theta_size + max(plan.m / EXACT_SUM, 1) * SINGLE * move_size
-        return np.asarray(len(plan.step_sizes) ** 0.5 * in_one_step)
+        return len(plan.step_sizes) ** 0.5 * in_one_step
 
 
 def noise_of(context: CheckContext[LoopUnderTest]) -> Noise:

@@ -41,4 +41,4 @@ def mean_cov(noise: Noise) -> Array:
     """Ω, or its mean over the rows if each has its own."""
     if not noise.per_row:
         return noise.cov
-    return np.asarray(np.einsum("ndr,ner->de", noise.factor, noise.factor) / len(noise.factor))
+    return np.einsum("ndr,ner->de", noise.factor, noise.factor) / len(noise.factor)

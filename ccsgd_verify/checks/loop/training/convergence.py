@@ -148,7 +148,7 @@ class ThreeArms:
     @property
     def given_back(self) -> Array:
         """By each run, as a share of the gain."""
-        return np.asarray((self.losses("as written") - self.losses("uncorrected")) / self.gain)
+        return (self.losses("as written") - self.losses("uncorrected")) / self.gain
 
 
 def design(context: CheckContext[WatchedTraining]) -> Finding:

@@ -58,7 +58,7 @@ class AffineMap:
 
     def __call__(self, rows: Array) -> Array:
         mapped = rows @ self.matrix if self._mixes_columns else rows * self.matrix.diagonal()
-        return np.asarray(mapped + self.shift)
+        return mapped + self.shift
 
     @cached_property
     def _mixes_columns(self) -> bool:
@@ -71,7 +71,7 @@ class AffineMap:
     def rounding(self, known: Array) -> Array:
         """For each column of the image of ``known``, the error that single precision explains."""
         largest = np.abs(known).max(axis=0) @ np.abs(self.matrix) + np.abs(self.shift)
-        return np.asarray(ROUNDING * np.where(largest > 0, largest, 1))
+        return ROUNDING * np.where(largest > 0, largest, 1)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def distinct_rows(rows: Array) -> Array:
 def is_repeated(rows: Array) -> Array:
     """For each row, whether another is equal to it."""
     origins = first_equal(rows)
-    return np.asarray(np.bincount(origins)[origins] > 1)
+    return np.bincount(origins)[origins] > 1
 
 
 def _guesses(seen: Array, known: Array) -> Iterator[AffineMap]:
@@ -180,12 +180,12 @@ def _ends(seen: Array, known: Array) -> tuple[float, float] | None:
 def _distances(values: Array, known: Array) -> Array:
     """From each value to the nearest of the sorted ``known``."""
     above = np.searchsorted(known, values).clip(1, len(known) - 1)
-    return np.asarray(np.minimum(np.abs(known[above] - values), np.abs(values - known[above - 1])))
+    return np.minimum(np.abs(known[above] - values), np.abs(values - known[above - 1]))
 
 
 def _leverages(rows: Array) -> Array:
     centred = ratio(rows - rows.mean(axis=0), rows.std(axis=0))
-    return np.asarray(np.vecdot(centred, np.linalg.pinv(centred, rtol=ROUNDING).T))
+    return np.vecdot(centred, np.linalg.pinv(centred, rtol=ROUNDING).T)
 
 
 def _nearest(seen: Array, images: Array, weights: Array) -> Array:
@@ -193,7 +193,7 @@ def _nearest(seen: Array, images: Array, weights: Array) -> Array:
     centre, scale = images.mean(axis=0), ratio(weights, images.std(axis=0))
     seen, images = (seen - centre) * scale, (images - centre) * scale
     if images.shape[1] <= SEARCH_AXES:
-        return np.asarray(_tree(images).query(seen)[1])
+        return _tree(images).query(seen)[1]
     # |a − b|² is least where |b|² / 2 − a·b is, which takes one matrix product for many rows.
     half_squares = np.vecdot(images, images) / 2
     parts = np.array_split(seen, 1 + len(seen) * len(images) // MEMORY_VALUES)

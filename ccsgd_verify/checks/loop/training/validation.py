@@ -22,11 +22,11 @@ MOST_CANDIDATES = 3  # new θ that are validated in a row: the last iterate, and
 
 
 def reversed_and_jittered(rng: np.random.Generator, answer: Any) -> Array:
-    return np.asarray(np.multiply(answer, rng.uniform(-1 - JITTER, -1 + JITTER, np.shape(answer))))
+    return np.multiply(answer, rng.uniform(-1 - JITTER, -1 + JITTER, np.shape(answer)))
 
 
 def not_a_number(answer: Any) -> Array:
-    return np.asarray(np.multiply(np.nan, answer))
+    return np.multiply(np.nan, answer)
 
 
 @dataclass

@@ -73,7 +73,7 @@ def _is(definition: Any, value: object) -> bool:
 
 
 def product(a: Array, b: Array) -> Array:
-    return np.asarray(a @ b)
+    return a @ b
 
 
 def _compiled_product(a, b):  # type: ignore[no-untyped-def]  # numba wants the signature of the lambdas
