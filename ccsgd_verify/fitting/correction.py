@@ -9,13 +9,16 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
+from ..method.adapter import ScoreError
 from ..solving.continuation import LostRootError
 from ..solving.derivatives import jacobian
-from ..solving.linearisation import ROUNDING, Linearisation
+from ..solving.linearisation import Linearisation
+from ..solving.rounding import ROUNDING
 from ..validity.bias import TOLERABLE
+from ..validity.examination import examine
+from ..validity.samples import sample_of
 from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace
-from .bias import BUILT_IN_LOGISTIC, bias_bound
 from .equation.built_in import BuiltIn
 from .errors import FitError
 from .inference.estimates import Inference, with_estimated_noise, with_known_noise
@@ -80,7 +83,7 @@ class Correction:
     def _root(self) -> tuple[CorrectedRoot, float]:
         """The root, and the bound on its bias."""
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
-        smooth = self._bias(self.naive.root.linearisation, every_row=False) is None
+        smooth = self._bias(self.naive.linearisation, every_row=False) is None
         root = root_without_draws(self.naive) if smooth else None
         rng = named_stream(self.seed, "epochs")
         start = root.linearisation if root else first_root(self.naive, rng)
@@ -96,23 +99,41 @@ class Correction:
         if uncertainty is None:
             return with_known_noise(at, self.naive.leverage)
 
-        def mean_score(change: Array) -> Array:
+        def step(change: Array) -> Array:
             perturbed = replace(root.equation, rows=uncertainty.perturbed(root.equation.rows, change))
-            return perturbed.mean(at.root) @ self.naive.root.preconditioner.left
+            return at.step_for(perturbed.mean(at.root))
 
-        slopes = -at.basis @ (at.inverse @ jacobian(mean_score, np.zeros(len(uncertainty.influence.T)), PERTURBATION))
+        slopes = at.basis @ jacobian(step, np.zeros(len(uncertainty.influence.T)), PERTURBATION)
         return with_estimated_noise(at, self.naive.leverage, uncertainty, slopes)
 
     def _bias(self, at: Linearisation, *, every_row: bool) -> float | None:
-        """The bound on the bias at this θ, or None if there is no defect. Raises ``FitError`` if it matters."""
+        """How far the bias at this θ may move an estimate, or None if no defect is within reach.
+
+        To first order that is the score's bias times the inverse Jacobian. Raises ``FitError`` if it matters.
+        """
         if is_exact(self.naive):
             return None
-        return bias_bound(self.naive.equation, self._trace, self.naive.root.preconditioner, at, every_row=every_row)
+        score, n = self.naive.equation.score, len(self.data.rows)
+        rows = replace(self.naive.equation.rows, position=np.arange(n))
+        to_estimates = at.preconditioner.left @ at.inverse.T @ at.basis.T
+        try:
+            return examine(
+                score,
+                at.theta,
+                rows if every_row else sample_of(rows),
+                self._trace,
+                n,
+                "near the estimates",
+                lambda score_at: score_at.score.mapped(lambda values: values @ to_estimates, score.n_params),
+                sharp=every_row,
+            )
+        except ScoreError as error:
+            raise FitError(str(error)) from None
 
     @cached_property
     def _trace(self) -> Trace:
         score, rows = self.naive.equation.score, self.naive.equation.rows
-        return ScoreGuard.of(score, self.naive.root.theta, rows.z, rows.y, rows.noise, len(rows)).trace
+        return ScoreGuard.of(score, self.naive.linearisation.root, rows.z, rows.y, rows.noise, len(rows)).trace
 
     def _refusal(self, message: str) -> FitError:
         return FitError(f"{self.excess_noise() or ''} {message}".lstrip())
@@ -123,7 +144,7 @@ def _explanation(failure: LostRootError | UnsettledError, has_defect: bool) -> s
         return (
             "The noise is too large for this score: it is not entire in z (the logistic has poles), and "
             "draws of V come so near a singularity that the fit does not settle and its bias cannot be bounded. "
-            f"{BUILT_IN_LOGISTIC}"
+            "For logistic regression, fit cv.scores.logistic or cv.scores.exponential_loss: both are exact."
         )
     if isinstance(failure, UnsettledError):
         return (

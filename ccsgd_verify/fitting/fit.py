@@ -102,11 +102,12 @@ def fit(
         with quietly():
             naive, to_correct, in_words = _naive_fits(score, data, start)
             correction = Correction(data, to_correct, int(spawn(rng, 1)[0].integers(2**63)))
-            solution = correction.solve()
+            corrected, draws, monte_carlo_error, bias_bound = correction.solve()
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
     names = tuple(theta0.index) if isinstance(theta0, pd.Series) else data.names
     names = names if names and len(names) == len(start) else None
+    simulated = f"{monte_carlo_error:.2g} standard errors, at {draws:,} draws per row"
     heading = {
         "Score": getattr(score, "__name__", repr(score)),
         "Formula": formula,
@@ -114,9 +115,11 @@ def fit(
         "Noise": data.noise_in_words,
         "Note": correction.excess_noise(),
         "Observations": f"{len(data.rows):,}{data.groups}{'' if weights is None else ', weighted'}",
+        "Monte Carlo error": simulated if draws else "none, nothing was simulated",
+        "Bias bound": f"{bias_bound:.2g} standard errors",
     }
-    uncorrected = with_known_noise(naive.root.linearisation, naive.leverage)
-    return Fit(len(data.rows), solution, uncorrected, names, heading, correction.refit)
+    uncorrected = with_known_noise(naive.linearisation, naive.leverage)
+    return Fit(len(data.rows), monte_carlo_error, bias_bound, corrected, uncorrected, names, heading, correction.refit)
 
 
 def _start(theta0: ArrayLike | None, n_params: int | None, data: DataSet) -> Array:
@@ -136,7 +139,7 @@ def _naive_fits(score: ScoreFunction, data: DataSet, start: Array) -> tuple[Naiv
     observed.columns.require_independent()
     if not (isinstance(score, scores.IndexScore) and score in BUILT_IN):
         naive = fit_own(score, observed, start)
-        return naive, naive if observed is data else fit_own(score, data, naive.root.theta), PLAINLY
+        return naive, naive if observed is data else fit_own(score, data, naive.linearisation.root), PLAINLY
     if len(start) != data.width:
         raise ValueError(f"{score!r} has one parameter per column of w, {data.width}; got {len(start)}.")
     naive = fit_built_in(BUILT_IN[score], observed)

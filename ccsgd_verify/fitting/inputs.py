@@ -14,7 +14,7 @@ from .._util.tables import complete
 from .._util.validation import observations
 from ..method.noise.base import Noise, if_labelled, noise_for
 from ..subjects.formula.design import Design, read_formula, response_of
-from ..subjects.formula.table import as_pandas, noisy_variables
+from ..subjects.formula.table import as_pandas, columns_named, noisy_variables
 from ..subjects.rows import Rows
 from .data.columns import Columns
 from .data.derived import require_underived
@@ -88,7 +88,10 @@ def from_formula(
 ) -> DataSet:
     """``scope`` holds the caller's names. The entries of ``by_row`` may be names of columns."""
     frame, variables = as_pandas(table), getattr(noise, "columns", None)
-    by_row = {name: _column_or_values(frame, name, value) for name, value in by_row.items()}
+    by_row = {
+        name: columns_named(frame, name, [value]).to_numpy() if isinstance(value, str) else value
+        for name, value in by_row.items()
+    }
     _require_same_rows({"data": table, "y": y, **by_row}, noise)
     data = _data_set(noisy_variables(frame, variables), None, variables, noise, by_row)
     rows, law = data.rows, data.rows.noise
@@ -122,14 +125,6 @@ def _data_set(
         return DataSet(rows, z, names, offset, groups, uncertainty, in_words)
     law = noise_for(noise, dim, names, n)
     return DataSet(replace(rows, noise=law), z, names, offset, groups, None, repr(law))
-
-
-def _column_or_values(frame: Any, name: str, value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if value not in frame.columns:
-        raise ValueError(f"{name} names {value!r}, which is not one of the columns {list(frame.columns)}.")
-    return frame[value].to_numpy()
 
 
 def _require_same_rows(tables: Mapping[str, Any], noise: object) -> None:

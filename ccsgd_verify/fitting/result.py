@@ -9,7 +9,6 @@ import pandas as pd
 
 from .._util.arrays import Array
 from .._util.validation import positive_number
-from .correction import Solution
 from .errors import FitError
 from .inference.estimates import Inference
 
@@ -32,6 +31,10 @@ class Fit:
     ----------
     nobs
         The number of rows.
+    monte_carlo_error
+        The sd of ``params`` over seeds, in standard errors.
+    bias_bound
+        How far a score that is not entire may have moved an estimate, in standard errors.
 
     Examples
     --------
@@ -46,7 +49,9 @@ class Fit:
     """
 
     nobs: int
-    _solution: Solution
+    monte_carlo_error: float
+    bias_bound: float
+    _corrected: Inference
     _naive: Inference
     _names: Sequence[Any] | None
     _heading: dict[str, str | None]
@@ -55,22 +60,22 @@ class Fit:
     @property
     def params(self) -> Any:
         """The corrected estimates."""
-        return self._labelled(self._solution.estimates.params)
+        return self._labelled(self._corrected.params)
 
     @property
     def bse(self) -> Any:
         """The sandwich standard errors of ``params``."""
-        return self._labelled(self._solution.estimates.bse)
+        return self._labelled(self._corrected.bse)
 
     @property
     def pvalues(self) -> Any:
         """Two-sided p-values of the tests that each parameter is zero. They agree with ``conf_int``."""
-        return self._labelled(self._solution.estimates.pvalues)
+        return self._labelled(self._corrected.pvalues)
 
     @property
     def dof(self) -> Any:
         """Each standard error's degrees of freedom, which are few if it rests on few rows or groups."""
-        return self._labelled(self._solution.estimates.dof)
+        return self._labelled(self._corrected.dof)
 
     @property
     def naive_params(self) -> Any:
@@ -82,19 +87,9 @@ class Fit:
         """The sandwich standard errors of ``naive_params``."""
         return self._labelled(self._naive.bse)
 
-    @property
-    def monte_carlo_error(self) -> float:
-        """The sd of ``params`` over seeds, in standard errors."""
-        return self._solution.monte_carlo_error
-
-    @property
-    def bias_bound(self) -> float:
-        """How far a score that is not entire may have moved an estimate, in standard errors."""
-        return self._solution.bias_bound
-
     def cov_params(self) -> Any:
         """The sandwich covariance matrix of ``params``."""
-        return self._labelled(self._solution.estimates.cov, self._names)
+        return self._labelled(self._corrected.cov, self._names)
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Confidence intervals: a row per parameter, with its lower and upper limit.
@@ -108,25 +103,22 @@ class Fit:
         """
         if positive_number("alpha", alpha) >= 1:
             raise ValueError(f"alpha must be below 1, such as 0.05 for 95% intervals; got {alpha}.")
-        return self._labelled(self._solution.estimates.limits(alpha))
+        return self._labelled(self._corrected.limits(alpha))
 
     def summary(self) -> str:
         """The corrected and the naive fit side by side, as text."""
-        low, high = self._solution.estimates.limits(0.05).T
-        columns = {"corrected": self.params, "std err": self.bse, "P>|t|": np.round(self.pvalues, 4)}
-        columns |= {
+        low, high = self._corrected.limits(0.05).T
+        columns = {
+            "corrected": self._corrected.params,
+            "std err": self._corrected.bse,
+            "P>|t|": self._corrected.pvalues.round(4),
             "[0.025": low,
             "0.975]": high,
-            "naive": self.naive_params,
-            "naive std err": self.naive_bse,
+            "naive": self._naive.params,
+            "naive std err": self._naive.bse,
         }
-        table = pd.DataFrame({name: np.asarray(values) for name, values in columns.items()}, self._labels)
-        simulated = f"{self.monte_carlo_error:.2g} standard errors, at {self._solution.draws:,} draws per row"
-        facts = self._heading | {
-            "Monte Carlo error": simulated if self._solution.draws else "none, nothing was simulated",
-            "Bias bound": f"{self.bias_bound:.2g} standard errors",
-        }
-        lines = [f"{name + ':':<19}{fact}" for name, fact in facts.items() if fact]
+        table = pd.DataFrame(columns, self._labels)
+        lines = [f"{name + ':':<19}{fact}" for name, fact in self._heading.items() if fact]
         return "\n".join([*lines, "", table.to_string(float_format="{:.5g}".format), *self._notes()])
 
     def sensitivity(self, factors: Sequence[float] = FACTORS) -> pd.DataFrame:
@@ -175,7 +167,7 @@ class Fit:
         return self.summary()
 
     def _notes(self) -> list[str]:
-        by_name = dict(zip(map(str, self._labels), self._solution.estimates.dof, strict=True))
+        by_name = dict(zip(map(str, self._labels), self._corrected.dof, strict=True))
         notes = []
         if few := [f"{name} ({dof:.1f})" for name, dof in by_name.items() if dof < FEW_DEGREES]:
             notes.append(f"Few degrees of freedom, and so wider intervals: {', '.join(few)}.")
@@ -185,7 +177,7 @@ class Fit:
 
     def _sensitivity_row(self, factor: float) -> Array:
         try:
-            known = {0.0: self._naive, 1.0: self._solution.estimates}
+            known = {0.0: self._naive, 1.0: self._corrected}
             estimates = known.get(factor) or self._refit(factor)
         except FitError:
             return np.full(3 * len(self._labels), np.nan)

@@ -6,14 +6,14 @@ import numpy as np
 
 from .._util.arrays import Array, column_means, ratio, root_mean_square
 from .._util.precision import ROUNDING_ALLOWANCE
-from ..solving.derivatives import curves_both_ways
+from ..solving.derivatives import RowScores, curves_both_ways
 from ..solving.descent import SETTLED, descend
-from ..solving.linearisation import NEGLIGIBLE, RowScores
 from ..solving.preconditioner import Preconditioner, SingularError
 from ..solving.roots import stable_root
+from ..solving.rounding import NEGLIGIBLE
+from ..solving.stability import BLOCKS as BLOCKS
 from ..solving.stability import Stability, is_stable, stability
 
-BLOCKS = 16  # of a sample, for the error of the lowest eigenvalue
 # Of the score's size. Where descent settles, a smooth mean score is within a few of its last steps of zero.
 JUMP = 100 * SETTLED
 
@@ -62,10 +62,10 @@ class CleanEquation:
     def at(self, theta: Array) -> Optimum:
         """The shape of the objective at a θ that is said to be the optimum."""
         try:
-            preconditioner, _ = Preconditioner.unrefined(self._directions()).refined(self.rows, theta)
+            preconditioner = Preconditioner.unrefined(self._directions()).refined(self.rows, theta, self.rows(theta))
         except SingularError:
             return Optimum(theta, None, Stability.UNCLEAR)
-        return Optimum(theta, preconditioner, self._stability(theta, preconditioner))
+        return self._judged(theta, preconditioner)
 
     def is_overparameterised(self, units: Array) -> bool:
         """Whether the objective is not convex at the start, and half of the parameters or more are redundant.
@@ -79,9 +79,8 @@ class CleanEquation:
         return curves_both_ways(lambda theta: column_means(self.rows(theta)), start, units)
 
     def _root_from(self, start: Array) -> Optimum | None:
-        if (root := stable_root(self.rows, start, self._directions(), self.precision)) is None:
-            return None
-        return Optimum(root.theta, root.preconditioner, self._stability(root.theta, root.preconditioner))
+        found = stable_root(self.rows, start, self._directions(), self.precision)
+        return self._judged(found.root, found.preconditioner) if found else None
 
     def _directions(self) -> Array:
         """Directions (p, r) that leave out any in which no row's score ever moves θ, as with collinear columns."""
@@ -89,10 +88,12 @@ class CleanEquation:
         spanned = _spanned(scores, max(NEGLIGIBLE, ROUNDING_ALLOWANCE * self.precision / 100))
         return spanned if 0 < spanned.shape[1] < len(spanned) else np.eye(len(spanned))
 
-    def _stability(self, theta: Array, preconditioner: Preconditioner) -> Stability:
+    def _judged(self, theta: Array, preconditioner: Preconditioner) -> Optimum:
         if is_stable(preconditioner):
-            return Stability.STABLE
-        return Stability.UNSTABLE if self.exact else stability(self.rows, theta, preconditioner, BLOCKS)
+            verdict = Stability.STABLE
+        else:
+            verdict = Stability.UNSTABLE if self.exact else stability(self.rows, theta, preconditioner)
+        return Optimum(theta, preconditioner, verdict)
 
 
 def _spanned(scores: Array, tolerance: float) -> Array:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from .._util.arrays import Array, column_means, root_mean_square
+from .._util.arrays import column_means, root_mean_square
 from ..solving.descent import descend
 from .pilot import Pilot
 
@@ -17,10 +17,6 @@ def runs_away(pilot: Pilot, rng: np.random.Generator, *, negated: bool = False) 
     """Whether the mean score on some rows keeps growing as θ moves against it, or with it if ``negated``."""
     start, rows = pilot.centres[0], partial(pilot.draw(rng, ROWS).scores, pilot.score.tolerant)
     theta = start.near(rng, OFF_THE_START)
-    first_size = _largest(start.units * root_mean_square(rows(theta)))
+    first_size = np.max(start.units * root_mean_square(rows(theta)))
     end, _ = descend(lambda at: -rows(at) if negated else rows(at), theta, start.units)
-    return _largest(start.units * column_means(rows(end))) > RUNAWAY * first_size
-
-
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max())
+    return bool(np.max(start.units * np.abs(column_means(rows(end)))) > RUNAWAY * first_size)

@@ -1,6 +1,5 @@
 """Finds components of a score whose sign is reversed, so that SGD climbs where it should descend."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +18,7 @@ def reversed_at_root(preconditioner: Preconditioner) -> Array:
     """The components whose negation would make an unstable root stable; none if that would not help."""
     falling = np.diag(preconditioner.raw_jacobian) < 0
     for flipped in (np.ones_like(falling), falling):
-        if is_stable(replace(preconditioner, left=np.where(flipped[:, None], -1, 1) * preconditioner.left)):
+        if is_stable(preconditioner.negated(flipped)):
             return np.flatnonzero(flipped)
     return np.empty(0, int)
 

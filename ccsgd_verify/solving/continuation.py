@@ -6,6 +6,7 @@ is spurious.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -27,17 +28,15 @@ class SmoothEquation(Protocol):
     def linearise(self, preconditioner: Preconditioner, theta: Array) -> Linearisation: ...
 
 
+@dataclass(eq=False)
 class LostRootError(ArithmeticError):
     """The path ended at ``last``, after that ``share`` of the way."""
 
-    def __init__(self, share: float, last: Linearisation) -> None:
-        super().__init__(share, last)
-        self.share, self.last = share, last
+    share: float
+    last: Linearisation
 
 
-def follow_root(
-    path: Callable[[float], SmoothEquation], preconditioner: Preconditioner, start: Linearisation
-) -> Linearisation:
+def follow_root(path: Callable[[float], SmoothEquation], start: Linearisation) -> Linearisation:
     """``path(1)`` linearised about its root, where ``start`` is the same of ``path(0)``.
 
     Each advance is twice the last if that succeeded, and half of it otherwise.
@@ -45,7 +44,7 @@ def follow_root(
     last, share, advance = start, 0.0, 1.0
     while share < 1:
         advance = min(advance, 1 - share)
-        if found := root_on_same_branch(path(share + advance), preconditioner, last):
+        if found := root_on_same_branch(path(share + advance), last):
             last = found
             share += advance
             advance *= 2
@@ -56,9 +55,7 @@ def follow_root(
     return last
 
 
-def root_on_same_branch(
-    equation: SmoothEquation, preconditioner: Preconditioner, start: Linearisation
-) -> Linearisation | None:
+def root_on_same_branch(equation: SmoothEquation, start: Linearisation) -> Linearisation | None:
     """The root of ``equation`` next to that of ``start``, or None if the one that is found might be another.
 
     Broyden's steps cost one pass over the data each, where a Jacobian costs p. If the Jacobian stays within CONTRACTION
@@ -70,12 +67,12 @@ def root_on_same_branch(
         nonlocal radius
         if not np.linalg.norm(move) <= radius:
             raise NoConvergence(move)
-        step = -start.inverse @ (equation.mean(start.root + start.basis @ move) @ preconditioner.left)
+        step = start.step_for(equation.mean(start.root + start.basis @ move))
         if not np.isfinite(step).all():
             raise NoConvergence(move)
         if not move.any():
             radius = float(np.linalg.norm(step)) / (1 - CONTRACTION)
-        return np.asarray(step)
+        return step
 
     try:
         move = broyden1(
@@ -89,5 +86,5 @@ def root_on_same_branch(
         )
     except NoConvergence:
         return None
-    found = equation.linearise(preconditioner, start.root + start.basis @ move)
+    found = equation.linearise(start.preconditioner, start.root + start.basis @ move)
     return found if same_branch(start, found) else None

@@ -9,12 +9,15 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.streams import named_stream
+from .rounding import TINY
+
+RowScores = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
 
 # The most ``nonlinearity`` of a stretch that is roughly linear. A parabola has 1/2 at worst, and a pole over 1. For
 # exp(θz) on standard normal z it is passed near θ = 1.
 ROUGHLY_LINEAR = 0.6
 KRYLOV_STEPS = 20
-CURVATURE_STEP = 1e-2  # in natural steps, over all parameters together
+SMALL_STEP = 1e-2  # in natural steps: a score is all but linear over it
 CLEAR = 1e-3  # a change of this share stands clear of rounding, even in single precision
 
 
@@ -69,7 +72,7 @@ def curves_both_ways(gradient: Callable[[Array], Array], at: Array, units: Array
     basis, products = np.empty((len(at), 0)), named_stream("curvature").standard_normal((len(at), 1))
     for _ in range(min(KRYLOV_STEPS, len(at))):
         basis = np.column_stack([basis, np.linalg.qr(np.column_stack([basis, products[:, -1]])).Q[:, -1]])
-        slopes = jacobian(gradient, at, CURVATURE_STEP, directions=units[:, None] * basis[:, -1:], central=True)
+        slopes = jacobian(gradient, at, SMALL_STEP, directions=units[:, None] * basis[:, -1:], central=True)
         products = np.column_stack([products, np.nan_to_num(units[:, None] * slopes)])
     curvatures = np.linalg.eigvals(basis.T @ products[:, 1:]).real
     return bool(min(curvatures.max(), -curvatures.min()) > CLEAR * np.abs(curvatures).max())
@@ -89,4 +92,4 @@ def nonlinearity(start: Array, middle: Array, end: Array) -> float:
     change = float(np.linalg.norm(end - start))
     if not np.isfinite(second_difference + change):
         return np.inf
-    return second_difference / max(change, np.finfo(float).tiny.item())
+    return second_difference / max(change, TINY)

@@ -7,16 +7,16 @@ at any finite distance, at a kink too. Where there is nothing to settle at, it g
 import numpy as np
 
 from .._util.arrays import Array, column_means
-from .linearisation import RowScores
+from .derivatives import SMALL_STEP, RowScores
 
 STEPS = 200
-FIRST_STEP, SETTLED = 1e-2, 1e-4  # in parameter units
+SETTLED = 1e-4  # in natural steps
 LONGER, SHORTER = 1.2, 0.5  # Riedmiller and Braun's factors, for a sign that stays and for one that turns
 
 
 def descend(rows: RowScores, theta: Array, units: Array) -> tuple[Array, bool]:
     """Where descent from θ ends, and whether it has settled there. ``units`` are the parameters' natural steps."""
-    gradient, steps = column_means(rows(theta)), np.full(len(theta), FIRST_STEP)
+    gradient, steps = column_means(rows(theta)), np.full(len(theta), SMALL_STEP)
     for _ in range(STEPS):
         trial = theta - np.sign(gradient) * steps * units
         trial_gradient = column_means(rows(trial))

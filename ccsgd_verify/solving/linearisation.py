@@ -1,21 +1,17 @@
 """An estimating equation to first order about one θ: its Newton step, and its sandwich covariance."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh, solve_triangular
 
 from .._util.arrays import Array, column_means
-from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE
+from .derivatives import RowScores
+from .preconditioner import Preconditioner
+from .rounding import NEGLIGIBLE, TINY
 
-RowScores = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
-
-TINY = np.finfo(float).tiny
-ROUNDING = ROUNDING_ALLOWANCE * DOUBLE  # the share of a number that may be rounding error
-# A difference under this share of a number keeps fewer than seven digits of its own, and moves no estimate.
-NEGLIGIBLE = 1e-9
 # A parameter that one row determines has no spread to measure against. Two floors keep rounding from counting as
 # many standard errors: this share of the mean variance, and a NEGLIGIBLE share of the parameter itself.
 VARIANCE_FLOOR = 1e-2
@@ -28,14 +24,12 @@ CONTRACTION = 0.5
 
 @dataclass(frozen=True)
 class Linearisation:
-    """Everything is in a preconditioner's coordinates, except θ and what is marked as being in the user's.
+    """Everything is in the ``preconditioner``'s coordinates, except θ and what is marked as being in the user's.
 
     Attributes
     ----------
     theta
         (p,): the point about which the equation is linearised.
-    basis
-        (p, r): the preconditioner's directions of θ.
     rows
         (n, r): each row's score at θ.
     jacobian
@@ -43,9 +37,27 @@ class Linearisation:
     """
 
     theta: Array
-    basis: Array
+    preconditioner: Preconditioner
     rows: Array
     jacobian: Array
+
+    @classmethod
+    def of(cls, rows: RowScores, theta: Array, preconditioner: Preconditioner) -> Self:
+        """``rows`` to first order about θ, in the coordinates that are given."""
+        here = rows(theta)
+        return cls(theta, preconditioner, here @ preconditioner.left, preconditioner.mean_jacobian(rows, theta, here))
+
+    @classmethod
+    def refined(cls, rows: RowScores, theta: Array, preconditioner: Preconditioner) -> Self:
+        """The same in coordinates that are refined until the Jacobian is the identity. May raise ``SingularError``."""
+        here = rows(theta)
+        refined = preconditioner.refined(rows, theta, here)
+        return cls(theta, refined, here @ refined.left, np.eye(len(refined.steps)))
+
+    @property
+    def basis(self) -> Array:
+        """(p, r): the directions of θ."""
+        return self.preconditioner.basis
 
     @cached_property
     def finite(self) -> bool:
@@ -59,7 +71,7 @@ class Linearisation:
     @property
     def effects(self) -> Array:
         """What each row adds to Newton's step (n, p), in the user's coordinates. Stored by column, for quick sums."""
-        return np.asarray((self.basis @ self.inverse / -len(self.rows)) @ self.rows.T).T
+        return ((self.basis @ self.inverse / -len(self.rows)) @ self.rows.T).T
 
     @cached_property
     def step(self) -> Array:
@@ -82,10 +94,9 @@ class Linearisation:
         effects = self.effects
         return np.sqrt(np.einsum("np,np->p", effects, effects))
 
-    @property
-    def step_length(self) -> float:
-        """The length of Newton's step, in standard errors."""
-        return self.length_of(self.step)
+    def step_for(self, mean: Array) -> Array:
+        """Newton's step for another ``mean`` score (p,), which is in the user's coordinates."""
+        return -self.inverse @ (mean @ self.preconditioner.left)
 
     def length_of(self, step: Array) -> float:
         """The most standard errors by which ``step`` moves a parameter, or a combination of them."""

@@ -4,7 +4,9 @@ Raw columns give Jacobians with condition numbers of 1e20 and more, which no fin
 So the coordinates are refined in rounds. Each round differences the equation along the current directions, takes
 the singular value decomposition of the result, and rotates and rescales both sides to make it the identity. A
 round removes a factor of up to 1e12, and the errors of the next are relative to a better conditioned problem.
-A round takes two or three calls of the score for each direction.
+
+A round takes two or three calls of the score for each direction. With many directions, the score is first taken to be
+a regression's, whose whole Jacobian follows from two calls. That is kept only if further differences confirm it.
 """
 
 from dataclasses import dataclass, replace
@@ -15,14 +17,15 @@ import numpy as np
 
 from .._util.arrays import Array, column_means, ratio
 from .._util.streams import named_stream
-from .derivatives import CLEAR, jacobian, nonlinearity
-from .linearisation import ROUNDING, Linearisation, RowScores
+from .derivatives import CLEAR, RowScores, jacobian, nonlinearity
+from .rounding import ROUNDING
 
 # A step should make a CLEAR change in the rows, but is shortened until their nonlinearity over twice its length is
 # under this.
 NEARLY_LINEAR = 5e-3
-# Over this share of such a step, a plain forward difference is good to 5e-5.
+# Over this share of such a step, a plain forward difference has this relative error.
 FORWARD_SHARE = 1e-2
+FORWARD_ERROR = FORWARD_SHARE * NEARLY_LINEAR
 # Steps are sought over this many powers of ten each way, and so are the units of a parameter.
 DECADES = 40
 # Refinement stops once the Jacobian's condition number is under this, so that differencing errors stay small.
@@ -35,6 +38,8 @@ PARALLEL = 1e11
 SYMMETRIC = 1e-2
 # Random combinations of the components that stand for all of them when a step is sized, to about a quarter.
 PROJECTIONS = 8
+# Trying a regression's Jacobian takes about ten calls, so from this many directions a trial in vain costs little.
+MANY_DIRECTIONS = 50
 
 
 class SingularError(ArithmeticError):
@@ -64,28 +69,31 @@ class Preconditioner:
         """The start of a refinement, which will stay in the span of ``directions`` (p, r)."""
         return cls(directions, directions, np.ones(directions.shape[1]))
 
-    def linearise(self, rows: RowScores, theta: Array) -> Linearisation:
-        """``rows`` to first order about θ, in these coordinates."""
-        here = rows(theta)
-
-        def mean_change(moved: Array) -> Array:
-            # Differenced before they are summed, so that a column far from its origin keeps its digits.
-            return column_means(rows(moved) - here)
-
-        return Linearisation(
-            theta, self.basis, here @ self.left, self.jacobians(mean_change, theta, np.zeros(len(theta)))
-        )
+    def mean_jacobian(self, rows: RowScores, theta: Array, here: Array) -> Array:
+        """That (r, r) of the mean of ``rows``, which are ``here`` at θ, in these coordinates."""
+        if len(self.steps) >= MANY_DIRECTIONS and (slopes := self._as_regression(rows, theta, here)) is not None:
+            return slopes
+        return self.jacobians(_mean_change(rows, here), theta, np.zeros(len(theta)))
 
     def jacobians(self, means: RowScores, theta: Array, value: Array | None = None) -> Array:
         """The Jacobians (…, r, r) of some mean scores (…, p) in these coordinates. ``value`` is ``means(theta)``."""
         slopes = jacobian(means, theta, FORWARD_SHARE * self.steps, directions=self.basis, value=value)
         return self.left.T @ slopes
 
-    def refined(self, rows: RowScores, theta: Array) -> tuple["Preconditioner", Linearisation]:
-        """The preconditioner at θ, and the equation there in its coordinates. May raise ``SingularError``."""
-        current, here = self, rows(theta)
+    def confirms(self, guess: Array, mean: RowScores, theta: Array, tolerance: float) -> bool:
+        """Whether the ``mean`` score has that Jacobian (r, r) along a pair of random directions.
+
+        One alone might happen to lie across the guess's error.
+        """
+        moves = self.steps[:, None] * named_stream("confirmation").standard_normal((len(self.steps), 2))
+        slopes = self.left.T @ jacobian(mean, theta, FORWARD_SHARE, directions=self.basis @ moves, central=True)
+        return bool(np.linalg.norm(slopes - guess @ moves) < tolerance * np.linalg.norm(guess @ moves))
+
+    def refined(self, rows: RowScores, theta: Array, here: Array) -> "Preconditioner":
+        """The preconditioner at θ, where the ``rows`` are ``here``. May raise ``SingularError``."""
+        current = self
         for _ in range(REFINEMENTS):
-            steps, slopes = current._sized_jacobian(lambda move: rows(theta + move) - here, here)
+            steps, slopes = current._sized_jacobian(rows, theta, here)
             left_vectors, singular_values, right_vectors = np.linalg.svd(slopes)
             largest, smallest = singular_values[[0, -1]]
             if not largest > 0:
@@ -95,7 +103,7 @@ class Preconditioner:
             if largest < WELL_CONDITIONED * smallest:
                 if np.linalg.cond(ratio(current.basis, _row_lengths(current.basis))) > PARALLEL:
                     break
-                return current, Linearisation(theta, current.basis, here @ current.left, np.eye(len(steps)))
+                return current
         raise SingularError
 
     def transformed(self, of_basis: Array, of_left: Array) -> "Preconditioner":
@@ -103,11 +111,15 @@ class Preconditioner:
         steps = 1 / np.linalg.norm(of_basis / self.steps[:, None], axis=0)
         return Preconditioner(self.basis @ of_basis, self.left @ of_left, steps)
 
+    def negated(self, components: Array) -> "Preconditioner":
+        """That of the score with the sign of those components (a mask) reversed."""
+        return replace(self, left=np.where(components[:, None], -self.left, self.left))
+
     @cached_property
     def hessian(self) -> Array:
         """basis' H basis (r, r), which is symmetric if H is and then has eigenvalues of the same signs."""
         lengths = _row_lengths(self.left)
-        return np.asarray(np.linalg.lstsq(ratio(self.left, lengths), ratio(self.basis, lengths))[0].T)
+        return np.linalg.lstsq(ratio(self.left, lengths), ratio(self.basis, lengths))[0].T
 
     @cached_property
     def curvatures(self) -> tuple[Array, Array] | None:
@@ -127,11 +139,24 @@ class Preconditioner:
         """H (p, p), in the user's own units."""
         return _left_inverse(self.left).T @ self.coordinates
 
-    def _sized_jacobian(self, change: RowScores, here: Array) -> tuple[Array, Array]:
-        """A step along each direction over which the rows are nearly linear, and the Jacobian from those steps.
+    def _as_regression(self, rows: RowScores, theta: Array, here: Array) -> Array | None:
+        """The Jacobian if each row is r(θ'z, y) z, or None if differences refute that.
 
-        ``change`` takes a move of θ to what it adds to the rows, which are ``here`` before it.
+        A row's Jacobian is then r' zz'. A move d changes the row by r' (z'd) z, and the row itself lies along z, so it
+        gives z' / z'd with no need to know z.
         """
+        move = FORWARD_SHARE * self.steps * named_stream("regression").standard_normal(len(self.steps))
+        ahead, behind = rows(theta + self.basis @ move), rows(theta - self.basis @ move)
+        along_z = ahead @ self.basis
+        guess = ((ahead - behind) @ self.left).T @ ratio(along_z, along_z @ move[:, None]) / (2 * len(here))
+        return guess if self.confirms(guess, _mean_change(rows, here), theta, FORWARD_ERROR) else None
+
+    def _sized_jacobian(self, rows: RowScores, theta: Array, here: Array) -> tuple[Array, Array]:
+        """A step along each direction over which the rows are nearly linear, and the Jacobian from those steps."""
+
+        def change(move: Array) -> Array:
+            return rows(theta + move) - here
+
         count, projection = len(self.steps), self.left
         if count > PROJECTIONS:  # or each trial step would cost n·p² operations
             projection = self.left @ named_stream("projections").standard_normal((count, PROJECTIONS))
@@ -155,8 +180,18 @@ class Preconditioner:
                 near = change(step * direction)
             raise SingularError
 
+        if count >= MANY_DIRECTIONS:  # a step that suits all the directions at once suits each
+            step, _ = sized_slope(self.basis.sum(axis=1), self.steps.min())
+            even = replace(self, steps=np.full(count, step))
+            if (guess := even._as_regression(rows, theta, here)) is not None:
+                return even.steps, guess
         steps, slopes = zip(*map(sized_slope, self.basis.T, self.steps), strict=True)
         return np.array(steps), self.left.T @ np.transpose(slopes)
+
+
+def _mean_change(rows: RowScores, here: Array) -> RowScores:
+    """Rows are differenced before they are summed, so that a column far from its origin keeps its digits."""
+    return lambda theta: column_means(rows(theta) - here)
 
 
 def _row_lengths(matrix: Array) -> Array:

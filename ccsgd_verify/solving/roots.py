@@ -8,7 +8,6 @@ since the slope of the loss along a step is the mean score times that step, and 
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
 
@@ -16,8 +15,8 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.precision import DOUBLE
-from .derivatives import ROUGHLY_LINEAR, nonlinearity
-from .linearisation import CONVERGED, Linearisation, RowScores, same_branch
+from .derivatives import ROUGHLY_LINEAR, RowScores, nonlinearity
+from .linearisation import CONVERGED, Linearisation, same_branch
 from .preconditioner import Preconditioner, SingularError
 from .stability import is_stable
 
@@ -43,106 +42,76 @@ class Heading(IntEnum):
     UPHILL = -1  # for the gradient of a log-likelihood
 
 
-@dataclass(frozen=True)
-class Root:
-    """A root of the mean score, with the preconditioner of the last iterate and the equation linearised about it."""
-
-    preconditioner: Preconditioner
-    linearisation: Linearisation
-    is_saddle: bool = False  # of a loss: the score is a gradient here and at the start, and curves both ways
-
-    @property
-    def theta(self) -> Array:
-        return self.linearisation.root
-
-
-def roots_from(
-    rows: RowScores, start: Array, directions: Array | None = None, precision: float = DOUBLE
-) -> Iterator[Root]:
-    """The root that each ``Heading`` leads to. Take as many as you need.
+def roots_from(rows: RowScores, start: Linearisation, precision: float = DOUBLE) -> Iterator[Linearisation]:
+    """The equation linearised about the root that each ``Heading`` leads to. Take as many as you need.
 
     Parameters
     ----------
     rows
         The score of each row (n, p), as a function of θ. It returns NaN where θ is outside its domain.
     start
-        Where every search starts. ``SingularError`` is raised if the Jacobian there is singular.
-    directions
-        (p, r): the directions of θ to search in. By default, all.
+        Where every search starts, in refined coordinates. It stays in the span of their directions.
     precision
         The relative rounding error of ``rows``.
+    """
+    for heading in [Heading.EITHER] if start.preconditioner.curvatures is None else Heading:
+        with suppress(SingularError, np.linalg.LinAlgError):
+            if found := _newton(rows, start, heading, precision):
+                yield found
 
-    Examples
-    --------
+
+def stable_root(rows: RowScores, start: Array, directions: Array, precision: float = DOUBLE) -> Linearisation | None:
+    """A root at which SGD can settle or, failing that, any root, sought along the ``directions`` (p, r) of θ.
+
     >>> data = np.array([[1.0], [2.0], [6.0]])
-    >>> next(roots_from(lambda theta: np.exp(theta) - data, np.zeros(1))).theta.round(4)  # log 3
+    >>> stable_root(lambda theta: np.exp(theta) - data, np.zeros(1), np.eye(1)).root.round(4)  # log 3
     array([1.0986])
     """
-    directions = np.eye(len(start)) if directions is None else directions
-    preconditioner, linearisation = Preconditioner.unrefined(directions).refined(rows, start)
-    for heading in [Heading.EITHER] if preconditioner.curvatures is None else Heading:
-        root = None
-        with suppress(SingularError, np.linalg.LinAlgError):
-            root = _newton(rows, preconditioner, linearisation, heading, precision)
-        if root is not None:
-            yield root
-
-
-def stable_root(
-    rows: RowScores, start: Array, directions: Array | None = None, precision: float = DOUBLE
-) -> Root | None:
-    """A root at which SGD can settle or, failing that, any root. The arguments are those of ``roots_from``."""
     unstable, calls = None, count()
 
-    def rows_while_affordable(theta: Array) -> Array:
+    def affordable_rows(theta: Array) -> Array:
         if next(calls) > MOST_JACOBIANS * (len(start) + 1):
             raise SingularError  # which ends each search that is left
         return rows(theta)
 
     with suppress(SingularError):
-        for root in roots_from(rows_while_affordable, start, directions, precision):
-            if is_stable(root.preconditioner):
-                return root
-            unstable = unstable or root
+        first = Linearisation.refined(affordable_rows, start, Preconditioner.unrefined(directions))
+        for found in roots_from(affordable_rows, first, precision):
+            if is_stable(found.preconditioner):
+                return found
+            unstable = unstable or found
     return unstable
 
 
-def _newton(
-    rows: RowScores, preconditioner: Preconditioner, linearisation: Linearisation, heading: Heading, precision: float
-) -> Root | None:
-    start, is_gradient = linearisation.theta, preconditioner.curvatures is not None
+def _newton(rows: RowScores, start: Linearisation, heading: Heading, precision: float) -> Linearisation | None:
+    here = start
     for _ in range(MAX_STEPS):
-        if not linearisation.finite:
+        if not here.finite:
             return None
-        size = np.abs(preconditioner.coordinates) @ np.maximum(np.abs(linearisation.theta), np.abs(start))
-        only_rounding = np.linalg.norm(linearisation.step) < LAST_DIGITS * precision * np.linalg.norm(size)
-        if only_rounding or linearisation.step_length < CONVERGED:
+        size = np.abs(here.preconditioner.coordinates) @ np.maximum(np.abs(here.theta), np.abs(start.theta))
+        only_rounding = np.linalg.norm(here.step) < LAST_DIGITS * precision * np.linalg.norm(size)
+        if only_rounding or here.length_of(here.step) < CONVERGED:
             # At infinity, or along a ridge of roots, the Jacobian never settles. A forward difference shows a curved
             # ridge too, which a difference that suits a parabola hides.
-            about_root = preconditioner.linearise(rows, linearisation.root)
-            if not same_branch(linearisation, about_root):
-                return None
-            curvatures = np.ones(1) if preconditioner.curvatures is None else preconditioner.curvatures[0]
-            return Root(preconditioner, about_root, is_gradient and bool(curvatures.min() < 0 < curvatures.max()))
-        theta = _next_iterate(rows, preconditioner, linearisation, heading)
-        if theta is None:
+            about_root = Linearisation.of(rows, here.root, here.preconditioner)
+            return about_root if same_branch(here, about_root) else None
+        if (theta := _next_iterate(rows, here, heading)) is None:
             return None
-        preconditioner, linearisation = preconditioner.refined(rows, theta)
+        here = Linearisation.refined(rows, theta, here.preconditioner)
     return None
 
 
-def _next_iterate(
-    rows: RowScores, preconditioner: Preconditioner, linearisation: Linearisation, heading: Heading
-) -> Array | None:
+def _next_iterate(rows: RowScores, here: Linearisation, heading: Heading) -> Array | None:
     # The slope is the score's component along ``weights``: negative at the start, and zero at Newton's point.
-    step = weights = linearisation.step
+    step = weights = here.step
+    preconditioner = here.preconditioner
     if heading is not Heading.EITHER and preconditioner.curvatures is not None:
         curvatures, axes = preconditioner.curvatures
         step = (axes * np.sign(heading * curvatures)) @ (axes.T @ step)
         weights = heading * preconditioner.hessian.T @ step
-    move, combination = preconditioner.basis @ step, preconditioner.left @ weights
-    length = line_search(lambda length: rows(linearisation.theta + length * move) @ combination)
-    return None if length is None else np.asarray(linearisation.theta + length * move)
+    move, combination = here.basis @ step, preconditioner.left @ weights
+    length = line_search(lambda length: rows(here.theta + length * move) @ combination)
+    return None if length is None else here.theta + length * move
 
 
 def line_search(slopes: Callable[[float], Array]) -> float | None:

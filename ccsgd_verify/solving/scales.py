@@ -9,12 +9,12 @@ import numpy as np
 from .._util.arrays import Array, ratio, root_mean_square, take
 from ..method.adapter import Score
 from .derivatives import ROUGHLY_LINEAR, nonlinearity
-from .linearisation import ROUNDING
 from .preconditioner import DECADES
+from .rounding import ROUNDING
 
 # A step should change the score by between these multiples of its size.
 LEAST_CHANGE, MOST_CHANGE = 0.01, 10
-NO_CHANGE = 1e-6  # of the score's size: the shape of a smaller change is rounding
+NO_CHANGE = np.sqrt(ROUNDING)  # of the score's size: a smaller change curves by its square, which is rounding
 SHRINKAGE = 0.7  # of a step that is too long, once its decade is known
 # Each parameter takes several calls of the score, so the cost grows as p². Beyond this many, each is measured on the
 # rows where its own component is largest, and on some evenly spaced ones that stand for the rest.

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._util.arrays import Array
-from .linearisation import RowScores
+from .derivatives import RowScores
 from .preconditioner import Preconditioner
 
+BLOCKS = 16  # of a sample; their spread gives a standard error to within a fifth
 DOUBT = 1e-3  # the chance of calling a root stable, or unstable, when it is on the edge
 
 
@@ -27,28 +28,26 @@ class Stability(StrEnum):
 
 def is_stable(preconditioner: Preconditioner) -> bool:
     """Whether the root attracts SGD on exactly the rows that the preconditioner was made from."""
-    if preconditioner.curvatures is not None:
-        return bool(preconditioner.curvatures[0].min() > 0)
-    return bool(eigenvalues(preconditioner).real.min() > 0)
+    return _lowest(preconditioner, np.eye(len(preconditioner.steps))) > 0
 
 
-def stability(rows: RowScores, theta: Array, preconditioner: Preconditioner, blocks: int) -> Stability:
-    """The same for the population of which the rows are a sample, in ``blocks`` independent blocks of equal size.
+def stability(rows: RowScores, theta: Array, preconditioner: Preconditioner) -> Stability:
+    """The same for the population of which the rows are a sample, in ``BLOCKS`` independent blocks of equal size.
 
     The lowest eigenvalue gets a standard error from the jackknife over blocks, and a t-test for its sign.
     """
 
     def block_means(at: Array) -> Array:
         values = rows(at)
-        return values.reshape(blocks, -1, values.shape[1]).mean(axis=1)
+        return values.reshape(BLOCKS, -1, values.shape[1]).mean(axis=1)
 
     by_block = preconditioner.jacobians(block_means, theta)
-    without_one = (by_block.sum(axis=0) - by_block) / (blocks - 1)
+    without_one = (by_block.sum(axis=0) - by_block) / (BLOCKS - 1)
     if not np.isfinite(by_block).all():
         return Stability.UNCLEAR
     lowest = _lowest(preconditioner, by_block.mean(axis=0))
-    error = np.std([_lowest(preconditioner, jacobian) for jacobian in without_one]) * np.sqrt(blocks - 1)
-    if not abs(lowest) > -stdtrit(blocks - 1, DOUBT) * error:
+    error = np.std([_lowest(preconditioner, jacobian) for jacobian in without_one]) * np.sqrt(BLOCKS - 1)
+    if not abs(lowest) > -stdtrit(BLOCKS - 1, DOUBT) * error:
         return Stability.UNCLEAR
     return Stability.STABLE if lowest > 0 else Stability.UNSTABLE
 

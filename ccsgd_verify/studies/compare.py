@@ -16,6 +16,7 @@ from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..pilot.pilot import Pilot, pilot_study
 from ..pilot.search import at_unusual_rows
+from ..solving.stability import BLOCKS
 from ..subjects.problem import Problem
 from ..subjects.subject import require_function
 from ..validity.tails import Excursion, Tails
@@ -25,7 +26,6 @@ from .noisy_copies import ErrorSampler, NoisyCopies, draw_copies, real_errors
 from .update_root import UpdateRoot, root_of_update
 
 CLEAN = "clean data"
-BLOCKS = 16  # their spread gives a standard error to within a fifth
 LEAST_ROWS = 64 * BLOCKS  # with fewer, roots are too far from normal for a standard error to mean much
 PAIRS_PER_ROW = 64  # that a block's calibration is fitted to, so that it adds little to the block's error
 MOST_PAIRS = 2**17  # its basis is held in memory
@@ -138,7 +138,7 @@ def _methods(
         """Told that the covariance is ``factor`` times Ω."""
 
         def runs(block: NoisyCopies) -> Runs:
-            w = block.z + block.laplace if laplace else block.w
+            w = block.laplace if laplace else block.w
             return [(1, Update(w, [(1, 1j * factor**0.5 * block.v)]))]
 
         return Method(runs, Excursion(stated, factor**0.5, laplace))

@@ -8,13 +8,13 @@ import numpy as np
 
 from .._util.arrays import Array
 from .._util.text import vector
+from ..solving.linearisation import CONVERGED
 from ..stats.moments import Moments
 from ..validity.tails import Tails
 from .update_root import UpdateRoot
 
 # Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.
 HEAVY_TAILS = 0.1
-NEGLIGIBLE = 1e-3  # of a root's own Monte Carlo error: the tails of a difference below this do not matter
 
 
 @dataclass(frozen=True)
@@ -117,5 +117,6 @@ def _squared_length(bias: Array, covariance: Array) -> tuple[float, float]:
 
 def _few_rows_dominate(paired: Array, influence: Array) -> bool:
     moments = Moments.of(np.concatenate(paired))
-    varies = np.sqrt(moments.variance) > NEGLIGIBLE * influence.std(axis=(0, 1))
+    # A root is only found to that share of its error, so the tails of a smaller difference do not matter.
+    varies = np.sqrt(moments.variance) > CONVERGED * influence.std(axis=(0, 1))
     return bool((moments.kurtosis_over_n[varies] > HEAVY_TAILS).any())

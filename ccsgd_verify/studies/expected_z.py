@@ -8,11 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from .._util.arrays import Array
+from .._util.precision import DOUBLE
 
 KNOTS = np.linspace(-2.5, 2.5, 8)  # in standard deviations; a tanh bends over about the gap between two
 MOST_NONLINEAR_COLUMNS = 8  # the noisiest; the cost of the fit grows with the square of this
 OBLIQUE_TERMS = 32  # in random directions, for what no sum of functions of one column can follow
-RIDGE = 1e-8  # keeps constant and collinear columns from making the fit singular
+RIDGE = np.sqrt(DOUBLE)  # keeps constant and collinear columns from making the fit singular
 
 
 def fit_expected_z(z: Array, w: Array, rng: np.random.Generator) -> Callable[[Array], Array]:

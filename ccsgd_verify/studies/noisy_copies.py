@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
+from .._util.streams import complex_normal
 from .._util.validation import real_array
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
@@ -27,29 +28,25 @@ class NoisyCopies:
     ----------
     z, y
         The clean rows and their responses.
-    u
-        The real errors.
+    w
+        The rows plus their real errors.
     v
-        CCSGD's imaginary noise, independent of ``u``.
+        CCSGD's imaginary noise, independent of ``w``.
     normal
-        Draws of N(0, Ω), independent of ``u``, along which Taylor's correction differentiates.
+        Draws of N(0, Ω), independent of ``w``, along which Taylor's correction differentiates.
     added
-        Draws of the stated error, independent of ``u``, which SIMEX adds.
+        Draws of the stated error, independent of ``w``, which SIMEX adds.
     laplace
-        Draws of a Laplace law with covariance Ω, to use in place of ``u``.
+        The rows plus errors of a Laplace law with covariance Ω, to use in place of ``w``.
     """
 
     z: Array
     y: Array | None
-    u: Array
+    w: Array
     v: Array
     normal: Array
     added: Array
     laplace: Array
-
-    @property
-    def w(self) -> Array:
-        return self.z + self.u
 
 
 def draw_copies(
@@ -57,9 +54,8 @@ def draw_copies(
 ) -> NoisyCopies:
     """Copies of ``rows`` fresh clean rows. ``error`` draws the real error, where that is not ``noise``."""
     clean = pilot.draw(rng, rows)[np.repeat(np.arange(rows), COPIES)]
-    shape = (rows, 1, noise.rank)
     turns = np.exp(2j * np.pi * np.arange(COPIES) / COPIES)[:, None]
-    circles = (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) * turns
+    circles = complex_normal(rng, (rows, 1, noise.rank)) * turns
     gaussian_u, normal = (noise.mix(part.reshape(rows * COPIES, -1)) for part in (circles.real, circles.imag))
     # A normal whose variance is exponentially distributed is Laplace.
     laplace = gaussian_u * np.sqrt(rng.standard_exponential((rows, 1))).repeat(COPIES, axis=0)
@@ -69,7 +65,7 @@ def draw_copies(
         u, v, added = (draw(rng, (rows * COPIES,)) for draw in (noise.draw_u, noise.draw_v, noise.draw_u))
     if error is not None:
         u = real_errors(noise, error, rng, rows * COPIES)
-    return NoisyCopies(clean.z, clean.y, u, v, normal, added, laplace)
+    return NoisyCopies(clean.z, clean.y, clean.z + u, v, normal, added, clean.z + laplace)
 
 
 def real_errors(noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, n: int) -> Array:

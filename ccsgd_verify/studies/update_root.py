@@ -33,8 +33,7 @@ def root_of_update(pilot: Pilot, blocks: Sequence[tuple[Update, Array | None]], 
         values = np.concatenate([update.of(pilot.score.tolerant, theta, y) for update, y in blocks])
         return np.einsum("ncp->np", values.reshape(-1, COPIES, len(theta))) / COPIES
 
-    if (root := stable_root(rows, start, precision=pilot.precision)) is None:
+    if (found := stable_root(rows, start, np.eye(len(start)), pilot.precision)) is None:
         return None
-    influence = len(root.linearisation.rows) * root.linearisation.effects
-    by_block = influence.reshape(len(blocks), -1, len(start))
-    return UpdateRoot(root.theta, by_block, stability(rows, root.theta, root.preconditioner, len(blocks)))
+    influence = len(found.rows) * found.effects.reshape(len(blocks), -1, len(start))
+    return UpdateRoot(found.root, influence, stability(rows, found.root, found.preconditioner))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ccsgd_verify.solving.preconditioner import Preconditioner
+from ccsgd_verify.solving.preconditioner import Preconditioner, SingularError
 
 N, P = 600, 60
 RNG = np.random.default_rng(0)
@@ -26,7 +26,7 @@ def hessian(z=Z, theta=THETA):
 def refine(rows, expected, theta=THETA):
     """The error of the Jacobian, in the coordinates that should make it the identity."""
     with np.errstate(over="ignore", invalid="ignore"):  # a trial step may be far too long
-        found, _ = Preconditioner.unrefined(np.eye(P)).refined(rows, theta)
+        found = Preconditioner.unrefined(np.eye(P)).refined(rows, theta, rows(theta))
     return np.linalg.norm(found.left.T @ expected @ found.basis - np.eye(P), 2)
 
 
@@ -66,5 +66,25 @@ def test_instruments_are_not_taken_for_the_columns():
 
 
 def test_the_steps_suit_a_rare_level():
-    found, _ = Preconditioner.unrefined(np.eye(P)).refined(poisson, THETA)
-    np.testing.assert_allclose(found.linearise(poisson, THETA).jacobian, np.eye(P), atol=2e-4)
+    here = poisson(THETA)
+    found = Preconditioner.unrefined(np.eye(P)).refined(poisson, THETA, here)
+    np.testing.assert_allclose(found.jacobians(lambda t: poisson(t).mean(axis=0), THETA), np.eye(P), atol=2e-4)
+    np.testing.assert_allclose(found.mean_jacobian(poisson, THETA, here), np.eye(P), atol=2e-4)
+
+
+@pytest.mark.parametrize("units", [np.ones(P), UNITS], ids=["standard", "wild"])
+def test_a_regression_takes_fewer_calls_than_it_has_parameters(units):
+    calls = []
+
+    def rows(theta):
+        calls.append(theta)
+        return poisson(theta, Z * units)
+
+    assert refine(rows, hessian(Z * units, THETA / units), THETA / units) < 1e-3
+    assert len(calls) < P
+
+
+def test_collinear_columns_are_singular():
+    z = np.column_stack([Z[:, :-1], Z[:, 2] + Z[:, 3]])
+    with pytest.raises(SingularError):
+        refine(lambda t: poisson(t, z), hessian(z))

@@ -8,6 +8,7 @@ import pytest
 import ccsgd_verify as cv
 from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.pilot.optimum import CleanEquation
+from ccsgd_verify.solving.linearisation import Linearisation
 from ccsgd_verify.solving.preconditioner import Preconditioner
 from ccsgd_verify.solving.roots import stable_root
 from ccsgd_verify.solving.stability import is_stable
@@ -25,15 +26,17 @@ def least_squares(z, y):
 def test_units_and_origins_change_nothing(origin, unit):
     origin = origin * unit / 86_400
     y = 3 + X + SCATTER
-    theta = stable_root(least_squares(np.column_stack([np.ones(400), origin + unit * X]), y), np.zeros(2)).theta
+    theta = stable_root(
+        least_squares(np.column_stack([np.ones(400), origin + unit * X]), y), np.zeros(2), np.eye(2)
+    ).root
     slope, level = np.polyfit(X, y, 1)
     np.testing.assert_allclose([theta[0] + origin * theta[1], unit * theta[1]], [level, slope], rtol=1e-5)
 
 
 def test_a_model_that_fits_exactly_has_its_root_found():
     z = np.column_stack([np.ones(400), X])
-    root = stable_root(lambda theta: cv.scores.poisson(theta, z, np.exp(z @ [0.3, 0.7])), np.zeros(2))
-    np.testing.assert_allclose(root.theta, [0.3, 0.7], rtol=1e-9)
+    found = stable_root(lambda theta: cv.scores.poisson(theta, z, np.exp(z @ [0.3, 0.7])), np.zeros(2), np.eye(2))
+    np.testing.assert_allclose(found.root, [0.3, 0.7], rtol=1e-9)
 
 
 def test_the_search_steps_back_from_where_the_score_raises():
@@ -42,8 +45,8 @@ def test_the_search_steps_back_from_where_the_score_raises():
             raise ValueError("a rate must be positive")
         return z - 1 / theta
 
-    root = stable_root(partial(Score(score, Form.BATCH, 1).tolerant, z=np.exp(X)[:, None]), np.array([5.0]))
-    assert root.theta[0] == pytest.approx(1 / np.exp(X).mean())
+    found = stable_root(partial(Score(score, Form.BATCH, 1).tolerant, z=np.exp(X)[:, None]), np.array([5.0]), np.eye(1))
+    assert found.root[0] == pytest.approx(1 / np.exp(X).mean())
 
 
 def test_flat_directions_are_left_out():
@@ -59,18 +62,19 @@ def test_stability_is_that_of_the_jacobians_own_eigenvalues():
         matrix = RNG.standard_normal((3, 3)) + np.eye(3)
         units = 10.0 ** RNG.uniform(-6, 6, 3)
         similar = matrix * units / units[:, None]
-        preconditioner, _ = Preconditioner.unrefined(np.eye(3)).refined(lambda t, h=similar: (h @ t)[None], np.zeros(3))
-        assert is_stable(preconditioner) == (np.linalg.eigvals(matrix).real.min() > 0)
+        at = Linearisation.refined(lambda t, h=similar: (h @ t)[None], np.zeros(3), Preconditioner.unrefined(np.eye(3)))
+        assert is_stable(at.preconditioner) == (np.linalg.eigvals(matrix).real.min() > 0)
 
 
 @pytest.mark.parametrize("separated", [False, True])
-def test_a_wide_regression_has_a_root_unless_a_level_has_no_events(separated):
+@pytest.mark.parametrize("p", [40, 60])
+def test_a_wide_regression_has_a_root_unless_a_level_has_no_events(separated, p):
     rng = np.random.default_rng(1)
-    z = np.column_stack([np.ones(400), X > 1, rng.standard_normal((400, 38))])
+    z = np.column_stack([np.ones(400), X > 1, rng.standard_normal((400, p - 2))])
     y = rng.poisson(2, 400) * ((X <= 1) | (not separated))
     with np.errstate(all="ignore"):
-        root = stable_root(lambda theta: cv.scores.poisson(theta, z, y), np.zeros(40))
+        found = stable_root(lambda theta: cv.scores.poisson(theta, z, y), np.zeros(p), np.eye(p))
     if separated:
-        assert root is None
+        assert found is None
     else:
-        np.testing.assert_allclose(cv.scores.poisson(root.theta, z, y).mean(axis=0), 0, atol=1e-9)
+        np.testing.assert_allclose(cv.scores.poisson(found.root, z, y).mean(axis=0), 0, atol=1e-9)

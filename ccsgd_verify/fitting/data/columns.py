@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from ..._util.arrays import Array, ratio
 from ..._util.blocks import block_length
 from ...method.noise.base import Noise
-from ...solving.linearisation import NEGLIGIBLE
+from ...solving.rounding import NEGLIGIBLE
 from ...subjects.rows import Rows
 from ..errors import FitError
 from .sampling import weights_of
@@ -27,7 +27,7 @@ def row_blocks(z: Array) -> list[slice]:
 
 def in_coordinates(z: Array, basis: Array) -> Array:
     """``z @ basis``, stored by column: NumPy is slow to scale or sum many short rows."""
-    return np.asarray(basis.T @ z.T).T
+    return (basis.T @ z.T).T
 
 
 def triangle_of(matrix: Array) -> Array:
@@ -35,7 +35,7 @@ def triangle_of(matrix: Array) -> Array:
 
 
 def inverse_of(triangle: Array) -> Array:
-    return np.asarray(solve_triangular(triangle, np.eye(len(triangle)), check_finite=False))
+    return solve_triangular(triangle, np.eye(len(triangle)), check_finite=False)
 
 
 def summed_covariance(noise: Noise, weights: Array, variances: Array, basis: Array) -> Array:
@@ -67,7 +67,7 @@ class Columns:
         for block in row_blocks(rows.z):
             scale = np.sqrt(self._shares[block])
             parts.append(triangle_of(np.vstack([rows.z[block].T * scale, scale]).T))
-        with_ones = triangle_of(np.vstack(parts)) if len(parts) > 1 else parts[0]
+        with_ones = triangle_of(np.vstack(parts))
         # A last column of ones gives the means of the columns in the coordinates R⁻¹, which make them orthonormal.
         self.triangle, self._means = with_ones[:-1, :-1], with_ones[:-1, -1]
 
@@ -106,9 +106,8 @@ class Columns:
 
     def _omega(self, noise: Noise, basis: Array) -> Array:
         """The weighted mean of Ω in those coordinates."""
-        blocks = row_blocks(self.rows.z) if noise.per_row else [slice(None)]
-        parts = (summed_covariance(noise.rows(at), self._shares[at], np.ones(noise.rank), basis) for at in blocks)
-        return np.asarray(sum(parts))
+        ones, blocks = np.ones(noise.rank), row_blocks(self.rows.z)
+        return np.asarray(sum(summed_covariance(noise.rows(at), self._shares[at], ones, basis) for at in blocks))
 
     def _named(self, weights: Array) -> str:
         """The labels of the columns that take part in a combination."""

@@ -17,15 +17,16 @@ from scipy.special import chdtr
 from ..._util.arrays import Array, ratio
 from ..._util.streams import named_stream
 from ...method.noise.base import Noise
-from ...solving.linearisation import ROUNDING
+from ...solving.rounding import ROUNDING
+from ...validity.budget import CLOSE_ROWS
 from ..errors import FitError
 
 HIGHEST_POWER = 4
 # A polynomial explains a column if it leaves this share of what a plane leaves, and of what the noise would leave.
 EXPLAINED = 0.01
 CHANCE = 1e-9  # of so close a fit to an honest column; small, because many are tried
-# Functions are tried first on some rows at random, with so many more from any column that hardly varies on those.
-TYPICAL_ROWS, RARE_ROWS = 64, 10
+# Functions are tried first on CLOSE_ROWS at random, with so many more from any column that hardly varies on those.
+RARE_ROWS = 10
 # With so many pairs of columns to try, most are first ruled out on a window of rows that are neighbours in x. Among
 # so many rows the narrowest such window spans under a seventh of x's sd.
 MANY_PAIRS, WINDOW, ROWS_FOR_A_WINDOW = 1000, 40, 1000
@@ -53,15 +54,14 @@ class Relation(NamedTuple):
 
 def require_underived(w: Array, noise: Noise, labels: Sequence[Any], others: Sequence[Array] = ()) -> None:
     """Raises ``FitError`` if an error-free column of ``w``, or one of the ``others``, is a function of a noisy one."""
-    w = np.array([*w.T, *others]).T  # a copy to standardise, stored by column for quick sums over the rows
     has_noise = np.pad(noise.largest_sd > 0, (0, len(others)))
+    w = np.array([*w.T, *others]).T  # a copy to standardise, stored by column for quick sums over the rows
     varies = np.ptp(w, axis=0) > 0
     noisy, error_free = np.flatnonzero(has_noise & varies), np.flatnonzero(~has_noise & varies)
     if not len(noisy) or not len(error_free):
         return
-    w -= w.mean(axis=0)
-    to_unit_sd = ratio(varies, np.sqrt(np.einsum("nd,nd->d", w, w) / len(w)))
-    w *= to_unit_sd
+    w[:, ~varies] = 0  # or the rounding error of a constant's mean would be scaled up
+    to_unit_sd = _standardise(w)
 
     def loadings(column: int) -> Array:
         return noise.loadings(to_unit_sd[column] * (np.arange(noise.dim) == column))
@@ -77,6 +77,14 @@ def require_underived(w: Array, noise: Noise, labels: Sequence[Any], others: Seq
         )
 
 
+def _standardise(columns: Array) -> Array:
+    """Gives the columns a mean of 0 and an sd of 1, in place, and returns the factors that did so."""
+    columns -= columns.mean(axis=0)
+    factors = ratio(np.ones(1), np.sqrt(np.einsum("nd,nd->d", columns, columns) / len(columns)))
+    columns *= factors
+    return factors
+
+
 def _likeliest(relations: list[Relation]) -> list[Relation]:
     """A product can also be solved for one of its factors. So the closest fits count, and the last column first."""
     least = min((relation.misfit for relation in relations), default=0)
@@ -85,7 +93,7 @@ def _likeliest(relations: list[Relation]) -> list[Relation]:
 
 
 def _telling_rows(w: Array) -> Array:
-    typical = named_stream("derived").choice(len(w), min(len(w), TYPICAL_ROWS), replace=False)
+    typical = named_stream("derived").choice(len(w), min(len(w), CLOSE_ROWS), replace=False)
     usual = np.median(w[typical], axis=0)
     sparse = np.flatnonzero(np.count_nonzero(w[typical] != usual, axis=0) < RARE_ROWS)
     return np.unique(np.concatenate([typical, *(np.flatnonzero(w[:, j] != usual[j])[:RARE_ROWS] for j in sparse)]))
@@ -126,14 +134,12 @@ def _possible_products(w: Array, x: int, targets: list[int], partners: list[Part
     order = np.argsort(w[:, x])
     spans = w[order[WINDOW - 1 :], x] - w[order[: 1 - WINDOW], x]
     window = order[spans.argmin() :][:WINDOW]
-    of_targets, of_partners = w[window][:, targets].T, np.array([values[window] for _, values in partners], float)
-    of_targets, of_partners = (part - part.mean(axis=1, keepdims=True) for part in (of_targets, of_partners))
-    hardly_varies = of_targets.var(axis=1) < HARDLY_VARIES
-    of_targets, of_partners = (
-        ratio(part, np.linalg.norm(part, axis=1, keepdims=True)) for part in (of_targets, of_partners)
-    )
-    possible = (np.abs(of_partners @ of_targets.T) > CORRELATED) | hardly_varies
-    positions = np.array([-1 if position is None else position for position, _ in partners])
+    of_targets, of_partners = w[window][:, targets], np.array([values[window] for _, values in partners], float).T
+    hardly_varies = of_targets.var(axis=0) < HARDLY_VARIES
+    _standardise(of_targets)
+    _standardise(of_partners)
+    possible = (np.abs(of_partners.T @ of_targets / WINDOW) > CORRELATED) | hardly_varies
+    positions = np.array([position for position, _ in partners], float)  # NaN if it is no column
     possible &= positions[:, None] != targets  # no column is its own partner
     return np.flatnonzero(possible.any(axis=1)), np.flatnonzero(possible.any(axis=0))
 

@@ -33,7 +33,7 @@ class Groups:
 
     def totals(self, values: Array) -> Array:
         """The sum of ``values`` (n, …) over each group."""
-        return values if self.codes is None else np.asarray(self._membership @ values)
+        return values if self.codes is None else self._membership @ values
 
     def by_size(self, groups: Array, width: int) -> Iterator[tuple[Array, Array]]:
         """Blocks of ``groups`` (g,) of one size, and their rows (g, size). A row stands for ``width`` numbers."""

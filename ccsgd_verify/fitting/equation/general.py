@@ -1,18 +1,19 @@
 """The general equation: any score, averaged over the values of V that a rule gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..._util.arrays import Array
 from ..._util.blocks import block_length
 from ...method.adapter import Score
-from ...solving.linearisation import Linearisation, RowScores
+from ...solving.derivatives import RowScores
+from ...solving.linearisation import Linearisation
 from ...solving.preconditioner import Preconditioner
 from ...subjects.formula.design import OnDesign
 from ...subjects.rows import Rows
-from .rules import Rule, no_noise
+from .rules import Fixed, Rule
 
 LEAST_BLOCK = 256  # values of V in a call of the score, however wide the rows are
 FORMULA_BLOCKS = 4  # blocks at once under a formula, whose terms cost much however few the rows are
@@ -20,11 +21,11 @@ FORMULA_BLOCKS = 4  # blocks at once under a formula, whose terms cost much howe
 
 @dataclass(frozen=True)
 class GeneralEquation:
-    """Re g on some rows, which is uncorrected if there is no ``rule``."""
+    """Re g on some rows, averaged by a ``rule``. By default V = 0, which leaves it uncorrected."""
 
     score: Score
     rows: Rows
-    rule: Rule | None = None
+    rule: Rule = field(default=Fixed(np.zeros((1, 1)), np.ones(1)))
 
     def __call__(self, theta: Array) -> Array:
         """The weighted rows (n, p)."""
@@ -34,7 +35,7 @@ class GeneralEquation:
         return scores
 
     def mean(self, theta: Array) -> Array:
-        return np.asarray(sum(np.einsum("np->p", share(theta)) for _, share in self._shares()) / len(self.rows))
+        return np.sum([np.einsum("np->p", share(theta)) for _, share in self._shares()], axis=0) / len(self.rows)
 
     def scores(self, preconditioner: Preconditioner, theta: Array) -> Array:
         """The weighted rows, in the preconditioner's coordinates."""
@@ -44,17 +45,16 @@ class GeneralEquation:
         """Each block is built once, and is differentiated along every direction while it is in the cache."""
         scores, jacobian = np.zeros((len(self.rows), len(theta))), np.zeros_like(preconditioner.basis)
         for some, share in self._shares():
-            part = preconditioner.linearise(share, theta)
+            part = Linearisation.of(share, theta, preconditioner)
             scores[some] += part.rows
             jacobian += part.jacobian * (len(part.rows) / len(scores))
-        return Linearisation(theta, preconditioner.basis, scores, jacobian)
+        return Linearisation(theta, preconditioner, scores, jacobian)
 
     def _shares(self) -> Iterator[tuple[slice, RowScores]]:
-        noise = self.rows.noise
-        width = 2 * max(noise.dim, self.score.n_params)  # complex numbers count twice
+        width = 2 * max(self.rows.noise.dim, self.score.n_params)  # complex numbers count twice
         block = block_length(width, least=LEAST_BLOCK)
         block *= FORMULA_BLOCKS if isinstance(self.score.function, OnDesign) else 1
-        for some, units, weights in (self.rule or no_noise(noise.rank)).nodes(noise, len(self.rows), block):
+        for some, units, weights in self.rule.nodes(self.rows, block):
             yield some, _share(self.score, self.rows[some], units, weights)
 
 
@@ -71,6 +71,6 @@ def _share(score: Score, rows: Rows, units: Array, weights: Array) -> RowScores:
 
     def share(theta: Array) -> Array:
         values = np.dot(weights, score(theta, points, y).reshape(len(weights), -1)).reshape(len(rows), -1)
-        return np.asarray(values if rows.weight is None else values * rows.weight[:, None])
+        return rows.weighted(values)
 
     return share

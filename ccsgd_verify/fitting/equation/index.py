@@ -66,10 +66,8 @@ class IndexEquation:
     def linearise(self, preconditioner: Preconditioner, theta: Array) -> Linearisation:
         """Columns go to the preconditioner's coordinates first, so that one far from its origin keeps its digits."""
         basis, noise, kappa = preconditioner.basis, self.rows.noise, self.model.kappa
-        to_left, penalty = (
-            np.linalg.solve(basis, preconditioner.left).T,
-            self.model.penalty(theta) @ preconditioner.left,
-        )
+        to_left = np.linalg.solve(basis, preconditioner.left).T
+        penalty = self.model.penalty(theta) @ preconditioner.left
         scores, jacobian = np.empty(self.rows.z.shape, order="F"), np.zeros_like(basis)
         for at, terms, b, curvatures in self._blocks(theta):
             w, b = basis.T @ self.rows.z[at].T, basis.T @ b.T
@@ -81,16 +79,14 @@ class IndexEquation:
                 by_s = w @ terms.a_by_s[:, None] + terms.c_by_s.sum() * b
             jacobian += kappa * (by_s @ b.T + summed_covariance(noise.rows(at), terms.c, curvatures, basis))
         jacobian = to_left @ jacobian / len(scores) + preconditioner.jacobians(self.model.penalty, theta)
-        return Linearisation(theta, basis, scores, jacobian)
+        return Linearisation(theta, preconditioner, scores, jacobian)
 
     def _blocks(self, theta: Array) -> Iterator[tuple[slice, Terms, Array, Array]]:
         """Some rows, their weighted terms, b (rows or 1, p), and the curvature of s in each unit coordinate."""
         law = GAUSSIAN if self.model.is_linear else law_of(self.rows.noise)
         assert law is not None
         for at in row_blocks(self.rows.z):
-            block, noise = self.rows[at], self.rows.noise.rows(at)
-            values, slopes, curvatures = law.cumulants(noise.loadings(self.model.kappa * theta))
+            block = self.rows[at]
+            values, slopes, curvatures = law.cumulants(block.noise.loadings(self.model.kappa * theta))
             terms = self.model.terms(block.z @ theta, values.sum(axis=-1), block.y)
-            if block.weight is not None:
-                terms = Terms(*(term * block.weight for term in terms))
-            yield at, terms, np.atleast_2d(noise.mix(slopes)), curvatures
+            yield at, Terms(*map(block.weighted, terms)), np.atleast_2d(block.noise.mix(slopes)), curvatures

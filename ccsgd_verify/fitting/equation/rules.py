@@ -1,13 +1,13 @@
 """Ways to take the mean over V: by random draws, with or without a control variate, and by Gaussian quadrature.
 
-Each is a rule that gives values of V, in the noise's own coordinates, and their weights.
+Each is a rule that gives values of V, in the noise's own coordinates, and their weights. Its ``nodes`` come about
+``block`` values at a time, and are the same at every call.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -15,7 +15,7 @@ from scipy.linalg import eigh_tridiagonal
 from ..._util.arrays import Array
 from ..._util.streams import named_stream
 from ...method.gradient import draw_blocks
-from ...method.noise.base import Noise
+from ...subjects.rows import Rows
 from .laws import Law
 
 # The share of V over which Re g stands for its own quadratic term. Higher terms then leave 1e-5 of themselves, and
@@ -26,11 +26,6 @@ SHRUNK = 3e-3
 Nodes = tuple[slice, Array, Array]
 
 
-class Rule(Protocol):
-    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
-        """For n rows, about ``block`` values of V at a time. They are the same at every call."""
-
-
 @dataclass(frozen=True)
 class Draws:
     """m independent draws for each row."""
@@ -38,10 +33,11 @@ class Draws:
     m: int
     seed: int
 
-    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
+    def nodes(self, rows: Rows, block: int) -> Iterator[Nodes]:
         rng = named_stream("fit", self.seed)
-        for rows, draws in draw_blocks(n, self.m, block):
-            yield rows, noise.draw_unit_v(rng, (len(range(n)[rows]), draws, noise.rank)), np.full(draws, 1 / self.m)
+        for some, draws in draw_blocks(len(rows), self.m, block):
+            shape = len(rows.z[some]), draws, rows.noise.rank
+            yield some, rows.noise.draw_unit_v(rng, shape), np.full(draws, 1 / self.m)
 
 
 class LessQuadratic(Draws):
@@ -50,9 +46,9 @@ class LessQuadratic(Draws):
     That term holds nearly all the variance of a draw, unless the noise is large.
     """
 
-    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
-        for rows, units, weights in super().nodes(noise, n, max(block // 2, 1)):
-            yield rows, np.hstack([units, SHRUNK * units]), np.concatenate([weights, -weights / SHRUNK**2])
+    def nodes(self, rows: Rows, block: int) -> Iterator[Nodes]:
+        for some, units, weights in super().nodes(rows, block // 2):
+            yield some, np.hstack([units, SHRUNK * units]), np.concatenate([weights, -weights / SHRUNK**2])
 
 
 @dataclass(frozen=True)
@@ -62,15 +58,14 @@ class Fixed:
     values: Array
     weights: Array
 
-    def nodes(self, noise: Noise, n: int, block: int) -> Iterator[Nodes]:
-        at_once = max(block // n, 1)  # on few rows, a call takes several values
-        for start, first in product(range(0, n, block), range(0, len(self.weights), at_once)):
+    def nodes(self, rows: Rows, block: int) -> Iterator[Nodes]:
+        at_once = max(block // len(rows), 1)  # on few rows, a call takes several values
+        for start, first in product(range(0, len(rows), block), range(0, len(self.weights), at_once)):
             some = slice(first, first + at_once)
             yield slice(start, start + block), self.values[None, some], self.weights[some]
 
 
-def no_noise(rank: int) -> Fixed:
-    return Fixed(np.zeros((1, rank)), np.ones(1))
+Rule = Draws | Fixed
 
 
 def quadratic_term(rank: int) -> Fixed:

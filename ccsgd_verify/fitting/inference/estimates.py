@@ -15,7 +15,8 @@ import numpy as np
 from scipy.special import chdtri, gammaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from ..._util.arrays import Array, ratio
-from ...solving.linearisation import TINY, Linearisation
+from ...solving.linearisation import Linearisation
+from ...solving.rounding import TINY
 from ..noise_studies.study import NoiseUncertainty
 from .leverage import Leverage
 
@@ -34,30 +35,33 @@ class NoisePart:
     ----------
     weights
         (p, k): the truth less the estimate is the sum of these times k independent variables dof/χ² − 1.
-    dof, correlation
-        (p,): their degrees of freedom, and the correlation of the sum with the rest of the error.
+    dof
+        (p,): their degrees of freedom.
+    sampling_error, correlation
+        (p,): the sd of the rest of the error, and its correlation with that sum.
     """
 
     weights: Array
     dof: Array
+    sampling_error: Array
     correlation: Array
 
-    def distance(self, tail: Array, side: int) -> Array:
-        """From the estimate to its limit on one ``side``, ±1, if this part were the only error."""
+    def distance(self, tail: Array, side: int, quantile: Array) -> Array:
+        """From the estimate to its limit on one ``side``, ±1. ``quantile`` is Student's, for the sampling error."""
         # The true variance over its estimate, less 1, at the two limits.
         above = self.dof / (2 * gammaincinv(self.dof / 2, tail)) - 1
         below = self.dof / chdtri(self.dof, tail) - 1
         ends = np.where(side * self.weights > 0, above[:, None], below[:, None])
-        return np.linalg.norm(self.weights * ends, axis=1)
+        noise, sampling = np.linalg.norm(self.weights * ends, axis=1), quantile * self.sampling_error
+        return np.sqrt(sampling**2 + noise**2 + 2 * self.correlation * sampling * noise)
 
 
 @dataclass(frozen=True)
 class Inference:
-    """Estimates with their covariance. ``sampling_error`` and ``dof`` leave out the ``noise_part``."""
+    """Estimates with their covariance. ``dof`` leaves out the ``noise_part``."""
 
     params: Array
     cov: Array
-    sampling_error: Array
     dof: Array
     noise_part: NoisePart | None = None
 
@@ -76,7 +80,7 @@ class Inference:
         low, high = np.zeros(len(self.params)), np.full(len(self.params), LARGEST_DEVIATE)
         with np.errstate(all="ignore"):  # a standard error may be missing, and a limit far in the tail infinite
             if self.noise_part is None:
-                return 2 * stdtr(self.dof, -np.abs(self.params / self.sampling_error))
+                return 2 * stdtr(self.dof, -np.abs(self.params / self.bse))
             for _ in range(HALVINGS):
                 middle = (low + high) / 2
                 down, up = (self._distance(ndtr(-middle), side) for side in (-1, 1))
@@ -85,16 +89,13 @@ class Inference:
         return np.where(np.isnan(self.dof), np.nan, 2 * ndtr(-low))
 
     def _distance(self, tail: Array, side: int) -> Array:
-        sampling = np.abs(stdtrit(self.dof, tail)) * self.sampling_error
-        if self.noise_part is None:
-            return np.asarray(sampling)
-        noise = self.noise_part.distance(tail, side)
-        return np.sqrt(sampling**2 + noise**2 + 2 * self.noise_part.correlation * sampling * noise)
+        quantile = np.abs(stdtrit(self.dof, tail))
+        return quantile * self.bse if self.noise_part is None else self.noise_part.distance(tail, side, quantile)
 
 
 def with_known_noise(linearisation: Linearisation, leverage: Leverage) -> Inference:
-    contributions = leverage.contributions(linearisation.effects)
-    return _estimates(linearisation.root, contributions, np.sqrt(_squares(contributions)), leverage.dof)
+    cov = _covariance(leverage.contributions(linearisation.effects), leverage.dof)
+    return Inference(linearisation.root, cov, leverage.dof)
 
 
 def with_estimated_noise(
@@ -125,17 +126,15 @@ def with_estimated_noise(
     rest = from_rows + from_shifts
     sampling_error = np.sqrt(_squares(rest))
     correlation = ratio(np.einsum("gp,gp->p", rest, from_omega), sampling_error * np.sqrt(variance))
-    noise_part = NoisePart(weights, noise_dof, correlation)
-    return _estimates(linearisation.root, rest + from_omega, sampling_error, dof, noise_part)
+    noise_part = NoisePart(weights, noise_dof, sampling_error, correlation)
+    return Inference(linearisation.root, _covariance(rest + from_omega, dof), dof, noise_part)
 
 
 def _squares(contributions: Array) -> Array:
     return np.einsum("gp,gp->p", contributions, contributions)
 
 
-def _estimates(
-    params: Array, contributions: Array, sampling_error: Array, dof: Array, noise_part: NoisePart | None = None
-) -> Inference:
+def _covariance(contributions: Array, dof: Array) -> Array:
     cov = contributions.T @ contributions
     cov[np.isnan(dof)] = cov[:, np.isnan(dof)] = np.nan
-    return Inference(params, cov, sampling_error, dof, noise_part)
+    return cov

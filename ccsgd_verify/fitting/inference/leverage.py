@@ -22,9 +22,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._util.arrays import Array, ratio
-from ...solving.linearisation import ROUNDING
+from ...solving.linearisation import Linearisation
 from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
-from ...solving.roots import Root
+from ...solving.rounding import ROUNDING
 from ..data.columns import in_coordinates, triangle_of
 from ..data.sampling import Groups
 from ..equation.general import GeneralEquation
@@ -65,9 +65,9 @@ class Leverage:
         return effects
 
 
-def general_leverage(equation: GeneralEquation, root: Root, groups: Groups) -> Leverage:
-    """By differences of the equation at its ``root``."""
-    preconditioner, theta = _whitened(root.preconditioner), root.theta
+def general_leverage(equation: GeneralEquation, at: Linearisation, groups: Groups) -> Leverage:
+    """By differences of the equation at its root."""
+    preconditioner, theta = _whitened(at.preconditioner), at.root
     basis, left, here = preconditioner.basis, preconditioner.left, equation(theta)
 
     def derivatives() -> Iterator[Array]:

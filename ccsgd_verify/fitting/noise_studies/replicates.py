@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..._util.arrays import Array, ratio
 from ..._util.text import vector
-from ...solving.linearisation import NEGLIGIBLE
+from ...solving.rounding import NEGLIGIBLE
 from .study import ErrorModel, EstimatedNoise
 
 # A column is taken for the replicates' mean, or for one of them, within this many sd of the noise.

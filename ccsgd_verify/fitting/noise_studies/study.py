@@ -18,7 +18,7 @@ from ..._util.labels import require_aligned
 from ..._util.tables import numbers
 from ...method.noise.base import noise_for
 from ...method.noise.gaussian import GaussianNoise
-from ...solving.linearisation import NEGLIGIBLE
+from ...solving.rounding import NEGLIGIBLE
 from ...subjects.rows import Rows
 from ..errors import FitError
 
@@ -131,7 +131,7 @@ class EstimatedNoise(ABC):
             _, first = np.unique(groups, return_index=True)
             if np.array_equal(self._values, self._values[first[groups]], equal_nan=True):
                 present[np.setdiff1d(np.arange(len(present)), first)] = False
-        return np.asarray(present)
+        return present
 
     def for_data(self, rows: Rows, labels: Sequence[Any] | None, groups: Array | None) -> tuple[Rows, NoiseUncertainty]:
         """The rows without their systematic shifts, with the noise of each; and how well those are known."""

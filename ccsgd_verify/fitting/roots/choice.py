@@ -34,14 +34,14 @@ def _in_closed_form(naive: NaiveFit) -> CorrectedRoot | None:
     """No noise, or a built-in score on terms that are linear in the noisy variables."""
     if not is_exact(naive):
         return None
-    rows, preconditioner = naive.equation.rows, naive.root.preconditioner
+    rows, start = naive.equation.rows, naive.linearisation
     if naive.model is None or not rows.noise.rank:
-        return CorrectedRoot(naive.equation, naive.root.linearisation)
+        return CorrectedRoot(naive.equation, start)
     equation = IndexEquation(naive.model, rows)
     if naive.model.is_linear:  # its path is whole unless the data lack signal, and one step reaches the end
-        theta = equation.linearise(preconditioner, naive.root.theta).root
-        return CorrectedRoot(equation, equation.linearise(preconditioner, theta))
-    return CorrectedRoot(equation, follow_from_naive(equation, naive.root))
+        theta = equation.linearise(start.preconditioner, start.root).root
+        return CorrectedRoot(equation, equation.linearise(start.preconditioner, theta))
+    return CorrectedRoot(equation, follow_from_naive(equation, start))
 
 
 def _along_the_index(naive: NaiveFit) -> CorrectedRoot | None:
@@ -54,7 +54,9 @@ def _along_the_index(naive: NaiveFit) -> CorrectedRoot | None:
         return None
     counts = [count for count in NODES if count >= FEWEST_ALONG_INDEX]
     try:
-        root = root_by_quadrature(lambda count: IndexEquation(replace(model, nodes=count), rows), counts, naive.root)
+        root = root_by_quadrature(
+            lambda count: IndexEquation(replace(model, nodes=count), rows), counts, naive.linearisation
+        )
     except LostRootError as lost:
         if model.explains(lost.last.theta, rows, off_the_axis=True):
             raise
@@ -69,7 +71,7 @@ def _on_a_grid(naive: NaiveFit) -> CorrectedRoot | None:
     most = MOST_NODES_OF_A_FORMULA if isinstance(equation.score.function, OnDesign) else MOST_NODES
     counts = [count for count in NODES if law and count**noise.rank <= most]
     return root_by_quadrature(
-        lambda count: replace(equation, rule=gaussian_quadrature(law, count, noise.rank)), counts, naive.root
+        lambda count: replace(equation, rule=gaussian_quadrature(law, count, noise.rank)), counts, naive.linearisation
     )
 
 

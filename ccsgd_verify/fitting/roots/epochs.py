@@ -6,7 +6,7 @@ estimate, which the stopping rule holds under 0.03% of it. So the sandwich is th
 """
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,19 +55,19 @@ ENTIRE_LIMITS = DrawLimits(2**22, 2**13, 2**6)
 NEAR_POLE_LIMITS = DrawLimits(2**16, 2**8, 2)
 
 
+@dataclass(eq=False)
 class UnsettledError(ArithmeticError):
     """The draws ran out near ``last``."""
 
-    def __init__(self, last: Linearisation) -> None:
-        super().__init__(last)
-        self.last = last
+    last: Linearisation
 
 
 def first_root(naive: NaiveFit, rng: np.random.Generator) -> Linearisation:
     """The root with one fixed set of draws. Raises ``LostRootError`` if there is none."""
+    equation = naive.equation
     with suppress(LostRootError):
-        return follow_from_naive(_drawn(naive.equation, _per_row(naive, *FEW_DRAWS), rng), naive.root)
-    return follow_from_naive(_drawn(naive.equation, _per_row(naive, *MANY_DRAWS), rng), naive.root)
+        return follow_from_naive(_drawn(equation, _per_row(equation, *FEW_DRAWS), rng), naive.linearisation)
+    return follow_from_naive(_drawn(equation, _per_row(equation, *MANY_DRAWS), rng), naive.linearisation)
 
 
 def average_epochs(naive: NaiveFit, start: Linearisation, rng: np.random.Generator, *, smooth: bool) -> CorrectedRoot:
@@ -76,25 +76,26 @@ def average_epochs(naive: NaiveFit, start: Linearisation, rng: np.random.Generat
     ``smooth`` says that no row has a singularity within the reach of the noise. Raises ``UnsettledError`` if the limits
     allow too few draws.
     """
-    limits = ENTIRE_LIMITS if smooth else NEAR_POLE_LIMITS
-    most, most_for_jacobian = (_per_row(naive, limits.in_all, m) for m in (limits.per_row, limits.jacobian_per_row))
-    rule = LessQuadratic if smooth and _control_pays(naive, start.root, rng) else Draws
-    last, m_jacobian = start, _per_row(naive, *FEW_DRAWS)
-    m = m_jacobian
+    equation, limits = naive.equation, ENTIRE_LIMITS if smooth else NEAR_POLE_LIMITS
+    most = _per_row(equation, limits.in_all, limits.per_row)
+    most_for_jacobian = _per_row(equation, limits.in_all, limits.jacobian_per_row)
+    rule = LessQuadratic if smooth and _control_pays(naive, start, rng) else Draws
+    last = start
+    m = m_jacobian = _per_row(equation, *FEW_DRAWS)
     for _ in range(MAX_ROUNDS):
-        first, second = _halves(naive, last.root, rule, EPOCHS * m // 2, rng)
+        first, second = _halves(equation, last, rule, EPOCHS * m // 2, rng)
         here = replace(last, theta=last.root, rows=(first + second) / 2)
         if not here.finite:
             raise LostRootError(1.0, last)
         error, bse_error = here.shift_by((first - second) / 2), 0.0
         # A Jacobian costs p + 1 passes over the data, so it waits for rows that could end the search.
         if error <= ESTIMATE_ERROR and here.shares_of_parameters(np.outer(here.step, here.step)).max() <= LAST_STEP**2:
-            here, bse_error = _with_own_jacobian(naive, here, m_jacobian, rng)
+            here, bse_error = _with_own_jacobian(equation, here, m_jacobian, rng)
             error = here.shift_by((first - second) / 2)
             # A standard error changes by half the share that its variance does.
             bse_change = np.abs(here.shares_of_parameters(here.sandwich - last.sandwich)).max() / 2
             if bse_change <= LAST_STEP and bse_error <= BSE_ERROR and error <= ESTIMATE_ERROR:
-                return CorrectedRoot(_drawn(naive.equation, _per_row(naive, *MANY_DRAWS), rng), here, EPOCHS * m, error)
+                return CorrectedRoot(_drawn(equation, _per_row(equation, *MANY_DRAWS), rng), here, EPOCHS * m, error)
         excess = error / ESTIMATE_ERROR
         if smooth and (m * excess**2 > MAX_GROWTH * most or m >= most or m_jacobian >= most_for_jacobian):
             break
@@ -103,8 +104,8 @@ def average_epochs(naive: NaiveFit, start: Linearisation, rng: np.random.Generat
     raise UnsettledError(last)
 
 
-def _per_row(naive: NaiveFit, in_all: int, least: int) -> int:
-    return max(in_all // len(naive.equation.rows), least)
+def _per_row(equation: GeneralEquation, in_all: int, least: int) -> int:
+    return max(in_all // len(equation.rows), least)
 
 
 def _drawn(equation: GeneralEquation, m: int, rng: np.random.Generator, rule: type[Draws] = Draws) -> GeneralEquation:
@@ -116,22 +117,22 @@ def _growth(excess: float) -> int:
     return int(2 ** np.ceil(np.log2(np.clip(excess**2, 1, MAX_GROWTH))))
 
 
-def _halves(naive: NaiveFit, theta: Array, rule: type[Draws], m: int, rng: np.random.Generator) -> list[Array]:
-    """Two independent means of each row over m draws, in the preconditioner's coordinates."""
-    equation, left = naive.equation, naive.root.preconditioner.left
-    shared = 0.0 if rule is Draws else replace(equation, rule=quadratic_term(equation.rows.noise.rank))(theta)
-    return [(_drawn(equation, m, rng, rule)(theta) + shared) @ left for _ in range(2)]
+def _halves(
+    equation: GeneralEquation, at: Linearisation, rule: type[Draws], m: int, rng: np.random.Generator
+) -> list[Array]:
+    """Two independent means of each row over m draws, at the root of ``at`` and in its coordinates."""
+    shared = 0.0 if rule is Draws else replace(equation, rule=quadratic_term(equation.rows.noise.rank))(at.root)
+    return [(_drawn(equation, m, rng, rule)(at.root) + shared) @ at.preconditioner.left for _ in range(2)]
 
 
 def _with_own_jacobian(
-    naive: NaiveFit, here: Linearisation, m: int, rng: np.random.Generator
+    equation: GeneralEquation, here: Linearisation, m: int, rng: np.random.Generator
 ) -> tuple[Linearisation, float]:
     """``here`` with the Jacobian at its root, and the relative Monte Carlo error of its standard errors.
 
     A Jacobian that is far from the last is not taken. Near a pole, one draw can do that.
     """
-    equations = [_drawn(naive.equation, m, rng) for _ in range(EPOCHS)]
-    jacobians = [equation.linearise(naive.root.preconditioner, here.root).jacobian for equation in equations]
+    jacobians = [_drawn(equation, m, rng).linearise(here.preconditioner, here.root).jacobian for _ in range(EPOCHS)]
     pooled = replace(here, jacobian=np.mean(jacobians, axis=0))
     if not same_branch(here, pooled):
         return here, np.inf
@@ -139,10 +140,8 @@ def _with_own_jacobian(
     return pooled, float(np.std(variances, axis=0, ddof=1).max() / np.sqrt(EPOCHS) / 2)
 
 
-def _control_pays(naive: NaiveFit, theta: Array, rng: np.random.Generator) -> bool:
-    some = replace(naive, equation=replace(naive.equation, rows=some_of(naive.equation.rows)))
-    with_control, without = (
-        np.var(np.subtract(*_halves(some, theta, rule, 1, rng))) for rule in (LessQuadratic, Draws)
-    )
+def _control_pays(naive: NaiveFit, at: Linearisation, rng: np.random.Generator) -> bool:
+    some = replace(naive.equation, rows=some_of(naive.equation.rows))
+    with_control, without = (np.var(np.subtract(*_halves(some, at, rule, 1, rng))) for rule in (LessQuadratic, Draws))
     # The control divides the score's rounding errors by SHRUNK², and they must end under the errors that it leaves.
     return bool(naive.precision < SHRUNK**4 and with_control < WORTH_A_CONTROL * without)

@@ -13,9 +13,10 @@ from ...calling.form import adapt, off_zero
 from ...method.adapter import Form, Score, ScoreError, ScoreFunction
 from ...pilot.admission import FULL_SIZE, admit
 from ...solving.continuation import root_on_same_branch
-from ...solving.linearisation import CONVERGED, same_branch
-from ...solving.preconditioner import FORWARD_SHARE, SingularError
-from ...solving.roots import Root, roots_from
+from ...solving.linearisation import CONVERGED, Linearisation, same_branch
+from ...solving.preconditioner import Preconditioner, SingularError
+from ...solving.roots import roots_from
+from ...solving.stability import is_stable
 from ...subjects.rows import Rows
 from ...validity.budget import SAMPLE_ROWS
 from ..data.sampling import some_of
@@ -37,7 +38,7 @@ FAR = 30  # standard errors: an equation that is still linear so far out has no 
 
 @dataclass(frozen=True)
 class NaiveFit:
-    """The uncorrected equation with its root.
+    """The uncorrected equation, linearised about its root.
 
     Attributes
     ----------
@@ -48,7 +49,7 @@ class NaiveFit:
     """
 
     equation: GeneralEquation
-    root: Root
+    linearisation: Linearisation
     leverage: Leverage
     model: IndexForm | None
     precision: float = DOUBLE
@@ -78,12 +79,12 @@ def fit_own(score: ScoreFunction, data: DataSet, theta0: Array) -> NaiveFit:
     is_index = data.design is None and residual.explains(off_zero(theta0, rows.z), some_of(rows))
     found = regression(residual, data, rows.y, rows.z @ theta0) if is_index else None
     if found and _is_confirmed(residual, equation, found[0]):
-        root, leverage = found
+        at, leverage = found
     else:
-        root = _root(equation, theta0)
-        leverage = general_leverage(equation, root, data.groups)
-    precision = _require_contract(equation, root.theta)  # again, because θ = 0 hides most mistakes
-    return NaiveFit(equation, root, leverage, residual if is_index else None, precision)
+        at = _root(equation, theta0)
+        leverage = general_leverage(equation, at, data.groups)
+    precision = _require_contract(equation, at.root)  # again, because θ = 0 hides most mistakes
+    return NaiveFit(equation, at, leverage, residual if is_index else None, precision)
 
 
 def _on_noisy_columns(score: ScoreFunction, y: Array | None, data: DataSet) -> tuple[ScoreFunction, Rows]:
@@ -114,63 +115,62 @@ def _require_contract(equation: GeneralEquation, theta: Array) -> float:
     return max(precisions)
 
 
-def _is_confirmed(residual: Residual, equation: GeneralEquation, root: Root) -> bool:
+def _is_confirmed(residual: Residual, equation: GeneralEquation, at: Linearisation) -> bool:
     """Whether the score itself has the rows and the Jacobian that a regression found from its ``residual``.
 
     That Jacobian came from a complex step, which is wrong if r is not analytic.
     """
-    frame = root.preconditioner
-    move = FORWARD_SHARE * frame.steps * named_stream("confirmation").standard_normal(len(frame.steps))
-    change = equation.mean(root.theta + frame.basis @ move) - equation.mean(root.theta - frame.basis @ move)
-    error = np.linalg.norm(change @ frame.left / 2 - move)
-    return bool(error < CONVERGED * np.linalg.norm(move)) and residual.explains(root.theta, equation.rows)
+    has_jacobian = at.preconditioner.confirms(at.jacobian, equation.mean, at.root, CONVERGED)
+    return has_jacobian and residual.explains(at.root, equation.rows)
 
 
-def _root(equation: GeneralEquation, theta0: Array) -> Root:
+def _root(equation: GeneralEquation, theta0: Array) -> Linearisation:
     size = max(SUBSAMPLE, ROWS_PER_PARAMETER * len(theta0))
     if len(equation.rows) >= WORTH_A_SUBSAMPLE * size:
         with suppress(FitError, SingularError):  # as where the subsample lacks a rare level
             near = _search(replace(equation, rows=some_of(equation.rows, size)), theta0)
-            if found := root_on_same_branch(equation, near.preconditioner, near.linearisation):
+            if found := root_on_same_branch(equation, near):
                 theta, found = found.root, None  # frees its rows
-                return Root(*near.preconditioner.refined(equation, theta))
+                return Linearisation.refined(equation, theta, near.preconditioner)
     return _search(equation, theta0)
 
 
-def _search(equation: GeneralEquation, theta0: Array) -> Root:
+def _search(equation: GeneralEquation, theta0: Array) -> Linearisation:
     """A minimum of the loss whose gradient the score is; failing that, any root that is not a spurious saddle."""
     try:
-        root = next(roots_from(equation, theta0), None)
+        start = Linearisation.refined(equation, theta0, Preconditioner.unrefined(np.eye(len(theta0))))
     except SingularError:
         raise FitError(
             "The parameters are not identified at the start: some combination of them has no effect on the "
             "score there. Remove a redundant parameter, or pass a theta0 at which each one matters."
         ) from None
-    if root is None:
+    found = next(roots_from(equation, start), None)
+    if found is None:
         raise FitError(DIVERGED)
-    if root.is_saddle and not (_is_linear(equation, root, theta0) or _is_signed_minimum(root)):
+    is_gradient = start.preconditioner.curvatures is not None
+    if is_gradient and _is_saddle(found.preconditioner) and not _is_linear(equation, found, theta0):
         raise FitError(
             "The only root found is spurious: a saddle point of the loss, not a minimum. Pass a theta0 near "
             "the answer, and check that every component of the score has the sign of a gradient."
         )
-    return root
+    return found
 
 
-def _is_linear(equation: GeneralEquation, root: Root, theta0: Array) -> bool:
-    """A linear equation has one root, whichever way it curves. A regression with a Lagrange multiplier is one."""
-    here = root.linearisation
-    move = FAR * here.basis @ np.sqrt(np.diag(here.sandwich))
-    points = (theta0, root.theta + move, root.theta - move)
-    tolerant = replace(equation, score=equation.score.tolerant)
-    return all(same_branch(here, tolerant.linearise(root.preconditioner, theta)) for theta in points)
+def _is_saddle(at: Preconditioner) -> bool:
+    """Whether the loss curves both ways, whatever the signs of the score's components.
 
-
-def _is_signed_minimum(root: Root) -> bool:
-    """Whether the root is a minimum once some components change sign, as for two models that are stacked.
-
-    A component's sign does not affect the root. A true saddle couples its directions, and then the score with
-    changed signs is no longer a gradient.
+    Those signs do not affect the root, and may differ between two models that are stacked. But a true saddle couples
+    its directions, and then the score with changed signs is no longer a gradient.
     """
-    signs = np.sign(np.diag(root.preconditioner.raw_jacobian))
-    signed = replace(root.preconditioner, left=signs[:, None] * root.preconditioner.left)
-    return signed.curvatures is not None and bool(signed.curvatures[0].min() > 0)
+    if at.curvatures is None or not at.curvatures[0].min() < 0 < at.curvatures[0].max():
+        return False
+    signed = at.negated(np.diag(at.raw_jacobian) < 0)
+    return signed.curvatures is None or not is_stable(signed)
+
+
+def _is_linear(equation: GeneralEquation, at: Linearisation, theta0: Array) -> bool:
+    """A linear equation has one root, whichever way it curves. A regression with a Lagrange multiplier is one."""
+    move = FAR * at.basis @ np.sqrt(np.diag(at.sandwich))
+    tolerant = replace(equation, score=equation.score.tolerant)
+    points = (theta0, at.root + move, at.root - move)
+    return all(same_branch(at, tolerant.linearise(at.preconditioner, theta)) for theta in points)

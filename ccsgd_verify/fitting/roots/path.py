@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from ...solving.continuation import follow_root
 from ...solving.linearisation import Linearisation
-from ...solving.roots import Root
 from ..equation.general import GeneralEquation
 from ..equation.index import IndexEquation
 
@@ -32,6 +31,6 @@ def scaled(equation: Either, factor: float) -> Either:
     return replace(equation, rows=replace(equation.rows, noise=equation.rows.noise.scaled(factor**0.5)))
 
 
-def follow_from_naive(equation: Equation, naive: Root) -> Linearisation:
+def follow_from_naive(equation: Equation, naive: Linearisation) -> Linearisation:
     """Raises ``LostRootError`` if the path ends early."""
-    return follow_root(lambda share: scaled(equation, share), naive.preconditioner, naive.linearisation)
+    return follow_root(lambda share: scaled(equation, share), naive)

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...solving.continuation import LostRootError, root_on_same_branch
-from ...solving.roots import Root
+from ...solving.linearisation import Linearisation
 from ..data.sampling import some_of
 from .path import CorrectedRoot, Equation, follow_from_naive
 
@@ -23,16 +23,16 @@ SAME_END = 0.01  # two paths that end within this share of Ω do not end by the 
 
 
 def root_by_quadrature(
-    with_nodes: Callable[[int], Equation], counts: Sequence[int], naive: Root
+    with_nodes: Callable[[int], Equation], counts: Sequence[int], naive: Linearisation
 ) -> CorrectedRoot | None:
     """Tries each of the ``counts`` of nodes in turn. None if they do not converge.
 
     Raises ``LostRootError`` if they agree on having no root.
     """
-    preconditioner, root, end = naive.preconditioner, None, np.inf
+    root, end = None, np.inf
     for count, more in pairwise(counts):
         equation, finer = with_nodes(count), with_nodes(more)
-        root = root and root_on_same_branch(equation, preconditioner, root)
+        root = root and root_on_same_branch(equation, root)
         try:
             root = root or follow_from_naive(equation, naive)
         except LostRootError as lost:
@@ -40,7 +40,7 @@ def root_by_quadrature(
                 raise
             end = lost.share
             continue
-        refined = replace(root, rows=finer.scores(preconditioner, root.theta))
+        refined = replace(root, rows=finer.scores(root.preconditioner, root.theta))
         if not refined.finite:
             return None
         # The first is blind to errors that cancel over the rows, which could still spoil the sandwich.
@@ -48,6 +48,6 @@ def root_by_quadrature(
             continue
         some, far = some_of(equation.rows), with_nodes(max(more, min(FAR_NODES, counts[-1])))
         gap = replace(far, rows=some).mean(root.theta) - replace(finer, rows=some).mean(root.theta)
-        if root.length_of(root.inverse @ (gap @ preconditioner.left)) < AGREEMENT:
+        if root.length_of(root.step_for(gap)) < AGREEMENT:
             return CorrectedRoot(equation, refined)
     return None

@@ -10,9 +10,10 @@ from functools import partial
 import numpy as np
 
 from ..._util.arrays import Array, take
-from ...solving.linearisation import NEGLIGIBLE, ROUNDING, Linearisation
+from ...solving.linearisation import CONTRACTION, Linearisation
 from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
-from ...solving.roots import MAX_STEPS, Root, line_search
+from ...solving.roots import MAX_STEPS, line_search
+from ...solving.rounding import NEGLIGIBLE, ROUNDING
 from ..data.columns import in_coordinates, inverse_of, row_blocks
 from ..data.sampling import weights_of
 from ..equation.index import IndexForm
@@ -21,13 +22,15 @@ from ..inputs import DataSet
 
 # A step is measured by the most that it changes an index, against the size of a working residual, r / r'.
 SETTLED = np.sqrt(NEGLIGIBLE)  # such a step leaves the square of that
-SAFE_STEP = 0.5  # over such a step the curvature changes too little for it to overshoot
 
 
-def regression(model: IndexForm, data: DataSet, y: Array | None, first_index: Array) -> tuple[Root, Leverage] | None:
+def regression(
+    model: IndexForm, data: DataSet, y: Array | None, first_index: Array
+) -> tuple[Linearisation, Leverage] | None:
     """The root that is reached from the projection of a guess at each row's index, if any is."""
     basis, weights = inverse_of(data.columns.triangle), weights_of(data.rows) / len(data.rows)
-    x = in_coordinates(data.columns.rows.z, basis)
+    z = data.columns.rows.z
+    x = in_coordinates(z, basis)
     theta, blocks = basis @ ((weights * first_index) @ x), row_blocks(x)
 
     def derivatives(index: Array) -> Array:
@@ -38,10 +41,10 @@ def regression(model: IndexForm, data: DataSet, y: Array | None, first_index: Ar
         """Each row's share of the loss's slope."""
         at, move = theta + length * basis @ step, x @ step
         of_penalty = weights * (model.penalty(at) @ basis @ step)
-        return sign * (move * derivatives(data.columns.rows.z @ at)[0] + of_penalty)
+        return sign * (move * derivatives(z @ at)[0] + of_penalty)
 
     for _ in range(MAX_STEPS):
-        index = data.columns.rows.z @ theta
+        index = z @ theta
         residuals, curvatures = derivatives(index)
         sign = np.sign(curvatures.sum())  # −1 for the gradient of a log-likelihood
         roots, working_residual = np.sqrt(sign * curvatures)[:, None], np.abs(residuals).sum() / abs(curvatures.sum())
@@ -54,11 +57,12 @@ def regression(model: IndexForm, data: DataSet, y: Array | None, first_index: Ar
         if model.is_linear or largest < SETTLED * working_residual + ROUNDING * np.abs(index).max():
             frame, x = frame.transformed(whitening, whitening), in_coordinates(x, whitening)
             scores = x * (sign * len(x) * residuals)[:, None]
-            scores += weights_of(data.rows)[:, None] * (model.penalty(theta) @ frame.left)
+            scores += np.outer(model.penalty(theta) @ frame.left, weights_of(data.rows)).T
             x *= roots
-            root = Root(frame, Linearisation(theta, frame.basis, scores, np.eye(len(basis))))
+            root = Linearisation(theta, frame, scores, np.eye(len(basis)))
             return root, regression_leverage(x, frame.basis, data.groups, data.rows.weight)
-        length = 1.0 if largest < SAFE_STEP * working_residual else line_search(partial(along, theta, step, sign))
+        is_safe = largest < CONTRACTION * working_residual  # the curvature changes too little for it to overshoot
+        length = 1.0 if is_safe else line_search(partial(along, theta, step, sign))
         if length is None:
             return None
         theta = theta + length * basis @ step

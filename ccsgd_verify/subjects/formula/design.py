@@ -53,7 +53,7 @@ class Design:
     names: tuple[str, ...]
     error_free: Array
     uses: tuple[FactorUse, ...]
-    response: pd.DataFrame | None
+    response: Array | None
 
     def at(self, q: Array) -> Array:
         """The design matrix (n, p) where the noisy variables are q (n, k)."""
@@ -64,9 +64,8 @@ class Design:
 
         A has the shape (n, p, k), or (p, k) if it is the same in every row.
         """
-        sd = _error_sd(noise, len(z))
         steps = DOUBLE * np.where(noise.largest_sd, noise.largest_sd, 1)  # complex, so that none is too small
-        moves = noise.reach * sd * complex_normal(named_stream("linear"), z.shape)
+        moves = noise.reach * noise.sd * complex_normal(named_stream("linear"), z.shape)
         here, moved = self.at(z), self.at(z + moves)
 
         def on_first(count: int) -> Array:
@@ -135,47 +134,46 @@ def read_formula(
     """
     if not isinstance(formula, str):
         raise TypeError(f'formula must be text, such as "y ~ x * g"; got {type(formula).__name__}.')
-    sd = _error_sd(noise, len(z))
-    noisy = {name: position for position, name in enumerate(variables) if sd[:, position].any()}
+    noisy = {variables[position]: position for position in np.flatnonzero(noise.largest_sd).tolist()}
     frame = frame.copy(deep=False)
     for name, position in noisy.items():  # as doubles, and without any bias that was subtracted
         frame[name] = z[:, position]
     with quietly():
         materializer = PandasMaterializer(frame, context=scope)
         try:
-            response, matrix = _sides(materializer, formula)
+            left_side, matrix = _sides(materializer, formula)
         finally:  # formulaic fails on a date without naming it, and counts a duration in units that nobody chose
             _refuse_times(materializer)
         factors = _bound_factors(materializer, frame, scope, noisy)
         complete("The formula's design matrix", matrix, FormulaError)
-        if response is not None:
-            complete("The formula's response", response, FormulaError)
-            _require_error_free(response, factors)
+        response = None
+        if left_side is not None:
+            response = complete("The formula's response", left_side, FormulaError)
+            _require_error_free(left_side, factors)
         noisy_factors = [factor for factor in factors.values() if factor.variables]
         if noisy and not noisy_factors:
             raise FormulaError(f"The formula uses none of the columns that noise names, {list(noisy)}.")
 
-        widths = {}
+        ones = {}
         for factor in noisy_factors:
             evaluated = materializer.factor_cache[factor.expression]
             if evaluated.metadata.kind is Factor.Kind.CATEGORICAL:
                 raise factor.refusal("it makes categories of a measurement, and so jumps from one to the next")
             observed = as_matrix(evaluated.values).astype(float)
             factor.require_exact(observed, z, noise)
-            widths[factor.expression] = observed.shape[1]
+            ones[factor.expression] = np.ones(observed.shape[1])
 
-        ones = {expression: np.ones(width) for expression, width in widths.items()}
         error_free = _with_constants(materializer, formula, ones)
         uses = []
         for factor in noisy_factors:
             targets = _columns_with(matrix.model_spec, factor.expression)
             sources = np.zeros_like(targets)
-            if (width := widths[factor.expression]) > 1:  # its columns are numbered, to see where each one goes
+            if (width := len(ones[factor.expression])) > 1:  # its columns are numbered, to see where each one goes
                 numbered = _with_constants(materializer, formula, ones | {factor.expression: np.arange(width)})
                 numbers = ratio(np.abs(numbered).sum(axis=0), np.abs(error_free).sum(axis=0))
                 sources = np.rint(numbers[targets]).astype(int)
             uses.append(FactorUse(factor, sources, targets))
-    return Design(tuple(matrix.columns), error_free, tuple(uses), None if response is None else pd.DataFrame(response))
+    return Design(tuple(matrix.columns), error_free, tuple(uses), response)
 
 
 def response_of(design: Design, y: Any) -> Any:
@@ -197,11 +195,7 @@ def _multiply(uses: Sequence[FactorUse], error_free: Array, q: Array, rows: Arra
 
 
 def _times(slopes: Array, moves: Array) -> Array:
-    return np.asarray(moves @ slopes.T if slopes.ndim == 2 else np.einsum("npk,nk->np", slopes, moves))
-
-
-def _error_sd(noise: Noise, n: int) -> Array:
-    return np.broadcast_to(noise.sd, (n, noise.dim))
+    return moves @ slopes.T if slopes.ndim == 2 else np.einsum("npk,nk->np", slopes, moves)
 
 
 def _sides(materializer: PandasMaterializer, formula: str) -> tuple[Any, Any]:

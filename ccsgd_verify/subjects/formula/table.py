@@ -37,9 +37,14 @@ def noisy_variables(frame: pd.DataFrame, names: Sequence[Any] | None) -> Array:
     """The columns (n, k) that a noise names."""
     if names is None:
         raise ValueError('With a formula, noise must go by column name, as in GaussianNoise(sd={"x": 0.5}).')
+    return complete("data", columns_named(frame, "noise", names), FormulaError)
+
+
+def columns_named(frame: pd.DataFrame, argument: str, names: Sequence[Any]) -> pd.DataFrame:
+    """The columns that an ``argument`` names."""
     if unknown := [name for name in names if name not in frame.columns]:
-        raise ValueError(f"noise names {unknown[0]!r}, which is not one of the columns {list(frame.columns)}.")
-    return complete("data", frame[list(names)], FormulaError)
+        raise ValueError(f"{argument} names {unknown[0]!r}, which is not one of the columns {list(frame.columns)}.")
+    return frame[list(names)]
 
 
 def require_present(frame: pd.DataFrame, names: Iterable[Any]) -> None:
