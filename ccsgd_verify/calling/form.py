@@ -135,7 +135,7 @@ def unusual_inputs(theta: Array, z: Array, y: Array | None) -> tuple[Array, Arra
 
 def off_zero(theta: Array, z: Array) -> Array:
     """θ, or a trial value next to it if it is zero."""
-    return theta if theta.any() else np.asarray(trial_inputs(theta, z, None, FEWEST_ROWS)[0][0])
+    return theta if theta.any() else trial_inputs(theta, z, None, FEWEST_ROWS)[0][0]
 
 
 def _ask(score: Score, theta: Array, z: Array, y: Array | None, parts: Iterable[Any]) -> Answer:

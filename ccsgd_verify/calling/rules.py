@@ -42,10 +42,9 @@ def agree(first: Array, second: Array, precision: float) -> bool:
     if first.shape == second.shape and (first == second).all():  # the usual case, and far quicker to tell
         return True
     with np.errstate(all="ignore"):
-        sizes = np.where(np.isfinite(first), np.abs(first * 1.0), 0.0).astype(float)
-        allowed = ROUNDING_ALLOWANCE * precision * (sizes + root_mean_square(sizes))
-        close = np.abs(first * 1.0 - second) <= allowed
-    return bool((close | (first == second) | (np.isnan(first) & np.isnan(second))).all())
+        typical = root_mean_square(np.where(np.isfinite(first), np.abs(first), 0).astype(float))
+        rounding = ROUNDING_ALLOWANCE * precision
+        return np.allclose(second, first, rtol=rounding, atol=rounding * typical, equal_nan=True)
 
 
 def precision_of(answer: Array) -> float:

@@ -31,10 +31,7 @@ def noise_by_name(noise: Noise, columns: Sequence[str]) -> str:
         sizes = f"{' to '.join(ends)} in {counted(len(noisy), 'column')}"
     law = LAWS.get(type(noise).__name__, type(noise).__name__.removesuffix("Noise"))
     words = f"{law} error {'that differs by row, with a typical' if noise.per_row else 'with'} sd {sizes}"
-    # Columns are correlated if they share a source of error.
-    if noise.independent_sd is None and (np.count_nonzero(noise.factor, axis=-2) > 1).any():
-        words += ", correlated between columns"
-    return words
+    return f"{words}, correlated between columns" if noise.is_correlated else words
 
 
 def typical_sd(noise: Noise) -> Array:

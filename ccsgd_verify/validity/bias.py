@@ -30,7 +30,6 @@ DOUBT = 1e-4  # the chance that a margin is too narrow for some component
 # analytic part of the score too, which hides a distant pole, but leaves more draws for a bias that is plain.
 MANY_TURNS, FEW_TURNS = 64, 16
 SHELLS = np.linspace(0, 1, 9)  # shares of the reach, between which an approximate bias is taken to be constant
-UNIFORM_SHARE = 0.5  # of the rows that are drawn, whatever their approximate biases; so no weight exceeds 2
 SPREAD_DRAWS = 5  # of U at each row, whose median is then carried by no single one
 
 
@@ -78,8 +77,9 @@ def cost_of_bias(
     """
     # Rows that are noisy already spread less without a second error.
     spread = np.minimum(spread_of(score_at, noise, rng), score_at.clean.std(axis=0) if sharp else np.inf)
-    by_size = biases / biases.sum() if biases.any() else np.full(len(biases), 1 / len(biases))
-    chances = UNIFORM_SHARE / len(biases) + (1 - UNIFORM_SHARE) * by_size
+    # Half of the rows are drawn by their approximate biases and half evenly, so that no weight exceeds 2.
+    importance = 1 + ratio(biases, biases.mean())
+    chances = importance / importance.sum()
     most = affordable_draws(score_at, noise, MOST_DRAWS)
     draws = most if sharp else FIRST_DRAWS
     while True:

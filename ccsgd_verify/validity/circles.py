@@ -55,12 +55,17 @@ class Residuals:
     @property
     def finite(self) -> Array:
         """The circles on which the score did not overflow."""
-        return np.asarray(np.isfinite(self.value).all(axis=1))
+        return np.isfinite(self.value).all(axis=1)
 
     @property
     def cleared(self) -> Array:
         """The circles on which the mean value property holds."""
         return (np.abs(self.value) <= self.threshold).all(axis=1) & self.finite
+
+    @property
+    def failing(self) -> Array:
+        """The circles that neither overflowed nor cleared."""
+        return self.finite & ~self.cleared
 
     @property
     def confirmed(self) -> Array:
@@ -116,7 +121,7 @@ def residuals(score_at: ScoreAt, offsets: Array, rng: np.random.Generator, count
                 rounding[rows] = score_at[rows].rounding_error(offsets[rows])
         threshold = np.fmax(usual_rounding, CANCELLATION_ALLOWANCE * rounding)
         found = Residuals(value, scale, threshold, drift=np.abs(last_three[1:] - value).max(axis=0))
-        pending = np.flatnonzero(found.finite & ~found.cleared)
+        pending = np.flatnonzero(found.failing)
         if not len(pending):
             break
     return found
@@ -130,10 +135,8 @@ def search_for_defect(
     Circles that few points do not clear are suspects, and get many points, the likeliest first. Those beyond
     ``most_suspects`` count as unresolved.
     """
-    if not len(score_at):
-        return DefectSearch(None, 0, 0, 0)
     coarse = residuals(score_at, offsets, rng, COARSE)
-    suspects = np.flatnonzero(coarse.finite & ~coarse.cleared)
+    suspects = np.flatnonzero(coarse.failing)
     likeliest_first = np.lexsort((-coarse.relative[suspects], ~coarse.confirmed[suspects].any(axis=1)))
     suspects = suspects[likeliest_first][:most_suspects]
     unresolved, read = np.count_nonzero(~coarse.cleared), [coarse]
@@ -171,13 +174,12 @@ def suspect_circles(
         centres, offsets = wide_circles(score_at[block], noise, rng, axis)
         found = residuals(centres, offsets, rng, COARSE)
         weights = np.where(found.confirmed.any(axis=1), 1, UNCONFIRMED)
-        relative = np.where(found.cleared | ~found.finite, 0, weights * found.relative)
+        relative = np.where(found.failing, weights * found.relative, 0)
         worst = np.argsort(-relative)[:FEW_ROWS]
         kept.append((relative[worst], block.start + worst, (centres.z - score_at.z[block])[worst], offsets[worst]))
     relative, rows, shifts, offsets = map(np.concatenate, zip(*kept, strict=True))
     worst = np.argsort(-relative)[: min(FEW_ROWS, np.count_nonzero(relative))]
-    centres = score_at[rows[worst]]
-    return centres.moved(shifts[worst]) if shifts[worst].any() else centres, offsets[worst]
+    return score_at[rows[worst]].moved(shifts[worst]), offsets[worst]
 
 
 def defect_everywhere(score_at: ScoreAt, draws: Array, rng: np.random.Generator) -> Defect | None:
@@ -193,9 +195,9 @@ def defect_everywhere(score_at: ScoreAt, draws: Array, rng: np.random.Generator)
             if len(confirmed := np.argwhere(found.confirmed)):
                 row, component = confirmed[0]
                 return Defect(centres[[row]], offsets[row], int(component), float(found.relative[row]))
-            if not (failing := found.finite & ~found.cleared).any():
+            rows, offsets = rows[found.failing], offsets[found.failing]
+            if not rows:
                 break
-            rows, offsets = rows[failing], offsets[failing]
     return None
 
 

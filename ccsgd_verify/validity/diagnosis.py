@@ -14,7 +14,7 @@ from .circles import COARSE, TINY_CIRCLE, Defect, defect_everywhere, residuals
 from .envelope import Envelope
 from .faulty_line import AGAIN, POINTS, TURNS, grows_at, has_frequencies_at, not_holomorphic_at
 from .flaws import CUT, DROPPED, EDGE, KINK, NOWHERE_SMOOTH, POLE, ROUNDING, STEP, Diagnosis, Flaw, blaming
-from .poles import find_pole, in_standard_deviations, pole_distance
+from .poles import find_pole, pole_distance
 from .score_at import ScoreAt
 from .trace.dependence import Trace
 from .trace.operations import BRANCH_CUT
@@ -44,7 +44,7 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
 
 def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator) -> Found:
     row, offset = defect.score_at, defect.offset
-    wide = DISTANCE * offset / in_standard_deviations(offset, noise)
+    wide = DISTANCE * offset / noise.distance(offset)
     roughness = _rounding_error(defect, wide)
     if roughness > max(defect.share / EXPLAINS, LOST * row.precision):
         flaw = replace(ROUNDING, what=f"{ROUNDING.what}: rounding moves the score by {roughness:.0e} of its size")
@@ -90,9 +90,9 @@ def _rounding_error(defect: Defect, offset: Array) -> float:
     On a tiny circle only rounding has high frequencies. The median over several ignores the few that cross a kink.
     """
     turns = TURNS[AGAIN] + TINY_CIRCLE * TURNS[:, None]
-    values = defect.score_at.near(np.outer(turns, offset)[None])[0, :, defect.component]
+    values = defect.score_at.along(offset, turns)[..., defect.component]
     # The constant has no high frequencies. It makes them shares of the score's size, where the score is near zero.
-    _, highest = negative_frequencies(values.reshape(turns.shape) + 1j * defect.score_at.size[defect.component])
+    _, highest = negative_frequencies(values + 1j * defect.score_at.size[defect.component])
     return float(np.sqrt(POINTS) * np.median(np.nan_to_num(highest)))
 
 
@@ -101,14 +101,14 @@ def _kink(row: ScoreAt, direction: Array, component: int) -> tuple[Flaw, ScoreAt
 
     A jump stands out among the first differences, and a jump in any of three derivatives among the fourth, by far more.
     """
-    line = np.outer(np.linspace(-1.5, 1.5, LINE_POINTS), direction)
-    values = row.near(line[None] + 0j)[0, :, component]
+    line = np.linspace(-1.5, 1.5, LINE_POINTS)
+    values = row.along(direction + 0j, line)[:, component]
     rounding = 2**4 * row.precision * (np.abs(values) + row.size[component])
     for flaw, order, least in ((STEP, 1, SPIKE), (KINK, 4, SPIKE**2)):
         differences = np.abs(np.diff(values, order))
         spikes = np.nan_to_num(ratio(differences, median_filter(differences, WINDOW) + rounding[order:]), posinf=0)
         if spikes[point := np.argmax(spikes)] > least:
             beside = line[max(point - WINDOW, 0) : point + WINDOW]
-            is_defined = np.isfinite(replace(row, score=row.score.tolerant).near(beside[None])).all()
-            return flaw if is_defined else EDGE, row.moved(line[None, point])
+            is_defined = np.isfinite(replace(row, score=row.score.tolerant).along(direction, beside)).all()
+            return flaw if is_defined else EDGE, row.moved(line[point] * direction[None])
     return None

@@ -96,12 +96,12 @@ class Envelope:
 
 def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
     """The envelope about one row, along a ``direction`` (d,) that is one standard deviation long."""
-    radii = radii_for(noise)
-    log_peak = _readable_log_peaks(score_at, noise, direction, radii)
-    if len(log_peak) < LEAST_RADII:
-        radii = radii / CLOSER
-        log_peak = _readable_log_peaks(score_at, noise, direction, radii)
-    if len(log_peak) < LEAST_RADII:
+    for radii in (radii_for(noise), radii_for(noise) / CLOSER):
+        log_peak = np.maximum.accumulate(ring_peaks(score_at, noise.rings(radii, TURNS), direction))
+        log_peak = log_peak[np.isfinite(log_peak)]
+        if len(log_peak) >= LEAST_RADII:
+            break
+    else:
         return Envelope(score_at, direction, radii[:1], np.full(1, np.inf), np.zeros(1), np.nan)
 
     uncapped = _radii_before_a_cap(log_peak)
@@ -139,27 +139,22 @@ def _fitted(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array, log
     return Envelope(score_at, direction, radii, log_peak, -noise.depth(radii), growth_ratio, is_unbearable=order > 2)
 
 
-def ring_peaks(score_at: ScoreAt, points: Array, direction: Array) -> Array:
-    """M (n, radii) about each row, on the rings ``points`` (radii, turns) times a ``direction``; inf on an overflow.
+def log_peaks(score_at: ScoreAt, offsets: Array) -> Array:
+    """log M (n,) over the ``offsets`` (n, k, d) from each row; inf on an overflow.
 
-    The direction is (d,), or (n, d) for each row its own. Each component counts in units of its own size, so that one
-    on a large scale cannot hide another's growth.
+    Each component counts in units of its own size, so that one on a large scale cannot hide another's growth.
     """
-    offsets = np.broadcast_to(
-        points.reshape(-1, 1) * direction[..., None, :], (len(score_at), points.size, direction.shape[-1])
-    )
-    by_component = np.abs(score_at.near(offsets)).reshape(len(score_at), *points.shape, -1).max(axis=2)
-    peaks = (by_component / np.where(score_at.size > 0, score_at.size, 1)).max(axis=2)
-    return np.where(by_component.max(axis=2) < score_at.overflow, peaks, np.inf)
+    by_component = np.abs(score_at.near(offsets)).max(axis=1)
+    peaks = (by_component / np.where(score_at.size > 0, score_at.size, 1)).max(axis=1)
+    return np.where(by_component.max(axis=1) < score_at.overflow, np.log(peaks + np.finfo(float).tiny), np.inf)
 
 
-def _readable_log_peaks(score_at: ScoreAt, noise: Noise, direction: Array, radii: Array) -> Array:
-    points = noise.rings(radii, TURNS)
-    (peaks,) = ring_peaks(score_at, points, direction)
-    if np.isinf(peaks).all():  # one radius may have raised, and taken the others with it
-        peaks = np.array([ring_peaks(score_at, ring[None], direction)[0, 0] for ring in points])
-    readable = int(np.isfinite(peaks).cumprod().sum())
-    return np.log(np.maximum.accumulate(peaks[:readable]) + np.finfo(float).tiny)
+def ring_peaks(row: ScoreAt, rings: Array, direction: Array) -> Array:
+    """log M about a single row, on each of the ``rings`` (radii, turns) times a ``direction`` (d,).
+
+    Each ring has its own copy of the row, so that one on which the score raises does not take the others with it.
+    """
+    return log_peaks(row[[0] * len(rings)], rings[..., None] * direction)
 
 
 def _radii_before_a_cap(log_peak: Array) -> int:

@@ -13,13 +13,12 @@ from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..method.adapter import Score, ScoreError
 from ..method.noise.base import Noise
-from ..results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
+from ..results.causes import GROWS_TOO_FAST
 from ..subjects.rows import Rows
 from .bias import approximate_biases, cost_of_bias
 from .budget import CLOSE_ROWS
 from .circles import Defect, defect_everywhere, quick_search, search_for_defect, suspect_circles
 from .diagnosis import diagnose, grows_too_fast_at
-from .flaws import Diagnosis
 from .score_at import ScoreAt
 from .steepest_growth import steepest_envelope
 from .trace.dependence import Trace
@@ -82,7 +81,7 @@ def examine(
         def refused(finding: str, defect: Defect, row: ScoreAt) -> ScoreError:
             seen = f" It shows on the row at position {np.asarray(rows.position)[row.position][0]}."
             finding = f"The {noun}'s bias at this noise matters, {where}: {finding}."
-            return refusal(finding + seen, diagnose(defect, noise, trace, rng))
+            return diagnose(defect, noise, trace, rng).refusal(finding + seen)
 
         everywhere = defect_everywhere(score_at, score_at.offsets(rng), rng)
         if (defect := everywhere or _some_defect(score_at, noise, rng, where)) is None:
@@ -98,10 +97,6 @@ def examine(
         if cost.is_tolerable.all():
             return float(np.max(cost.size + cost.margin))
         raise refused(f"{cost.in_words} of a fit to {study_rows:,} rows", defect, fair[[np.argmax(biases)]])
-
-
-def refusal(opening: str, diagnosis: Diagnosis) -> ScoreError:
-    return ScoreError(f"{opening} {diagnosis.sentence}".strip(), diagnosis.advice, diagnosis.locations, NOT_HOLOMORPHIC)
 
 
 def effects_without_a_jacobian(score_at: ScoreAt) -> Score:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from .._util.location import Location
 from .._util.text import listed
-from ..method.adapter import MOST_PLACES
+from ..method.adapter import MOST_PLACES, ScoreError
 from ..method.scores import FOR_LOGISTIC
+from ..results.causes import NOT_HOLOMORPHIC
 from .trace.dependence import Trace
 from .trace.operations import GENERAL_ADVICE
 
@@ -21,6 +22,9 @@ class Diagnosis:
     advice: str
     locations: tuple[Location, ...] = ()
     is_approximate: bool = False
+
+    def refusal(self, opening: str = "") -> ScoreError:
+        return ScoreError(f"{opening} {self.sentence}".strip(), self.advice, self.locations, NOT_HOLOMORPHIC)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from ..subjects.jax.arithmetic import Loss, call_loss
 from ..subjects.jax.model import JaxModel
 from ..subjects.model_layout import Layout
 from .bias import NOMINAL_ROWS
-from .examination import refusal
 from .flaws import blaming
 from .model_guard import batch_rows, examine_model
 from .schedule import Schedule
@@ -41,7 +40,7 @@ class JaxGuard:
                 self._examine(params, np.asarray(w), None if y is None else np.asarray(y), noise, self.schedules[trace])
             elif not trace.is_entire:
                 call_loss(self.loss, params, w, y)  # an error on real input is not ours to explain
-                raise refusal("", blaming(UNPROVED, trace))
+                raise blaming(UNPROVED, trace).refusal()
             elif 2 <= trace.order < np.inf:  # any higher is that of nested sines, which small weights make harmless
                 raise ScoreError(MAY_HAVE_NO_MEAN, "Kernels must be much wider than the noise.")
 

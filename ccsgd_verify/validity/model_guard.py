@@ -19,7 +19,7 @@ from ..subjects.model import Model
 from ..subjects.rows import Rows
 from .budget import CLOSE_ROWS, FEW_ROWS
 from .circles import defect_everywhere
-from .examination import examine, refusal
+from .examination import examine
 from .flaws import blaming
 from .projections import DIRECTIONS, with_projections
 from .samples import sample_of
@@ -53,7 +53,7 @@ def examine_model(model: Model, theta: Array, rows: Rows, study_rows: int) -> Tr
         require_complex_input(model, theta, sample, trace, rng)
         if (trace.may_conjugate or trace.is_opaque) and _has_conjugate(partial(model.batch_loss, theta), sample, rng):
             opening = "The model drops the imaginary part of its input or conjugates it, so V does not correct it."
-            raise refusal("", blaming(opening, trace))
+            raise blaming(opening, trace).refusal()
         if has_wrong_backward(model, theta, sample, rng):
             raise ScoreError(WRONG_BACKWARD, MEND_BACKWARD, tuple(suspect.place for suspect in trace.suspects))
 
@@ -72,7 +72,7 @@ def require_complex_input(model: Model, theta: Array, rows: Rows, trace: Trace, 
     except Exception as error:
         if any(suspect.location or suspect.layer for suspect in trace.suspects):
             opening = "The model is not holomorphic, and cannot be run on complex input."
-            raise refusal("", blaming(opening, trace)) from error
+            raise blaming(opening, trace).refusal() from error
         message = f"The model works on real input, but on complex input it raised {describe_error(error)}."
         raise ScoreError(message, GENERAL_ADVICE, where_raised(error)) from error
     require_any_type(np.atleast_2d(on_real_rows), np.atleast_2d(model.batch_loss(theta, rows.z + 0j, rows.y)))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from .._util.arrays import Array, ratio
 from ..method.noise.base import Noise
@@ -13,8 +14,8 @@ from .score_at import ScoreAt
 # The search for a pole, in the complex plane where the failing circle has radius 1.
 GRID_POINTS, ZOOM_POINTS = 60, 12  # on a side of a square
 CANDIDATES = 8
-FIRST_WIDTH, ZOOM, ZOOMS = 0.05, 4, 11
-BLOW_UP = 1e3  # growth of |g| under that million-fold zoom; a simple pole gives a million, a branch point 14
+BLOW_UP = 1e3  # growth of |g| under a zoom by the square of this; a simple pole gives a million, a branch point 14
+FIRST_WIDTH, ZOOMS = 0.05, 11  # each is then fourfold
 SHARP_WIDTH, SHARP_DROP = 1e-3, 100  # this far from a pole, |g| is this many times smaller than beside it
 
 
@@ -27,17 +28,15 @@ def find_pole(defect: Defect) -> complex | None:
     """
 
     def magnitude(points: Array) -> Array:
-        values = defect.score_at.near((points.reshape(-1, 1) * defect.offset)[None])[0, :, defect.component]
-        return np.abs(np.nan_to_num(values)).reshape(points.shape)
+        return np.abs(np.nan_to_num(defect.score_at.along(defect.offset, points)[..., defect.component]))
 
-    grid = 1.05 * _square(GRID_POINTS)
-    windows = np.lib.stride_tricks.sliding_window_view(magnitude(grid), (5, 5))
-    on_ring = np.maximum(windows[..., [0, -1], :].max(axis=(2, 3)), windows[..., [0, -1]].max(axis=(2, 3)))
-    prominence = ratio(windows[..., 2, 2], on_ring).ravel()
-    candidates = grid[2:-2, 2:-2].ravel()[np.argsort(-prominence)[:CANDIDATES]]
+    grid, ring = 1.05 * _square(GRID_POINTS), np.pad(np.zeros((3, 3)), 1, constant_values=1)
+    on_grid = magnitude(grid)
+    prominence = ratio(on_grid, maximum_filter(on_grid, footprint=ring, mode="constant", cval=np.inf))
+    candidates = grid.flat[np.argsort(-prominence, axis=None)[:CANDIDATES]]
     for centre in sorted(candidates, key=abs):
         before = np.median(magnitude(centre + FIRST_WIDTH * _square(ZOOM_POINTS)))
-        for width in FIRST_WIDTH / ZOOM ** np.arange(ZOOMS):
+        for width in FIRST_WIDTH / np.geomspace(1, BLOW_UP**2, ZOOMS):
             points = centre + width * _square(ZOOM_POINTS)
             sizes = magnitude(points)
             centre, peak = points.flat[np.argmax(sizes)], sizes.max()
@@ -68,14 +67,9 @@ def pole_in_reach(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> 
 
 def pole_distance(defect: Defect, place: complex, noise: Noise) -> str:
     """How far off a place that ``find_pole`` gave lies, in words."""
-    distance = in_standard_deviations(
-        1j * defect.score_at.z[0].imag + place * defect.offset, defect.score_at.noisiest(noise)
-    )
+    row = defect.score_at
+    distance = row.noisiest(noise).distance(1j * row.z[0].imag + place * defect.offset)
     return f"{distance:.2g} standard deviations of the noise from a row"
-
-
-def in_standard_deviations(offset: Array, noise: Noise) -> float:
-    return float(np.linalg.norm(np.linalg.pinv(noise.factor) @ offset))
 
 
 def _square(points: int) -> Array:

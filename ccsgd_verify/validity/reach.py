@@ -54,4 +54,4 @@ def wide_circles(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, axis
 def _about(score_at: ScoreAt, noise: Noise, centres: Array, offsets: Array) -> Circles:
     """From circles in the unit coordinates of each row's own noise."""
     own = score_at.own(noise)
-    return score_at.moved(own.mix(centres)) if centres.any() else score_at, own.mix(offsets) + 0j
+    return score_at.moved(own.mix(centres)), own.mix(offsets) + 0j

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.constants import golden_ratio
 
 from .._util.arrays import Array
 from ..method.noise.base import Noise
@@ -11,7 +12,6 @@ from .budget import CLOSE_ROWS, SAMPLE_ROWS
 from .unusual_rows import Unusual
 
 WIDE_ROW = 256  # columns, past which a sample has fewer rows
-GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def sample_of(rows: Rows, count: int = SAMPLE_ROWS) -> Rows:
@@ -36,4 +36,4 @@ def merged(sample: Rows, more: Rows, share: float, noise: Noise) -> Rows:
 
 def _spread(count: int, among: Array) -> Array:
     """At most ``count`` of the entries, spread evenly and with no period."""
-    return among if len(among) <= count else among[(np.arange(count) * GOLDEN_RATIO % 1 * len(among)).astype(int)]
+    return among if len(among) <= count else among[(np.arange(count) * golden_ratio % 1 * len(among)).astype(int)]

@@ -76,11 +76,11 @@ class ScoreAt(Rows):
 
     def moved(self, shifts: Array) -> Self:
         """The same about z + ``shifts`` (n, d), which may be complex."""
-        return replace(self, z=self.z + shifts, clean=self.near(shifts[:, None])[:, 0])
+        return replace(self, z=self.z + shifts, clean=self.near(shifts[:, None])[:, 0]) if shifts.any() else self
 
     def on_the_real_axis(self) -> Self:
         """The same about the rows themselves, if it has been ``moved`` up the imaginary axis."""
-        return replace(self, z=self.z.real, clean=self.near(-1j * self.z.imag[:, None])[:, 0])
+        return replace(self.moved(-1j * self.z.imag), z=self.z.real)
 
     def with_unusual(self, count: int) -> Self:
         """``count`` of the rows, with the most unusual in every other place, since clips hide among those."""
@@ -90,7 +90,22 @@ class ScoreAt(Rows):
 
     def near(self, offsets: Array) -> Array:
         """Re g (n, k, p) at k offsets (n, k, d) from each row."""
-        return self.weighted(_score_near(self.score, self.theta, self.z, self.y, offsets))
+        n, k, dim = offsets.shape
+        # Offset by offset, so that the sum here, and any mean over the offsets, runs along long stretches of memory.
+        points = np.add(self.z, offsets.swapaxes(0, 1), order="C").reshape(1, k * n, dim)
+        responses = take(self.y, np.tile(np.arange(n), (1, k)))
+        try:
+            values = self.score.each(self.theta[None], points, responses).reshape(k, n, -1).swapaxes(0, 1)
+        except ArithmeticError:  # where NumPy would return inf, cmath raises
+            values = np.full((n, k, self.score.n_params), np.nan)
+        if n > 1 and np.isnan(values[0, 0, 0]) and np.isnan(values).all():  # one row may have raised for all
+            halves = slice(n // 2), slice(n // 2, None)
+            return np.concatenate([ScoreAt.near(self[half], offsets[half]) for half in halves])
+        return self.weighted(values)
+
+    def along(self, direction: Array, multiples: Array) -> Array:
+        """Re g (…, p) about a single row, at some ``multiples`` (…) of a ``direction`` (d,)."""
+        return self.near(np.outer(multiples, direction)[None]).reshape(*multiples.shape, -1)
 
     def where_finite(self) -> Self:
         """The same on the rows where the score has not overflowed, and with its size on those."""
@@ -134,18 +149,3 @@ class ScoreAt(Rows):
     def where(self) -> str:
         """θ and the first row, in words."""
         return self.place(self.theta)
-
-
-def _score_near(score: Score, theta: Array, z: Array, y: Array | None, offsets: Array) -> Array:
-    n, k, dim = offsets.shape
-    # Offset by offset, so that the sum here, and any mean over the offsets, runs along long stretches of memory.
-    points = np.add(z, offsets.swapaxes(0, 1), order="C").reshape(1, k * n, dim)
-    responses = None if y is None else np.repeat(y[None], k, axis=0).reshape(1, k * n, *y.shape[1:])
-    try:
-        values = score.each(theta[None], points, responses).reshape(k, n, -1).swapaxes(0, 1)
-    except ArithmeticError:  # where NumPy would return inf, cmath raises
-        values = np.full((n, k, score.n_params), np.nan)
-    if n > 1 and np.isnan(values[0, 0, 0]) and np.isnan(values).all():  # one row may have raised for all
-        halves = slice(n // 2), slice(n // 2, None)
-        return np.concatenate([_score_near(score, theta, z[half], take(y, half), offsets[half]) for half in halves])
-    return values

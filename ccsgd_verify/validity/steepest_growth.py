@@ -9,7 +9,16 @@ import numpy as np
 
 from .._util.arrays import Array, ratio
 from ..method.noise.base import Noise
-from .envelope import RADII_PER_DOUBLING, TURNS, Envelope, envelope_along, radii_for, ring_peaks, unit_directions
+from .envelope import (
+    RADII_PER_DOUBLING,
+    TURNS,
+    Envelope,
+    envelope_along,
+    log_peaks,
+    radii_for,
+    ring_peaks,
+    unit_directions,
+)
 from .reach import RANDOM_RAYS
 from .score_at import ScoreAt
 
@@ -44,26 +53,23 @@ def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
     """The axes (k, rank) of the noisy columns that deserve a whole envelope, by a few points on a few of its rings."""
     axes = noise.factor[noise.factor.any(axis=1)]
     if len(axes) <= STEEPEST_COLUMNS:
-        return np.asarray(axes)
-    points = noise.rings(radii_for(noise)[::RADII_PER_DOUBLING], FEW_TURNS)
-    rises = np.empty(len(axes))
-    for column, direction in enumerate(unit_directions(noise, axes)):
-        (peaks,) = ring_peaks(row, points, direction)
-        rises[column] = np.log(peaks.max() / peaks[0]) if np.isfinite(peaks).all() else np.inf
-    # Zero over zero, where the score vanishes all along a column, is no rise.
-    rises = np.nan_to_num(rises, nan=0.0, posinf=np.inf)
+        return axes
+    rings = noise.rings(radii_for(noise)[::RADII_PER_DOUBLING], FEW_TURNS)
+    peaks = np.array([ring_peaks(row, rings, direction) for direction in unit_directions(noise, axes)])
+    rises = np.nan_to_num(peaks.max(axis=1) - peaks[:, 0], nan=np.inf)  # NaN if even the first ring overflows
     steep = rises > MILD_RISE
     steep[np.argsort(-rises)[:STEEPEST_COLUMNS]] = True
     return axes[steep]
 
 
 def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:
-    points = noise.rings(noise.radius_at(DEPTHS), FEW_TURNS)
-    directions = score_at.own(noise).mix(np.tile(axis, (len(score_at), 1)))
-    peaks = np.concatenate(
-        [ring_peaks(score_at[some], points, directions[some]) for some in score_at.blocks(points.size)]
-    )
-    inner, outer = np.log(np.clip(peaks, np.finfo(float).tiny, np.finfo(float).max)).T
+    directions = score_at.own(noise).mix(np.tile(axis, (len(score_at), 1, 1)))
+
+    def on(ring: Array) -> Array:
+        blocks = score_at.blocks(len(ring))
+        return np.concatenate([log_peaks(score_at[some], ring[:, None] * directions[some]) for some in blocks])
+
+    inner, outer = map(on, noise.rings(noise.radius_at(DEPTHS), FEW_TURNS))
     # Rows that overflow or meet a cap on the outer ring tie. They go by their size on the inner one, and then at the
     # row itself: where growth starts far below the score's other terms, its sudden rise hides its order.
     return score_at[np.lexsort((np.abs(score_at.clean).max(axis=1), inner, outer.round()))[-1:]]
@@ -75,7 +81,7 @@ def _climb(row: ScoreAt, noise: Noise, axis: Array) -> Array:
     for _ in range(POWER_STEPS):
         axis = axis / np.linalg.norm(axis)
         points = radii[:, None] * TURNS[::2]
-        values = np.abs(row.near(points.reshape(1, -1, 1) * noise.mix(axis))).reshape(*points.shape, -1)
+        values = np.abs(row.along(noise.mix(axis), points))
         widest = int((values.max(axis=(1, 2)) < row.overflow).cumprod().sum()) - 1
         if widest < 0:
             break

@@ -39,8 +39,7 @@ class Excursion:
         u = offsets.real
         if self.laplace:
             # A normal density at r standard deviations, exp(−r²/2), equals a Laplace one, exp(−√2 t), at t = r²/√8.
-            radii = np.linalg.norm(u @ np.linalg.pinv(noise.factor).T, axis=-1, keepdims=True)
-            u = u * radii / 8**0.5
+            u = u * noise.distance(u)[..., None] / 8**0.5
         return self.real * u + 1j * self.imaginary * offsets.imag
 
 

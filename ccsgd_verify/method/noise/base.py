@@ -13,6 +13,7 @@ from ..._util.arrays import Array
 from ..._util.frames import named_columns
 from ..._util.labels import require_aligned, row_labels
 from ..._util.streams import Seed, spawn
+from ..._util.text import vector
 from ..._util.validation import MAX_DIM, real_array, whole_number
 from .factors import DiagonalFactor, Factor, factor_of
 
@@ -105,10 +106,6 @@ class Noise(ABC):
         """
         return self._factor.matrix
 
-    @factor.setter
-    def factor(self, matrix: Array) -> None:
-        self._factor = factor_of(matrix)
-
     @property
     def dim(self) -> int:
         """The number of columns, error-free ones included."""
@@ -150,6 +147,11 @@ class Noise(ABC):
         return None if self.diagonal is None else self.sd
 
     @property
+    def is_correlated(self) -> bool:
+        """Whether some columns share a source of error."""
+        return self.diagonal is None and np.count_nonzero(self.factor, axis=-2).max(initial=0) > 1
+
+    @property
     def cov(self) -> Array:
         """The covariance Ω of U: (d, d), or (n, d, d) if it differs by row."""
         return self.factor @ self.factor.mT
@@ -157,7 +159,7 @@ class Noise(ABC):
     @property
     def bounds(self) -> Array:
         """The most that U can be in each column, or 0 if it has no bound: (d,), or (n, d) if it differs by row."""
-        return self.unit_bound * self._factor.absolute_sums
+        return self.unit_bound * (self.sd if self.diagonal else np.abs(self.factor).sum(axis=-1))
 
     def sample(self, rng: Seed, n: int) -> Array:
         """Draw the measurement error U, to add to clean data in a simulation.
@@ -253,6 +255,10 @@ class Noise(ABC):
         """``directions @ factor``: how far each unit coordinate moves the errors along directions (d,) or (k, d)."""
         return self._factor.loadings(directions)
 
+    def distance(self, offsets: Array) -> Array:
+        """The lengths of offsets (…, d), in standard deviations of a noise that does not differ by row."""
+        return np.linalg.norm(offsets @ np.linalg.pinv(self.factor).T, axis=-1)
+
     def _holding(self, factor: Factor) -> Self:
         other = copy.copy(self)
         other._factor = factor
@@ -290,11 +296,8 @@ class Noise(ABC):
     def __repr__(self) -> str:
         if self.per_row:
             return f"{type(self).__name__} that differs over {self.n_rows} rows"
-        sd = self.sd
-        correlated = self.independent_sd is None and np.count_nonzero(self.cov) > np.count_nonzero(sd)
-        shown = ", ".join(f"{value:.3g}" for value in sd[:8]) + (", …" if self.dim > 8 else "")
-        shape = f", correlated, rank {self.rank}" if correlated else ""
-        return f"{type(self).__name__} with sd ({shown}){shape}"
+        shape = f", correlated, rank {self.rank}" if self.is_correlated else ""
+        return f"{type(self).__name__} with sd {vector(self.sd)}{shape}"
 
 
 def _by_name(spreads: Any) -> list[tuple[Any, Any]] | None:

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..._util.arrays import Array
+from ..._util.streams import complex_normal
 from .base import Circles, Noise
 
 INSIDE = 0.999  # of the strip's half-width, so that a disc does not touch a singularity on its edge
@@ -22,7 +23,7 @@ class BoundedNoise(Noise):
 
     order = 1
     reach_in_words = "in the strip that the noise reaches, out to {:.0f} standard deviations of V"
-    unit_u_rule: ClassVar[tuple[Array, Array]]  # nodes and weights for a unit coordinate of U
+    u_rule: ClassVar[tuple[Array, Array]]  # nodes for U as shares of its bound, and their relative weights
 
     @abstractmethod
     def unit_v_density(self, v: Array) -> Array:
@@ -40,7 +41,7 @@ class BoundedNoise(Noise):
         return 1j * self.reach * (1 - shares[:, None]) * largest, INSIDE * self.unit_bound * np.sign(axes)
 
     def random_circles(self, rng: np.random.Generator, count: int) -> Circles:
-        axes = self.draw_axes(rng, count) + 1j * self.draw_axes(rng, count)
+        axes = complex_normal(rng, (count, self.rank))
         return self.circles(axes, np.minimum(rng.uniform(0, 2, count), 1))  # half on the real axis, where kinks lie
 
     def chance_beyond(self, shares: Array) -> Array:
@@ -48,13 +49,13 @@ class BoundedNoise(Noise):
 
     def bias_rule(self, axis: Array, strata: Array, turns: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """The bias is the sum of what each coordinate adds to it, once those before it have been drawn."""
-        (u, u_weights), n = self.unit_u_rule, len(strata)
+        (u, u_weights), n = self.u_rule, len(strata)
         spacing = V_SPACING * self.unit_bound
         v = np.arange(-self.reach, self.reach, spacing) + spacing * rng.random((n, 1))
-        nodes = (u[:, None] + 1j * v[:, None]).reshape(n, -1)
+        nodes = (self.unit_bound * u[:, None] + 1j * v[:, None]).reshape(n, -1)
         weights = (u_weights[:, None] * spacing * self.unit_v_density(v)[:, None]).reshape(n, -1)
 
         after = np.arange(self.rank) - (strata[:, None] * self.rank).astype(int)
         centres = (after < 0) * (self.draw_unit_u(rng, after.shape) + 1j * self.draw_unit_v(rng, after.shape))
         points = centres[:, None] + np.pad(nodes, ((0, 0), (1, 0)))[..., None] * (after == 0)[:, None]
-        return points, self.rank * weights
+        return points, self.rank * weights / u_weights.sum()

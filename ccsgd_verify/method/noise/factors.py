@@ -31,11 +31,6 @@ class DenseFactor:
     def sd(self) -> Array:
         return np.sqrt(np.vecdot(self.matrix, self.matrix))
 
-    @property
-    def absolute_sums(self) -> Array:
-        """The most that each column's error can be when no unit coordinate exceeds 1."""
-        return np.abs(self.matrix).sum(axis=-1)
-
     def mix(self, units: Array) -> Array:
         if self.matrix.ndim == 2:
             return _product(units, self.matrix)
@@ -84,10 +79,6 @@ class DiagonalFactor:
     @cached_property
     def sd(self) -> Array:
         return self._in_columns(np.abs(self.scales))
-
-    @property
-    def absolute_sums(self) -> Array:
-        return self.sd
 
     def mix(self, units: Array) -> Array:
         if self.scales.ndim == 2:

@@ -16,6 +16,7 @@ from ..._util.streams import complex_normal
 from ..._util.tables import numeric_array
 from ..._util.validation import real_array
 from .base import Circles, Noise, Spreads, distinct_columns
+from .factors import factor_of
 from .square_root import square_root
 
 
@@ -50,7 +51,7 @@ class GaussianNoise(Noise):
             if (columns := column_names(cov)) is not None:
                 self.columns = distinct_columns("cov", columns)
                 matrix = _rows_in_column_order(matrix, row_labels(cov), columns)
-            self.factor = square_root(matrix, single_precision=as_given.dtype == np.float32)
+            self._factor = factor_of(square_root(matrix, single_precision=as_given.dtype == np.float32))
         else:
             raise TypeError("GaussianNoise takes exactly one of cov= and sd=.")
 

@@ -68,20 +68,21 @@ def _printing_errors(cov: Array) -> Array:
 
     They may have been printed to a number of decimals or of significant digits; the coarser reading counts.
     """
-    nonzero = cov != 0
-    leading_place = 10.0 ** np.floor(np.log10(np.abs(cov[nonzero])))
-    mantissas = cov[nonzero] / leading_place
-    digits = np.full(len(mantissas), MOST_DIGITS + 1)
-    for count in range(MOST_DIGITS, 0, -1):
-        digits[np.abs(mantissas - mantissas.round(count - 1)) < 10.0 ** -(MOST_DIGITS + 2)] = count
+    with np.errstate(divide="ignore"):
+        leading_place = 10.0 ** np.floor(np.log10(np.abs(cov)))
+    digits = _digits(ratio(cov, leading_place))
+    if digits < FEWEST_DIGITS:
+        return np.zeros_like(cov)
+    first_place = leading_place.max()
+    return 5 * np.maximum(leading_place / 10**digits, first_place / 10 ** _digits(cov / first_place))
 
-    last_place = np.zeros_like(cov)
-    if FEWEST_DIGITS <= digits.max() <= MOST_DIGITS:
-        last_place[nonzero] = leading_place / 10.0 ** (digits.max() - 1)
-        last_decimal = np.min(leading_place / 10.0 ** (digits - 1))
-        if leading_place.max() / last_decimal < 10.0**MOST_DIGITS:  # or the largest entry cannot have shown it
-            last_place = np.maximum(last_place, last_decimal)
-    return last_place / 2
+
+def _digits(values: Array) -> float:
+    """How many digits show all these values, counted from the units. Infinite if ``MOST_DIGITS`` do not."""
+    for decimals in range(MOST_DIGITS):
+        if np.allclose(values.round(decimals), values, rtol=10.0 ** -(MOST_DIGITS + 2), atol=0):
+            return decimals + 1
+    return np.inf
 
 
 def _first(wrong: Array) -> tuple[int, ...] | None:

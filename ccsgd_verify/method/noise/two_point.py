@@ -27,7 +27,7 @@ class TwoPointNoise(BoundedNoise):
 
     decay = np.pi / 2
     unit_bound = 1.0
-    unit_u_rule = np.array([-1.0, 1.0]), np.array([0.5, 0.5])
+    u_rule = np.array([-1.0, 1.0]), np.ones(2)
 
     def __init__(self, *, size: Spreads) -> None:
         self._set_spreads("size", size)

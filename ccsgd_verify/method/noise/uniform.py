@@ -10,7 +10,6 @@ from .base import Spreads
 from .bounded import BoundedNoise
 
 UNIT_HALF_WIDTH = 3**0.5  # Uniform[−√3, √3] has variance 1
-NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)  # good to 1e-8 for exp(au) at any a that leaves a finite variance
 
 
 class UniformNoise(BoundedNoise):
@@ -31,7 +30,7 @@ class UniformNoise(BoundedNoise):
 
     decay = np.pi / UNIT_HALF_WIDTH
     unit_bound = UNIT_HALF_WIDTH
-    unit_u_rule = UNIT_HALF_WIDTH * NODES, WEIGHTS / 2
+    u_rule = np.polynomial.legendre.leggauss(6)  # good to 1e-8 for exp(au) at any a that leaves a finite variance
 
     def __init__(self, *, half_width: Spreads) -> None:
         self._set_spreads("half_width", half_width, 1 / UNIT_HALF_WIDTH)
