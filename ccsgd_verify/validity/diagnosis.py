@@ -36,7 +36,7 @@ def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generato
     """
     if defect.score_at.score.is_model:
         return blaming("The model is not holomorphic.", trace)
-    flaw, locations = _flaw_and_places(defect, defect.score_at.noisiest(noise), trace, rng)
+    flaw, locations = _flaw_and_places(defect, defect.score_at.own_alone(noise), trace, rng)
     # Code whose source is not at hand cannot be recorded, so its fault first shows in a name. Its trace has the lines.
     locations = [location for location in locations if not location.expression.isidentifier()]
     return flaw.at(locations or [suspect.location for suspect in trace.suspects if suspect.location])

@@ -117,7 +117,7 @@ def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:
 
 def envelope_along(score_at: ScoreAt, noise: Noise, axis: Array) -> Envelope:
     """The same along an ``axis`` (rank,) of the noise's own coordinates, of any length."""
-    return envelope(score_at, noise, unit_directions(score_at.noisiest(noise), axis))
+    return envelope(score_at, noise, unit_directions(score_at.own_alone(noise), axis))
 
 
 def unit_directions(noise: Noise, axes: Array) -> Array:

@@ -68,7 +68,7 @@ def pole_in_reach(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> 
 def pole_distance(defect: Defect, place: complex, noise: Noise) -> str:
     """How far off a place that ``find_pole`` gave lies, in words."""
     row = defect.score_at
-    distance = row.noisiest(noise).distance(1j * row.z[0].imag + place * defect.offset)
+    distance = row.own_alone(noise).distance(1j * row.z[0].imag + place * defect.offset)
     return f"{distance:.2g} standard deviations of the noise from a row"
 
 

@@ -25,21 +25,21 @@ def circles_in_reach(
 ) -> Circles:
     """Circles that search some rows closely.
 
-    The first six rows get a circle at each of the ``radii``, along one ray. Each noisy column, up to
-    ``most_columns``, gets a wide circle about its largest and its smallest value, since in many dimensions a typical
-    draw moves no single column far. The next ``sweep`` rows get one wide circle each.
+    The first six rows get circles that cover the reach along one ray, at the ``radii`` if they are concentric. Each
+    noisy column, up to ``most_columns``, gets a wide circle about its largest and its smallest value, since in many
+    dimensions a typical draw moves no single column far. The next ``sweep`` rows get one wide circle each.
     """
-    axis, half, factor = score_at.leading_axis(noise), sweep // 2, score_at.noisiest(noise).factor
+    axis, half, shares = score_at.leading_axis(noise), sweep // 2, noise.covering_shares(radii)
     rays = np.concatenate([np.tile(axis, (LEADING_RAYS, 1)), noise.draw_axes(rng, RANDOM_RAYS)])
-    on_rays, noisy = np.repeat(np.arange(len(rays)), len(radii)), np.flatnonzero(factor.any(axis=1))[:most_columns]
-    wide = np.concatenate([factor[noisy], factor[noisy], np.tile(axis, (half, 1))])
+    on_rays = np.repeat(np.arange(len(rays)), len(shares))
+    ends, columns = _ends_of_columns(score_at.z, score_at.own(noise), most_columns)
+    wide = np.concatenate([columns, np.tile(axis, (half, 1))])
     circles = (
-        noise.circles(rays[on_rays], np.tile(radii, len(rays))),
+        noise.circles(rays[on_rays], np.tile(shares, len(rays))),
         noise.circles(wide, np.ones(len(wide))),
         noise.random_circles(rng, half),
     )
-    ends = score_at.z[:, noisy].argmax(axis=0), score_at.z[:, noisy].argmin(axis=0)
-    rows = np.concatenate([on_rays, *ends, len(rays) + np.arange(2 * half)]) % len(score_at)
+    rows = np.concatenate([on_rays, ends, len(rays) + np.arange(2 * half)]) % len(score_at)
     return _about(score_at[rows], noise, *map(np.concatenate, zip(*circles, strict=True)))
 
 
@@ -49,6 +49,14 @@ def wide_circles(score_at: ScoreAt, noise: Noise, rng: np.random.Generator, axis
         return _about(score_at, noise, *noise.random_circles(rng, len(score_at)))
     axes = axis + BLUR * complex_normal(rng, (len(score_at), noise.rank)) / (2 * noise.rank) ** 0.5
     return _about(score_at, noise, *noise.circles(axes, np.ones(len(axes))))
+
+
+def _ends_of_columns(z: Array, noise: Noise, most: int | None) -> tuple[Array, Array]:
+    """The rows with the largest and the smallest of each column's noisy values, and its axis (rank,) on each."""
+    columns = np.flatnonzero(noise.largest_sd)[:most]
+    values = np.where(noise.sd > 0, z, np.nan)[:, columns]
+    ends = np.append(np.nanargmax(values, axis=0), np.nanargmin(values, axis=0))
+    return ends, np.broadcast_to(noise.factor, (*z.shape, noise.rank))[ends, np.tile(columns, 2)]
 
 
 def _about(score_at: ScoreAt, noise: Noise, centres: Array, offsets: Array) -> Circles:

@@ -64,10 +64,9 @@ class ScoreAt(Rows):
         """These rows' part of a ``noise`` that describes their whole data set."""
         return noise.rows(self.position)
 
-    def noisiest(self, noise: Noise) -> Noise:
-        """That of one of these rows alone, with error in the most columns."""
-        own = self.own(noise)
-        return own.rows(np.count_nonzero(own.sd, axis=-1).argmax())
+    def own_alone(self, noise: Noise) -> Noise:
+        """The same for a single row, as a noise that does not differ by row."""
+        return noise.rows(take(self.position, 0))
 
     @property
     def overflow(self) -> float:

@@ -41,7 +41,7 @@ def steepest_envelope(score_at: ScoreAt, noise: Noise, rng: np.random.Generator)
     every_column, *others = noise.draw_axes(rng, RANDOM_RAYS)
     along_leading, row = (_steepest_row(score_at, noise, axis) for axis in (leading, every_column))
 
-    own = row.noisiest(noise)
+    own = row.own_alone(noise)
     axes = [*_steep_columns(row, own), every_column, *others]
     if noise.order > 1 and noise.rank > 1:  # in the 1-norm the worst direction is a single coordinate
         axes.append(_climb(row, own, every_column))

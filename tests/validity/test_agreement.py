@@ -66,7 +66,10 @@ def rows_of(problem):
     if isinstance(problem.sample, DataRows):
         return problem.sample.z, problem.sample.y
     rng = np.random.default_rng(0)
-    return problem.draw(rng, NOMINAL_ROWS) if problem.sample else pilot_study(problem, rng).draw(rng, NOMINAL_ROWS)
+    if problem.sample:
+        return problem.draw(rng, NOMINAL_ROWS)
+    invented = pilot_study(problem, rng).draw(rng, NOMINAL_ROWS)
+    return invented.z, invented.y
 
 
 @pytest.mark.slow

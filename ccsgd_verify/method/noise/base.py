@@ -85,6 +85,10 @@ class Noise(ABC):
         it is analytic. ``axis`` is the direction that matters most, and a circle has ``turns`` points.
         """
 
+    def covering_shares(self, radii: Array) -> Array:
+        """The shares whose ``circles`` cover the reach, for a search that asks for these ``radii``."""
+        return radii
+
     def depth(self, radii: Array) -> Array:
         """Minus the log of the chance that a unit coordinate of U + iV goes so far."""
         return self.decay * radii**self.order

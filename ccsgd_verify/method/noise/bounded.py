@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ..._util.streams import complex_normal
-from .base import Circles, Noise
+from .base import REACH_DEPTH, Circles, Noise
 
 INSIDE = 0.999  # of the strip's half-width, so that a disc does not touch a singularity on its edge
 # The spacing of the nodes in V, as a share of the bound on U. The trapezoidal rule is then good to e^(−6π), or 10⁻⁸.
@@ -39,6 +39,10 @@ class BoundedNoise(Noise):
         """All are as wide as the strip. The share 1 is on the real axis, and others go up one coordinate of V."""
         largest = np.argmax(np.abs(axes), axis=1, keepdims=True) == np.arange(self.rank)
         return 1j * self.reach * (1 - shares[:, None]) * largest, INSIDE * self.unit_bound * np.sign(axes)
+
+    def covering_shares(self, radii: Array) -> Array:
+        """No disc holds another, so fewer would leave gaps. The density of V falls by about e² from one to the next."""
+        return np.linspace(1, 0, REACH_DEPTH // 2)
 
     def random_circles(self, rng: np.random.Generator, count: int) -> Circles:
         axes = complex_normal(rng, (count, self.rank))
