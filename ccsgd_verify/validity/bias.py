@@ -29,7 +29,7 @@ DOUBT = 1e-4  # the chance that a margin is too narrow for some component
 # Points on a circle. From a random angle the mean of any number is unbiased. That of fewer than reach² varies with the
 # analytic part of the score too, which hides a distant pole, but leaves more draws for a bias that is plain.
 MANY_TURNS, FEW_TURNS = 64, 16
-SHELLS = np.linspace(0, 1, 9)  # shares of the reach, between which an approximate bias is taken to be constant
+SHELLS = np.linspace(1, 0, 9)  # shares of the reach, between which an approximate bias is taken to be constant
 SPREAD_DRAWS = 5  # of U at each row, whose median is then carried by no single one
 
 
@@ -139,15 +139,16 @@ def approximate_biases(score_at: ScoreAt, noise: Noise, sizes: Array, rng: np.ra
     The residual on the outer edge of each shell is weighted by the chance of that shell.
     """
     centres, offsets = wide_circles(score_at, noise, rng, score_at.leading_axis(noise))
-    chances = -np.diff(noise.chance_beyond(SHELLS))
+    chances = np.diff(noise.chance_beyond(SHELLS))
     biases, rows = np.zeros(len(score_at)), np.arange(len(score_at))
     sizes = np.broadcast_to(sizes, score_at.clean.shape)
-    for share, chance in zip(SHELLS[:0:-1], chances[::-1], strict=True):
+    for share, chance in zip(SHELLS, chances, strict=False):
         values, scale = circle_means(centres[rows], share * offsets[rows], COARSE[0], rng)
         biases[rows] += chance * np.nan_to_num(ratio(np.abs(values), sizes[rows]), posinf=0).max(axis=1)
         cleared = (np.abs(values) <= ROUNDING_ALLOWANCE * score_at.precision * scale).all(axis=1)
-        if not len(rows := rows[~cleared]):
+        if cleared.all():
             break
+        rows = rows[~cleared]
     return biases
 
 

@@ -26,8 +26,6 @@ SUSPECTS_AT_ONCE = 4  # few, because the search ends at the first defect
 STEADY_SHARE = 0.1  # of a residual: the most by which it may change with the count of points, and still be a defect
 # Shares of the reach: poles need wide circles, and growth can hide a kink on those.
 FEW_RADII = np.array([0.05, 0.2, 0.5, 1])
-# A residual that is still falling as points are added is more likely aliasing than a defect, and counts for less.
-UNCONFIRMED = 1e-6
 # A circle whose radius is this share of a draw meets a kink about that seldom. To meet one in so many places, and in
 # one more, has a chance of one in six million.
 TINY_CIRCLE, PLACES = 0.02, 3
@@ -55,7 +53,7 @@ class Residuals:
     @property
     def finite(self) -> Array:
         """The circles on which the score did not overflow."""
-        return np.isfinite(self.value).all(axis=1)
+        return np.asarray(np.isfinite(self.value).all(axis=1))
 
     @property
     def cleared(self) -> Array:
@@ -74,8 +72,19 @@ class Residuals:
 
     @property
     def relative(self) -> Array:
-        """The largest residual of each circle, as a share of the size of g."""
-        return np.nan_to_num(ratio(np.abs(self.value), self.scale)).max(axis=1)
+        """The residuals as shares of the size of g, which are 1 at most."""
+        return np.nan_to_num(ratio(np.abs(self.value), self.scale))
+
+    @property
+    def suspects(self) -> Array:
+        """The positions of the circles that fail, the likeliest defect first."""
+        order = np.argsort(-self.suspicion, kind="stable")
+        return order[self.failing[order]]
+
+    @property
+    def suspicion(self) -> Array:
+        """A residual that is not confirmed is more likely aliasing than a defect, and ranks below all that are."""
+        return self.confirmed.any(axis=1) + self.relative.max(axis=1)
 
 
 @dataclass(frozen=True)
@@ -136,21 +145,19 @@ def search_for_defect(
     ``most_suspects`` count as unresolved.
     """
     coarse = residuals(score_at, offsets, rng, COARSE)
-    suspects = np.flatnonzero(coarse.failing)
-    likeliest_first = np.lexsort((-coarse.relative[suspects], ~coarse.confirmed[suspects].any(axis=1)))
-    suspects = suspects[likeliest_first][:most_suspects]
+    suspects = coarse.suspects[:most_suspects]
     unresolved, read = np.count_nonzero(~coarse.cleared), [coarse]
     for start in range(0, len(suspects), SUSPECTS_AT_ONCE):
         some = suspects[start : start + SUSPECTS_AT_ONCE]
         fine = residuals(score_at[some], offsets[some], rng, FINE)
         if fine.confirmed.any():
-            shares = np.where(fine.confirmed, ratio(np.abs(fine.value), fine.scale), 0)
+            shares = fine.confirmed * fine.relative
             row, component = np.unravel_index(np.argmax(shares), shares.shape)
             defect = Defect(score_at[[some[row]]], offsets[some[row]], int(component), float(shares.max()))
             return DefectSearch(defect, defect.share, float(ratio(fine.threshold, fine.scale)[row, component]), 0)
         unresolved -= np.count_nonzero(fine.cleared)
         read.append(fine)
-    largest = max(found.relative.max(where=found.cleared, initial=0) for found in read)
+    largest = max(found.relative[found.cleared].max(initial=0) for found in read)
     threshold = max(ratio(found.threshold, found.scale)[found.cleared].max(initial=0) for found in read)
     return DefectSearch(None, float(largest), float(threshold), int(unresolved), int(unresolved) < len(score_at))
 
@@ -173,12 +180,11 @@ def suspect_circles(
     for block in score_at.blocks(1):
         centres, offsets = wide_circles(score_at[block], noise, rng, axis)
         found = residuals(centres, offsets, rng, COARSE)
-        weights = np.where(found.confirmed.any(axis=1), 1, UNCONFIRMED)
-        relative = np.where(found.failing, weights * found.relative, 0)
-        worst = np.argsort(-relative)[:FEW_ROWS]
-        kept.append((relative[worst], block.start + worst, (centres.z - score_at.z[block])[worst], offsets[worst]))
-    relative, rows, shifts, offsets = map(np.concatenate, zip(*kept, strict=True))
-    worst = np.argsort(-relative)[: min(FEW_ROWS, np.count_nonzero(relative))]
+        worst = found.suspects[:FEW_ROWS]
+        shifts = centres.z - score_at.z[block]
+        kept.append((found.suspicion[worst], block.start + worst, shifts[worst], offsets[worst]))
+    suspicion, rows, shifts, offsets = map(np.concatenate, zip(*kept, strict=True))
+    worst = np.argsort(-suspicion)[:FEW_ROWS]
     return score_at[rows[worst]].moved(shifts[worst]), offsets[worst]
 
 
@@ -194,7 +200,7 @@ def defect_everywhere(score_at: ScoreAt, draws: Array, rng: np.random.Generator)
             found = residuals(centres, TINY_CIRCLE * offsets, rng, counts)
             if len(confirmed := np.argwhere(found.confirmed)):
                 row, component = confirmed[0]
-                return Defect(centres[[row]], offsets[row], int(component), float(found.relative[row]))
+                return Defect(centres[[row]], offsets[row], int(component), float(found.relative[row].max()))
             rows, offsets = rows[found.failing], offsets[found.failing]
             if not rows:
                 break

@@ -22,7 +22,7 @@ CLOSER = 64  # a score that overflows almost at once is read on radii this many 
 TURNS = np.exp(2j * np.pi * np.arange(48) / 48)
 BORDER = 1e-6  # growth this near the density's decay is level with it, and a level integrand diverges
 STRIDE = 2  # radii over which a trend is read: wide enough to drown oscillation
-LEAST_RADII = 4 * STRIDE + 1  # from which the order of growth can be read
+LEAST_RADII = 2 * RADII_PER_DOUBLING + 1  # two doublings, from which the order of growth can be read
 LEAST_RISE = 0.5  # in log M over a doubling of the radius; less is no exponential growth
 LEAST_TOTAL_RISE = 10  # in log M, over which lower-order terms may still pass for curvature
 STEEP_RISE = 3  # in log M from one radius to the next; a cap that stops growth this steep is no real bound
@@ -84,9 +84,8 @@ class Envelope:
     @property
     def exponent(self) -> float:
         """a in M ≈ e^{a‖q‖}, in the units of the data."""
-        rise = self.log_peak[-1] - self.log_peak[-1 - 2 * STRIDE]
-        distance = (self.radii[-1] - self.radii[-1 - 2 * STRIDE]) * np.linalg.norm(self.direction)
-        return float(rise / distance)
+        rise_over_a_doubling = self.log_peak[-1] - self.log_peak[-1 - RADII_PER_DOUBLING]
+        return float(rise_over_a_doubling / (self.radii[-1] / 2 * np.linalg.norm(self.direction)))
 
     @property
     def order(self) -> int:
@@ -173,5 +172,5 @@ def _radii_before_a_cap(log_peak: Array) -> int:
 
 def _order(log_peak: Array) -> int:
     """log M rises 2^order times as much over the last doubling of the radius as over the one before."""
-    before, last = np.diff(log_peak[[-1 - 4 * STRIDE, -1 - 2 * STRIDE, -1]])
+    before, last = np.diff(log_peak[-LEAST_RADII::RADII_PER_DOUBLING])
     return 0 if min(before, last) < LEAST_RISE else max(round(np.log2(last / before)), 0)

@@ -15,7 +15,7 @@ from .score_at import ScoreAt
 GRID_POINTS, ZOOM_POINTS = 60, 12  # on a side of a square
 CANDIDATES = 8
 BLOW_UP = 1e3  # growth of |g| under a zoom by the square of this; a simple pole gives a million, a branch point 14
-FIRST_WIDTH, ZOOMS = 0.05, 11  # each is then fourfold
+FIRST_WIDTH, ZOOMS = 0.05, 11  # each zoom is then fourfold
 SHARP_WIDTH, SHARP_DROP = 1e-3, 100  # this far from a pole, |g| is this many times smaller than beside it
 
 

@@ -21,9 +21,9 @@ def sample_of(rows: Rows, count: int = SAMPLE_ROWS) -> Rows:
     """
     weight = np.ones(len(rows)) if rows.weight is None else rows.weight
     fair = _spread(count * WIDE_ROW // max(rows.noise.dim, WIDE_ROW), np.flatnonzero(weight))
-    extremes = (
-        fair[:0] if len(fair) == len(rows) else np.setdiff1d(Unusual.among(rows).extremes[: CLOSE_ROWS // 2], fair)
-    )
+    if len(fair) == len(rows):
+        return replace(rows[fair], weight=weight)
+    extremes = np.setdiff1d(Unusual.among(rows).extremes[: CLOSE_ROWS // 2], fair)
     return replace(rows[np.append(fair, extremes)], weight=np.append(weight[fair], 0 * extremes))
 
 

@@ -139,7 +139,7 @@ class ScoreAt(Rows):
         steps = np.broadcast_to(SENSITIVITY_STEP * some.own(noise).factor.mT, (len(some), noise.rank, noise.dim))
         changes = np.nan_to_num(some.near(steps + 0j) - some.clean[:, None], posinf=0, neginf=0)
         changes = np.nan_to_num(ratio(changes, self.size + np.abs(changes).max(axis=(0, 1))))
-        by_coordinate = np.hstack(list(changes))
+        by_coordinate = np.concatenate(changes, axis=1)
         if by_coordinate.shape[1] < noise.rank:  # the same vector, from the smaller problem
             return np.linalg.svd(by_coordinate, full_matrices=False).U[:, 0]
         return eigh(by_coordinate @ by_coordinate.T, subset_by_index=[noise.rank - 1] * 2)[1][:, 0]

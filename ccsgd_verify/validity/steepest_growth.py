@@ -91,11 +91,9 @@ def _climb(row: ScoreAt, noise: Noise, axis: Array) -> Array:
 
         # By the Cauchy–Riemann equations, the slopes of Re g along the real and imaginary axes give conj(∇g).
         step = row.precision**0.5 * radii[widest]
-        at_peak, moves = noise.mix(peak), step * noise.factor.T
-        here, along_real, along_imaginary = (
-            row.near(at_peak + move[None])[0, :, component] for move in (0 * moves[:1], moves, 1j * moves)
-        )
-        gradient = (along_real - here) + 1j * (along_imaginary - here)
+        at_peak, moves = row.moved(noise.mix(peak[None])), step * noise.factor.T[None]
+        along_real, along_imaginary = (at_peak.near(move)[0] - at_peak.clean for move in (moves, 1j * moves))
+        gradient = (along_real + 1j * along_imaginary)[:, component]
         overlap = np.vdot(peak, gradient)
         if not 0 < abs(overlap) < np.inf:
             break

@@ -5,7 +5,8 @@ only be analytic in that strip, which is covered by a column of discs whose cent
 """
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +29,14 @@ class BoundedNoise(Noise):
     @abstractmethod
     def unit_v_density(self, v: Array) -> Array:
         """That of a unit coordinate of V."""
+
+    @abstractmethod
+    def unit_v_quantile(self, chance: Any, xp: Any) -> Any:
+        """Its quantile function, in the array library ``xp``."""
+
+    def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
+        # The lower tail keeps its digits in single precision.
+        return -xp.sign(normals) * self.unit_v_quantile(ndtr(-abs(normals)), xp)
 
     def draw_axes(self, rng: np.random.Generator, count: int) -> Array:
         return rng.standard_normal((count, self.rank))

@@ -119,11 +119,10 @@ Factor = DenseFactor | DiagonalFactor
 def factor_of(matrix: Array) -> Factor:
     """``matrix`` in the cheaper form, which gives the same draws."""
     *_, dim, rank = matrix.shape
-    if np.count_nonzero(matrix) * dim <= matrix.size:
-        used = matrix.any(axis=0) if matrix.ndim == 3 else matrix
-        sources, positions = np.nonzero(used.T)
-        if sources.tolist() == list(range(rank)) and len(set(positions.tolist())) == rank:
-            return DiagonalFactor(matrix[..., positions, sources], positions, dim)
+    used = matrix.any(axis=0) if matrix.ndim == 3 else matrix
+    sources, positions = np.nonzero(used.T)
+    if np.array_equal(sources, range(rank)) and len(set(positions)) == rank:
+        return DiagonalFactor(matrix[..., positions, sources], positions, dim)
     return DenseFactor(matrix)
 
 

@@ -1,6 +1,5 @@
 """Measurement error of a known size and a random sign."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,11 +36,10 @@ class TwoPointNoise(BoundedNoise):
 
     def draw_unit_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         never_zero = 1 - rng.random(shape)
-        return 2 / np.pi * np.log(np.tan(np.pi / 2 * never_zero))
+        return self.unit_v_quantile(never_zero, np)
 
     def unit_v_density(self, v: Array) -> Array:
         return 0.5 / np.cosh(self.decay * v)
 
-    def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
-        tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision
-        return xp.sign(normals) * (-2 / np.pi) * xp.log(xp.tan(np.pi / 2 * tail))
+    def unit_v_quantile(self, chance: Any, xp: Any) -> Any:
+        return 2 / np.pi * xp.log(xp.tan(np.pi / 2 * chance))

@@ -1,6 +1,5 @@
 """Uniform measurement error, as from rounding."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,6 +43,5 @@ class UniformNoise(BoundedNoise):
     def unit_v_density(self, v: Array) -> Array:
         return self.decay / 4 / np.cosh(self.decay * v / 2) ** 2
 
-    def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
-        tail = ndtr(-abs(normals))  # the lower tail keeps its digits in single precision
-        return xp.sign(normals) * (UNIT_HALF_WIDTH / np.pi) * xp.log((1 - tail) / tail)
+    def unit_v_quantile(self, chance: Any, xp: Any) -> Any:
+        return xp.log(chance / (1 - chance)) / self.decay

@@ -125,8 +125,8 @@ class _JaxTracer(Tracer):
             inputs = [np.broadcast_to(np.float32(of.degree), variable.aval.shape) for variable, of in pairs]
             if action is Action.LOOKUP:
                 inputs[1:] = map(self._value, equation.invars[1:])
-            if not any(value is None for value in inputs):
-                return [result.with_degree(degree) for degree in _evaluated(equation, inputs)]
+            if degrees := _evaluated(equation, inputs):
+                return list(map(result.with_degree, degrees))
         return [result] * len(equation.outvars)
 
     def _value(self, variable: Any) -> Any:
@@ -134,15 +134,14 @@ class _JaxTracer(Tracer):
         source: Any = variable.val if isinstance(variable, Literal) else self.sources.get(variable)
         if not hasattr(source, "primitive"):
             return None if isinstance(source, jax.core.Tracer) else source
-        inputs = list(map(self._value, source.invars))
-        return (
-            None
-            if any(value is None for value in inputs)
-            else _evaluated(source, inputs)[source.outvars.index(variable)]
-        )
+        values = _evaluated(source, list(map(self._value, source.invars)))
+        return values[source.outvars.index(variable)] if values else None
 
 
-def _evaluated(equation: Any, inputs: Sequence[Any]) -> list[Array]:
+def _evaluated(equation: Any, inputs: Sequence[Any]) -> list[Array] | None:
+    """Its results, unless an input is not known."""
+    if any(value is None for value in inputs):
+        return None
     with jax.ensure_compile_time_eval():
         results = equation.primitive.bind(*map(jnp.asarray, inputs), **equation.params)
     return list(map(np.asarray, results if equation.primitive.multiple_results else [results]))

@@ -131,8 +131,7 @@ OPERATIONS = {
     **_entire(Action.EXPONENTIAL_SUM, "poissonnllloss"),
     **_entire(Action.POLYNOMIAL, "prod reduceprod cumprod polyval vander scatter-mul addcmul lerp mseloss"),
     **_not_entire("abs absolute sign sgn angle norm linalgnorm linalgvectornorm var std cdist", CONJUGATES),
-    **_not_entire("ReLU ReLU6 LeakyReLU PReLU ELU SELU CELU", "has a kink", ACTIVATION),
-    **_not_entire("Hardtanh Hardswish Hardsigmoid", "has a kink", ACTIVATION),
+    **_not_entire("ReLU ReLU6 LeakyReLU PReLU ELU SELU CELU Hardtanh Hardswish Hardsigmoid", "has a kink", ACTIVATION),
     **_not_entire(
         "clamp clip clampmin clampmax maximum minimum max min amax amin fmax fmin",
         "has a kink, as a ReLU has",
