@@ -1,7 +1,6 @@
 """Puts statistical estimates into words, in the same way for every check."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -9,10 +8,11 @@ from .._util.arrays import Array
 from ..results import Chart, Mark, Role, Series, Verdict
 from ..stats.estimates import TAIL_GUARD, Assessment, Estimates, assess, critical_value
 from ..stats.moments import Moments
-from .check import Finding, Sample
+from .check import Finding
 from .effort import Effort
 
 ARMS: tuple[tuple[str, Role], ...] = (("corrected", "measured"), ("uncorrected", "control"))
+NO_BIAS = Mark("no bias", "y", 0.0)
 # Standard errors from zero to the far end of a typical interval: some 4 of half-width, and 2.5 of luck.
 TYPICAL_EXTENT = 6.5
 NORMAL_KURTOSIS = 4.5  # where 3 is due: what the worst of many nearly normal columns shows in a sample
@@ -44,12 +44,12 @@ def conclude(
     shortfall = max(float(group.shortfall.max()) for group in assessments)
     if rejected:
         verdict, shown = Verdict.FAIL, next(group for group in assessments if group.rejected.any())
-        index = _worst_rejected(shown)
+        index = _most_telling(shown)
         message = f"{_interval(shown, index)}, where it should be {_claimed(shown, index)}."
         advice = advice if isinstance(advice, str) else advice[shown.estimates.name]
     elif all(group.settled.all() for group in assessments):
         verdict, shown = Verdict.PASS, assessments[0]
-        index = _least_certain(shown)
+        index = _most_telling(shown)
         detectable = f"{shown.detectable[index]:.2g} {shown.estimates.units}"
         message, advice = f"{passed} An error of {detectable} would have been detected.", ""
     else:
@@ -85,16 +85,6 @@ def bias_tolerance(effort: Effort, uncorrected_bias: Array) -> Array:
     return np.maximum(effort.bias_share * known, effort.sd_share)
 
 
-def bias_and_control(
-    sample: Sample, effort: Effort, *, units: str, labels: Sequence[str], rounding: Array, unit: Array | float = 1.0
-) -> tuple[Estimates, Estimates]:
-    """The means of a sample's "corrected" and "naive" residuals, in multiples of ``unit``, as ``rounding`` is."""
-    of_means = partial(Estimates.of_means, units=units, unit=unit, rounding=rounding)
-    control = of_means(sample["naive"], name="uncorrected bias", tolerance=0.0)
-    bias = of_means(sample["corrected"], name="bias", tolerance=bias_tolerance(effort, control.value), labels=labels)
-    return bias, control
-
-
 def replicates_for(tolerance: float, sd: float = 1.0) -> int:
     """The sample that usually settles a true claim."""
     return int((TYPICAL_EXTENT * sd / tolerance) ** 2)
@@ -116,14 +106,12 @@ def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Ch
         banded(label, role, range(len(groups)), estimates.value[shown], estimates.error[shown])
         for (label, role), estimates in zip(ARMS, (bias, control), strict=True)
     )
-    marks = (Mark("no bias", "y", 0.0),)
-    title = "Bias with and without the correction"
     return Chart(
-        title,
+        "Bias with and without the correction",
         "in the component that noise biases most",
         f"bias ({bias.units})",
         series,
-        marks,
+        (NO_BIAS,),
         categories=tuple(groups),
     )
 
@@ -169,18 +157,20 @@ def _quoted_chart(shown: Assessment, index: int, control: Estimates | None) -> C
     return Chart(f"The {estimates.name}", "", estimates.units, tuple(series), tuple(marks), categories=(category,))
 
 
-def _worst_rejected(assessment: Assessment) -> int:
-    return int(np.argmax(np.where(assessment.rejected, assessment.departure, -np.inf)))
-
-
-def _least_certain(assessment: Assessment) -> int:
+def _most_telling(assessment: Assessment) -> int:
+    """The worst estimate that is rejected, or else the least certain one that is trusted."""
+    if assessment.rejected.any():
+        return int(np.argmax(np.where(assessment.rejected, assessment.departure, -np.inf)))
     return int(np.argmax(np.where(assessment.trusted, assessment.detectable, -np.inf)))
+
+
+def _figure(assessment: Assessment, index: int, digits: int = 2) -> str:
+    return f"{assessment.estimates.value[index]:.{digits}g} ± {assessment.half_width[index]:.2g}"
 
 
 def _interval(assessment: Assessment, index: int) -> str:
     estimates = assessment.estimates
-    figure = f"{estimates.value[index]:.3g} ± {assessment.half_width[index]:.2g} {estimates.units}"
-    return f"The {estimates.label(index)} is {figure}"
+    return f"The {estimates.label(index)} is {_figure(assessment, index, 3)} {estimates.units}"
 
 
 def _claimed(assessment: Assessment, index: int) -> str:
@@ -207,9 +197,8 @@ def _unsettled(assessment: Assessment, index: int) -> tuple[str, str]:
 
 
 def _summary(assessment: Assessment) -> str:
-    index = _worst_rejected(assessment) if assessment.rejected.any() else _least_certain(assessment)
-    estimates = assessment.estimates
-    figure = f"{estimates.value[index]:.2g} ± {assessment.half_width[index]:.2g} {estimates.units}"
+    estimates, index = assessment.estimates, _most_telling(assessment)
+    figure = f"{_figure(assessment, index)} {estimates.units}"
     where = f", at worst ({estimates.labels[index]})" if estimates.labels else ""
     tolerance = f"; tolerance {assessment.tolerance[index]:.2g}" if np.isfinite(assessment.tolerance[index]) else ""
     if estimates.upper_only:
@@ -219,6 +208,5 @@ def _summary(assessment: Assessment) -> str:
 
 def _control_summary(control: Assessment) -> str:
     index = int(np.argmax(np.nan_to_num(control.departure - control.half_width, nan=-np.inf)))
-    figure = f"{control.estimates.value[index]:.2g} ± {control.half_width[index]:.2g}"
     seen = "which this test rejects" if control.rejected.any() else "which this test cannot tell from zero"
-    return f"without the correction the bias is {figure}, {seen}"
+    return f"without the correction the bias is {_figure(control, index)}, {seen}"

@@ -30,8 +30,7 @@ class Effort:
     swept_rows: int = _row(4096, 16_384, 131_072)  # that a sample is asked for instead
     holomorphy_thetas: int = _row(4, 8, 24)
     holomorphy_rows: int = _row(64, 192, 192)  # that get one wide circle each, at each θ
-    growth_thetas: int = _row(3, 6, 16)
-    identity_thetas: int = _row(3, 6, 16)
+    searched_thetas: int = _row(3, 6, 16)  # by growth and identity
     identity_rows: int = _row(64, 128, 256)
     identity_draws: int = _row(16_000, 40_000, 200_000)
 

@@ -20,7 +20,7 @@ MOST_NONLINEARITY = 0.31
 SMALL_CHANGE = 0.05  # of the score's size: a component that the noise moves less is tame, whatever its shape
 SCALES, LAST_RESORT = 0.7 ** np.arange(30), 0.1  # of the full noise; a score with a jump is nonlinear at them all
 SMALLEST_SHARE = 0.3  # of the largest affordable noise
-THETAS = 3
+MONTE_CARLO_THETAS = 3  # at which a random noise must be affordable, and at which the identity is simulated
 EXTREME = 3  # times a component's size: a row whose clean score is larger is weighted down
 
 
@@ -43,16 +43,15 @@ def one_family(problem: Problem, effort: Effort) -> tuple[str, ...]:
 
 def full_noise(context: CheckContext[Pilot]) -> Noise:
     """The user's noise, or a random one as large as the spread of the data."""
-    problem, stated = context.pilot.problem, context.pilot.noise
-    if stated is not None:
+    if (stated := context.pilot.noise) is not None:
         if not stated.rank:
             raise Decided(Verdict.SKIPPED, "The noise is zero, so there is nothing to correct.")
         return stated
     scales = noise_scales(context.pilot)
     noisy = np.flatnonzero(scales)
-    cov = np.zeros((problem.dim, problem.dim))
-    cov[np.ix_(noisy, noisy)] = random_psd(context.rng, len(noisy), family=context.variant)
-    return GaussianNoise(cov=cov * np.outer(scales, scales))
+    cov = np.outer(scales, scales)
+    cov[np.ix_(noisy, noisy)] *= random_psd(context.rng, len(noisy), family=context.variant)
+    return GaussianNoise(cov=cov)
 
 
 def affordable_noise(context: CheckContext[Pilot]) -> Noise:
@@ -60,7 +59,9 @@ def affordable_noise(context: CheckContext[Pilot]) -> Noise:
     noise, pilot, rng = full_noise(context), context.pilot, context.rng
     if pilot.noise is not None:
         return noise
-    at_thetas = pilot.near_centres(rng, THETAS, SAMPLE_ROWS)
+    at_thetas = [
+        pilot.score_at(theta, rng, SAMPLE_ROWS) for theta in pilot.thetas_near_centres(rng, MONTE_CARLO_THETAS)
+    ]
     draws = noise.draw_offsets(rng, (SAMPLE_ROWS, 1))
     affordable = (scale for scale in SCALES if all(_nearly_linear(rows, scale * draws) for rows in at_thetas))
     scale = next(affordable, LAST_RESORT)

@@ -20,7 +20,7 @@ NO_MINIMUM, REPELLED, REVERSED = "no minimum", "an unstable root", "a reversed s
 
 def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
     """The optimum and the preconditioner there, or else the reason why no rate can be checked."""
-    if pilot.problem.sample is None:
+    if pilot.invented:
         raise Decided(Verdict.SKIPPED, "No sample was given, so there is no optimum to converge to.")
     if pilot.overparameterised:
         message = "The objective is not convex and most parameters are redundant, so no rate theorem applies."
@@ -32,26 +32,26 @@ def strongly_convex_optimum(pilot: Pilot) -> tuple[Array, Preconditioner]:
             "Give optimum= or a nearer theta0=. There may be none, as when a column separates the responses.",
             NO_MINIMUM,
         )
-    if optimum.stability is Stability.UNSTABLE and optimum.preconditioner is not None:
-        raise _unstable(optimum.theta, optimum.preconditioner)
     if optimum.stability is Stability.AT_A_KINK:
         raise Decided(
             Verdict.SKIPPED,
             f"Descent on clean rows settles at a kink in θ, at {vector(optimum.theta)}, as with a lasso penalty. The "
             "rate theorems need a smooth objective.",
         )
-    is_gradient = optimum.preconditioner is None or optimum.preconditioner.curvatures is not None
-    if optimum.stability is Stability.UNCLEAR and not is_gradient:
-        raise Decided(
-            Verdict.INCONCLUSIVE,
-            f"SGD may circle the score's root, at θ = {vector(optimum.theta)}, and never settle: its Jacobian has an "
-            "eigenvalue whose real part cannot be told from zero.",
-            PRECONDITION,
-            REPELLED,
-        )
-    if optimum.preconditioner is None or optimum.stability is Stability.UNCLEAR:
-        raise Decided(Verdict.SKIPPED, "The Hessian is singular at the optimum, so the rate theorem does not apply.")
-    return optimum.theta, optimum.preconditioner
+    if (preconditioner := optimum.preconditioner) is not None:
+        if optimum.stability is Stability.STABLE:
+            return optimum.theta, preconditioner
+        if optimum.stability is Stability.UNSTABLE:
+            raise _unstable(optimum.theta, preconditioner)
+        if preconditioner.curvatures is None:  # the score is no gradient
+            raise Decided(
+                Verdict.INCONCLUSIVE,
+                f"SGD may circle the score's root, at θ = {vector(optimum.theta)}, and never settle: its Jacobian has "
+                "an eigenvalue whose real part cannot be told from zero.",
+                PRECONDITION,
+                REPELLED,
+            )
+    raise Decided(Verdict.SKIPPED, "The Hessian is singular at the optimum, so the rate theorem does not apply.")
 
 
 def require_plausible_sign(pilot: Pilot, rng: np.random.Generator) -> None:

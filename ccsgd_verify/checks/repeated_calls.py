@@ -8,10 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._util.arrays import Array, root_mean_square
-from .._util.precision import ROUNDING_ALLOWANCE
-from ..method.noise.base import Noise
 from ..pilot.batches import Batches
-from ..pilot.pilot import Pilot
+from .setting import Setting
 
 SIZES = np.array([1, 2, 4, 8])  # the numbers of draws, or of rows, whose means are compared
 LARGEST = int(SIZES.max())
@@ -24,19 +22,17 @@ class RepeatedCalls:
     (rows, p). ``rounding`` is the spread that arithmetic alone would give each component.
     """
 
-    def __init__(self, pilot: Pilot, noise: Noise, theta: Array, rows: int, rng: np.random.Generator) -> None:
-        self.pilot, self.noise, self.theta = pilot, noise, theta
+    def __init__(self, setting: Setting, theta: Array, rows: int) -> None:
+        self.setting, self.theta = setting, theta
         self.mean = np.zeros(1)  # until it is known
-        both = self((1, 1), rows, rng)
-        self.mean, self.rounding = (
-            both[0].mean(axis=0),
-            ROUNDING_ALLOWANCE * pilot.precision * root_mean_square(both[0]),
-        )
+        both = self((1, 1), rows, setting.rng)
+        self.mean = both[0].mean(axis=0)
+        self.rounding = setting.pilot.rounding * root_mean_square(both[0])
         self.first, self.second = both - self.mean
 
     def __call__(self, draws: Iterable[int], rows: int, rng: np.random.Generator) -> Array:
         """G less its mean (call, row, p) on fresh rows, where each call averages its own number of ``draws``."""
-        batch = Batches.draw(self.pilot, self.noise, rng, 1, rows, m=0)
+        batch = Batches.draw(self.setting.pilot, self.setting.noise, rng, 1, rows, m=0)
         calls = [batch.with_fresh_v(rng, m).gradients("corrected", self.theta[None]) for m in draws]
         return np.concatenate(calls) - self.mean
 

@@ -1,25 +1,39 @@
 """Which checks each kind of subject gets, and what is worked out for them first."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..pilot.models import model_pilot_study
+from ..pilot.models import MOST_PARAMETERS_FOR_RATES, ModelPilot, model_pilot_study
 from ..pilot.pilot import pilot_study
+from ..results import Verdict
 from ..subjects.loops import BlackBox, Implementation, Training
 from ..subjects.problem import Problem
 from ..subjects.subject import Subject
-from .check import Check
+from .check import Check, CheckContext, Experiment, Finding
 from .loop.black_box.suite import BLACK_BOX_CHECKS
 from .loop.black_box.wiring import prepare_black_box
 from .loop.implementation.suite import IMPLEMENTATION_CHECKS
 from .loop.implementation.wiring import trace_implementation
 from .loop.training.runs import WatchedTraining
 from .loop.training.suite import TRAINING_CHECKS
-from .model_suite import MODEL_CHECKS
-from .score_suite import SCORE_CHECKS
+from .score.contract import CONTRACT
+from .score.convergence import CONVERGENCE
+from .score.counterexamples.visited import design_sparingly
+from .score.growth import GROWTH
+from .score.holomorphy import HOLOMORPHY
+from .score.identity import IDENTITY
+from .score.model_contract import MODEL_CONTRACT
+from .score.unbiasedness import UNBIASEDNESS
+from .score.variance_scaling import VARIANCE_SCALING
+from .theorems.error_bounds import ERROR_BOUNDS
+from .theorems.limit_laws import LIMIT_LAWS
+from .theorems.rates import RATES
+from .theorems.relative_variance import RELATIVE_VARIANCE
+from .theorems.variance_split import VARIANCE_SPLIT
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,32 @@ class Suite:
     pilot: Callable[[Any, np.random.Generator], Any]
     checks: tuple[Check, ...]
 
+
+def _on_projections(check: Check, context: CheckContext[ModelPilot]) -> Finding | Experiment:
+    return design_sparingly(check, context.about(context.pilot.with_optimum))
+
+
+def _model_convergence(context: CheckContext[ModelPilot]) -> Finding | Experiment:
+    if context.pilot.as_score is not None:
+        return CONVERGENCE.design(context.about(context.pilot.as_score))
+    message = (
+        "The rate is tested about an isolated optimum. None is sought if the objective is not convex, as with any "
+        f"hidden layer, or for more than {MOST_PARAMETERS_FOR_RATES} parameters, because that needs the Hessian."
+    )
+    return Finding(Verdict.SKIPPED, message, "To see how your own loop trains it, verify cv.Training(train, problem).")
+
+
+# In order: the exact checks, the statistical ones, and the optional theorems.
+WITHOUT_A_HESSIAN = (HOLOMORPHY, GROWTH, IDENTITY, UNBIASEDNESS, VARIANCE_SCALING)
+THEOREMS = (VARIANCE_SPLIT, RELATIVE_VARIANCE, RATES, ERROR_BOUNDS, LIMIT_LAWS)
+CLAIMS = (*WITHOUT_A_HESSIAN, CONVERGENCE, *THEOREMS)
+
+SCORE_CHECKS = (CONTRACT, *(replace(check, design=partial(design_sparingly, check)) for check in CLAIMS))
+MODEL_CHECKS = (
+    MODEL_CONTRACT,
+    *(replace(check, design=partial(_on_projections, check)) for check in WITHOUT_A_HESSIAN),
+    replace(CONVERGENCE, design=_model_convergence),
+)
 
 SUITES: dict[type[Subject], Suite] = {
     Problem: Suite(pilot_study, SCORE_CHECKS),

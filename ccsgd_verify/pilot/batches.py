@@ -15,10 +15,6 @@ from .pilot import Pilot
 Arm = Literal["corrected", "clean", "naive"]
 ARMS: tuple[Arm, ...] = ("corrected", "clean", "naive")
 
-# Before it simulates, a check measures the gradient on so many rows, which give a normal's variance to 1.6%, and at so
-# many values of θ, since a component may all but vanish at one.
-SIZING_ROWS, SIZING_THETAS = 8192, 8
-
 
 @dataclass(frozen=True)
 class Batches:
@@ -57,3 +53,9 @@ class Batches:
     def at_each(self, arm: Arm, thetas: Array) -> Array:
         """The gradients (k, n, p) of a single batch, at each of k values of θ."""
         return np.concatenate([self.gradients(arm, theta[None]) for theta in thetas])
+
+
+def batch_means(values: Array, n: int) -> Array:
+    """The mean of every n rows of ``values`` (…, rows, p) in turn. ``mean`` would be slow on few columns."""
+    *leading, _, p = values.shape
+    return np.einsum("...np->...p", values.reshape(*leading, -1, n, p)) / n

@@ -70,7 +70,7 @@ class ColumnTail:
 
 def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: bool) -> str | None:
     """A tail that cannot be told from one of infinite variance, in words, if there is one."""
-    centre = pilot.centres[-1]
+    centre = pilot.centre
     thetas, p = (centre.theta, centre.near(rng, SMALL_STEP)), len(centre.theta)
 
     def lower_bounds(rows: int, depths: tuple[int, ...], envelope: Callable[[Array], Any] = lambda z: 1) -> Array:
@@ -106,7 +106,7 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
 def _degree(pilot: Pilot, degrees: Array) -> float:
     """That of the score as a polynomial in z, if the columns have these ``degrees``. It is infinite for any other."""
     trace = trace_score(
-        pilot.score, pilot.centres[-1].theta, pilot.rows.z, pilot.rows.y, degrees, [FEW_ROWS], degrees=degrees
+        pilot.score, pilot.centre.theta, pilot.rows.z, pilot.rows.y, degrees, [FEW_ROWS], degrees=degrees
     )
     return trace.degree if trace.is_entire else np.inf
 
@@ -130,7 +130,7 @@ def _largest_values(
     Each is divided by its row's ``envelope``.
     """
     largest, block = np.zeros((count, 2 * pilot.score.n_params)), block_length(pilot.width, least=4 * count)
-    for _ in range(-(-rows // block)):
+    for _ in range(0, rows, block):
         drawn = pilot.draw(rng, block)
         here, there = (drawn.scores(pilot.score, theta) for theta in thetas)
         sizes = np.fmin(np.abs(np.hstack([here, there - here])) / envelope(drawn.z), np.finfo(float).max)

@@ -8,6 +8,7 @@ Each tail is extended by a generalised Pareto law, and the size of the corrected
 import numpy as np
 
 from .._util.arrays import Array, ratio, with_responses
+from .._util.blocks import MEMORY_VALUES
 from ..method.noise.base import Noise
 from ..subjects.rows import Rows
 from ..validity.envelope import envelope_along
@@ -16,7 +17,7 @@ from .pilot import Pilot
 from .search import where_defined
 
 # Fewer rows than the most leave the shape of a tail so uncertain that an exponential one is sometimes taken for short.
-LEAST_ROWS, MOST_ROWS, MOST_VALUES = 50_000, 250_000, 2_000_000
+LEAST_ROWS, MOST_ROWS = 50_000, 250_000
 
 
 def far_tail(pilot: Pilot, noise: Noise, rng: np.random.Generator, *, is_polynomial: bool) -> str | None:
@@ -26,8 +27,8 @@ def far_tail(pilot: Pilot, noise: Noise, rng: np.random.Generator, *, is_polynom
     since this is an extrapolation.
     """
     dim = pilot.problem.dim
-    sample = many_rows(pilot, rng, min(max(MOST_VALUES // dim, LEAST_ROWS), MOST_ROWS))
-    theta = pilot.centres[-1].near(rng)
+    sample = many_rows(pilot, rng, min(max(MEMORY_VALUES // dim, LEAST_ROWS), MOST_ROWS))
+    theta = pilot.centre.near(rng)
 
     def size(rows: Rows) -> Array:
         """That of each component (p,), times the factor by which the noise inflates it on the first row."""

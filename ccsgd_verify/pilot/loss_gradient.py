@@ -5,7 +5,7 @@ number of parameters. The worst rows, and some typical ones, are then compared i
 components are first compared in groups, and one by one only where a group does not agree.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,8 +48,7 @@ def gradient_gap(loss: Score, score_at: ScoreAt, units: Array, rng: np.random.Ge
     """The largest gap between the score and the gradient of ``loss``. ``units`` are the parameters' natural steps."""
     moves = units * rng.uniform(0.5, 1, len(units)) * rng.choice([-1, 1], len(units))
     direction = moves[:, None] / len(units) ** 0.5
-    along = score_at.clean @ direction
-    screened = _gaps(_nearest_differences(loss, score_at, direction, along), along, score_at.size @ np.abs(direction))
+    _, screened = _compared(loss, score_at, direction)
     worst_first = np.argsort(-screened[:, 0])[:CLOSE_ROWS]
     rows = score_at[np.union1d(worst_first, np.arange(min(3 * CLOSE_ROWS, len(score_at))))]
     tolerance = _tolerance(loss, rows, units)
@@ -59,11 +58,10 @@ def gradient_gap(loss: Score, score_at: ScoreAt, units: Array, rng: np.random.Ge
     if len(in_doubt := np.flatnonzero(gaps.max(axis=0) > GROUP_MARGIN * tolerance)):
         # A row whose loss has a kink at this very θ has none at another close by, while a wrong derivative stays wrong.
         close_by = ScoreAt.of(rows.score, rows.theta + 3 * STEPS[1] * direction[:, 0], rows)
-        axes, size = np.diag(units)[:, in_doubt], (units * rows.size)[in_doubt]
-        expected, expected_close_by = ((units * at.clean)[:, in_doubt] for at in (rows, close_by))
-        found = _nearest_differences(loss, rows, axes, expected)
-        found_close_by = _nearest_differences(loss, close_by, axes, expected_close_by)
-        gaps[:, in_doubt] = np.minimum(_gaps(found, expected, size), _gaps(found_close_by, expected_close_by, size))
+        axes = np.diag(units)[:, in_doubt]
+        found, gaps_here = _compared(loss, rows, axes)
+        _, gaps_close_by = _compared(loss, replace(close_by, size=rows.size), axes)
+        gaps[:, in_doubt] = np.minimum(gaps_here, gaps_close_by)
         gradient[:, in_doubt] = found / units[in_doubt]
     row, component = np.unravel_index(np.argmax(gaps), gaps.shape)
     return GradientGap(float(gaps.max()), tolerance, rows, gradient, int(row), int(component))
@@ -79,30 +77,30 @@ def _gaps_in_groups(loss: Score, rows: ScoreAt, moves: Array) -> Array:
     group_of = np.argsort(np.argsort(np.abs(moves) * rows.size)) * MOST_GROUPS // len(moves)
     moves = moves * (MOST_GROUPS / len(moves)) ** 0.5
     directions = moves[:, None] * (group_of[:, None] == np.arange(MOST_GROUPS))
-    expected = rows.clean @ directions
-    errors = np.abs(_nearest_differences(loss, rows, directions, expected) - expected)[:, group_of]
+    derivatives, _ = _compared(loss, rows, directions)
+    errors = np.abs(derivatives - rows.clean @ directions)[:, group_of]
     effects = np.abs(moves) * rows.size
     # Any error at all may belong to a component that is zero on every row.
     return np.where(np.isfinite(errors) & ((effects > 0) | (errors == 0)), ratio(errors, effects), np.inf)
 
 
-def _nearest_differences(loss: Score, score_at: ScoreAt, directions: Array, expected: Array) -> Array:
-    """The loss's derivatives (n, k) along k directions, each at the step that comes nearest to ``expected``."""
+def _compared(loss: Score, score_at: ScoreAt, directions: Array) -> tuple[Array, Array]:
+    """The loss's derivatives (n, k) along k directions, and their gaps from the score's, as shares of its size.
+
+    Each is taken at the step that comes nearest to the score.
+    """
 
     def losses(theta: Array) -> Array:
-        return loss(theta, score_at.z, score_at.y)[:, 0]
+        return score_at.scores(loss, theta)[:, 0]
 
     tries = np.array([jacobian(losses, score_at.theta, step, directions=directions, central=True) for step in STEPS])
-    nearest = np.nan_to_num(np.abs(tries - expected), nan=np.inf).argmin(axis=0)
-    return np.take_along_axis(tries, nearest[None], axis=0)[0]
-
-
-def _gaps(derivatives: Array, expected: Array, size: Array) -> Array:
-    return np.nan_to_num(ratio(np.abs(derivatives - expected), size + np.abs(derivatives)), nan=np.inf)
+    errors = np.nan_to_num(np.abs(tries - score_at.clean @ directions), nan=np.inf)
+    derivatives, size = errors.argmin(axis=0).choose(tries), score_at.size @ np.abs(directions)
+    return derivatives, np.nan_to_num(ratio(errors.min(axis=0), size + np.abs(derivatives)), nan=np.inf)
 
 
 def _tolerance(loss: Score, rows: ScoreAt, units: Array) -> float:
-    values = loss(rows.theta, rows.z, rows.y)
+    values = rows.scores(loss, rows.theta)
     if rows.precision > NOT_DOUBLE or np.array_equal(values, values.astype(np.float32)):
         return SINGLE_TOLERANCE
     # A loss that is large beside its change has lost digits before any difference is taken.

@@ -7,8 +7,9 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from .._util.arrays import Array
-from .._util.precision import DOUBLE
+from .._util.arrays import Array, column_means
+from .._util.blocks import block_length
+from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from .._util.streams import complex_normal, named_stream
 from ..calling.form import adapt
 from ..method.adapter import Score
@@ -28,7 +29,9 @@ from .optimum import BLOCKS, CleanEquation, Optimum
 
 T = TypeVar("T")
 
-OPTIMUM_ROWS = 8192  # good to a hundredth of the score's spread; the convergence check refines it
+# The optimum is found, and a check measures the gradient before it simulates, on so many rows. They give a mean to a
+# hundredth of the spread, and a normal's variance to 1.6%. Several θ are tried, since a component may vanish at one.
+SIZING_ROWS, SIZING_THETAS = 8192, 8
 MOST_DATA_ROWS = 100_000  # a data set up to this size is used whole, so that its optimum is exact
 # How far θ is probed from a centre, in parameter units. The origin is no estimate of anything, and most
 # scores are trivial there, so the probes go further from it.
@@ -79,6 +82,16 @@ class Pilot:
     trace: Trace = NOT_TRACED
 
     @property
+    def centre(self) -> Centre:
+        """Where training ends if that is known, and otherwise θ0."""
+        return self.centres[-1]
+
+    @property
+    def rounding(self) -> float:
+        """The share of the score's size that its arithmetic may be off by."""
+        return ROUNDING_ALLOWANCE * self.precision
+
+    @property
     def width(self) -> int:
         """The numbers that one row adds to the score's input or to its output, whichever is more."""
         return max(self.problem.dim, self.score.n_params)
@@ -114,6 +127,12 @@ class Pilot:
             return self.data[rng.choice(len(self.data) if self.table is None else self.table, n)]
         return Rows(*self.invented[0](rng, n), invented=True) if self.invented else Rows(*self.problem.draw(rng, n))
 
+    def mean_score(self, theta: Array, rng: np.random.Generator, n: int) -> Array:
+        """That of n fresh rows or a few more, which are drawn in blocks."""
+        block = block_length(self.width)
+        means = [column_means(self.draw(rng, block).scores(self.score, theta)) for _ in range(0, n, block)]
+        return np.mean(means, axis=0)
+
     @cached_property
     def rows(self) -> Rows:
         """Some clean rows, which are the same for every case."""
@@ -137,14 +156,11 @@ class Pilot:
         thetas += [last_first[k % len(last_first)].near(rng) for k in range(count)]
         return thetas[:count]
 
-    def near_centres(self, rng: np.random.Generator, count: int, rows: int = 256) -> list[ScoreAt]:
-        """The score at ``thetas_near_centres``, on random rows."""
-        return [self.score_at(theta, rng, rows) for theta in self.thetas_near_centres(rng, count)]
-
-    def once(self, key: object, work_out: Callable[[], T]) -> T:
-        """What the first case to ask works out, kept for the others. It must take its randomness from ``stream``."""
+    def once(self, purpose: str, work_out: Callable[[np.random.Generator], T], *depends_on: object) -> T:
+        """What the first case to ask works out, on the ``stream`` for that purpose. It is kept for the others."""
+        key = purpose, depends_on
         if key not in self._worked_out:
-            self._worked_out[key] = work_out()
+            self._worked_out[key] = work_out(self.stream(purpose))
         return cast(T, self._worked_out[key])
 
     @cached_property
@@ -205,7 +221,7 @@ def pilot_study(problem: Problem, rng: np.random.Generator) -> Pilot:
 
     pilot = _with_optimum(replace(pilot, score=score, precision=precision, centres=(start,), trace=trace), rng)
     if len(pilot.centres) > 1:
-        admit_on_rows(pilot, pilot.centres[-1].theta[None], rng)
+        admit_on_rows(pilot, pilot.centre.theta[None], rng)
     return pilot
 
 
@@ -246,16 +262,15 @@ def admit_on_rows(pilot: Pilot, thetas: Array, rng: np.random.Generator) -> tupl
     rows = pilot.rows
     if pilot.data is not None and pilot.unusual is not None:
         typical, extremes = rng.permutation(len(pilot.data)), pilot.unusual.extremes[:FEW_ROWS]
-        rows = pilot.data[np.insert(typical[~np.isin(typical, extremes)], 0, extremes)]
+        rows = pilot.data[np.append(extremes, typical[~np.isin(typical, extremes)])]
     offsets = complex_normal(rng, rows.z[:SAMPLE_ROWS].shape) * noise_scales(pilot) / FULL_SIZE
     return admit(pilot.score, thetas, rows, offsets)
 
 
 def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
     """An optimum that the user gave is kept, whatever is found there."""
-    problem, (start,) = pilot.problem, pilot.centres
-    end = problem.optimum
-    if problem.sample is not None:
+    start, end = pilot.centre, pilot.problem.optimum
+    if not pilot.invented:
         equation = _clean_equation(pilot, rng)
         if end is None and equation.is_overparameterised(start.units):
             return replace(pilot, overparameterised=True)
@@ -269,9 +284,9 @@ def _with_optimum(pilot: Pilot, rng: np.random.Generator) -> Pilot:
 
 
 def _clean_equation(pilot: Pilot, rng: np.random.Generator) -> CleanEquation:
-    p, (start,), data = pilot.problem.n_params, pilot.centres, pilot.data
-    whole = pilot.solves_on_every_row
-    rows = data if data is not None and whole else pilot.balanced.draw(rng, BLOCKS * max(OPTIMUM_ROWS // BLOCKS, 3 * p))
+    start, rows, whole = pilot.centre, pilot.data, pilot.solves_on_every_row
+    if rows is None or not whole:
+        rows = pilot.balanced.draw(rng, BLOCKS * max(SIZING_ROWS // BLOCKS, 3 * pilot.problem.n_params))
 
     # At θ0 itself the Jacobian may be singular, or a penalty may have its kink.
     starts = np.array([start.theta, start.near(rng, 0.1)])

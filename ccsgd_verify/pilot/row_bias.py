@@ -40,11 +40,6 @@ class Bias:
         """Whether it is surely outside the tolerance."""
         return abs(self.share) - self.error > tolerance(self.score_at)
 
-    @property
-    def severity(self) -> tuple[bool, bool, float]:
-        """A key that sorts the worst bias last."""
-        return self.matters, not self.negligible, abs(self.share)
-
 
 def tolerance(score_at: ScoreAt) -> float:
     """The largest bias that counts as none, as a share of the score's size."""

@@ -1,5 +1,7 @@
 """Where to look for a counterexample: the values of θ that training may visit, and the most unusual rows."""
 
+from functools import partial
+
 import numpy as np
 
 from .._util.arrays import Array
@@ -16,9 +18,9 @@ def visited_thetas(pilot: Pilot, rng: np.random.Generator, count: int) -> list[A
     """``count`` values at and near the centres, and then the end of a run on clean rows and the point halfway to it."""
     thetas = pilot.thetas_near_centres(rng, count)
     if len(pilot.centres) > 1:
-        end = pilot.centres[-1].theta
-    elif pilot.problem.sample is not None and pilot.optimum is None:
-        end = pilot.once("training", lambda: train_on_clean_rows(pilot, pilot.stream("training")))
+        end = pilot.centre.theta
+    elif not pilot.invented and pilot.optimum is None:
+        end = pilot.once("training", partial(train_on_clean_rows, pilot))
         thetas.append(end)
     else:
         return thetas
@@ -30,7 +32,7 @@ def moved_thetas(pilot: Pilot, factor: float) -> list[Array]:
     """θ in each way that it may grow, or shrink as a bandwidth does. There are none if something bounds it."""
     if pilot.knows_where_training_ends:
         return []
-    centre = pilot.centres[-1]
+    centre = pilot.centre
     signs = pilot.stream("signs").choice([-1.0, 1.0], len(centre.theta))
     shifted = [centre.theta + (factor - 1) * centre.units * way for way in (signs, 1, -signs)]
     scaled = [centre.theta * float(factor) ** powers for powers in (1, -1, signs)]

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from scipy.optimize import root
 
-from .._util.arrays import Array, column_means
+from .._util.arrays import Array, column_means, ratio
 from ..method.adapter import Form, Score
 from ..method.noise.base import Noise
 from ..results import Shift
@@ -24,10 +24,11 @@ from ..validity.bias import FEW_TURNS, NOMINAL_ROWS, Cost, affordable_draws, mea
 from ..validity.budget import MOST_DRAWS
 from ..validity.score_at import ScoreAt
 from ..validity.tails import Tails
+from .optimum import Optimum
 from .pilot import Pilot
 from .search import at_unusual_rows
 
-CLEAN_BLOCKS = 16  # times as many clean rows, for the optimum of a sample
+MORE_CLEAN_ROWS = 16  # times as many as there are draws, for the optimum of a sample
 MOST_STEPS, SOLVED = 25, 1e-5  # a root is sought to this share of one row's standard deviation
 FURTHEST = 10  # times the first step; so far out the mean score is too flat for a root of it to mean anything
 
@@ -38,34 +39,36 @@ Gap = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Shifts:
-    """The shift in each parameter, and its ``cost`` in the ``standard_errors`` (p,) of a fit to so many ``rows``."""
+    """The shift in each parameter, and its ``cost`` in the standard errors of a fit to so many ``rows``.
+
+    ``quoted`` is the parameter that the noise moves most, as in the chart of the runs. If any shifts matter, it is
+    among those.
+    """
 
     by_parameter: tuple[Shift, ...]
     cost: Cost
-    standard_errors: Array
     rows: int
     has_mean: bool
+    quoted: int
 
 
 def shifts_at(pilot: Pilot, noise: Noise) -> Shifts | None:
     """None without a stable optimum to measure from. Every case of a problem gets the same figures for one noise."""
-    if pilot.optimum is None or pilot.optimum.stability is not Stability.STABLE or pilot.score.is_model:
+    optimum = pilot.optimum
+    if optimum is None or optimum.stability is not Stability.STABLE or pilot.score.is_model:
         return None
-    return pilot.once(("shifts", noise), lambda: _measured(pilot, noise))
+    return pilot.once("shifts", partial(_measured, pilot, optimum, noise), noise)
 
 
-def _measured(pilot: Pilot, noise: Noise) -> Shifts:
-    assert pilot.optimum is not None
-    assert pilot.optimum.preconditioner is not None
-    target, basis, left = pilot.optimum.theta, pilot.optimum.preconditioner.basis, pilot.optimum.preconditioner.left
-    rng = pilot.stream("shifts")
+def _measured(pilot: Pilot, optimum: Optimum, noise: Noise, rng: np.random.Generator) -> Shifts:
+    assert optimum.preconditioner is not None
+    target, basis, left = optimum.theta, optimum.preconditioner.basis, optimum.preconditioner.left
     # Without a mean CCSGD has no limit, although the mean over any fixed sample has a root.
     unusual = at_unusual_rows(pilot, target, rng)
     has_mean, n = Tails.of(unusual, noise, rng).has_mean, affordable_draws(unusual, noise, MOST_DRAWS, FEW_TURNS)
     if pilot.data is None and pilot.problem.optimum is None:
         # The pilot's optimum has the error of its few rows. One Newton step on more removes most of that.
-        means = [column_means(pilot.draw(rng, n).scores(pilot.score, target)) for _ in range(CLEAN_BLOCKS)]
-        target = target - basis @ (np.mean(means, axis=0) @ left)
+        target = target - basis @ (pilot.mean_score(target, rng, MORE_CLEAN_ROWS * n) @ left)
 
     to_effects = np.hstack([left, left @ basis.T])
 
@@ -104,11 +107,13 @@ def _measured(pilot: Pilot, noise: Noise) -> Shifts:
         return False if cost.is_tolerable[j] else True if cost.matters[j] or not has_mean else None
 
     margins = (critical_value(0.05) * error).tolist()
-    shifts = (
+    shifts = tuple(
         Shift(name, float(target[j]), estimate(corrected, j), estimate(uncorrected, j), margins[j], matters(j))
         for j, name in enumerate(pilot.problem.parameter_names)
     )
-    return Shifts(tuple(shifts), cost, spread / study**0.5, study, has_mean)
+    moved = 0 * spread if uncorrected is None else ratio(np.abs(basis @ uncorrected), spread)
+    quoted = max(range(len(shifts)), key=lambda j: (bool(matters(j)), moved[j]))
+    return Shifts(shifts, cost, study, has_mean, quoted)
 
 
 def _root(gap: Gap, unit: Array) -> Array | None:

@@ -6,7 +6,7 @@ as one over the batch size, so each trial says how many times larger the batch m
 
 import numpy as np
 
-from ...pilot.batches import SIZING_ROWS, SIZING_THETAS
+from ...pilot.pilot import SIZING_ROWS, SIZING_THETAS
 from ...solving.derivatives import nonlinearity
 from ...stats.moments import Moments
 from ..effort import Effort

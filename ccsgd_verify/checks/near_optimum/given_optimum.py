@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._util.arrays import Array, root_mean_square
-from ..._util.precision import ROUNDING_ALLOWANCE
 from ...pilot.pilot import Pilot
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
@@ -32,8 +31,8 @@ class GivenOptimum(Experiment):
         self.first_size = self.largest_size = replicates_for(self.effort.sd_share)
         self.values_per_replicate = self.pilot.width
         # Where the model fits exactly, the score at the optimum is rounding; a step away shows its real size.
-        away = self.pilot.rows.scores(self.pilot.score, self.optimum + self.pilot.centres[-1].units)
-        self.rounding = ROUNDING_ALLOWANCE * self.pilot.precision * np.nan_to_num(root_mean_square(away))
+        away = self.pilot.rows.scores(self.pilot.score, self.optimum + self.pilot.centre.units)
+        self.rounding = self.pilot.rounding * np.nan_to_num(root_mean_square(away))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         return {"at optimum": Moments.of(self.pilot.draw(rng, size).scores(self.pilot.score, self.optimum))}

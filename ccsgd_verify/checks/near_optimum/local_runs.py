@@ -7,15 +7,14 @@ from typing import Self
 import numpy as np
 
 from ..._util.arrays import Array
-from ..._util.blocks import block_length, block_slices
-from ...method.noise.base import Noise
+from ..._util.blocks import block_slices
 from ...method.schedules import PowerSchedule
+from ...method.update_rule import sgd_step
 from ...pilot.batches import Arm
-from ...pilot.pilot import Pilot
-from ...pilot.runs import simulate_runs
 from ...results import Verdict
-from ..check import CheckContext, Decided
+from ..check import Decided
 from ..optimum import NO_MINIMUM
+from ..setting import Setting
 from .batch_size import largest_batch, smallest_batch
 from .whitening import WhitenedProblem, whiten
 
@@ -31,18 +30,18 @@ class LocalRuns(WhitenedProblem):
     batch: int
 
     @classmethod
-    def of(cls, context: CheckContext[Pilot], noise: Noise, steps: int, least_batch: int) -> Self:
+    def of(cls, setting: Setting, steps: int, least_batch: int) -> Self:
         """With the smallest batch that will do. A random Ω is shrunk to suit, and the user's only to give advice."""
-        pilot = context.pilot
+        pilot, effort, rng = setting.pilot, setting.effort, setting.rng
         for scale in NOISE_SCALES:
-            whitened = whiten(pilot, noise.scaled(scale), context.rng)
-            batch = smallest_batch(whitened, least_batch, context.effort, context.rng)
+            whitened = whiten(pilot, setting.noise.scaled(scale), rng)
+            batch = smallest_batch(whitened, least_batch, effort, rng)
             if batch is not None:
                 break
         if batch is not None and (scale == 1 or pilot.noise is None):
             return cls(**vars(whitened), steps=steps, batch=batch)
         message = (
-            f"Even batches of {largest_batch(whitened, context.effort):,} rows throw θ too far from the optimum for a "
+            f"Even batches of {largest_batch(whitened, effort):,} rows throw θ too far from the optimum for a "
             "sample to show the rate."
         )
         if batch is not None:  # by luck, perhaps, so the advice leaves a margin
@@ -66,12 +65,8 @@ class LocalRuns(WhitenedProblem):
         """
         if not self.pilot.optimum_has_sampling_error:
             return self
-        block = block_length(self.pilot.width)
-        blocks = 1 + int(self.steps * self.batch / error_share / block)
-        total = sum(
-            self.pilot.draw(rng, block).scores(self.pilot.score, self.optimum).mean(axis=0) for _ in range(blocks)
-        )
-        return replace(self, optimum=self.thetas(-self.whitener @ total / blocks))
+        mean = self.pilot.mean_score(self.optimum, rng, int(self.steps * self.batch / error_share))
+        return replace(self, optimum=self.thetas(-self.whitener @ mean))
 
     @property
     def values_per_run(self) -> int:
@@ -90,29 +85,23 @@ class LocalRuns(WhitenedProblem):
         radius: float | None = None,
     ) -> Array:
         """The positions (method, run, 1 + steps, dim), the ``start`` (run, dim) first. Methods share their rows."""
-        arms, schedules = zip(*methods, strict=True)
-        shape = (len(methods), *start.shape)
-
-        def on_fresh_rows(positions: Array) -> list[Array]:
-            rows = self.batches(rng, positions.shape[1], self.batch)
-            return [self.by_batch(arm, x, rows) for arm, x in zip(arms, positions, strict=True)]
-
-        def gradients(done: int, positions: Array) -> Array:
-            blocks = block_slices(len(start), self.values_per_run)
-            by_method = np.hstack([on_fresh_rows(positions.reshape(shape)[:, runs]) for runs in blocks])
-            return by_method.reshape(-1, 1, self.dim)
-
-        by_step = np.transpose([schedule(np.arange(1, self.steps + 1)) for schedule in schedules])
-        step_sizes, starts = by_step.repeat(len(start), axis=1)[..., None], np.tile(start, (len(methods), 1))
-        iterates = starts, *simulate_runs(starts, step_sizes, gradients, radius)
-        return np.stack([positions.reshape(shape) for positions in iterates], axis=2)
+        paths = np.empty((len(methods), len(start), 1 + self.steps, self.dim))
+        paths[:, :, 0] = start
+        for t in range(1, self.steps + 1):
+            for runs in block_slices(len(start), self.values_per_run):
+                rows = self.batches(rng, len(start[runs]), self.batch)
+                for path, (arm, schedule) in zip(paths[:, runs], methods, strict=True):
+                    here = path[:, t - 1]
+                    path[:, t] = sgd_step(here, schedule(t), self.by_batch(arm, here, rows)[:, None], 0.0, radius)
+        return paths
 
     def scope(self, start: str) -> str:
         """What a pass on these runs covers."""
         return self.pilot.scope(f"along preconditioned runs that start {start}", self.noise)
 
-    def evidence(self, runs: int) -> dict[str, float | str]:
+    @property
+    def evidence(self) -> dict[str, str]:
         return {
             "noise": self.pilot.noise_in_words(self.noise),
-            "runs": f"{runs:,} of {self.steps} steps, preconditioned by the Hessian, {self.batch} rows each",
+            "runs": f"of {self.steps} steps, preconditioned by the Hessian, {self.batch} rows each",
         }

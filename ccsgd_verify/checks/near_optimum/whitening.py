@@ -10,10 +10,9 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ..._util.blocks import MEMORY_VALUES
-from ..._util.precision import ROUNDING_ALLOWANCE
 from ...method.noise.base import Noise
-from ...pilot.batches import ARMS, SIZING_ROWS, Arm, Batches
-from ...pilot.pilot import Pilot
+from ...pilot.batches import ARMS, Arm, Batches
+from ...pilot.pilot import SIZING_ROWS, Pilot
 from ...results import Verdict
 from ..check import Decided
 from ..optimum import strongly_convex_optimum
@@ -76,7 +75,7 @@ def whiten(pilot: Pilot, noise: Noise, rng: np.random.Generator) -> WhitenedProb
     optimum, preconditioner = strongly_convex_optimum(pilot)
     basis, left = preconditioner.basis, preconditioner.left
     covariance, naive_bias = _moments_at(pilot.balanced, optimum, left, noise, rng)
-    rounding = ROUNDING_ALLOWANCE * pilot.precision * pilot.centres[-1].units
+    rounding = pilot.rounding * pilot.centre.units
     if (np.vecdot(basis @ covariance, basis) <= rounding**2).all():
         raise Decided(Verdict.SKIPPED, "The gradient has no noise at the optimum, so no stochastic rate applies.")
     spreads = np.sqrt(np.diag(covariance))

@@ -9,12 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..._util.arrays import Array
-from ..._util.precision import ROUNDING_ALLOWANCE
-from ..._util.text import vector
 from ...calling.form import adapt
 from ...calling.locating.rules import returns_at
 from ...method.adapter import Score, ScoreError, ScoreFunction
-from ...pilot.loss_gradient import NOT_DOUBLE, GradientGap, gradient_gap
+from ...pilot.loss_gradient import GradientGap, gradient_gap
 from ...pilot.pilot import Pilot
 from ...results import Verdict
 from ...validity.budget import SAMPLE_ROWS
@@ -26,7 +24,7 @@ EXPLAINS = 0.02  # a constant factor is named if it leaves less than this share 
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
-    pilot, problem = context.pilot, context.pilot.problem
+    pilot = context.pilot
     message = "The score keeps every rule."
     if pilot.invented:
         rows = pilot.invented[0]
@@ -36,22 +34,18 @@ def design(context: CheckContext[Pilot]) -> Finding:
         Verdict.PASS,
         message,
         SLOW if pilot.score.is_slow else "",
-        detectable=ROUNDING_ALLOWANCE * pilot.precision,
+        detectable=pilot.rounding,
         units=UNITS,
-        evidence={
-            "written for": pilot.score.form.value,
-            "arithmetic": "double precision" if pilot.precision < NOT_DOUBLE else f"good to {pilot.precision:.0e}",
-            "θ probed near": " and ".join(vector(centre.theta) for centre in pilot.centres),
-        },
+        evidence={"written for": pilot.score.form.value},
         scope=pilot.scope(pilot.centres_in_words, pilot.noise, searched_rows=SAMPLE_ROWS),
     )
-    if problem.loss is None:
+    if (loss := pilot.problem.loss) is None:
         return replace(finding, message=f"{message} Without loss=, nothing shows that it is the right gradient.")
-    return _against_loss(finding, context, problem.loss)
+    return _against_loss(finding, context, loss)
 
 
 def _against_loss(finding: Finding, context: CheckContext[Pilot], function: ScoreFunction) -> Finding:
-    pilot, problem = context.pilot, context.pilot.problem
+    pilot = context.pilot
     try:
         loss = adapt(function, pilot.centres[0].theta, pilot.rows.z, pilot.rows.y, width=1, is_loss=True)
     except ScoreError as error:
@@ -60,16 +54,17 @@ def _against_loss(finding: Finding, context: CheckContext[Pilot], function: Scor
 
     # A loss may be written for one kind of response alone, such as −1 or 1. Agreement on any invented kind will do.
     by_kind = [replace(pilot, invented=(kind,)) for kind in pilot.invented] or [pilot]
-    gaps = {}
-    for k, candidate in enumerate(by_kind):
-        gaps[k] = _largest_gap(candidate, loss, context)
-        if not gaps[k].matters:
+    mismatches = []
+    for candidate in by_kind:
+        gap = _largest_gap(candidate, loss, context)
+        if not gap.matters:
             break
-    chosen = min(gaps, key=lambda k: (gaps[k].matters, np.isinf(gaps[k].size), k))
-    gap = gaps[chosen]
+        mismatches.append(gap)
+    else:
+        gap = min(mismatches, key=lambda gap: np.isinf(gap.size))  # the first kind on which the loss is finite
     finding = replace(finding, estimate=gap.size, tolerance=gap.tolerance, detectable=2 * gap.tolerance)
     if not gap.matters:
-        where = f", if y is {pilot.invented[chosen].response}" if len(by_kind) > 1 else ""
+        where = f", if y is {candidate.invented[0].response}" if len(by_kind) > 1 else ""
         return replace(
             finding, message=f"{finding.message} It is the gradient of the loss, to {gap.tolerance:.0e}{where}."
         )
@@ -78,7 +73,7 @@ def _against_loss(finding: Finding, context: CheckContext[Pilot], function: Scor
     share = abs(rows.clean[entry] - gap.gradient[entry]) / max(abs(rows.clean[entry]), abs(gap.gradient[entry]))
     breach = ScoreError(
         f"The score is not the gradient of the loss: at {rows[gap.row :].where}, the two differ by {share:.2g} of "
-        f"their size in {problem.parameter_names[gap.component]}.",
+        f"their size in {pilot.problem.parameter_names[gap.component]}.",
         _mismatch(rows.clean, gap.gradient),
     ).arising_at(returns_at(lambda: pilot.rows[:2].scores(pilot.score, rows.theta)))
     return replace(

@@ -14,7 +14,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..._util.arrays import Array, ratio
-from ..._util.text import vector
 from ...method.adapter import Form
 from ...method.schedules import PowerSchedule
 from ...pilot.batches import ARMS
@@ -32,6 +31,7 @@ from ..near_optimum.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
 from ..near_optimum.local_runs import LocalRuns
 from ..noises import affordable_noise, one_family
 from ..optimum import require_bounded_descent, require_plausible_sign, strongly_convex_optimum
+from ..setting import Setting
 from .counterexamples.explanations import explained_bias
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
@@ -56,9 +56,10 @@ ADVICE = {
 class PairedRuns(Experiment):
     """A replicate is a corrected, a clean and an uncorrected run on the same rows, in whitened coordinates."""
 
-    def __init__(self, context: CheckContext[Pilot]) -> None:
-        self.context, self.names, effort = context, context.pilot.problem.parameter_names, context.effort
-        self.runs = runs = _local_runs(context)
+    def __init__(self, setting: Setting) -> None:
+        self.runs = runs = _local_runs(setting)
+        self.setting = replace(setting, noise=runs.noise)
+        self.names, effort = setting.pilot.problem.parameter_names, setting.effort
         self.times = runs.checkpoints + SCHEDULE.offset
         additive = LinearGradient.additive(np.eye(1), np.eye(1))
         one_direction = exact_moments(additive, np.zeros(1), SCHEDULE, runs.checkpoints)
@@ -92,15 +93,12 @@ class PairedRuns(Experiment):
             sample[f"{arm} limit"] = Moments.of(shifts @ self.to_parameters)
             sample[f"{arm} shift"] = Moments.of(shifts @ axes.T)
 
-        lengths = np.linalg.norm(corrected, axis=2)
-        relative_errors = lengths[:, self.runs.checkpoints] ** 2 / self.predicted
+        relative_errors = (corrected[:, self.runs.checkpoints] ** 2).sum(axis=2) / self.predicted
         gradients, clean_gradients = _gradients_along(corrected), _gradients_along(clean)
         return {
             **sample,
             "slope": Moments.of(relative_errors @ slope_weights(self.times)),
             "closeness": Moments.of(closeness(relative_errors), joint=True),
-            "projected": int(np.isclose(lengths, self.radius).any(axis=1).sum()),
-            "diverged": int(np.count_nonzero(~np.isfinite(lengths[:, -1]))),
             # The terms that each estimate sums.
             LIMIT: Moments.of((gradients - clean_gradients) @ self.to_parameters),
             ROOT: Moments.of(clean_gradients @ self.to_parameters),
@@ -108,7 +106,7 @@ class PairedRuns(Experiment):
         }
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        tolerance, runs = bias_tolerance(self.context.effort, sample["naive limit"].mean), sample["root"].count
+        tolerance, runs = bias_tolerance(self.setting.effort, sample["naive limit"].mean), sample["root"].count
 
         def by_parameter(key: str, name: str) -> Estimates:
             return Estimates.of_means(
@@ -128,7 +126,7 @@ class PairedRuns(Experiment):
         predicted = float(slope_weights(self.times) @ np.log(self.predicted))
         rate, control = self._rate(sample, predicted), by_parameter("naive limit", "uncorrected limit")
         limits = [by_parameter("corrected limit", LIMIT)]
-        if self.context.pilot.problem.optimum is not None:
+        if self.setting.pilot.problem.optimum is not None:
             limits.append(by_parameter("root", ROOT))
         finding = conclude(
             [with_intervals(estimates) for estimates in (*limits, rate)],
@@ -137,7 +135,7 @@ class PairedRuns(Experiment):
             "optimum as nearly as these runs can tell. The steps were preconditioned by the Hessian; plain steps may "
             "diverge.",
             advice=ADVICE,
-            evidence=self._evidence(sample),
+            evidence=self.runs.evidence,
             charts=self._charts(sample),
             control=replace(control, exact=True, kurtosis_over_n=np.zeros_like(tolerance)),
             scope=self.runs.scope("at the optimum"),
@@ -166,14 +164,14 @@ class PairedRuns(Experiment):
             value=np.array([departure]),
             error=np.array([error]),
             kurtosis_over_n=kurtosis_over_n,
-            tolerance=self.context.effort.convergence_tolerance,
+            tolerance=self.setting.effort.convergence_tolerance,
             exact=False,
             weight=len(self.names),  # or many limits would take nearly all of the level
         )
 
     def _explained(self, failure: Finding) -> Finding:
         """Runs this short may still be on their way, so the parameter's chart also marks the limit that is quoted."""
-        found = explained_bias(failure, self.context, self.runs.noise)
+        found = explained_bias(self.setting, failure)
         if not found.shifts or (limit := found.shifts[self.most_biased].corrected) is None:
             return found
         *others, parameter = found.charts
@@ -186,19 +184,6 @@ class PairedRuns(Experiment):
         columns = floats(clean), floats(clean + corrected.mean), floats(clean + naive.mean)
         margins = floats(critical_value(0.05) * corrected.error)
         return tuple(Shift(*row, matters=False) for row in zip(self.names, *columns, margins, strict=True))
-
-    def _evidence(self, sample: Sample) -> dict[str, float | str]:
-        evidence = self.runs.evidence(sample["root"].count) | {
-            "step size": "η = 2/(t + 3)",
-            "clean optimum": vector(self.runs.optimum),
-            "runs that were projected": sample["projected"],
-            "runs that diverged": sample["diverged"],
-        }
-        if flat := len(self.names) - self.runs.dim:
-            evidence["flat directions, which SGD never moves in"] = flat
-        if self.runs.pilot.table is not None:
-            evidence["rare rows"] = "drawn more often, and weighted down to match"
-        return evidence
 
     def _charts(self, sample: Sample) -> tuple[Chart, Chart]:
         rows_seen, x_label = self.runs.checkpoints * self.runs.batch, f"rows seen (steps t × {self.runs.batch})"
@@ -225,17 +210,17 @@ class PairedRuns(Experiment):
         )
 
 
-def _local_runs(context: CheckContext[Pilot]) -> LocalRuns:
-    pilot, effort = context.pilot, context.effort
+def _local_runs(setting: Setting) -> LocalRuns:
+    pilot, effort = setting.pilot, setting.effort
     # Many parameters need large batches, and steady the squared error, so a shorter run shows the slope.
     steps = effort.convergence_steps * FEW_PARAMETERS // max(pilot.score.n_params, FEW_PARAMETERS)
     steps = max(steps, effort.convergence_least_steps)
-    runs = LocalRuns.of(context, affordable_noise(context), steps, effort.least_batch)
+    runs = LocalRuns.of(setting, steps, effort.least_batch)
     if pilot.noise is not None and pilot.score.form is not Form.ROW:
         squared_bias = runs.naive_bias @ runs.naive_bias + np.finfo(float).eps
         for_chart = min(CLEAR_STALL * runs.rank / (steps * squared_bias), effort.convergence_chart_batch)
         runs = replace(runs, batch=max(runs.batch, int(for_chart)))
-    return runs.centred(ROOT_ERROR, context.rng)
+    return runs.centred(ROOT_ERROR, setting.rng)
 
 
 def _unit_columns(matrix: Array) -> Array:
@@ -257,10 +242,10 @@ def design(context: CheckContext[Pilot]) -> Experiment:
         if no_rate.finding.verdict is not Verdict.SKIPPED:
             raise
         require_bounded_descent(pilot, context.rng)
-        if (given := pilot.problem.optimum) is not None and pilot.problem.sample is not None:
+        if (given := pilot.problem.optimum) is not None and not pilot.invented:
             return GivenOptimum(pilot, given, context.effort, no_rate.finding)
         raise
-    return PairedRuns(context)
+    return PairedRuns(Setting.of(context, affordable_noise(context)))
 
 
 CONVERGENCE = Check(

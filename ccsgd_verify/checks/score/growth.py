@@ -20,12 +20,12 @@ from ...results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
 from ...validity.circles import Defect
 from ...validity.envelope import LOWER_ORDER, Envelope, envelope
 from ...validity.poles import find_pole, pole_distance
-from ...validity.score_at import ScoreAt
 from ..check import Check, CheckContext, Finding
 from ..conclusions import floats
 from ..noises import every_family, full_noise
+from ..setting import Setting
 from .counterexamples.explanations import ORDERS, explained_bias, largest_noise, too_fast
-from .counterexamples.further import FurtherSearch
+from .counterexamples.further import unless_in_doubt
 from .counterexamples.visited import defect_search, proved_scope, searched_scope, steepest_growth
 
 UNITS = "of the growth at which the variance becomes infinite"
@@ -41,12 +41,13 @@ STEEP_ADVICE = (
 
 def design(context: CheckContext[Pilot]) -> Finding:
     pilot, noise = context.pilot, full_noise(context)
-    evidence, defect = {"noise": pilot.noise_in_words(noise)}, defect_search(context, noise).defect
+    setting = Setting.of(context, noise)
+    defect = defect_search(setting).defect
     if defect is not None and (message := _near_a_pole(defect, noise)):
-        explain = partial(explained_bias, context=context, noise=noise)
-        return Finding(Verdict.FAIL, message, evidence=evidence, cause=NOT_HOLOMORPHIC, explain=explain)
+        explain = partial(explained_bias, setting)
+        return Finding(Verdict.FAIL, message, evidence=setting.evidence, cause=NOT_HOLOMORPHIC, explain=explain)
 
-    worst = steepest_growth(context, noise)
+    worst = steepest_growth(setting)
     unsettled = Finding(
         Verdict.INCONCLUSIVE,
         f"The score overflows before the noise's density catches up with it, at {worst.score_at.where}.",
@@ -55,9 +56,9 @@ def design(context: CheckContext[Pilot]) -> Finding:
         tolerance=1.0,
         detectable=1.0,
         units=UNITS,
-        evidence=evidence,
+        evidence=setting.evidence,
         charts=(_chart(worst),),
-        scope=searched_scope(context, noise, further_out=not pilot.is_network),
+        scope=searched_scope(setting, further_out=not pilot.is_network),
     )
     if worst.diverges(2):
         return too_fast(worst, noise, unsettled)
@@ -66,31 +67,29 @@ def design(context: CheckContext[Pilot]) -> Finding:
         return replace(unsettled, message=message, advice=STEEP_ADVICE, cause=GROWS_TOO_FAST)
     if not worst.converges(2):
         return unsettled
-    if tail := heavy_tails(pilot, worst, noise):
+    if tail := heavy_tails(setting, worst):
         advice = (
             "The theorems assume that Z has light tails, and without a finite variance SGD is erratic. Transform or "
             "cap the heavy-tailed column, or verify your own rows with Problem.from_data."
         )
         return replace(unsettled, message=tail, advice=advice, cause=HEAVY_TAILS)
 
+    passed = _finite(unsettled, worst, setting)
     if worst.is_proved:
-        passed = _finite(unsettled, worst, noise, int(pilot.trace.order))
-        return replace(passed, estimate=0.0, scope=proved_scope(pilot, noise), proved=defect is None)
-    passed = _finite(unsettled, worst, noise, worst.order)
+        return replace(passed, estimate=0.0, scope=proved_scope(setting), proved=defect is None)
     if pilot.is_network:  # larger weights outgrow any noise
         return passed
-    return FurtherSearch(context, noise, lambda defect, _: _near_a_pole(defect, noise), moment=2).unless_in_doubt(
-        passed
-    )
+    return unless_in_doubt(passed, setting, lambda defect, _: _near_a_pole(defect, noise), moment=2)
 
 
-def heavy_tails(pilot: Pilot, steepest: Envelope, noise: Noise) -> str | None:
+def heavy_tails(setting: Setting, steepest: Envelope) -> str | None:
     """For a sample only: a data set has every moment, and invented rows say nothing of the user's."""
+    pilot = setting.pilot
     if pilot.data is not None or pilot.invented:
         return None
     rng = pilot.stream("tails")
     why = heavy_tail(pilot, rng, grows_exponentially=steepest.order == 1)
-    why = why or far_tail(pilot, noise, rng, is_polynomial=not steepest.order)
+    why = why or far_tail(pilot, setting.noise, rng, is_polynomial=not steepest.order)
     return why and f"The variance is finite on each row, but may be infinite over the sample: {why}."
 
 
@@ -103,15 +102,16 @@ def _near_a_pole(defect: Defect, noise: Noise) -> str:
     )
 
 
-def _finite(finding: Finding, worst: Envelope, noise: Noise, order: int) -> Finding:
+def _finite(finding: Finding, worst: Envelope, setting: Setting) -> Finding:
+    pilot, noise = setting.pilot, setting.noise
+    order = int(pilot.trace.order) if worst.is_proved else worst.order
     words = ORDERS[order] if order < len(ORDERS) else f"of order {order}"
-    sentences = [f"The variance is finite: the {worst.score_at.score.noun}'s growth is {words}."]
+    sentences = [f"The variance is finite: the {pilot.score.noun}'s growth is {words}."]
     evidence = {**finding.evidence, "order": words}
     if worst.is_unbearable and not worst.is_proved:
         sentences = [f"The variance settles: {RAREST} carry little of it. Rarer ones would, since growth is {words}."]
     elif order and np.isfinite(worst.growth_ratio):
-        row = worst.score_at
-        at_larger_theta = ScoreAt.of(row.score, LARGER_THETA * row.theta, row, row.precision)
+        at_larger_theta = pilot.at(LARGER_THETA * worst.score_at.theta, worst.score_at)
         further = envelope(at_larger_theta, noise, worst.direction)
         rises = np.isnan(further.growth_ratio) or further.exponent > LARGER_THETA**0.5 * worst.exponent
         evidence |= {"exponent a": worst.exponent, "depends on θ": "yes" if rises else "no"}

@@ -10,66 +10,61 @@ from functools import partial
 
 import numpy as np
 
-from ...method.noise.base import Noise
 from ...pilot.pilot import Pilot
 from ...results import Verdict
 from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
 from ...validity.circles import Defect
-from ...validity.trace.dependence import Trace
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
+from ..setting import Setting
 from .counterexamples.explanations import explained_bias
-from .counterexamples.further import FurtherSearch
+from .counterexamples.further import unless_in_doubt
 from .counterexamples.visited import defect_search, proved_scope, searched_scope
 
 UNITS = "of the score's size on a circle"
 
 
 def design(context: CheckContext[Pilot]) -> Finding:
-    noise = full_noise(context)
-    pilot, search = context.pilot, defect_search(context, noise)
-    evidence, threshold = {"noise": pilot.noise_in_words(noise)}, search.threshold
+    pilot, noise = context.pilot, full_noise(context)
+    setting = Setting.of(context, noise)
+    search = defect_search(setting)
+    figures = Finding(
+        Verdict.INCONCLUSIVE,
+        f"On {search.unresolved:,} circles the score overflows, or its mean does not settle.",
+        estimate=search.largest,
+        tolerance=search.threshold,
+        detectable=2 * search.threshold,
+        units=UNITS,
+        evidence=setting.evidence,
+    )
     if (defect := search.defect) is not None:
         message = (
             f"On a circle about {defect.score_at.where}, the mean of "
-            f"{defect.score_at.score.component(defect.component)} is off by {defect.share:.2g} of its size."
+            f"{pilot.score.component(defect.component)} is off by {defect.share:.2g} of its size."
         )
-        figures, explain = (search.largest, threshold, 2 * threshold), partial(_explained, defect, context, noise)
-        return Finding(Verdict.FAIL, message, "", *figures, UNITS, evidence, cause=NOT_HOLOMORPHIC, explain=explain)
-
-    passed = Finding(
-        Verdict.PASS,
-        f"The mean value property holds on every circle, {noise.reach_in_words.format(noise.reach)}. "
-        f"A defect of {2 * threshold:.0e} {UNITS} would have been detected.{_not_met(pilot.trace)}",
-        estimate=search.largest,
-        tolerance=threshold,
-        detectable=2 * threshold,
-        units=UNITS,
-        evidence=evidence,
-        scope=searched_scope(context, noise),
-    )
+        explain = partial(_explained, setting, defect)
+        return replace(figures, verdict=Verdict.FAIL, message=message, cause=NOT_HOLOMORPHIC, explain=explain)
+    if search.unresolved:
+        return replace(figures, advice="Check the units of the noise, and see whether the growth check passes.")
     if pilot.trace.is_entire:
         message = f"Every operation of the {pilot.score.noun} on a noisy number is entire, and some circles agree."
-        return replace(passed, message=message, scope=proved_scope(pilot, noise), proved=True)
-    if search.unresolved:
-        message = f"On {search.unresolved:,} circles the score overflows, or its mean does not settle."
-        advice = "Check the units of the noise, and see whether the growth check passes."
-        return replace(passed, verdict=Verdict.INCONCLUSIVE, message=message, advice=advice)
-    further = FurtherSearch(context, noise, lambda defect, _: f"That is at {defect.score_at.where}.")
-    return further.unless_in_doubt(passed)
+        return replace(figures, verdict=Verdict.PASS, message=message, scope=proved_scope(setting), proved=True)
+
+    suspect = pilot.trace.suspects[0]
+    message = (
+        f"The mean value property holds on every circle, {noise.reach_in_words.format(noise.reach)}. "
+        f"A defect of {figures.detectable:.0e} {UNITS} would have been detected. "
+        f"The search was needed because of {suspect.place if suspect.location else suspect.name}."
+    )
+    passed = replace(figures, verdict=Verdict.PASS, message=message, scope=searched_scope(setting))
+    return unless_in_doubt(passed, setting, lambda defect, _: f"That is at {defect.score_at.where}.")
 
 
-def _not_met(trace: Trace) -> str:
-    """A step that is not entire limits a pass to what was searched."""
-    first = trace.suspects[0] if trace.suspects else None
-    return f" The search was needed because of {first.place if first.location else first.name}." if first else ""
-
-
-def _explained(defect: Defect, context: CheckContext[Pilot], noise: Noise, failure: Finding) -> Finding:
+def _explained(setting: Setting, defect: Defect, failure: Finding) -> Finding:
     """The size of the bias at one row is left to the identity check, so that the two cannot disagree on it."""
     detail = replace(failure, message="", evidence={**failure.evidence, "defect": failure.message})
-    pilot, found = context.pilot, explained_bias(detail, context, noise)
-    is_trained = pilot.score.is_model and np.array_equal(defect.score_at.theta, pilot.centres[-1].theta)
+    pilot, found = setting.pilot, explained_bias(setting, detail)
+    is_trained = pilot.score.is_model and np.array_equal(defect.score_at.theta, pilot.centre.theta)
     seen = f"It shows at {'the trained weights, ' * is_trained}{defect.score_at.where}."
     size = "" if found.shifts else SEE_IDENTITY
     return replace(found, message=f"{found.message} {seen}{size}")

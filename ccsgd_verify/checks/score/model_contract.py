@@ -38,7 +38,7 @@ def design(context: CheckContext[ModelPilot]) -> Finding:
         tolerance=tolerance,
         detectable=2 * tolerance,
         units="of the gradient's size",
-        evidence={"framework": pilot.model.framework, "parameters": pilot.problem.n_params},
+        evidence={"framework": pilot.model.framework},
         scope=pilot.losses.scope(pilot.losses.centres_in_words, pilot.losses.noise, searched_rows=FEW_ROWS),
     )
 
@@ -54,7 +54,7 @@ def _gradient_gap(pilot: ModelPilot, rng: np.random.Generator) -> float:
     return float(np.linalg.norm(np.subtract(*unit_vectors)))
 
 
-CONTRACT = Check(
+MODEL_CONTRACT = Check(
     "contract",
     "The model takes complex input, is finite and real on real input, is deterministic, keeps rows apart, and has the "
     "gradient of its loss for its backward pass.",

@@ -9,38 +9,35 @@ The tails of a network or of a polynomial of high degree are often too heavy for
 entire and its variance settles, the claim follows from Cauchy's formula, and the sample need only not contradict it.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square
-from ..._util.precision import ROUNDING_ALLOWANCE
 from ...method.noise.base import Noise
-from ...method.update_rule import project
-from ...pilot.batches import ARMS, SIZING_ROWS, SIZING_THETAS, Batches
+from ...method.update_rule import project, sgd_step
+from ...pilot.batches import ARMS, Batches, batch_means
 from ...pilot.decorrelation import decorrelated
-from ...pilot.pilot import Pilot
-from ...pilot.runs import simulate_runs
+from ...pilot.pilot import SIZING_ROWS, SIZING_THETAS, Pilot
 from ...results import Verdict
+from ...solving.derivatives import CLEAR
 from ...stats.moments import Moments
 from ..check import Check, CheckContext, Experiment, Finding, Sample
-from ..conclusions import bias_and_control, bias_chart, conclude, replicates_for
+from ..conclusions import replicates_for
 from ..noises import affordable_noise, row_weights, some_families
-from .counterexamples.explanations import explained_bias
+from ..setting import Setting
 from .counterexamples.visited import defect_search, steepest_growth
+from .residuals import conclude_on_bias
 
 STEPS = 5
 FIRST_PATHS = 700  # products of near-normal terms have a kurtosis up to 6, and the tail guard wants 100 times it
 # Paths that share θ share a call of the score. Each has rows of its own, so their sums are still uncorrelated.
 PATHS_PER_THETA = 8
-FEW_ROWS = 30  # on which a component is not zero: fewer do not show its size
-LEAST_SD = 1e-3  # of a component's size, so that one which never varies still has a unit
+NONZERO_ROWS = 30  # on which a component is not zero: fewer do not show its size
 COSTLY_ROWS = 4  # times fewer are drawn of a network, where they need only not contradict the claim
 OFF_PATH = 1.5  # times the radius of the ball that the paths stay in
 INSTRUMENTS = ("on the path", "by position", "by last residual", "frozen, near start", "frozen, near end")
-UNITS = "standard deviations of the score"
 
 
 @dataclass(frozen=True)
@@ -57,12 +54,13 @@ class Sizes:
         for rows in (SIZING_ROWS // 4, SIZING_ROWS, 4 * SIZING_ROWS):
             batches = Batches.draw(pilot, noise, rng, len(thetas), rows // len(thetas))
             clean = batches.gradients("clean", thetas)
-            if np.count_nonzero(clean, axis=(0, 1)).min() >= FEW_ROWS:
+            if np.count_nonzero(clean, axis=(0, 1)).min() >= NONZERO_ROWS:
                 break
         size = root_mean_square(clean, (0, 1))
         residuals = (batches.gradients("corrected", thetas) - clean) * row_weights(clean, size)
         residual_sd = root_mean_square(residuals, (0, 1))
-        sd = np.hypot(root_mean_square(clean.std(axis=1)), residual_sd) + LEAST_SD * size + np.finfo(float).tiny
+        # One that never varies still needs a unit that stands clear of rounding.
+        sd = np.hypot(root_mean_square(clean.std(axis=1)), residual_sd) + CLEAR * size + np.finfo(float).tiny
         return cls(size, sd, residual_sd)
 
 
@@ -70,17 +68,16 @@ class Paths(Experiment):
     """A replicate is one short path, and as many rows at each frozen θ. Arms are the corrected and the uncorrected."""
 
     def __init__(self, context: CheckContext[Pilot]) -> None:
-        pilot, rng = decorrelated(context.pilot.balanced), context.rng
-        self.pilot, self.effort, self.noise = pilot, context.effort, affordable_noise(context)
-        self.context = context
-        self.centre = pilot.centres[-1]
+        pilot, rng, effort = decorrelated(context.pilot.balanced), context.rng, context.effort
+        self.setting = setting = Setting.of(context, affordable_noise(context))
+        self.pilot, self.centre = pilot, pilot.centre
         along_paths = np.array([self.centre.near(rng) for _ in range(SIZING_THETAS)])
         self.frozen = [pilot.centres[k].near(rng, OFF_PATH)[None] for k in (0, -1)]
-        self.on_path, *self.off_path = (Sizes.over(at, pilot, self.noise, rng) for at in (along_paths, *self.frozen))
+        self.on_path, *self.off_path = (Sizes.over(at, pilot, setting.noise, rng) for at in (along_paths, *self.frozen))
 
-        self.follows_from_cauchy = pilot.is_network and _is_entire_and_tame(context, self.noise)
-        self.batch = self.effort.unbiasedness_batch // (COSTLY_ROWS if self.follows_from_cauchy else 1)
-        self.first_size, for_tolerance = FIRST_PATHS, replicates_for(self.effort.sd_share) // (STEPS * self.batch)
+        self.follows_from_cauchy = pilot.is_network and _is_entire_and_tame(setting)
+        self.batch = effort.unbiasedness_batch // (COSTLY_ROWS if self.follows_from_cauchy else 1)
+        self.first_size, for_tolerance = FIRST_PATHS, replicates_for(effort.sd_share) // (STEPS * self.batch)
         self.largest_size = FIRST_PATHS if self.follows_from_cauchy else 10 * for_tolerance
         self.values_per_replicate = self.batch * pilot.width
 
@@ -103,18 +100,18 @@ class Paths(Experiment):
     def _along_paths(self, size: int, rng: np.random.Generator) -> Array:
         """Mean residuals times each instrument: (instrument, arm, path, p). Positions stay in the unit ball."""
         p, sizes = len(self.directions), self.on_path
-        start = project(rng.standard_normal((-(-size // PATHS_PER_THETA), p)) / p**0.5, 0, 1)
-        residuals = []  # (step, arm, path, p)
-
-        def recorded_gradients(done: int, positions: Array) -> Array:
-            thetas = self.centre.theta + positions @ self.directions
-            gradients, by_path = self._residuals(thetas, PATHS_PER_THETA, sizes, rng)
+        here = project(rng.standard_normal((-(-size // PATHS_PER_THETA), p)) / p**0.5, 0, 1)
+        visited, residuals = [], []  # (step, θ, p) and (step, arm, path, p)
+        for _ in range(STEPS):
+            gradients, by_path = self._residuals(
+                self.centre.theta + here @ self.directions, PATHS_PER_THETA, sizes, rng
+            )
+            visited.append(here)
             residuals.append(by_path[:, :size])
-            return gradients / sizes.sd
+            here = sgd_step(here, p**-0.5, gradients / sizes.sd, 0.0, radius=1.0)
 
-        *visited, _ = start, *simulate_runs(start, [p**-0.5] * STEPS, recorded_gradients, radius=1.0)
         # Both instruments are scaled to a spread of about 1, and then bounded.
-        positions = np.repeat(np.array(visited) * p**0.5, PATHS_PER_THETA, axis=1)[:, :size]
+        positions = np.repeat(visited, PATHS_PER_THETA, axis=1)[:, :size] * p**0.5
         standardised = ratio(np.array(residuals)[:, 0], sizes.residual_sd / sizes.sd / self.batch**0.5)
         # A component that only rare rows move has no residual of its own in most batches, and takes the others'.
         # Theirs is scaled to a like size, or the few batches with one of its own would carry the variance.
@@ -126,31 +123,23 @@ class Paths(Experiment):
 
     def _residuals(self, thetas: Array, paths: int, sizes: Sizes, rng: np.random.Generator) -> tuple[Array, Array]:
         """One step of so many paths at each θ: G (θ, row, p), and each arm's mean residual (arm, path, p) in sds."""
-        batches = Batches.draw(self.pilot, self.noise, rng, len(thetas), paths * self.batch)
+        batches = Batches.draw(self.pilot, self.setting.noise, rng, len(thetas), paths * self.batch)
         corrected, clean, naive = (batches.gradients(arm, thetas) for arm in ARMS)
         residuals = (np.array([corrected, naive]) - clean) * (row_weights(clean, sizes.clean) / sizes.sd)
-        return corrected, np.einsum("arnp->arp", residuals.reshape(2, -1, self.batch, len(sizes.sd))) / self.batch
+        return corrected, batch_means(residuals.reshape(2, -1, len(sizes.sd)), self.batch)
 
     def judge(self, sample: Sample, level: float) -> Finding:
         by_instrument = (self.on_path, self.on_path, self.on_path, *self.off_path)
         relative_sizes = np.concatenate([sizes.clean / sizes.sd for sizes in by_instrument])
-        rounding = ROUNDING_ALLOWANCE * self.pilot.precision * relative_sizes
-        components = list(map(self.pilot.score.component, range(len(self.directions))))
-        labels = [f"of {component} ({name})" for name in INSTRUMENTS for component in components]
-        bias, control = bias_and_control(sample, self.effort, units=UNITS, labels=labels, rounding=rounding)
-        finding = conclude(
-            [bias],
+        finding = conclude_on_bias(
+            self.setting,
+            sample,
             level,
+            INSTRUMENTS,
             passed="Nothing in the past predicts the gradient's error.",
             advice="The steps drift away from the clean gradient. The holomorphy check looks for the cause; "
             "if it passes, look for state that the score keeps between calls.",
-            evidence={
-                "noise": self.pilot.noise_in_words(self.noise),
-                "paths": f"{sample['corrected'].count:,} of {STEPS} steps, {self.batch} rows each",
-            },
-            charts=(bias_chart(bias, control, INSTRUMENTS),),
-            control=control,
-            scope=self.pilot.scope(self.pilot.centres_in_words, self.noise),
+            rounding=self.pilot.rounding * relative_sizes,
         )
         is_polynomial = self.pilot.trace.is_entire and not self.pilot.trace.order
         # Monte Carlo has the first word, and a second look if that can be afforded.
@@ -160,13 +149,12 @@ class Paths(Experiment):
         if finding.verdict is Verdict.INCONCLUSIVE and (self.follows_from_cauchy or (is_polynomial and has_tried)):
             message = "By Cauchy's formula the gradient is unbiased, and Monte Carlo does not contradict that."
             return Finding(Verdict.PASS, message, evidence=finding.evidence, scope=finding.scope)
-        explain = partial(explained_bias, context=self.context, noise=self.noise)
-        return replace(finding, explain=explain) if finding.rejected else finding
+        return finding
 
 
-def _is_entire_and_tame(context: CheckContext[Pilot], noise: Noise) -> bool:
-    search = defect_search(context, noise)
-    return search.defect is None and not search.unresolved and steepest_growth(context, noise).fall_in_a_run(2) > 0
+def _is_entire_and_tame(setting: Setting) -> bool:
+    search = defect_search(setting)
+    return search.defect is None and not search.unresolved and steepest_growth(setting).fall_in_a_run(2) > 0
 
 
 UNBIASEDNESS = Check(

@@ -21,6 +21,7 @@ from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..conclusions import banded, conclude, floats, replicates_for, replicates_for_squares
 from ..noises import affordable_noise, some_families
 from ..repeated_calls import LARGEST, SIZES, RepeatedCalls, variance_from_v
+from ..setting import Setting
 from .counterexamples.visited import steepest_growth
 
 DEPENDENCE_SD = np.pi / np.log(LARGEST)  # of one replicate's estimate: each logarithm of χ²₁ has the variance π²/2
@@ -34,23 +35,23 @@ class Pairs(Experiment):
     """A replicate is one noisy row W, with pairs of calls: one pair for each m, and eight pairs of one draw."""
 
     def __init__(self, context: CheckContext[Pilot]) -> None:
-        pilot, rng, noise = context.pilot, context.rng, affordable_noise(context)
-        if steepest_growth(context, noise).diverges(2):
+        self.setting = setting = Setting.of(context, affordable_noise(context))
+        if steepest_growth(setting).diverges(2):
             raise Decided(Verdict.SKIPPED, "The variance is infinite, as the growth check explains.")
-        (theta,) = pilot.thetas_near_centres(rng, 1)
-        self.calls = calls = RepeatedCalls(pilot, noise, theta, SAMPLE_ROWS, rng)
+        (theta,) = context.pilot.thetas_near_centres(context.rng, 1)
+        self.calls = calls = RepeatedCalls(setting, theta, SAMPLE_ROWS)
         # Each component is measured in its own spread, or a few of them would be all that is tested.
         spread = root_mean_square(calls.first - calls.second)
         self.weights = ratio(1.0 * (spread > calls.rounding), spread**2)
         if (spread <= calls.rounding).all():
             message = "V does not move the score, as when it is affine in z: there is nothing to average."
             raise Decided(Verdict.SKIPPED, message)
-        self.scope = pilot.scope(f"= {vector(theta)}", noise) + f", m ≤ {LARGEST}"
-        self.noise_in_words, self.tolerance = pilot.noise_in_words(noise), context.effort.scaling_tolerance
+        self.scope = setting.scope(f"= {vector(theta)}") + f", m ≤ {LARGEST}"
+        self.tolerance = context.effort.scaling_tolerance
 
         self.first_size = max(2 * replicates_for_squares(), replicates_for(self.tolerance, DEPENDENCE_SD) // 2)
         self.largest_size = context.effort.scaling_most_pairs
-        self.values_per_replicate = LARGEST * pilot.width
+        self.values_per_replicate = LARGEST * context.pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         draws = [1] * (LARGEST - 1) + [*SIZES]
@@ -82,11 +83,7 @@ class Pairs(Experiment):
             level,
             passed=f"Given W the draws are unrelated, so the variance falls as 1/m. {worth}",
             advice=ADVICE,
-            evidence={
-                "noise": self.noise_in_words,
-                "v_sim, from V": float(given_w.mean[0]),
-                "v_obs, the floor": float(floor),
-            },
+            evidence={**self.setting.evidence, "v_sim, from V": given_w.mean[0], "v_obs, the floor": floor},
             charts=(_chart(given_w, float(floor), float(break_even)),),
             scope=self.scope,
         )

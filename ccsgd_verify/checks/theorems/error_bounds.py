@@ -13,17 +13,17 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from ..._util.arrays import Array
-from ...method.noise.base import Noise
 from ...method.schedules import PowerSchedule
-from ...pilot.batches import SIZING_ROWS, SIZING_THETAS, Arm, Batches
-from ...pilot.pilot import Pilot
+from ...pilot.batches import Arm, Batches
+from ...pilot.pilot import SIZING_ROWS, SIZING_THETAS
 from ...results import Chart, Verdict
 from ...solving.derivatives import jacobian
 from ...stats.moments import Moments
-from ..check import CheckContext, Decided, Experiment, Finding, Sample
+from ..check import Decided, Experiment, Finding, Sample
 from ..conclusions import beside_theory, conclude, replicates_for_squares
 from ..near_optimum.local_runs import LocalRuns
 from ..optimum import strongly_convex_optimum
+from ..setting import Setting
 from .bounds import excess_over, variance_constants
 from .premises import ADVICE, Theorem
 from .recursion_runs import theorem_runs
@@ -37,8 +37,8 @@ MEASURED = {CONVEX: "F(θ̄) − F*", NON_CONVEX: "weighted mean of ‖∇F‖²
 class BoundRuns(Experiment):
     """A replicate is one run, with the first step as long as the theorem allows."""
 
-    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
-        rng, runs = context.rng, _in_newton_coordinates(theorem_runs(context, noise, context.effort.error_bound_steps))
+    def __init__(self, setting: Setting) -> None:
+        rng, runs = setting.rng, _in_newton_coordinates(theorem_runs(setting, setting.effort.error_bound_steps))
         self.runs = runs = replace(runs, batch=4 * runs.batch)  # for steps that are twice as long as the others'
         self.checkpoints = np.array([runs.steps // 2, runs.steps])
         rows, origin = runs.batches(rng, 1, SIZING_ROWS), np.zeros(runs.dim)
@@ -50,7 +50,7 @@ class BoundRuns(Experiment):
         typical_errors = rng.standard_normal((SIZING_THETAS + 1, runs.dim))
         typical_errors *= spread / np.linalg.norm(typical_errors, axis=1, keepdims=True)
         # The origin and the optimum are the defaults of theta0, and no one's choice.
-        starts_at_theta0 = context.pilot.problem.theta0.any() and len(context.pilot.centres) > 1
+        starts_at_theta0 = setting.pilot.problem.theta0.any() and len(setting.pilot.centres) > 1
         self.start = position_of_theta0(runs, rows) if starts_at_theta0 else typical_errors[-1]
         self.scope = runs.scope("at theta0" if starts_at_theta0 else "near the optimum")
 
@@ -61,7 +61,8 @@ class BoundRuns(Experiment):
         curvatures = np.linalg.eigvalsh(hessians + hessians.mT) / 2
         smoothness = float(np.abs(curvatures).max())
         sigma2, rho = np.divide(variance_constants(at(points, "corrected"), at(points)), runs.batch)
-        self.constants = f"L = {smoothness:.3g}, σ² = {sigma2:.3g}, ρ = {rho:.3g}"
+        self.evidence = runs.evidence
+        self.evidence["constants of a batch"] = f"L = {smoothness:.3g}, σ² = {sigma2:.3g}, ρ = {rho:.3g}"
 
         self.schedule = PowerSchedule(1 / (smoothness * (1 + rho)), power=POWER)
         self.etas = self.schedule(np.arange(1, runs.steps + 1))
@@ -104,7 +105,6 @@ class BoundRuns(Experiment):
 
     def judge(self, sample: Sample, level: float) -> Finding:
         labels = [f"after {t} steps" for t in self.checkpoints]
-        evidence = self.runs.evidence(sample[CONVEX].count) | {"constants of a batch": self.constants}
         groups, charts, sentences = [], [], []
         for kind, bound in self.bounds.items():
             measured = sample[kind]
@@ -117,7 +117,7 @@ class BoundRuns(Experiment):
             sentences.append("F is not convex where the runs go, so the convex bound does not apply.")
         passed = " ".join(sentences)
         return conclude(
-            groups, level, passed=passed, advice=ADVICE, evidence=evidence, scope=self.scope, charts=tuple(charts)
+            groups, level, passed=passed, advice=ADVICE, evidence=self.evidence, scope=self.scope, charts=tuple(charts)
         )
 
 

@@ -12,13 +12,12 @@ import numpy as np
 from scipy.special import chdtri, gammaln
 
 from ..._util.arrays import Array
-from ...method.noise.base import Noise
 from ...method.schedules import PowerSchedule
-from ...pilot.pilot import Pilot
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
-from ..check import CheckContext, Finding, Sample
+from ..check import Finding, Sample
 from ..conclusions import conclude, departures_chart
+from ..setting import Setting
 from .premises import ADVICE, Theorem
 from .recursion_runs import RecursionRuns
 
@@ -34,8 +33,8 @@ ESTIMATORS = {
 
 
 class LimitLawRuns(RecursionRuns):
-    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
-        super().__init__(context, noise)
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
         self.rank, varying = self.runs.rank, self.runs.varying
         # Triangular, so that it is not symmetric and its eigenvalues are on its diagonal.
         hessian = np.diag(np.linspace(1, LARGEST_EIGENVALUE, self.rank)) - np.eye(self.rank, k=-1) / 2
@@ -51,11 +50,12 @@ class LimitLawRuns(RecursionRuns):
 
     def judge(self, sample: Sample, level: float) -> Finding:
         gradient, ends = sample["gradient"], np.hstack(sample["ends"])  # by estimator, run and coordinate
-        standardised = []
+        by_estimator = []
         for (schedule, average), end in zip(ESTIMATORS.values(), ends, strict=True):
             (predicted,) = self.predicted(gradient, schedule, [self.runs.steps], average=average)
             variances, axes = np.linalg.eigh(np.where(np.isfinite(predicted), predicted, 0))
-            standardised.append(end @ (axes / np.sqrt(variances)) @ axes.T)
+            by_estimator.append(end @ (axes / np.sqrt(variances)) @ axes.T)
+        standardised = np.stack(by_estimator, axis=1)  # (run, estimator, coordinate)
         covariance, coverage = self._covariance(standardised, gradient), self._coverage(standardised, gradient)
         entries = np.arange(len(covariance.value) // len(ESTIMATORS)) + 1
         return conclude(
@@ -64,7 +64,7 @@ class LimitLawRuns(RecursionRuns):
             passed="The last iterate and the Polyak average have the covariance and the coverage that the exact "
             "recursion predicts, for α < 1 and α = 1.",
             advice=ADVICE,
-            evidence=self.runs.evidence(ends.shape[1]),
+            evidence=self.runs.evidence,
             scope=self.runs.scope("at the optimum"),
             charts=(
                 departures_chart(covariance, ESTIMATORS, entries, "entry of the upper triangle"),
@@ -72,10 +72,10 @@ class LimitLawRuns(RecursionRuns):
             ),
         )
 
-    def _covariance(self, standardised: list[Array], gradient: Moments) -> Estimates:
+    def _covariance(self, standardised: Array, gradient: Moments) -> Estimates:
         rows, columns = np.triu_indices(self.rank)
         estimates = Estimates.of_means(
-            Moments.of(np.hstack([x[:, rows] * x[:, columns] - (rows == columns) for x in standardised])),
+            Moments.of(standardised[..., rows] * standardised[..., columns] - (rows == columns)),
             name="covariance's departure from the recursion",
             units="of the predicted variance",
             tolerance=self.tolerance,
@@ -84,14 +84,14 @@ class LimitLawRuns(RecursionRuns):
         )
         return self.with_prediction_error(estimates, gradient, 1 + np.abs(estimates.value))
 
-    def _coverage(self, standardised: list[Array], gradient: Moments) -> Estimates:
+    def _coverage(self, standardised: Array, gradient: Moments) -> Estimates:
         edges = chdtri(self.rank, 1 - NOMINAL)  # the squared radii of the normal regions
         # The derivative of each coverage in the logarithm of the region's size: the edge times the density of χ².
         slopes = np.exp(self.rank / 2 * np.log(edges / 2) - edges / 2 - gammaln(self.rank / 2))
         # As many standard errors as a variance is allowed, and at least what that allowance itself would move.
         per_variance = np.maximum(np.sqrt(NOMINAL * (1 - NOMINAL) / 2), slopes)
         estimates = Estimates.of_means(
-            Moments.of(np.hstack([(np.vecdot(x, x)[:, None] <= edges) - NOMINAL for x in standardised])),
+            Moments.of((np.sum(standardised**2, axis=2, keepdims=True) <= edges) - NOMINAL),
             name="coverage's departure from nominal",
             units="in probability",
             tolerance=np.tile(self.tolerance * per_variance, len(ESTIMATORS)),

@@ -10,9 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...method.noise.base import Noise
 from ...pilot.pilot import Pilot
-from ...results import Verdict
+from ...results import Verdict, worst
 from ...solving.stability import Stability
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
 from ..near_optimum.given_optimum import GivenOptimum
@@ -21,6 +20,7 @@ from ..optimum import strongly_convex_optimum
 from ..score.counterexamples.visited import steepest_growth
 from ..score.growth import heavy_tails
 from ..score.identity import IDENTITY
+from ..setting import Setting
 
 UNBIASED = "the corrected gradient is unbiased"
 FINITE_VARIANCE = "the gradient has finite variance"
@@ -40,7 +40,7 @@ class Theorem:
     does not run away from the root. The two verdicts are for premises whose breach may or may not refute the theorem.
     """
 
-    experiment: Callable[[CheckContext[Pilot], Noise], Experiment]
+    experiment: Callable[[Setting], Experiment]
     needs_optimum: bool = True
     if_unstable: Verdict = Verdict.FAIL
     if_infinite_variance: Verdict = Verdict.SKIPPED
@@ -50,26 +50,28 @@ class Theorem:
 
     def design(self, context: CheckContext[Pilot]) -> Finding | Experiment:
         pilot = context.pilot
-        if pilot.problem.sample is None:
+        if pilot.invented:
             return Finding(Verdict.SKIPPED, "No sample was given, and this theorem is about the data's distribution.")
         if self.needs_optimum or (pilot.optimum is not None and pilot.optimum.stability is Stability.UNSTABLE):
             self._require_optimum(pilot)
 
         # With this noise as the problem's own, another check's code draws no random Ω.
         noise = affordable_noise(context)
-        pilot = replace(pilot, noise=noise)
+        with_own_noise = context.about(replace(pilot, noise=noise))
+        setting = Setting.of(with_own_noise, noise)
         # As in the growth check, but for poles: one that biases nothing is too far out for any run to meet.
-        worst, advice = steepest_growth(context.about(pilot), noise), "The growth check says more."
-        if worst.diverges(2):
+        steepest, advice = steepest_growth(setting), "The growth check says more."
+        if steepest.diverges(2):
             message = "The variance is infinite at this noise, so no σ² bounds it."
             return Finding(self.if_infinite_variance, message, advice)
-        if doubt := heavy_tails(pilot, worst, noise) if worst.converges(2) else "The score overflows within reach.":
+        doubt = heavy_tails(setting, steepest) if steepest.converges(2) else "The score overflows within reach."
+        if doubt:
             return _unmet(FINITE_VARIANCE, Finding(Verdict.INCONCLUSIVE, doubt, advice))
-        identity = IDENTITY.design(context.about(pilot))
+        identity = IDENTITY.design(with_own_noise)
         if isinstance(identity, Finding) and identity.verdict is not Verdict.PASS:
             return _unmet(UNBIASED, Finding(identity.verdict, identity.message, identity.advice))
 
-        experiment = self.experiment(context, noise)
+        experiment = self.experiment(Setting.of(context, noise))
         if isinstance(identity, Experiment):
             experiment = WithPremise(experiment, UNBIASED, identity)
         if (given := pilot.problem.optimum) is None:
@@ -105,8 +107,7 @@ class WithPremise(Experiment):
 
     def judge(self, sample: Sample, level: float) -> Finding:
         theorem, premise = self.theorem.judge(sample, level), _unmet(self.statement, self.premise.judge(sample, level))
-        severity = [Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.FAIL]
-        return max(theorem, premise, key=lambda finding: severity.index(finding.verdict))
+        return theorem if theorem.verdict is worst([theorem.verdict, premise.verdict]) else premise
 
 
 def _unmet(premise: str, finding: Finding) -> Finding:

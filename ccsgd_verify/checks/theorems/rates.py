@@ -40,7 +40,7 @@ class RateRuns(RecursionRuns):
 
     def judge(self, sample: Sample, level: float) -> Finding:
         gradient, checkpoints = sample["gradient"], self.runs.checkpoints
-        times, evidence = checkpoints + OFFSET, self.runs.evidence(sample["α = 0.6"].count)
+        times, evidence = checkpoints + OFFSET, self.runs.evidence
         groups: list[Estimates] = []
         series: list[Series] = []
         for name, schedule in REGIMES.items():

@@ -11,29 +11,28 @@ from dataclasses import replace
 import numpy as np
 
 from ..._util.arrays import Array
-from ...method.noise.base import Noise
 from ...method.schedules import PowerSchedule
-from ...pilot.pilot import Pilot
 from ...results import Verdict
 from ...solving.derivatives import jacobian
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...theory.recursion import LinearGradient, exact_moments
-from ..check import CheckContext, Decided, Experiment
+from ..check import Decided, Experiment
 from ..conclusions import replicates_for, replicates_for_squares
 from ..near_optimum.batch_size import KURTOSIS_PER_ROW
 from ..near_optimum.local_runs import LocalRuns
 from ..optimum import strongly_convex_optimum
+from ..setting import Setting
 
 MOST_PARAMETERS = 12  # the recursion's map grows as p⁴
 ROOT_ERROR = 1 / 300  # of the last squared error: even ten times that is under a third of the tightest tolerance
 
 
-def theorem_runs(context: CheckContext[Pilot], noise: Noise, steps: int) -> LocalRuns:
+def theorem_runs(setting: Setting, steps: int) -> LocalRuns:
     """These checks make thousands of runs, so they start from a smaller batch than ``convergence`` does."""
-    if len(strongly_convex_optimum(context.pilot)[1].steps) > MOST_PARAMETERS:  # flat directions do not count
+    if len(strongly_convex_optimum(setting.pilot)[1].steps) > MOST_PARAMETERS:  # flat directions do not count
         raise Decided(Verdict.SKIPPED, f"The exact recursion is kept to {MOST_PARAMETERS} parameters or fewer.")
-    return LocalRuns.of(context, noise, steps, context.effort.least_batch // 4).centred(ROOT_ERROR, context.rng)
+    return LocalRuns.of(setting, steps, setting.effort.least_batch // 4).centred(ROOT_ERROR, setting.rng)
 
 
 class RecursionRuns(Experiment):
@@ -42,10 +41,10 @@ class RecursionRuns(Experiment):
     Positions and covariances leave out the coordinates in which the gradient does not vary.
     """
 
-    def __init__(self, context: CheckContext[Pilot], noise: Noise, start_variance: float = 0.0) -> None:
+    def __init__(self, setting: Setting, start_variance: float = 0.0) -> None:
         """``start_variance`` is that of each coordinate, times the batch size."""
-        self.tolerance = context.effort.recursion_tolerance
-        self.runs = runs = theorem_runs(context, noise, context.effort.recursion_steps)
+        self.tolerance = setting.effort.recursion_tolerance
+        self.runs = runs = theorem_runs(setting, setting.effort.recursion_steps)
         self.start_sd = np.zeros(runs.dim)
         self.start_sd[runs.varying] = (start_variance / runs.batch) ** 0.5
         # The worst of a dozen samples of χ² shows twice its kurtosis. A square has a relative variance of 2, and the

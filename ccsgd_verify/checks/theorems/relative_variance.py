@@ -10,14 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..._util.arrays import Array
-from ...method.noise.base import Noise
-from ...pilot.batches import SIZING_ROWS, Batches
-from ...pilot.pilot import Pilot
+from ...pilot.batches import Batches, batch_means
+from ...pilot.pilot import SIZING_ROWS
 from ...results import Chart, Series, Verdict
 from ...stats.moments import Moments
-from ..check import CheckContext, Experiment, Finding, Sample
+from ..check import Experiment, Finding, Sample
 from ..conclusions import beside_theory, conclude, floats
 from ..near_optimum.whitening import whiten
+from ..setting import Setting
 from .bounds import excess_over, squared_gradients, variance_constants
 from .premises import ADVICE, Theorem
 
@@ -32,9 +32,9 @@ PROJECT = "Project θ onto a ball (the radius option of ccsgd): without that, no
 class BatchVariances(Experiment):
     """A replicate is one batch, evaluated at the optimum and at three points near it."""
 
-    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
-        pilot, rng, centre = context.pilot, context.rng, context.pilot.centres[-1]
-        self.pilot, self.noise = pilot, noise
+    def __init__(self, setting: Setting) -> None:
+        pilot, noise, rng = setting.pilot, setting.noise, setting.rng
+        self.setting, centre = setting, pilot.centre
         # The point on the ball where ‖∇F‖ is least usually decides ρ. It lies along the longest axis of H⁻¹.
         whitened = whiten(pilot, noise, rng)
         longest = np.linalg.svd(whitened.axes @ whitened.whitener / centre.units[:, None]).U[:, 0]
@@ -47,13 +47,14 @@ class BatchVariances(Experiment):
         self.rho_by_distance = np.array([_rho(rows, thetas) for thetas in further])
 
         kurtosis = max(_kurtosis_over_n(Moments.of(values)) for values in corrected) * SIZING_ROWS
-        self.batch = int(np.fmin(max(ROWS_PER_KURTOSIS * kurtosis, context.effort.least_batch), MOST_BATCH))
-        self.first_size = context.effort.variance_bound_batches
+        self.batch = int(np.fmin(max(ROWS_PER_KURTOSIS * kurtosis, setting.effort.least_batch), MOST_BATCH))
+        self.first_size = setting.effort.variance_bound_batches
         self.largest_size, self.values_per_replicate = 8 * self.first_size, self.batch * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        values = Batches.draw(self.pilot, self.noise, rng, 1, size * self.batch).at_each("corrected", self.thetas)
-        means = np.einsum("krnp->rkp", values.reshape(len(values), size, self.batch, -1)) / self.batch
+        rows = Batches.draw(self.setting.pilot, self.setting.noise, rng, 1, size * self.batch)
+        values = rows.at_each("corrected", self.thetas)
+        means = batch_means(values, self.batch).swapaxes(0, 1)
         return {
             "batches": Moments.of(self.batch * ((means - self.clean_means) ** 2).sum(axis=2)),
             "optimum": Moments.of(values[0]),
@@ -81,9 +82,9 @@ class BatchVariances(Experiment):
             level,
             passed=f"Near the optimum the bound holds with σ² = {sigma2:.3g} and ρ = {rho:.3g}. {far_away}",
             advice=ADVICE,
-            evidence={"noise": self.pilot.noise_in_words(self.noise), "uniform in θ": "yes" if uniform else "no"},
+            evidence={**self.setting.evidence, "uniform in θ": "yes" if uniform else "no"},
             charts=self._charts(batches, bound),
-            scope=self.pilot.scope("at the optimum and at three points near it", self.noise),
+            scope=self.setting.scope("at the optimum and at three points near it"),
         )
         if finding.verdict is not Verdict.PASS:
             return finding

@@ -10,15 +10,15 @@ import numpy as np
 
 from ..._util.arrays import Array, ratio
 from ..._util.text import vector
-from ...method.noise.base import Noise
-from ...pilot.batches import SIZING_ROWS
-from ...pilot.pilot import Pilot
+from ...pilot.batches import batch_means
+from ...pilot.pilot import SIZING_ROWS
 from ...results import Verdict
 from ...stats.estimates import TAIL_GUARD, Estimates
 from ...stats.moments import Moments
-from ..check import CheckContext, Decided, Experiment, Finding, Sample
+from ..check import Decided, Experiment, Finding, Sample
 from ..conclusions import conclude, departures_chart, replicates_for, replicates_for_squares
 from ..repeated_calls import LARGEST, SIZES, RepeatedCalls, variance_from_v
+from ..setting import Setting
 from .premises import Theorem
 
 CAP = 4  # mean absolute deviations, which is 3.2 standard deviations of a normal
@@ -34,18 +34,18 @@ ADVICE = (
 class VarianceSplit(Experiment):
     """A replicate is eight rows, whose gradients are averaged in groups of each n, for each m."""
 
-    def __init__(self, context: CheckContext[Pilot], noise: Noise) -> None:
-        pilot, rng, self.tolerance = context.pilot, context.rng, context.effort.split_tolerance
-        (theta,) = pilot.thetas_near_centres(rng, 1)
-        uncapped = RepeatedCalls(pilot, noise, theta, CENTRING_ROWS, rng)
+    def __init__(self, setting: Setting) -> None:
+        pilot, self.tolerance = setting.pilot, setting.effort.split_tolerance
+        (theta,) = pilot.thetas_near_centres(setting.rng, 1)
+        uncapped = RepeatedCalls(setting, theta, CENTRING_ROWS)
         mean, spread = uncapped.mean, np.abs(uncapped.first).mean(axis=0)
         spread[spread <= uncapped.rounding] = 0
         if not spread.any():
             raise Decided(Verdict.SKIPPED, "The gradient has no variance to split.")
         capped = pilot.score.mapped(lambda values: np.clip(ratio(values - mean, spread), -CAP, CAP), len(mean))
-        self.calls = RepeatedCalls(replace(pilot, score=capped), noise, theta, CENTRING_ROWS, rng)
-        self.evidence = {"noise": pilot.noise_in_words(noise), **_measured_terms(uncapped.first, uncapped.second)}
-        self.scope = pilot.scope(f"= {vector(theta)}", noise)
+        self.calls = RepeatedCalls(replace(setting, pilot=replace(pilot, score=capped)), theta, CENTRING_ROWS)
+        self.evidence = setting.evidence | _measured_terms(uncapped.first, uncapped.second)
+        self.scope = setting.scope(f"= {vector(theta)}")
 
         self.first_size = max(2 * replicates_for_squares(), replicates_for(self.tolerance, 1.2))
         self.largest_size, self.values_per_replicate = 10 * self.first_size, LARGEST**2 * pilot.width
@@ -56,7 +56,7 @@ class VarianceSplit(Experiment):
             return np.vecdot(first, second).reshape(size, -1).mean(axis=1)
 
         def variance(values: Array, n: int) -> Array:
-            means = np.einsum("rnp->rp", values.reshape(-1, n, values.shape[1])) / n
+            means = batch_means(values, n)
             return inner_product(means, means)
 
         single, *by_m = self.calls((1, *SIZES), size * LARGEST, rng)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
-from ccsgd_verify.checks.score_suite import THEOREMS
+from ccsgd_verify.checks.suites import THEOREMS
 from ccsgd_verify.subjects.builtin import least_squares
 
 STANDARD = ["contract", "holomorphy", "growth", "identity", "unbiasedness", "variance_scaling", "convergence"]

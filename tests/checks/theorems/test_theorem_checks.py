@@ -3,12 +3,12 @@ import pytest
 
 import ccsgd_verify as cv
 from ccsgd_verify.calibration.theorem_controls import THEOREM_CONTROLS
+from ccsgd_verify.checks.near_optimum import local_runs
 from ccsgd_verify.checks.near_optimum.whitening import whiten
-from ccsgd_verify.checks.score_suite import THEOREMS
+from ccsgd_verify.checks.suites import THEOREMS
 from ccsgd_verify.checks.theorems.error_bounds import position_of_theta0
 from ccsgd_verify.checks.theorems.recursion_runs import MOST_PARAMETERS
 from ccsgd_verify.method.update_rule import sgd_step
-from ccsgd_verify.pilot import runs
 from ccsgd_verify.pilot.pilot import pilot_study
 from ccsgd_verify.subjects.builtin import feature_regression, least_squares, logistic, poisson
 
@@ -150,7 +150,7 @@ def test_runs_start_where_the_model_predicts_what_it_does_at_theta0():
     rows = whitened.batches(rng, 1, 1000)
     start = whitened.thetas(position_of_theta0(whitened, rows))
     assert whitened.dim == 3
-    np.testing.assert_allclose(rows.z[0] @ start, 2, atol=1e-6)
+    np.testing.assert_allclose(rows.rows.z @ start, 2, atol=1e-6)
 
 
 def test_only_the_whole_covariance_shows_a_wrong_shape():
@@ -210,5 +210,5 @@ def test_skipped_with_the_reason(problem, checks, reason):
 
 @pytest.mark.parametrize("check", NAMES[2:])
 def test_an_engine_with_wrong_steps_fails(monkeypatch, check):
-    monkeypatch.setattr(runs, "sgd_step", lambda thetas, eta, *rest: sgd_step(thetas, 4 * eta, *rest))
+    monkeypatch.setattr(local_runs, "sgd_step", lambda thetas, eta, *rest: sgd_step(thetas, 4 * eta, *rest))
     assert verdicts(location(), check) == {check: "fail"}

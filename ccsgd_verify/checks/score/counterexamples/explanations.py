@@ -8,37 +8,37 @@ from functools import partial
 
 import numpy as np
 
-from ...._util.arrays import ratio
 from ...._util.text import two_digits
 from ....method.noise.base import Noise
-from ....pilot.pilot import Pilot
 from ....pilot.shifts import Shifts, shifts_at
 from ....results import Verdict
 from ....results.causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC
 from ....validity.bias import TOLERABLE
+from ....validity.circles import Defect
 from ....validity.diagnosis import diagnose, grows_too_fast_at
 from ....validity.envelope import Envelope
-from ...check import CheckContext, Finding
+from ....validity.flaws import Diagnosis
+from ...check import Finding
+from ...setting import Setting
 from .visited import defect_search
 
 NO_FIGURES = Finding(Verdict.FAIL, "")
 ORDERS = ("polynomial", "exponential", "Gaussian")
 
 
-def explained_bias(finding: Finding, context: CheckContext[Pilot], noise: Noise) -> Finding:
+def explained_bias(setting: Setting, finding: Finding) -> Finding:
     """The finding with the faulty line and the shift in the parameters ahead of its own message.
 
     If the search finds no defect, only a shift that matters is added.
     """
-    pilot, defect = context.pilot, defect_search(context, noise).defect
-    shifts = shifts_at(pilot, noise)
+    defect, shifts = defect_search(setting).defect, shifts_at(setting.pilot, setting.noise)
     cost, by_parameter = (cost_in_words(shifts), shifts.by_parameter) if shifts else ("", ())
     verdicts = {shift.matters for shift in by_parameter}
     if defect is None:
         return (
             replace(finding, message=f"{finding.message} {cost}", shifts=by_parameter) if True in verdicts else finding
         )
-    diagnosis = diagnose(defect, noise, pilot.trace, pilot.stream("explanation"))
+    diagnosis = diagnosis_of(setting, defect)
     advice = diagnosis.advice
     if diagnosis.is_approximate and True not in verdicts:
         opening = "To accept this bias," if verdicts == {False} else "If the bias is small enough for you,"
@@ -51,6 +51,10 @@ def explained_bias(finding: Finding, context: CheckContext[Pilot], noise: Noise)
         locations=diagnosis.locations,
         shifts=by_parameter,
     )
+
+
+def diagnosis_of(setting: Setting, defect: Defect) -> Diagnosis:
+    return diagnose(defect, setting.noise, setting.pilot.trace, setting.pilot.stream("explanation"))
 
 
 def too_fast(worst: Envelope, noise: Noise, figures: Finding = NO_FIGURES) -> Finding:
@@ -81,16 +85,8 @@ def growing_expression(worst: Envelope, noise: Noise, failure: Finding) -> Findi
 
 
 def cost_in_words(shifts: Shifts) -> str:
-    """One parameter's three estimates, and whether the bias matters.
-
-    Among those whose shift matters, if any does, it is the one that the noise moves most, as in the chart of the runs.
-    """
-    uncorrected = [
-        0 if shift.uncorrected is None else abs(shift.uncorrected - shift.clean) for shift in shifts.by_parameter
-    ]
-    mattering = np.array([bool(shift.matters) for shift in shifts.by_parameter])
-    j = np.lexsort((ratio(np.array(uncorrected), shifts.standard_errors), mattering))[-1]
-    shift, size = shifts.by_parameter[j], shifts.cost.size[j]
+    """One parameter's three estimates, and whether the bias matters."""
+    shift, size = shifts.by_parameter[shifts.quoted], shifts.cost.size[shifts.quoted]
     clean, of_a_fit = shift.figure(shift.clean), f"standard errors of a fit to {shifts.rows:,} rows"
     naive = "none was found" if shift.uncorrected is None else f"it is {shift.figure(shift.uncorrected)}"
     tolerable = f"That does not matter: no parameter moves by {TOLERABLE} {of_a_fit}."

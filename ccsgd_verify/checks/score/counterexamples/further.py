@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,72 +20,72 @@ from ....pilot.search import FACTORS, moved_thetas, where_defined
 from ....results import Verdict
 from ....validity.budget import CLOSE_ROWS
 from ....validity.circles import Defect, quick_search, search_for_defect, suspect_circles
-from ....validity.diagnosis import diagnose
 from ....validity.score_at import ScoreAt
 from ....validity.steepest_growth import steepest_envelope
-from ...check import CheckContext, Finding
-from .explanations import growing_expression, too_fast
+from ...check import Finding
+from ...setting import Setting
+from .explanations import diagnosis_of, growing_expression, too_fast
 from .visited import swept_rows
 
 FURTHER_OFF, EDGE_OF_DOMAIN = "a fault that training may or may not reach", "a domain with an edge"
 GIVE_ROWS = "Give sample=, or use Problem.from_data, so that the verdict is about your own rows."
 
 Fault = Callable[[], Finding]  # puts it into words: a search meets many, and only the one that it reports is worth that
+# What a defect that was found about some rows does to a claim, in a sentence, or "" if it does none.
+Harm = Callable[[Defect, ScoreAt], str]
+
+
+def unless_in_doubt(passed: Finding, setting: Setting, harm: Harm, moment: int = 0) -> Finding:
+    """``passed`` with its figures, but inconclusive if a fault shows.
+
+    ``moment`` is the moment of the corrected score that the claim needs, or 0.
+    """
+    search = _FurtherSearch(**vars(setting), harm=harm, moment=moment)
+    if (doubt := search.at_other_thetas() or search.on_other_responses() or search.on_other_z()) is None:
+        return passed
+    return replace(
+        passed,
+        verdict=Verdict.INCONCLUSIVE,
+        message=doubt.message,
+        advice=doubt.advice,
+        cause=doubt.cause,
+        locations=doubt.locations,
+    )
 
 
 @dataclass(frozen=True)
-class FurtherSearch:
-    """For what would break one claim.
+class _FurtherSearch(Setting):
+    """For what would break one claim."""
 
-    Attributes
-    ----------
-    harm
-        What a defect that was found about some rows does to the claim, in a sentence, or "" if it does none.
-    moment
-        The moment of the corrected score that the claim needs, or 0.
-    """
+    harm: Harm
+    moment: int
 
-    context: CheckContext[Pilot]
-    noise: Noise
-    harm: Callable[[Defect, ScoreAt], str]
-    moment: int = 0
-
-    def unless_in_doubt(self, passed: Finding) -> Finding:
-        """``passed`` with its figures, but inconclusive if a fault shows. No larger sample would settle that."""
-        if (doubt := self._at_other_thetas() or self._on_other_responses() or self._on_other_z()) is None:
-            return passed
-        in_doubt = replace(passed, verdict=Verdict.INCONCLUSIVE, shortfall=np.inf)
-        return replace(
-            in_doubt, message=doubt.message, advice=doubt.advice, cause=doubt.cause, locations=doubt.locations
-        )
-
-    def _at_other_thetas(self) -> Finding | None:
-        pilot = self.context.pilot
-        for safe, unsafe in zip((1, *FACTORS), FACTORS, strict=False):
-            for way, theta in enumerate(moved_thetas(pilot, unsafe)):
-                if fault := self._fault_at(pilot, theta):
+    def at_other_thetas(self) -> Finding | None:
+        for safe, unsafe in pairwise((1, *FACTORS)):
+            for way, theta in enumerate(moved_thetas(self.pilot, unsafe)):
+                if fault := self._fault_at(self.pilot, theta):
                     factors = np.geomspace(safe, unsafe, 32, endpoint=False)  # to 4%
                     first = bisect_left(factors, True, lo=1, key=self._has_fault_at)
-                    return _beyond(moved_thetas(pilot, factors[first - 1])[way], fault(), pilot)
+                    return _beyond(moved_thetas(self.pilot, factors[first - 1])[way], fault(), self.pilot)
         return None
 
-    def _on_other_responses(self) -> Finding | None:
-        pilot = self.context.pilot
+    def on_other_responses(self) -> Finding | None:
+        pilot = self.pilot
         # A large response may be matched only by a large θ.
         large = [*moved_thetas(pilot, FACTORS[-2])[:1], *moved_thetas(pilot, FACTORS[-1])[1:2]]
         for kind in pilot.invented[1:]:
-            for theta in (pilot.centres[-1].near(self.context.rng), *large):
+            for theta in (pilot.centre.near(self.rng), *large):
                 if fault := self._fault_at(replace(pilot, invented=(kind,)), theta):
                     return _on_another_kind(f"y is {pilot.invented[0].response}", f"y is {kind.response}", fault())
         return None
 
-    def _on_other_z(self) -> Finding | None:
+    def on_other_z(self) -> Finding | None:
         """A score may take a branch there that it otherwise never takes.
 
         The defect must stay in place when θ is halved. One that moves, as a cap on θ'z does, is the concern of the
         search over θ: a large z with the given θ is no model of anyone's data.
         """
-        pilot, rng = self.context.pilot, self.context.rng
+        pilot, rng = self.pilot, self.rng
         if pilot.invented and pilot.invented[0].inputs != NORMAL:
             message = (
                 f"The claim holds on invented z {pilot.invented[0].inputs_in_words}. But the score is not finite "
@@ -93,9 +94,9 @@ class FurtherSearch:
             return Finding(Verdict.INCONCLUSIVE, message, GIVE_ROWS, cause=EDGE_OF_DOMAIN)
         if not pilot.invented or self.moment:
             return None
-        rows = pilot.draw(rng, swept_rows(self.context) // 2)
+        rows = pilot.draw(rng, swept_rows(self) // 2)
         for kind, z in _other_kinds(rows.z, self.noise, rng).items():
-            score_at = where_defined(pilot, pilot.centres[-1].near(rng), replace(rows, z=z))
+            score_at = where_defined(pilot, pilot.centre.near(rng), replace(rows, z=z))
             if np.array_equal(z, rows.z) or not score_at:
                 continue
             centres, offsets = suspect_circles(score_at, self.noise, rng, along_leading_axis=False)
@@ -103,17 +104,15 @@ class FurtherSearch:
                 continue
             halved = ScoreAt.of(centres.score, centres.theta / 2, centres, centres.precision)
             if defect := search_for_defect(halved, offsets, rng).defect:
-                return _on_another_kind(
-                    f"z is {NORMAL}", f"z {kind}", self._diagnosed(defect, self.harm(defect, halved))
-                )
+                fault = self._diagnosed(defect, self.harm(defect, halved))
+                return _on_another_kind(f"z is {NORMAL}", f"z {kind}", fault)
         return None
 
     def _has_fault_at(self, factor: float) -> bool:
-        pilot = self.context.pilot
-        return any(self._fault_at(pilot, theta) for theta in moved_thetas(pilot, factor))
+        return any(self._fault_at(self.pilot, theta) for theta in moved_thetas(self.pilot, factor))
 
     def _fault_at(self, pilot: Pilot, theta: Array) -> Fault | None:
-        noise, rng = self.noise, self.context.rng
+        noise, rng = self.noise, self.rng
         if not (rows := where_defined(pilot, theta, pilot.draw(rng, CLOSE_ROWS))):
             return None
         if self.moment and (steepest := steepest_envelope(rows, noise, rng)).diverges(self.moment):
@@ -124,8 +123,7 @@ class FurtherSearch:
         return partial(self._diagnosed, defect, harm)
 
     def _diagnosed(self, defect: Defect, harm: str) -> Finding:
-        pilot = self.context.pilot
-        diagnosis = diagnose(defect, self.noise, pilot.trace, pilot.stream("explanation"))
+        diagnosis = diagnosis_of(self, defect)
         return Finding(Verdict.INCONCLUSIVE, f"{diagnosis.sentence} {harm}", locations=diagnosis.locations)
 
 
@@ -155,8 +153,8 @@ def _beyond(safe: Array, fault: Finding, pilot: Pilot) -> Finding:
         )
         advice = "Use entire layers, or bound the weights."
     else:
-        way = "up" if length >= np.linalg.norm(pilot.centres[-1].theta) else "down"
-        known = "optimum=" if pilot.problem.sample is not None else "optimum= or sample="
+        way = "up" if length >= np.linalg.norm(pilot.centre.theta) else "down"
+        known = "optimum= or sample=" if pilot.invented else "optimum="
         message = (
             f"No fault shows near theta0, but nothing bounds θ, and one sets in further off. {fault.message} On the "
             f"way there θ is safe {way} to a length of about {length:.2g}, at {vector(safe)}."
