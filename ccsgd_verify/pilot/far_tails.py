@@ -40,9 +40,11 @@ def far_tail(pilot: Pilot, noise: Noise, rng: np.random.Generator, *, is_polynom
         terms = found.log_peak + found.log_density / 2
         return clean.size * np.exp(terms.max() - terms[0] if found.decays(2) else np.inf)
 
+    # A score that oscillates may pass through zero at the nearer quantile, and a rise from there means nothing.
+    typical = where_defined(pilot, theta, pilot.rows).size
     for tail in column_tails(with_responses(sample.z, sample.y)):
         nearer, further = map(size, tail.far_rows(sample))
-        if np.isinf(further).any() or (ratio(further, nearer) > np.exp(np.ptp(FAR_DEPTHS))).any():
+        if np.isinf(further).any() or (ratio(further, np.maximum(nearer, typical)) > np.exp(np.ptp(FAR_DEPTHS))).any():
             column = f"column {tail.column} of z" if tail.column < dim else "y"
             return f"far out in the tail of {column}, the corrected score is so large that rows outweigh their rarity"
     return None
