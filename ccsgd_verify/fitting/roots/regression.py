@@ -35,7 +35,10 @@ def regression(
 
     def derivatives(index: Array) -> Array:
         """The first two (2, n) of each row's share of the loss."""
-        return weights * np.hstack([model.terms(index[at], 0.0, take(y, at))[:2] for at in blocks])
+        values = np.empty((2, len(index)))
+        for at in blocks:
+            values[:, at] = weights[at] * model.terms(index[at], 0.0, take(y, at))[:2]
+        return values
 
     def along(theta: Array, step: Array, sign: float, length: float) -> Array:
         """Each row's share of the loss's slope."""
@@ -57,7 +60,8 @@ def regression(
         if model.is_linear or largest < SETTLED * working_residual + ROUNDING * np.abs(index).max():
             frame, x = frame.transformed(whitening, whitening), in_coordinates(x, whitening)
             scores = x * (sign * len(x) * residuals)[:, None]
-            scores += np.outer(model.penalty(theta) @ frame.left, weights_of(data.rows)).T
+            if (penalty := model.penalty(theta)).any():
+                scores += np.outer(weights_of(data.rows), penalty @ frame.left)
             x *= roots
             root = Linearisation(theta, frame, scores, np.eye(len(basis)))
             return root, regression_leverage(x, frame.basis, data.groups, data.rows.weight)
