@@ -23,7 +23,7 @@ from .rounding import ROUNDING
 # A step should make a CLEAR change in the rows, but is shortened until their nonlinearity over twice its length is
 # under this.
 NEARLY_LINEAR = 5e-3
-# Over this share of such a step, a plain forward difference has this relative error.
+# A plain forward difference is taken over this share of such a step, and then has that relative error.
 FORWARD_SHARE = 1e-2
 FORWARD_ERROR = FORWARD_SHARE * NEARLY_LINEAR
 # Steps are sought over this many powers of ten each way, and so are the units of a parameter.

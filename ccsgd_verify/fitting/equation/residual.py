@@ -55,7 +55,7 @@ class Residual(IndexForm):
     def explains(self, theta: Array, rows: Rows, *, off_the_axis: bool = False) -> bool:
         """Whether the score has this form on every row, or at a complex point as far from each as the noise reaches.
 
-        A further term that is analytic shows at any point taken at random. One that is not is left to ``bias``.
+        A further term that is analytic shows at any point taken at random. Any other is left to the bias bound.
         """
         if len(theta) != rows.z.shape[1] or len(theta) < 2:
             return False
