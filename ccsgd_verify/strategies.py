@@ -20,10 +20,9 @@ from .subjects.problem import Problem
 
 __all__ = ["holomorphic_problems", "noises", "psd_matrices"]
 
-LAWS = ("gaussian", "uniform", "two_point")
-LARGEST_DIM = 4  # when the dimension is drawn
+LARGEST_DIM = 4  # when the dimension is drawn. A drawn θ may have one entry more, as for an intercept
 WIDEST = 50  # about half of the drawn problems may have up to this many columns instead
-USUAL_PARAMETERS, MOST_PARAMETERS = 5, 8  # when their number is drawn, and when it is given
+MOST_PARAMETERS = 8  # when their number is given
 COMMON_FACTORS = 3  # that correlate the columns: with more, a wide matrix would be badly conditioned and slow to draw
 # Hypothesis shrinks towards the first entry of each list. The numbers are exact in binary.
 SIZES = st.sampled_from([1.0, 0.5, 0.25])
@@ -81,8 +80,7 @@ def noises(
     >>> test_is_bounded()
     """
     scale = positive_number("scale", scale)
-    laws = LAWS if law is None else (one_of("law", law, LAWS),)
-    if family is not None and "gaussian" not in laws:
+    if family is not None and law not in (None, "gaussian"):
         raise ValueError(f"family is for Gaussian noise, but law is {law!r}; leave one of them out.")
     spreads = _dims(dim).flatmap(lambda d: st.lists(SIZES | st.just(0.0), min_size=d, max_size=d)).filter(any)
     spreads = spreads.map(lambda sizes: [scale * size for size in sizes])
@@ -92,7 +90,9 @@ def noises(
         "uniform": st.builds(UniformNoise, half_width=spreads),
         "two_point": st.builds(TwoPointNoise, size=spreads),
     }
-    return st.one_of([by_law[name] for name in (laws if family is None else ["gaussian"])])
+    if law is not None:
+        return by_law[one_of("law", law, by_law)]
+    return st.one_of(*by_law.values()) if family is None else by_law["gaussian"]
 
 
 def holomorphic_problems(
@@ -148,9 +148,7 @@ class DrawnProblem(Problem):
     """Its repr shows all that was drawn, so that a failing example can be read."""
 
     def __init__(self, model: IndexModel, noise: Noise) -> None:
-        built = model.problem(noise)
-        same = ("dim", "n_params", "sample", "noise", "optimum", "loss", "name")
-        super().__init__(built.score, **{key: getattr(built, key) for key in same})
+        vars(self).update(vars(model.problem(noise)))  # the same problem, with another repr
         self.description = (
             f"{model.kind} on x = ({', '.join(map(_index_in_words, model.loadings.T))}), r = {model.rates.tolist()}, "
             f"θ* = {model.optimum.tolist()}, {type(noise).__name__} with cov {noise.cov.round(15).tolist()}"
@@ -203,7 +201,7 @@ def _problems(draw: st.DrawFn, laws: st.SearchStrategy[Noise], kinds: list[str],
     dim = noise.dim
     kind = draw(st.sampled_from(_kinds_that_fit(kinds, dim, n_params)))
     has_response = KINDS[kind].has_response
-    most = min(dim + 1, USUAL_PARAMETERS) if has_response else USUAL_PARAMETERS
+    most = 1 + (min(dim, LARGEST_DIM) if has_response else LARGEST_DIM)
     p = n_params or draw(st.sampled_from([p for p in range(1, most + 1) if p != dim]))
 
     # Each index is one column and perhaps some of a less noisy one, so the first d are linearly independent.

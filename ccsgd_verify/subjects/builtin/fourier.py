@@ -2,17 +2,13 @@ import numpy as np
 
 from ..._util.arrays import Array
 from ..problem import Problem
-from .regression import regression
+from .regression import on_features
 
 
 def fourier() -> Problem:
     """Regression on the Fourier features sin z₀, cos z₁ and sin(z₀ + z₁)."""
-    return regression(
-        "fourier",
-        _features,
-        lambda rng, n: rng.uniform(-np.pi, np.pi, (n, 2)),
-        [0.7, -0.4, 0.5],
-        dim=2,
+    return on_features(
+        _features, [0.7, -0.4, 0.5], draw_z=lambda rng, shape: rng.uniform(-np.pi, np.pi, shape), dim=2, name="fourier"
     )
 
 

@@ -8,32 +8,28 @@ regression  yes       yes          (θ'ψ − y)² / 2, with ψ_j = x_j exp(r_j 
 moments     no        yes          Σ (θ_j − x_j² / 2 − exp(r_j x_j) − c_j)² / 2
 phase       no        no           Σ θ_j² / 2 − θ_j (x_j² / 2 + c_j) − cos(θ_j − r_j x_j) / 2
 wave        yes       no           (θ'x + sin(θ_1 + r_1 x_1) / 2 − y)² / 2
-poisson     yes       no           16 exp(θ'x / 4) − y θ'x / 4
+poisson     yes       no           exp(η) − y η, with η = log 16 + θ'x / 4
 
 The constants c put the optimum where it is asked for.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..._util.arrays import Array
-from ...method.adapter import ScoreFunction
 from ...method.noise.base import Noise
-from ..problem import Problem, Sampler
+from ..problem import Problem
+from .regression import HALF_WIDTH, NORMAL, POISSON, on_features, regression, uniform
 
-HALF_WIDTH = 2.0  # of each column of z
 Z_VARIANCE = HALF_WIDTH**2 / 3
-RESPONSE_SD = 0.5
 POISSON_SCALE = 0.25  # keeps θ'Ωθ, on which the tails depend, small for θ of order 1
-POISSON_BASELINE = POISSON_SCALE**-2  # the mean count at θ = 0, which makes the Hessian of order 1
 LARGEST_RATE = 0.3
 # Where V has tails exp(−λ|v|), rates stay under λ over this. A score has two factors of that rate, so its fourth
 # moment is then finite.
 TAIL_MARGIN = 10
-
-Parts = tuple[ScoreFunction, ScoreFunction, Sampler]  # the score, the loss and the sample
 
 
 @dataclass(frozen=True)
@@ -65,14 +61,10 @@ class IndexModel:
 
     def problem(self, noise: Noise | None = None) -> Problem:
         """The problem, with its sample, its loss and its optimum."""
-        score, loss, sample = KINDS[self.kind].parts(self)
-        dim, p = self.loadings.shape
-        return Problem(
-            score, dim=dim, n_params=p, sample=sample, noise=noise, optimum=self.optimum, loss=loss, name=self.kind
-        )
+        return KINDS[self.kind].build(self, optimum=self.optimum, dim=len(self.loadings), noise=noise, name=self.kind)
 
     def draw_z(self, rng: np.random.Generator, n: int) -> Array:
-        return rng.uniform(-HALF_WIDTH, HALF_WIDTH, (n, len(self.loadings)))
+        return uniform(rng, (n, len(self.loadings)))
 
     def indices(self, z: Array) -> Array:
         return z @ self.loadings + self.offsets
@@ -99,33 +91,17 @@ def noise_variance(reliability: float) -> float:
     return Z_VARIANCE * (1 / reliability - 1)
 
 
-def _with_response(model: IndexModel, mean: Callable[[Array, Array], Array], score: ScoreFunction) -> Parts:
-    """Squared loss on y = mean(θ*, x) + a normal error."""
-
-    def loss(theta: Array, z: Array, y: Array) -> Array:
-        return (mean(theta, model.indices(z)) - y) ** 2 / 2
-
-    def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
-        z = model.draw_z(rng, n)
-        return z, mean(model.optimum, model.indices(z)) + RESPONSE_SD * rng.standard_normal(n)
-
-    return score, loss, sample
-
-
-def _regression(model: IndexModel) -> Parts:
+def _regression(model: IndexModel, **options: Any) -> Problem:
     loadings, offsets, halves = model.loadings, model.offsets, model.rates / 2
-    # A product with ones sums a short last axis several times faster than sum does.
-    ones = np.ones((len(offsets), 1))
 
-    def score(theta: Array, z: Array, y: Array) -> Array:
+    def features(z: Array) -> Array:
         x = z @ loadings + offsets
-        psi = x * np.exp(halves * x)
-        return ((psi * theta) @ ones - np.asarray(y)[..., None]) * psi
+        return x * np.exp(halves * x)
 
-    return _with_response(model, lambda theta, x: (x * np.exp(halves * x)) @ theta, score)
+    return on_features(features, **options)
 
 
-def _wave(model: IndexModel) -> Parts:
+def _wave(model: IndexModel, **options: Any) -> Problem:
     loadings, offsets, rate = model.loadings, model.offsets, model.rates[0]
     ones = np.ones((len(offsets), 1))
 
@@ -137,30 +113,30 @@ def _wave(model: IndexModel) -> Parts:
         gradient[..., :1] += residual * np.cos(angle) / 2
         return gradient
 
-    return _with_response(model, lambda theta, x: x @ theta + np.sin(theta[0] + rate * x[..., 0]) / 2, score)
+    def mean(z: Array, theta: Array) -> Array:
+        x = model.indices(z)
+        return x @ theta + np.sin(theta[0] + rate * x[..., 0]) / 2
+
+    return regression(score, NORMAL, predictor=mean, **options)
 
 
-def _poisson(model: IndexModel) -> Parts:
+def _poisson(model: IndexModel, **options: Any) -> Problem:
     loadings, offsets = model.loadings, model.offsets
     scales = np.full((len(offsets), 1), POISSON_SCALE)
+    baseline = POISSON_SCALE**-2  # the mean count at θ = 0, which makes the Hessian of order 1
 
     def score(theta: Array, z: Array, y: Array) -> Array:
         x = z @ loadings + offsets
-        residual = POISSON_BASELINE * np.exp((x * theta) @ scales) - np.asarray(y)[..., None]
+        residual = baseline * np.exp((x * theta) @ scales) - np.asarray(y)[..., None]
         return POISSON_SCALE * residual * x
 
-    def loss(theta: Array, z: Array, y: Array) -> Array:
-        log_mean = POISSON_SCALE * model.indices(z) @ theta
-        return POISSON_BASELINE * np.exp(log_mean) - y * log_mean
+    def log_mean(z: Array, theta: Array) -> Array:
+        return np.log(baseline) + POISSON_SCALE * model.indices(z) @ theta
 
-    def sample(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
-        z = model.draw_z(rng, n)
-        return z, rng.poisson(POISSON_BASELINE * np.exp(POISSON_SCALE * model.indices(z) @ model.optimum))
-
-    return score, loss, sample
+    return regression(score, POISSON, predictor=log_mean, **options)
 
 
-def _moments(model: IndexModel) -> Parts:
+def _moments(model: IndexModel, **options: Any) -> Problem:
     loadings, offsets, rates = model.loadings, model.offsets, model.rates
     shifts = model.optimum - model.mean_square() / 2 - model.mean_exp(rates).real
 
@@ -168,10 +144,16 @@ def _moments(model: IndexModel) -> Parts:
         x = z @ loadings + offsets
         return theta - shifts - 0.5 * x * x - np.exp(rates * x)
 
-    return score, lambda theta, z: (score(theta, z) ** 2).sum(axis=-1) / 2, model.draw_z
+    return Problem(
+        score,
+        n_params=len(offsets),
+        sample=model.draw_z,
+        loss=lambda theta, z: (score(theta, z) ** 2).sum(axis=-1) / 2,
+        **options,
+    )
 
 
-def _phase(model: IndexModel) -> Parts:
+def _phase(model: IndexModel, **options: Any) -> Problem:
     loadings, offsets, rates = model.loadings, model.offsets, model.rates
     mean_sine = (np.exp(1j * model.optimum) * model.mean_exp(-1j * rates)).imag
     shifts = model.optimum - model.mean_square() / 2 + mean_sine / 2
@@ -184,14 +166,14 @@ def _phase(model: IndexModel) -> Parts:
         x = model.indices(z)
         return (theta**2 / 2 - theta * (x * x / 2 + shifts) - np.cos(theta - rates * x) / 2).sum(axis=-1)
 
-    return score, loss, model.draw_z
+    return Problem(score, n_params=len(offsets), sample=model.draw_z, loss=loss, **options)
 
 
 @dataclass(frozen=True)
 class Kind:
     """How a kind of problem is built, and what sort of score it has."""
 
-    parts: Callable[[IndexModel], Parts]
+    build: Callable[..., Problem]  # from an IndexModel and other arguments of Problem
     has_response: bool
     linear: bool  # in θ
 

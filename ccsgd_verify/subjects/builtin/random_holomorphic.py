@@ -3,7 +3,7 @@ import numpy as np
 from ..._util.arrays import Array
 from ..._util.streams import generator
 from ..problem import Problem
-from .regression import regression
+from .regression import on_features
 
 DIM, N_PARAMS = 3, 2
 EXPONENT = 0.15  # keeps the tails light enough for Monte Carlo to say something
@@ -20,10 +20,4 @@ def random_holomorphic() -> Problem:
         return (levels + z @ slopes) * np.exp(EXPONENT * (z @ exponents)) + bend * bend / 4
 
     optimum = rng.uniform(0.3, 1, N_PARAMS) * rng.choice([-1, 1], N_PARAMS)
-    return regression(
-        "random_holomorphic",
-        features,
-        lambda rng, n: rng.uniform(-2, 2, (n, DIM)),
-        optimum,
-        dim=DIM,
-    )
+    return on_features(features, optimum, dim=DIM, name="random_holomorphic")
