@@ -11,7 +11,7 @@ from ..method.noise.base import Noise
 from ..results import Description
 from ..subjects.loops import BlackBox, Implementation, Training
 from ..subjects.noise_words import noise_by_name, typical_sd
-from ..subjects.problem import DataRows, Problem
+from ..subjects.problem import DataRows, Problem, entry_names
 from ..subjects.subject import Subject
 
 RANDOM_NOISE = "None was given, so Gaussian errors of several random covariances were tried"
@@ -56,8 +56,7 @@ def _problem(problem: Problem) -> Description:
 def _implementation(loop: Implementation) -> Description:
     noise = "Gaussian errors of many covariances, singular and badly scaled ones among them"
     if (own := loop.noise) is not None:
-        columns = [f"z[{j}]" for j in range(own.dim)] if own.columns is None else list(map(str, own.columns))
-        noise = f"{noise_in_words(own, columns)}. Also {noise}"
+        noise = f"{noise_in_words(own, entry_names(own.columns, 'z', own.dim))}. Also {noise}"
     return Description(subject=loop.name, kind="a CCSGD loop", noise=noise, data="Invented rows of many sizes")
 
 
@@ -96,7 +95,8 @@ def _data_in_words(problem: Problem) -> str:
         return "No sample was given, so rows were invented"
     if not isinstance(data := problem.sample, DataRows):
         return f"Rows of {counted(problem.dim, 'column')}, drawn by the problem's sample function"
+    rows = f"A data set of {counted(len(data), 'row')}"
     if data.formula is not None:
-        return f"A data set of {counted(len(data.z), 'row')}, with the formula {data.formula}"
+        return f"{rows}, with the formula {data.formula}"
     response = "" if data.y is None else ", with a response"
-    return f"A data set of {counted(len(data.z), 'row')} and {counted(problem.dim, 'column')}{response}"
+    return f"{rows} and {counted(problem.dim, 'column')}{response}"

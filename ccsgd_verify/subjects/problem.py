@@ -12,7 +12,6 @@ from .._util.arrays import Array, take
 from .._util.frames import column_names
 from .._util.labels import in_column_order, require_aligned
 from .._util.streams import named_stream
-from .._util.tables import complete
 from .._util.text import describe_error
 from .._util.validation import MAX_DIM, observations, parameters, whole_number
 from ..method.adapter import ScoreFunction
@@ -100,19 +99,20 @@ class Problem(Subject):
         columns = None if sample is None else self._trial_columns(sample)
         rows = terms = None
         if isinstance(sample, DataRows):
-            rows, columns, terms = len(sample.z), sample.columns, sample.terms
-        self.column_names = _names(columns, "z", self.dim)
-        self.parameter_names = _names(None if self.model else terms or columns, "θ", self.n_params)
+            rows, columns, terms = len(sample), sample.columns, sample.terms
+        labels = terms or columns  # of what the score is given
+        self.column_names = entry_names(columns, "z", self.dim)
+        self.parameter_names = entry_names(None if self.model else labels, "θ", self.n_params)
         self.noise = None if noise is None else noise_for(noise, self.dim, columns, rows)
-        self.optimum = None if optimum is None else self._point("optimum", optimum, columns)
+        self.optimum = None if optimum is None else self._point("optimum", optimum, labels)
         default_start = np.zeros(self.n_params) if self.optimum is None else self.optimum
-        self.theta0 = default_start if theta0 is None else self._point("theta0", theta0, columns)
+        self.theta0 = default_start if theta0 is None else self._point("theta0", theta0, labels)
         if loss is not None:
             require_function("loss", loss, "the score's arguments")
 
     @property
     def has_named_parameters(self) -> bool:
-        return self.parameter_names != _names(None, "θ", self.n_params)
+        return self.parameter_names != entry_names(None, "θ", self.n_params)
 
     @classmethod
     def from_data(
@@ -142,9 +142,8 @@ class Problem(Subject):
         """
         require_aligned({"z": z, "y": y, "noise": if_labelled(same.get("noise"))})
         if formula is None:
-            rows, y = observations(complete("z", z), None if y is None else complete("y", y), name="z")
-            columns = variables = column_names(z)
-            width = rows.shape[1]
+            rows, y = observations(z, y, name="z")
+            variables, terms = column_names(z), None
         else:
             # Imported here because formulaic takes a while to load.
             from formulaic.utils.context import capture_context
@@ -157,18 +156,13 @@ class Problem(Subject):
             noise = noise_for(same["noise"], rows.shape[1], variables, len(rows))
             design = read_formula(formula, frame, capture_context(1) or {}, variables or (), rows, noise)
             rows, y = observations(rows, response_of(design, y), name="z")
-            score, columns, width = design.compose(score, y), design.names, len(design.names)
+            score, terms = design.compose(score, y), design.names
             if same.get("loss") is not None:
                 same["loss"] = design.compose(same["loss"], y)
             if same.get("n_params") is None:
-                same["n_params"] = width
+                same["n_params"] = len(terms)
             y = design.error_free_data(y)
-        for point in same.keys() & {"theta0", "optimum"}:
-            if same[point] is not None:
-                same[point] = parameters(point, in_column_order(same[point], columns, width))
-        if same.get("noise") is not None:
-            same["noise"] = noise_for(same["noise"], rows.shape[1], variables, len(rows))
-        data = DataRows(rows.copy(), copy(y), columns=variables, formula=formula, terms=columns if formula else None)
+        data = DataRows(rows.copy(), copy(y), columns=variables, formula=formula, terms=terms)
         return cls(score, **{"dim": rows.shape[1], **same}, sample=data)
 
     @classmethod
@@ -210,7 +204,8 @@ class Problem(Subject):
         from .torch.modules import as_array
 
         z, y = as_array(z), as_array(y)
-        return cls._from_model(TorchModel(model, loss, Layout.of(z, y)), z, y, noise, expected_failures, name)
+        wrapped = TorchModel(model, loss, Layout.of(z, y))
+        return cls._from_model(wrapped, z, y, noise, expected_failures=expected_failures, name=name)
 
     @classmethod
     def from_jax(
@@ -247,17 +242,15 @@ class Problem(Subject):
         """
         from .jax.model import JaxModel
 
-        return cls._from_model(JaxModel(loss, params, Layout.of(z, y)), z, y, noise, expected_failures, name)
+        wrapped = JaxModel(loss, params, Layout.of(z, y))
+        return cls._from_model(wrapped, z, y, noise, expected_failures=expected_failures, name=name)
 
     @classmethod
-    def _from_model(
-        cls, model: Model, z: Any, y: Any, noise: Noise, expected_failures: Mapping[str, str] | None, name: str | None
-    ) -> Self:
+    def _from_model(cls, model: Model, z: Any, y: Any, noise: Noise, **same: Any) -> Self:
         if noise is None:
             raise TypeError("noise must be a noise law such as GaussianNoise(sd=...), got None.")
         rows, responses = as_table("z", z), None if y is None else as_table("y", y)
-        same: dict[str, Any] = {"noise": noise, "expected_failures": expected_failures, "name": name}
-        problem = cls.from_data(model, rows, responses, n_params=len(model.theta0), **same)
+        problem = cls.from_data(model, rows, responses, n_params=len(model.theta0), noise=noise, **same)
         problem.theta0 = model.theta0
         return problem
 
@@ -298,7 +291,7 @@ class Problem(Subject):
         return theta
 
 
-def _names(labels: tuple[Any, ...] | None, symbol: str, count: int) -> tuple[str, ...]:
+def entry_names(labels: tuple[Any, ...] | None, symbol: str, count: int) -> tuple[str, ...]:
     """The labels if there is one for each entry of a vector and they are no mere positions, or else such as "θ[0]"."""
     if labels is not None and len(labels) == count and list(labels) != list(range(count)):
         return tuple(map(str, labels))
