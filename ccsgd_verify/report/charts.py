@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, Bbox
 
 from .._util.arrays import Array
 from .._util.quiet import quietly
@@ -38,6 +38,8 @@ STYLE: dict[Any, Any] = {
     "figure.figsize": (4.6, 2.9),  # about a phone's width, so that the labels stay legible there
     "figure.subplot.right": 0.95,
     "figure.subplot.top": 0.97,
+    "figure.frameon": False,
+    "axes.facecolor": "none",
     "figure.dpi": 72,  # an SVG's unit is the point
     "svg.hashsalt": "ccsgd",  # the same ids in every process
     "svg.fonttype": "none",
@@ -52,6 +54,7 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#e6e9ed",
     "xtick.color": "#57606a",
     "ytick.color": "#57606a",
+    "ytick.left": False,
     "ytick.major.size": 0,
 }
 
@@ -87,10 +90,9 @@ def draw(chart: Chart, *, scatter: bool = False) -> Drawing:
                 series.append((one, pen))
             if shown < len(one.y):
                 left_out[one.label] = len(one.y) - shown
-        # A tight frame takes half as long again to draw. Only categories get one, and numbers get room by their length.
         longest = max(len(label.get_text()) for label in axes.get_yticklabels())
         figure.subplots_adjust(left=(longest + 2) / LINE_OF_TEXT)
-        figure.savefig(document, format="svg", transparent=True, bbox_inches="tight" if chart.categories else None)
+        figure.savefig(document, format="svg", bbox_inches=_frame(figure, axes) if chart.categories else None)
     return Drawing(chart, compact(document.getvalue()) if series else "", series, marks, left_out)
 
 
@@ -104,6 +106,13 @@ def _shared_figure() -> tuple[Figure, Axes]:
     axes.xaxis.set_label_coords(0, 0)
     axes.yaxis.set_label_coords(0, 0)
     return figure, axes
+
+
+def _frame(figure: Figure, axes: Axes) -> Bbox:
+    """The figure and the labels under it, in inches. Matplotlib's "tight" frame would draw everything twice."""
+    labels: Any = axes.xaxis.get_tightbbox()
+    in_points = Bbox.union([figure.bbox, labels.padded(STYLE["font.size"] / 2)])
+    return in_points.transformed(figure.dpi_scale_trans.inverted())
 
 
 def _fit_axes(axes: Axes, chart: Chart) -> None:
@@ -120,8 +129,8 @@ def _fit_axes(axes: Axes, chart: Chart) -> None:
         values["y"] += [*series.y, *series.low, *series.high]
     for mark in chart.marks:
         values[mark.axis] += [mark.at, mark.until]
-    axes.set(xscale="log" if chart.log_x and not chart.categories else "linear")
-    axes.set(yscale="log" if chart.log_y else "linear")
+    axes.set_xscale("log" if chart.log_x and not chart.categories else "linear")
+    axes.set_yscale("log" if chart.log_y else "linear")
     axes.minorticks_off()
     axes.set_autoscale_on(True)
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
