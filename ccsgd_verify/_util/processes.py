@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
@@ -57,7 +57,7 @@ def can_fork() -> bool:
 
 def supervise(
     prepare: Callable[[], Callable[[Task], Answer]],
-    next_task: Callable[[Task | None], Task | None],
+    tasks_of_a_worker: Callable[[], Iterator[Task]],
     count: int,
     *,
     fork: bool,
@@ -70,9 +70,8 @@ def supervise(
     prepare
         Called once in each worker. It returns the function that answers a task, never with None. Its exceptions
         are raised here.
-    next_task
-        Given a worker's last task, or None for a new worker, its next one, or None to dismiss it. A lost worker is
-        replaced.
+    tasks_of_a_worker
+        Called here for each new worker, which is dismissed when these tasks run out. A lost worker is replaced.
     count
         The most workers at one time.
     fork
@@ -83,8 +82,11 @@ def supervise(
     workers: list[_Worker] = []
     try:
         while True:
-            while len(workers) < count and (task := next_task(None)) is not None:
-                workers.append(_Worker(prepare, fork))
+            while len(workers) < count:
+                tasks = tasks_of_a_worker()
+                if (task := next(tasks, None)) is None:
+                    break
+                workers.append(_Worker(prepare, fork, tasks))
                 workers[-1].assign(task)
             if not workers:
                 return
@@ -93,7 +95,7 @@ def supervise(
                 if (answer := worker.answer(timeout or inf)) is None:
                     continue
                 yield worker.task, answer
-                if isinstance(answer, Lost) or (task := next_task(worker.task)) is None:
+                if isinstance(answer, Lost) or (task := next(worker.tasks, None)) is None:
                     worker.kill()
                     workers.remove(worker)
                 else:
@@ -111,7 +113,7 @@ def in_parallel(
     if count == 1:
         yield from ((task, function(task)) for task in waiting)
         return
-    for task, answer in supervise(lambda: function, lambda _: next(waiting, None), count, fork=can_fork()):
+    for task, answer in supervise(lambda: function, lambda: waiting, count, fork=can_fork()):
         if isinstance(answer, Lost):
             raise ChildProcessError(f"A task was lost, because {answer.cause}.")
         yield task, answer
@@ -120,10 +122,11 @@ def in_parallel(
 class _Worker:
     """The parent's end of one worker process."""
 
-    def __init__(self, prepare: Callable[[], Any], fork: bool) -> None:
+    def __init__(self, prepare: Callable[[], Any], fork: bool, tasks: Iterator[Any]) -> None:
         # Unlike "spawn", loky does not run the user's script again in each worker.
         from joblib.externals.loky.backend import get_context
 
+        self.tasks = tasks
         self.pipe, their_pipe = multiprocessing.Pipe()
         context: Any = multiprocessing.get_context("fork") if fork else get_context("loky")
         self.process = context.Process(target=_serve, args=(prepare, their_pipe))

@@ -1,6 +1,6 @@
 """Runs the cases of a plan on this machine, and gathers their results."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,12 +26,13 @@ class SubjectCases:
     cases: list[Case]
     workspace: Workspace | None
 
-    def entered(self) -> AbstractContextManager[None]:
-        return self.workspace.entered() if self.workspace else nullcontext()
-
     def packed(self) -> Packed:
-        with self.entered():
+        with _inside(self.workspace):
             return pack(self.cases, self.cases[0].label)
+
+
+def _inside(workspace: Workspace | None) -> AbstractContextManager[None]:
+    return workspace.entered() if workspace else nullcontext()
 
 
 def by_subject(cases: Sequence[Case], workspaces: Workspaces) -> list[SubjectCases]:
@@ -66,29 +67,27 @@ def in_processes(
     # The costliest checks come last. Several workers start with them, so as to finish together.
     end = 0 if n_jobs == 1 else -1
 
-    def next_task(last: _Task | None) -> _Task | None:
+    def tasks() -> Iterator[_Task]:
         """Each worker needs its own pilot study, so it keeps to its subject, and then joins the one with most left."""
-        if last and last.opening:
-            return _Task(last.subject, last.case)
-        if last and waiting[last.subject]:
-            return _Task(last.subject, waiting[last.subject].pop(end))
-        left = max(waiting, key=len)
-        return _Task(waiting.index(left), left.pop(end), opening=True) if left else None
+        while left := max(waiting, key=len):
+            subject, first = waiting.index(left), left.pop(end)
+            yield _Task(subject, first, opening=True)
+            yield _Task(subject, first)
+            while left:
+                yield _Task(subject, left.pop(end))
 
     needs_workers = n_jobs > 1 or timeout is not None
     fork = (needs_workers or shielded) and can_fork()
     if not (needs_workers or fork):
-        runner, task = _CaseRunner(subjects), next_task(None)
-        while task:
-            yield from runner(task)
-            task = next_task(task)
+        for results in map(_CaseRunner(subjects), tasks()):
+            yield from results
         return
     prepare = partial(_CaseRunner, subjects)
     if not fork:
         # The user's modules travel inside the packed cases.
         sent = [(one.packed(), one.workspace and replace(one.workspace, modules={})) for one in subjects]
         prepare = partial(_unpacked_runner, sent)
-    with closing(supervise(prepare, next_task, n_jobs, fork=fork, timeout=timeout)) as answers:
+    with closing(supervise(prepare, tasks, n_jobs, fork=fork, timeout=timeout)) as answers:
         for task, answer in answers:
             own = subjects[task.subject].cases
             if not isinstance(answer, Lost):
@@ -109,7 +108,7 @@ class _CaseRunner:
 
     def __call__(self, task: _Task) -> list[Result]:
         subject = self.subjects[task.subject]
-        with subject.entered():
+        with _inside(subject.workspace):
             if task.opening:
                 self.subject_run = SubjectRun.open(subject.cases[task.case])
                 return self.subject_run.failed_prerequisites
@@ -119,7 +118,7 @@ class _CaseRunner:
 def _unpacked_runner(sent: Sequence[tuple[Packed, Workspace | None]]) -> _CaseRunner:
     subjects = []
     for packed, workspace in sent:
-        with workspace.entered() if workspace else nullcontext():
+        with _inside(workspace):
             subjects.append(SubjectCases(packed.unpack(), workspace))
     return _CaseRunner(subjects)
 

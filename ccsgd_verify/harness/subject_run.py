@@ -112,10 +112,10 @@ def _result_of_exception(case: Case, error: BaseException) -> Result:
 def result_of_loss(case: Case, lost: Lost) -> Result:
     """The result of a case whose worker timed out or died."""
     if lost.timed_out:
-        advice = "Look for a loop or a wait that never ends, or allow more time."
+        cause, advice = "timed out", "Look for a loop or a wait that never ends, or allow more time."
     else:
-        advice = "Look for compiled code that crashes, an exit, or a lack of memory."
-    message, cause = f"The check could not finish, because {lost.cause}.", "timed out" if lost.timed_out else "crashed"
+        cause, advice = "crashed", "Look for compiled code that crashes, an exit, or a lack of memory."
+    message = f"The check could not finish, because {lost.cause}."
     return breakdown(case, Finding(Verdict.INCONCLUSIVE, message, advice, cause=cause))
 
 
