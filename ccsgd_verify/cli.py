@@ -51,12 +51,9 @@ def usage_errors() -> Iterator[None]:
 class Commands(click.Group):
     """Keeps the exit status 1 for a failed verdict. Python and click would also use it for any error."""
 
-    def main(self, *arguments: Any, **options: Any) -> Any:
+    def invoke(self, context: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack Greek
-        return super().main(*arguments, **options)
-
-    def invoke(self, context: click.Context) -> Any:
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C
         try:
             return super().invoke(context)

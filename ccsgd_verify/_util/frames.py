@@ -13,9 +13,7 @@ def as_narwhals(value: Any) -> Any:
     """A table, lazy table or column as narwhals sees it. Any other value as it is."""
     if isinstance(value, PLAIN):
         return value
-    if dependencies.is_pandas_like_dataframe(value) and not value.columns.is_unique:
-        value = value.set_axis(range(value.shape[1]), axis=1)  # narwhals refuses repeated names
-    elif (arrow := dependencies.get_pyarrow()) and isinstance(value, arrow.RecordBatch):
+    if (arrow := dependencies.get_pyarrow()) and isinstance(value, arrow.RecordBatch):
         value = arrow.table(value)
     return nw.from_native(value, pass_through=True, allow_series=True)
 
@@ -32,7 +30,8 @@ def column_names(table: Any) -> tuple[Any, ...] | None:
 
 def named_columns(table: Any) -> list[tuple[Any, Any]] | None:
     """The label of each column of a table, and the column in its library's own type. None for anything else."""
-    if (names := column_names(table)) is None:
+    if dependencies.is_pandas_like_dataframe(table):  # its labels may repeat, which narwhals refuses
+        return list(table.items())
+    if not isinstance(frame := as_narwhals(table), nw.DataFrame):
         return None
-    columns = (column.to_native() for column in as_narwhals(table).iter_columns())
-    return list(zip(names, columns, strict=True))
+    return [(column.name, column.to_native()) for column in frame.iter_columns()]

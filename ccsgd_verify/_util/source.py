@@ -4,7 +4,6 @@ import linecache
 import os
 import sysconfig
 from dis import opname
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from traceback import walk_tb
@@ -16,6 +15,8 @@ from .redaction import LONGEST_QUOTE, shortened, without_quoted_folders
 PACKAGE = __name__.partition(".")[0]
 # Installed packages that a score may be made with, and that hold nobody's score.
 TOOLS = {"autograd", "formulaic", "jax", "jaxlib", "narwhals", "numba", "numpy", "pandas", "scipy", "torch"}
+INSTALLED = (sysconfig.get_path("purelib") + os.sep, sysconfig.get_path("platlib") + os.sep)
+STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
 
 # The first line, the last, and the offsets in each at which some code starts and ends, as ``co_positions`` has them.
 Span = tuple[int | None, int | None, int | None, int | None]
@@ -37,10 +38,10 @@ class UsersCode:
         file = str(frame.f_globals.get("__file__") or code.co_filename) if is_generated else code.co_filename
         if package == PACKAGE or package in TOOLS or (is_generated and code.co_name == "<module>"):
             return False
-        if file.startswith(_folders("purelib", "platlib")):
+        if file.startswith(INSTALLED):
             self.home = self.home or package
             return package == self.home
-        if file.startswith((*_folders("stdlib"), "<frozen")):
+        if file.startswith(STANDARD_LIBRARY):
             return False
         self.home = self.home or package
         return True
@@ -83,10 +84,9 @@ def is_our_refusal(error: BaseException) -> bool:
     return opname[frames[-1].f_code.co_code[frames[-1].f_lasti]] == "RAISE_VARARGS"
 
 
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
 def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-@cache
-def _folders(*kinds: str) -> tuple[str, ...]:
-    return tuple(sysconfig.get_path(kind) + os.sep for kind in kinds)
+    return module_of(frame).partition(".")[0]

@@ -2,10 +2,9 @@
 
 import sys
 from traceback import walk_tb
-from types import FrameType
 
 from .._util.redaction import redacted
-from .._util.source import PACKAGE
+from .._util.source import PACKAGE, module_of
 from ..method.adapter import ScoreError
 
 # What our own code computes with. A frame of any other package belongs to the user's function.
@@ -19,7 +18,7 @@ def is_ours(error: BaseException) -> bool:
     chain = [error]
     while (cause := chain[-1].__cause__) and cause not in chain:
         chain.append(cause)
-    modules = [_module(frame) for link in chain for frame, _ in walk_tb(link.__traceback__)]
+    modules = [module_of(frame) for link in chain for frame, _ in walk_tb(link.__traceback__)]
     raised_by_subject = modules[-1].startswith(SUBJECTS) and not modules[-1].startswith(BUILT_IN)
     if raised_by_subject or any(isinstance(link, ScoreError) for link in chain):
         return False
@@ -30,10 +29,6 @@ def traceback_text(error: BaseException) -> str:
     """A traceback that names modules and not files, so that a report shows no folder of the user's machine."""
     lines = ["Traceback (most recent call last):"]
     for frame, line in walk_tb(error.__traceback__):
-        lines.append(f"  {_module(frame)}, line {line}, in {frame.f_code.co_name}")
+        lines.append(f"  {module_of(frame)}, line {line}, in {frame.f_code.co_name}")
     lines.append(f"{type(error).__name__}: {redacted(str(error))}")
     return "\n".join(lines)
-
-
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__", ""))

@@ -12,7 +12,6 @@ import marshal
 import os
 import pickle
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ from typing import Any
 import cloudpickle
 
 from .._util.files import source_fingerprint
-from .._util.source import PACKAGE
+from .._util.source import PACKAGE, STANDARD_LIBRARY
 from .._util.text import describe_error
 
 PLAIN = (bool, int, float, str, type(None))
@@ -141,11 +140,10 @@ def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
 
 def _own_modules() -> set[str]:
     """The loaded modules that are not installed. A package with compiled parts cannot travel, so it is left out."""
-    standard_library = sysconfig.get_path("stdlib")
     files = {}
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is ModuleType and module.__name__ == name else None
-        if file and not file.startswith(standard_library) and INSTALL_FOLDERS.isdisjoint(Path(file).parts):
+        if file and not file.startswith(STANDARD_LIBRARY) and INSTALL_FOLDERS.isdisjoint(Path(file).parts):
             files[name] = file
     staying = {PACKAGE, "__main__"} | {name.partition(".")[0] for name in files if not files[name].endswith(".py")}
     return {name for name in files if name.partition(".")[0] not in staying}

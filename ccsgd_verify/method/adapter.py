@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -19,12 +19,14 @@ ROWS_WORTH_A_CALL = 192
 MOST_PLACES = 3  # that one message names
 
 
+@dataclass(eq=False)
 class ScoreError(ValueError):
     """A score cannot be used. ``advice`` tells its author what to change, and ``locations`` where."""
 
-    def __init__(self, message: str, advice: str = "", locations: tuple[Location, ...] = (), cause: str = "") -> None:
-        super().__init__(message, advice, locations, cause)
-        self.message, self.advice, self.locations, self.cause = message, advice, locations, cause
+    message: str
+    advice: str = ""
+    locations: tuple[Location, ...] = ()
+    cause: str = ""
 
     def arising_at(self, locations: tuple[Location, ...]) -> "ScoreError":
         """The same error, with a sentence that names the places if there are any."""
@@ -52,11 +54,12 @@ class Score:
     function: ScoreFunction
     form: Form
     n_params: int
-    rows_worth_a_call: float = field(default=ROWS_WORTH_A_CALL, kw_only=True)
-    names: tuple[str, ...] = field(default=(), kw_only=True)  # of the parameters, if the user gave them any
-    is_model: bool = field(default=False, kw_only=True)  # whether it is a PyTorch or JAX model's loss
-    is_loss: bool = field(default=False, kw_only=True)  # whether it is the ``loss`` that was given beside a score
-    loops_over_rows: bool = field(default=False, kw_only=True)  # whether a batch takes Python some steps for each row
+    _: KW_ONLY
+    rows_worth_a_call: float = ROWS_WORTH_A_CALL
+    names: tuple[str, ...] = ()  # of the parameters, if the user gave them any
+    is_model: bool = False  # whether it is a PyTorch or JAX model's loss
+    is_loss: bool = False  # whether it is the ``loss`` that was given beside a score
+    loops_over_rows: bool = False  # whether a batch takes Python some steps for each row
 
     @property
     def is_slow(self) -> bool:

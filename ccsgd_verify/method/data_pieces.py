@@ -131,5 +131,5 @@ def _require_complete(rows: Piece, w: object = None, y: object = None) -> None:
     """``w`` and ``y`` are the tables that the rows came from, if those are at hand."""
     for name, values, table in zip("wy", rows, (w, y), strict=True):
         if values is not None:
-            replicates_stacked = values[0] if len(values) == 1 else values.reshape(-1, *values.shape[2:])
+            replicates_stacked = values.reshape(-1, *values.shape[2:])
             require_complete(name, replicates_stacked, table)

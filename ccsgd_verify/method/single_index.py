@@ -6,7 +6,7 @@ With V_k = Lξ_k and h_k = h(θ'W + iθ'V_k), G = (mean Re h_k − y) W − L me
 
 import numpy as np
 
-from .._util.arrays import Array
+from .._util.arrays import Array, ratio
 from .._util.blocks import block_slices
 from .adapter import Score
 from .noise.base import Noise
@@ -42,7 +42,7 @@ def _block(
 ) -> Array:
     loadings = noise.loadings(theta)
     sd = np.linalg.norm(loadings, axis=-1, keepdims=True)
-    direction = np.divide(loadings, sd, out=np.zeros_like(loadings), where=sd > 0)
+    direction = ratio(loadings, sd)
     # The m draws along e, and one that stands for their weighted sum across it.
     along, across = np.hsplit(rng.standard_normal((len(w), m + noise.rank)), [m])
 

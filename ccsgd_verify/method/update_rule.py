@@ -9,7 +9,7 @@ def sgd_step(thetas: Array, eta: float | Array, gradients: Array, centre: Array 
     """One step for each replicate (R, p) along the mean of its gradients (R, n, p), kept inside a ball."""
     n = gradients.shape[1]
     sums = gradients[:, 0] if n == 1 else np.einsum("rnp->rp", gradients)
-    thetas = np.asarray(thetas - eta / n * sums)
+    thetas = thetas - eta / n * sums
     return thetas if radius is None else project(thetas, centre, radius)
 
 

@@ -106,12 +106,11 @@ class Report:
     @classmethod
     def from_json(cls, path: StrPath) -> Report:
         """Read what ``to_json`` wrote to ``path``. A damaged, foreign or newer file is a ValueError."""
-        report: Report = read_json(cls, path)
-        return report
+        return read_json(cls, path)
 
     def __eq__(self, other: object) -> bool:
         # Compared as data, in which a NaN equals a NaN.
-        return bool(to_data(self) == to_data(other)) if isinstance(other, Report) else NotImplemented
+        return to_data(self) == to_data(other) if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
         return f"<Report {self.verdict}; {counts_line(self)}>"

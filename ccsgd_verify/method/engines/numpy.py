@@ -94,7 +94,7 @@ def _score_sum(task: Task, *arrays: Array) -> tuple[Callable[..., Array], list[A
         return ones @ score.each(thetas.reshape(replicates, -1), q, y)
 
     def of_a_batch(theta: Array, *rows: Array) -> Array:
-        return np.asarray(ones.dot(score.function(theta, *rows)))
+        return ones.dot(score.function(theta, *rows))
 
     if replicates > 1 or (score.form is Form.ROW and points > 1):
         return through_the_adapter, list(arrays)

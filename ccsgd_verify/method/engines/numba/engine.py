@@ -15,27 +15,15 @@ from ...noise.gaussian import GaussianNoise
 from ..numpy import run_numpy
 from ..task import DivergenceError, Run, Task, TrialRows, gather
 from .adapter import Kernel, checked_kernel
-from .kernels import (
-    CENTRE,
-    LEAST_SQUARES,
-    LOGISTIC,
-    POISSON,
-    STATE_ROWS,
-    THETA,
-    TOTAL,
-    normals_kernel,
-    single_index_kernel,
-)
-
-LINKS = ((scores.least_squares, LEAST_SQUARES), (scores.poisson, POISSON), (scores.logistic, LOGISTIC))
+from .kernels import CENTRE, STATE_ROWS, THETA, TOTAL, Link, normals_kernel, single_index_kernel
 
 
 def compile_engine(task: Task, trial_rows: TrialRows) -> Callable[[Task], Run]:
     """The engine for this task's score. Raises ``ScoreError`` if numba cannot reproduce the score."""
     if task.y is not None and task.y.ndim == 2:
-        for score, link in LINKS:
-            if score == task.score.function and task.score.n_params == task.noise.dim:
-                return partial(_run, partial(single_index_kernel(), link))
+        for link in Link:
+            if getattr(scores, link.name) == task.score.function and task.score.n_params == task.noise.dim:
+                return partial(_run, partial(single_index_kernel(), link.value))
     return partial(_run, checked_kernel(task, trial_rows))
 
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from enum import IntEnum, auto
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -13,7 +14,6 @@ from ...._util.arrays import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-LEAST_SQUARES, POISSON, LOGISTIC = range(3)
 # A replicate's state has a row for θ, the sum of the iterates, the sums of this step's scores and of the last one's,
 # and the ball's centre.
 STATE_ROWS = 5
@@ -21,9 +21,17 @@ THETA, TOTAL, GRADIENT, LAST_GRADIENT, CENTRE = range(STATE_ROWS)
 SUMS_IN_ANY_ORDER = {"reassoc", "contract", "nsz"}  # which lets loops be vectorised, and keeps NaN and infinity
 
 
+class Link(IntEnum):
+    """The built-in scores that the compiled loop knows, by their names."""
+
+    least_squares = auto()
+    poisson = auto()
+    logistic = auto()
+
+
 def compiled(**options: object) -> Callable[[F], F]:
     """Free of the interpreter's lock, and dividing by zero as NumPy does."""
-    return cast(Callable[[F], F], numba.njit(nogil=True, error_model="numpy", **options))
+    return numba.njit(nogil=True, error_model="numpy", **options)
 
 
 def inner(**options: object) -> Callable[[F], F]:
@@ -40,7 +48,7 @@ def cached_on_disk(function: F, signature: object, **options: object) -> F:
         except Exception:  # a damaged file, which unpickling may answer with any exception
             kernel.recompile()  # empties the cache
             kernel.compile(signature)
-        return cast(F, kernel)
+        return kernel
     return compiled(**options)(function)
 
 
@@ -92,9 +100,9 @@ def _add_single_index(link: int, state: Array, w: Array, y: Array, v: Array, fir
 
 @compiled(inline="always")
 def _mean(link: int, index: complex) -> complex:
-    if link == LEAST_SQUARES:
+    if link == Link.least_squares:
         return index
-    if link == POISSON:
+    if link == Link.poisson:
         return complex(np.exp(index))
     small = np.exp(-index if index.real > 0 else index)
     return complex((1 if index.real > 0 else small) / (1 + small))
@@ -102,7 +110,7 @@ def _mean(link: int, index: complex) -> complex:
 
 @cache
 def single_index_kernel() -> Callable[..., int]:
-    """``advance`` for the built-in scores. Its first argument is LEAST_SQUARES, POISSON or LOGISTIC."""
+    """``advance`` for the built-in scores. Its first argument is the value of a ``Link``."""
     signature = "(i8, f8[:, ::1], f8[:, ::1], f8[::1], f8[:, :, ::1], Tuple((f8[::1], i8, f8)))"
     # It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
     return cached_on_disk(_advance_single_index, signature, _nrt=False, fastmath=SUMS_IN_ANY_ORDER)
