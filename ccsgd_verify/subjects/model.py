@@ -94,4 +94,4 @@ class Model(ABC):
 
 
 def flatten(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([np.empty(0), *(np.ravel(array) for array in arrays)])
+    return np.concatenate(arrays, axis=None)

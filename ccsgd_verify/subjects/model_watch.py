@@ -1,6 +1,6 @@
 """The record of what a training loop hands to its model, and of the gradients that come back."""
 
-from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,7 @@ class Watch:
     complex_weights, stale_gradient
         Whether a weight had an imaginary part, and whether an optimiser got an earlier step's gradient again.
     last_theta
-        That of the last call, if the watched function is a score.
+        That of the last call, if the watched function is a score. Otherwise it is empty.
     finishers
         What must be done when the run ends.
     """
@@ -64,8 +64,8 @@ class Watch:
     corrected: list[bool] = field(default_factory=list)
     complex_weights: bool = False
     stale_gradient: bool = False
-    last_theta: Array | None = None
-    finishers: list[Callable[[], object]] = field(default_factory=list)
+    last_theta: Array = field(default_factory=lambda: np.empty(0))
+    finishers: ExitStack = field(default_factory=ExitStack)
     _values: int = 0
     _depth: int = field(default_factory=quiet_depth)
 
@@ -85,7 +85,3 @@ class Watch:
             output = gradient = None
         y, gradient = (None if values is None else np.array(values) for values in (y, gradient))
         self.calls.append(Call(rows, y, output, gradient))
-
-    def finish(self) -> None:
-        while self.finishers:
-            self.finishers.pop()()

@@ -17,6 +17,7 @@ from ..._util.text import describe_error, kind_of
 from ...method.adapter import ScoreError
 from ...results import Verdict
 from ...subjects.loops import Loop
+from ...subjects.model import Model, flatten
 from ..check import Decided
 from .mistakes import COMPLEX_PARAMETERS
 
@@ -47,11 +48,11 @@ def call(run: Callable[..., Any], *arguments: object) -> Any:
         raise ScoreError(f"The loop raised {describe_error(error)}.", advice, where_raised(error), RAISED) from error
 
 
-def as_weights(returned: object, size: int, weights_of: Callable[[Any], Any] = np.atleast_1d) -> Array:
+def as_weights(returned: object, size: int, model: Model | None = None) -> Array:
     """What a loop returned, as a complex vector of this size. Raises ``ScoreError`` if it is anything else."""
     advice = "Return the last θ alone. From a training loop, that is the module (PyTorch) or the pytree (JAX)."
     try:
-        theta = np.array(weights_of(returned), complex)
+        theta = np.array(returned if model is None else flatten(model.weights_of(returned)), complex, ndmin=1)
     except (TypeError, ValueError):
         theta = None
     if theta is None or returned is None:

@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from ..subject import require_function
+
 Loss = Callable[..., Any]
 
 
@@ -28,5 +30,4 @@ def has_dtype(leaf: Any, kind: Any) -> bool:
 
 
 def require_loss(loss: object) -> None:
-    if not callable(loss):
-        raise TypeError(f"loss must be a function of (params, z, y) with one value for each row, got {loss!r:.60}.")
+    require_function("loss", loss, "(params, z, y) with one value for each row")

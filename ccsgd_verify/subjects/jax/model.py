@@ -47,7 +47,7 @@ class JaxModel(Model):
     def weights_of(self, trained: Any) -> list[Array]:
         leaves = jax.tree.leaves(trained)
         if list(map(np.shape, leaves)) != list(map(np.shape, self.leaves)):
-            raise TypeError(f"returned a {type(trained).__name__} that is not a pytree like params")
+            raise TypeError("That is not a pytree like params.")
         return [np.asarray(leaves[place]) for place in self.places]
 
     def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:

@@ -21,7 +21,7 @@ def watched_loss(loss: Loss, watch: Watch) -> Loss:
         return gradient, None
 
     reported.defvjp(lambda values, seen: (values, seen), backward)
-    watch.finishers.append(jax.effects_barrier)
+    watch.finishers.callback(jax.effects_barrier)
 
     def watched(params: Any, q: Any, *y: Any) -> Any:
         if watch.is_probed:
@@ -31,13 +31,12 @@ def watched_loss(loss: Loss, watch: Watch) -> Loss:
         values = loss(params, q, *y)
         if not watch.records:
             return values
-        complex_leaves = [leaf for leaf in jax.tree.leaves(params) if has_dtype(leaf, jnp.complexfloating)]
-        imaginary = [jnp.any(leaf.imag != 0) for leaf in complex_leaves]
-        seen = {"q": jnp.asarray(q), "y": jnp.asarray(y[0]) if y else None, "complex": jnp.any(jnp.array(imaginary))}
+        imaginary = [leaf.imag.any() for leaf in jax.tree.leaves(params) if has_dtype(leaf, jnp.complexfloating)]
+        seen = {"q": jnp.asarray(q), "y": jnp.asarray(y[0]) if y else None, "complex": jnp.array(imaginary).any()}
         seen = jax.lax.stop_gradient(seen)
         if watch.sees_gradients:
             return reported(values, seen)
-        report({**seen, "gradient": None})
+        report(seen)
         return values
 
     return watched
@@ -60,5 +59,5 @@ def _reporter(watch: Watch) -> Any:
 
 def _record(watch: Watch, seen: Any) -> None:
     seen = jax.device_get(seen)
-    watch.complex_weights |= bool(seen["complex"].any())
-    watch.saw(seen["q"], seen["y"], gradient=seen["gradient"])
+    watch.complex_weights |= bool(seen.pop("complex").any())
+    watch.saw(**seen)

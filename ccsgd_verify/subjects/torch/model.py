@@ -55,11 +55,9 @@ class TorchModel(Model):
             loss = self.followed_by([ComplexArithmetic(self.dropout)], flat, *self.tensors(z, y)).real
         return as_array(torch.autograd.grad(loss, flat)[0]) if loss.requires_grad else np.zeros(len(theta))
 
-    def output_gradients(self, output: Output, rows: Array, y: Array | None) -> Array:
-        """The gradient (rows, ...) that the real part of the loss sends back into some rows of a module's output."""
-        parts = [
-            part[rows].to(torch.promote_types(part.dtype, torch.float64)).requires_grad_() for part in output.by_row
-        ]
+    def output_gradients(self, output: Output, y: Array) -> Array:
+        """The gradient (rows, ...) that the real part of the loss sends back into a module's output."""
+        parts = [part.to(torch.promote_types(part.dtype, torch.float64)).requires_grad_() for part in output.by_row]
         with _IN_USE, ComplexArithmetic(self.dropout), torch.enable_grad():
             loss = self.loss_function(output.with_rows(parts).whole(), *self._responses(y)).real.mean()
         gradients = torch.autograd.grad(loss, parts, materialize_grads=True)
@@ -70,7 +68,7 @@ class TorchModel(Model):
         with _IN_USE, _fixed_random_numbers(), torch.enable_grad(), ExitStack() as stack:
             for mode in modes:
                 stack.enter_context(mode)
-            return self._batch_loss(self._weights(theta), x, responses)
+            return self._batch_loss(theta, x, responses)
 
     def as_evaluated(self) -> Model:
         other = copy.copy(self)
@@ -87,30 +85,28 @@ class TorchModel(Model):
     def after(self, trained: Any) -> Model:
         """A loop may fill buffers, such as the means and sds by which the module standardises its input."""
         buffers = dict(self._module_in(trained).named_buffers())
-        if not buffers:
-            return self
         other = copy.copy(self)
         other.buffers = {name: buffers.get(name, own).to(own, copy=True) for name, own in self.buffers.items()}
         return other
 
     def _module_in(self, trained: Any) -> Module:
         for module in (trained, getattr(trained, "module", None)):  # the second as in AveragedModel
-            if not _lacks(module, self.shapes):
+            named = module.named_parameters() if isinstance(module, Module) else ()
+            if self.shapes.items() <= {(name, weights.shape) for name, weights in named}:
                 return module
-        raise TypeError(f"returned a {type(trained).__name__}, and not the trained module")
+        raise TypeError("That is not the trained module.")
 
     def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:
         x, responses = self.tensors(z, y)
-        weights = self._weights(torch.from_numpy(np.require(theta, requirements="W")))
+        flat = torch.from_numpy(np.require(theta, requirements="W"))
         with _IN_USE, ComplexArithmetic(self.dropout), torch.no_grad():
-            output = Output.of(torch.func.functional_call(self.module, weights, (x,)), x.shape[:1])
-            losses = self._row_losses(output, responses)
+            losses = self._row_losses(Output.of(self._forward(flat, x), x.shape[:1]), responses)
         return as_array(losses)
 
     def _row_gradients(self, thetas: Array, z: Array, y: Array | None) -> Array:
         def one_loss(theta: Tensor, *row: Tensor) -> Tensor:
             x, *responses = (part[None] for part in row)
-            return self._batch_loss(self._weights(theta), x, responses).real
+            return self._batch_loss(theta, x, responses).real
 
         # With a copy of θ for each row, one backward pass gives every row its own gradient.
         copies = torch.tensor(thetas, requires_grad=True)
@@ -119,8 +115,8 @@ class TorchModel(Model):
             total = torch.vmap(one_loss)(copies, x, *responses).sum()
         return as_array(torch.autograd.grad(total, copies)[0])
 
-    def _batch_loss(self, weights: dict[str, Tensor], x: Tensor, responses: list[Tensor]) -> Tensor:
-        return self.loss_function(torch.func.functional_call(self.module, weights, (x,)), *responses).mean()
+    def _batch_loss(self, theta: Tensor, x: Tensor, responses: list[Tensor]) -> Tensor:
+        return self.loss_function(self._forward(theta, x), *responses).mean()
 
     def _row_losses(self, output: Output, responses: list[Tensor]) -> Tensor:
         """The loss may average over its batch, so each row is a batch of its own."""
@@ -141,11 +137,12 @@ class TorchModel(Model):
         except RuntimeError:  # vmap takes no mask, and no branch on a value
             return torch.stack([unless_masked(row) for row in range(len(output.by_row[0]))])
 
-    def _weights(self, theta: Tensor) -> dict[str, Tensor]:
-        """θ by name, with copies of the buffers, which a call may change."""
+    def _forward(self, theta: Tensor, x: Tensor) -> Any:
+        """The module's output at θ. It gets copies of the buffers, which a call may change."""
         parts = theta.split([shape.numel() for shape in self.shapes.values()])
         weights = {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
-        return weights | {name: buffer.clone() for name, buffer in self.buffers.items()}
+        buffers = {name: buffer.clone() for name, buffer in self.buffers.items()}
+        return torch.func.functional_call(self.module, weights | buffers, (x,))
 
     def tensors(self, z: Array, y: Array | None) -> tuple[Tensor, list[Tensor]]:
         return torch.from_numpy(self.layout.inputs(z).copy()), self._responses(y)
@@ -170,8 +167,3 @@ def _fixed_random_numbers() -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         yield
-
-
-def _lacks(module: Any, shapes: dict[str, Any]) -> bool:
-    found = dict(module.named_parameters()) if isinstance(module, Module) else {}
-    return any(name not in found or found[name].shape != shape for name, shape in shapes.items())

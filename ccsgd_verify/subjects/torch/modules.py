@@ -47,7 +47,7 @@ class Output:
 
     leaves: list[Any]
     structure: Any
-    places: tuple[int, ...]
+    places: list[int]
 
     @classmethod
     def of(cls, output: Any, rows: Sequence[int]) -> Self:
@@ -56,7 +56,7 @@ class Output:
         places = [
             k for k, leaf in enumerate(leaves) if torch.is_tensor(leaf) and leaf.shape[: len(rows)] == tuple(rows)
         ]
-        return cls(leaves, structure, tuple(places))
+        return cls(leaves, structure, places)
 
     @property
     def by_row(self) -> list[Tensor]:
@@ -66,6 +66,10 @@ class Output:
         """The same with other values for ``by_row``."""
         others = dict(zip(self.places, parts, strict=True))
         return replace(self, leaves=[others.get(place, leaf) for place, leaf in enumerate(self.leaves)])
+
+    def of_rows(self, index: Any) -> Self:
+        """What the module would have returned for some of the rows."""
+        return self.with_rows([part[index] for part in self.by_row])
 
     def whole(self) -> Any:
         """As the loss takes it."""

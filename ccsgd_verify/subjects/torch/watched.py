@@ -1,6 +1,5 @@
 """A copy of a module that reports what a training loop does with it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,11 +22,9 @@ def watched_copy(module: Module, watch: Watch, input_axes: int) -> Module:
     base: Any = type(module)
 
     def forward(self: Module, x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if watch.is_probed:
-            return base.forward(self, x, *args, **kwargs)
-        if watch.removes_v and x.is_complex():
+        if watch.removes_v and x.is_complex() and not watch.is_probed:
             x = x.real.to(x.dtype)
-        if not watch.records:
+        if watch.is_probed or not watch.records:
             return base.forward(self, x, *args, **kwargs)
         seen = x.detach().clone()  # the model may work in place
         output = base.forward(self, x, *args, **kwargs)
@@ -36,23 +33,23 @@ def watched_copy(module: Module, watch: Watch, input_axes: int) -> Module:
             with torch._C._DisableFuncTorch():
                 watch.saw(as_array(torch.func.debug_unwrap(seen)))
         else:
-            leading_axes = max(seen.ndim - input_axes, 0)
-            _report_on_backward(watch, seen, Output.of(output, seen.shape[:leading_axes]), leading_axes)
+            _report_on_backward(watch, seen, output, leading_axes=max(seen.ndim - input_axes, 0))
             watch.complex_weights |= any(bool(part.imag.any()) for part in self.parameters() if part.is_complex())
         return output
 
     watched = copy_of(module)
     watched.__class__ = type(base.__name__, (base,), {"forward": forward, "__module__": base.__module__, WATCHED: True})
     if watch.records:
-        _OptimiserWatch(watched, watch)
+        _watch_the_optimiser(watched, watch)
     return watched
 
 
-def _report_on_backward(watch: Watch, x: Tensor, output: Output, leading_axes: int) -> None:
+def _report_on_backward(watch: Watch, x: Tensor, returned: Any, leading_axes: int) -> None:
     """A call whose gradient is never taken only evaluates the model, and is left out."""
-    rows = math.prod(x.shape[:leading_axes])
+    rows = x.shape[:leading_axes]
+    output = Output.of(returned, rows)
     kept = replace(output, leaves=map_inexact(lambda leaf: leaf.detach().to("cpu", copy=True), output.leaves))
-    kept = kept.with_rows([part.reshape(rows, *part.shape[leading_axes:]) for part in kept.by_row])
+    kept = kept.with_rows([part.reshape(rows.numel(), *part.shape[leading_axes:]) for part in kept.by_row])
 
     def with_gradient(gradients: Sequence[Tensor | None]) -> None:
         pairs = zip(kept.by_row, gradients, strict=True)
@@ -61,30 +58,30 @@ def _report_on_backward(watch: Watch, x: Tensor, output: Output, leading_axes: i
 
     if output.by_row and all(part.requires_grad for part in output.by_row):
         register_multi_grad_hook(output.by_row, with_gradient)
-    elif computed := [leaf for leaf in inexact_tensors(output.leaves) if leaf.grad_fn is not None]:
+    elif computed := [leaf for leaf in inexact_tensors(returned) if leaf.grad_fn is not None]:
         register_multi_grad_hook(computed, lambda _: watch.saw(as_array(x)))
 
 
-class _OptimiserWatch:
+def _watch_the_optimiser(module: Module, watch: Watch) -> None:
     """Notices an optimiser that gets the last step's gradient on top of this one's.
 
     Gradients may rightly be summed over several batches, clipped or scaled before a step. So the test is made where
     they accumulate: what one array of weights holds as the first gradient after a step arrives.
     """
+    weights = [part for part in module.parameters() if part.requires_grad][-1]
+    left_behind: Tensor | None = None
 
-    def __init__(self, module: Module, watch: Watch) -> None:
-        self.watch = watch
-        self.left_behind: Tensor | None = None
-        self.weights = [weights for weights in module.parameters() if weights.requires_grad][-1]
-        self.weights.register_hook(self._on_gradient)
-        watch.finishers.append(register_optimizer_step_post_hook(self._after_step).remove)
+    def after_step(optimiser: Any, *_: Any) -> None:
+        nonlocal left_behind
+        is_ours = any(part is weights for group in optimiser.param_groups for part in group["params"])
+        if is_ours and weights.grad is not None and weights.grad.any():
+            left_behind = weights.grad.clone()
 
-    def _after_step(self, optimiser: Any, *_: Any) -> None:
-        is_ours = any(weights is self.weights for group in optimiser.param_groups for weights in group["params"])
-        if is_ours and self.weights.grad is not None and self.weights.grad.any():
-            self.left_behind = self.weights.grad.clone()
+    def on_gradient(gradient: Tensor) -> None:
+        nonlocal left_behind
+        if left_behind is not None and weights.grad is not None:
+            watch.stale_gradient |= torch.equal(weights.grad, left_behind)
+        left_behind = None
 
-    def _on_gradient(self, gradient: Tensor) -> None:
-        if self.left_behind is not None and self.weights.grad is not None:
-            self.watch.stale_gradient |= torch.equal(self.weights.grad, self.left_behind)
-        self.left_behind = None
+    weights.register_hook(on_gradient)
+    watch.finishers.enter_context(register_optimizer_step_post_hook(after_step))

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from ccsgd_verify.checks.loop.training.row_matching import distinct_rows, is_repeated, match_rows
+from ccsgd_verify.checks.loop.equal_rows import distinct_rows, is_repeated
+from ccsgd_verify.checks.loop.training.row_matching import match_rows
 
 
 def known_rows(dim, rng):

@@ -6,8 +6,10 @@ find unaided, and are searched for first: a V that comes again late in a run, an
 
 from dataclasses import replace
 from functools import partial
+from math import ceil
 
 import numpy as np
+from scipy.special import lambertw
 
 from ...._util.arrays import Array, take
 from ...._util.precision import SINGLE
@@ -15,7 +17,7 @@ from ....method.noise.gaussian import GaussianNoise
 from ....results import Verdict
 from ...check import Check, CheckContext, Decided
 from ...effort import EFFORTS
-from ..calling import ROUNDING, LoopArguments, new_seed, seeded_globals
+from ..calling import NEVER, ROUNDING, LoopArguments, new_seed, seeded_globals
 from ..mistakes import REUSED, WRONG_LAW, ZERO_OR_FIXED
 from ..omegas import awkward_omegas
 from ..ranks.rank_test import POSITION, SHAPE, SPREAD, RankTest
@@ -25,8 +27,8 @@ from .sparse_runs import longest_run, spread_out
 
 UNSEEN = "V itself was not seen: a small error in its law, or in a part of it that this score ignores, would pass."
 REPEATS = 8  # steps on one row: a V that is reused over them multiplies the variance by this
-# Independent runs reproduce k different results with a chance of at most k^−k, which is under 1e-13 for this k.
-COINCIDENCES = 13
+# Independent runs reproduce k different results with a chance of at most k^−k. The least k that makes this NEVER is 13.
+COINCIDENCES = ceil(np.exp(lambertw(-np.log(NEVER)).real))
 STANDS_OUT = 3  # times the distance at the ordinary Ω
 
 

@@ -8,25 +8,12 @@ import numpy as np
 from scipy.special import bdtr, bdtrc, gammainccinv, gammaincinv, ndtr, pdtrc
 
 from ...._util.arrays import Array
-from ...._util.streams import named_stream
 from ..calling import NEVER, SEEDS
+from ..equal_rows import first_equal
 from ..mistakes import REUSED, WRONG_COVARIANCE, WRONG_TAILS
 from .covariance import DueCovariance
 
 TAIL_EDGES = np.arange(20, 61) / 10  # in standard deviations
-
-
-def first_equal(rows: Array) -> Array:
-    """For each row of real or complex doubles, the position of the first that is equal to it.
-
-    Numbers sort far faster than rows, so each row is hashed: the sum of its entries' bits times random odd numbers.
-    A product loses its factor's high bits, among them the sign, so those are first folded into the low ones. Adding
-    zero gives −0.0 the bits of 0.0.
-    """
-    bits = np.ascontiguousarray(rows + 0.0).view(np.uint64)
-    multipliers = named_stream("row hashes").integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
-    _, first, which = np.unique((bits ^ (bits >> 32)) @ multipliers, return_index=True, return_inverse=True)
-    return first[which]
 
 
 def require_fresh(v: Array, steps: Array, *, up_to_sign: bool, tolerated: float = 0) -> None:

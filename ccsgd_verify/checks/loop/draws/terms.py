@@ -10,7 +10,7 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-from scipy.special import eval_legendre, ndtr
+from scipy.special import eval_sh_legendre, ndtr
 
 from ...._util.arrays import Array, ratio
 from ...._util.blocks import block_slices
@@ -65,7 +65,7 @@ def term_moments(x: Array, rows: Array, step: int) -> Moments:
 
 def _legendre(order: int, uniform: Array) -> Array:
     """The orthonormal polynomial of a value that is uniform on (0, 1)."""
-    return eval_legendre(order, 2 * uniform - 1) * np.sqrt(2 * order + 1)
+    return eval_sh_legendre(order, uniform) * np.sqrt(2 * order + 1)
 
 
 def _earlier(x: Array, lag: int) -> Array:

@@ -22,6 +22,8 @@ class RecordedRun:
         Each point at which it asked for the score, in order, and what it was told.
     rows
         For each point, the row of the data whose W and Y it has, or −1.
+    by_row
+        The indices of the points, sorted by their rows, and within a row in the order of the calls.
     """
 
     def __init__(self, run: Loop, arguments: LoopArguments, seed: LoopSeed) -> None:
@@ -39,6 +41,7 @@ class RecordedRun:
         points = np.concatenate(self._asked)
         self.theta, self.q, self.y = points[:, : self.p].real, points[:, self.p : -1], points[:, -1]
         self.answers, self.rows = self._answers(points), self._rows()
+        self.by_row = np.argsort(self.rows, kind="stable")
 
     def score(self, theta: ArrayLike, q: ArrayLike, y: ArrayLike) -> Array:
         """g(θ; q, y) = y · sin(θ + A'q): pure, entire and real on real q, as a loop may assume of any score.

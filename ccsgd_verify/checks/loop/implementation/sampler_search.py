@@ -11,12 +11,14 @@ from math import ceil
 
 import numpy as np
 from scipy.linalg import block_diag, toeplitz
+from scipy.special import ndtri
 
 from ...._util.arrays import Array
 from ....method.noise.base import Noise
+from ....stats.estimates import POWER, critical_value
 from ...check import Decided
 from ...effort import Effort
-from ..calling import LoopArguments, new_seed
+from ..calling import NEVER, LoopArguments, new_seed
 from ..draws.covariance import COLUMN_ERROR, DueCovariance
 from ..draws.gross_errors import require_covariance, require_fresh, require_normal_tails, tail_counts
 from ..mistakes import FIXED_SEED, NO_V
@@ -48,7 +50,7 @@ AWKWARD_DIMS = (3, 4, 4, 4, 5, 6, 6, 8, 12)
 DISTINCT_RANK = 3  # from here on not even single-precision draws are equal, or zero, by chance
 STRETCHES = 16  # of the long run, each tested alone, so that a late fault is not diluted
 # Standard errors between the true variance and one that is rejected 9 times in 10, at the level of a gross error.
-DETECTION = 9
+DETECTION = ceil(critical_value(NEVER) + ndtri(POWER))
 
 
 def checked_draws(

@@ -36,10 +36,9 @@ class TracedLoop:
             return trace(RecordedRun(self.run, arguments, seed))
         with suppress(Decided):
             run = RecordedRun(self.run, arguments, seed)
-            by_row = np.argsort(run.rows, kind="stable")
             m_of_each = np.repeat(np.arange(len(arguments.w)), arguments.m)
-            if np.array_equal(run.rows[by_row], m_of_each) and np.isfinite(run.q).all():
-                return run.q.imag[by_row]
+            if np.array_equal(run.rows[run.by_row], m_of_each) and np.isfinite(run.q).all():
+                return run.q.imag[run.by_row]
         raise Decided(
             Verdict.SKIPPED, "Not run, because wiring failed, and so does not show which calls are the draws."
         )

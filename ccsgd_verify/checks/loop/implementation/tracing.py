@@ -14,6 +14,7 @@ from ...._util.arrays import Array
 from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
 from ...check import Decided
 from ..calling import in_single_precision
+from ..equal_rows import distinct_rows
 from .recording import RecordedRun
 from .wiring_mistakes import wrong_point, wrong_step, wrong_v
 
@@ -40,9 +41,8 @@ class _StepTracer:
         arguments = run.arguments
         self.run, self.steps, self.m = run, len(arguments.w), arguments.m
 
-        # The points of row t are by_row[starts[t] : starts[t + 1]], in the order of the calls.
-        self.by_row = np.argsort(run.rows, kind="stable")
-        self.starts = np.searchsorted(run.rows[self.by_row], np.arange(self.steps + 1))
+        # The points of row t are run.by_row[starts[t] : starts[t + 1]].
+        self.starts = np.searchsorted(run.rows[run.by_row], np.arange(self.steps + 1))
 
         # What each answer would add to its step, and the size to which its rounding is proportional.
         weights = arguments.step_sizes[run.rows] / self.m
@@ -87,7 +87,7 @@ class _StepTracer:
         offsets = np.searchsorted(self._points(t), chosen)
         bounds = self.starts[t : t + most + 2]
         with_enough_calls = _leading(np.diff(bounds) > offsets.max())
-        points = self.by_row[bounds[:with_enough_calls, None] + offsets]
+        points = self.run.by_row[bounds[:with_enough_calls, None] + offsets]
         due, slack = self._ends(points)
         arrived = _near(self.run.theta[points[1:]], due[:-1, None], slack[:-1, None]).all(axis=1)
         return points[: max(_leading(np.asarray(arrived)), 1)]
@@ -101,7 +101,7 @@ class _StepTracer:
         return due, self.precision * largest_theta + roundings * SINGLE * self.sizes[points].sum(axis=1)
 
     def _points(self, t: int) -> Array:
-        return self.by_row[self.starts[t] : self.starts[t + 1]]
+        return self.run.by_row[self.starts[t] : self.starts[t + 1]]
 
 
 def _near(thetas: Array, due: Array, slack: Array | float) -> Array:
@@ -120,7 +120,7 @@ def _choices(v: Array, m: int) -> Iterator[Array]:
         yield np.resize(calls, m)
     yield from _windows(calls, m)
     # Re g is even in V, so W − iV is the same draw as W + iV; and a call at V = 0 is no draw.
-    distinct = np.sort(np.unique(np.abs(v), axis=0, return_index=True)[1])
+    distinct = distinct_rows(np.abs(v))
     distinct = distinct[v[distinct].any(axis=1)]
     yield from _windows(distinct, m)
     yield from map(np.array, islice(combinations(distinct, m), MOST_SUBSETS))

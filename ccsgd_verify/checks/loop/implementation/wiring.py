@@ -8,7 +8,7 @@ import numpy as np
 
 from ....results import Verdict
 from ....subjects.loops import Implementation, Loop
-from ...check import Check, CheckContext, Decided, Finding
+from ...check import Check, Decided, Finding
 from ..calling import RAISED, new_seed, seeded_globals
 from .input_specs import UNUSUAL_OMEGAS, InputSpec
 from .recording import RecordedRun
@@ -46,15 +46,15 @@ OTHER_LENGTHS = (
 
 def trace_implementation(implementation: Implementation, rng: np.random.Generator) -> TracedLoop:
     """Traces a run of each kind. It is done once, before any check, since ``sampler`` needs the outcome too."""
-    run, noise = implementation.run, implementation.noise
+    run = implementation.run
     try:
         with seeded_globals(rng):
             for spec in RUNS:
                 trace(RecordedRun(run, spec.arguments(rng), new_seed(rng)))
-            any_length = _takes_any_length(run, rng)
+            finding = _passed(_takes_any_length(run, rng))
     except Decided as decided:
-        return TracedLoop(run, decided.finding, noise)
-    return TracedLoop(run, _passed(any_length), noise)
+        finding = decided.finding
+    return TracedLoop(run, finding, implementation.noise)
 
 
 def _takes_any_length(run: Loop, rng: np.random.Generator) -> bool:
@@ -82,13 +82,9 @@ def _passed(any_length: bool) -> Finding:
     return Finding(Verdict.PASS, message, scope=scope)
 
 
-def _finding(context: CheckContext[TracedLoop]) -> Finding:
-    return context.pilot.finding
-
-
 WIRING = Check(
     "wiring",
     "Step t calls the score at θ_t, W_t + iV and Y_t, and moves by η_t times the mean of m real parts.",
-    _finding,
+    lambda context: context.pilot.finding,
     prerequisite=True,
 )

@@ -1,6 +1,5 @@
 """A loop with its score in place, and runs of it beside the reference's."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,9 +9,9 @@ from ...._util.arrays import Array, repeat, root_mean_square, take
 from ...._util.precision import DOUBLE, SINGLE
 from ....method.gradient import corrected_at
 from ....method.noise.base import Noise
+from ....method.update_rule import sgd_step
 from ....pilot.batches import Batches
 from ....pilot.pilot import Pilot
-from ....pilot.runs import simulate_runs
 from ....results import Verdict
 from ....subjects.loops import Loop
 from ....validity.score_at import ScoreAt
@@ -96,13 +95,12 @@ class LoopUnderTest:
         """θ_{T+1} of C runs on each of R sets of rows w (R, T, d), with the draws v (R, C, T, m, d): (R, C, p)."""
         count, copies, *shape = v.shape
         w, y, v = np.repeat(w, copies, axis=0), repeat(y, copies), v.reshape(-1, *shape)
-
-        def gradients(done: int, iterates: Array) -> Array:
-            step = np.s_[:, done : done + 1]
-            return corrected_at(self.pilot.score, iterates, w[step], take(y, step), v[step])
-
-        (last,) = deque(simulate_runs(start * np.ones((len(w), 1)), step_sizes, gradients), maxlen=1)
-        return last.reshape(count, copies, -1)
+        thetas = start * np.ones((len(w), 1))
+        for t, step_size in enumerate(step_sizes):
+            step = np.s_[:, t : t + 1]
+            gradients = corrected_at(self.pilot.score, thetas, w[step], take(y, step), v[step])
+            thetas = sgd_step(thetas, step_size, gradients, centre=0, radius=None)
+        return thetas.reshape(count, copies, -1)
 
     def ends(self, plan: RunPlan, size: int, rng: np.random.Generator) -> Array:
         """Blurred results (replicate, run, parameter): the loop's, the reference's, and last uncorrected SGD's."""

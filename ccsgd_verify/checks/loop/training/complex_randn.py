@@ -5,7 +5,7 @@ import numpy as np
 from ...._util.arrays import Array, ratio
 from ...._util.precision import SINGLE
 from ....method.noise.base import Noise
-from .row_matching import distinct_rows
+from ..equal_rows import distinct_rows
 from .runs import TrainingRun
 
 # A complex normal gives V half of Ω, and widens the rows by the other half. V's share of their variance is then
@@ -31,10 +31,10 @@ def shows_complex_randn(noise: Noise, run: TrainingRun) -> bool:
 
 def _share_of_variance(cov: Array, rows: Array) -> float:
     """The trace of ``cov`` over the rows' covariance, which no rescaling or mixing of the columns changes."""
-    inverse_sd = ratio(np.ones(1), rows.std(axis=0))
-    standardised = (rows - rows.mean(axis=0)) * inverse_sd
-    precision = np.linalg.pinv(standardised.T @ standardised / len(rows), hermitian=True, rtol=SINGLE)
-    return float(np.vdot(precision, cov * np.outer(inverse_sd, inverse_sd)))
+    sd = rows.std(axis=0)
+    units = np.outer(sd, sd)
+    precision = np.linalg.pinv(ratio(np.cov(rows.T, bias=True), units), hermitian=True, rtol=SINGLE)
+    return float(np.vdot(precision, ratio(cov, units)))
 
 
 def mean_cov(noise: Noise) -> Array:

@@ -6,16 +6,18 @@ every step. Over many epochs on rows that were noised once, the corrected loss o
 and a loop that is right in every step then ends far worse than no correction at all.
 """
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.special import stdtrit
 
 from ...._util.arrays import Array
 from ....method.adapter import ScoreError
 from ....results import Chart, Role, Series, Verdict
 from ....results.causes import NOT_HOLOMORPHIC
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
+from ....stats.estimates import critical_value
 from ....subjects.rows import Rows
 from ....validity.examination import examine
 from ....validity.model_guard import examine_model
@@ -23,9 +25,9 @@ from ....validity.samples import sample_of
 from ....validity.score_guard import ScoreGuard
 from ...check import Check, CheckContext, Finding
 from ..mistakes import NO_V, NOT_THE_REAL_PART
-from .clean_loss import CleanLoss, Rescaling
-from .responses import OutputGradients, response_map
-from .runs import Trainer, TrainingRun, WatchedTraining
+from .clean_loss import CleanLoss
+from .responses import Rescaling
+from .runs import WatchedTraining
 
 MOST_GIVEN_BACK = 0.1  # of what uncorrected training gained
 ONE_SIDED = 0.05  # the level at which a loss that is surely above zero must also exceed that share
@@ -33,7 +35,6 @@ RUNS = (3, 6, 12, 24, 48)  # each way, that have been made at each look
 LEAST_COUNTED = 0.01  # of the gain since theta0, where the loss is known only up to a constant
 CONVERTED = 0.02  # of the gain: a returned θ that is so much worse than the last one tried may be in other units
 TEST_ROWS = 16_384  # of a sample, on which the clean loss is measured
-CLEAN_RUNS = 3  # they only show what noise costs, and need no precision
 UNITS = "of what uncorrected training gained"
 OVERFITS = "overfits the noise"
 ADVICE = (
@@ -44,92 +45,77 @@ ADVICE = (
 ARMS: dict[str, Role] = {"clean rows": "theory", "uncorrected": "control", "as written": "measured"}
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What one run came to.
+class ThreeArms:
+    """Runs of the loop in each arm, which are added to until the verdict is clear.
 
     Attributes
     ----------
-    end
-        The clean loss of the weights that it returned.
-    start, constant
-        Those of the starting weights and of a constant prediction. Only the uncorrected arm needs them.
-    refusal
-        Why the run stopped, if it did.
+    rescaling
+        What must be done to clean rows, for the weights that the first run returned.
+    losses
+        The clean loss of each run, by arm. For each uncorrected run, also the loss "before training" and that of a
+        "constant" prediction.
+    refusals
+        By arm, why a run stopped. Its loss is then infinite.
+    first_thetas
+        By arm, the weights from the rows of the first run.
     """
 
-    end: float
-    start: float = np.nan
-    constant: float = np.inf
-    refusal: str = ""
-
-
-class ThreeArms:
-    """Runs of the loop in each arm, which are added to until the verdict is clear."""
-
-    def __init__(self, pilot: WatchedTraining, usual_rescaling: Rescaling, rng: np.random.Generator) -> None:
+    def __init__(self, pilot: WatchedTraining, rescaling: Rescaling, rng: np.random.Generator) -> None:
         self.trainer, self.first, self.first_clean, self.rng = pilot.trainer, pilot.first, pilot.clean, rng
-        self.clean_loss = CleanLoss(self.trainer.problem, self.trainer.clean_rows(rng, TEST_ROWS), self.first.model)
-        self.usual_rescaling = usual_rescaling  # that of the first run
-        self.rescales = not (usual_rescaling.is_identity or self._is_in_raw_units(usual_rescaling))
-        self.outcomes: dict[str, list[Outcome]] = {arm: [] for arm in ARMS}
-        self.first_thetas: dict[str, Array] = {}  # by arm, on the rows of the first run
+        self.test_rows = self.trainer.clean_rows(rng, TEST_ROWS)
+        self.clean_loss = CleanLoss(self.trainer.problem, self.test_rows, self.first.model)
+        self.rescaling = rescaling.undone if self._is_converted_back(rescaling) else rescaling
+        self.losses: defaultdict[str, list[float]] = defaultdict(list)
+        self.refusals: dict[str, str] = {}
+        self.first_thetas: dict[str, Array] = {}
 
-    def _is_in_raw_units(self, rescaling: Rescaling) -> bool:
+    def _is_converted_back(self, rescaling: Rescaling) -> bool:
         """A NumPy loop may convert θ back to the data's units, and it then suits the rescaled rows no longer."""
         last, returned, start = self.first.watch.last_theta, self.first.theta.real, self.trainer.problem.theta0
-        if last is None or last.shape != returned.shape:
+        if rescaling.is_identity or last.shape != returned.shape:
             return False
-        at_start, at_last, at_end = (self.clean_loss(theta, rescaling) for theta in (start, last, returned))
-        raw_start, raw_end = (self.clean_loss(theta, rescaling.undone) for theta in (start, returned))
+        at_start, at_last, at_end = (self.clean_loss(at, rescaling(self.test_rows)) for at in (start, last, returned))
+        raw_start, raw_end = (self.clean_loss(at, self.test_rows) for at in (start, returned))
         suits_raw_rows = raw_end < (at_end if rescaling.responses.is_identity else raw_start)
         return suits_raw_rows and at_end - at_last > CONVERTED * abs(at_start - at_last)
 
     def extend_to(self, count: int) -> None:
         """Adds runs until there are so many each way, or one has diverged. The arms share their rows and seeds."""
-        while (done := len(self.outcomes["as written"])) < count and not self.diverged:
+        while (done := len(self.losses["as written"])) < count and not self.diverged:
             clean = self.trainer.clean_rows(self.rng) if done else self.first_clean
             rows, seed = self.trainer.noised(clean, self.rng) if done else (self.first.rows, self.first.seed)
-            if done < CLEAN_RUNS:
-                self.outcomes["clean rows"].append(self._outcome("clean rows", clean, seed))
-            for arm in ("uncorrected", "as written"):
-                self.outcomes[arm].append(self._outcome(arm, rows, seed))
+            if done < min(RUNS):  # these only show what noise costs, and need no more than a first look
+                self._add_run("clean rows", clean, seed)
+            self._add_run("uncorrected", rows, seed)
+            self._add_run("as written", rows, seed)
 
-    def rescaling_of(self, run: TrainingRun) -> Rescaling:
-        """What must be done to the clean rows, for the weights that this run returned."""
-        if not self.rescales:
-            return self.usual_rescaling.undone
-        own = None if run is self.first else _rescaling(self.trainer, run)
-        return own or self.usual_rescaling
-
-    def _outcome(self, arm: str, rows: Rows, seed: int) -> Outcome:
-        try:
-            if arm == "as written" and rows is self.first.rows:
-                run = self.first
-            else:
-                run = self.trainer.run(rows, seed, removes_v=arm != "as written", records=self.rescales)
-        except ScoreError as error:
-            return Outcome(np.inf, refusal=error.message)
+    def _add_run(self, arm: str, rows: Rows, seed: int) -> None:
+        run, rescaling = self.first, self.rescaling
+        if arm != "as written" or rows is not run.rows:
+            try:
+                run = self.trainer.run(rows, seed, removes_v=arm != "as written", records=not rescaling.is_identity)
+            except ScoreError as error:
+                self.refusals[arm] = error.message
+                self.losses[arm].append(np.inf)
+                return
+            rescaling = Rescaling.of(run) or rescaling
         self.first_thetas.setdefault(arm, run.theta)
-        theta, rescaling = run.theta.real, self.rescaling_of(run)
+        theta, test_rows = run.theta.real, rescaling(self.test_rows)
         clean_loss = self.clean_loss if run.model is None else replace(self.clean_loss, model=run.model)
-        end = clean_loss(theta, rescaling)
-        if arm != "uncorrected":
-            return Outcome(end)
-        start = clean_loss(self.trainer.problem.theta0, rescaling)
-        return Outcome(end, start, clean_loss.of_a_constant(theta, rescaling))
+        self.losses[arm].append(clean_loss(theta, test_rows))
+        if arm == "uncorrected":
+            self.losses["before training"].append(clean_loss(self.trainer.problem.theta0, test_rows))
+            self.losses["constant"].append(clean_loss.of_a_constant(theta, test_rows))
 
-    def losses(self, arm: str) -> Array:
-        return np.array([outcome.end for outcome in self.outcomes[arm]])
+    def mean(self, name: str) -> float:
+        """That of some ``losses``, or NaN if there are none."""
+        return float(np.mean(self.losses[name]))
 
     @property
     def diverged(self) -> str | None:
         """The arm in which a run has diverged, if any. That the uncorrected one has says nothing of the correction."""
-        return next((arm for arm in ("uncorrected", "as written") if np.isinf(self.losses(arm)).any()), None)
-
-    @property
-    def start(self) -> float:
-        return float(np.mean([outcome.start for outcome in self.outcomes["uncorrected"]]))
+        return next((arm for arm in ("uncorrected", "as written") if np.inf in self.losses[arm]), None)
 
     @property
     def gain(self) -> float:
@@ -139,20 +125,21 @@ class ThreeArms:
         counts than the gain over a constant prediction or, if that is small, than the loss that is left. A loop that
         starts near the optimum gains nothing, and is judged by what the noise costs it.
         """
-        uncorrected, clean = self.losses("uncorrected").mean(), self.losses("clean rows").mean()
-        over_start = self.start - uncorrected
-        over_constant = np.mean([outcome.constant for outcome in self.outcomes["uncorrected"]]) - uncorrected
+        start, constant, uncorrected, clean = map(
+            self.mean, ("before training", "constant", "uncorrected", "clean rows")
+        )
+        over_start = start - uncorrected
         left = abs(uncorrected) if self.clean_loss.loss else LEAST_COUNTED * over_start
-        return float(np.fmax(min(over_start, max(over_constant, left)), uncorrected - clean))
+        return float(np.fmax(min(over_start, max(constant - uncorrected, left)), uncorrected - clean))
 
     @property
     def given_back(self) -> Array:
         """By each run, as a share of the gain."""
-        return (self.losses("as written") - self.losses("uncorrected")) / self.gain
+        return np.subtract(self.losses["as written"], self.losses["uncorrected"]) / self.gain
 
 
 def design(context: CheckContext[WatchedTraining]) -> Finding:
-    if (rescaling := _rescaling(context.pilot.trainer, context.pilot.first)) is None:
+    if (rescaling := Rescaling.of(context.pilot.first)) is None:
         return Finding(Verdict.INCONCLUSIVE, "Not run, because the loop's inputs were not recognised.", "See wiring.")
     arms = ThreeArms(context.pilot, rescaling, context.rng)
     # There is no second sample to confirm a failure, so the case's whole error budget is split over the looks.
@@ -167,45 +154,45 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
             break
     if finding.verdict is Verdict.PASS:
         finding = _biased_when_trained(arms) or _without_effect(arms) or finding
-    count = len(arms.outcomes["as written"])
+    count = len(arms.losses["as written"])
+    evidence = {f"clean loss, {name}": arms.mean(name) for name in (*ARMS, "before training")}
+    evidence["runs each way"] = count
     scope = arms.trainer.scope(arms.first, f"{count} runs each way")
-    evidence = {f"clean loss, {arm}": float(arms.losses(arm).mean()) for arm in ARMS}
-    evidence |= {"clean loss, before training": arms.start, "runs each way": count}
     return replace(finding, evidence=evidence, charts=(_chart(arms),), scope=scope)
 
 
 def _judged(arms: ThreeArms, passing_level: float, failing_level: float) -> Finding:
-    clean, uncorrected, corrected = (float(arms.losses(arm).mean()) for arm in ARMS)
+    clean, uncorrected, corrected = map(arms.mean, ARMS)
     measure = "loss" if arms.clean_loss.loss else "loss, less its value at theta0,"
     losses = (
         f"The clean {measure} is {corrected:.4g} as written, {uncorrected:.4g} with V removed, and {clean:.4g} after "
         "training on clean rows."
     )
-    if (arm := arms.diverged) == "as written":
-        message = f"With the correction the loop diverges. {arms.outcomes[arm][-1].refusal or losses}"
+    if arms.diverged == "as written":
+        message = f"With the correction the loop diverges. {arms.refusals.get('as written', losses)}"
         return Finding(Verdict.FAIL, message, ADVICE, cause=OVERFITS)
-    if arm is not None or not arms.gain > 0:
-        refusal = arms.outcomes["uncorrected"][-1].refusal
-        message = f"Even without the correction the loop does not learn, so there is no comparison. {refusal or losses}"
+    if arms.diverged or not arms.gain > 0:
+        seen = arms.refusals.get("uncorrected", losses)
+        message = f"Even without the correction the loop does not learn, so there is no comparison. {seen}"
         return Finding(Verdict.INCONCLUSIVE, message, "Check the step size and the sign.", shortfall=np.inf)
 
     # Capped, so that one wild run does not make the interval useless.
     shares = np.clip(arms.given_back, -1, 1)
     mean, margin = float(shares.mean()), _margin(shares, ONE_SIDED)
-    finding = Finding(Verdict.PASS, "", estimate=mean, tolerance=MOST_GIVEN_BACK, units=UNITS, one_sided=True)
+    finding = partial(Finding, estimate=mean, tolerance=MOST_GIVEN_BACK, units=UNITS, one_sided=True)
     # Harm is proven on a scale that is logarithmic for large shares, where capped ones would show no spread at all.
     harm = np.arcsinh(arms.given_back / MOST_GIVEN_BACK)
     if _seems_to_fail(shares) and harm.mean() > _margin(harm, failing_level):
         message = f"The correction gives back {'all' if mean == 1 else f'{mean:.0%}'} {UNITS}. {losses}"
-        return replace(finding, verdict=Verdict.FAIL, message=message, advice=ADVICE, cause=OVERFITS)
+        return finding(Verdict.FAIL, message, ADVICE, cause=OVERFITS)
     if mean + _margin(shares, passing_level) <= MOST_GIVEN_BACK:
         if mean > margin:
             effect = f"hurts a little: it gives back {mean:.1%} {UNITS}"
         else:
             effect = "helps" if mean < -margin else "makes no clear difference"
-        return replace(finding, message=f"The correction {effect}. {losses}")
+        return finding(Verdict.PASS, f"The correction {effect}. {losses}")
     message = f"The correction gives back {mean:.0%} ± {margin:.0%} {UNITS}, which is too vague to judge. {losses}"
-    return replace(finding, verdict=Verdict.INCONCLUSIVE, message=message, advice=f"Raise the effort. {ADVICE}")
+    return finding(Verdict.INCONCLUSIVE, message, f"Raise the effort. {ADVICE}")
 
 
 def _seems_to_fail(given_back: Array) -> bool:
@@ -215,22 +202,21 @@ def _seems_to_fail(given_back: Array) -> bool:
 
 def _margin(values: Array, level: float) -> float:
     """From the mean to Student's one-sided bound at this level."""
-    return float(-stdtrit(len(values) - 1, level) * values.std(ddof=1) / len(values) ** 0.5)
+    return float(critical_value(2 * level, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5)
 
 
 def _biased_when_trained(arms: ThreeArms) -> Finding | None:
     """A sound loop still misleads if the model is not holomorphic at the weights that it reaches."""
-    run, noise = arms.first, arms.trainer.noise
-    rescaling = arms.rescaling_of(run)
-    w, y = rescaling(run.rows)
-    sample = sample_of(Rows.numbered(w, y, noise.with_factor(rescaling.inputs.matrix.T @ noise.factor)))
+    model, theta, noise = arms.first.model, arms.first.theta.real, arms.trainer.noise
+    rows, noise = arms.rescaling(arms.first.rows), noise.with_factor(arms.rescaling.inputs.matrix.T @ noise.factor)
+    sample = sample_of(Rows.numbered(rows.z, rows.y, noise))
     try:
-        if run.model is not None:
-            examine_model(run.model, run.theta.real, sample, len(w))
+        if model is not None:
+            examine_model(model, theta, sample, len(rows))
         else:
-            score, theta = arms.clean_loss.score, run.theta.real
-            trace = ScoreGuard.of(score, theta, w, y, sample.noise, len(w)).trace
-            examine(score, theta, sample, trace, len(w), "there")
+            score = arms.clean_loss.score
+            trace = ScoreGuard.of(score, theta, rows.z, rows.y, sample.noise, len(rows)).trace
+            examine(score, theta, sample, trace, len(rows), "there")
     except ScoreError as error:
         message = f"The loop is sound, but its model is not, at the weights that it returned. {error.message}"
         return Finding(Verdict.FAIL, message, error.advice, cause=NOT_HOLOMORPHIC, locations=error.locations)
@@ -244,7 +230,8 @@ def _without_effect(arms: ThreeArms) -> Finding | None:
         return None
 
     def mean_gradient(q: Array) -> Array:
-        arguments = run.theta.real, *arms.rescaling_of(run)(Rows(q, run.rows.y))
+        rows = arms.rescaling(Rows(q, run.rows.y))
+        arguments = run.theta.real, rows.z, rows.y
         return run.model.gradient(*arguments) if run.model else arms.clean_loss.score(*arguments).mean(axis=0)
 
     w = run.rows.z
@@ -257,28 +244,18 @@ def _without_effect(arms: ThreeArms) -> Finding | None:
     return Finding(Verdict.FAIL, message, (NOT_THE_REAL_PART if run.model else NO_V).advice, cause=NO_V.cause)
 
 
-def _rescaling(trainer: Trainer, run: TrainingRun) -> Rescaling | None:
-    """What the run did to its inputs and responses, or None if they were not recognised."""
-    if run.match is None:
-        return None
-    responses = response_map(run, run.match, OutputGradients.of(trainer.problem.model, run, run.match))
-    return None if responses is None else Rescaling(run.match.map, responses)
-
-
 def _chart(arms: ThreeArms) -> Chart:
     series = []
     for place, (arm, role) in enumerate(ARMS.items()):
-        losses = arms.losses(arm)
-        mean, low, high = ((float(summary),) for summary in (losses.mean(), losses.min(), losses.max()))
-        series.append(Series(arm, role, (float(place),), mean, low, high, "range over the runs"))
-    everything = np.concatenate([arms.losses(arm) for arm in ARMS])
-    is_wide = bool(everything.min() > 0 and everything.max() > 10 * everything.min())
+        low, high = min(arms.losses[arm]), max(arms.losses[arm])
+        series.append(Series(arm, role, (float(place),), (arms.mean(arm),), (low,), (high,), "range over the runs"))
+    everything = [loss for arm in ARMS for loss in arms.losses[arm]]
     return Chart(
         "Loss on clean rows, after training three ways",
         "how the loop was run",
         "mean loss on clean rows",
         tuple(series),
-        log_y=is_wide,
+        log_y=0 < 10 * min(everything) < max(everything),
         categories=tuple(ARMS),
     )
 

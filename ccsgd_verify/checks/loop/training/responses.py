@@ -1,8 +1,7 @@
-"""Whether each row met its own response and the problem's loss, given that the loop may standardise y."""
+"""How a loop rescaled y. If no rescaling will do, a row met another's response, or another loss than the problem's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -10,9 +9,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from ...._util.arrays import Array, ratio
-from ....subjects.model import Model
 from ....subjects.model_watch import Call
-from .row_matching import AffineMap, Match
+from ....subjects.rows import Rows
+from .row_matching import AffineMap, Match, evenly_spaced
 from .runs import TrainingRun
 
 MOST_GAP = 1e-2  # of the gradient's size: single precision loses digits where the model nearly fits
@@ -21,77 +20,82 @@ MOST_CALLS = 16  # whose gradients are compared, spread over the run
 MOST_FITTED_COLUMNS = 8  # of y: beyond them only the usual rescalings are tried, and no other is searched for
 
 
-def _map_of_seen_responses(run: TrainingRun, match: Match) -> AffineMap | None:
-    """Where the watched function takes y: how that was rescaled, or None if it is not the y of the same rows."""
-    assert run.rows.y is not None
-    known = _columns(run.rows.y)
-    identity = AffineMap.identity(known.shape[1])
-    seen = np.concatenate([_columns_like(call.y, len(call.q), known) for call in run.calls])[match.certain]
-    known = known[match.positions[match.certain]]
-    if not len(known):
-        return identity
-    guesses = identity, AffineMap.by_column(known, seen)
-    return next((guess for guess in guesses if (np.abs(guess(known) - seen) <= guess.rounding(known)).all()), None)
+@dataclass(frozen=True)
+class Rescaling:
+    """What a loop does to its inputs and its responses before the model sees them."""
+
+    inputs: AffineMap
+    responses: AffineMap
+
+    @classmethod
+    def of(cls, run: TrainingRun) -> "Rescaling | None":
+        """None if the run's inputs were not recognised, or no rescaling of y explains its calls or its gradients."""
+        if (match := run.match) is None:
+            return None
+        y = _responses(run.rows)
+        if y.size and run.calls[0].y is not None:
+            responses = _map_of_seen_responses(run, match, y)
+        elif gradients := OutputGradients.of(run, match):
+            responses = gradients.explaining_map(y)
+        else:
+            responses = AffineMap.identity(y.shape[1])
+        return None if responses is None else cls(match.map, responses)
+
+    @property
+    def undone(self) -> "Rescaling":
+        """The rescaling of the same columns that changes nothing."""
+        return Rescaling(*(AffineMap.identity(len(part.shift)) for part in (self.inputs, self.responses)))
+
+    @property
+    def is_identity(self) -> bool:
+        return self.inputs.is_identity and self.responses.is_identity
+
+    def __call__(self, rows: Rows) -> Rows:
+        y = None if rows.y is None else self.responses(_responses(rows)).reshape(rows.y.shape)
+        return Rows(self.inputs(rows.z), y)
 
 
 @dataclass(frozen=True)
 class OutputGradients:
-    """Some calls of a PyTorch module, with the gradients that the loop sent back into their outputs.
+    """What a PyTorch module returned in some calls, on the rows that were recognised, and those rows' responses.
 
-    For each call, ``rows`` are the places in it of the inputs that were recognised, and ``positions`` those inputs'
-    places in the data. A call's gradient may have any positive scale, as a sum and a mean do.
+    ``seen`` are the gradients that the loop sent back into those outputs, a row for each input. Those of each call are
+    scaled to length 1, since it may take a sum or a mean.
     """
 
     model: Any
-    y: Array | None
-    calls: list[Call]
-    rows: list[Array]
-    positions: list[Array]
+    outputs: Sequence[Any]
+    responses: Sequence[Array]
+    seen: Array
 
     @classmethod
-    def of(cls, model: Model | None, run: TrainingRun, match: Match) -> "OutputGradients | None":
+    def of(cls, run: TrainingRun, match: Match) -> "OutputGradients | None":
         """None unless some outputs were seen, with their gradients."""
-        found, start = [], 0
-        for call in run.calls:
-            among_all = slice(start, start + len(call.q))
-            start = among_all.stop
-            rows = np.flatnonzero(match.certain[among_all])
-            if call.output is not None and len(rows) and np.isfinite(np.asarray(call.gradient)).all():
-                found.append((call, rows, match.positions[among_all][rows]))
+        y, found = _responses(run.rows), []
+        for call, start in zip(run.calls, run.bounds, strict=False):
+            if call.output and call.gradient is not None and np.isfinite(call.gradient).all():
+                rows = np.flatnonzero(match.certain[start : start + len(call.q)])
+                if len(rows):
+                    found.append((call.output.of_rows(rows), y[match.positions[start + rows]], call.gradient[rows]))
         if not found:
             return None
-        some = [found[k] for k in np.unique(np.linspace(0, len(found) - 1, MOST_CALLS).astype(int))]
-        calls, places, positions = map(list, zip(*some, strict=True))
-        return cls(model, None if run.rows.y is None else _columns(run.rows.y), calls, places, positions)
+        outputs, responses, gradients = zip(*(found[k] for k in evenly_spaced(len(found), MOST_CALLS)), strict=True)
+        return cls(run.model, outputs, responses, _unit_lengths(gradients))
 
-    @cached_property
-    def seen(self) -> Array:
-        """The gradients, a row for each input, with those of each call scaled to length 1."""
-        return _unit_lengths(np.asarray(call.gradient)[rows] for call, rows in zip(self.calls, self.rows, strict=True))
-
-    def expected(self, response_map: AffineMap) -> Array:
-        """The same for the problem's loss, if y was rescaled by this map."""
-        responses = [None if self.y is None else response_map(self.y[at]) for at in self.positions]
-        arguments = zip((call.output for call in self.calls), self.rows, responses, strict=True)
-        return _unit_lengths(self.model.output_gradients(*of_call) for of_call in arguments)
-
-    def explaining_map(self) -> AffineMap | None:
-        """The rescaling of y under which these are the loss's gradients, or None if there is none."""
-        y = self.y
-        width = 0 if y is None else y.shape[1]
+    def explaining_map(self, y: Array) -> AffineMap | None:
+        """The rescaling of all the responses y under which these are the loss's gradients, if there is one."""
+        width = y.shape[1]
         if self._is_explained_by(identity := AffineMap.identity(width)):
             return identity
-        if y is None:
-            return None
 
         def rescaling(moments: Array) -> AffineMap:
             return AffineMap.by_moments(y, moments[:width], np.abs(moments[width:]))
 
-        def fitted(start: Array) -> Array:
-            return np.asarray(least_squares(lambda moments: self._gaps(rescaling(moments)), start, max_nfev=15).x)
+        def fitted(start: Array) -> Any:
+            return least_squares(lambda moments: self._gaps(rescaling(moments)), start, max_nfev=15).x
 
         usual = np.repeat([0.0, 1.0], width), np.append(np.zeros(width), y.std(axis=0))  # standardised, and centred
-        guesses = map(rescaling, chain(usual, map(fitted, usual if width <= MOST_FITTED_COLUMNS else ())))
+        guesses = map(rescaling, chain(usual, map(fitted, usual if 0 < width <= MOST_FITTED_COLUMNS else ())))
         try:
             return next(filter(self._is_explained_by, guesses), None)
         except (RuntimeError, IndexError, ValueError):  # the loss takes labels, which cannot be rescaled
@@ -102,31 +106,34 @@ class OutputGradients:
 
     def _gaps(self, response_map: AffineMap) -> Array:
         """The correction lies in the imaginary parts, however small they are, so they are held to their own size."""
-        expected = self.expected(response_map)
+        expected = _unit_lengths(map(self.model.output_gradients, self.outputs, map(response_map, self.responses)))
         gaps = self.seen - expected
-        real = gaps.real / len(self.calls) ** 0.5
+        real = gaps.real / len(self.outputs) ** 0.5
         imaginary = IMAGINARY_WEIGHT * ratio(gaps.imag, np.asarray(np.linalg.norm(expected.imag)))
         return np.append(real, imaginary)
 
 
 def _unit_lengths(by_call: Iterable[Array]) -> Array:
-    return np.concatenate([gradients / (np.linalg.norm(gradients) or 1) + 0j for gradients in by_call])
+    return np.concatenate([gradients / (np.linalg.norm(gradients) or 1) for gradients in by_call])
 
 
-def response_map(run: TrainingRun, match: Match, gradients: OutputGradients | None) -> AffineMap | None:
-    """How the loop rescaled y, as the calls or else the ``gradients`` show. None if no rescaling explains them."""
-    if run.rows.y is not None and run.calls[0].y is not None:
-        return _map_of_seen_responses(run, match)
-    if gradients is not None:
-        return gradients.explaining_map()
-    return AffineMap.identity(0 if run.rows.y is None else _columns(run.rows.y).shape[1])
+def _responses(rows: Rows) -> Array:
+    """As columns (n, k), of which there are none if the rows have no responses."""
+    return rows.z[:, :0] if rows.y is None else rows.y.reshape(len(rows), -1)
 
 
-def _columns(values: Array) -> Array:
-    return values.reshape(len(values), -1)
+def _map_of_seen_responses(run: TrainingRun, match: Match, y: Array) -> AffineMap | None:
+    """Where the watched function takes y: how that was rescaled, or None if it is not the y of the same rows."""
+    identity = AffineMap.identity(y.shape[1])
+    if not match.certain.any():
+        return identity
+    seen = np.concatenate([_seen_responses(call, y.shape[1]) for call in run.calls])[match.certain]
+    known = y[match.positions[match.certain]]
+    guesses = identity, AffineMap.by_column(known, seen)
+    return next((guess for guess in guesses if (np.abs(guess(known) - seen) <= guess.rounding(known)).all()), None)
 
 
-def _columns_like(y: Array | None, rows: int, known: Array) -> Array:
-    """A call's responses as (rows, columns). One y may serve several draws of V, by broadcasting."""
-    flat = np.real(np.asarray(y, complex)).reshape(-1, known.shape[1])
-    return np.tile(flat, (rows // len(flat), 1)) if rows % len(flat) == 0 else np.full((rows, known.shape[1]), np.nan)
+def _seen_responses(call: Call, width: int) -> Array:
+    """A row for each input, or NaN if they do not go together. One y may serve several draws of V, by broadcasting."""
+    given = np.asarray(call.y, complex).real.reshape(-1, width)
+    return np.resize(np.nan if len(call.q) % len(given) else given, (len(call.q), width))

@@ -15,14 +15,15 @@ from ...._util.streams import named_stream
 from ....method.adapter import ScoreError
 from ....method.noise.base import Noise
 from ....subjects.loops import Training
-from ....subjects.model import Model, flatten
+from ....subjects.model import Model
 from ....subjects.model_watch import Call, Watch
 from ....subjects.noise_words import noise_by_name
 from ....subjects.problem import DataRows, Problem
 from ....subjects.rows import Rows
 from ..calling import SEEDS, as_weights, call, seeded_globals
-from .row_matching import Match, is_repeated, match_rows
-from .validation import ThetaLog, not_a_number, reversed_and_jittered
+from ..equal_rows import is_repeated
+from .row_matching import Match, match_rows
+from .validation import is_a_search, not_a_number, reversed_and_jittered
 from .watched_score import Alteration, WatchedScore
 
 SAMPLE_ROWS = 4096  # that a loop trains on, if the problem has a sample and no data set
@@ -58,12 +59,16 @@ class TrainingRun:
         return match_rows(self.seen.real, self.rows.z) if len(self.seen) else None
 
     @cached_property
+    def bounds(self) -> Array:
+        """Where the inputs of each call start among them all, and then where those of the last one end."""
+        return np.cumsum([0, *(len(call.q) for call in self.calls)])
+
+    @cached_property
     def recurring(self) -> set[int]:
         """The places of the recorded calls with V whose every input comes again, and not just in a line search."""
         if not self.seen.imag.any():
             return set()
-        starts = np.cumsum([0, *(len(call.q) for call in self.calls[:-1])])
-        all_repeated = np.logical_and.reduceat(is_repeated(self.seen), starts)
+        all_repeated = np.logical_and.reduceat(is_repeated(self.seen), self.bounds[:-1])
         inputs = {call.q.tobytes() for call in compress(self.calls, all_repeated)}
         return {place for place, call in enumerate(self.watch.calls) if inputs and call.q.tobytes() in inputs}
 
@@ -88,23 +93,16 @@ class Trainer:
         Whether the calls that recur were shown to move nothing, so that they are left out of each run's record.
     """
 
-    training: Training
+    train: Callable[..., Any]
+    problem: Problem
+    noise: Noise
     sees_gradients: bool
     validates_on_fixed_v: bool = False
 
-    @property
-    def problem(self) -> Problem:
-        return self.training.problem
-
-    @property
-    def noise(self) -> Noise:
-        assert self.problem.noise is not None
-        return self.problem.noise
-
     def clean_rows(self, rng: np.random.Generator, from_a_sample: int = SAMPLE_ROWS) -> Rows:
         """So many rows of a sample, or a data set whole and in its own order: the loop may know something of a row."""
-        data = self.problem.sample
-        return Rows(data.z, data.y) if isinstance(data, DataRows) else Rows(*self.problem.draw(rng, from_a_sample))
+        sample = self.problem.sample
+        return sample if isinstance(sample, DataRows) else Rows(*self.problem.draw(rng, from_a_sample))
 
     def noised(self, clean: Rows, rng: np.random.Generator) -> tuple[Rows, int]:
         """What one run is given: the rows with new errors, and a new seed."""
@@ -126,12 +124,9 @@ class Trainer:
             watched, data = WatchedScore(problem.score, watch, alteration), (rows.z, rows.y)
         else:
             watched, data = model.watched(watch), model.layout.as_given(rows.z, rows.y)
-        try:
-            with _seeded(seed):
-                returned = call(self.training.train, watched, *data, seed)
-        finally:
-            watch.finish()
-        theta = as_weights(returned, problem.n_params, self._flat_weights)
+        with watch.finishers, _seeded(seed):
+            returned = call(self.train, watched, *data, seed)
+        theta = as_weights(returned, problem.n_params, model)
         run = TrainingRun(rows, seed, watch, theta, model and model.after(returned))
         return run.without_calls(run.recurring) if self.validates_on_fixed_v else run
 
@@ -150,26 +145,30 @@ class Trainer:
 
         def ends_alike(alteration: Alteration) -> bool:
             again = self.altered(run, alteration)
-            if again is None or not np.array_equal(again.theta, run.theta):
-                return False
-            # A loop may return an early θ, from before the steps in question.
-            return np.array_equal(np.asarray(again.watch.last_theta), np.asarray(run.watch.last_theta))
+            # A loop may return an early θ, from before the steps in question, so its last call is compared too.
+            return (
+                again is not None
+                and np.array_equal(again.theta, run.theta)
+                and np.array_equal(again.watch.last_theta, run.watch.last_theta)
+            )
 
-        log = ThetaLog(calls)
-        if not ends_alike(Alteration(partial(reversed_and_jittered, named_stream("jitter")), log)):
+        log: list[tuple[bool, int]] = []
+
+        def logged(watch: Watch) -> bool:
+            is_in_question = calls(watch)
+            log.append((is_in_question, hash(watch.last_theta.tobytes())))
+            return is_in_question
+
+        if not ends_alike(Alteration(partial(reversed_and_jittered, named_stream("jitter")), logged)):
             return False
-        return not log.is_a_search or ends_alike(Alteration(not_a_number, calls))
-
-    def _flat_weights(self, returned: Any) -> Array:
-        model = self.problem.model
-        return np.atleast_1d(returned) if model is None else flatten(model.weights_of(returned))
+        return not is_a_search(log) or ends_alike(Alteration(not_a_number, calls))
 
     def scope(self, run: TrainingRun, runs: str) -> str:
         """What a check covered, in a line."""
         source = "the data" if isinstance(self.problem.sample, DataRows) else "the sample"
         sizes = f"d = {self.problem.dim}, p = {self.problem.n_params:,}"
         noise = noise_by_name(self.noise, self.problem.column_names)
-        return f"{runs}; {len(run.rows.z):,} rows of {source}, noised once; {noise}; {sizes}"
+        return f"{runs}; {len(run.rows):,} rows of {source}, noised once; {noise}; {sizes}"
 
 
 @dataclass(frozen=True)
@@ -182,7 +181,9 @@ class WatchedTraining:
 
     @classmethod
     def of(cls, training: Training, rng: np.random.Generator) -> Self:
-        trainer = Trainer(training, sees_gradients=training.problem.model is not None)
+        problem = training.problem
+        assert problem.noise is not None
+        trainer = Trainer(training.train, problem, problem.noise, sees_gradients=problem.model is not None)
         clean = trainer.clean_rows(rng)
         given = trainer.noised(clean, rng)
         try:

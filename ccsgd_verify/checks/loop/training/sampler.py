@@ -18,9 +18,10 @@ from ...check import Check, CheckContext, Decided
 from ..draws.covariance import DueCovariance
 from ..draws.gross_errors import require_fresh
 from ..draws.law_test import LawTest
+from ..equal_rows import distinct_rows
 from ..mistakes import COMPLEX_RANDN, FIXED_SEED, NOT_RESCALED, REUSED, WRONG_COVARIANCE, Mistake
 from .complex_randn import mean_cov, shows_complex_randn
-from .row_matching import Match, distinct_rows
+from .row_matching import Match
 from .runs import Trainer, TrainingRun, WatchedTraining
 
 STRAY = 1e-2  # of V's size: the most that may lie where Ω has no variance
@@ -37,7 +38,7 @@ def design(context: CheckContext[WatchedTraining]) -> LawTest:
     second = trainer.run(first.rows, first.seed ^ 1)
     if np.array_equal(first.seen.imag, second.seen.imag):
         raise FIXED_SEED.failure()
-    fixed_v, first_rows = _fixed_for_validation(trainer, first, second), first.rows
+    fixed_v = _fixed_for_validation(trainer, first, second)
 
     def without_fixed_v(run: TrainingRun) -> TrainingRun:
         return run.without_calls({place for place, call in enumerate(run.watch.calls) if _v_of(call) in fixed_v})
@@ -46,7 +47,7 @@ def design(context: CheckContext[WatchedTraining]) -> LawTest:
         while draws > 0:
             rows, seed = trainer.noised(trainer.clean_rows(rng), rng)
             # On other rows the loop might rescale a fixed V, and it would not be recognised.
-            x, inputs, step = _as_normals(noise, without_fixed_v(trainer.run(first_rows if fixed_v else rows, seed)))
+            x, inputs, step = _as_normals(noise, without_fixed_v(trainer.run(first.rows if fixed_v else rows, seed)))
             draws -= len(x)
             yield x, inputs, step
 
@@ -89,11 +90,11 @@ def _require_fresh(noise: Noise, run: TrainingRun) -> None:
     uses = sum(run.watch.corrected[: len(run.watch.calls)]) / len(run.calls)
     if uses > (LINE_SEARCH if len(run.calls) > 1 else 1):
         raise REUSED.failure(f"Each draw of V is reused in {uses:,.0f} calls.")
-    has_v = run.seen.imag.any(axis=1)
-    steps = np.repeat(np.arange(len(run.calls)), [len(call.q) for call in run.calls])[has_v]
+    with_v = np.flatnonzero(run.seen.imag.any(axis=1))
+    steps = np.searchsorted(run.bounds[1:], with_v, side="right")
     # A sampler in single precision may have only 1 / SINGLE values, so lone numbers recur by chance.
     by_chance = len(steps) * SINGLE if noise.rank == 1 else 0
-    require_fresh(run.seen.imag[has_v], steps, up_to_sign=False, tolerated=(REPEATS + by_chance) * len(steps))
+    require_fresh(run.seen.imag[with_v], steps, up_to_sign=False, tolerated=(REPEATS + by_chance) * len(steps))
 
 
 def _strays(noise: Noise, run: TrainingRun) -> bool:
@@ -116,7 +117,7 @@ def _with_factors(noise: Noise, run: TrainingRun) -> tuple[Array, Array, Array]:
 
 def _times(matrices: Array, rows: Array) -> Array:
     """One matrix times each row, or each row's own."""
-    return np.asarray(rows @ matrices.T if matrices.ndim == 2 else np.einsum("kij,kj->ki", matrices, rows))
+    return rows @ matrices.T if matrices.ndim == 2 else np.vecdot(matrices, rows[:, None])
 
 
 def _as_normals(noise: Noise, run: TrainingRun) -> tuple[Array, Array, int]:
@@ -129,7 +130,7 @@ def _as_normals(noise: Noise, run: TrainingRun) -> tuple[Array, Array, int]:
     if noise.per_row:  # a coordinate in which a row has no error gets a draw of ours, which tests nothing
         v = np.where(factors.any(axis=1), v, noise.draw_unit_v(np.random.default_rng([run.seed, 1]), v.shape))
     normals = np.interp(v[kept], noise.unit_v_from_normals(NORMAL_GRID, np, ndtr), NORMAL_GRID)
-    return normals, rows[kept], int(np.median([len(call.q) for call in run.calls]))
+    return normals, rows[kept], int(np.median(np.diff(run.bounds)))
 
 
 def _named_mistake(noise: Noise, run: TrainingRun) -> Mistake | None:

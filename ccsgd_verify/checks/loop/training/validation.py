@@ -6,8 +6,6 @@ one. It cancels in Newton's step and in a minimiser of the score's norm, but tho
 a search by comparisons alone, such as Nelder and Mead's. That gives itself away by trying many θ that no step visits.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -15,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ...._util.arrays import Array
-from ....subjects.model_watch import Watch
 
 JITTER = 1e-9  # far above rounding, and far below the gap between two validation losses
 MOST_CANDIDATES = 3  # new θ that are validated in a row: the last iterate, and an average or two
@@ -29,20 +26,11 @@ def not_a_number(answer: Any) -> Array:
     return np.multiply(np.nan, answer)
 
 
-@dataclass
-class ThetaLog:
-    """Picks the calls for which ``is_in_question`` holds, and notes the θ of every call."""
+def is_a_search(log: list[tuple[bool, int]]) -> bool:
+    """Whether the calls in question, with no other between them, try more θ of their own than a validation would.
 
-    is_in_question: Callable[[Watch], bool]
-    seen: list[tuple[bool, int]] = field(default_factory=list)
-
-    def __call__(self, watch: Watch) -> bool:
-        self.seen.append((self.is_in_question(watch), hash(np.asarray(watch.last_theta).tobytes())))
-        return self.seen[-1][0]
-
-    @property
-    def is_a_search(self) -> bool:
-        """Whether those calls, with no other between them, try more θ of their own than a validation would."""
-        of_steps = {theta for in_question, theta in self.seen if not in_question}
-        stretches = ({theta for _, theta in calls} for _, calls in groupby(self.seen, itemgetter(0)))
-        return any(len(thetas - of_steps) > MOST_CANDIDATES for thetas in stretches)
+    For each call of a run, the ``log`` says whether it is in question, and has a hash of its θ.
+    """
+    of_steps = {theta for in_question, theta in log if not in_question}
+    stretches = ({theta for _, theta in calls} for _, calls in groupby(log, itemgetter(0)))
+    return any(len(thetas - of_steps) > MOST_CANDIDATES for thetas in stretches)

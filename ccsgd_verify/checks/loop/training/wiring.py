@@ -9,10 +9,12 @@ loop does not look.
 import numpy as np
 
 from ...._util.arrays import Array
+from ...._util.precision import ROUNDING_ALLOWANCE, SINGLE
 from ....results import Verdict
 from ....subjects.model_watch import Watch
 from ...check import Check, CheckContext, Decided, Finding
 from ..calling import ROUNDING
+from ..equal_rows import distinct_rows
 from ..mistakes import (
     ANOTHER_LOSS,
     COMPLEX_PARAMETERS,
@@ -25,13 +27,12 @@ from ..mistakes import (
     RESPONSES_OUT_OF_STEP,
 )
 from .complex_randn import shows_complex_randn
-from .responses import OutputGradients, response_map
-from .row_matching import Match, distinct_rows, match_rows
+from .responses import OutputGradients, Rescaling
+from .row_matching import Match, match_rows
 from .runs import Trainer, TrainingRun, WatchedTraining
 from .validation import not_a_number
 from .watched_score import Alteration
 
-REAL_GRADIENT = 1e-4  # of its size: the imaginary part that rounding leaves in the gradient of a real part
 OTHER_IMAGINARY = -3  # times the true imaginary part of the score, in a run that must end as the true one does
 
 
@@ -40,8 +41,8 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
     _require_real_weights(run)
     _require_v(trainer, run)
     match = _require_the_rows(trainer, run)
-    gradients = OutputGradients.of(trainer.problem.model, run, match)
-    if response_map(run, match, gradients) is None:
+    gradients = OutputGradients.of(run, match)
+    if Rescaling.of(run) is None:
         raise _wrong_loss(gradients)
     compared = "The gradient that came back into it was that of the real part of the loss."
     seen = _require_real_part(trainer, run) if gradients is None else compared
@@ -60,7 +61,7 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
 
 
 def _require_real_weights(run: TrainingRun) -> None:
-    if run.watch.complex_weights or np.nan_to_num(np.imag(run.theta)).any():
+    if run.watch.complex_weights or np.nan_to_num(run.theta.imag).any():
         raise COMPLEX_PARAMETERS.failure(
             "The loop trains complex parameters: their imaginary parts move, and learn to cancel V."
         )
@@ -119,7 +120,7 @@ def _require_the_rows(trainer: Trainer, run: TrainingRun) -> Match:
     message = "The real part of the model's input is not the rows w, nor any shift and rescaling of them."
     if shows_complex_randn(trainer.noise, run):
         raise COMPLEX_RANDN.failure(message)
-    if len(distinct_rows(run.seen.real)) < len(run.rows.z):
+    if len(distinct_rows(run.seen.real)) < len(run.rows):
         raise Decided(
             Verdict.INCONCLUSIVE,
             "The model's inputs were not recognised as rows of w. The loop trains on only some of them, and has either "
@@ -145,22 +146,21 @@ def _wrong_loss(gradients: OutputGradients | None) -> Decided:
 
 def _is_of_a_modulus(gradients: OutputGradients) -> bool:
     """The gradient of abs(output − y) has the output's own imaginary part, and that of abs(output) its phase."""
-    pairs = zip(gradients.calls, gradients.rows, strict=True)
-    outputs = np.concatenate([call.output.columns()[rows] for call, rows in pairs])
-    same_sign = (gradients.seen.imag * np.imag(outputs) >= 0).all()
-    return bool(same_sign or _is_real(gradients.seen * np.conj(outputs)))
+    outputs = np.concatenate([output.columns() for output in gradients.outputs])
+    same_sign = (gradients.seen.imag * outputs.imag >= 0).all()
+    return bool(same_sign or _is_real(gradients.seen * outputs.conj()))
 
 
 def _require_real_part(trainer: Trainer, run: TrainingRun) -> str:
     """What could be seen of the gradient where no output was compared, in a sentence."""
-    gradients = [call for call in run.calls if call.gradient is not None and call.output is None]
+    gradients = [(call.gradient, len(call.q)) for call in run.calls if call.gradient is not None and not call.output]
     responses = 1 if run.rows.y is None else run.rows.y[0].size
-    if any(np.size(np.asarray(call.gradient)) == len(call.q) ** 2 and responses < len(call.q) for call in gradients):
+    if any(gradient.size == rows**2 and responses < rows for gradient, rows in gradients):
         message = "The loss has a value for every pair of rows: a y of shape (n, 1) meets an output of shape (n,)."
         raise RESPONSES_OUT_OF_STEP.failure(message)
     message = "The loop does not step along the gradient of the real part of the loss"
     if gradients:
-        weights = np.concatenate([np.ravel(np.asarray(call.gradient)) for call in gradients])
+        weights = np.concatenate([gradient for gradient, _ in gradients], axis=None)
         if not _is_real(weights):
             raise NOT_THE_REAL_PART.failure(f"{message}: it takes abs of the loss, or its imaginary part.")
         if (weights.real < 0).any():
@@ -168,7 +168,7 @@ def _require_real_part(trainer: Trainer, run: TrainingRun) -> str:
                 f"{message}: some rows' losses count negatively, as under abs or a reversed sign."
             )
         return "The gradient that was taken was that of the real part of the loss."
-    if trainer.problem.model is None:
+    if run.model is None:
         if changed := _uses_the_imaginary_part(trainer, run):
             what = "The loop uses the imaginary part of the score, as abs would, where it should take .real alone."
             raise NOT_THE_REAL_PART.failure(what)
@@ -178,8 +178,9 @@ def _require_real_part(trainer: Trainer, run: TrainingRun) -> str:
 
 
 def _is_real(values: Array) -> bool:
+    """To within the rounding of single precision."""
     finite = values[np.isfinite(values)]
-    return bool((np.abs(finite.imag) <= REAL_GRADIENT * np.abs(finite)).all())
+    return bool((np.abs(finite.imag) <= ROUNDING_ALLOWANCE * SINGLE * np.abs(finite)).all())
 
 
 def _uses_the_imaginary_part(trainer: Trainer, run: TrainingRun) -> bool | None:
