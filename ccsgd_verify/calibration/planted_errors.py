@@ -26,7 +26,7 @@ class _SlowToAverage(GaussianNoise):
         self.departure = departure
 
     def draw_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        draws_per_row = shape[-1] if len(shape) > 2 else 1
+        draws_per_row = shape[-1] if len(shape) > 1 else 1
         return np.asarray(super().draw_v(rng, shape) * draws_per_row ** (self.departure / 4))
 
 

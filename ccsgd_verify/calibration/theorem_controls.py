@@ -24,10 +24,10 @@ DOMINANT = [5.0, 5.0]  # beside rows of sd 1, so that nearly all of the gradient
 
 
 class _SharedConjugates(GaussianNoise):
-    """One V for all m draws of a row."""
+    """One V for all m draws of a row. A single row is spared, so that the identity, a premise, holds."""
 
     def draw_v(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        if len(shape) < 3:
+        if len(shape) < 2 or shape[0] == 1:
             return super().draw_v(rng, shape)
         return np.repeat(super().draw_v(rng, (*shape[:-1], 1)), shape[-1], axis=-2)
 

@@ -38,9 +38,10 @@ SMALL_STEP = 0.1  # of the usual spread of θ, so that the change is nearly a de
 # Shares of the sample beyond two thresholds, whose mean excesses give the shape of a column's tail.
 SHALLOW, DEEP = 2e-2, 1e-3
 # That shape is 0 for an exponential tail and −0.094 for a Gaussian one, give or take 0.011 on a million rows.
-GAUSSIAN_SHAPE, SHAPE_ROWS, MOST_SHAPE_VALUES = -0.06, 1_000_000, 20_000_000
-# A power tail's shape is 1/α. At these depths Student's t shows up to 0.05 less. A light tail counts as 0.001.
-SHAPE_MARGIN, LEAST_SHAPE = 0.05, 1e-3
+GAUSSIAN_SHAPE, SHAPE_ROWS, MOST_SHAPE_VALUES = -0.06, 4_000_000, 20_000_000
+# A power tail's shape is 1/α. At these depths Student's t(14) shows 0.061 less, and heavier tails are nearer. A smaller
+# sample than a million rows widens that margin with its error. A light tail counts as 0.001.
+SHAPE_MARGIN, LEAST_SHAPE = 0.061, 1e-3
 LIGHT_SHAPE = 0.03  # an exponential tail's, plus about three standard errors
 FAR_DEPTHS = np.array([20.0, 25.0])  # minus the log of the probability at which the score is read
 
@@ -82,8 +83,8 @@ def heavy_tail(pilot: Pilot, rng: np.random.Generator, *, grows_exponentially: b
     for look in LOOKS:
         if (indices := lower_bounds(*look)).min() > FINITE_VARIANCE:
             return None
-    z = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.width)).z
-    shapes, margin = np.full(z.shape[1], -np.inf), SHAPE_MARGIN * (SHAPE_ROWS / len(z)) ** 0.5
+    z = many_rows(pilot, rng, min(SHAPE_ROWS, MOST_SHAPE_VALUES // pilot.problem.dim)).z
+    shapes, margin = np.full(z.shape[1], -np.inf), SHAPE_MARGIN * max(1, SHAPE_ROWS / 4 / len(z)) ** 0.5
     for tail in column_tails(z):
         shapes[tail.column] = max(shapes[tail.column], tail.shape)
 

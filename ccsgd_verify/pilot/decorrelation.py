@@ -47,7 +47,7 @@ def decorrelated(pilot: Pilot) -> Pilot:
     if columns_lose == 1:
         return pilot
     rng, rows = pilot.stream("decorrelation"), max(SAMPLE_ROWS, 2 * pilot.width)
-    scores = [pilot.score_at(pilot.centres[-1].near(rng), rng, rows).clean for _ in range(2)]
+    scores = [pilot.score_at(pilot.centre.near(rng), rng, rows).clean for _ in range(2)]
     least_precision = min(MORE_THAN_THE_COLUMNS * columns_lose * pilot.precision, SINGLE)
     matrix, precision = decorrelation(np.concatenate(scores), pilot.precision, least_precision)
     if precision == pilot.precision:

@@ -11,7 +11,6 @@ from ..solving.descent import SETTLED, descend
 from ..solving.preconditioner import Preconditioner, SingularError
 from ..solving.roots import stable_root
 from ..solving.rounding import NEGLIGIBLE
-from ..solving.stability import BLOCKS as BLOCKS
 from ..solving.stability import Stability, is_stable, stability
 
 # Of the score's size. Where descent settles, a smooth mean score is within a few of its last steps of zero.

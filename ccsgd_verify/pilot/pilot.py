@@ -15,6 +15,7 @@ from ..calling.form import adapt
 from ..method.adapter import Score
 from ..method.noise.base import Noise
 from ..solving.scales import Centre, parameter_units
+from ..solving.stability import BLOCKS
 from ..subjects.noise_words import noise_by_name, typical_sd
 from ..subjects.problem import DataRows, Problem
 from ..subjects.rows import NO_NOISE, Rows
@@ -25,7 +26,7 @@ from ..validity.trace.numpy import trace_score
 from ..validity.unusual_rows import Unusual
 from .admission import FULL_SIZE, admit
 from .invented_rows import InventedRows, invent_rows
-from .optimum import BLOCKS, CleanEquation, Optimum
+from .optimum import CleanEquation, Optimum
 
 T = TypeVar("T")
 

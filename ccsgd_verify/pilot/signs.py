@@ -29,7 +29,7 @@ def reversed_on_any_data(pilot: Pilot, rng: np.random.Generator) -> Array:
     No data set can then give a positive diagonal entry of the Jacobian. The whole Jacobian must be unstable too,
     since one that is not symmetric can be stable all the same.
     """
-    centre = pilot.centres[-1]
+    centre = pilot.centre
     falling = np.ones(len(centre.theta), bool)
     thetas = [*pilot.thetas_near_centres(rng, 3), *moved_thetas(pilot, FACTORS[0])]
     seen = False

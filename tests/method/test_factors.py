@@ -29,7 +29,7 @@ def test_independent_errors_act_as_their_matrix(dim, rows, layout):
     units, directions = rng.standard_normal((ROWS, 2, len(noisy))), rng.standard_normal((2, dim))
     for held in (noise, noise.with_factor(matrix), noise.scaled(0.5).scaled(2)):
         np.testing.assert_array_equal(held.factor, matrix)
-        np.testing.assert_array_equal([held.independent_sd, held.bounds], [sd, sd])
+        np.testing.assert_array_equal([held.sd, held.bounds], [sd, sd])
         np.testing.assert_array_equal(held.mix(units), units @ matrix.mT)
         np.testing.assert_array_equal(held.mix(1j * units[:, 0]), 1j * (units @ matrix.mT)[:, 0])
         np.testing.assert_array_equal(held.loadings(directions), directions @ matrix)
@@ -40,7 +40,8 @@ def test_independent_errors_act_as_their_matrix(dim, rows, layout):
 @pytest.mark.parametrize("variances", [[4, 1, 9], [4, 0, 9], [0, 0, 0], [[4, 1, 9], [1, 1, 4]]])
 def test_a_diagonal_covariance_is_recognised(variances):
     noise = cv.GaussianNoise(cov=np.array(variances)[..., None] * np.eye(3))
-    np.testing.assert_array_equal(noise.independent_sd, np.sqrt(variances))
+    assert noise.diagonal is not None
+    np.testing.assert_array_equal(noise.sd, np.sqrt(variances))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_a_diagonal_covariance_is_recognised(variances):
 )
 def test_any_other_factor_stays_a_matrix(matrix):
     noise = cv.GaussianNoise(sd=[1, 1]).with_factor(np.array(matrix, float))
-    assert noise.independent_sd is None
+    assert noise.diagonal is None
     np.testing.assert_array_equal(noise.factor, matrix)
     np.testing.assert_allclose(noise.sd**2, np.diagonal(noise.cov, axis1=-2, axis2=-1))
 

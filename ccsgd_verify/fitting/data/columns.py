@@ -45,8 +45,8 @@ def summed_covariance(noise: Noise, weights: Array, variances: Array, basis: Arr
     """
     if not noise.per_row:
         sources, multiples = noise.loadings(basis.T), weights.sum() * variances
-    elif noise.independent_sd is not None:
-        sources, multiples = basis.T, weights @ (noise.independent_sd * noise.mix(np.atleast_2d(variances)))
+    elif noise.diagonal is not None:
+        sources, multiples = basis.T, weights @ (noise.sd * noise.mix(np.atleast_2d(variances)))
     else:
         sources, multiples = basis.T @ noise.factor.mT.reshape(-1, noise.dim).T, (weights[:, None] * variances).ravel()
     return (multiples * sources) @ sources.T

@@ -146,16 +146,6 @@ class Noise(ABC):
         return self._factor if isinstance(self._factor, DiagonalFactor) else None
 
     @property
-    def independent_sd(self) -> Array | None:
-        """``sd`` if the factor is ``diagonal``, and otherwise None."""
-        return None if self.diagonal is None else self.sd
-
-    @property
-    def is_correlated(self) -> bool:
-        """Whether some columns share a source of error."""
-        return self.diagonal is None and np.count_nonzero(self.factor, axis=-2).max(initial=0) > 1
-
-    @property
     def cov(self) -> Array:
         """The covariance Ω of U: (d, d), or (n, d, d) if it differs by row."""
         return self.factor @ self.factor.mT

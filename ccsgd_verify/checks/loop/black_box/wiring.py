@@ -91,7 +91,7 @@ def _compared_runs(loop: LoopUnderTest, kinds: Iterable[NoiselessRun], rng: np.r
     Every kind is run with the first Ω, and one kind with each of the others.
     """
     pilot = loop.pilot
-    centre, omegas = pilot.centres[-1], _vanishing_omegas(pilot, rng)
+    centre, omegas = pilot.centre, _vanishing_omegas(pilot, rng)
     total = loop.total_step(pilot.score_at(centre.near(rng), rng), GaussianNoise(sd=np.zeros(pilot.problem.dim)), rng)
     first, *others = omegas
     compared = []

@@ -61,7 +61,7 @@ def compare_paths(context: CheckContext[LoopUnderTest]) -> RankTest:
     loop, rng, effort = context.pilot, context.rng, context.effort
     optimum, preconditioner = strongly_convex_optimum(loop.pilot)
     noise = noise_of(context)
-    start = loop.pilot.centres[-1].near(rng, loop.start_distance)
+    start = loop.pilot.centre.near(rng, loop.start_distance)
 
     stable_step = FIRST_STEP / np.trace(preconditioner.raw_jacobian)
     short_step = loop.total_step(loop.pilot.score_at(optimum, rng), noise, rng)

@@ -26,7 +26,7 @@ def one_step(context: CheckContext[LoopUnderTest], *, needs_v: bool) -> RunPlan:
     With ``needs_v``, it skips the check if Re g is the same with V as without, as for a score that is affine in z.
     """
     loop, rng, noise = context.pilot, context.rng, noise_of(context)
-    score_at = loop.pilot.score_at(loop.pilot.centres[-1].near(rng), rng)
+    score_at = loop.pilot.score_at(loop.pilot.centre.near(rng), rng)
     change = score_at.near(1j * noise.draw_v(rng, (len(score_at), 1)))[:, 0] - score_at.clean
     if needs_v and (root_mean_square(change) <= ROUNDING_ALLOWANCE * score_at.precision * score_at.size).all():
         raise Decided(Verdict.SKIPPED, "V does not move this score, so no result can show how it is drawn.")

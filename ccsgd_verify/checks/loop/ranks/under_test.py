@@ -72,7 +72,7 @@ class LoopUnderTest:
     @property
     def units(self) -> Array:
         """Those of the parameters."""
-        return self.pilot.centres[-1].units
+        return self.pilot.centre.units
 
     def scope(self, plans: Sequence[RunPlan]) -> str:
         """In a line, what runs of these kinds cover."""
