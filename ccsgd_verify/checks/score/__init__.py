@@ -1,1 +1,1 @@
-"""The claims about a score, one to a file. ``suite`` lists them in order."""
+"""The claims about a score, one to a file. ``checks.suites`` lists them in order."""

@@ -146,6 +146,11 @@ class Noise(ABC):
         return self._factor if isinstance(self._factor, DiagonalFactor) else None
 
     @property
+    def is_correlated(self) -> bool:
+        """Whether some columns share a source of error."""
+        return self.diagonal is None and np.count_nonzero(self.factor, axis=-2).max(initial=0) > 1
+
+    @property
     def cov(self) -> Array:
         """The covariance Ω of U: (d, d), or (n, d, d) if it differs by row."""
         return self.factor @ self.factor.mT
