@@ -38,7 +38,7 @@ class Envelope:
     ``growth_ratio`` is the limit of log M over minus the log density, so the k-th moment is finite if k times it
     is under 1. It is NaN if the score overflows too soon to tell. ``capped`` says that the score stops
     growing beyond the last radius, as when an exponent is clipped. ``is_unbearable`` says that it is steeper
-    than exp(r²), and ``is_proved`` that a trace has shown every moment to be finite.
+    than exp(r²), and a ``proved_order`` that a trace has shown every moment to be finite.
     """
 
     score_at: ScoreAt
@@ -49,7 +49,11 @@ class Envelope:
     growth_ratio: float
     capped: bool = False
     is_unbearable: bool = False
-    is_proved: bool = False
+    proved_order: int | None = None
+
+    @property
+    def is_proved(self) -> bool:
+        return self.proved_order is not None
 
     def decays(self, power: int) -> bool:
         """Whether M^power times the density is falling at the last radius that could be read."""
@@ -89,8 +93,11 @@ class Envelope:
 
     @property
     def order(self) -> int:
-        """0 for polynomial growth, 1 for exponential, 2 for Gaussian, and so on."""
-        return _order(self.log_peak)
+        """0 for polynomial growth, 1 for exponential, 2 for Gaussian, and so on.
+
+        A proof comes first, since a polynomial whose leading term takes over late looks exponential.
+        """
+        return _order(self.log_peak) if self.proved_order is None else self.proved_order
 
 
 def envelope(score_at: ScoreAt, noise: Noise, direction: Array) -> Envelope:

@@ -103,8 +103,7 @@ def _near_a_pole(defect: Defect, noise: Noise) -> str:
 
 
 def _finite(finding: Finding, worst: Envelope, setting: Setting) -> Finding:
-    pilot, noise = setting.pilot, setting.noise
-    order = int(pilot.trace.order) if worst.is_proved else worst.order
+    pilot, noise, order = setting.pilot, setting.noise, worst.order
     words = ORDERS[order] if order < len(ORDERS) else f"of order {order}"
     sentences = [f"The variance is finite: the {pilot.score.noun}'s growth is {words}."]
     evidence = {**finding.evidence, "order": words}

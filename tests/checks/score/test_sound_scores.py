@@ -21,13 +21,13 @@ def regression(draw_x, mean, errors=normal):
     return sample
 
 
-def polynomial(degree, draw_x, errors=normal):
+def polynomial(degree, draw_x, errors=normal, noise=NOISE):
     def score(theta, z, y):
         powers = z ** np.arange(degree + 1)
         return (powers @ theta - y)[:, None] * powers
 
     sample = regression(draw_x, lambda x: 1 - 0.2 * x**degree, errors)
-    return cv.Problem(score, dim=1, n_params=degree + 1, sample=sample, noise=NOISE)
+    return cv.Problem(score, dim=1, n_params=degree + 1, sample=sample, noise=noise)
 
 
 def verdicts(problem, checks=None):
@@ -49,6 +49,13 @@ def verdicts(problem, checks=None):
 )
 def test_a_polynomial_has_the_tails_of_its_columns(degree, draw_x, verdict):
     assert verdicts(polynomial(degree, draw_x), "growth")["growth"] == verdict
+
+
+def test_a_proved_polynomial_is_never_taken_for_an_exponential():
+    # Near the optimum x⁴ has a small coefficient and takes over late. An exponential of a lognormal has no variance.
+    slight = cv.GaussianNoise(sd=[0.05])
+    problem = polynomial(2, lambda rng, n: rng.lognormal(0, 0.4, n), lambda rng, n: rng.normal(0, 0.5, n), slight)
+    assert {cv.verify(problem, checks="growth", effort="quick", seed=seed).verdict for seed in range(12)} == {"pass"}
 
 
 def test_light_columns_do_not_hide_a_heavy_response():

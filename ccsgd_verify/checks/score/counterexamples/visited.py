@@ -51,7 +51,8 @@ def steepest_growth(setting: Setting) -> Envelope:
     def search(rng: np.random.Generator) -> Envelope:
         if pilot.trace.settles(noise):
             (theta,) = pilot.thetas_near_centres(rng, 1)
-            return replace(steepest_envelope(at_unusual_rows(pilot, theta, rng), noise, rng), is_proved=True)
+            steepest = steepest_envelope(at_unusual_rows(pilot, theta, rng), noise, rng)
+            return replace(steepest, proved_order=int(pilot.trace.order))
         thetas = visited_thetas(pilot, rng, setting.effort.searched_thetas)
         unusual = [at_unusual_rows(pilot, theta, rng) for theta in thetas]
         swept = sweeps(replace(setting, rng=rng), thetas)
