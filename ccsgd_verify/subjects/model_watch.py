@@ -1,6 +1,7 @@
 """The record of what a training loop hands to its model, and of the gradients that come back."""
 
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +51,8 @@ class Watch:
         For each call, whether its input had an imaginary part.
     complex_weights, stale_gradient
         Whether a weight had an imaginary part, and whether an optimiser got an earlier step's gradient again.
+    has_floor
+        Whether the loop gave ``corrected_loss`` a floor, which trades some bias for a smaller loss.
     last_theta
         That of the last call, if the watched function is a score. Otherwise it is empty.
     finishers
@@ -64,6 +67,7 @@ class Watch:
     corrected: list[bool] = field(default_factory=list)
     complex_weights: bool = False
     stale_gradient: bool = False
+    has_floor: bool = False
     last_theta: Array = field(default_factory=lambda: np.empty(0))
     finishers: ExitStack = field(default_factory=ExitStack)
     _values: int = 0
@@ -85,3 +89,12 @@ class Watch:
             output = gradient = None
         y, gradient = (None if values is None else np.array(values) for values in (y, gradient))
         self.calls.append(Call(rows, y, output, gradient))
+
+
+RUNNING: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+def note_floor() -> None:
+    """Tells the audit, if one is running this loop, that the loss has a floor."""
+    if (watch := RUNNING.get()) is not None:
+        watch.has_floor = True
