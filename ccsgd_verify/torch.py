@@ -4,7 +4,7 @@ from typing import Any
 
 from ._util.validation import MAX_DRAWS, true_or_false, whole_number
 from .method.noise.base import Noise
-from .subjects.model_batch import batch_noise, drawn_v
+from .subjects.model_batch import batch_noise, drawn_v, floored, require_floor
 from .subjects.torch.arithmetic import ComplexArithmetic
 from .subjects.torch.model import Loss, require_module_and_loss
 from .subjects.torch.modules import Output, is_transformed
@@ -21,6 +21,7 @@ def corrected_loss(
     *,
     noise: Noise,
     m: int = 1,
+    floor: float | None = None,
     generator: torch.Generator | None = None,
     check_bias: bool = True,
 ) -> torch.Tensor:
@@ -42,6 +43,9 @@ def corrected_loss(
         The law of W − Z, with a column for each number in one input. If the inputs were rescaled, it must be too.
     m
         Draws of V for each row.
+    floor
+        For rows that are used more than once: the least that a clean loss can be, such as 0.0 for a squared error. The
+        batch's loss L becomes ``abs(L - floor) + floor``, which is biased where L often falls below it by chance.
     generator
         The source of V: by default PyTorch's own. Seed it once, before the loop.
     check_bias
@@ -70,6 +74,7 @@ def corrected_loss(
     torch.float32
     """
     require_module_and_loss(model, loss)
+    require_floor(floor)
     m = whole_number("m", m, most=MAX_DRAWS)
     noise, w, y = batch_noise(noise, w, y, is_native=torch.is_tensor)
     w, y = _on_device(model, w, y)
@@ -85,7 +90,7 @@ def corrected_loss(
     responses = () if y is None else (y,)
     with TorchGuard(model, loss, w, y, noise, m) if is_guarded else ComplexArithmetic():
         losses = [loss(output, *responses) for output in _by_draw(model(q), len(q), m)]
-    return torch.stack(losses).real.mean()
+    return floored(torch.stack(losses).real.mean(), floor, torch)
 
 
 def _on_device(model: torch.nn.Module, w: Any, y: Any) -> tuple[torch.Tensor, torch.Tensor | None]:

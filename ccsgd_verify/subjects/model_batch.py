@@ -1,7 +1,8 @@
-"""What ``corrected_loss`` does alike in each framework: it reads a batch, and turns normals into V."""
+"""What ``corrected_loss`` does alike in each framework: it reads a batch, turns normals into V, and sets a floor."""
 
 import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._util.frames import column_names
 from .._util.labels import require_aligned
 from .._util.tables import numeric_array
 from ..method.noise.base import Noise, if_labelled, noise_for
+from .model_watch import note_floor
 
 
 def batch_noise(noise: Noise, w: Any, y: Any, *, is_native: Callable[[Any], bool]) -> tuple[Noise, Any, Any]:
@@ -38,3 +40,16 @@ def drawn_v(noise: Noise, normals: Any, xp: Any, ndtr: Callable[[Any], Any], con
     if noise.per_row:
         return xp.einsum("mnr,ndr->mnd", units, convert(noise.factor.copy()))
     return units @ convert(noise.factor.T.copy())
+
+
+def require_floor(floor: object) -> None:
+    if floor is not None and (isinstance(floor, bool) or not isinstance(floor, Real) or not math.isfinite(floor)):
+        raise ValueError(f"floor must be a finite number, such as 0.0 for a squared error, or None, got {floor!r:.60}.")
+
+
+def floored(loss: Any, floor: float | None, xp: Any) -> Any:
+    """|loss − floor| + floor (Kiryo et al. 2017; Ishida et al. 2020). A loss above the floor keeps every bit."""
+    if floor is None:
+        return loss
+    note_floor()
+    return xp.where(loss < floor, 2 * floor - loss, loss)

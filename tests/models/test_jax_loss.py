@@ -76,3 +76,15 @@ def test_a_convolution_takes_complex_input():
     w, y, kernel = jnp.ones((20_000, 1, 4)), jnp.zeros(20_000), jnp.ones((1, 1, 2))
     value = corrected_loss(loss, noise=cv.GaussianNoise(sd=np.ones(4)))(kernel, KEY, w, y)
     assert value == pytest.approx(6**2 - (1 + 4 + 4 + 1), abs=0.6)  # 6 standard errors
+
+
+@pytest.mark.parametrize(("shift", "sign"), [(-1, 1), (1, -1)])
+def test_a_floor_reflects_the_batchs_loss_and_its_gradient(shift, sign):
+    def with_gradient(floor):
+        corrected = corrected_loss(poisson_loss, noise=cv.GaussianNoise(sd=[0.5, 0.5]), floor=floor)
+        return jax.jit(jax.value_and_grad(corrected))(jnp.array([0.4, -0.3]), KEY, jnp.eye(2), jnp.ones(2))
+
+    plain, gradient = with_gradient(None)
+    value, reflected = with_gradient(float(plain) + shift)
+    assert float(value) == pytest.approx(float(plain) + shift + 1, abs=1e-5)
+    np.testing.assert_allclose(reflected, sign * gradient, rtol=1e-5)

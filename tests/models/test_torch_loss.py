@@ -218,3 +218,17 @@ def test_bad_arguments_are_named(change, words):
     good = {"model": nn.Linear(2, 1), "loss": mse_loss, "w": torch.ones(4, 2), "y": torch.ones(4)}
     with pytest.raises((TypeError, ValueError), match=words):
         corrected_loss(**{**good, "noise": cv.GaussianNoise(sd=[1, 1]), **change})
+
+
+@pytest.mark.parametrize(("shift", "sign"), [(-1, 1), (1, -1)])
+def test_a_floor_reflects_the_batchs_loss_and_its_gradient(shift, sign):
+    model, w, y, noise = nn.Linear(2, 1), torch.randn(8, 2), torch.randn(8, 1), cv.GaussianNoise(sd=[1, 1])
+
+    def with_gradient(floor):
+        loss = corrected_loss(model, mse_loss, w, y, noise=noise, floor=floor, generator=torch.Generator())
+        return loss.item(), torch.autograd.grad(loss, model.weight)[0]
+
+    plain, gradient = with_gradient(None)
+    value, reflected = with_gradient(plain + shift)
+    assert value == pytest.approx(plain + shift + 1, abs=1e-5)
+    assert torch.equal(reflected, sign * gradient)
