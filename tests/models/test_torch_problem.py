@@ -184,3 +184,12 @@ def test_a_convolution_on_images_passes_under_other_noises(noise):
     problem = cv.Problem.from_torch(model, nn.MSELoss(), images, images.mean(dim=(2, 3)), noise=noise)
     report = cv.verify(problem, checks=[*EXACT, "identity"], effort="quick")
     assert report.verdict == "pass", str(report)
+
+
+def test_the_trained_module_is_found_inside_a_wrapper_unless_there_are_two(regression):
+    z, y, noise = regression
+    model, trained = cv.Problem.from_torch(network(), functional.mse_loss, z, y, noise=noise).model, network()
+    wrapped = nn.ModuleDict({"outer": torch.optim.swa_utils.AveragedModel(trained)})
+    np.testing.assert_array_equal(model.weights_of(wrapped)[0], trained[0].weight.detach())
+    with pytest.raises(TypeError, match="2 modules"):
+        model.weights_of(nn.ModuleList([trained, network()]))

@@ -90,11 +90,15 @@ class TorchModel(Model):
         return other
 
     def _module_in(self, trained: Any) -> Module:
-        for module in (trained, getattr(trained, "module", None)):  # the second as in AveragedModel
-            named = module.named_parameters() if isinstance(module, Module) else ()
-            if self.shapes.items() <= {(name, weights.shape) for name, weights in named}:
-                return module
-        raise TypeError("That is not the trained module.")
+        """The module itself, or the one inside a wrapper such as that of ``torch.compile`` or ``AveragedModel``."""
+        found = [
+            module
+            for module in (trained.modules() if isinstance(trained, Module) else ())
+            if self.shapes.items() <= {(name, weights.shape) for name, weights in module.named_parameters()}
+        ]
+        if len(found) == 1 or (found and found[0] is trained):
+            return found[0]
+        raise TypeError(f"That holds {len(found)} modules like the one that was trained, and must hold one.")
 
     def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:
         x, responses = self.tensors(z, y)
