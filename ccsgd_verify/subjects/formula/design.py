@@ -10,22 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelMatrices
+from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
-from formulaic.materializers import FactorValues, PandasMaterializer
-from formulaic.parser.types import Factor
-from formulaic.utils.null_handling import find_nulls
+from formulaic.materializers import PandasMaterializer
 
 from ..._util.arrays import Array, ratio
 from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from ..._util.quiet import quietly
 from ..._util.streams import complex_normal, named_stream
-from ..._util.tables import complete
 from ...method.adapter import ScoreFunction
 from ...method.noise.base import Noise
 from ..subject import require_function
 from .factors import EXACT, FEW_ROWS, BoundFactor, as_matrix
-from .table import FormulaError, require_present
+from .reading import Source
+from .side import Side
+from .table import FormulaError
+
+IN_RESPONSE = (
+    "it is the response. Least squares needs no correction for an independent error there, so leave it out of noise. "
+    'Otherwise write a score that takes it as a column of z, with a formula like "~ x + y"'
+)
 
 
 class FactorUse(NamedTuple):
@@ -33,7 +37,7 @@ class FactorUse(NamedTuple):
 
     factor: BoundFactor
     sources: Array
-    targets: Array
+    targets: list[int]
 
 
 @dataclass(frozen=True)
@@ -135,45 +139,39 @@ def read_formula(
     if not isinstance(formula, str):
         raise TypeError(f'formula must be text, such as "y ~ x * g"; got {type(formula).__name__}.')
     noisy = {variables[position]: position for position in np.flatnonzero(noise.largest_sd).tolist()}
-    frame = frame.copy(deep=False)
-    for name, position in noisy.items():  # as doubles, and without any bias that was subtracted
-        frame[name] = z[:, position]
+    source = Source(frame, scope, noisy, z)
     with quietly():
-        materializer = PandasMaterializer(frame, context=scope)
-        try:
-            left_side, matrix = _sides(materializer, formula)
-        finally:  # formulaic fails on a date without naming it, and counts a duration in units that nobody chose
-            _refuse_times(materializer)
-        factors = _bound_factors(materializer, frame, scope, noisy)
-        complete("The formula's design matrix", matrix, FormulaError)
+        left, right = _sides(formula, frame)
         response = None
-        if left_side is not None:
-            response = complete("The formula's response", left_side, FormulaError)
-            _require_error_free(left_side, factors)
-        noisy_factors = [factor for factor in factors.values() if factor.variables]
-        if noisy and not noisy_factors:
+        if left is not None:
+            for factor in (side := Side(left, source)).noisy_factors:
+                raise factor.refusal(IN_RESPONSE)
+            response, _ = side.multiplied_out()
+
+        side = Side(right, source)
+        if noisy and not side.noisy_factors:
             raise FormulaError(f"The formula uses none of the columns that noise names, {list(noisy)}.")
-
-        ones = {}
-        for factor in noisy_factors:
-            evaluated = materializer.factor_cache[factor.expression]
-            if evaluated.metadata.kind is Factor.Kind.CATEGORICAL:
+        for factor in side.noisy_factors:
+            if factor.expression in side.levels:
                 raise factor.refusal("it makes categories of a measurement, and so jumps from one to the next")
-            observed = as_matrix(evaluated.values).astype(float)
-            factor.require_exact(observed, z, noise)
-            ones[factor.expression] = np.ones(observed.shape[1])
+            factor.require_exact(as_matrix(side.evaluated[factor.expression].values), z, noise)
 
-        error_free = _with_constants(materializer, formula, ones)
+        error_free, spec = side.multiplied_out()
         uses = []
-        for factor in noisy_factors:
-            targets = _columns_with(matrix.model_spec, factor.expression)
-            sources = np.zeros_like(targets)
-            if (width := len(ones[factor.expression])) > 1:  # its columns are numbered, to see where each one goes
-                numbered = _with_constants(materializer, formula, ones | {factor.expression: np.arange(width)})
+        for factor in side.noisy_factors:
+            targets = [
+                column
+                for term, columns in spec.term_indices.items()
+                if factor.expression in term.factors
+                for column in columns
+            ]
+            sources = np.zeros(len(targets), int)
+            if side.evaluated[factor.expression].values.ndim == 2:  # where does each of its columns go?
+                numbered, _ = side.multiplied_out(factor)
                 numbers = ratio(np.abs(numbered).sum(axis=0), np.abs(error_free).sum(axis=0))
                 sources = np.rint(numbers[targets]).astype(int)
             uses.append(FactorUse(factor, sources, targets))
-    return Design(tuple(matrix.columns), error_free, tuple(uses), response)
+    return Design(spec.column_names, error_free, tuple(uses), response)
 
 
 def response_of(design: Design, y: Any) -> Any:
@@ -198,67 +196,14 @@ def _times(slopes: Array, moves: Array) -> Array:
     return moves @ slopes.T if slopes.ndim == 2 else np.einsum("npk,nk->np", slopes, moves)
 
 
-def _sides(materializer: PandasMaterializer, formula: str) -> tuple[Any, Any]:
-    """The response, or None, and the design matrix."""
+def _sides(formula: str, frame: pd.DataFrame) -> tuple[Any, Any]:
+    """The terms of the response, or None, and those of the design matrix."""
     try:
-        matrices: Any = materializer.get_model_matrix(formula, na_action="ignore")
+        parsed = Formula(formula, _context=PandasMaterializer(frame).layered_context)  # "." stands for its columns
     except (FormulaicError, SyntaxError, TypeError, ValueError) as error:
         reason = str(error).partition("\n")[0]  # what follows is the formula in a terminal's colours
         raise FormulaError(f"The formula cannot be evaluated: {reason}") from error
-    response, matrix = None, matrices
-    if isinstance(matrices, ModelMatrices):
-        response, matrix = getattr(matrices, "lhs", None), getattr(matrices, "rhs", None)
-    if not isinstance(matrix, pd.DataFrame) or not isinstance(response, pd.DataFrame | None) or not matrix.shape[1]:
+    left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
+    if not isinstance(right, SimpleFormula) or not isinstance(left, SimpleFormula | None) or not len(right):
         raise FormulaError('The formula must be "response ~ terms" or "~ terms", with at least one term and no "|".')
-    return response, matrix
-
-
-def _refuse_times(materializer: PandasMaterializer) -> None:
-    for expression, factor in materializer.factor_cache.items():
-        is_time = getattr(getattr(factor.values, "dtype", None), "kind", None) in ("M", "m")
-        if is_time and factor.metadata.kind is not Factor.Kind.CATEGORICAL:
-            raise FormulaError(
-                f"The term {expression} holds dates or times; convert them to numbers, such as days since the first."
-            )
-
-
-def _bound_factors(
-    materializer: PandasMaterializer, frame: pd.DataFrame, scope: Mapping[str, Any], noisy: Mapping[str, int]
-) -> dict[str, BoundFactor]:
-    """The factors by their expressions. None of them may be missing on any row, nor any column that they read."""
-    evaluated = {
-        expression: factor
-        for expression, factor in materializer.factor_cache.items()
-        if factor.metadata.kind is not Factor.Kind.CONSTANT
-    }
-    factors = {expression: BoundFactor.of(found.factor, frame, scope, noisy) for expression, found in evaluated.items()}
-    require_present(frame, dict.fromkeys(name for factor in factors.values() for name in factor.columns))
-    for expression, found in evaluated.items():
-        if missing := len(find_nulls(found.values)):
-            raise FormulaError(f"The term {expression} is missing or undefined on {missing} of {len(frame)} rows.")
-    return factors
-
-
-def _require_error_free(response: Any, factors: Mapping[str, BoundFactor]) -> None:
-    for expression, factor in factors.items():
-        if factor.variables and len(_columns_with(response.model_spec, expression)):
-            raise factor.refusal(
-                "it is the response. Least squares needs no correction for an independent error there, so leave it "
-                'out of noise. Otherwise write a score that takes it as a column of z, with a formula like "~ x + y"'
-            )
-
-
-def _columns_with(spec: Any, expression: str) -> Array:
-    """The positions of the columns whose term has that factor."""
-    terms = [term for term in spec.term_indices if any(factor.expr == expression for factor in term.factors)]
-    return np.array([column for term in terms for column in spec.term_indices[term]], int)
-
-
-def _with_constants(original: PandasMaterializer, formula: str, constants: Mapping[str, Array]) -> Array:
-    """The design matrix if each of some factors had the same values in every row."""
-    materializer = PandasMaterializer(original.data, context=original.context)
-    materializer.factor_cache.update(original.factor_cache)
-    for expression, row in constants.items():
-        values = FactorValues(np.tile(row.astype(float), (original.nrows, 1)), kind="numerical")
-        materializer.factor_cache[expression] = original.factor_cache[expression].replace(values=values)
-    return np.array(_sides(materializer, formula)[1], float, order="C")
+    return left, right

@@ -5,14 +5,12 @@ noisy variable can be corrected only if it is computed row by row, and is analyt
 Both are judged as for a score, so the user's own functions are held to the same rule as formulaic's.
 """
 
-from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.cast import as_columns
 from formulaic.utils.layered_mapping import LayeredMapping
@@ -44,17 +42,6 @@ NOT_BY_ROW = (
 )
 
 
-class WatchedNames(ChainMap[str, Any]):
-    """A table or a scope that notes which of its entries are read."""
-
-    def __init__(self, source: Any) -> None:
-        super().__init__(source)
-        self.read: dict[str, Any] = {}
-
-    def __getitem__(self, name: str) -> Any:
-        return self.read.setdefault(name, super().__getitem__(name))
-
-
 @dataclass(frozen=True)
 class BoundFactor:
     """A factor with everything that it reads, so that it can be evaluated again on any rows.
@@ -63,8 +50,8 @@ class BoundFactor:
     ----------
     variables
         The noisy variables that it reads, each with its position among the columns of z.
-    columns, scope
-        The error-free columns that it reads, and the caller's names.
+    columns, constants
+        The error-free columns that it reads, and the caller's other names.
     state
         What transforms such as ``center`` learnt from the observed data. It stays fixed.
     """
@@ -72,40 +59,33 @@ class BoundFactor:
     expression: str
     is_name: bool
     variables: dict[str, int]
-    columns: dict[str, pd.Series]
-    scope: dict[str, Any]
+    columns: dict[str, Any]
+    constants: dict[str, Any]
     state: dict[str, Any]
-
-    @classmethod
-    def of(cls, factor: Factor, frame: pd.DataFrame, scope: Mapping[str, Any], noisy: Mapping[str, int]) -> Self:
-        """Evaluates ``factor`` on the observed data to see what it reads."""
-        data, names, is_name = WatchedNames(frame), WatchedNames(scope), factor.eval_method is Factor.EvalMethod.LOOKUP
-        state: dict[str, Any] = {}
-        _evaluate(factor.expr, is_name, data, names, state)
-        variables = {name: noisy[name] for name in data.read if name in noisy}
-        columns = {name: column for name, column in data.read.items() if name not in noisy}
-        return cls(factor.expr, is_name, variables, columns, names.read, state)
 
     def __call__(self, q: Array, rows: Array) -> Array:
         """The factor's columns (n, width) on those ``rows`` of the data, with q (n, k) as the noisy variables."""
         if self.is_name:
             return q[:, list(self.variables.values())]
-        data = {name: pd.Series(column.array.take(rows)) for name, column in self.columns.items()}
+        return as_matrix(self.on_rows(q, rows))
+
+    def on_rows(self, q: Array, rows: Array) -> Any:
+        data = {
+            name: column[rows] if isinstance(column, np.ndarray) else pd.Series(column.array.take(rows))
+            for name, column in self.columns.items()
+        }
         as_column = pd.Series if type(q) is np.ndarray else np.asarray  # pandas would hide a traced array's steps
         data |= {name: as_column(q[:, position]) for name, position in self.variables.items()}
-        return as_matrix(_evaluate(self.expression, False, data, self.scope, self.state))
+        return evaluate(self, data | self.constants)
 
     def require_exact(self, observed: Array, z: Array, noise: Noise) -> None:
         """Refuses the factor unless it can be corrected. It is ``observed`` at z (n, k), which have this ``noise``."""
         if self.is_name:
             return
-        few = np.linspace(len(z) - 1, 0, FEW_ROWS).astype(int)
         try:
-            by_row = np.all(np.abs(self(z[few], few) - observed[few]) <= EXACT * np.abs(observed).max(axis=0))
+            self._compare_parts(observed, z)
         except Exception as error:
             raise self.refusal(NOT_BY_ROW) from error
-        if not by_row:
-            raise self.refusal(NOT_BY_ROW)
         try:
             self._examine(observed.mean(axis=0), Rows.numbered(z, np.arange(len(z)), noise))
         except Exception as error:
@@ -114,6 +94,25 @@ class BoundFactor:
     def refusal(self, reason: str) -> FormulaError:
         variables = " and ".join(map(repr, self.variables))
         return FormulaError(f"The term {self.expression} cannot be corrected for the noise in {variables}: {reason}.")
+
+    def _compare_parts(self, observed: Array, z: Array) -> None:
+        """Raises unless the factor keeps its values without the table's row labels, and on parts of the table.
+
+        The parts are a few rows, and for each binary digit the rows whose position has it set, so any two rows are
+        parted at least once. The noisy values are shuffled first, or a group's mean could equal each of them.
+        """
+        rows, tolerance = np.arange(len(z)), EXACT * np.abs(observed).max(axis=0)
+
+        def compare(values: Array, q: Array, part: Array) -> None:
+            if not np.allclose(self(q[part], part), values[part], 0, tolerance, equal_nan=True):
+                raise ValueError("The value of a row changes with the other rows.")
+
+        compare(observed, z, rows)
+        shuffled = named_stream("by row").permutation(z)
+        whole = self(shuffled, rows)
+        compare(whole, shuffled, rows[-FEW_ROWS:])
+        for digit in range((len(z) - 1).bit_length()):
+            compare(whole, shuffled, np.flatnonzero(rows & 1 << digit))
 
     def _examine(self, mean: Array, every_row: Rows) -> None:
         """As a score made of the factor, its square and its product with its variable, which least squares needs."""
@@ -136,6 +135,8 @@ def as_matrix(values: Any) -> Array:
     )
 
 
-def _evaluate(expression: str, is_name: bool, data: Mapping[str, Any], scope: Mapping[str, Any], state: Any) -> Any:
-    names = LayeredMapping(LayeredMapping(data, name="data"), scope, TRANSFORMS)  # in formulaic's own order
-    return names[expression] if is_name else stateful_eval(expression, names, None, state, None)
+def evaluate(factor: BoundFactor, names: Mapping[str, Any]) -> Any:
+    known = LayeredMapping(LayeredMapping(names, name="data"), TRANSFORMS)
+    if factor.is_name:
+        return known[factor.expression]
+    return stateful_eval(factor.expression, known, None, factor.state, None)

@@ -1,13 +1,17 @@
-"""The table that a formula reads, whichever library it came from."""
+"""The table that a formula reads, and its columns by what they hold, whichever library stored them and however."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 
 from ..._util.arrays import Array
-from ..._util.frames import as_narwhals, column_names
+from ..._util.frames import as_narwhals, named_columns
 from ..._util.tables import complete
 
 
@@ -16,21 +20,24 @@ class FormulaError(ValueError):
 
 
 def as_pandas(data: Any) -> pd.DataFrame:
-    """``data`` with the plain column types that formulaic knows: numbers, objects and categories."""
-    if isinstance(data, Mapping):
-        data = pd.DataFrame(data)
-    if (names := column_names(data)) is None:
-        raise TypeError(
-            f"A formula needs a table with named columns, such as a DataFrame, that is loaded in memory; "
-            f"got {type(data).__name__}."
-        )
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise FormulaError(f"The data have more than one column named {repeated[0]!r}.")
+    """``data`` as a pandas table. One that already is, is not copied."""
     if not isinstance(data, pd.DataFrame):
-        data = pd.DataFrame({column.name: _values(column) for column in as_narwhals(data).iter_columns()})
+        if (columns := data.items() if isinstance(data, Mapping) else named_columns(data)) is None:
+            raise TypeError(
+                f"A formula needs a table with named columns, such as a DataFrame, that is loaded in memory; "
+                f"got {type(data).__name__}."
+            )
+        data = pd.DataFrame({name: _native(column) for name, column in columns})
+    require_distinct("The table", data.columns)
     if not len(data):
         raise FormulaError("The data have no rows.")
-    return pd.DataFrame({name: _plain(column) for name, column in data.items()}, data.index, copy=False)
+    return data
+
+
+def require_distinct(table: str, names: Sequence[Any]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise FormulaError(f"{table} has more than one column named {name!r}; rename one.")
 
 
 def noisy_variables(frame: pd.DataFrame, names: Sequence[Any] | None) -> Array:
@@ -47,26 +54,31 @@ def columns_named(frame: pd.DataFrame, argument: str, names: Sequence[Any]) -> p
     return frame[list(names)]
 
 
-def require_present(frame: pd.DataFrame, names: Iterable[Any]) -> None:
-    """Refuses missing values in the named columns, which may hold text."""
-    counts = {name: int(frame[name].isna().sum()) for name in names}
-    if places := [f"{count} in column {name!r}" for name, count in counts.items() if count]:
-        raise FormulaError(
-            f"data has missing values: {', '.join(places)} of {len(frame)} rows; drop or impute those rows."
-        )
+def plain(values: Any) -> pd.Series:
+    """A column of any library, with numbers in NumPy's widest types, and NaN for every kind of missing value."""
+    column = pd.Series(_native(values), copy=False)
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = pd.Series(_native(column.array.__arrow_array__())).set_axis(column.index)
+    if column.dtype.name in ("category", "str"):
+        return column
+    if not isinstance(column.dtype, np.dtype):
+        column = pd.Series(column.to_numpy(), column.index, name=column.name)
+    if column.dtype == object:
+        column = column.where(column.notna(), np.nan).infer_objects()
+    if column.dtype == object and all(isinstance(value, Decimal | Real) for value in column):
+        return column.astype(float)
+    is_narrow = column.dtype.kind in "iuf" and column.dtype.itemsize < 8
+    return column.astype(np.promote_types(column.dtype, np.int64)) if is_narrow else column
 
 
-def _values(column: "nw.Series[Any]") -> Any:
+def _native(values: Any) -> Any:
+    """A column of another library as pandas can take it, and anything else as it is."""
+    if isinstance(values, pd.Series) or not isinstance(column := as_narwhals(values), nw.Series):
+        return values
     if column.dtype.is_numeric():
         return column.cast(nw.Float64).to_numpy() if column.dtype == nw.Decimal else column.to_numpy()
     if isinstance(column.dtype, nw.Enum):  # its order decides the reference level
-        return pd.Categorical(column.to_list(), column.dtype.categories)
+        return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
+    if getattr(getattr(values, "type", None), "ordered", False):  # and so does that of an ordered Arrow dictionary
+        return values.to_pandas()
     return pd.Categorical(column.to_list()) if column.dtype == nw.Categorical else pd.Series(column.to_list())
-
-
-def _plain(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()  # each would be a column of zeros
-    if pd.api.types.is_extension_array_dtype(column.dtype) or column.dtype == object:
-        return column.astype(object).infer_objects()
-    return column.astype(float) if column.dtype.kind == "f" else column

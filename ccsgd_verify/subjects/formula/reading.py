@@ -1,0 +1,174 @@
+"""The one rule for what enters a formula.
+
+Whatever varies by row enters as a column of the table, and is read by its values, not its storage: as numbers or as
+levels. What is ambiguous is refused by name. Every factor is evaluated here, and formulaic only multiplies them out.
+"""
+
+import re
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic.materializers import FactorValues
+from formulaic.parser.types import Factor
+from formulaic.utils.cast import as_columns
+from pandas.api.types import infer_dtype, is_list_like
+
+from ..._util.arrays import Array
+from ..._util.frames import column_names
+from ..._util.labels import require_aligned
+from ..._util.tables import REAL_KINDS
+from ..._util.validation import MAX_DIM
+from .factors import EXACT, BoundFactor, evaluate
+from .table import FormulaError, plain
+
+INTEGER_KINDS = "biu"  # NumPy's codes; booleans wrap too, as True + True is True
+NUMBER_AS_TEXT = r"[-+$€£ ]*[.,]?\d[\d., ]*(?:[eE][-+]?\d+)?[%$€£ ]*"
+FOR_MISSING = re.compile(r"\b(fillna|[bf]fill|interpolate|combine_first|nan_to_num|(is|not)(nan?|null)|isfinite)\b")
+
+
+class Source(NamedTuple):
+    """The table, the caller's names, and the position of each ``noisy`` variable among the columns of z (n, k)."""
+
+    frame: pd.DataFrame
+    scope: Mapping[str, Any]
+    noisy: Mapping[str, int]
+    z: Array
+
+
+class Reading(ChainMap[str, Any]):
+    """One evaluation of a factor. It hands out the names that the factor asks for, and notes them in ``bound``.
+
+    Columns of integers and booleans are handed out as ``integers``, if that type is given.
+    """
+
+    def __init__(self, factor: Factor, source: Source, integers: type | None = None) -> None:
+        super().__init__(source.frame, source.scope)  # type: ignore[arg-type]
+        self.source, self.integers = source, integers
+        self.bound = BoundFactor(factor.expr, factor.eval_method is Factor.EvalMethod.LOOKUP, {}, {}, {}, {})
+        self.value: Any = None
+        self.error = None
+        try:
+            self.value = _entered(self.bound, evaluate(self.bound, self), source.frame.index)
+        except Exception as error:
+            self.error = error
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        frame, _, noisy, z = self.source
+        if name in noisy:
+            self.bound.variables[name] = noisy[name]
+            return pd.Series(z[:, noisy[name]], frame.index)
+        if name not in frame and not _joins_the_table(value, z):
+            return self.bound.constants.setdefault(name, value)
+        require_aligned({"the table": frame, name: value})
+        column = value if isinstance(value, np.ndarray) else plain(value).set_axis(frame.index)
+        if self.integers and column.dtype.kind in INTEGER_KINDS:
+            column = column.astype(self.integers)
+        return self.bound.columns.setdefault(name, column)
+
+
+def read_factor(factor: Factor, source: Source) -> tuple[BoundFactor, Any]:
+    """The factor with what it reads, and its value for formulaic: doubles or a categorical, with no gaps."""
+    if factor.expr.startswith("offset("):
+        raise FormulaError(f"{factor} is not a term; pass its values, or their column's name, as fit's offset=.")
+    reading = _without_wrapping(factor, source)
+    bound, error = reading.bound, reading.error
+    _require_gaps_handled(bound, len(source.z))
+    if error:
+        reason = error if isinstance(error, FormulaError) else f"cannot be evaluated: {error!r}"
+        raise FormulaError(f"The term {factor} {reason}.") from error
+    if not bound.variables and any(value is not np and value is not pd for value in bound.constants.values()):
+        _require_no_other_rows(bound, source.z)
+    return bound, reading.value
+
+
+def _joins_the_table(value: Any, z: Array) -> bool:
+    """Whether one of the caller's names is a further column: it has a value for each row, and copies none of z."""
+    n, k = z.shape
+    if not is_list_like(value) or np.shape(value)[:1] != (n,) or column_names(value):
+        return False
+    array = np.asarray(value)
+    return array.dtype.kind not in REAL_KINDS or not np.any(np.corrcoef(z.T, array.T)[:k, k:] ** 2 > 1 - EXACT)
+
+
+def _without_wrapping(factor: Factor, source: Source) -> Reading:
+    """Integers stay integers, as labels, flags and indices must, unless that fails or their arithmetic wraps round.
+
+    Where doubles give another value, Python's unbounded integers show which is right.
+    """
+    stored = Reading(factor, source)
+    if stored.bound.is_name or all(column.dtype.kind not in INTEGER_KINDS for column in stored.bound.columns.values()):
+        return stored
+
+    def agrees(other: Reading) -> bool:
+        values = (
+            reading.value.cat.codes if hasattr(reading.value, "cat") else reading.value for reading in (stored, other)
+        )
+        return not other.error and np.array_equal(*values)
+
+    doubles = Reading(factor, source, float)
+    return stored if doubles.error or agrees(doubles) or agrees(Reading(factor, source, object)) else doubles
+
+
+def _require_gaps_handled(factor: BoundFactor, n: int) -> None:
+    """A comparison takes a missing value for False, and leaves no trace of it in the result.
+
+    So for each column with gaps the factor, or a function that it names, must make a call that deals with them.
+    """
+    gaps = [
+        f"{count} in column {name!r}"
+        for name, column in factor.columns.items()
+        if (count := np.count_nonzero(pd.isna(column)))
+    ]
+    called = [value.__code__.co_names for value in factor.constants.values() if hasattr(value, "__code__")]
+    if len(gaps) > len(FOR_MISSING.findall(f"{factor.expression} {called}")):
+        raise FormulaError(
+            f"data has missing values: {', '.join(gaps)} of {n} rows; drop those rows, or fill them as with .fillna()."
+        )
+
+
+def _require_no_other_rows(factor: BoundFactor, z: Array) -> None:
+    """Rows that come from elsewhere, even from inside a function, do not follow when the table is repeated."""
+    twice = np.tile(np.arange(len(z)), 2)
+    try:
+        _entered(factor, factor.on_rows(z[twice], twice), twice)
+    except Exception as error:
+        raise FormulaError(
+            f"The term {factor.expression} takes rows from outside the table's columns, where their order and their "
+            f"noise cannot be followed. Put them in the table, and name the column itself: x, not df.x."
+        ) from error
+
+
+def _entered(factor: BoundFactor, result: Any, labels: Any) -> Any:
+    """What a factor evaluated to, as numbers or as levels, for the rows with those ``labels``."""
+    result = FactorValues(result)
+    metadata, parts = result.__formulaic_metadata__, as_columns(result)
+    value = pd.DataFrame(dict(parts), dtype=float) if isinstance(parts, dict) else plain(result.__wrapped__)
+    if len(value) != len(labels) or not (isinstance(value.index, pd.RangeIndex) or value.index.equals(labels)):
+        raise FormulaError("must have one value for each row of the table, with the same row labels or none")
+    if missing := value.isna().to_numpy().reshape(len(value), -1).any(axis=1).sum():
+        raise FormulaError(f"is missing or undefined on {missing} of {len(value)} rows")
+    if metadata.kind is not Factor.Kind.CATEGORICAL:
+        if value.ndim == 2 or value.dtype.kind in REAL_KINDS:
+            return FactorValues(value.astype(float), metadata, kind="numerical")
+        _refuse_doubtful_levels(factor, value)
+        metadata = metadata.replace(kind=Factor.Kind.CATEGORICAL, spans_intercept=True)
+    # An unused level would be a column of zeros.
+    return FactorValues(value.astype("category").cat.remove_unused_categories(), metadata)
+
+
+def _refuse_doubtful_levels(factor: BoundFactor, value: pd.Series) -> None:
+    """Dates, and numbers as text, may be amounts or codes. Words among them, such as "n/a", do not settle it."""
+    kind = infer_dtype(value)
+    if kind.startswith(("date", "time", "period")):
+        raise FormulaError("holds dates or times; convert them to numbers, such as days since the first")
+    for name, column in factor.columns.items():
+        is_text = kind != "categorical" and column.dtype in (object, "str")
+        if is_text and pd.Series(pd.unique(column)[:MAX_DIM], dtype=str).str.fullmatch(NUMBER_AS_TEXT).mean() >= 0.5:
+            raise FormulaError(
+                f"reads numbers as text from column {name!r}. Convert them, as with pd.to_numeric, or put the term "
+                f"in C() if they are codes for levels"
+            )
