@@ -14,6 +14,7 @@ from ..method.scores import least_squares
 from ..subjects.loops import Training
 from ..subjects.problem import Problem
 from .hidden_faults import HiddenFault
+from .training_outcomes import OUTCOME_FAULTS
 
 SD = np.array([1.0, 0.3, 0.0])
 SPREADS, ORIGINS, SLOPES = np.array([2.0, 0.6, 1.0]), np.array([1.0, -0.5, 0.0]), np.array([0.5, -1.5, 1.0])
@@ -28,7 +29,6 @@ def _unit_complex_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> Ar
 class Adam:
     """A sound loop, unless a field says otherwise."""
 
-    sd: tuple[float, ...] = tuple(SD)
     epochs: int = 4
     batch: int = 50
     step: float = 0.1
@@ -40,7 +40,7 @@ class Adam:
     after_score: Callable[[Array], Array] = np.real
 
     def __call__(self, score: ScoreFunction, w: Array, y: Array, seed: int) -> Array:
-        shuffler, sd = np.random.default_rng(seed), np.array(self.sd)
+        shuffler, sd = np.random.default_rng(seed), SD
         if self.rescales_inputs:
             w, sd = w / w.std(axis=0), sd / w.std(axis=0) if self.rescales_noise else sd
         theta, mean, mean_square = np.zeros((3, w.shape[1]))
@@ -59,38 +59,27 @@ def _regression() -> Problem:
     return Problem.from_data(least_squares, z, z @ SLOPES + rng.standard_normal(2000), noise=GaussianNoise(sd=SD))
 
 
-def _few_rows_of_many_columns() -> Problem:
-    """The corrected covariance of so few noisy rows has negative eigenvalues, so their loss has no lower bound."""
-    rng = named_stream("few training rows")
-    z = rng.standard_normal((200, 1)) + 0.3 * rng.standard_normal((200, 20))
-    y = z.mean(axis=1) + 0.5 * rng.standard_normal(200)
-    return Problem.from_data(least_squares, z, y, noise=GaussianNoise(sd=np.ones(20)))
-
-
-def _twins(
-    name: str, check: str, words: str, faulty: Adam, sound: Adam, problem: Callable[[], Problem] = _regression
-) -> dict[str, HiddenFault]:
+def _twins(name: str, check: str, words: str, faulty: Adam, sound: Adam) -> dict[str, HiddenFault]:
     def make(is_faulty: bool) -> Training:
-        return Training(faulty if is_faulty else sound, problem(), name=name if is_faulty else f"twin_of_{name}")
+        return Training(faulty if is_faulty else sound, _regression(), name=name if is_faulty else f"twin_of_{name}")
 
     return {name: HiddenFault(make, check, words)}
 
 
 _SOUND, _RESCALING = Adam(), Adam(rescales_inputs=True, rescales_noise=True)
-_BRIEF = Adam(sd=(1.0,) * 20, epochs=4, batch=20, step=0.002)
 
 TRAINING_FAULTS = {
     **_twins(
         "complex_randn",
         "sampler",
-        "half the variance",
+        "of its due variance",
         Adam(normals=_unit_complex_normal),
         Adam(normals=lambda rng, shape: 2**0.5 * _unit_complex_normal(rng, shape).real),
     ),
     **_twins(
         "real_part_of_complex_randn",
         "sampler",
-        "half the variance",
+        "Ω, not Ω",
         Adam(normals=lambda rng, shape: _unit_complex_normal(rng, shape).real),
         Adam(normals=lambda rng, shape: rng.standard_normal(shape, np.float32)),
     ),
@@ -120,13 +109,6 @@ TRAINING_FAULTS = {
         Adam(after_score=np.asarray),
         Adam(after_score=lambda score: score.real + 0j),
     ),
-    **_twins(
-        "many_epochs_on_few_rows",
-        "convergence",
-        "gives back",
-        replace(_BRIEF, epochs=60, step=0.02),
-        _BRIEF,
-        _few_rows_of_many_columns,
-    ),
+    **OUTCOME_FAULTS,
 }
 SOUND_TRAINING = {f"twin_of_{name}": partial(fault.make, False) for name, fault in TRAINING_FAULTS.items()}

@@ -77,9 +77,9 @@ class Effort:
     loop_convergence_tolerance: float = _row(0.5, 0.35, 0.2)
     loop_horizons: tuple[int, ...] = _row((6, 40), (8, 32, 200), (10, 100, 1000))
 
-    # Runs of a whole training loop, with the correction and again without it.
-    training_least_runs: int = _row(3, 3, 12)
-    training_most_runs: int = _row(12, 24, 48)
+    # Seeds at which a whole training loop is run: as it is written, to look for a collapse, and three ways.
+    training_least_runs: int = _row(20, 30, 96)
+    training_most_replicates: int = _row(24, 48, 96)  # unless more should settle it
 
 
 EFFORTS = {

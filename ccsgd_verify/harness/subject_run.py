@@ -43,6 +43,8 @@ class SubjectRun:
         except ScoreError as error:
             breach = Finding(Verdict.FAIL, error.message, error.advice, cause=error.cause, locations=error.locations)
             return cls(None, [result_of(first, breach)])
+        except Decided as decided:
+            return cls(None, [result_of(first, decided.finding)])
         except (Exception, SystemExit) as error:
             return cls(None, [_result_of_exception(first, error)])
         return cls(pilot, [_run(prerequisite, pilot, map) for prerequisite in prerequisites])

@@ -2,6 +2,7 @@
 
 NOT_HOLOMORPHIC = "not holomorphic"
 GROWS_TOO_FAST = "grows too fast"
+OVERFITS = "overfits the noise"
 
 _AVERAGES = (
     "identity",

@@ -14,7 +14,6 @@ from ..subjects.rows import Rows
 from ..subjects.torch.arithmetic import ComplexArithmetic, Function
 from ..subjects.torch.model import Loss, TorchModel
 from ..subjects.torch.modules import as_array
-from ..subjects.torch.watched import WATCHED
 from .bias import NOMINAL_ROWS
 from .model_guard import batch_rows, examine_model
 from .schedule import Schedule
@@ -64,8 +63,7 @@ class TorchGuard(ComplexArithmetic):
         if schedule.is_due(sizes, rows):
             trace = self.trace or self._examined()
             schedule.passed(sizes, rows)
-            # An audit must see the end of a run that goes astray, and examines the weights there itself.
-            self.schedules[steps] = None if trace.settles(self.noise) or hasattr(self.model, WATCHED) else schedule
+            self.schedules[steps] = None if trace.settles(self.noise) else schedule
 
     def _rows(self) -> Rows:
         return batch_rows(as_array(self.w), as_array(self.y), self.noise)

@@ -22,9 +22,3 @@ def first_equal(rows: Array) -> Array:
 def distinct_rows(rows: Array) -> Array:
     """The position of the first of each set of equal rows, in order."""
     return np.flatnonzero(first_equal(rows) == np.arange(len(rows)))
-
-
-def is_repeated(rows: Array) -> Array:
-    """For each row, whether another is equal to it."""
-    origins = first_equal(rows)
-    return np.bincount(origins)[origins] > 1

@@ -40,7 +40,9 @@ FIXED_SEED = Mistake(
 )
 ZERO_OR_FIXED = Mistake("V is zero or fixed", FIXED_SEED.advice)
 WRONG_COVARIANCE = Mistake(
-    "wrong covariance", "Draw V = L n from standard normals n, where LL' = Ω: for draws in rows, that is n @ L.T."
+    "wrong covariance",
+    "Draw V = L n from real standard normals n, where LL' = Ω: for draws in rows, that is n @ L.T. With a complex "
+    "dtype, randn and normal give each part only half of the variance.",
 )
 DEPENDS_ON_UNITS = Mistake(
     "V depends on the units",
@@ -51,12 +53,6 @@ NOT_RESCALED = Mistake(
     "Ω not rescaled",
     "Divide each column's noise sd by whatever divides that column, or add 1j * v before you standardise.",
     "The inputs were rescaled, but Ω was not rescaled with them: V still has the covariance Ω in the new units.",
-)
-COMPLEX_RANDN = Mistake(
-    "complex randn",
-    "Draw real normals, from the real w, and only then form w + 1j * v.",
-    "V has half the variance that it should, as when randn or normal is called with a complex dtype, which shares one "
-    "unit of variance between the real and the imaginary part.",
 )
 WRONG_TAILS = Mistake(
     "wrong tails", "Draw normals, and neither clip nor truncate them: the correction rests on every moment of V."
@@ -95,13 +91,20 @@ NOT_THE_REAL_PART = Mistake(
 RESPONSES_OUT_OF_STEP = Mistake(
     "responses out of step", "Shuffle w and y by the same permutation, and give y the shape that the problem has."
 )
-ANOTHER_LOSS = Mistake(
-    "another loss", f"Train on the problem's loss. {RESPONSES_OUT_OF_STEP.advice} {NOT_THE_REAL_PART.advice}"
-)
-NOT_THE_ROWS = Mistake(
-    "input is not W + iV",
-    "Add nothing real to w, and standardise all batches alike. Compute any other feature inside the model, so that it "
-    "is computed after V is added.",
-)
 INPUT_NOT_FINITE = Mistake("input not finite", "Look for a constant column that is divided by its sd.")
 NOT_CLEARED = Mistake("gradient not cleared", "Call optimizer.zero_grad() at every step.")
+
+# In the outcome of a whole loop.
+BIAS_IS_LEFT = Mistake(
+    "the bias is not removed",
+    "Give every step its V, and do nothing to a row's corrected loss or gradient but weight and average it: clipping "
+    "or clamping each row undoes the correction. Choose a checkpoint by the corrected loss, since the plain loss on "
+    "noisy rows prefers the biased model. Verify the problem too, since the model must be holomorphic.",
+)
+COLLAPSE = Mistake(
+    "the loop collapses",
+    "Over many epochs on rows that were noised once, the corrected loss can fall without bound while the clean loss "
+    "rises. Give corrected_loss a floor, or train for fewer epochs, with smaller steps or weight decay, on more rows, "
+    "or with a smaller model. If the gradients are merely noisy, raise m.",
+)
+WORSE_THAN_NOTHING = Mistake("worse than no correction", COLLAPSE.advice)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -14,12 +16,16 @@ from ..model_watch import Watch
 from .arithmetic import inexact_tensors, map_inexact
 from .modules import Output, as_array, copy_of, is_transformed
 
-WATCHED = "_is_watched_by_ccsgd_verify"  # an attribute of the copy, and of any copy of that
+_WATCHED_CLASSES: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
 def watched_copy(module: Module, watch: Watch, input_axes: int) -> Module:
     """The copy is of a subclass, and not given hooks, so that a direct call of ``forward`` is seen too."""
     base: Any = type(module)
+    watched, key = copy_of(module), uuid4().hex
+    watch.finishers.enter_context(torch.compiler.set_stance("force_eager"))  # compiled code would hide its calls
+    if not (watch.records or watch.removes_v):
+        return watched
 
     def forward(self: Module, x: Tensor, *args: Any, **kwargs: Any) -> Any:
         if watch.removes_v and x.is_complex() and not watch.is_probed:
@@ -37,11 +43,19 @@ def watched_copy(module: Module, watch: Watch, input_axes: int) -> Module:
             watch.complex_weights |= any(bool(part.imag.any()) for part in self.parameters() if part.is_complex())
         return output
 
-    watched = copy_of(module)
-    watched.__class__ = type(base.__name__, (base,), {"forward": forward, "__module__": base.__module__, WATCHED: True})
+    def reduce(self: Module, protocol: int) -> tuple[Any, ...]:
+        return _restored, (base, key), self.__getstate__()
+
+    members = {"forward": forward, "__reduce_ex__": reduce, "__module__": base.__module__}
+    watched.__class__ = _WATCHED_CLASSES[key] = type(base.__name__, (base,), members)
     if watch.records:
         _watch_the_optimiser(watched, watch)
     return watched
+
+
+def _restored(base: type, key: str) -> Any:
+    """A module that the loop saves and loads, or copies, is still watched. In any other process it is a plain one."""
+    return object.__new__(_WATCHED_CLASSES.get(key, base))
 
 
 def _report_on_backward(watch: Watch, x: Tensor, returned: Any, leading_axes: int) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ccsgd_verify.checks.loop.equal_rows import distinct_rows, is_repeated
+from ccsgd_verify.checks.loop.equal_rows import distinct_rows
 from ccsgd_verify.checks.loop.training.row_matching import match_rows
 
 
@@ -36,6 +36,5 @@ def test_rows_that_were_changed_otherwise_are_not(dim, change):
 
 def test_rows_that_differ_only_in_signs_or_order_are_distinct():
     rows = np.random.default_rng(0).choice([-2, -1, -0.0, 0, 1, 2], (3000, 5))
-    _, first, which, counts = np.unique(rows + 0.0, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    _, first = np.unique(rows + 0.0, axis=0, return_index=True)
     np.testing.assert_array_equal(distinct_rows(rows), np.sort(first))
-    np.testing.assert_array_equal(is_repeated(rows + 1j * rows), counts[which] > 1)

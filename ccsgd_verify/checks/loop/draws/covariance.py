@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._util.arrays import Array, ratio
 from ..calling import JITTER, NEVER
-from ..mistakes import COMPLEX_RANDN, DEPENDS_ON_UNITS, WRONG_COVARIANCE, Mistake
+from ..mistakes import DEPENDS_ON_UNITS, WRONG_COVARIANCE, Mistake
 
 FACTOR_ROUNDING = 1e-4  # of the largest variance: SciPy's eigh, in single precision, can lose a few times 1e-5
 COLUMN_ERROR = 1e-3  # of a column's own variance, and so of the bias that is to be removed
@@ -57,7 +57,6 @@ class DueCovariance:
         lower = np.linalg.cholesky(omega + self.allowed * identity)
         transposed = "V has covariance L'L, not LL': the factor is transposed."
         guesses = [
-            (COMPLEX_RANDN.description, omega / 2),
             (f"V has covariance {kappa:.{digits}g}Ω, not Ω.", kappa * omega),
             (transposed, lower.T @ lower),
             (transposed, np.diag(self.variances)),  # a factor from eigh

@@ -1,6 +1,6 @@
-"""How a loop rescaled y. If no rescaling will do, a row met another's response, or another loss than the problem's."""
+"""How a loop rescaled y, as its calls or its gradients show."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -11,56 +11,31 @@ from scipy.optimize import least_squares
 from ...._util.arrays import Array, ratio
 from ....subjects.model_watch import Call
 from ....subjects.rows import Rows
-from .row_matching import AffineMap, Match, evenly_spaced
+from .row_matching import AffineMap, evenly_spaced
 from .runs import TrainingRun
 
-MOST_GAP = 1e-2  # of the gradient's size: single precision loses digits where the model nearly fits
-IMAGINARY_WEIGHT = 0.1  # so a tenth of the imaginary part may be wrong, and .real or abs makes all of it wrong
+MOST_GAP = 1e-2  # of the gradient's imaginary part: single precision loses digits where the model nearly fits
 MOST_CALLS = 16  # whose gradients are compared, spread over the run
 MOST_FITTED_COLUMNS = 8  # of y: beyond them only the usual rescalings are tried, and no other is searched for
 
 
-@dataclass(frozen=True)
-class Rescaling:
-    """What a loop does to its inputs and its responses before the model sees them."""
-
-    inputs: AffineMap
-    responses: AffineMap
-
-    @classmethod
-    def of(cls, run: TrainingRun) -> "Rescaling | None":
-        """None if the run's inputs were not recognised, or no rescaling of y explains its calls or its gradients."""
-        if (match := run.match) is None:
-            return None
-        y = _responses(run.rows)
-        if y.size and run.calls[0].y is not None:
-            responses = _map_of_seen_responses(run, match, y)
-        elif gradients := OutputGradients.of(run, match):
-            responses = gradients.explaining_map(y)
-        else:
-            responses = AffineMap.identity(y.shape[1])
-        return None if responses is None else cls(match.map, responses)
-
-    @property
-    def undone(self) -> "Rescaling":
-        """The rescaling of the same columns that changes nothing."""
-        return Rescaling(*(AffineMap.identity(len(part.shift)) for part in (self.inputs, self.responses)))
-
-    @property
-    def is_identity(self) -> bool:
-        return self.inputs.is_identity and self.responses.is_identity
-
-    def __call__(self, rows: Rows) -> Rows:
-        y = None if rows.y is None else self.responses(_responses(rows)).reshape(rows.y.shape)
-        return Rows(self.inputs(rows.z), y)
+def response_map(run: TrainingRun) -> AffineMap | None:
+    """None if nothing was seen of the responses, or no rescaling of them explains what was."""
+    y = response_columns(run.rows)
+    if pairs := seen_responses(run):
+        known, seen = pairs
+        guesses = AffineMap.identity(y.shape[1]), AffineMap.by_column(known, seen)
+        return next((guess for guess in guesses if (np.abs(guess(known) - seen) <= guess.rounding(known)).all()), None)
+    if gradients := OutputGradients.of(run):
+        return gradients.explaining_map(y)
+    return None if y.size else AffineMap.identity(0)
 
 
 @dataclass(frozen=True)
 class OutputGradients:
     """What a PyTorch module returned in some calls, on the rows that were recognised, and those rows' responses.
 
-    ``seen`` are the gradients that the loop sent back into those outputs, a row for each input. Those of each call are
-    scaled to length 1, since it may take a sum or a mean.
+    ``seen`` are the gradients that the loop sent back into those outputs, a row for each input.
     """
 
     model: Any
@@ -69,18 +44,18 @@ class OutputGradients:
     seen: Array
 
     @classmethod
-    def of(cls, run: TrainingRun, match: Match) -> "OutputGradients | None":
+    def of(cls, run: TrainingRun) -> "OutputGradients | None":
         """None unless some outputs were seen, with their gradients."""
-        y, found = _responses(run.rows), []
+        y, match, found = response_columns(run.rows), run.match, []
         for call, start in zip(run.calls, run.bounds, strict=False):
-            if call.output and call.gradient is not None and np.isfinite(call.gradient).all():
+            if match and call.output and call.gradient is not None and np.isfinite(call.gradient).all():
                 rows = np.flatnonzero(match.certain[start : start + len(call.q)])
                 if len(rows):
                     found.append((call.output.of_rows(rows), y[match.positions[start + rows]], call.gradient[rows]))
         if not found:
             return None
         outputs, responses, gradients = zip(*(found[k] for k in evenly_spaced(len(found), MOST_CALLS)), strict=True)
-        return cls(run.model, outputs, responses, _unit_lengths(gradients))
+        return cls(run.model, outputs, responses, np.concatenate(gradients))
 
     def explaining_map(self, y: Array) -> AffineMap | None:
         """The rescaling of all the responses y under which these are the loss's gradients, if there is one."""
@@ -105,35 +80,31 @@ class OutputGradients:
         return bool(np.linalg.norm(self._gaps(response_map)) < MOST_GAP)
 
     def _gaps(self, response_map: AffineMap) -> Array:
-        """The correction lies in the imaginary parts, however small they are, so they are held to their own size."""
-        expected = _unit_lengths(map(self.model.output_gradients, self.outputs, map(response_map, self.responses)))
-        gaps = self.seen - expected
-        real = gaps.real / len(self.outputs) ** 0.5
-        imaginary = IMAGINARY_WEIGHT * ratio(gaps.imag, np.asarray(np.linalg.norm(expected.imag)))
-        return np.append(real, imaginary)
+        """A loop may weight its rows, so each row's gradient is compared with the nearest real multiple of its due.
+
+        The correction lies in the imaginary parts, however small they are, so the gaps are held to their size.
+        """
+        due = np.concatenate(list(map(self.model.output_gradients, self.outputs, map(response_map, self.responses))))
+        weighted = due * ratio(np.vecdot(due, self.seen).real, np.vecdot(due, due).real)[:, None]
+        gaps = self.seen - weighted
+        return np.append(gaps.real, gaps.imag) / (np.linalg.norm([self.seen.imag, weighted.imag]) or np.inf)
 
 
-def _unit_lengths(by_call: Iterable[Array]) -> Array:
-    return np.concatenate([gradients / (np.linalg.norm(gradients) or 1) for gradients in by_call])
-
-
-def _responses(rows: Rows) -> Array:
+def response_columns(rows: Rows) -> Array:
     """As columns (n, k), of which there are none if the rows have no responses."""
-    return rows.z[:, :0] if rows.y is None else rows.y.reshape(len(rows), -1)
+    return rows.z[:, :0] if rows.y is None else rows.y.reshape(len(rows), -1).astype(float, copy=False)
 
 
-def _map_of_seen_responses(run: TrainingRun, match: Match, y: Array) -> AffineMap | None:
-    """Where the watched function takes y: how that was rescaled, or None if it is not the y of the same rows."""
-    identity = AffineMap.identity(y.shape[1])
-    if not match.certain.any():
-        return identity
-    seen = np.concatenate([_seen_responses(call, y.shape[1]) for call in run.calls])[match.certain]
-    known = y[match.positions[match.certain]]
-    guesses = identity, AffineMap.by_column(known, seen)
-    return next((guess for guess in guesses if (np.abs(guess(known) - seen) <= guess.rounding(known)).all()), None)
+def seen_responses(run: TrainingRun) -> tuple[Array, Array] | None:
+    """Where the watched function takes y: the responses of the rows that were recognised, and those that it got."""
+    y, match = response_columns(run.rows), run.match
+    if not (y.size and match and match.certain.any()) or run.calls[0].y is None:
+        return None
+    seen = np.concatenate([_by_input(call, y.shape[1]) for call in run.calls])
+    return y[match.positions[match.certain]], seen[match.certain]
 
 
-def _seen_responses(call: Call, width: int) -> Array:
+def _by_input(call: Call, width: int) -> Array:
     """A row for each input, or NaN if they do not go together. One y may serve several draws of V, by broadcasting."""
     given = np.asarray(call.y, complex).real.reshape(-1, width)
     return np.resize(np.nan if len(call.q) % len(given) else given, (len(call.q), width))

@@ -1,10 +1,10 @@
 """Runs the user's loop under watch, and works out which rows its model was shown."""
 
 import sys
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress, pairwise
 from typing import Any, Self
 
@@ -14,17 +14,19 @@ from ...._util.arrays import Array
 from ...._util.streams import named_stream
 from ....method.adapter import ScoreError
 from ....method.noise.base import Noise
+from ....results import Verdict
+from ....results.causes import OVERFITS
 from ....subjects.loops import Training
 from ....subjects.model import Model
-from ....subjects.model_watch import Call, Watch
+from ....subjects.model_watch import RUNNING, Call, Watch
 from ....subjects.noise_words import noise_by_name
 from ....subjects.problem import DataRows, Problem
 from ....subjects.rows import Rows
+from ...check import Decided
 from ..calling import SEEDS, as_weights, call, seeded_globals
-from ..equal_rows import is_repeated
+from ..equal_rows import first_equal
 from .row_matching import Match, match_rows
-from .validation import is_a_search, not_a_number, reversed_and_jittered
-from .watched_score import Alteration, WatchedScore
+from .watched_score import WatchedScore
 
 SAMPLE_ROWS = 4096  # that a loop trains on, if the problem has a sample and no data set
 
@@ -34,6 +36,7 @@ class TrainingRun:
     """One run of the loop, and the weights that it returned, which may be complex or not finite.
 
     ``rows`` and ``seed`` are what it was given. ``model`` is the problem's, with anything else that training changed.
+    ``refusal`` is why the run returned no weights, which are then NaN.
     """
 
     rows: Rows
@@ -41,6 +44,7 @@ class TrainingRun:
     watch: Watch
     theta: Array
     model: Model | None
+    refusal: ScoreError | None = None
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -63,105 +67,48 @@ class TrainingRun:
         """Where the inputs of each call start among them all, and then where those of the last one end."""
         return np.cumsum([0, *(len(call.q) for call in self.calls)])
 
-    @cached_property
-    def recurring(self) -> set[int]:
-        """The places of the recorded calls with V whose every input comes again, and not just in a line search."""
-        if not self.seen.imag.any():
-            return set()
-        all_repeated = np.logical_and.reduceat(is_repeated(self.seen), self.bounds[:-1])
-        inputs = {call.q.tobytes() for call in compress(self.calls, all_repeated)}
-        return {place for place, call in enumerate(self.watch.calls) if inputs and call.q.tobytes() in inputs}
-
-    def without_calls(self, places: Set[int]) -> "TrainingRun":
-        """The run as if the calls at these places had not been made."""
-        if not places:
-            return self
-        is_kept = [place not in places for place in range(len(self.watch.corrected))]
-        calls, corrected = list(compress(self.watch.calls, is_kept)), list(compress(self.watch.corrected, is_kept))
-        return replace(self, watch=replace(self.watch, calls=calls, corrected=corrected))
+    def shares_inputs_with(self, other: Self) -> bool:
+        """Whether some input of each run has the very same real part."""
+        origins = first_equal(np.concatenate([self.seen.real, other.seen.real]))
+        return bool((origins[len(self.seen) :] < len(self.seen)).any())
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """A loop that is ready to be run.
-
-    Attributes
-    ----------
-    sees_gradients
-        Whether the framework shows the backward pass.
-    validates_on_fixed_v
-        Whether the calls that recur were shown to move nothing, so that they are left out of each run's record.
-    """
+    """A loop that is ready to be run. ``sees_gradients`` is whether the framework shows the backward pass."""
 
     train: Callable[..., Any]
     problem: Problem
     noise: Noise
     sees_gradients: bool
-    validates_on_fixed_v: bool = False
 
-    def clean_rows(self, rng: np.random.Generator, from_a_sample: int = SAMPLE_ROWS) -> Rows:
-        """So many rows of a sample, or a data set whole and in its own order: the loop may know something of a row."""
+    def clean_rows(self, rng: np.random.Generator) -> Rows:
+        """Rows of a sample, or a data set whole and in its own order: the loop may know something of a row."""
         sample = self.problem.sample
-        return sample if isinstance(sample, DataRows) else Rows(*self.problem.draw(rng, from_a_sample))
+        return sample if isinstance(sample, DataRows) else Rows(*self.problem.draw(rng, SAMPLE_ROWS))
 
     def noised(self, clean: Rows, rng: np.random.Generator) -> tuple[Rows, int]:
         """What one run is given: the rows with new errors, and a new seed."""
         return replace(clean, z=clean.z + self.noise.draw_u(rng, (len(clean),))), int(rng.integers(SEEDS))
 
     def run(
-        self,
-        rows: Rows,
-        seed: int,
-        *,
-        removes_v: bool = False,
-        records: bool = True,
-        alteration: Alteration | None = None,
+        self, rows: Rows, seed: int, *, removes_v: bool = False, records: bool = True, imaginary_factor: float = 1
     ) -> TrainingRun:
-        """One run under a ``Watch`` with these options. Raises ``ScoreError`` if it raises, or returns no weights."""
+        """One run, with these options of its ``Watch`` and its ``WatchedScore``."""
         problem, model = self.problem, self.problem.model
         watch = Watch(problem.dim, removes_v, records, self.sees_gradients)
-        if model is None:
-            watched, data = WatchedScore(problem.score, watch, alteration), (rows.z, rows.y)
-        else:
-            watched, data = model.watched(watch), model.layout.as_given(rows.z, rows.y)
-        with watch.finishers, _seeded(seed):
-            returned = call(self.train, watched, *data, seed)
-        theta = as_weights(returned, problem.n_params, model)
-        run = TrainingRun(rows, seed, watch, theta, model and model.after(returned))
-        return run.without_calls(run.recurring) if self.validates_on_fixed_v else run
-
-    def altered(self, run: TrainingRun, alteration: Alteration) -> TrainingRun | None:
-        """A NumPy loop's run again, with some of the score's answers altered. None if the loop then raises."""
         try:
-            return self.run(run.rows, run.seed, alteration=alteration)
-        except ScoreError:
-            return None
-
-    def ignores(self, run: TrainingRun, calls: Callable[[Watch], bool]) -> bool:
-        """Whether a NumPy loop is shown to take no step by the answers to these calls.
-
-        Either it makes no use of them, or it only decides by their size, as by a validation loss.
-        """
-
-        def ends_alike(alteration: Alteration) -> bool:
-            again = self.altered(run, alteration)
-            # A loop may return an early θ, from before the steps in question, so its last call is compared too.
-            return (
-                again is not None
-                and np.array_equal(again.theta, run.theta)
-                and np.array_equal(again.watch.last_theta, run.watch.last_theta)
-            )
-
-        log: list[tuple[bool, int]] = []
-
-        def logged(watch: Watch) -> bool:
-            is_in_question = calls(watch)
-            log.append((is_in_question, hash(watch.last_theta.tobytes())))
-            return is_in_question
-
-        if not ends_alike(Alteration(partial(reversed_and_jittered, named_stream("jitter")), logged)):
-            return False
-        return not is_a_search(log) or ends_alike(Alteration(not_a_number, calls))
+            with _seeded(seed), watch.finishers:
+                watch.finishers.callback(RUNNING.reset, RUNNING.set(watch))
+                if model is None:
+                    watched, data = WatchedScore(problem.score, watch, imaginary_factor), (rows.z, rows.y)
+                else:
+                    watched, data = model.watched(watch), model.layout.as_given(rows.z, rows.y)
+                returned = call(self.train, watched, *data, seed)
+            theta = as_weights(returned, problem.n_params, model)
+        except ScoreError as refusal:
+            return TrainingRun(rows, seed, watch, np.full(problem.n_params, np.nan), model, refusal)
+        return TrainingRun(rows, seed, watch, theta, model and model.after(returned))
 
     def scope(self, run: TrainingRun, runs: str) -> str:
         """What a check covered, in a line."""
@@ -186,20 +133,17 @@ class WatchedTraining:
         trainer = Trainer(training.train, problem, problem.noise, sees_gradients=problem.model is not None)
         clean = trainer.clean_rows(rng)
         given = trainer.noised(clean, rng)
-        try:
-            run = trainer.run(*given)
-        except ScoreError as error:
-            if not isinstance(error.__cause__, TypeError):
-                raise
-            # JAX refuses so to differentiate the watched loss in forward mode. Any other TypeError comes again.
-            trainer = replace(trainer, sees_gradients=False)
-            run = trainer.run(*given)
-
-        def is_recurring(watch: Watch) -> bool:
-            return len(watch.corrected) - 1 in run.recurring
-
-        if run.model is None and run.recurring and trainer.ignores(run, is_recurring):
-            return cls(replace(trainer, validates_on_fixed_v=True), clean, run.without_calls(run.recurring))
+        run = trainer.run(*given)
+        if run.refusal is None or run.refusal.cause == OVERFITS:  # which is an outcome, for convergence to judge
+            return cls(trainer, clean, run)
+        if unwatched := trainer.run(*given, records=False).refusal:
+            raise unwatched
+        # JAX refuses to differentiate the watched loss in forward mode.
+        trainer = replace(trainer, sees_gradients=False)
+        if refusal := (run := trainer.run(*given)).refusal:
+            message = f"The loop runs by itself, but not while it is watched. {refusal.message}"
+            advice = "Call the model as Python code, and do not script or export it before it is trained."
+            raise Decided(Verdict.INCONCLUSIVE, message, advice, locations=refusal.locations)
         return cls(trainer, clean, run)
 
 

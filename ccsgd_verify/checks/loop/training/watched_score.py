@@ -1,10 +1,5 @@
-"""A NumPy score that reports its calls.
+"""A NumPy score that reports its calls."""
 
-What a loop does with an answer cannot be seen. But the loop can be run again with some answers altered, and if it
-then ends at the same θ, it did not step along them.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,20 +10,16 @@ from ....subjects.model_watch import Watch
 
 
 @dataclass(frozen=True)
-class Alteration:
-    """``change`` is made to the answer of each call for which ``applies`` holds, once that call is recorded."""
-
-    change: Callable[[Any], Any]
-    applies: Callable[[Watch], bool] = lambda watch: True
-
-
-@dataclass(frozen=True)
 class WatchedScore:
-    """Takes the place of the score in one run of the loop."""
+    """Takes the place of the score in one run of the loop.
+
+    What the loop does with an answer cannot be seen. But it can be run again with each answer's imaginary part
+    multiplied by ``imaginary_factor``, and if it then ends at the same θ, it made no use of those parts.
+    """
 
     score: ScoreFunction
     watch: Watch
-    alteration: Alteration | None = None
+    imaginary_factor: float = 1
 
     def __call__(self, theta: Any, q: Any, *y: Any) -> Any:
         if self.watch.is_probed:
@@ -40,6 +31,6 @@ class WatchedScore:
         if self.watch.removes_v and np.iscomplexobj(q):
             q = np.real(q) + 0j
         answer = self.score(theta, q, *y)
-        if self.alteration is not None and self.alteration.applies(self.watch):
-            return self.alteration.change(answer)
-        return answer
+        if self.imaginary_factor == 1 or np.isrealobj(answer):
+            return answer
+        return np.real(answer) + 1j * self.imaginary_factor * np.imag(answer)
