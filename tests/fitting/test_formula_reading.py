@@ -82,6 +82,7 @@ ARITHMETIC = {
     "I(kids - age)": lambda d: d.kids - d.age,
     "np.log(age)": lambda d: np.log(d.age),
     "np.log(age**12)": lambda d: 12 * np.log(d.age),
+    "exp10(kids)": lambda d: 10**d.kids,
     "I(age**-1)": lambda d: 1 / d.age,
     "I(smokes + drinks)": lambda d: d.smokes + d.drinks,
     "I(~smokes & drinks)": lambda d: (1 - d.smokes) * d.drinks,
@@ -167,9 +168,10 @@ def test_a_term_may_fill_gaps_but_not_hide_them(library, data):
     table, gaps = library(data.assign(dose=data.dose.where(data.dose != "mid"))), data.gappy.isna()
     assert_reads("gappy.fillna(0) + gappy.isna()", table, [data.gappy.fillna(0), gaps])
     assert_reads("np.where(np.isnan(gappy), 1, gappy)", table, [data.gappy.fillna(1)])
+    assert_reads("I(np.exp(`gappy` + 1).fillna(0))", table, [np.exp(data.gappy + 1).fillna(0)])
     assert_reads("median_filled(gappy)", table, [median_filled(data.gappy)])
     assert_reads("dose.fillna('none')", table, [data.dose == "low", data.dose == "mid"])
-    for term in ("gappy", "I(gappy > 0)", "np.where(gappy > 0, 1, 0)", "I(dose.isna() * (gappy > 0))"):
+    for term in ("gappy", "I(gappy > 0)", "np.where(gappy > 0, 1, 0)", "I(g.fillna(0) * (gappy > 0))"):
         assert_refuses(term, table, "missing values: .*12 in column 'gappy'")
     assert_refuses("dose.isin(['low'])", table, "missing values: .* in column 'dose'")
 
@@ -251,6 +253,10 @@ def test_no_two_columns_share_a_name(data):
     assert_refuses("Intercept", data.assign(Intercept=data.age), "more than one column named 'Intercept'")
     table = data.assign(**{"a b": data.age, "a-b": data.g})
     assert_reads("I(`a b` * `a-b`)", table, [data.age * data.g])
+
+
+def test_complex_numbers_are_not_levels(data):
+    assert_refuses("I(g * 1j)", data, "it is complex")
 
 
 def test_an_offset_is_sent_to_its_argument(data):

@@ -5,7 +5,7 @@ ones in the place of the others. Only the noisy factors are evaluated again at e
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,8 +60,8 @@ class Design:
     response: Array | None
 
     def at(self, q: Array) -> Array:
-        """The design matrix (n, p) where the noisy variables are q (n, k)."""
-        return _multiply(self.uses, self.error_free, q, np.arange(len(q)))
+        """The design matrix (n, p) on the first n rows, where the noisy variables are q (n, k)."""
+        return _multiply(self.uses, self.error_free[: len(q)], q, np.arange(len(q)))
 
     def slopes(self, z: Array, noise: Noise) -> Array | None:
         """A such that the design at z + δ is that at z plus Aδ, or None if it is not linear in δ.
@@ -69,24 +69,25 @@ class Design:
         A has the shape (n, p, k), or (p, k) if it is the same in every row.
         """
         steps = DOUBLE * np.where(noise.largest_sd, noise.largest_sd, 1)  # complex, so that none is too small
-        moves = noise.reach * noise.sd * complex_normal(named_stream("linear"), z.shape)
-        here, moved = self.at(z), self.at(z + moves)
+        reach = np.broadcast_to(noise.reach * noise.sd, z.shape)
 
-        def on_first(count: int) -> Array:
-            part = replace(self, error_free=self.error_free[:count])
-            return np.stack([part.at(z[:count] + 1j * move).imag for move in np.diag(steps)], axis=-1) / steps
+        def slopes_at(q: Array) -> Array:
+            return np.stack([self.at(q + 1j * move).imag for move in np.diag(steps)], axis=-1) / steps
 
-        def is_linear(slopes: Array) -> bool:
-            change = _times(slopes, moves)
-            rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(here) + _times(np.abs(slopes), np.abs(z)))
-            return bool(np.all(np.abs(moved - here - change) <= EXACT * np.abs(change) + rounding))
+        def is_linear(slopes: Array, q: Array) -> bool:
+            moves = reach[: len(q)] * complex_normal(named_stream("linear"), q.shape)
+            here, change = self.at(q), _times(slopes, moves)
+            rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(here) + _times(np.abs(slopes), np.abs(q)))
+            return bool(np.all(np.abs(self.at(q + moves) - here - change) <= EXACT * np.abs(change) + rounding))
 
+        first = slopes_at(z[:FEW_ROWS])
+        if not is_linear(first, z[:FEW_ROWS]):
+            return None
         # Slopes that all rows share are tried first, since a set for each row takes k times the design's memory.
-        first = on_first(FEW_ROWS)
-        if (first == first[0]).all() and is_linear(first[0]):
+        if (first == first[0]).all() and is_linear(first[0], z):
             return first[0]
-        slopes = on_first(len(z))
-        return slopes if is_linear(slopes) else None
+        slopes = slopes_at(z)
+        return slopes if is_linear(slopes, z) else None
 
     def compose(self, function: ScoreFunction, y: Array | None) -> "OnDesign":
         """A score or loss of the design matrix and y, as one of the noisy variables and ``error_free_data(y)``."""

@@ -30,6 +30,8 @@ from .table import FormulaError
 EXACT = 1e-9  # a departure under this share of a factor's size, or of its change, moves no estimate
 FEW_ROWS = 5  # so few that any summary of them differs from that of the data
 
+CORRECTED_TRANSFORMS = {"exp10": lambda power: 10.0**power}  # formulaic's is the tenth power
+
 NOT_ANALYTIC = (
     "it has a jump, a kink, a pole or a branch cut within the noise's reach, or it does not carry complex numbers. "
     "Products, whole powers such as I(x**2) or poly(x, 2, raw=True), np.exp, np.sin, center and scale are exact. "
@@ -104,7 +106,8 @@ class BoundFactor:
         rows, tolerance = np.arange(len(z)), EXACT * np.abs(observed).max(axis=0)
 
         def compare(values: Array, q: Array, part: Array) -> None:
-            if not np.allclose(self(q[part], part), values[part], 0, tolerance, equal_nan=True):
+            found, expected = self(q.take(part, axis=0), part), values.take(part, axis=0)
+            if not np.array_equal(found, expected) and not np.allclose(found, expected, 0, tolerance, equal_nan=True):
                 raise ValueError("The value of a row changes with the other rows.")
 
         compare(observed, z, rows)
@@ -112,7 +115,7 @@ class BoundFactor:
         whole = self(shuffled, rows)
         compare(whole, shuffled, rows[-FEW_ROWS:])
         for digit in range((len(z) - 1).bit_length()):
-            compare(whole, shuffled, np.flatnonzero(rows & 1 << digit))
+            compare(whole, shuffled, np.flatnonzero(rows & (1 << digit) > 0))
 
     def _examine(self, mean: Array, every_row: Rows) -> None:
         """As a score made of the factor, its square and its product with its variable, which least squares needs."""
@@ -136,7 +139,9 @@ def as_matrix(values: Any) -> Array:
 
 
 def evaluate(factor: BoundFactor, names: Mapping[str, Any]) -> Any:
-    known = LayeredMapping(LayeredMapping(names, name="data"), TRANSFORMS)
-    if factor.is_name:
-        return known[factor.expression]
-    return stateful_eval(factor.expression, known, None, factor.state, None)
+    known = LayeredMapping(LayeredMapping(names, name="data"), CORRECTED_TRANSFORMS, TRANSFORMS)
+    if not factor.is_name:
+        return stateful_eval(factor.expression, known, None, factor.state, None)
+    if factor.expression not in known:
+        raise NameError(f"the table has no column {factor.expression!r}")
+    return known[factor.expression]

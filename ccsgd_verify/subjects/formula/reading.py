@@ -4,6 +4,7 @@ Whatever varies by row enters as a column of the table, and is read by its value
 levels. What is ambiguous is refused by name. Every factor is evaluated here, and formulaic only multiplies them out.
 """
 
+import ast
 import re
 from collections import ChainMap
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ import pandas as pd
 from formulaic.materializers import FactorValues
 from formulaic.parser.types import Factor
 from formulaic.utils.cast import as_columns
-from pandas.api.types import infer_dtype, is_list_like
+from pandas.api.types import infer_dtype, is_list_like, is_numeric_dtype
 
 from ..._util.arrays import Array
 from ..._util.frames import column_names
@@ -26,7 +27,7 @@ from .table import FormulaError, plain
 
 INTEGER_KINDS = "biu"  # NumPy's codes; booleans wrap too, as True + True is True
 NUMBER_AS_TEXT = r"[-+$€£ ]*[.,]?\d[\d., ]*(?:[eE][-+]?\d+)?[%$€£ ]*"
-FOR_MISSING = re.compile(r"\b(fillna|[bf]fill|interpolate|combine_first|nan_to_num|(is|not)(nan?|null)|isfinite)\b")
+FOR_GAPS = re.compile(r"fillna|[bf]fill|interpolate|combine_first|nan_to_num|(is|not)(nan?|null)|isfinite")
 
 
 class Source(NamedTuple):
@@ -56,6 +57,8 @@ class Reading(ChainMap[str, Any]):
             self.error = error
 
     def __getitem__(self, name: str) -> Any:
+        if name in self.bound.columns:  # formulaic asks several times
+            return self.bound.columns[name]
         value = super().__getitem__(name)
         frame, _, noisy, z = self.source
         if name in noisy:
@@ -116,17 +119,20 @@ def _without_wrapping(factor: Factor, source: Source) -> Reading:
 def _require_gaps_handled(factor: BoundFactor, n: int) -> None:
     """A comparison takes a missing value for False, and leaves no trace of it in the result.
 
-    So for each column with gaps the factor, or a function that it names, must make a call that deals with them.
+    So a column with gaps must stand within a call that deals with them, or of a function that makes such a call.
     """
-    gaps = [
-        f"{count} in column {name!r}"
-        for name, column in factor.columns.items()
-        if (count := np.count_nonzero(pd.isna(column)))
-    ]
-    called = [value.__code__.co_names for value in factor.constants.values() if hasattr(value, "__code__")]
-    if len(gaps) > len(FOR_MISSING.findall(f"{factor.expression} {called}")):
+    gaps = {name: np.count_nonzero(pd.isna(column)) for name, column in factor.columns.items()}
+    if any(gaps.values()) and not factor.is_name:
+        for call in ast.walk(ast.parse(factor.expression.replace("`", "'"))):
+            if isinstance(call, ast.Call):
+                function = ast.unparse(call.func).rpartition(".")[-1]
+                body = getattr(getattr(factor.constants.get(function), "__code__", None), "co_names", ())
+                if any(map(FOR_GAPS.fullmatch, [function, *body])):
+                    for node in ast.walk(call):
+                        gaps.pop(ast.unparse(node).strip("'"), None)
+    if places := ", ".join(f"{count} in column {name!r}" for name, count in gaps.items() if count):
         raise FormulaError(
-            f"data has missing values: {', '.join(gaps)} of {n} rows; drop those rows, or fill them as with .fillna()."
+            f"data has missing values: {places} of {n} rows; drop those rows, or fill them as with .fillna()."
         )
 
 
@@ -152,8 +158,8 @@ def _entered(factor: BoundFactor, result: Any, labels: Any) -> Any:
     if missing := value.isna().to_numpy().reshape(len(value), -1).any(axis=1).sum():
         raise FormulaError(f"is missing or undefined on {missing} of {len(value)} rows")
     if metadata.kind is not Factor.Kind.CATEGORICAL:
-        if value.ndim == 2 or value.dtype.kind in REAL_KINDS:
-            return FactorValues(value.astype(float), metadata, kind="numerical")
+        if value.ndim == 2 or is_numeric_dtype(value):
+            return FactorValues(1.0 * value, metadata, kind="numerical")
         _refuse_doubtful_levels(factor, value)
         metadata = metadata.replace(kind=Factor.Kind.CATEGORICAL, spans_intercept=True)
     # An unused level would be a column of zeros.
