@@ -1,24 +1,31 @@
-"""What ``corrected_loss`` does alike in each framework: it reads a batch, turns normals into V, and sets a floor."""
+"""What is alike in each framework: a batch is read, normals become V, and losses get a floor or a standard error."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from .._util.arrays import Array
 from .._util.frames import column_names
 from .._util.labels import require_aligned
-from .._util.tables import numeric_array
+from .._util.tables import numeric_array, require_complete
 from ..method.noise.base import Noise, if_labelled, noise_for
 from .model_watch import note_floor
+
+HELD_OUT_DRAWS = 8  # of V for each row, which leave an eighth of the variance that one draw adds
+STANDARD_ERRORS = 3  # up to the upper bound. A mean that one row has dragged down comes back with the first of them.
 
 
 def batch_noise(noise: Noise, w: Any, y: Any, *, is_native: Callable[[Any], bool]) -> tuple[Noise, Any, Any]:
     """The noise laid out over the numbers in one input, and then w and y as NumPy arrays or the framework's own."""
     columns = None if is_native(w) else column_names(w)
     require_aligned({"w": w, "y": y, "noise": if_labelled(noise)})
-    w = w if is_native(w) else numeric_array("w", w)
+    if not is_native(w):
+        table, w = w, numeric_array("w", w)
+        require_complete("w", np.atleast_1d(w), table)
     if not w.ndim or not len(w):
         raise ValueError(f"w must have shape (n, ...), with at least one row, got {tuple(w.shape)}.")
     if y is not None:
@@ -53,3 +60,44 @@ def floored(loss: Any, floor: float | None, xp: Any) -> Any:
         return loss
     note_floor()
     return xp.where(loss < floor, 2 * floor - loss, loss)
+
+
+@dataclass(frozen=True)
+class LossEstimate:
+    """An estimate of a model's loss on clean rows, from noisy ones that it was not trained on.
+
+    Attributes
+    ----------
+    mean, se
+        The unbiased estimate, which may be negative, and its standard error.
+    upper
+        The mean and three standard errors, or infinity if the loss is not finite. Choose a checkpoint by this: the
+        mean of a model that has run away is so noisy that it is often the lowest of all.
+    """
+
+    mean: float
+    se: float
+    upper: float
+
+    @classmethod
+    def of(cls, losses: Array) -> Self:
+        """From the real parts of the losses (draws, rows)."""
+        if losses.shape[1] < 2:
+            raise ValueError("w must have at least two rows, to give a standard error.")
+        with np.errstate(all="ignore"):
+            by_row = losses.mean(axis=0, dtype=float)
+            mean, se = float(by_row.mean()), float(by_row.std(ddof=1)) / math.sqrt(len(by_row))
+        upper = mean + STANDARD_ERRORS * se
+        return cls(mean, se, upper if math.isfinite(upper) else math.inf)
+
+
+def as_terms_of(whole: float, by_row: Array) -> Array:
+    """The rows' own losses, scaled so that their mean is the loss of the ``whole`` batch."""
+    rounding = np.finfo(np.float32).eps ** (1 / 2)
+    for terms in (by_row, len(by_row) * by_row):
+        if not math.isfinite(whole) or abs(terms.mean(dtype=float) - whole) <= rounding * np.abs(terms).mean():
+            return terms
+    raise ValueError(
+        "loss must be the mean or the sum of a loss for each row, to give a standard error. Do not divide it by a "
+        "summary of the batch, such as a count or a sum of weights, and pass any weights as a part of y."
+    )

@@ -1,6 +1,7 @@
 """The guard of JAX's ``corrected_loss``. Under ``jit`` it runs once, while the loss is traced, and costs nothing."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,14 +14,18 @@ from ..subjects.jax.model import JaxModel
 from ..subjects.model_layout import Layout
 from .bias import NOMINAL_ROWS
 from .flaws import blaming
-from .model_guard import batch_rows, examine_model
+from .model_guard import batch_rows, examine_model, require_rows_apart, takes_no_complex_input
 from .schedule import Schedule
 from .score_guard import way_out
 from .trace.dependence import Trace
-from .trace.jax import trace_loss
+from .trace.jax import shapes_in_loss, trace_loss
 
 UNPROVED = "The loss is not proved entire, and inside jit or grad its bias cannot be measured."
 MAY_HAVE_NO_MEAN = "The loss grows as a Gaussian kernel does, and inside jit or grad it cannot be shown to have a mean."
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 class JaxGuard:
@@ -29,19 +34,29 @@ class JaxGuard:
     def __init__(self, loss: Loss) -> None:
         self.loss = loss
         self.schedules: defaultdict[Trace, Schedule] = defaultdict(Schedule)
+        self.shapes: set[Any] = set()  # of the data on which the loss keeps rows apart
 
-    def check(self, params: Any, w: jax.Array, y: Any, noise: Noise) -> None:
+    def check(self, params: Any, w: jax.Array, y: Any, noise: Noise, *, is_noise_known: bool = True) -> None:
+        if (shapes := (w.shape[1:], np.shape(y)[1:])) not in self.shapes:
+            require_rows_apart(partial(shapes_in_loss, self.loss, params, w, y), len(w))
+            self.shapes.add(shapes)
         trace = trace_loss(self.loss, params, w + 0j, y, 1.0 * (noise.largest_sd > 0))
         if trace.settles(noise):
             return
+        # Under jit even an operation on plain arrays gives a tracer.
+        if is_noise_known and not is_traced((params, w + 0, y)):
+            self._examine(params, np.asarray(w), None if y is None else np.asarray(y), noise, self.schedules[trace])
+            return
+        if not trace.is_entire:
+            call_loss(self.loss, params, w, y)  # an error on real input is not ours to explain
+            try:
+                call_loss(self.loss, params, w + 0j, y)
+            except Exception as error:
+                raise takes_no_complex_input(trace, error) from error
         with way_out():
-            # Under jit even an operation on plain arrays gives a tracer.
-            if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((params, w + 0, y))):
-                self._examine(params, np.asarray(w), None if y is None else np.asarray(y), noise, self.schedules[trace])
-            elif not trace.is_entire:
-                call_loss(self.loss, params, w, y)  # an error on real input is not ours to explain
+            if not trace.is_entire:
                 raise blaming(UNPROVED, trace).refusal()
-            elif 2 <= trace.order < np.inf:  # any higher is that of nested sines, which small weights make harmless
+            if 2 <= trace.order < np.inf:  # any higher is that of nested sines, which small weights make harmless
                 raise ScoreError(MAY_HAVE_NO_MEAN, "Kernels must be much wider than the noise.")
 
     def _examine(self, params: Any, w: Any, y: Any, noise: Noise, schedule: Schedule) -> None:

@@ -1,6 +1,7 @@
 """The guard of PyTorch's ``corrected_loss``. It knows a model and its loss by the steps that each call really takes."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -8,23 +9,34 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._util.arrays import take
+from .._util.quiet import quietly
 from ..method.noise.base import Noise
 from ..subjects.model_layout import Layout
 from ..subjects.rows import Rows
 from ..subjects.torch.arithmetic import ComplexArithmetic, Function
-from ..subjects.torch.model import Loss, TorchModel
-from ..subjects.torch.modules import as_array
+from ..subjects.torch.model import TorchModel
+from ..subjects.torch.modules import Loss, as_array
 from .bias import NOMINAL_ROWS
-from .model_guard import batch_rows, examine_model
+from .model_guard import batch_rows, examine_model, require_rows_apart
+from .overfitting import OverfittingTest
 from .schedule import Schedule
-from .score_guard import way_out
 from .trace.dependence import Trace
 from .trace.operations import Action, operation_named
+from .trace.torch import shapes_in_loss
 
 ARITHMETIC = (Action.SUM, Action.PRODUCT, Action.QUOTIENT)
 
-# For each model, way of calling it and list of steps: when to examine it again, or None if it never needs to be.
-_SCHEDULES: WeakKeyDictionary[Any, dict[Hashable, dict[Hashable, Schedule | None]]] = WeakKeyDictionary()
+
+@dataclass
+class _Memory:
+    """Of one way of calling a model. For each list of steps it has when to examine it again, or None for never."""
+
+    schedules: dict[Hashable, Schedule | None] = field(default_factory=dict)
+    overfitting: OverfittingTest = field(default_factory=OverfittingTest)
+
+
+_MEMORIES: WeakKeyDictionary[Any, dict[Hashable, _Memory]] = WeakKeyDictionary()
 
 
 class TorchGuard(ComplexArithmetic):
@@ -40,7 +52,9 @@ class TorchGuard(ComplexArithmetic):
         self.coefficients: list[float] = []  # which a loop may change at every step, and no proof depends on
         # A lambda or a module that is made anew at each step is the same loss.
         way: Any = getattr(loss, "__code__", type(loss)), type(noise), (noise.largest_sd > 0).tobytes(), m
-        self.schedules = _SCHEDULES.setdefault(model, {}).setdefault(way, {})
+        way += (None if y is None else y.shape[1:],)
+        memory = _MEMORIES.setdefault(model, {}).setdefault(way, _Memory())
+        self.schedules, self.overfitting = memory.schedules, memory.overfitting
         self.trace = None if self.schedules else self._examined()
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -65,10 +79,24 @@ class TorchGuard(ComplexArithmetic):
             schedule.passed(sizes, rows)
             self.schedules[steps] = None if trace.settles(self.noise) else schedule
 
+    def refuse_overfitting(self, loss: Tensor) -> None:
+        """For the loss of a training step."""
+
+        def least_loss() -> float:
+            rows = self._rows()
+            with quietly():
+                return self._copy().least_loss(rows.z, rows.y)
+
+        self.overfitting.step(loss.item(), self._rows, least_loss)
+
     def _rows(self) -> Rows:
         return batch_rows(as_array(self.w), as_array(self.y), self.noise)
 
+    def _copy(self) -> TorchModel:
+        return TorchModel(self.model, self.loss, Layout.of(as_array(self.w), as_array(self.y)))
+
     def _examined(self) -> Trace:
-        copy = TorchModel(self.model, self.loss, Layout.of(as_array(self.w), as_array(self.y)))
-        with way_out():
-            return examine_model(copy, copy.theta0, self._rows(), max(len(self.w), NOMINAL_ROWS))
+        copy, rows = self._copy(), self._rows()
+        with quietly():
+            require_rows_apart(lambda some: shapes_in_loss(copy, rows.z[some], take(rows.y, some)), len(rows))
+        return examine_model(copy, copy.theta0, rows, max(len(rows), NOMINAL_ROWS))

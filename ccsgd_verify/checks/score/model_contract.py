@@ -30,7 +30,7 @@ def design(context: CheckContext[ModelPilot]) -> Finding:
             "other; for a loss that is no mean or sum over the rows; and for detach or stop_gradient.",
         )
     # If the loss itself is at fault, the holomorphy check says so, and that is the more useful finding.
-    if has_wrong_backward(pilot.model, pilot.start.near(rng), pilot.batch, rng):
+    if has_wrong_backward(pilot.model, pilot.start.near(rng), pilot.batch[-FEW_ROWS:], rng):
         return Finding(Verdict.FAIL, WRONG_BACKWARD, MEND_BACKWARD)
     return Finding(
         Verdict.PASS,

@@ -21,6 +21,7 @@ Spreads = ArrayLike | Mapping[Any, ArrayLike]
 Circles = tuple[Array, Array]  # in unit coordinates (n, rank): each centre, and the offset of a point on its circle
 
 REACH_DEPTH = 32  # minus the log of the chance that a draw goes beyond the noise's reach: once in 10¹⁴
+FLATTEN = "If it is shaped like one input, such as an image, flatten it with np.ravel."
 
 
 class Noise(ABC):
@@ -246,6 +247,12 @@ class Noise(ABC):
         """The same law, with another ``factor``."""
         return self._holding(factor_of(factor))
 
+    def with_sd(self, sd: Array) -> Self:
+        """The same law, with independent errors whose ``sd`` is (d,) or (n, d)."""
+        other = self._holding(DiagonalFactor.of(sd))
+        other.index = None
+        return other
+
     def mix(self, units: Array) -> Array:
         """Unit coordinates (…, rank) as errors in the data's columns (…, d)."""
         return self._factor.mix(units)
@@ -274,7 +281,7 @@ class Noise(ABC):
             spreads = self._set_labels(name, named)
         sd = np.atleast_1d(real_array(name, spreads)) * sd_per_unit
         if sd.ndim > 2 or not sd.size:
-            raise ValueError(f"{name} must have shape (d,), or (n, d) to differ by row, got {sd.shape}.")
+            raise ValueError(f"{name} must have shape (d,), or (n, d) to differ by row, got {sd.shape}. {FLATTEN}")
         if sd.min() < 0:
             raise ValueError(f"{name} must not be negative, got {sd.min() / sd_per_unit:g}.")
         whole_number(f"the length of {name}", sd.shape[-1], most=MAX_DIM)
@@ -335,7 +342,10 @@ def noise_for(noise: object, dim: int, columns: Sequence[Any] | None = None, row
         noise = noise._holding(noise._factor.placed(positions, dim))
         noise.columns = None
     if noise.dim != dim:
-        raise ValueError(f"noise has dimension {noise.dim} but the data have {dim} columns; give 0 to error-free ones.")
+        remedy = FLATTEN if noise.sd.size == dim else f"For one sd in all of them, give np.full({dim}, sd)."
+        raise ValueError(
+            f"noise has dimension {noise.dim} but the data have {dim} columns; give 0 to error-free ones. {remedy}"
+        )
     if noise.per_row and noise.n_rows != rows:
         wanted = "one noise for all rows is needed here" if rows is None else f"the data have {rows}"
         raise ValueError(f"noise describes {noise.n_rows} rows, but {wanted}.")

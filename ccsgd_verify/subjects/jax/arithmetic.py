@@ -1,6 +1,7 @@
 """Lets a loss with real weights take complex input."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -22,6 +23,17 @@ def call_loss(loss: Loss, params: Any, q: Any, y: Any) -> Any:
             raise
         as_complex = jax.tree.map(lambda leaf: leaf.astype(q.dtype) if has_dtype(leaf, jnp.floating) else leaf, params)
         return loss(as_complex, *data)
+
+
+def row_losses(loss: Loss, params: Any, q: Any, y: Any) -> Any:
+    """(n,). If the loss averages over its batch, each row is a batch of its own."""
+    if jnp.shape(values := call_loss(loss, params, q, y))[:1] == (len(q),):
+        return jnp.mean(values.reshape(len(q), -1), axis=1)
+    return jax.vmap(partial(one_rows_loss, loss, params))(q, y)
+
+
+def one_rows_loss(loss: Loss, params: Any, q: Any, y: Any) -> Any:
+    return jnp.mean(call_loss(loss, params, q[None], None if y is None else y[None]))
 
 
 def has_dtype(leaf: Any, kind: Any) -> bool:

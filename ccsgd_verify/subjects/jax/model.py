@@ -12,7 +12,7 @@ from ..._util.arrays import Array, take
 from ..model import ROWS_AT_ONCE, Model
 from ..model_layout import Layout
 from ..model_watch import Watch
-from .arithmetic import Loss, call_loss, has_dtype, require_loss
+from .arithmetic import Loss, call_loss, has_dtype, one_rows_loss, require_loss, row_losses
 from .watched import watched_loss
 
 FEW_ROWS = 32  # a batch is padded to this size or to the largest, since each new shape is compiled afresh
@@ -64,25 +64,20 @@ class JaxModel(Model):
 
     @cached_property
     def _compiled(self) -> dict[str, Callable[..., Any]]:
-        def batch(theta: Any, q: Any, y: Any) -> Any:
-            return call_loss(self.loss_function, self.params(theta), q, y)
-
         def batch_loss(theta: Any, q: Any, y: Any) -> Any:
-            return jnp.mean(batch(theta, q, y)).real
+            return jnp.mean(call_loss(self.loss_function, self.params(theta), q, y)).real
 
         def one_row(theta: Any, q: Any, y: Any) -> Any:
-            return jnp.mean(batch(theta, q[None], None if y is None else y[None]))
+            return one_rows_loss(self.loss_function, self.params(theta), q, y).real
 
         def losses(theta: Any, q: Any, y: Any) -> Any:
-            if jnp.shape(values := batch(theta, q, y))[:1] == (len(q),):
-                return jnp.mean(values.reshape(len(q), -1), axis=1)
-            return jax.vmap(one_row, (None, 0, 0))(theta, q, y)  # it averages over its batch
+            return row_losses(self.loss_function, self.params(theta), q, y)
 
         return {
             "losses": jax.jit(losses),
             "batch loss": jax.jit(batch_loss),
             "gradient": jax.jit(jax.grad(batch_loss)),
-            "row gradients": jax.jit(jax.vmap(jax.grad(lambda *arguments: one_row(*arguments).real))),
+            "row gradients": jax.jit(jax.vmap(jax.grad(one_row))),
         }
 
     def params(self, theta: Any) -> Any:

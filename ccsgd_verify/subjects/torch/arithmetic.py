@@ -6,29 +6,44 @@ such as ``relu``, is left to raise.
 """
 
 from collections.abc import Callable
-from functools import reduce
+from contextlib import nullcontext
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.autograd.graph import saved_tensors_hooks
+from torch.nn import _reduction, functional
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from .elementary import elementary
 
 Function = Callable[..., Any]
 
 
-class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
-    """Within this context the rules apply. ``dropout`` is a rule for dropout layers in place of their own."""
+without_autocast = torch._C._DisableAutocast  # on every device at once. Half precision has no complex arithmetic.
 
-    def __init__(self, dropout: Function | None = None) -> None:
+
+class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
+    """Within this context the rules apply, in full precision."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self.dropout = dropout or _masked
+        self.dropout: Function = _masked
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
+        if hooks is None and not torch._C._is_any_autocast_enabled():
+            return self._step(function, args, kwargs or {})
+        with without_autocast(), saved_tensors_hooks(*self.saving(*hooks)) if hooks else nullcontext():
+            return self._step(function, args, kwargs or {})
+
+    def saving(self, pack: Function, unpack: Function) -> tuple[Function, Function]:
+        """Checkpointing takes its steps again when the backward pass unpacks a tensor, and needs the rules then."""
+        return pack, partial(_within_the_rules, unpack)
+
+    def _step(self, function: Function, args: Any, kwargs: Any) -> Any:
         if (rule := RULES.get(function)) is not None and args:
             rule = self.dropout if rule is _masked else rule
             return rule(function, *args, **kwargs)
@@ -40,6 +55,27 @@ class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
             if not typed_complex or any(tensor.imag.any() for tensor in typed_complex):
                 raise
         return on_real_parts(function, args, kwargs)
+
+
+class CopyArithmetic(ComplexArithmetic):
+    """For the copy of a module that is examined on the CPU. ``dropout`` is a rule in place of those layers' own."""
+
+    def __init__(self, dropout: Function | None = None) -> None:
+        super().__init__()
+        self.dropout = dropout or self.dropout
+
+    def saving(self, pack: Function, unpack: Function) -> tuple[Function, Function]:
+        """Nothing is computed again, since θ is in the module only during its forward pass."""
+        return Tensor.detach, lambda tensor: tensor
+
+    def _step(self, function: Function, args: Any, kwargs: Any) -> Any:
+        # The code may hold tensors that are no part of any module, and are still on the user's device.
+        return super()._step(function, *tree_map_only(Tensor, Tensor.cpu, (args, kwargs)))
+
+
+def _within_the_rules(function: Function, *args: Any) -> Any:
+    with ComplexArithmetic():
+        return function(*args)
 
 
 def on_real_parts(function: Function, *arguments: Any) -> Any:
@@ -80,6 +116,12 @@ def _layer(function: Function, x: Tensor, weight: Tensor, bias: Tensor | None = 
     )
 
 
+def _bilinear(function: Function, left: Tensor, right: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    """PyTorch's own has no backward pass for complex numbers."""
+    products = _promoted(torch.einsum, "...i,oij,...j->...o", left, weight, right)
+    return products if bias is None else products + bias
+
+
 def _affine(function: Function, x: Tensor, *args: Any, **kwargs: Any) -> Any:
     """For an affine f, f(a + ib) = f(a) + i (f(b) − f(0))."""
     if not x.is_complex():
@@ -95,9 +137,10 @@ def _batch_norm(function: Function, x: Tensor, *args: Any, training: bool = Fals
     return _affine(function, x, *args, **kwargs)
 
 
-def _masked(function: Function, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+def _masked(function: Function, x: Tensor, *args: Any, inplace: bool = False, **kwargs: Any) -> Any:
     """Dropout, with one mask for both parts."""
-    return x * function(torch.ones_like(x.real), *args, **kwargs)
+    mask = function(torch.ones_like(x.real), *args, **kwargs)
+    return x.mul_(mask) if inplace else x * mask
 
 
 def _like_real_part(function: Function, x: Tensor, **kwargs: Any) -> Any:
@@ -105,9 +148,10 @@ def _like_real_part(function: Function, x: Tensor, **kwargs: Any) -> Any:
     return function(x.real, **kwargs)
 
 
-def every_unit_kept(function: Function, x: Tensor, p: float, training: bool, **_: Any) -> Any:
+def every_unit_kept(function: Function, x: Tensor, p: float, training: bool, inplace: bool) -> Any:
     """Dropout for the checks, which need a fixed function. This mask hides no unit, and has the scale of training."""
-    return x / (1 - p) if training and p < 1 else x
+    kept = 1 - p if training and p < 1 else 1
+    return x.div_(kept) if inplace else x / kept
 
 
 def no_dropout(function: Function, x: Tensor, **_: Any) -> Any:
@@ -120,9 +164,13 @@ def _aligned(output: Tensor, target: Tensor) -> Tensor:
 
 
 def _squared_error(
-    function: Function, output: Tensor, target: Tensor, reduction: str = "mean", weight: Tensor | None = None, **_: Any
+    function: Function, output: Tensor, target: Tensor, reduction: str, weight: Tensor | None = None, **legacy: Any
 ) -> Any:
-    error = output - _aligned(output, target)
+    if any(option is not None for option in legacy.values()):
+        reduction = _reduction.legacy_get_string(**legacy)
+    _reduction.get_enum(reduction)  # which refuses a misspelt one
+    error = output - _aligned(output, target.to(torch.result_type(output.real, target)))
+    weight = None if weight is None else _aligned(error, weight)
     squares = error * error if weight is None else weight * error * error
     if reduction == "mean":
         return squares.mean() if weight is None else squares.sum() / weight.sum()
@@ -140,7 +188,7 @@ def _each(owner: Any, names: str, rule: Function) -> dict[Function, Function]:
 PRODUCTS = "matmul mm bmm mv dot inner addmm addmv baddbmm"
 RULES: dict[Function, Function] = {
     **_each(functional, "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d", _layer),
-    **_each(torch, f"{PRODUCTS} einsum tensordot bilinear", _promoted),
+    **_each(torch, f"{PRODUCTS} einsum tensordot", _promoted),
     **_each(Tensor, f"{PRODUCTS} __matmul__ __rmatmul__", _promoted),
     **_each(functional, "avg_pool1d avg_pool2d avg_pool3d interpolate", _affine),
     **_each(functional, "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", _affine),
@@ -148,6 +196,7 @@ RULES: dict[Function, Function] = {
     **_each(torch, "rand_like randn_like", _like_real_part),
     **_each(torch, "sin cos exp", elementary),
     **_each(Tensor, "sin cos exp", elementary),
+    torch.bilinear: _bilinear,
     functional.batch_norm: _batch_norm,
     functional.mse_loss: _squared_error,
     functional.poisson_nll_loss: _poisson_loss,

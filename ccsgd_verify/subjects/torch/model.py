@@ -17,14 +17,13 @@ from ..._util.blocks import MEMORY_VALUES
 from ..model import ROWS_AT_ONCE, Model
 from ..model_layout import Layout
 from ..model_watch import Watch
-from .arithmetic import ComplexArithmetic, every_unit_kept, no_dropout
-from .modules import Output, as_array, copy_of
+from .arithmetic import CopyArithmetic, every_unit_kept, no_dropout, without_autocast
+from .modules import Loss, Output, as_array, copy_of
 from .watched import watched_copy
-
-Loss = Callable[..., Tensor]
 
 _IN_USE = RLock()  # a call puts θ into the module, which two threads cannot do at once
 MOST_ROWS_AT_ONCE = 8192  # of a small model, whose calls cost mostly PyTorch's own overhead
+DESCENT_STEPS = 200  # of Rprop, whose steps grow by a fifth each, so that it goes 7,000 units
 
 
 class TorchModel(Model):
@@ -32,43 +31,80 @@ class TorchModel(Model):
 
     framework = "PyTorch"
 
+    @torch.inference_mode(False)  # type: ignore[untyped-decorator]
     def __init__(self, module: Module, loss: Loss, layout: Layout) -> None:
         require_module_and_loss(module, loss)
-        self.as_given, self.loss_function = copy_of(module), loss
+        module = getattr(module, "_orig_mod", module)  # or torch.compile would compile every trial
+        self.as_given, self.trials = copy_of(module), 0
         self.dropout: Callable[..., Any] = every_unit_kept
         self.shapes = {name: weights.shape for name, weights in module.named_parameters() if weights.requires_grad}
         super().__init__(type(module).__name__, layout, self.weights_of(module))
         values_per_row = layout.dim * sum(weights.numel() for weights in module.parameters())  # or far fewer
         self.rows_at_once = int(np.clip(MEMORY_VALUES // values_per_row, ROWS_AT_ONCE, MOST_ROWS_AT_ONCE))
-        self.module = copy_of(module).to("cpu", torch.float64)
+        copies: dict[int, Any] = {}  # a loss may read the module, and must then read the copy
+        self.module, self.loss_function = copy_of(module, copies), copy_of(loss, copies)
+        self.module.cpu().double()  # in that order, since MPS has no double precision
         for layer in self.module.modules():
             if isinstance(layer, _SpectralNorm):  # in training its power iteration is a step that no gradient follows
                 layer.eval()
         self.buffers = dict(self.module.named_buffers())
 
     def batch_loss(self, theta: Array, z: Array, y: Array | None) -> float:
-        return float(self.followed_by([ComplexArithmetic(self.dropout)], torch.tensor(theta), *self.tensors(z, y)).real)
+        with self.trial(CopyArithmetic(self.dropout)):
+            return float(self.loss_of(torch.tensor(theta), *self.tensors(z, y)).real)
 
     def gradient(self, theta: Array, z: Array, y: Array | None) -> Array:
-        flat = torch.tensor(theta, requires_grad=True)
-        with torch.enable_grad():
-            loss = self.followed_by([ComplexArithmetic(self.dropout)], flat, *self.tensors(z, y)).real
-        return as_array(torch.autograd.grad(loss, flat)[0]) if loss.requires_grad else np.zeros(len(theta))
+        with self.trial():
+            flat = torch.tensor(theta, requires_grad=True)
+            with CopyArithmetic(self.dropout):
+                loss = self.loss_of(flat, *self.tensors(z, y)).real
+            return as_array(torch.autograd.grad(loss, flat)[0]) if loss.requires_grad else np.zeros(len(theta))
 
     def output_gradients(self, output: Output, y: Array) -> Array:
         """The gradient (rows, ...) that the real part of the loss sends back into a module's output."""
-        parts = [part.to(torch.promote_types(part.dtype, torch.float64)).requires_grad_() for part in output.by_row]
-        with _IN_USE, ComplexArithmetic(self.dropout), torch.enable_grad():
-            loss = self.loss_function(output.with_rows(parts).whole(), *self._responses(y)).real.mean()
-        gradients = torch.autograd.grad(loss, parts, materialize_grads=True)
-        return output.with_rows(gradients).columns()
+        with self.trial():
+            parts = [part.to(torch.promote_types(part.dtype, torch.float64)).requires_grad_() for part in output.by_row]
+            loss = self.loss_at(output.with_rows(parts), y)
+            return output.with_rows(torch.autograd.grad(loss, parts, materialize_grads=True)).columns()
 
-    def followed_by(self, modes: list[Any], theta: Tensor, x: Tensor, responses: list[Tensor]) -> Tensor:
-        """The loss of a batch, computed within some of PyTorch's modes, which bring the complex arithmetic."""
-        with _IN_USE, _fixed_random_numbers(), torch.enable_grad(), ExitStack() as stack:
-            for mode in modes:
+    def least_loss(self, z: Array, y: Array | None) -> float:
+        """The lowest loss that descent finds, if each row's output may be any real numbers."""
+        with self.trial():
+            output, least = self.output_at(z), np.inf
+            parts = [part.double().clone().requires_grad_() for part in output.by_row]
+            optimiser = torch.optim.Rprop(parts)
+            for _ in range(DESCENT_STEPS):
+                optimiser.zero_grad()
+                loss = self.loss_at(output.with_rows(parts), y)
+                loss.backward(inputs=parts)
+                optimiser.step()
+                least = min(least, loss.item())
+        return least
+
+    def output_at(self, z: Array) -> Output:
+        """With the weights that the module was given with."""
+        with self.trial(CopyArithmetic(self.dropout), torch.no_grad()):
+            return Output.of(self._forward(torch.tensor(self.theta0), self.tensors(z, None)[0]), [len(z)])
+
+    def loss_at(self, output: Output, y: Array | None) -> Tensor:
+        with CopyArithmetic(self.dropout):
+            return self.loss_function(output.whole(), *self._responses(y)).real.mean()
+
+    def loss_of(self, theta: Tensor, x: Tensor, responses: list[Tensor]) -> Tensor:
+        """That of a batch, within a ``trial`` whose modes bring the complex arithmetic."""
+        return self.loss_function(self._forward(theta, x), *responses).mean()
+
+    @contextmanager
+    def trial(self, *modes: Any, seed: int = 0) -> Iterator[None]:
+        """A use of the copy within some of PyTorch's modes, whichever ones the caller is in.
+
+        A model that draws random numbers gets those of the ``seed``, and leaves the caller's stream as it was.
+        """
+        with _IN_USE, torch.random.fork_rng(devices=[]), torch.inference_mode(False), ExitStack() as stack:
+            torch.default_generator.manual_seed(seed)
+            for mode in (torch.enable_grad(), without_autocast(), *modes):
                 stack.enter_context(mode)
-            return self._batch_loss(theta, x, responses)
+            yield
 
     def as_evaluated(self) -> Model:
         other = copy.copy(self)
@@ -86,7 +122,7 @@ class TorchModel(Model):
         """A loop may fill buffers, such as the means and sds by which the module standardises its input."""
         buffers = dict(self._module_in(trained).named_buffers())
         other = copy.copy(self)
-        other.buffers = {name: buffers.get(name, own).to(own, copy=True) for name, own in self.buffers.items()}
+        other.buffers = {name: buffers.get(name, own).cpu().to(own, copy=True) for name, own in self.buffers.items()}
         return other
 
     def _module_in(self, trained: Any) -> Module:
@@ -101,45 +137,25 @@ class TorchModel(Model):
         raise TypeError(f"That holds {len(found)} modules like the one that was trained, and must hold one.")
 
     def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:
-        x, responses = self.tensors(z, y)
-        flat = torch.from_numpy(np.require(theta, requirements="W"))
-        with _IN_USE, ComplexArithmetic(self.dropout), torch.no_grad():
-            losses = self._row_losses(Output.of(self._forward(flat, x), x.shape[:1]), responses)
+        self.trials += 1  # each has other random numbers, so that the contract sees any that are drawn
+        with self.trial(CopyArithmetic(self.dropout), torch.no_grad(), seed=self.trials):
+            x, responses = self.tensors(z, y)
+            output = Output.of(self._forward(torch.from_numpy(np.require(theta, requirements="W")), x), [len(z)])
+            losses = output.row_losses(self.loss_function, responses)
         return as_array(losses)
 
     def _row_gradients(self, thetas: Array, z: Array, y: Array | None) -> Array:
         def one_loss(theta: Tensor, *row: Tensor) -> Tensor:
             x, *responses = (part[None] for part in row)
-            return self._batch_loss(theta, x, responses).real
+            return self.loss_of(theta, x, responses).real
 
         # With a copy of θ for each row, one backward pass gives every row its own gradient.
-        copies = torch.tensor(thetas, requires_grad=True)
-        x, responses = self.tensors(z, y)
-        with _IN_USE, ComplexArithmetic(self.dropout), torch.enable_grad():
-            total = torch.vmap(one_loss)(copies, x, *responses).sum()
-        return as_array(torch.autograd.grad(total, copies)[0])
-
-    def _batch_loss(self, theta: Tensor, x: Tensor, responses: list[Tensor]) -> Tensor:
-        return self.loss_function(self._forward(theta, x), *responses).mean()
-
-    def _row_losses(self, output: Output, responses: list[Tensor]) -> Tensor:
-        """The loss may average over its batch, so each row is a batch of its own."""
-
-        def one_loss(parts: list[Tensor], y: list[Tensor]) -> Tensor:
-            one_row = output.with_rows([part[None] for part in parts]).whole()
-            return self.loss_function(one_row, *(response[None] for response in y)).mean()
-
-        def unless_masked(row: int) -> Tensor:
-            """The mean over no entries is NaN whatever the output, and such a row adds nothing to a batch."""
-            parts, y = ([tensor[row] for tensor in tensors] for tensors in (output.by_row, responses))
-            loss = one_loss(parts, y)
-            is_masked = loss.isnan() and one_loss(list(map(torch.ones_like, parts)), y).isnan()
-            return torch.zeros_like(loss) if is_masked else loss
-
-        try:
-            return torch.vmap(one_loss)(output.by_row, responses)
-        except RuntimeError:  # vmap takes no mask, and no branch on a value
-            return torch.stack([unless_masked(row) for row in range(len(output.by_row[0]))])
+        with self.trial():
+            copies = torch.tensor(thetas, requires_grad=True)
+            x, responses = self.tensors(z, y)
+            with CopyArithmetic(self.dropout):
+                total = torch.vmap(one_loss)(copies, x, *responses).sum()
+            return as_array(torch.autograd.grad(total, copies)[0])
 
     def _forward(self, theta: Tensor, x: Tensor) -> Any:
         """The module's output at θ. It gets copies of the buffers, which a call may change."""
@@ -163,11 +179,3 @@ def require_module_and_loss(module: object, loss: object) -> None:
         raise TypeError(
             f"loss must be a function of (output, y), such as F.mse_loss or nn.MSELoss(), got {loss!r:.60}."
         )
-
-
-@contextmanager
-def _fixed_random_numbers() -> Iterator[None]:
-    """A model that draws any gives the same loss twice, and leaves the caller's stream as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        yield

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from ..._util.arrays import Array
+from ..._util.arrays import Array, take
 from ..._util.quiet import quietly
 from ..._util.source import location_at
 from ...subjects.jax.arithmetic import Loss, call_loss
@@ -54,6 +54,17 @@ def trace_loss(loss: Loss, params: Any, q: Any, y: Any, degrees: Array) -> Trace
     with suppress(Exception):
         of(total, q.real, tracer)
     return tracer.unfinished()
+
+
+def shapes_in_loss(loss: Loss, params: Any, w: Any, y: Any, rows: Any) -> list[tuple[int, ...]]:
+    """Those of all that the loss computes on some ``rows``.
+
+    Of the batch as it is, only that of the result is given: a hidden layer may well be as wide as the batch is long.
+    """
+    with quietly(), jax.disable_jit():
+        program = jax.make_jaxpr(lambda q, responses: call_loss(loss, params, q, responses))(w[rows], take(y, rows))
+    inner = [] if isinstance(rows, slice) else [result.aval for step in program.eqns for result in step.outvars]
+    return [value.shape for value in inner + program.out_avals]
 
 
 class _JaxTracer(Tracer):

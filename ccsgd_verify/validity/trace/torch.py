@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..._util.arrays import Array
-from ...subjects.torch.arithmetic import ComplexArithmetic, Function, on_real_parts
+from ...subjects.torch.arithmetic import CopyArithmetic, Function, on_real_parts
 from ...subjects.torch.model import TorchModel
 from .dependence import CONSTANT, UNKNOWN, Dependence, Suspect, Trace
 from .eager import EagerTracer, leaves, users_line
@@ -23,20 +23,29 @@ OWN_BACKWARD = "a step with a backward pass of its own"
 def trace_module(model: TorchModel, theta: Array, q: Array, y: Array | None, degrees: Array) -> Trace:
     """The trace on the complex rows q, whose columns have these ``degrees``."""
     tracer = _TorchTracer(model.module)
-    weights, (x, responses) = torch.tensor(theta), model.tensors(q, y)
-    tracer.follow(x, Dependence(degrees.reshape(x.shape[1:]), has_zeros=True))
-    for constant in (weights, *responses):
-        tracer.follow(constant, CONSTANT)
-    with suppress(Exception):
-        loss = model.followed_by([_UnseenSteps(tracer), tracer], weights, x, responses)
+    with suppress(Exception), model.trial():
+        weights, (x, responses) = torch.tensor(theta), model.tensors(q, y)
+        tracer.follow(x, Dependence(degrees.reshape(x.shape[1:]), has_zeros=True))
+        for constant in (weights, *responses):
+            tracer.follow(constant, CONSTANT)
+        with _Kernels(tracer.notice_unseen), tracer:
+            loss = model.loss_of(weights, x, responses)
         return tracer.trace_of(tracer.dependence_of(loss))
     return tracer.unfinished()
 
 
-class _TorchTracer(EagerTracer, ComplexArithmetic):
+def shapes_in_loss(model: TorchModel, z: Array, y: Array | None) -> list[tuple[int, ...]]:
+    """Those of all that the loss computes from the module's output."""
+    output, results = model.output_at(z), []
+    with model.trial(_Kernels(lambda _, result: results.extend(leaves(result)))):
+        model.loss_at(output, y)
+    return [result.shape for result in results if torch.is_tensor(result)]
+
+
+class _TorchTracer(EagerTracer, CopyArithmetic):
     def __init__(self, module: torch.nn.Module) -> None:
         EagerTracer.__init__(self, trace_module)
-        ComplexArithmetic.__init__(self)
+        CopyArithmetic.__init__(self)
         self.layers = {id(layer): f"layer {path} ({type(layer).__name__})" for path, layer in module.named_modules()}
         self.layers[id(module)] = f"the model ({type(module).__name__})"
         self.tensors: dict[int, tuple[Tensor, Dependence]] = {}  # the tensors are kept, so that no id is used twice
@@ -74,6 +83,11 @@ class _TorchTracer(EagerTracer, ComplexArithmetic):
             return self._followed_step(function, args, kwargs or {})
         finally:
             self.is_in_a_step = False
+
+    def notice_unseen(self, args: Any, result: Any) -> None:
+        """A kernel that runs outside any step, as those of TorchScript and of C++ code do."""
+        if not self.is_in_a_step and self.follows_any(args):
+            self.lose_sight("compiled code")
 
     def _followed_step(self, function: Function, args: Any, kwargs: Any) -> Any:
         if not self.follows_any((args, kwargs)):
@@ -119,12 +133,12 @@ def _name(function: Any, args: Any, kwargs: Any) -> str:
     return (REFLECTED | IN_PLACE).get(name, name.strip("_"))
 
 
-class _UnseenSteps(TorchDispatchMode):  # type: ignore[misc]
-    """Notices a kernel that runs outside any step of the tracer, as those of TorchScript and of C++ code do."""
+class _Kernels(TorchDispatchMode):  # type: ignore[misc]
+    """Shows ``notice`` the arguments and the result of each kernel."""
 
-    def __init__(self, tracer: _TorchTracer) -> None:
+    def __init__(self, notice: Function) -> None:
         super().__init__()
-        self.tracer = tracer
+        self.notice = notice
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -132,9 +146,9 @@ class _UnseenSteps(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
-            if not self.tracer.is_in_a_step and self.tracer.follows_any(args):
-                self.tracer.lose_sight("compiled code")
-            return function(*args, **(kwargs or {}))
+            result = function(*args, **(kwargs or {}))
+            self.notice(args, result)
+            return result
 
 
 def _storage(tensor: Tensor) -> Hashable:
