@@ -157,7 +157,8 @@ def coupled_rows(score: Score, theta: Array, z: Array, y: Array | None) -> Score
     return ScoreError(
         f"The {score.noun}'s rows are coupled: the answer for one row changes with the other rows of the batch.",
         "Look for a mean, a sum or len() over the batch, and centre or scale the data before the score sees it. "
-        "A sum that is meant for one row needs axis=-1.",
+        "A sum that is meant for one row needs axis=-1. Cox's partial likelihood sums over rows too: fit a piecewise "
+        "exponential model in its place, as under 'Survival' in docs/fitting.md.",
     ).arising_at(couples_rows_at(score, theta, z, y))
 
 

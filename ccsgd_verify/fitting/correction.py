@@ -1,5 +1,6 @@
 """From the naive fit to the corrected one, or to the reason why there is none."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,32 +15,41 @@ from ..solving.continuation import LostRootError
 from ..solving.derivatives import jacobian
 from ..solving.linearisation import Linearisation
 from ..solving.rounding import ROUNDING
+from ..subjects.rows import Rows
 from ..validity.bias import TOLERABLE
 from ..validity.examination import examine
 from ..validity.samples import sample_of
 from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace
 from .equation.built_in import BuiltIn
-from .errors import FitError
+from .errors import MATTERS, FitError
 from .inference.estimates import Inference, with_estimated_noise, with_known_noise
 from .inputs import DataSet
 from .roots.choice import is_exact, root_without_draws
 from .roots.epochs import UnsettledError, average_epochs, first_root
 from .roots.naive import NaiveFit
-from .roots.path import CorrectedRoot, scaled
+from .roots.path import CorrectedRoot, follow_from_naive, scaled
 
 # The change over which the equation is differenced in an estimated noise, as a share of Ω or of the error's sd: far
 # above rounding, and still linear.
 PERTURBATION = 1e-4
+# Standard errors by which the absorbed noise may move an estimate that is not of least squares. In Poisson and logistic
+# panels with 2 to 30 rows to a dummy, up to a quarter of that move was left after allowing for it.
+MOST_ABSORBED = 2 * MATTERS
 
 
 class Solution(NamedTuple):
-    """Corrected estimates, and how exact they are. The last two are in standard errors."""
+    """Corrected estimates, and how exact they are."""
 
     estimates: Inference
-    draws: int  # per row; 0 where nothing was simulated
-    monte_carlo_error: float
+    root: CorrectedRoot
+    monte_carlo_error: float  # in standard errors, as the next is
     bias_bound: float
+    absorbed: float = 0.0  # the mean share of the error's variance that was left to the error-free columns
+
+    def move_on(self, rows: Rows) -> float:
+        """The standard errors by which other ``rows`` would move an estimate, to first order."""
+        return self.estimates.length_of(self.root.step_on(rows) - self.root.step_on(self.root.equation.rows))
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,32 @@ class Correction:
     seed: int
 
     def solve(self) -> Solution:
-        """Raises ``FitError`` if there is no estimate to trust."""
+        """Raises ``FitError`` if there is no estimate to trust.
+
+        Error-free columns absorb a share h of each row's error, and only the rest biases the fit. Correcting for
+        (1 − h) Ω is exact for least squares. For other scores it removes most of the difference, which must then be
+        small. For least squares that is at most Σh / √(2n) standard errors, and usually a third of it, so with few
+        columns it is not looked for.
+        """
+        rows, absorbed = self.naive.equation.rows, self.naive.absorbed.clip(0, 1)
+        if not rows.noise.rank or absorbed.sum() <= MATTERS / 2 * np.sqrt(2 * len(rows)):
+            return self._solve()
+        kept = np.sqrt(1 - absorbed)[:, None]
+        reduced = replace(rows, noise=rows.noise.scaled(kept if rows.noise.diagonal else kept[..., None]))
+        with suppress(FitError):  # the whole noise may be more than those columns leave of the variance
+            if (whole := self._solve()).move_on(reduced) <= TOLERABLE:
+                return whole
+        solution = replace(self, naive=self.naive.on(reduced))._solve()
+        if not self.naive.is_least_squares and (move := solution.move_on(rows)) > MOST_ABSORBED:
+            raise FitError(
+                f"There are too many parameters for these rows, as with a dummy for each small group. They absorb "
+                f"{absorbed.mean():.0%} of the noise, which moves an estimate by {move:.2g} standard errors. Only "
+                f"least squares on terms that are linear in the noisy variables is corrected for that exactly. Use it, "
+                f"merge levels, or drop the dummies and give groups=."
+            )
+        return solution._replace(absorbed=absorbed.mean())
+
+    def _solve(self) -> Solution:
         if isinstance(self.naive.model, BuiltIn) and self.data.columns.lack_signal(self.naive.equation.rows.noise):
             raise self._refusal("A regression on these columns has no root to trust.")
         has_error = ~np.isnan(self.naive.leverage.dof)
@@ -68,7 +103,7 @@ class Correction:
         to_final = float(np.max(root.linearisation.bse / estimates.bse, where=has_error, initial=1))
         if (bias := bound * to_final) > TOLERABLE:
             raise FitError(f"The score's bias matters: it may move an estimate by {bias:.2g} standard errors.")
-        return Solution(estimates, root.draws, root.monte_carlo_error * to_final, bias)
+        return Solution(estimates, root, root.monte_carlo_error * to_final, bias)
 
     def refit(self, factor: float) -> Inference:
         """The fit if Ω were ``factor`` times as large."""
@@ -82,6 +117,10 @@ class Correction:
 
     def _root(self) -> tuple[CorrectedRoot, float]:
         """The root, and the bound on its bias."""
+        if self.data.rule:
+            equation = replace(self.naive.equation, rule=self.data.rule)
+            at = follow_from_naive(equation, self.naive.linearisation)
+            return CorrectedRoot(equation, at), self._bias(at, every_row=True) or 0.0
         # Attenuation understates the bias at the naive fit, but a refusal there is quick.
         smooth = self._bias(self.naive.linearisation, every_row=False) is None
         root = root_without_draws(self.naive) if smooth else None
@@ -100,10 +139,9 @@ class Correction:
             return with_known_noise(at, self.naive.leverage)
 
         def step(change: Array) -> Array:
-            perturbed = replace(root.equation, rows=uncertainty.perturbed(root.equation.rows, change))
-            return at.step_for(perturbed.mean(at.root))
+            return root.step_on(uncertainty.perturbed(root.equation.rows, change))
 
-        slopes = at.basis @ jacobian(step, np.zeros(len(uncertainty.influence.T)), PERTURBATION)
+        slopes = jacobian(step, np.zeros(len(uncertainty.influence.T)), PERTURBATION)
         return with_estimated_noise(at, self.naive.leverage, uncertainty, slopes)
 
     def _bias(self, at: Linearisation, *, every_row: bool) -> float | None:

@@ -1,5 +1,8 @@
 """How a fit says that it has no number to give."""
 
+# Standard errors by which a departure from the error model may move an estimate: a 95% interval then covers 92%.
+MATTERS = 0.5
+
 DIVERGED = (
     "The fit diverged: even the uncorrected equation has no single root that can be reached from the "
     "start. Look for a column that separates the responses, a group with no events, or a redundant "

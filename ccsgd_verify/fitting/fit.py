@@ -24,6 +24,7 @@ from .inputs import DataSet, from_formula, from_matrix
 from .noise_studies.study import EstimatedNoise
 from .result import Fit
 from .roots.naive import NaiveFit, fit_built_in, fit_own
+from .spread import with_own_replicates
 
 
 def fit(
@@ -102,20 +103,29 @@ def fit(
         with quietly():
             naive, to_correct, in_words = _naive_fits(score, data, start)
             correction = Correction(data, to_correct, int(spawn(rng, 1)[0].integers(2**63)))
-            corrected, draws, monte_carlo_error, bias_bound = correction.solve()
+            solution = correction.solve()
+            if by_row_data := with_own_replicates(data, solution):
+                _, to_correct, in_words = _naive_fits(score, by_row_data, start)
+                correction = Correction(by_row_data, to_correct, correction.seed)
+                solution = correction.solve()
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
+    corrected, root, monte_carlo_error, bias_bound, absorbed = solution
     names = tuple(theta0.index) if isinstance(theta0, pd.Series) else data.names
     names = names if names and len(names) == len(start) else None
-    simulated = f"{monte_carlo_error:.2g} standard errors, at {draws:,} draws per row"
+    simulated = f"{monte_carlo_error:.2g} standard errors, at {root.draws:,} draws per row"
+    where = f"in {', '.join(map(str, data.variables))}: " if data.variables else ""
     heading = {
         "Score": getattr(score, "__name__", repr(score)),
         "Formula": formula,
         "Equation": in_words,
-        "Noise": data.noise_in_words,
+        "Noise": f"{where}{correction.data.noise_in_words}",
+        "Absorbed": f"{absorbed:.1%} of its variance, by error-free columns; the rest is corrected"
+        if absorbed
+        else None,
         "Note": correction.excess_noise(),
         "Observations": f"{len(data.rows):,}{data.groups}{'' if weights is None else ', weighted'}",
-        "Monte Carlo error": simulated if draws else "none, nothing was simulated",
+        "Monte Carlo error": simulated if root.draws else "none, nothing was simulated",
         "Bias bound": f"{bias_bound:.2g} standard errors",
     }
     uncorrected = with_known_noise(naive.linearisation, naive.leverage)
@@ -143,5 +153,5 @@ def _naive_fits(score: ScoreFunction, data: DataSet, start: Array) -> tuple[Naiv
     if len(start) != data.width:
         raise ValueError(f"{score!r} has one parameter per column of w, {data.width}; got {len(start)}.")
     naive = fit_built_in(BUILT_IN[score], observed)
-    exact = BUILT_IN[score].without_poles(data.rows, additive=data.design is None)
+    exact = BUILT_IN[score].without_poles(data.rows, additive=not (data.design or data.rule))
     return naive, naive if observed is data and exact.score == score else fit_built_in(exact, data), exact.in_words

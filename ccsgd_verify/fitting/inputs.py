@@ -18,9 +18,11 @@ from ..subjects.formula.table import as_pandas, columns_named, noisy_variables
 from ..subjects.rows import Rows
 from .data.columns import Columns
 from .data.derived import require_underived
-from .data.sampling import Groups, numbers_by_row, scaled_weights, weights_of
+from .data.sampling import UNGROUPED, Groups, numbers_by_row, scaled_weights, weights_of
+from .equation.rules import Fixed
 from .errors import FitError
 from .noise_studies.study import EstimatedNoise, NoiseUncertainty
+from .noise_studies.validation import Validation
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ class DataSet:
     names
         Of the columns of the design matrix, if they have any.
     design
-        A formula that is not linear in the noisy ``variables``, and so is evaluated at each value of V.
+        A formula that is not linear in its noisy ``variables``, and so is evaluated at each value of V.
+    copies
+        The rows that carry one measurement, and so one error: the ``groups`` if no noisy column varies within them.
+    rule
+        The values of V, where the rows bring their own.
     """
 
     rows: Rows
@@ -44,15 +50,22 @@ class DataSet:
     names: tuple[Any, ...] | None
     offset: Array | None
     groups: Groups
+    copies: Groups
     uncertainty: NoiseUncertainty | None
     noise_in_words: str
     design: Design | None = None
     variables: Sequence[Any] = ()
+    rule: Fixed | None = None
 
     @property
     def width(self) -> int:
         """The number of columns of the design matrix."""
         return len(self.names or self.rows.z.T)
+
+    @property
+    def has_error(self) -> Array:
+        """Marks the columns of the design matrix that have any."""
+        return self.rows.noise.largest_sd > 0 if self.design is None else _has_error(self.design)
 
     @cached_property
     def columns(self) -> Columns:
@@ -67,7 +80,7 @@ class DataSet:
 
     def as_observed(self) -> "DataSet":
         """With any systematic shift left in."""
-        if self.uncertainty is None or np.array_equal(self.rows.z, self.observed):
+        if np.array_equal(self.rows.z, self.observed):
             return self
         return replace(self, rows=replace(self.rows, z=self.observed))
 
@@ -76,9 +89,9 @@ def from_matrix(w: Any, y: Any, noise: Noise | EstimatedNoise, by_row: Mapping[s
     """``by_row`` holds the offset, the groups and the weights."""
     if named := [name for name, value in by_row.items() if isinstance(value, str)]:
         raise ValueError(f"{named[0]} may name a column only with a formula; pass its values instead.")
-    _require_same_rows({"w": w, "y": y, **by_row}, noise)
+    require_aligned(tables := {"w": w, "y": y, **by_row, "noise": if_labelled(noise)})
     z, responses = observations(complete("w", w, FitError), None if y is None else complete("y", y, FitError))
-    data = _data_set(z, responses, column_names(w), noise, by_row)
+    data = _data_set(z, responses, column_names(w), noise, tables)
     _require_underived(data, {})
     return data
 
@@ -92,45 +105,50 @@ def from_formula(
         name: columns_named(frame, name, [value]).to_numpy() if isinstance(value, str) else value
         for name, value in by_row.items()
     }
-    _require_same_rows({"data": table, "y": y, **by_row}, noise)
-    data = _data_set(noisy_variables(frame, variables), None, variables, noise, by_row)
-    rows, law = data.rows, data.rows.noise
+    require_aligned(tables := {"data": table, "y": y, **by_row, "noise": if_labelled(noise)})
+    data = _data_set(noisy_variables(frame, variables), None, variables, noise, tables)
     assert variables is not None
-    design = read_formula(formula, frame, scope, variables, rows.z, law)
+    design = read_formula(formula, frame, scope, variables, data.rows.z, data.rows.noise)
     y = response_of(design, y)
     matrix, y = observations(design.at(data.observed), None if y is None else complete("y", y, FitError), name="data")
+    if isinstance(noise, Validation):  # its model takes in the error-free terms, which only the formula could give
+        data = _data_set(data.observed, y, variables, noise, tables, matrix[:, ~_has_error(design)])
     _require_underived(data, dict(zip(design.names, design.error_free.T, strict=True)))
 
-    in_words = f"in {', '.join(map(str, variables))}: {data.noise_in_words}"
-    data = replace(data, rows=replace(rows, y=y), names=design.names, noise_in_words=in_words)
+    rows, law, study = data.rows, data.rows.noise, data.uncertainty
+    data = replace(data, rows=replace(rows, y=y), names=design.names, variables=variables)
     if (slopes := design.slopes(rows.z, law)) is None:
-        return replace(data, design=design, variables=variables)
+        return replace(data, design=design)
     # Every column is linear in the noisy variables, as x:g is in x, and so has an additive error of its own. The
     # formula can then be dropped, for a noise that may differ by row.
     additive = Rows(design.at(rows.z), y, law.with_factor(slopes @ law.factor), rows.weight)
-    return replace(data, rows=additive, observed=matrix)
+    study = study and replace(study, unit=study.unit.with_factor(slopes @ study.unit.factor))
+    return replace(data, rows=additive, observed=matrix, uncertainty=study)
 
 
 def _data_set(
-    z: Array, y: Array | None, names: tuple[Any, ...] | None, noise: Noise | EstimatedNoise, by_row: Mapping[str, Any]
+    z: Array,
+    y: Array | None,
+    names: tuple[Any, ...] | None,
+    noise: Noise | EstimatedNoise,
+    tables: Mapping[str, Any],
+    covariates: Array | None = None,
 ) -> DataSet:
     n, dim = z.shape
-    offset, groups = numbers_by_row("offset", by_row["offset"], n), Groups(by_row["groups"], n)
-    rows = Rows(z, y, weight=scaled_weights(by_row["weights"], n))
+    offset, groups = numbers_by_row("offset", tables["offset"], n), Groups(tables["groups"], n)
+    rows = Rows(z, y, weight=scaled_weights(tables["weights"], n))
     if groups.codes is not None and np.count_nonzero(groups.totals(weights_of(rows))) < 2:
         raise FitError("groups puts every row in one group, and a standard error takes at least two.")
     if isinstance(noise, EstimatedNoise):
-        rows, uncertainty = noise.for_data(rows, names, groups.codes)
-        in_words = f"{noise!r} on {uncertainty.dof:,} degrees of freedom"
-        return DataSet(rows, z, names, offset, groups, uncertainty, in_words)
-    law = noise_for(noise, dim, names, n)
-    return DataSet(replace(rows, noise=law), z, names, offset, groups, None, repr(law))
+        rows, study = noise.for_data(rows, names, tables, groups, covariates)
+    else:
+        rows, study = replace(rows, noise=noise_for(noise, dim, names, n)), None
+    copies = groups if groups.share(z[:, rows.noise.largest_sd > 0]) else UNGROUPED
+    return DataSet(rows, z, names, offset, groups, copies, study, study.usage.in_words if study else repr(rows.noise))
 
 
-def _require_same_rows(tables: Mapping[str, Any], noise: object) -> None:
-    require_aligned(
-        {**tables, **(noise.aligned if isinstance(noise, EstimatedNoise) else {"noise": if_labelled(noise)})}
-    )
+def _has_error(design: Design) -> Array:
+    return np.isin(range(len(design.names)), [target for use in design.uses for target in use.targets])
 
 
 def _require_underived(data: DataSet, terms: dict[str, Array]) -> None:

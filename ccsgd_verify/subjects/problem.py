@@ -18,7 +18,7 @@ from ..method.adapter import ScoreFunction
 from ..method.noise.base import Noise, if_labelled, noise_for
 from .model import Model
 from .model_layout import Layout, as_table
-from .rows import Rows
+from .rows import NoiseStudy, Rows
 from .subject import Subject, require_function
 
 Sampler = Callable[[np.random.Generator, int], Any]
@@ -131,7 +131,8 @@ class Problem(Subject):
             As for ``fit``. ``z`` is then the table of its variables, and ``noise`` must name the noisy ones. The
             score and the loss get the formula's columns, which are computed after the noise is added.
         **same
-            Other arguments of ``Problem``. ``noise`` may go by column name, and may differ by row.
+            Other arguments of ``Problem``. ``noise`` is as for ``fit``. From ``Replicates`` or ``Validation`` it is one
+            estimate of Ω, taken as known, and the rows lose their systematic errors.
 
         Examples
         --------
@@ -140,10 +141,20 @@ class Problem(Subject):
         >>> Problem.from_data(scores.least_squares, [[1], [2], [4]], [1, 3, 3], noise=noise)
         <Problem least_squares>
         """
-        require_aligned({"z": z, "y": y, "noise": if_labelled(same.get("noise"))})
+        require_aligned(tables := {"z": z, "y": y, "noise": if_labelled(same.get("noise"))})
+
+        def studied(rows: Array, names: tuple[Any, ...] | None) -> Array:
+            """Puts the law that a study of the noise gives in its place."""
+            if not isinstance(study := same.get("noise"), NoiseStudy):
+                return rows
+            adjusted, _ = study.for_data(Rows(rows), names, tables)
+            same["noise"] = adjusted.noise
+            return adjusted.z
+
         if formula is None:
             rows, y = observations(z, y, name="z")
             variables, terms = column_names(z), None
+            rows = studied(rows, variables)
         else:
             # Imported here because formulaic takes a while to load.
             from formulaic.utils.context import capture_context
@@ -152,7 +163,7 @@ class Problem(Subject):
             from .formula.table import as_pandas, noisy_variables
 
             frame, variables = as_pandas(z), getattr(same.get("noise"), "columns", None)
-            rows = noisy_variables(frame, variables)
+            rows = studied(noisy_variables(frame, variables), variables)
             noise = noise_for(same["noise"], rows.shape[1], variables, len(rows))
             design = read_formula(formula, frame, capture_context(1) or {}, variables or (), rows, noise)
             rows, y = observations(rows, response_of(design, y), name="z")

@@ -1,6 +1,7 @@
 """The one record of rows."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -79,6 +80,19 @@ class Rows:
     def weighted(self, values: Array) -> Array:
         """``values`` (n, …) times the weight of their row."""
         return values if self.weight is None else (values.T * self.weight).T
+
+
+class NoiseStudy(ABC):
+    """Measurements from which the noise of some ``columns`` is estimated, once the data are at hand."""
+
+    columns: tuple[Any, ...]
+
+    @abstractmethod
+    def for_data(self, rows: Rows, names: Sequence[Any] | None, tables: Mapping[str, object]) -> tuple[Rows, object]:
+        """First, the rows without their systematic errors, and with the law of the rest.
+
+        ``names`` are those of their columns, and ``tables`` the arguments that they came in, which may have row labels.
+        """
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

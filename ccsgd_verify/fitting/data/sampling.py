@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from ..._util.arrays import Array
 from ..._util.blocks import block_slices
+from ..._util.frames import as_narwhals, named_columns
 from ..._util.streams import named_stream
 from ..._util.tables import complete
 from ...subjects.rows import Rows
@@ -23,13 +25,23 @@ class Groups:
     def __init__(self, labels: Any, n: int) -> None:
         self.codes: Array | None = None
         if labels is not None:
-            labels = np.array(labels, object) if isinstance(labels, list | tuple) else np.asarray(labels)
-            codes, _ = pd.factorize(_one_per_row("groups", labels, n))
+            codes, _ = pd.factorize(_one_per_row("groups", _with_missing_as_none(labels), n))
             if missing := np.count_nonzero(codes < 0):
                 raise FitError(
                     f"groups has missing values: {missing} of {n} rows; drop those rows or give each a group."
                 )
             self.codes, self._membership = codes, csr_array((np.ones(n), (codes, np.arange(n))))
+            self.first_rows = self._membership.indices[self._membership.indptr[codes]]  # of each row's group
+
+    def share(self, values: Array) -> bool:
+        """Whether there are groups, and the rows of each have the same ``values`` (n, …)."""
+        if self.codes is None or len(values) != len(self.codes):
+            return False
+        return np.array_equal(values, values[self.first_rows], equal_nan=True)
+
+    def by_row(self, values: Array) -> Array:
+        """Each group's one of ``values`` on every one of its rows."""
+        return values if self.codes is None else values[self.codes]
 
     def totals(self, values: Array) -> Array:
         """The sum of ``values`` (n, …) over each group."""
@@ -49,6 +61,9 @@ class Groups:
 
     def __str__(self) -> str:
         return "" if self.codes is None else f" in {self.codes.max() + 1:,} groups"
+
+
+UNGROUPED = Groups(None, 0)
 
 
 def weights_of(rows: Rows) -> Array:
@@ -71,6 +86,17 @@ def scaled_weights(weights: Any, n: int) -> Array | None:
     if values.min() < 0 or not values.any():
         raise ValueError("weights must not be negative, and must not all be zero.")
     return values / values.mean()
+
+
+def _with_missing_as_none(labels: Any) -> Array:
+    """NumPy drops a mask, takes a null in a dictionary column for a label, and turns NaN among text into text."""
+    if len(columns := named_columns(labels) or []) == 1:
+        labels = columns[0][1]
+    if isinstance(column := as_narwhals(labels), nw.Series) and column.null_count():
+        labels = column.to_list()
+    elif np.ma.is_masked(labels):
+        labels = labels.tolist()
+    return np.array(labels, object) if isinstance(labels, list | tuple) else np.asarray(labels)
 
 
 def _one_per_row(name: str, values: Array, n: int) -> Array:

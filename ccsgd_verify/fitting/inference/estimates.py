@@ -74,6 +74,11 @@ class Inference:
         tail = np.full(len(self.params), alpha / 2)
         return np.column_stack([self.params + side * self._distance(tail, side) for side in (-1, 1)])
 
+    def length_of(self, move: Array) -> float:
+        """The most standard errors by which ``move`` changes an estimate, each taken as a quarter of its interval."""
+        widened = np.ptp(self.limits(2 * ndtr(-2)), axis=1) / 4
+        return float(np.nanmax(np.abs(move) / widened, initial=0))
+
     @property
     def pvalues(self) -> Array:
         """The α at which each interval just reaches zero."""
@@ -102,12 +107,14 @@ def with_estimated_noise(
     linearisation: Linearisation, leverage: Leverage, uncertainty: NoiseUncertainty, slopes: Array
 ) -> Inference:
     """``slopes`` (p, quantities) holds the derivatives of the estimates in the quantities that were estimated."""
-    from_rows, k = leverage.contributions(linearisation.effects), uncertainty.rank
+    from_rows, k = leverage.contributions(linearisation.effects), uncertainty.unit.rank
+    study_dof = uncertainty.usage.model.dof
     in_omega = np.arange(slopes.shape[1]) < k * (k + 1) // 2
     from_shifts, from_omega = (uncertainty.influence[:, part] @ slopes[:, part].T for part in (~in_omega, in_omega))
     gradients = np.zeros((len(slopes), k, k))  # of each estimate in Ω
     gradients[:, *np.tril_indices(k)] = slopes[:, in_omega]
-    if uncertainty.internal:
+    # Another study of just that size loses nothing by being matched with the rows: it is uncorrelated with them.
+    if len(from_omega) == len(linearisation.rows):
         from_shifts, from_omega = leverage.groups.totals(from_shifts), leverage.groups.totals(from_omega)
     else:  # further people, who follow the groups of the data
         groups, people = len(from_rows), len(from_omega)
@@ -115,14 +122,14 @@ def with_estimated_noise(
         from_shifts, from_omega = (np.pad(part, [(groups, 0), (0, 0)]) for part in (from_shifts, from_omega))
 
     weights = np.linalg.eigvalsh((gradients + gradients.mT) / 2)
-    if_gaussian, observed = 2 * _squares(weights.T) / uncertainty.dof, _squares(from_omega)
+    if_gaussian, observed = 2 * _squares(weights.T) / study_dof, _squares(from_omega)
     people = int(from_omega.any(axis=1).sum())
     variance = (people * observed + GAUSSIAN_PEOPLE * if_gaussian) / (people + GAUSSIAN_PEOPLE)
     from_omega = from_omega * np.sqrt(ratio(variance, observed))
-    noise_dof = uncertainty.dof * np.where(variance > 0, ratio(if_gaussian, variance), 1)
+    noise_dof = study_dof * np.where(variance > 0, ratio(if_gaussian, variance), 1)
 
     of_rows, of_shifts = _squares(from_rows), _squares(from_shifts)
-    dof = (of_rows + of_shifts) ** 2 / (of_rows**2 / leverage.dof + of_shifts**2 / uncertainty.dof)
+    dof = (of_rows + of_shifts) ** 2 / (of_rows**2 / leverage.dof + of_shifts**2 / study_dof)
     rest = from_rows + from_shifts
     sampling_error = np.sqrt(_squares(rest))
     correlation = ratio(np.einsum("gp,gp->p", rest, from_omega), sampling_error * np.sqrt(variance))

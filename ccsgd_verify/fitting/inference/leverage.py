@@ -45,6 +45,7 @@ class Leverage:
     The leverage has one column if it is the same for all. The degrees of freedom are NaN for a parameter that has no
     standard error. ``outliers`` (k,) are the groups that dominate one direction of θ, and ``leads`` (k,) the parameter
     that each decides most. ``reach`` (k, p) is how far each moves the parameters, for a unit move of its lead.
+    ``traces`` (groups,) are those of the A_g.
     """
 
     groups: Groups
@@ -53,6 +54,7 @@ class Leverage:
     outliers: Array
     leads: Array
     reach: Array
+    traces: Array
 
     def contributions(self, effects: Array) -> Array:
         """Each group's total of the rows' ``effects`` (n, p), which it overwrites, with what the fit hides put back."""
@@ -137,7 +139,7 @@ def _summarised(
         shares *= ratio(groups.totals(weights**2), groups.totals(weights))[:, None]
     dof = np.maximum(np.einsum("gp->p", shares) ** 2 / np.einsum("gp,gp->p", shares / (1 - values), shares), 1)
     dof[np.square(alone @ basis.T).sum(axis=0) > UNSEEN_VARIANCE * variances] = np.nan
-    return Leverage(groups, values, dof, outliers, leads, reach)
+    return Leverage(groups, values, dof, outliers, leads, reach, traces)
 
 
 def _whitened(preconditioner: Preconditioner) -> Preconditioner:

@@ -7,20 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._util.arrays import Array, ratio
+from ..._util.labels import require_aligned
 from ..._util.text import vector
 from ...solving.rounding import NEGLIGIBLE
-from .study import ErrorModel, EstimatedNoise
-
-# A column is taken for the replicates' mean, or for one of them, within this many sd of the noise.
-SAME_COLUMN = 0.05
+from ..data.sampling import UNGROUPED, Groups
+from .study import ErrorModel, EstimatedNoise, Readings, Usage, counted_once, stacked
 
 
 class Replicates(EstimatedNoise):
-    """Gaussian noise whose covariance is estimated from repeated measurements, for ``fit``.
+    """Gaussian noise whose covariance is estimated from repeated measurements.
 
     A measurement is the row's true value, plus a shift that belongs to the occasion, plus noise. The standard errors
     of the fit allow for the uncertainty in the shifts and in Ω. Errors in different columns on one occasion may be
     correlated.
+
+    Where the spread differs between rows by enough to move an estimate, ``fit`` takes each row's V from its own
+    replicates. If those cannot serve, it refuses.
 
     Parameters
     ----------
@@ -44,41 +46,45 @@ class Replicates(EstimatedNoise):
 
     def __init__(self, measurements: Mapping[Any, ArrayLike]) -> None:
         super().__init__(measurements, "replicates", '{"sbp": frame[["sbp1", "sbp2"]]}')
+        self._values = stacked(self.tables)
         if self._values.shape[1] < 2:
             raise ValueError("Give the replicates two or more to a row, with a column for each occasion.")
-        self.aligned, present = self.tables, self._present(None)
+        present = counted_once(self._values, UNGROUPED)
         self._counts = present.sum(axis=1, keepdims=True)
         self._weights = ratio(present, self._counts)  # of each occasion in a row's mean
         self._means = np.einsum("no,nok->nk", self._weights, np.nan_to_num(self._values))
-        self.cov = self._model(None)[0].cov
+        self.cov = self._model(UNGROUPED)[0].cov
 
     def __repr__(self) -> str:
         return f"Replicates with sd {vector(np.sqrt(np.diag(self.cov)))} in one measurement"
 
-    def _usage(self, used: Array, groups: Array | None) -> tuple[ErrorModel, Array, Array]:
-        if len(used) != len(self._values):
-            raise ValueError(f"The replicates have {len(self._values)} rows, but w has {len(used)}.")
-        model, to_occasions = self._model(groups)
-        near = SAME_COLUMN * np.sqrt(np.diag(self.cov))
-        if self._counts.all() and (np.abs(used - self._means) <= near).all():
+    def _usage(self, data: Readings) -> Usage:
+        require_aligned({**data.tables, **self.tables})
+        if len(data.values) != len(self._values):
+            raise ValueError(f"The replicates have {len(self._values)} rows, but w has {len(data.values)}.")
+        model, to_occasions = self._model(data.groups)
+        if self._counts.all() and self._is_near(self._means, data.values).all():
             # Rows that were measured on different occasions are brought to one level, and the column keeps its mean.
-            mix = self._weights - self._weights[0]
-            counts = self._counts if np.ptp(self._counts) else self._counts[0]
-            return model, counts**-0.5, (mix - mix.mean(axis=0)) @ to_occasions
-        if (np.abs(used[:, None] - self._values) <= near).all(axis=(0, 2)).any():
-            return model, np.ones(1), np.zeros((len(used), len(model.shifts)))
-        raise ValueError(
-            f"In w, {', '.join(map(repr, self.columns))} must be the mean of the replicates in every row, or "
-            f"one occasion's measurement in every row; transform the replicates as the column was."
-        )
+            mix, counts = self._weights - self._weights[0], self._counts if np.ptp(self._counts) else self._counts[0]
+            loadings = (mix - mix.mean(axis=0)) @ to_occasions
+        elif self._is_near(self._values, data.values[:, None]).all(axis=(0, 2)).any():
+            counts, loadings = np.ones(1), np.zeros((len(self._values), len(model.shifts)))
+        else:
+            raise ValueError(
+                f"In w, {', '.join(map(repr, self.columns))} must be the mean of the replicates in every row, or "
+                f"one occasion's measurement in every row; transform the replicates as the column was."
+            )
+        in_words = f"Replicates with sd {vector(model.sd)} in one measurement, on {model.dof:,} degrees of freedom"
+        values, occasions = data.values - loadings @ model.shifts, to_occasions @ model.shifts
+        return Usage(model, values, loadings, in_words, counts**-0.5, replicates=self._values, occasions=occasions)
 
-    def _model(self, groups: Array | None) -> tuple[ErrorModel, Array]:
+    def _model(self, groups: Groups) -> tuple[ErrorModel, Array]:
         """The two-way analysis of variance, and the matrix that takes its shifts to each occasion's effect.
 
         Each row's mean is subtracted from its measurements and from the occasions' indicators, which removes the
         true values.
         """
-        present = self._present(groups)
+        present = counted_once(self._values, groups)
         deviations = np.where(present[..., None], self._values - self._means[:, None], 0)
         information = np.diag(present.sum(axis=0)) - present.T @ self._weights
         values, vectors = np.linalg.eigh(information)

@@ -5,56 +5,31 @@ the residuals estimate Ω. The standard errors allow for both by the delta metho
 equation in each estimated quantity, and each person's contribution to the error in that quantity.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from ..._util.arrays import Array, ratio
-from ..._util.labels import require_aligned
+from ..._util.labels import require_aligned, row_labels
 from ..._util.tables import numbers
-from ...method.noise.base import noise_for
+from ...method.noise.base import Noise, noise_for
 from ...method.noise.gaussian import GaussianNoise
 from ...solving.rounding import NEGLIGIBLE
-from ...subjects.rows import Rows
+from ...subjects.rows import NoiseStudy, Rows
+from ..data.sampling import UNGROUPED, Groups
 from ..errors import FitError
 
 # With fewer errors than this, the upper confidence limit of a variance is over three times its estimate.
 FEWEST_ERRORS = 10
-
-
-@dataclass(frozen=True)
-class NoiseUncertainty:
-    """How well the noise is known, in the unit coordinates of its k columns, where the estimate of Ω is the identity.
-
-    The quantities that were estimated are the lower triangle of Ω, and then each shift in each coordinate.
-
-    Attributes
-    ----------
-    influence
-        (people, quantities): what each person adds to the error of each.
-    loadings
-        (n, shifts): how much of each shift the rows of the data hold, in their own standard deviations.
-    internal
-        Whether the people of the study are the rows of the data.
-    """
-
-    rank: int
-    influence: Array
-    loadings: Array
-    dof: int
-    internal: bool
-
-    def perturbed(self, rows: Rows, change: Array) -> Rows:
-        """The rows and their noise if that ``change`` were added to the estimated quantities."""
-        noise, omega, lower = rows.noise, np.eye(self.rank), np.tril_indices(self.rank)
-        of_omega, of_shifts = np.split(change, [len(lower[0])])
-        omega[lower] += of_omega
-        z = rows.z - noise.mix(self.loadings @ of_shifts.reshape(-1, self.rank)) if of_shifts.any() else rows.z
-        return replace(rows, z=z, noise=noise.with_factor(noise.factor @ np.linalg.cholesky(omega)))
+# A column is taken for a study's measurements, or their mean, within this many sd of the noise.
+SAME_COLUMN = 0.05
+# That data which keep the error model seem to break it: a tenth of the 2% of sound data sets that may be refused.
+BY_CHANCE = 0.002
 
 
 class ErrorModel:
@@ -73,7 +48,8 @@ class ErrorModel:
     def __init__(self, errors: Array, contrasts: Array, counts: Array) -> None:
         self.contrasts, self.counts = contrasts, counts
         self.shifts = np.tensordot(contrasts, errors, ([0, 1], [0, 1]))
-        self.residuals, self.dof = errors - contrasts @ self.shifts, int(counts.sum()) - len(self.shifts)
+        self.residuals = errors - np.tensordot(contrasts, self.shifts, 1)
+        self.dof = int(counts.sum()) - len(self.shifts)
         if counts.sum() < FEWEST_ERRORS or self.dof < FEWEST_ERRORS // 2:
             raise FitError(
                 f"The study shows {counts.sum()} errors, which leave {self.dof} degrees of freedom. Estimating the "
@@ -84,72 +60,168 @@ class ErrorModel:
         lengths = np.sqrt(np.einsum("nok,nok->k", errors, errors))
         if np.linalg.eigvalsh(ratio(products, np.outer(lengths, lengths)))[0] < NEGLIGIBLE:
             raise FitError(
-                "The measurements of some column, or combination, never differ but by a constant; leave it out."
+                "The measurements of some column, or combination, never differ but by a constant or a factor; "
+                "leave it out."
             )
         self.cov = products / self.dof
+        self.sd, self.root = np.sqrt(np.diag(self.cov)), np.linalg.cholesky(self.cov)
 
 
-class EstimatedNoise(ABC):
-    """Gaussian noise whose covariance is estimated from a study, which has one of ``tables`` for each noisy column.
+class Readings(NamedTuple):
+    """What a study may need of the data. ``tables`` are the arguments that they came in, which may have row labels."""
 
-    ``_values`` holds them by person, occasion and column. ``what`` and ``example`` are for messages.
+    values: Array  # (n, k): the noisy columns
+    covariates: Array  # (n, q): the error-free ones
+    y: Array | None
+    groups: Groups
+    tables: Mapping[str, object]
+
+
+class Usage(NamedTuple):
+    """How a study bears on the noisy columns of the data.
+
+    Attributes
+    ----------
+    values, loadings
+        Those columns (n, k) without their systematic shifts, and how much (n, s) of each shift they held.
+    relative_sd
+        (n, 1) or (1,): the sd of their errors over that of one measurement.
+    by_true
+        (k, s): the slopes of the loadings in the true values, if they have any.
+    replicates, occasions
+        The measurements (n, occasions, k) of each row, or NaN, if the study has those, and the occasions' shifts.
+    """
+
+    model: ErrorModel
+    values: Array
+    loadings: Array
+    in_words: str
+    relative_sd: Array = np.ones(1)
+    by_true: Array | None = None
+    replicates: Array | None = None
+    occasions: Array = np.zeros(1)
+
+
+@dataclass(frozen=True)
+class NoiseUncertainty:
+    """How well the noise is known, in the unit coordinates of its k columns, where the estimate of Ω is the identity.
+
+    The quantities that were estimated are the lower triangle of Ω, and then each shift in each coordinate.
+
+    Attributes
+    ----------
+    unit
+        The noise of one measurement, which takes those coordinates to the columns of the rows.
+    whitened
+        (people, occasions, k): the study's residuals.
+    influence
+        (people, quantities): what each person adds to the error of each.
+    """
+
+    usage: Usage
+    unit: Noise
+    whitened: Array
+    influence: Array
+
+    @classmethod
+    def of(cls, usage: Usage, unit: Noise) -> "NoiseUncertainty":
+        model, (i, j) = usage.model, np.tril_indices(unit.rank)
+        whitened = np.tensordot(model.residuals, np.linalg.inv(model.root).T, 1)
+        # A person's residuals are smaller than their errors, by their leverage on the shifts.
+        dof = np.maximum(model.counts - np.einsum("nos,nos->n", model.contrasts, model.contrasts), 0)
+        on_omega = (np.einsum("noq,noq->nq", whitened[..., i], whitened[..., j]) - np.outer(dof, i == j)) / model.dof
+        on_shifts = np.einsum("nos,nok,n->nsk", model.contrasts, whitened, np.sqrt(ratio(model.counts, dof)))
+        influence = np.hstack([on_omega, on_shifts.reshape(len(dof), -1)]) if usage.loadings.any() else on_omega
+        return cls(usage, unit, whitened, influence)
+
+    def perturbed(self, rows: Rows, change: Array) -> Rows:
+        """The rows and their noise if that ``change`` were added to the estimated quantities."""
+        usage, rank = self.usage, self.unit.rank
+        omega, lower = np.eye(rank), np.tril_indices(rank)
+        of_omega, of_shifts = np.split(change, [len(lower[0])])
+        omega[lower] += of_omega
+        root, shifts = np.linalg.cholesky(omega), of_shifts.reshape(-1, rank)
+        if shifts.any():
+            rows = replace(rows, z=rows.z - self.unit.mix(usage.loadings @ shifts))
+            if usage.by_true is not None:  # a shift in proportion to a column rescales its error too
+                root -= (usage.model.root.T @ usage.by_true @ shifts).T
+        return replace(rows, noise=rows.noise.with_factor(rows.noise.factor @ root))
+
+
+class EstimatedNoise(NoiseStudy):
+    """Gaussian noise that is estimated from a study, which has one of ``tables`` for each noisy column.
+
+    ``what`` and ``example`` are for messages.
     """
 
     cov: Array
-    aligned: Mapping[str, object] = {}  # the tables whose rows must be those of the data
 
     def __init__(self, tables: Mapping[Any, ArrayLike], what: str, example: str) -> None:
         if not isinstance(tables, Mapping) or not tables:
             raise TypeError(f"{type(self).__name__} takes {{column: {what}}}, such as {example}.")
         self.columns = tuple(tables)
         self.tables = {f"the {what} of {column!r}": table for column, table in tables.items()}
-        require_aligned(self.tables)
-        values = [np.atleast_2d(numbers(name, table).T).T for name, table in self.tables.items()]
-        for name, table in zip(self.tables, values, strict=True):
-            if table.ndim != 2 or np.isinf(table).any():
-                raise ValueError(f"Give {name} as finite numbers, with a row for each person; got shape {table.shape}.")
-            if not np.array_equal(np.isnan(table), np.isnan(values[0])):
-                raise ValueError(f"Give {name} for the same people and occasions as the other columns' {what}.")
-        self._values = np.stack(values, axis=-1)
 
     @abstractmethod
-    def _usage(self, used: Array, groups: Array | None) -> tuple[ErrorModel, Array, Array]:
-        """How the study bears on the noisy columns ``used`` (n, k) of the data.
+    def _usage(self, data: Readings) -> Usage: ...
 
-        That is its error model; the sd of their errors over that of one measurement, (n, 1) or (1,); and how much of
-        each shift they hold, (n, s).
+    def _is_near(self, measurements: Array, values: Array) -> Array:
+        return np.abs(values - measurements) <= SAME_COLUMN * np.sqrt(np.diag(self.cov))
+
+    def for_data(
+        self,
+        rows: Rows,
+        names: Sequence[Any] | None,
+        tables: Mapping[str, object],
+        groups: Groups = UNGROUPED,
+        covariates: Array | None = None,
+    ) -> tuple[Rows, NoiseUncertainty]:
+        """The second part says how well the shifts and the noise are known.
+
+        The error-free ``covariates`` are by default the other columns of the rows.
         """
+        in_columns = noise_for(GaussianNoise(sd=dict.fromkeys(self.columns, 1)), rows.z.shape[1], names)
+        positions = in_columns.factor.argmax(axis=0)
+        covariates = np.delete(rows.z, positions, axis=1) if covariates is None else covariates
+        usage = self._usage(Readings(rows.z[:, positions], covariates, rows.y, groups, tables))
+        unit, z = in_columns.with_factor(in_columns.factor @ usage.model.root), rows.z.copy()
+        z[:, positions] = usage.values
+        noise = unit.with_factor(usage.relative_sd[..., None] * unit.factor)
+        return replace(rows, z=z, noise=noise), NoiseUncertainty.of(usage, unit)
 
-    def _present(self, groups: Array | None) -> Array:
-        """Marks the measurements (N, occasions) that count: all, or each group's first row if the rest are copies.
 
-        A table with several rows per person often carries that person's measurements on each. Where only some rows are
-        equal, as rounding makes them, they are kept: dropping them would favour large errors.
-        """
-        present = ~np.isnan(self._values[..., 0])
-        if groups is not None and len(groups) == len(present):
-            _, first = np.unique(groups, return_index=True)
-            if np.array_equal(self._values, self._values[first[groups]], equal_nan=True):
-                present[np.setdiff1d(np.arange(len(present)), first)] = False
-        return present
+def stacked(tables: Mapping[str, ArrayLike]) -> Array:
+    """The numbers of a table for each noisy column, by person, occasion and column."""
+    require_aligned(tables)
+    values = [np.atleast_2d(numbers(name, table).T).T for name, table in tables.items()]
+    for name, table in zip(tables, values, strict=True):
+        if table.ndim != 2 or np.isinf(table).any():
+            raise ValueError(f"Give {name} as finite numbers, with a row for each person; got shape {table.shape}.")
+        if not np.array_equal(np.isnan(table), np.isnan(values[0])):
+            raise ValueError(f"Give {name} for the same people and occasions as those of the other columns.")
+    return np.stack(values, axis=-1)
 
-    def for_data(self, rows: Rows, labels: Sequence[Any] | None, groups: Array | None) -> tuple[Rows, NoiseUncertainty]:
-        """The rows without their systematic shifts, with the noise of each; and how well those are known."""
-        rank = len(self.columns)
-        unit_noise = noise_for(GaussianNoise(sd=dict.fromkeys(self.columns, 1)), rows.z.shape[1], labels)
-        placement = unit_noise.factor
-        model, relative_sd, loadings = self._usage(rows.z @ placement, groups)
-        root = np.linalg.cholesky(model.cov)
-        noise = unit_noise.with_factor(relative_sd[..., None] * (placement @ root))
-        rows = replace(rows, z=rows.z - loadings @ model.shifts @ placement.T, noise=noise)
 
-        whitened, (i, j) = model.residuals @ np.linalg.inv(root).T, np.tril_indices(rank)
-        products = np.einsum("noq,noq->nq", whitened[..., i], whitened[..., j])
-        on_omega = products / model.dof - np.outer(model.counts / model.counts.sum(), i == j)
-        held = loadings.any(axis=0)
-        unshrunk = whitened * np.sqrt(model.counts.sum() / model.dof)  # residuals are smaller than errors
-        on_shifts = np.einsum("nos,nok->nsk", model.contrasts[..., held], unshrunk).reshape(len(whitened), -1)
-        influence = np.hstack([on_omega, on_shifts])
-        # Another study of just that size loses nothing by being matched with the rows: it is uncorrelated with them.
-        internal = len(influence) == len(rows)
-        return rows, NoiseUncertainty(rank, influence, loadings[:, held] / relative_sd, model.dof, internal)
+def common_labels(tables: Mapping[str, object]) -> Any:
+    """The row labels of those ``tables`` that have any, or None."""
+    require_aligned(tables)
+    return next((labels for labels in map(row_labels, tables.values()) if labels is not None), None)
+
+
+def counted_once(values: Array, groups: Groups) -> Array:
+    """Marks the measurements (N, …, k) that count: all, or each group's first row if the rest are copies.
+
+    A table with several rows per person often carries that person's measurements on each. Where only some rows are
+    equal, as rounding makes them, they are kept: dropping them would favour large errors.
+    """
+    present = ~np.isnan(values[..., 0])
+    if groups.share(values):
+        present[groups.first_rows != np.arange(len(values))] = False
+    return present
+
+
+def are_related(first: Array, second: Array, chance: float = BY_CHANCE) -> Array:
+    """Marks (i, j) the columns of two tables that are correlated. Independent tables get a mark with that chance."""
+    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+    correlations = ratio(first.T @ second, np.outer(np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0)))
+    return np.abs(correlations) * np.sqrt(len(first)) > -ndtri(chance / 2 / correlations.size)

@@ -6,49 +6,171 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._util.arrays import Array, ratio
+from ..._util.arrays import Array, ratio, with_responses
 from ..._util.text import vector
-from .study import ErrorModel, EstimatedNoise
+from ...solving.rounding import NEGLIGIBLE
+from ..errors import FitError
+from .study import (
+    BY_CHANCE,
+    FEWEST_ERRORS,
+    ErrorModel,
+    EstimatedNoise,
+    Readings,
+    Usage,
+    are_related,
+    common_labels,
+    counted_once,
+    stacked,
+)
 
 
 class Validation(EstimatedNoise):
-    """Gaussian noise whose covariance is estimated from a validation study, for ``fit``.
+    """Gaussian noise that is estimated from people whose true values are known.
 
-    The mean error is a bias of the instrument, and is subtracted from the data. The standard errors of the fit allow
-    for the uncertainty in that mean and in Ω. Errors in different columns may be correlated.
+    The measurement is fitted as W = a + bZ + U, and (W − a) / b then has a classical error. That serves an instrument
+    with a bias or a slope, and a true value that scatters about the recorded one (Berkson error). If the people are
+    rows of the data, a is linear in the error-free columns, as long as that leaves 10 degrees of freedom. With several
+    noisy columns b is a matrix. The standard errors of a fit allow for the uncertainty in a, b and Ω.
+
+    People are matched with rows by label, or by position if there are none. Whether a row is validated must not depend
+    on its measurement.
 
     Parameters
     ----------
-    errors
-        Maps each noisy column, by name or position, to its measured minus its true value, one for each person in
-        the study. If those people are rows of the data, give a value for every row, with NaN for the others.
+    measured
+        Maps each noisy column, by name or position, to the measured value of each person in the study. Without
+        ``true``, give the measured minus the true value instead. Such errors alone cannot show b, which is then taken
+        to be 1, unless the people are rows of the data.
+    true
+        Maps the same columns to the true values. If the people are rows of the data, give a value for every row, with
+        NaN for the others.
 
     Attributes
     ----------
     cov
-        The estimated covariance of the errors.
+        The covariance of the measured minus the true values.
 
     Examples
     --------
-    >>> Validation({"sbp": [-3, 3] * 5}).cov.round(6)
+    >>> Validation({"sbp": [117, 143] * 5}, true={"sbp": [120, 140] * 5}).cov.round(6)
     array([[10.]])
+    >>> Validation({"sbp": [-3, 3] * 5})
+    Validation of 10 people
     """
 
-    def __init__(self, errors: Mapping[Any, ArrayLike]) -> None:
-        super().__init__(errors, "validation errors", '{"sbp": study.measured - study.true}')
-        if self._values.shape[1] != 1:
-            raise ValueError(f"Give validation errors one for each person; got shape {self._values.shape[:2]}.")
-        self.cov = self._model(None).cov
+    def __init__(self, measured: Mapping[Any, ArrayLike], *, true: Mapping[Any, ArrayLike] | None = None) -> None:
+        super().__init__(measured, "measurements", '{"sbp": study.measured}, true={"sbp": study.true}')
+        values = stacked(self.tables)
+        if values.shape[1] != 1:
+            raise ValueError(f"Give validated measurements one for each person; got shape {values.shape[:2]}.")
+        self._errors, self._measured = values[:, 0], np.full_like(values[:, 0], np.nan)
+        if true is not None:
+            if not isinstance(true, Mapping) or true.keys() != measured.keys():
+                raise ValueError(f"true must map the same columns, {list(measured)}, to their true values.")
+            of_true = {f"the true values of {column!r}": true[column] for column in self.columns}
+            if (known := stacked(of_true)).shape != values.shape:
+                raise ValueError(f"true must have one value for each of the {len(values)} measurements, or NaN.")
+            self._errors, self._measured = (values - known)[:, 0], values[:, 0]
+            self.tables |= of_true
+        self._labels, self._has_true = common_labels(self.tables), true is not None
+        self.cov = _about_their_mean(self._errors, _shown(self._errors)).cov
 
     def __repr__(self) -> str:
-        bias, sd = np.nanmean(self._values[:, 0], axis=0), np.sqrt(np.diag(self.cov))
-        return f"Validation with mean {vector(bias)}, which is subtracted, and sd {vector(sd)}"
+        return f"Validation of {_shown(self._errors).sum():,} people"
 
-    def _usage(self, used: Array, groups: Array | None) -> tuple[ErrorModel, Array, Array]:
-        model = self._model(groups)
-        return model, np.ones(1), np.full((len(used), 1), model.contrasts.max())
+    def _usage(self, data: Readings) -> Usage:
+        if (errors := self._errors_of_rows(data)) is not None:
+            present, true = counted_once(errors, data.groups), data.values - errors
+            return _linear(errors, present, true, data.covariates, data.values, "rows of the data")
+        present = counted_once(self._errors, data.groups)
+        if self._has_true:
+            return _linear(self._errors, present, self._measured - self._errors, None, data.values, "other people")
+        model = _about_their_mean(self._errors, present)
+        loadings = np.full((len(data.values), 1), model.contrasts.max())
+        in_words = (
+            f"Validation on {present.sum():,} other people: W = a + Z + U, with a = "
+            f"{vector(loadings[0] @ model.shifts)} and U of sd {vector(model.sd)}"
+        )
+        return Usage(model, data.values - loadings @ model.shifts, loadings, in_words)
 
-    def _model(self, groups: Array | None) -> ErrorModel:
-        """A mean, which is its only shift."""
-        present = self._present(groups)[..., None]
-        return ErrorModel(np.where(present, self._values, 0), ratio(present, np.sqrt(present.sum())), present.ravel())
+    def _errors_of_rows(self, data: Readings) -> Array | None:
+        """The error (n, k) of each row of the data, or NaN; None if the study is of other people.
+
+        Another table's labels may be those of the data by accident, as 0, 1, 2, … are. So unless the study has an entry
+        for every row, with NaN for some, its people count as those rows only if the data bear that out.
+        """
+        n, labels = len(data.values), common_labels(data.tables)
+        places = np.arange(n) if len(self._errors) == n else np.full(n, -1)
+        is_declared = len(self._errors) == n and not _shown(self._errors).all()
+        if labels is not None and self._labels is not None and not labels.equals(self._labels):
+            places = self._labels.get_indexer(labels) if labels.is_unique and self._labels.is_unique else np.full(n, -1)
+        if is_declared and places.min() < 0:
+            raise ValueError("The validation study and the data have different row labels; take both from one table.")
+        errors = np.where(places[:, None] < 0, np.nan, self._errors[places])
+        if (shown := _shown(errors)).sum() < FEWEST_ERRORS:
+            return None
+        if not self._has_true:
+            observed = with_responses(data.values, data.y)[shown]
+            return errors if is_declared or are_related(errors[shown], observed, BY_CHANCE**2).any() else None
+        if self._is_near(self._measured[places[shown]], data.values[shown]).all():
+            return errors
+        if is_declared:
+            raise ValueError(
+                "The validation study has an entry for each row, but its measurements are not those of the data. "
+                "Transform them as the column was or, if they are other people's, drop those without a true value."
+            )
+        return None
+
+
+def _shown(errors: Array) -> Array:
+    return ~np.isnan(errors[:, 0])
+
+
+def _about_their_mean(errors: Array, present: Array) -> ErrorModel:
+    return _regression(errors, present, ratio(np.ones((present.sum(), 1)), np.sqrt(present.sum())))
+
+
+def _regression(errors: Array, present: Array, regressors: Array) -> ErrorModel:
+    """Of the ``errors`` (N, k) that are ``present``, on orthonormal ``regressors`` with a row for each of those."""
+    contrasts = np.zeros((len(errors), 1, regressors.shape[1]))
+    contrasts[present, 0] = regressors
+    return ErrorModel(np.where(present[:, None], errors, 0)[:, None], contrasts, present)
+
+
+def _linear(errors: Array, present: Array, true: Array, covariates: Array | None, values: Array, who: str) -> Usage:
+    """Regresses the errors on the true values and any covariates, and solves that for the data's measured ``values``.
+
+    With f the fitted error, W* = W − f(W*) is the true value plus U / b. The model that is returned is that of W*.
+    """
+    k = true.shape[1]
+    others = np.empty((len(values), 0)) if covariates is None else covariates
+    known = true[present] if covariates is None else np.hstack([true, covariates])[present]
+    centre, scale = known.mean(axis=0), ratio(np.ones(1), np.ptp(known, axis=0))
+
+    def with_constant(columns: Array) -> Array:
+        return np.column_stack([(columns - centre) * scale, np.ones(len(columns))])
+
+    regressors, sizes, directions = np.linalg.svd(with_constant(known), full_matrices=False)
+    rank = np.count_nonzero(sizes > NEGLIGIBLE * sizes[0])
+    if covariates is not None and len(known) - rank < FEWEST_ERRORS:
+        return _linear(errors, present, true, None, values, who)
+    if np.square(directions[:rank, :k]).sum(axis=0).min() < 1 - NEGLIGIBLE:
+        raise FitError("The validation study cannot show b: its true values are constant, or follow other columns.")
+    to_contrasts = directions[:rank].T / sizes[:rank]
+    by_true = scale[:k, None] * to_contrasts[:k]
+
+    def loadings(true: Array) -> Array:
+        return with_constant(np.hstack([true, others])) @ to_contrasts
+
+    measured = _regression(errors, present, regressors[:, :rank])
+    slope = np.eye(k) + by_true @ measured.shifts
+    undo = np.linalg.inv(slope)
+    rescaled = values - loadings(values) @ measured.shifts @ undo
+    offset = (values - rescaled @ slope).mean(axis=0)
+    of_others = " on average, linear in the error-free columns," if rank > k + 1 else ","
+    in_words = (
+        f"Validation on {len(known):,} {who}: W = a + bZ + U, with a = {vector(offset)}{of_others} "
+        f"b = {vector(np.diag(slope))} and U of sd {vector(measured.sd)}"
+    )
+    model = ErrorModel(measured.residuals @ undo, measured.contrasts, present)
+    return Usage(model, rescaled, loadings(rescaled), in_words, by_true=by_true)

@@ -42,6 +42,8 @@ class NaiveFit:
 
     Attributes
     ----------
+    absorbed
+        (n,): the share of each row's error that the parameters take up, as a dummy for two rows does half of theirs.
     model
         The same score in its index form, if it has one in the columns to which iV is added.
     precision
@@ -51,8 +53,23 @@ class NaiveFit:
     equation: GeneralEquation
     linearisation: Linearisation
     leverage: Leverage
+    absorbed: Array
     model: IndexForm | None
     precision: float = DOUBLE
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the score is r(θ'z, y) z for an r that is linear in θ'z."""
+        if self.model is None:
+            return False
+        rows = self.equation.rows
+        index = rows.z @ self.linearisation.root
+        here, at_zero = (self.model.terms(at, 0.0, rows.y).a_by_index for at in (index, 0 * index))
+        return np.allclose(here, at_zero, atol=0)
+
+    def on(self, rows: Rows) -> "NaiveFit":
+        """With ``rows`` that differ from its own in their noise."""
+        return replace(self, equation=replace(self.equation, rows=rows))
 
 
 def fit_built_in(score: BuiltIn, data: DataSet) -> NaiveFit:
@@ -78,13 +95,15 @@ def fit_own(score: ScoreFunction, data: DataSet, theta0: Array) -> NaiveFit:
     residual = Residual(equation.score, rows.y)
     is_index = data.design is None and residual.explains(off_zero(theta0, rows.z), some_of(rows))
     found = regression(residual, data, rows.y, rows.z @ theta0) if is_index else None
-    if found and _is_confirmed(residual, equation, found[0]):
-        at, leverage = found
-    else:
+    if not (found and _is_confirmed(residual, equation, found[0])):
         at = _root(equation, theta0)
         leverage = general_leverage(equation, at, data.groups)
-    precision = _require_contract(equation, at.root)  # again, because θ = 0 hides most mistakes
-    return NaiveFit(equation, at, leverage, residual if is_index else None, precision)
+        # Which parameters belong to the noisy columns is not known, so each is taken to have an equal leverage.
+        error_free = 1 - data.has_error.sum() / len(theta0)
+        measurements = 1 if data.copies is data.groups else data.groups.totals(np.ones(len(rows)))
+        found = at, leverage, data.groups.by_row(error_free * leverage.traces / measurements)
+    precision = _require_contract(equation, found[0].root)  # again, because θ = 0 hides most mistakes
+    return NaiveFit(equation, *found, residual if is_index else None, precision)
 
 
 def _on_noisy_columns(score: ScoreFunction, y: Array | None, data: DataSet) -> tuple[ScoreFunction, Rows]:

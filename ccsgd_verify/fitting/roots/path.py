@@ -7,8 +7,10 @@ lower bound. The one at the end of this path is the estimate.
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from ..._util.arrays import Array
 from ...solving.continuation import follow_root
 from ...solving.linearisation import Linearisation
+from ...subjects.rows import Rows
 from ..equation.general import GeneralEquation
 from ..equation.index import IndexEquation
 
@@ -24,6 +26,11 @@ class CorrectedRoot:
     linearisation: Linearisation
     draws: int = 0  # per row in the last round; 0 where nothing was simulated
     monte_carlo_error: float = 0.0  # in standard errors
+
+    def step_on(self, rows: Rows) -> Array:
+        """Newton's step (p,) from the root, if the equation had those ``rows`` in place of its own."""
+        at = self.linearisation
+        return at.basis @ at.step_for(replace(self.equation, rows=rows).mean(at.root))
 
 
 def scaled(equation: Either, factor: float) -> Either:

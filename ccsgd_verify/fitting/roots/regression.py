@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._util.arrays import Array, take
+from ..._util.arrays import Array, ratio, take
 from ...solving.linearisation import CONTRACTION, Linearisation
 from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
 from ...solving.roots import MAX_STEPS, line_search
@@ -26,8 +26,8 @@ SETTLED = np.sqrt(NEGLIGIBLE)  # such a step leaves the square of that
 
 def regression(
     model: IndexForm, data: DataSet, y: Array | None, first_index: Array
-) -> tuple[Linearisation, Leverage] | None:
-    """The root that is reached from the projection of a guess at each row's index, if any is."""
+) -> tuple[Linearisation, Leverage, Array] | None:
+    """The root that is reached from the projection of a guess at each row's index, if any is, as in ``NaiveFit``."""
     basis, weights = inverse_of(data.columns.triangle), weights_of(data.rows) / len(data.rows)
     z = data.columns.rows.z
     x = in_coordinates(z, basis)
@@ -64,13 +64,25 @@ def regression(
                 scores += np.outer(weights_of(data.rows), penalty @ frame.left)
             x *= roots
             root = Linearisation(theta, frame, scores, np.eye(len(basis)))
-            return root, regression_leverage(x, frame.basis, data.groups, data.rows.weight)
+            leverage = regression_leverage(x, frame.basis, data.groups, data.rows.weight)
+            return root, leverage, _absorbed(x, roots, frame.basis, data)
         is_safe = largest < CONTRACTION * working_residual  # the curvature changes too little for it to overshoot
         length = 1.0 if is_safe else line_search(partial(along, theta, step, sign))
         if length is None:
             return None
         theta = theta + length * basis @ step
     return None
+
+
+def _absorbed(x: Array, roots: Array, basis: Array, data: DataSet) -> Array:
+    """Each row's leverage on the error-free columns; where rows are copies of one measurement, that of their mean.
+
+    ``x`` holds the rows times the ``roots`` of their curvatures, in a ``basis`` that whitens the Hessian.
+    """
+    noisy = basis[data.has_error]
+    error_free = np.linalg.qr(noisy.T, mode="complete").Q[:, len(noisy) :]
+    totals = in_coordinates(data.copies.totals(x * roots), error_free)
+    return data.copies.by_row(ratio(np.einsum("gq,gq->g", totals, totals), data.copies.totals(roots[:, 0] ** 2)))
 
 
 def _whitening(hessian: Array) -> Array | None:
