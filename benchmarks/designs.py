@@ -120,6 +120,49 @@ def replicated(rng: Generator, twice: int = ROWS, shift: float = 0) -> Simulatio
     return Simulation({"x": np.nanmean(table, axis=1), "y": rng.normal(2 * z)}, 2, noise=cv.Replicates({"x": table}))
 
 
+def panel(rng: Generator, firms: int = 100, years: int = 2, **options: Any) -> Simulation:
+    firm = np.repeat(np.arange(firms), years)
+    effect = rng.standard_normal(firms)[firm]
+    z = rng.normal(effect)
+    data = {"x": rng.normal(z, SD), "y": rng.normal(z + effect, 0.5), "firm": firm}
+    return Simulation(data, 1, formula="y ~ x + C(firm)", options=options)
+
+
+def panel_of_counts(rng: Generator) -> Simulation:
+    """50 firms of 20 rows."""
+    firm = np.repeat(np.arange(50), 20)
+    effect = rng.normal(0, 0.5, 50)[firm]
+    z = rng.normal(effect)
+    data = {"x": rng.normal(z, SD), "y": rng.poisson(np.exp(2 + 0.5 * z + effect)), "firm": firm}
+    return Simulation(data, 0.5, formula="y ~ x + C(firm)", score=cv.scores.poisson, options={"groups": "firm"})
+
+
+def berkson(rng: Generator, people: int = 500) -> Simulation:
+    """The true value scatters about the recorded one, which follows g. Some of 2,000 rows have their error known."""
+    g, x = true_and_measured(rng, 2000, sd=1)
+    z = rng.normal(x, 2 * SD)
+    noise = cv.Validation({"x": np.where(np.arange(2000) < people, x - z, np.nan)})
+    return Simulation({"x": x, "g": g, "y": rng.normal(0.5 * z + g)}, 0.5, formula="y ~ x + g", noise=noise)
+
+
+def with_a_slope(rng: Generator, people: int = 500, internal: bool = True, counts: bool = False) -> Simulation:
+    """An instrument that reads 1 + 0.6 z, on 2,000 rows."""
+    z = rng.standard_normal(2000 + people)
+    x, study = rng.normal(1 + 0.6 * z, 0.3), slice(2000) if internal else slice(2000, None)
+    true = np.where(np.arange(len(z[study])) < people, z[study], np.nan)
+    data = {"x": x[:2000], "y": rng.poisson(np.exp(0.5 * z[:2000])) if counts else rng.normal(0.5 * z[:2000])}
+    score = cv.scores.poisson if counts else cv.scores.least_squares
+    return Simulation(data, 0.5, score=score, noise=cv.Validation({"x": x[study]}, true={"x": true}))
+
+
+def growing_spread(rng: Generator, n: int = 2000, occasions: int = 2) -> Simulation:
+    """Counts on a lognormal z, whose replicates have Gaussian errors of sd 0.3 z."""
+    z = rng.lognormal(0, 0.4, n)
+    table = z[:, None] * rng.normal(1, 0.3, (n, occasions))
+    data = {"x": table.mean(axis=1), "y": rng.poisson(np.exp(0.7 * z - 0.3))}
+    return Simulation(data, 0.7, score=cv.scores.poisson, noise=cv.Replicates({"x": table}))
+
+
 def rare_level(rng: Generator) -> Simulation:
     (z, x), rare = true_and_measured(rng), np.arange(ROWS) < 3
     data = {"x": x, "site": np.where(rare, "rare", "common"), "y": rng.normal(z + rare)}
@@ -157,6 +200,16 @@ DESIGNS: dict[str, tuple[str, Callable[[Generator], Simulation]]] = {
     "shift": ("a second visit that reads 0.7 lower", partial(replicated, shift=-0.7)),
     "partial-shift": ("the same, with only 100 second visits", partial(replicated, twice=100, shift=-0.7)),
     "few-replicates": ("10 replicated rows", partial(replicated, twice=10)),
+    "panel": ("a dummy for each of 100 firms, two rows each", panel),
+    "panel-groups": ("the same, with firms as groups", partial(panel, groups="firm")),
+    "panel-poisson": ("Poisson, 50 firms of 20 rows", panel_of_counts),
+    "berkson": ("Berkson error, known in 500 of 2,000 rows", berkson),
+    "slope": ("an instrument with slope 0.6, validated likewise", with_a_slope),
+    "slope-poisson": (
+        "the same, Poisson, from 50 other people",
+        partial(with_a_slope, people=50, internal=False, counts=True),
+    ),
+    "spread": ("Poisson, 2,000 pairs of replicates with sd 0.3 z", growing_spread),
     "rare-level": ("a level with 3 rows", rare_level),
     "combined": ("logistic x:g, with groups, weights and shifted replicates", combined),
 }

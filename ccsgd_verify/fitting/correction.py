@@ -65,11 +65,11 @@ class Correction:
 
         Error-free columns absorb a share h of each row's error, and only the rest biases the fit. Correcting for
         (1 − h) Ω is exact for least squares. For other scores it removes most of the difference, which must then be
-        small. For least squares that is at most Σh / √(2n) standard errors, and usually a third of it, so with few
-        columns it is not looked for.
+        small. For least squares that is at most Σh / √(2n) standard errors, and usually a third of it, so with under
+        √n / 2 such columns it is not looked for.
         """
         rows, absorbed = self.naive.equation.rows, self.naive.absorbed.clip(0, 1)
-        if not rows.noise.rank or absorbed.sum() <= MATTERS / 2 * np.sqrt(2 * len(rows)):
+        if not rows.noise.rank or absorbed.sum() <= MATTERS * np.sqrt(len(rows)):
             return self._solve()
         kept = np.sqrt(1 - absorbed)[:, None]
         reduced = replace(rows, noise=rows.noise.scaled(kept if rows.noise.diagonal else kept[..., None]))
