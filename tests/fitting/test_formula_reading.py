@@ -259,6 +259,12 @@ def test_complex_numbers_are_not_levels(data):
     assert_refuses("I(g * 1j)", data, "it is complex")
 
 
+def test_a_term_may_have_several_columns(data):
+    pets = np.tile(["cat", "dog", "bird"], N // 3)
+    assert_reads("pd.get_dummies(pet, drop_first=True)", data.assign(pet=pets), [pets == "cat", pets == "dog"])
+    assert_reads("poly(age, 2, raw=True)", data.astype({"age": "int8"}), [data.age, data.age**2])
+
+
 def test_an_offset_is_sent_to_its_argument(data):
     assert_refuses("offset(np.log(age))", data, "offset=")
 

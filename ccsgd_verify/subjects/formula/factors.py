@@ -72,6 +72,7 @@ class BoundFactor:
         return as_matrix(self.on_rows(q, rows))
 
     def on_rows(self, q: Array, rows: Array) -> Any:
+        """What the expression returns on those rows, from columns without the table's row labels."""
         data = {
             name: column[rows] if isinstance(column, np.ndarray) else pd.Series(column.array.take(rows))
             for name, column in self.columns.items()
@@ -139,6 +140,7 @@ def as_matrix(values: Any) -> Array:
 
 
 def evaluate(factor: BoundFactor, names: Mapping[str, Any]) -> Any:
+    """The factor's expression, with the ``names`` looked up before formulaic's own."""
     known = LayeredMapping(LayeredMapping(names, name="data"), CORRECTED_TRANSFORMS, TRANSFORMS)
     if not factor.is_name:
         return stateful_eval(factor.expression, known, None, factor.state, None)

@@ -16,6 +16,7 @@ from formulaic.materializers import FactorValues
 from formulaic.parser.types import Factor
 from formulaic.utils.cast import as_columns
 from pandas.api.types import infer_dtype, is_list_like, is_numeric_dtype
+from scipy.spatial.distance import cdist
 
 from ..._util.arrays import Array
 from ..._util.frames import column_names
@@ -88,13 +89,16 @@ def read_factor(factor: Factor, source: Source) -> tuple[BoundFactor, Any]:
     return bound, reading.value
 
 
+def has_levels(value: Any) -> bool:
+    return isinstance(value, pd.Series) and value.dtype == "category"
+
+
 def _joins_the_table(value: Any, z: Array) -> bool:
     """Whether one of the caller's names is a further column: it has a value for each row, and copies none of z."""
-    n, k = z.shape
-    if not is_list_like(value) or np.shape(value)[:1] != (n,) or column_names(value):
+    if not is_list_like(value) or np.shape(value)[:1] != (len(z),) or column_names(value):
         return False
-    array = np.asarray(value)
-    return array.dtype.kind not in REAL_KINDS or not np.any(np.corrcoef(z.T, array.T)[:k, k:] ** 2 > 1 - EXACT)
+    columns = np.atleast_2d(np.asarray(value).T)
+    return columns.dtype.kind not in REAL_KINDS or not np.any((1 - cdist(z.T, columns, "correlation")) ** 2 > 1 - EXACT)
 
 
 def _without_wrapping(factor: Factor, source: Source) -> Reading:
@@ -107,9 +111,7 @@ def _without_wrapping(factor: Factor, source: Source) -> Reading:
         return stored
 
     def agrees(other: Reading) -> bool:
-        values = (
-            reading.value.cat.codes if hasattr(reading.value, "cat") else reading.value for reading in (stored, other)
-        )
+        values = (each.value.cat.codes if has_levels(each.value) else each.value for each in (stored, other))
         return not other.error and np.array_equal(*values)
 
     doubles = Reading(factor, source, float)
@@ -119,7 +121,7 @@ def _without_wrapping(factor: Factor, source: Source) -> Reading:
 def _require_gaps_handled(factor: BoundFactor, n: int) -> None:
     """A comparison takes a missing value for False, and leaves no trace of it in the result.
 
-    So a column with gaps must stand within a call that deals with them, or of a function that makes such a call.
+    So a column with gaps must stand within a call that deals with them, or a call of a function that makes one.
     """
     gaps = {name: np.count_nonzero(pd.isna(column)) for name, column in factor.columns.items()}
     if any(gaps.values()) and not factor.is_name:

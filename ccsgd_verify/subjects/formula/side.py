@@ -12,7 +12,7 @@ from ..._util.arrays import Array
 from ..._util.tables import complete
 from ..._util.validation import MAX_DIM
 from .factors import BoundFactor
-from .reading import Source, read_factor
+from .reading import Source, has_levels, read_factor
 from .table import FormulaError, require_distinct
 
 
@@ -36,7 +36,7 @@ class Side:
                 if factor not in self.evaluated and factor.eval_method is not Factor.EvalMethod.LITERAL:
                     bound, values = read_factor(factor, source)
                     self.evaluated[factor.expr] = EvaluatedFactor(factor, values)
-                    if hasattr(values, "cat"):
+                    if has_levels(values):
                         self.levels[factor.expr] = values.cat.categories
                     if bound.variables:
                         self.noisy_factors.append(bound)
