@@ -29,7 +29,7 @@ def loop(draw=jax.random.normal, finish=jnp.real, splits=True, by_row=False, gra
             gradient = grad(lambda params: finish(losses(params, q, y[rows])).mean())(params)
             return jax.tree.map(lambda p, g: p - 0.05 * g.conj(), params, gradient), loss(params, w, y).mean()
 
-        inputs = jax.random.choice(rows_key, len(w), (200, 200)), jax.random.split(noise_key, 200)
+        inputs = jax.random.choice(rows_key, len(w), (100, 400)), jax.random.split(noise_key, 100)
         return jax.lax.scan(step, jax.tree.map(lambda p: p.astype(dtype), START), inputs)[0]
 
     return train
@@ -51,7 +51,7 @@ def test_a_sound_loop_passes(audit, train, checks):
 @pytest.mark.parametrize(
     ("train", "check", "words"),
     [
-        (loop(draw=lambda key, shape: jax.random.normal(key, shape, jnp.complex64)), "sampler", "complex dtype"),
+        (loop(draw=lambda key, shape: jax.random.normal(key, shape, jnp.complex64)), "sampler", "of its due variance"),
         (loop(splits=False), "sampler", "V is reused"),
         (lambda loss, w, y, seed: loop()(loss, w, y[:, None], seed), "wiring", "every pair of rows"),
         (loop(finish=jnp.abs), "wiring", "abs"),

@@ -1,6 +1,9 @@
 """Audits of PyTorch loops: sound ones in several styles pass, and each mistake is named."""
 
 import copy
+import io
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -37,7 +40,7 @@ def by_hand(
     def train(model, w, y, seed):
         w, y, sd = prepare(model, torch.tensor(w).float(), torch.tensor(y).float())
         optimiser = torch.optim.Adam(model.parameters(), lr=0.1)
-        batches = torch.cat([torch.randperm(len(w)) for _ in range(3)]).split(64)
+        batches = torch.cat([torch.randperm(len(w)) for _ in range(8)]).split(64)
         for step, rows in enumerate(batches):
             optimiser.zero_grad() if clears else None
             loss(model(w[rows] + 1j * sd * draw(w[rows], step)), y[rows]).backward()
@@ -78,8 +81,8 @@ def made_complex(model, w, y):
 
 def with_corrected_loss(model, w, y, seed):
     model, noise = copy.deepcopy(model), cv.GaussianNoise(sd=SD)
-    optimiser = torch.optim.SGD(model.parameters(), lr=0.05)
-    for step, rows in enumerate(np.split(np.random.default_rng(seed).integers(len(w), size=3200), 50)):
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.03, momentum=0.7)
+    for step, rows in enumerate(np.split(np.random.default_rng(seed).integers(len(w), size=9600), 150)):
         penalty = 1e-3 * model.slopes.square().sum()
         (corrected_loss(model, nn.MSELoss(), w[rows], y[rows], noise=noise, m=2) + penalty).backward()
         if step % 2:  # gradients are summed over two batches
@@ -115,8 +118,8 @@ def test_a_sound_loop_passes(audit, train):
 @pytest.mark.parametrize(
     ("train", "check", "words"),
     [
-        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j)), "sampler", "complex dtype"),
-        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j).imag), "sampler", "complex dtype"),
+        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j)), "sampler", "of its due variance"),
+        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j).imag), "sampler", "Ω, not Ω"),
         (by_hand(draw=lambda w, _: torch.randn(w.shape, generator=torch.Generator())), "sampler", "reused"),
         (by_hand(draw=lambda w, _: torch.randn(3).expand_as(w)), "sampler", "repeat"),
         (by_hand(draw=lambda w, _: (torch.rand_like(w) - 0.5) * 12**0.5), "sampler", "departure"),
@@ -124,11 +127,9 @@ def test_a_sound_loop_passes(audit, train):
         (by_hand(prepare=lambda _, w, y: (w, y, 0.3)), "sampler", "error-free column"),
         (by_hand(loss=real_output), "wiring", ".real of the output"),
         (by_hand(two_draws, real_output), "wiring", ".real of the output"),
-        (by_hand(loss=lambda output, y: (output - y).abs().square().mean()), "wiring", "takes abs"),
-        (by_hand(loss=lambda output, y: ((output - y) ** 2).abs().mean()), "wiring", "takes abs"),
-        (by_hand(loss=lambda output, y: mse_loss(output.abs(), y)), "wiring", "takes abs"),
-        (by_hand(prepare=lambda _, w, y: (w, y.flip(0), SD)), "wiring", "not that of the real part"),
-        (by_hand(prepare=lambda _, w, y: (w.tanh(), y, SD)), "wiring", "not the rows"),
+        (by_hand(loss=lambda output, y: (output - y).abs().square().mean()), "wiring", "that of abs"),
+        (by_hand(loss=lambda output, y: ((output - y) ** 2).abs().mean()), "wiring", "that of abs"),
+        (by_hand(loss=lambda output, y: mse_loss(output.abs(), y)), "wiring", "that of abs"),
         (by_hand(prepare=made_complex), "wiring", "complex parameters"),
         (by_hand(clears=False), "wiring", "last step's gradient"),
         (lambda *arguments: by_hand()(*arguments).state_dict(), "wiring", "returned a"),
@@ -138,6 +139,51 @@ def test_a_mistake_is_named(audit, train, check, words):
     (result,) = (result for result in audit(train, check).results if result.check == check)
     assert result.verdict == "fail", result.message
     assert words in result.message
+
+
+@pytest.mark.parametrize(
+    ("prepare", "words"),
+    [(lambda _, w, y: (w, y.flip(0), SD), "other responses"), (lambda _, w, y: (w.tanh(), y, SD), "not recognised")],
+)
+def test_what_is_only_unusual_is_put_into_words(audit, prepare, words):
+    wiring = audit(by_hand(prepare=prepare), "wiring").results[0]
+    assert wiring.verdict == "skipped"
+    assert words in wiring.message
+
+
+def saved_and_loaded(model, w, y, seed):
+    torch.save(model, file := io.BytesIO())
+    return by_hand()(torch.load(io.BytesIO(file.getvalue()), weights_only=False), w, y, seed)
+
+
+def weighted(output, y):
+    return (((output - y) ** 2).real * torch.rand(len(y))).sum()
+
+
+@pytest.mark.parametrize(
+    "train",
+    [
+        saved_and_loaded,
+        lambda model, *data: by_hand()(torch.compile(model, backend="eager"), *data),
+        by_hand(loss=weighted),
+        by_hand(loss=weighted, prepare=standardised_after_a_split),
+    ],
+)
+def test_a_loop_may_save_compile_and_weight(audit, train, monkeypatch):
+    monkeypatch.setitem(sys.modules, __name__, types.SimpleNamespace(Line=Line))  # so that pickle finds the class
+    wiring = audit(train, "wiring").results[0]
+    assert wiring.verdict == "pass", wiring.message
+    assert "of each row's loss" in wiring.message
+
+
+def test_a_loop_that_runs_only_unwatched_does_not_fail(audit):
+    def train(model, w, y, seed):
+        assert type(model) is Line
+        return model
+
+    wiring = audit(train, "wiring").results[0]
+    assert wiring.verdict == "inconclusive"
+    assert "not while it is watched" in wiring.message
 
 
 def test_a_dropped_imaginary_part_is_found_however_small_it_is_and_in_any_output(regression):

@@ -99,7 +99,8 @@ BIAS_IS_LEFT = Mistake(
     "the bias is not removed",
     "Give every step its V, and do nothing to a row's corrected loss or gradient but weight and average it: clipping "
     "or clamping each row undoes the correction. Choose a checkpoint by the corrected loss, since the plain loss on "
-    "noisy rows prefers the biased model. Verify the problem too, since the model must be holomorphic.",
+    "noisy rows prefers the biased model. Train until the loop settles. Verify the problem too, since the model "
+    "must be holomorphic.",
 )
 COLLAPSE = Mistake(
     "the loop collapses",

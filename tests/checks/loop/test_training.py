@@ -8,6 +8,9 @@ from scipy import optimize
 
 import ccsgd_verify as cv
 from ccsgd_verify.calibration.training_loops import SOUND_TRAINING, TRAINING_FAULTS
+from ccsgd_verify.checks.loop.training.arms import ARMS, ThreeArms
+from ccsgd_verify.checks.loop.training.runs import WatchedTraining
+from ccsgd_verify.checks.loop.training.share import ShareLeft
 
 RNG = np.random.default_rng(0)
 Z = [1, -2] + RNG.standard_normal((3000, 2)) @ [[1, 0.5], [0, 2]]
@@ -39,11 +42,11 @@ def sgd(gradient, step=0.05):
     return train
 
 
-def by_the_library(noise):
+def by_the_library(noise, step=0.05):
     def gradient(score, theta, w, y, rows, rng):
         return cv.corrected_score(score, theta, w[rows], y[rows], noise=noise.rows(rows), m=2, rng=rng)
 
-    return sgd(gradient)
+    return sgd(gradient, step)
 
 
 def plain(score, theta, w, y, rows, rng):
@@ -63,7 +66,7 @@ def with_logging(score, theta, w, y, rows, rng):
 def whitened(score, w, y, seed):
     whitener = np.linalg.inv(np.linalg.cholesky(np.cov(w.T))).T
     noise = cv.GaussianNoise(cov=whitener.T @ NOISE.cov @ whitener)
-    return by_the_library(noise)(score, (w - w.mean(axis=0)) @ whitener, y - y.mean(), seed)
+    return by_the_library(noise, 0.15)(score, (w - w.mean(axis=0)) @ whitener, y - y.mean(), seed)
 
 
 def split_and_converted_back(score, w, y, seed):
@@ -83,18 +86,14 @@ def with_ccsgd(score, w, y, seed):
     return cv.ccsgd(score, np.zeros(2), w, y, noise=NOISE, step_size=0.05, batch_size=50, rng=seed).theta
 
 
-def sometimes_without_v(score, theta, w, y, rows, rng):
-    return plain(score, theta, w, y, rows, rng) if rng.random() < 0.7 else score(theta, w[rows], y[rows])
-
-
 def v_drawn_once(score, w, y, seed):
     q = w + 1j * NOISE.conjugate(seed, len(w))
     twice = np.tile(q, (2, 1)), np.tile(y, 2)
     return sgd(lambda score, theta, q, y, rows, rng: score(theta, q[rows], y[rows]))(score, *twice, seed)
 
 
-def with_validation(*, v_size=1, leak=0, direction=np.positive):
-    """Keeps the θ that is best on 600 rows with a fixed V. With ``leak``, it also steps along their score."""
+def with_validation(*, v_size=1):
+    """Keeps the θ that is best on 600 rows with a fixed V."""
 
     def train(score, w, y, seed):
         rng, theta = np.random.default_rng(seed), np.zeros(2)
@@ -106,8 +105,6 @@ def with_validation(*, v_size=1, leak=0, direction=np.positive):
                 gradient = np.mean([score(theta, held_out[k::2], y[2400 + k :: 2]).real for k in (0, 1)], axis=(0, 1))
                 if (size := np.linalg.norm(gradient)) < least:
                     best, least = theta, size
-                if leak:
-                    theta = best = theta - leak * direction(gradient)
         return best
 
     return train
@@ -118,7 +115,7 @@ def test_a_catalogued_mistake_is_named(name):
     fault = TRAINING_FAULTS[name]
     results = cv.verify(fault.make(True), checks=fault.check, effort="quick").results
     (result,) = (result for result in results if result.check == fault.check)
-    assert result.verdict == "fail", result.message
+    assert result.verdict == fault.verdict, result.message
     assert fault.words in result.message
 
 
@@ -135,21 +132,10 @@ def test_a_sound_loop_passes(train):
     assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
 
 
-@pytest.mark.parametrize("v_size", [0, 1], ids=["on real rows", "with a fixed V"])
-def test_a_validation_loss_may_choose_the_result(v_size):
+@pytest.mark.parametrize(("v_size", "passes"), [(0, False), (1, True)], ids=["on real rows", "with a fixed V"])
+def test_only_a_corrected_validation_loss_may_choose_the_result(v_size, passes):
     report = audit(with_validation(v_size=v_size))
-    assert [result.verdict for result in report.results] == ["pass"] * 3, str(report)
-
-
-@pytest.mark.parametrize(
-    ("leak", "direction"), [(0.05, np.positive), (1e-9, np.positive), (0.01, lambda g: np.nan_to_num(np.sign(g)))]
-)
-def test_no_step_may_be_taken_along_it(leak, direction):
-    with_fixed_v = audit(with_validation(leak=leak, direction=direction), checks="sampler")
-    assert with_fixed_v.verdict_of("sampler") == "fail"
-    assert with_fixed_v.results[-1].cause == "V is reused"
-    on_real_rows = audit(with_validation(v_size=0, leak=leak, direction=direction), checks="wiring")
-    assert on_real_rows.verdict == ("fail" if direction is np.positive else "inconclusive")
+    assert [result.verdict == "pass" for result in report.results] == [True, True, passes], str(report)
 
 
 def test_a_fixed_v_that_serves_one_last_evaluation_is_not_counted_again_in_every_run():
@@ -189,15 +175,15 @@ FINISHES = {
 
 
 @pytest.mark.parametrize("finish", FINISHES)
-@pytest.mark.parametrize("v_size", [0, 0.7], ids=["on real rows", "with a fixed V"])
-def test_a_solver_that_finishes_the_training_is_no_validation(finish, v_size):
+@pytest.mark.parametrize("v_size", [0, 0.5], ids=["on real rows", "with too small a V"])
+def test_a_solver_that_finishes_the_training_is_judged_by_where_it_ends(finish, v_size):
     def train(score, w, y, seed):
         halves = [(w[k::2] + 1j * v_size * NOISE.conjugate(seed + k, len(w) // 2), y[k::2]) for k in (0, 1)]
         theta = sgd(plain)(score, w, y, seed)
         return FINISHES[finish](lambda at: sum(score(at, *half).real.mean(axis=0) for half in halves), theta)
 
-    report = audit(train, checks=["wiring", "sampler"])
-    assert (report.verdict == "pass") == (finish == "only a log"), str(report)
+    report = audit(train)
+    assert report.verdict == ("pass" if finish == "only a log" else "fail"), str(report)
 
 
 def test_a_fixed_v_for_validation_hides_no_fault_in_the_other_draws():
@@ -212,7 +198,16 @@ def test_a_v_that_only_the_validation_gets_is_no_correction():
         score(theta, w[50:99] + 1j * NOISE.conjugate(1, 49), y[50:99])
         return score(theta, w[rows], y[rows])
 
-    assert "makes no correction" in audit(sgd(gradient), checks="wiring").results[0].message
+    assert audit(sgd(gradient)).verdict == "fail"
+
+
+def test_steps_without_v_are_counted_and_leave_their_share_of_the_bias():
+    def gradient(score, theta, w, y, rows, rng):
+        return plain(score, theta, w, y, rows, rng) if rng.random() < 0.4 else score(theta, w[rows], y[rows])
+
+    wiring, _, convergence = audit(sgd(gradient)).results
+    assert "of 60 calls, and no V in the others" in wiring.message
+    assert (convergence.verdict, convergence.cause) == ("fail", "the bias is not removed")
 
 
 @pytest.mark.parametrize(
@@ -234,7 +229,6 @@ def test_v_is_held_to_the_problems_own_noise(noise):
 @pytest.mark.parametrize(
     ("train", "cause", "words"),
     [
-        (sgd(sometimes_without_v), "no correction", "of 60 calls"),
         (v_from_a_pool, "V is reused", "3,000 draws"),
         (v_drawn_once, "V is reused", "6,000 draws, 3,000"),
         (lambda score, w, y, seed: sgd(plain)(score, w, y, 7), "V is reused", "fixed seed"),
@@ -292,7 +286,7 @@ def test_whitening_some_of_the_rows_is_not_taken_for_a_complex_randn(is_complex,
 
     report = audit(train, cv.Problem.from_data(cv.scores.least_squares, z, z.sum(axis=1), noise=noise))
     assert report.verdict == verdict, str(report)
-    assert ("half the variance" in str(report)) == is_complex
+    assert ("of its due variance" in str(report)) == is_complex
 
 
 def test_a_loop_that_adds_v_only_to_its_final_evaluation_makes_no_correction():
@@ -303,7 +297,7 @@ def test_a_loop_that_adds_v_only_to_its_final_evaluation_makes_no_correction():
 
     report = audit(train)
     assert report.verdict == "fail"
-    assert "makes no correction" in report.results[-1].message
+    assert "removes 0% of the bias" in report.results[-1].message
 
 
 def test_an_exception_is_given_its_line_and_not_the_row_that_it_quotes():
@@ -335,6 +329,75 @@ def test_the_three_clean_losses_are_those_of_theory():
         assert losses == pytest.approx([0, 0.5, 0], abs=0.13)  # 6 standard errors of the mean of 16,384 losses
 
 
+@pytest.mark.parametrize("variance", [0, 0.5, 1, 1.3])
+@pytest.mark.parametrize("units", ["as given", "standardised", "converted back"])
+def test_the_share_that_is_left_is_that_of_theory(variance, units):
+    """With reliability 1/2 and V of this variance, the slope tends to 1 / (2 − variance), and to 1/2 without V."""
+    z = np.random.default_rng(0).standard_normal((4096, 1))
+    z /= np.sqrt(np.mean(z**2))
+
+    def train(score, w, y, seed):
+        scale = 1 if units == "as given" else w.std()
+        q = (w + 1j * np.random.default_rng(seed).normal(0, variance**0.5 or 1e-6, w.shape)) / scale
+        at_zero, at_one = (score(np.array([theta]), q, y).real.mean(axis=0) for theta in (0.0, 1.0))
+        return at_zero / (at_zero - at_one) / (scale if units == "converted back" else 1)
+
+    noise = cv.GaussianNoise(sd=[1])
+    training = cv.Training(train, cv.Problem.from_data(cv.scores.least_squares, z, z[:, 0], noise=noise))
+    rng = np.random.default_rng(1)
+    arms = ThreeArms(WatchedTraining.of(training, rng), rng)
+    low, high = ShareLeft.of(*(arms.predictions(arm, 24) for arm in ARMS)).interval(1e-7)
+    assert low - 0.01 < 2 - 2 / (2 - variance) < high + 0.01  # the ratio of two sample moments is biased by 1 / n
+    assert high - low < 0.4 * (1 + abs(low))
+
+
+def test_the_interval_for_the_share_holds_its_level_when_chance_dwarfs_the_bias():
+    rng, misses = np.random.default_rng(0), 0
+    for _ in range(2000):
+        clean, uncorrected, written = rng.normal(size=(3, 12, 30)) + np.reshape([0, 1, 0.25], (3, 1, 1))
+        low, high = ShareLeft.of(clean, uncorrected, written).interval(0.05)
+        misses += not low < 0.25 < high
+    assert 30 < misses < 280  # at most 200 ± 13 are due: the jackknife is conservative
+
+
+def test_a_loop_that_collapses_in_some_runs_fails_and_a_pass_says_what_it_could_miss():
+    def sometimes_ruined(share):
+        def train(score, w, y, seed):
+            theta = sgd(plain)(score, w, y, seed)
+            has_v = np.iscomplex(score(theta, w[:1] + 1j * NOISE.conjugate(seed + 1, 1), y[:1])).any()
+            return theta * (3 if has_v and np.random.default_rng([seed, 1]).random() < share else 1)
+
+        return train
+
+    ruined, sound = (audit(sometimes_ruined(share), checks="convergence").results[-1] for share in (0.5, 0))
+    assert (ruined.verdict, ruined.cause) == ("fail", "the loop collapses")
+    seeds = sound.evidence["seeds as written"]
+    assert seeds >= 20
+    assert f"at none of {seeds} seeds, so with 95% confidence at under {1 - 0.05 ** (1 / seeds):.0%}" in sound.message
+
+
+@pytest.mark.parametrize(("v_size", "verdict"), [(1, "pass"), (0.5, "fail")])
+def test_inputs_that_are_not_recognised_are_left_to_the_outcome(v_size, verdict):
+    def jittered(score, theta, w, y, rows, rng):
+        shift = rng.normal(0, 0.1, (len(rows), 2)) + 1j * v_size * NOISE.conjugate(rng, len(rows))
+        return score(theta, w[rows] + shift, y[rows])
+
+    wiring, _, convergence = (report := audit(sgd(jittered))).results
+    assert (wiring.verdict, report.verdict) == ("skipped", verdict), str(report)
+    assert convergence.verdict in (verdict, "skipped")
+
+
+def test_a_loop_that_climbs_does_not_pass_and_one_that_starts_at_the_optimum_does():
+    assert audit(sgd(plain, step=-0.002)).verdict == "inconclusive"
+    best = np.linalg.lstsq(Z, Y)[0]
+
+    def from_the_optimum(score, w, y, seed):
+        return best + sgd(plain)(lambda theta, *rows: score(best + theta, *rows), w, y, seed)
+
+    problem = cv.Problem.from_data(cv.scores.least_squares, Z, Y, noise=NOISE, theta0=best)
+    assert audit(from_the_optimum, problem).verdict == "pass"
+
+
 def test_a_response_far_from_zero_hides_no_harm():
     overfitting = TRAINING_FAULTS["many_epochs_on_few_rows"].make(True)
     z, y = overfitting.problem.sample.z, overfitting.problem.sample.y
@@ -358,7 +421,7 @@ def test_a_sound_loop_fails_if_its_score_drops_the_correction():
     problem = problem_with(score=lambda theta, z, y: cv.scores.least_squares(theta, z.real, y))
     report = audit(sgd(plain), problem)
     assert report.verdict == "fail"
-    assert "drops the imaginary part" in report.results[-1].message
+    assert "removes 0% of the bias" in report.results[-1].message
 
 
 @pytest.mark.parametrize(

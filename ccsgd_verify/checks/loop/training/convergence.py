@@ -27,6 +27,10 @@ from .share import ShareLeft
 TOLERANCE = 0.25  # of the bias: a sound network that stops long before it converges leaves a tenth
 REPLICATES = (6, 12, 24, 48, 96)  # at each look
 COLLAPSED = 10  # times the whole range of the losses without V: a run that ends so far above them is no chance
+BETTER_WITH_NOISE = (
+    "With V removed it does better than on clean rows. So it makes a second correction beside V, or it stops long "
+    "before it converges, and the noise only lengthens its steps."
+)
 
 
 def design(context: CheckContext[WatchedTraining]) -> Finding:
@@ -38,14 +42,13 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
         if finding := _without_comparison(arms, count) or _collapse(arms, count):
             break
         finding = _compared(arms, count, context.level, failing_level)
+        is_hopeless = count >= effort.training_most_replicates and count * finding.shortfall > max(REPLICATES)
         if finding.verdict is Verdict.PASS:
             # Further runs look for a collapse. Only its own controls can show that a bad one is not due to its seed.
             runs, worst = max(count, effort.training_least_runs), _controls(arms, count).max()
             if all(arms.outcome(AS_WRITTEN, k).loss <= worst for k in range(count, runs)):
                 break
-        elif finding.verdict is Verdict.FAIL or (
-            count >= effort.training_most_replicates and count * finding.shortfall > max(REPLICATES)
-        ):
+        elif finding.verdict is Verdict.FAIL or is_hopeless:
             break
     assert finding is not None
 
@@ -122,7 +125,7 @@ def _compared(arms: ThreeArms, count: int, level: float, failing_level: float) -
         return finding(Verdict.FAIL, message, WORSE_THAN_NOTHING.advice, WORSE_THAN_NOTHING.cause, by_loss=True)
     if harm.mean() > 0:
         message = f"The loop ends no better than with no correction. {figures}"
-        advice = "Look for a second correction beside V." if _is_positive(-cost, level) else WORSE_THAN_NOTHING.advice
+        advice = BETTER_WITH_NOISE if _is_positive(-cost, level) else WORSE_THAN_NOTHING.advice
         return finding(Verdict.INCONCLUSIVE, message, advice, by_loss=True)
 
     helps = _is_positive(-harm, level)
