@@ -22,7 +22,7 @@ from ..validity.samples import sample_of
 from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace
 from .equation.built_in import BuiltIn
-from .errors import MATTERS, FitError
+from .errors import MATTERS, TO_LOG_SCALE, FitError
 from .inference.estimates import Inference, with_estimated_noise, with_known_noise
 from .inputs import DataSet
 from .roots.choice import is_exact, root_without_draws
@@ -174,7 +174,7 @@ class Correction:
         return ScoreGuard.of(score, self.naive.linearisation.root, rows.z, rows.y, rows.noise, len(rows)).trace
 
     def _refusal(self, message: str) -> FitError:
-        return FitError(f"{self.excess_noise() or ''} {message}".lstrip())
+        return FitError(f"{self.excess_noise() or ''} {message} {TO_LOG_SCALE if self.data.rule else ''}".strip())
 
 
 def _explanation(failure: LostRootError | UnsettledError, has_defect: bool) -> str:

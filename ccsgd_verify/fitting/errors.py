@@ -8,6 +8,10 @@ DIVERGED = (
     "start. Look for a column that separates the responses, a group with no events, or a redundant "
     "parameter. If the model is not convex, pass a theta0 near the answer."
 )
+TO_LOG_SCALE = (
+    "Errors in proportion to the level belong on the log scale: give the logarithms of the replicates, and their mean "
+    "as the column. A term such as np.exp(x) then returns to the original scale."
+)
 
 
 class FitError(ValueError):

@@ -122,7 +122,7 @@ def from_formula(
     # Every column is linear in the noisy variables, as x:g is in x, and so has an additive error of its own. The
     # formula can then be dropped, for a noise that may differ by row.
     additive = Rows(design.at(rows.z), y, law.with_factor(slopes @ law.factor), rows.weight)
-    study = study and replace(study, unit=study.unit.with_factor(slopes @ study.unit.factor))
+    study = study and replace(study, placement=study.placement.with_factor(slopes @ study.placement.factor))
     return replace(data, rows=additive, observed=matrix, uncertainty=study)
 
 

@@ -9,21 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import hadamard
-from scipy.special import chdtr
 
-from .._util.arrays import Array, ratio, root_mean_square
-from .._util.text import vector
+from .._util.arrays import Array, ratio
 from ..validity.bias import TOLERABLE
 from .correction import PERTURBATION, Solution
 from .equation.rules import Fixed
-from .errors import MATTERS, FitError
+from .errors import MATTERS, TO_LOG_SCALE, FitError
 from .inputs import DataSet
 from .noise_studies.study import NoiseUncertainty, are_related
-
-TO_LOG_SCALE = (
-    "Errors in proportion to the level belong on the log scale: give the logarithms of the replicates, and their mean "
-    "as the column. A term such as np.exp(x) then returns to the original scale."
-)
 
 
 def with_own_replicates(data: DataSet, pooled: Solution) -> DataSet | None:
@@ -31,12 +24,11 @@ def with_own_replicates(data: DataSet, pooled: Solution) -> DataSet | None:
     study = data.uncertainty
     if study is None or (replicates := study.usage.replicates) is None:
         return None
-    if (move := _move_by_spread(study, pooled)) <= TOLERABLE:
+    level, can_serve = replicates - study.usage.occasions, study.usage.relative_sd.max() < 1
+    if (move := _move_by_spread(study, level, pooled)) <= (TOLERABLE if can_serve else MATTERS):
         return None
     differs = f"The replicates' spread differs between rows, which moves an estimate by {move:.2g} standard errors."
-    if study.usage.relative_sd.max() == 1:
-        if move <= MATTERS:
-            return None
+    if not can_serve:
         raise FitError(
             f"{differs} To allow for that, every row needs two or more, and the column must be their mean. "
             f"{TO_LOG_SCALE}"
@@ -44,38 +36,33 @@ def with_own_replicates(data: DataSet, pooled: Solution) -> DataSet | None:
     if _move_by_skewness(study, replicates, pooled) > MATTERS:
         raise FitError(f"{differs} Their errors are skewed too, which leaves a bias that matters. {TO_LOG_SCALE}")
 
-    contrasts = _contrasts(replicates - study.usage.occasions)
-    in_units = np.linalg.inv(study.usage.model.root) @ contrasts.mT
-    rows = replace(data.rows, noise=study.unit.with_factor(study.unit.factor @ in_units))
+    noise = study.placement.with_factor(study.placement.factor @ _contrasts(level).mT)
     # Any signs make another contrast of the same length. With those of a Hadamard matrix, cross terms cancel.
-    rank = contrasts.shape[1]
-    signs = hadamard(2 ** (rank - 1).bit_length())[:, :rank]
-    sd = root_mean_square(np.linalg.norm(contrasts, axis=1))
-    in_words = f"Replicates whose spread differs, so each row's own give its V; typical sd {vector(sd)} in their mean"
+    signs = hadamard(2 ** (noise.rank - 1).bit_length())[:, : noise.rank]
+    in_words = f"{study.usage.in_words}; but their spread differs between rows, so each row's own give its V"
     rule = Fixed(signs, np.full(len(signs), 1 / len(signs)))
-    return replace(data, rows=rows, rule=rule, uncertainty=None, noise_in_words=in_words)
+    return replace(data, rows=replace(data.rows, noise=noise), rule=rule, uncertainty=None, noise_in_words=in_words)
 
 
-def _move_by_spread(study: NoiseUncertainty, pooled: Solution) -> float:
-    """The standard errors by which the rows' own variances would move an estimate, if that is beyond chance.
+def _move_by_spread(study: NoiseUncertainty, replicates: Array, pooled: Solution) -> float:
+    """The standard errors by which the rows' own variances would move an estimate, unless they differ by chance.
 
     The move is the covariance, over the rows with replicates, of a row's variance with the estimates' derivative in
-    that variance. Under one Gaussian Ω the two are independent. They are tested on the variance's quantile, which has
-    no tails.
+    that variance. Under one Gaussian Ω the variance is independent of the row's mean, and so of a derivative taken
+    there. That is tested on its tanh, which has no tails.
     """
-    usage, at, rank = study.usage, pooled.root.linearisation, study.unit.rank
-    shown = np.flatnonzero(usage.model.counts)
-    counts, shares = usage.model.counts[shown, None], np.broadcast_to(usage.relative_sd**2, (len(at.rows), 1))
-    squares = np.square(study.whitened[shown]).sum(axis=1)
-    equation = replace(pooled.root.equation, rows=pooled.root.equation.rows[shown])
-    scores = equation.scores(at.preconditioner, at.theta)
-    moves = np.zeros(len(at.theta))
-    for axis, variances in zip(np.eye(rank), squares.T[..., None], strict=True):
-        noise = equation.rows.noise.with_factor(equation.rows.noise.factor * (1 + PERTURBATION * axis) ** 0.5)
-        changes = replace(equation, rows=replace(equation.rows, noise=noise)).scores(at.preconditioner, at.theta)
-        effects = replace(at, rows=(changes - scores) / PERTURBATION).effects * (shares.mean() / shares[shown])
-        move = (variances / counts).T @ (effects - effects.mean(axis=0))
-        moves += (move * are_related(chdtr(counts, variances), effects))[0]
+    usage, equation, at = study.usage, pooled.root.equation, pooled.root.linearisation
+    shown, means = np.flatnonzero(usage.model.counts), np.nanmean(replicates, axis=1)
+    rows = replace(equation.rows, z=equation.rows.z + study.placement.mix(means - usage.values))[shown]
+    shares = np.broadcast_to(usage.relative_sd**2, (len(means), 1))
+    scores, moves = replace(equation, rows=rows).scores(at.preconditioner, at.theta), np.zeros(len(at.theta))
+    for variance in np.flatnonzero(np.equal(*np.tril_indices(study.placement.rank))):
+        excess = study.influence[shown, variance] * usage.model.dof / usage.model.counts[shown]
+        more = study.perturbed(rows, PERTURBATION * np.eye(len(study.influence.T))[variance])
+        slopes = (replace(equation, rows=more).scores(at.preconditioner, at.theta) - scores) / PERTURBATION
+        effects = replace(at, rows=slopes * shares.mean() / shares[shown]).effects
+        if are_related(np.tanh(excess)[:, None], np.hstack([effects, means[shown]])):
+            moves += excess @ (effects - effects.mean(axis=0))
     return pooled.estimates.length_of(moves)
 
 
@@ -85,42 +72,43 @@ def _move_by_skewness(study: NoiseUncertainty, replicates: Array, pooled: Soluti
     If one of m errors has the third cumulant κ, U + iV has the third moment −2κ/m². That adds −κ/3m² times its third
     derivative to the score, which is a central difference over the cube root of that factor.
     """
-    rows, moves = pooled.root.equation.rows, []
-    for axis, table in zip(np.linalg.inv(study.usage.model.root).T, np.moveaxis(replicates, -1, 0), strict=True):
-        step = study.unit.mix(
-            np.outer(np.cbrt(_third_cumulants(table) / 3 / np.isfinite(table).sum(axis=1) ** 2), axis)
-        )
+    rows, counts, moves = pooled.root.equation.rows, np.isfinite(replicates[..., 0]).sum(axis=1), []
+    for axis, table in zip(np.eye(study.placement.rank), np.moveaxis(replicates, -1, 0), strict=True):
+        step = study.placement.mix(np.outer(np.cbrt(_third_cumulants(table, counts) / 3 / counts**2), axis))
         for multiple, weight in ((2, 0.5), (1, -1), (-1, 1), (-2, -0.5)):
             moves.append(weight * pooled.root.step_on(replace(rows, z=rows.z + multiple * step)))
     return pooled.estimates.length_of(np.sum(moves, axis=0))
 
 
-def _third_cumulants(table: Array) -> Array:
+def _third_cumulants(table: Array, counts: Array) -> Array:
     """That of each row's errors, from its replicates (n, occasions). Zero where they show no skewness.
 
-    Three replicates estimate it without bias. Two cannot, so errors are then taken to be in proportion to the level,
-    and either lognormal or Gaussian, whichever is nearer. If their logarithms have the variance s², those have a third
-    cumulant of 0 or of about −3s⁴. It is m times the covariance of the mean of m logarithms with their variance.
+    Three replicates estimate it without bias. Two cannot, so errors are then taken to be in proportion to the level z.
+    If their logarithms have the variance s² and the third cumulant c, theirs is about (c + 3s⁴) z³, and c is m times
+    the covariance of the mean of m logarithms with their variance. Errors that grow more slowly give less than zero.
     """
-    counts = np.isfinite(table).sum(axis=1)
     if counts.min() > 2:
-        deviations = table - np.nanmean(table, axis=0)
-        deviations = np.nan_to_num(deviations - np.nanmean(deviations, axis=1, keepdims=True))
-        cubes = np.sum(deviations**3, axis=1)
-        skewness = ratio(cubes, np.linalg.norm(deviations, axis=1) ** 3)[:, None]
-        is_skewed = are_related(np.vstack([skewness, -skewness]), np.repeat([[1.0], [0.0]], len(table), axis=0))
-        return is_skewed[0] * cubes * counts / ((counts - 1) * (counts - 2))
-    positive = np.nanmin(table, axis=1) > 0
+        centred = table - np.nanmean(table, axis=0)
+        deviations = centred - np.nanmean(centred, axis=1, keepdims=True)
+        cumulants = np.nansum(deviations**3, axis=1) * counts / ((counts - 1) * (counts - 2))
+        skewness = ratio(cumulants, np.nanstd(centred, axis=1) ** 3)
+        return cumulants * _is_positive(skewness * np.sign(skewness.sum()))
+    if not (positive := np.nanmin(table, axis=1) > 0).any():
+        return np.zeros(len(table))
     logs = np.log(table[positive])
     means, variances = np.nanmean(logs, axis=1), np.nanvar(logs, axis=1, ddof=1)
-    of_logs, if_gaussian = np.mean(counts[positive] * (means - means.mean()) * variances), -3 * variances.mean() ** 2
-    return np.where(of_logs > if_gaussian / 2, -if_gaussian * np.nanmean(table, axis=1) ** 3, 0)
+    relative = counts[positive] * (means - means.mean()) * (variances - variances.mean()) + 3 * variances.mean() ** 2
+    return relative.mean() * np.nanmean(table, axis=1) ** 3 * _is_positive(relative)
+
+
+def _is_positive(values: Array) -> bool:
+    """Whether their mean is, by two standard errors."""
+    return bool(values.sum() > 2 * np.linalg.norm(values))
 
 
 def _contrasts(replicates: Array) -> Array:
     """Helmert's (n, occasions − 1, k), scaled so that their squares sum to the estimated variance of a row's mean."""
-    present = np.isfinite(replicates)
-    seen, totals = present.cumsum(axis=1), np.nancumsum(replicates, axis=1)
+    seen, totals = np.isfinite(replicates).cumsum(axis=1), np.nancumsum(replicates, axis=1)
     before, counts = seen[:, :-1], seen[:, -1:]
     gaps = np.nan_to_num(replicates[:, 1:] - ratio(totals[:, :-1], before))
     return gaps * np.sqrt(before / (before + 1) / (counts * (counts - 1)))

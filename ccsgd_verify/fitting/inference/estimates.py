@@ -107,7 +107,7 @@ def with_estimated_noise(
     linearisation: Linearisation, leverage: Leverage, uncertainty: NoiseUncertainty, slopes: Array
 ) -> Inference:
     """``slopes`` (p, quantities) holds the derivatives of the estimates in the quantities that were estimated."""
-    from_rows, k = leverage.contributions(linearisation.effects), uncertainty.unit.rank
+    from_rows, k = leverage.contributions(linearisation.effects), uncertainty.placement.rank
     study_dof = uncertainty.usage.model.dof
     in_omega = np.arange(slopes.shape[1]) < k * (k + 1) // 2
     from_shifts, from_omega = (uncertainty.influence[:, part] @ slopes[:, part].T for part in (~in_omega, in_omega))

@@ -110,39 +110,36 @@ class NoiseUncertainty:
 
     Attributes
     ----------
-    unit
-        The noise of one measurement, which takes those coordinates to the columns of the rows.
-    whitened
-        (people, occasions, k): the study's residuals.
+    placement
+        Takes a change in those k columns to that in the columns of the rows, which may be a formula's terms.
     influence
         (people, quantities): what each person adds to the error of each.
     """
 
     usage: Usage
-    unit: Noise
-    whitened: Array
+    placement: Noise
     influence: Array
 
     @classmethod
-    def of(cls, usage: Usage, unit: Noise) -> "NoiseUncertainty":
-        model, (i, j) = usage.model, np.tril_indices(unit.rank)
+    def of(cls, usage: Usage, placement: Noise) -> "NoiseUncertainty":
+        model, (i, j) = usage.model, np.tril_indices(placement.rank)
         whitened = np.tensordot(model.residuals, np.linalg.inv(model.root).T, 1)
         # A person's residuals are smaller than their errors, by their leverage on the shifts.
         dof = np.maximum(model.counts - np.einsum("nos,nos->n", model.contrasts, model.contrasts), 0)
         on_omega = (np.einsum("noq,noq->nq", whitened[..., i], whitened[..., j]) - np.outer(dof, i == j)) / model.dof
         on_shifts = np.einsum("nos,nok,n->nsk", model.contrasts, whitened, np.sqrt(ratio(model.counts, dof)))
         influence = np.hstack([on_omega, on_shifts.reshape(len(dof), -1)]) if usage.loadings.any() else on_omega
-        return cls(usage, unit, whitened, influence)
+        return cls(usage, placement, influence)
 
     def perturbed(self, rows: Rows, change: Array) -> Rows:
         """The rows and their noise if that ``change`` were added to the estimated quantities."""
-        usage, rank = self.usage, self.unit.rank
+        usage, rank = self.usage, self.placement.rank
         omega, lower = np.eye(rank), np.tril_indices(rank)
         of_omega, of_shifts = np.split(change, [len(lower[0])])
         omega[lower] += of_omega
         root, shifts = np.linalg.cholesky(omega), of_shifts.reshape(-1, rank)
         if shifts.any():
-            rows = replace(rows, z=rows.z - self.unit.mix(usage.loadings @ shifts))
+            rows = replace(rows, z=rows.z - self.placement.mix(usage.loadings @ shifts @ usage.model.root.T))
             if usage.by_true is not None:  # a shift in proportion to a column rescales its error too
                 root -= (usage.model.root.T @ usage.by_true @ shifts).T
         return replace(rows, noise=rows.noise.with_factor(rows.noise.factor @ root))
@@ -180,14 +177,14 @@ class EstimatedNoise(NoiseStudy):
 
         The error-free ``covariates`` are by default the other columns of the rows.
         """
-        in_columns = noise_for(GaussianNoise(sd=dict.fromkeys(self.columns, 1)), rows.z.shape[1], names)
-        positions = in_columns.factor.argmax(axis=0)
+        placement = noise_for(GaussianNoise(sd=dict.fromkeys(self.columns, 1)), rows.z.shape[1], names)
+        positions = placement.factor.argmax(axis=0)
         covariates = np.delete(rows.z, positions, axis=1) if covariates is None else covariates
         usage = self._usage(Readings(rows.z[:, positions], covariates, rows.y, groups, tables))
-        unit, z = in_columns.with_factor(in_columns.factor @ usage.model.root), rows.z.copy()
+        z = rows.z.copy()
         z[:, positions] = usage.values
-        noise = unit.with_factor(usage.relative_sd[..., None] * unit.factor)
-        return replace(rows, z=z, noise=noise), NoiseUncertainty.of(usage, unit)
+        noise = placement.with_factor(usage.relative_sd[..., None] * (placement.factor @ usage.model.root))
+        return replace(rows, z=z, noise=noise), NoiseUncertainty.of(usage, placement)
 
 
 def stacked(tables: Mapping[str, ArrayLike]) -> Array:
@@ -220,8 +217,8 @@ def counted_once(values: Array, groups: Groups) -> Array:
     return present
 
 
-def are_related(first: Array, second: Array, chance: float = BY_CHANCE) -> Array:
-    """Marks (i, j) the columns of two tables that are correlated. Independent tables get a mark with that chance."""
+def are_related(first: Array, second: Array, chance: float = BY_CHANCE) -> bool:
+    """Whether a column of one table is correlated with one of the other, as independent ones seem by that chance."""
     first, second = first - first.mean(axis=0), second - second.mean(axis=0)
     correlations = ratio(first.T @ second, np.outer(np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0)))
-    return np.abs(correlations) * np.sqrt(len(first)) > -ndtri(chance / 2 / correlations.size)
+    return bool(np.abs(correlations).max() * np.sqrt(len(first)) > -ndtri(chance / 2 / correlations.size))

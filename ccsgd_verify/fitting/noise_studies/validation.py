@@ -63,35 +63,26 @@ class Validation(EstimatedNoise):
         values = stacked(self.tables)
         if values.shape[1] != 1:
             raise ValueError(f"Give validated measurements one for each person; got shape {values.shape[:2]}.")
-        self._errors, self._measured = values[:, 0], np.full_like(values[:, 0], np.nan)
+        self._errors, self._true = values[:, 0], None
         if true is not None:
             if not isinstance(true, Mapping) or true.keys() != measured.keys():
                 raise ValueError(f"true must map the same columns, {list(measured)}, to their true values.")
             of_true = {f"the true values of {column!r}": true[column] for column in self.columns}
             if (known := stacked(of_true)).shape != values.shape:
                 raise ValueError(f"true must have one value for each of the {len(values)} measurements, or NaN.")
-            self._errors, self._measured = (values - known)[:, 0], values[:, 0]
+            self._errors, self._true = (values - known)[:, 0], known[:, 0]
             self.tables |= of_true
-        self._labels, self._has_true = common_labels(self.tables), true is not None
-        self.cov = _about_their_mean(self._errors, _shown(self._errors)).cov
+        self._labels, self._shown = common_labels(self.tables), np.isfinite(self._errors[:, 0])
+        count = self._shown.sum()
+        self.cov = _regression(self._errors, self._shown, np.ones((count, 1)) / np.sqrt(count)).cov
 
     def __repr__(self) -> str:
-        return f"Validation of {_shown(self._errors).sum():,} people"
+        return f"Validation of {self._shown.sum():,} people"
 
     def _usage(self, data: Readings) -> Usage:
-        if (errors := self._errors_of_rows(data)) is not None:
-            present, true = counted_once(errors, data.groups), data.values - errors
-            return _linear(errors, present, true, data.covariates, data.values, "rows of the data")
-        present = counted_once(self._errors, data.groups)
-        if self._has_true:
-            return _linear(self._errors, present, self._measured - self._errors, None, data.values, "other people")
-        model = _about_their_mean(self._errors, present)
-        loadings = np.full((len(data.values), 1), model.contrasts.max())
-        in_words = (
-            f"Validation on {present.sum():,} other people: W = a + Z + U, with a = "
-            f"{vector(loadings[0] @ model.shifts)} and U of sd {vector(model.sd)}"
-        )
-        return Usage(model, data.values - loadings @ model.shifts, loadings, in_words)
+        if (errors := self._errors_of_rows(data)) is None:
+            return _linear(self._errors, self._true, data, "other people")
+        return _linear(errors, data.values - errors, data, "rows of the data", data.covariates)
 
     def _errors_of_rows(self, data: Readings) -> Array | None:
         """The error (n, k) of each row of the data, or NaN; None if the study is of other people.
@@ -101,18 +92,18 @@ class Validation(EstimatedNoise):
         """
         n, labels = len(data.values), common_labels(data.tables)
         places = np.arange(n) if len(self._errors) == n else np.full(n, -1)
-        is_declared = len(self._errors) == n and not _shown(self._errors).all()
+        is_declared = len(self._errors) == n and not self._shown.all()
         if labels is not None and self._labels is not None and not labels.equals(self._labels):
             places = self._labels.get_indexer(labels) if labels.is_unique and self._labels.is_unique else np.full(n, -1)
         if is_declared and places.min() < 0:
             raise ValueError("The validation study and the data have different row labels; take both from one table.")
         errors = np.where(places[:, None] < 0, np.nan, self._errors[places])
-        if (shown := _shown(errors)).sum() < FEWEST_ERRORS:
+        if (shown := np.isfinite(errors[:, 0])).sum() < FEWEST_ERRORS:
             return None
-        if not self._has_true:
+        if self._true is None:
             observed = with_responses(data.values, data.y)[shown]
-            return errors if is_declared or are_related(errors[shown], observed, BY_CHANCE**2).any() else None
-        if self._is_near(self._measured[places[shown]], data.values[shown]).all():
+            return errors if is_declared or are_related(errors[shown], observed, BY_CHANCE**2) else None
+        if self._is_near(self._true[places] + errors, data.values)[shown].all():
             return errors
         if is_declared:
             raise ValueError(
@@ -122,14 +113,6 @@ class Validation(EstimatedNoise):
         return None
 
 
-def _shown(errors: Array) -> Array:
-    return ~np.isnan(errors[:, 0])
-
-
-def _about_their_mean(errors: Array, present: Array) -> ErrorModel:
-    return _regression(errors, present, ratio(np.ones((present.sum(), 1)), np.sqrt(present.sum())))
-
-
 def _regression(errors: Array, present: Array, regressors: Array) -> ErrorModel:
     """Of the ``errors`` (N, k) that are ``present``, on orthonormal ``regressors`` with a row for each of those."""
     contrasts = np.zeros((len(errors), 1, regressors.shape[1]))
@@ -137,14 +120,14 @@ def _regression(errors: Array, present: Array, regressors: Array) -> ErrorModel:
     return ErrorModel(np.where(present[:, None], errors, 0)[:, None], contrasts, present)
 
 
-def _linear(errors: Array, present: Array, true: Array, covariates: Array | None, values: Array, who: str) -> Usage:
-    """Regresses the errors on the true values and any covariates, and solves that for the data's measured ``values``.
+def _linear(errors: Array, true: Array | None, data: Readings, who: str, covariates: Array | None = None) -> Usage:
+    """Regresses the errors on any true values and covariates, and solves that for the data's measured values.
 
     With f the fitted error, W* = W − f(W*) is the true value plus U / b. The model that is returned is that of W*.
     """
-    k = true.shape[1]
-    others = np.empty((len(values), 0)) if covariates is None else covariates
-    known = true[present] if covariates is None else np.hstack([true, covariates])[present]
+    present, values, k = counted_once(errors, data.groups), data.values, errors.shape[1]
+    others = [] if covariates is None else [covariates]
+    known = np.hstack([np.zeros_like(errors) if true is None else true, *others])[present]
     centre, scale = known.mean(axis=0), ratio(np.ones(1), np.ptp(known, axis=0))
 
     def with_constant(columns: Array) -> Array:
@@ -152,15 +135,15 @@ def _linear(errors: Array, present: Array, true: Array, covariates: Array | None
 
     regressors, sizes, directions = np.linalg.svd(with_constant(known), full_matrices=False)
     rank = np.count_nonzero(sizes > NEGLIGIBLE * sizes[0])
-    if covariates is not None and len(known) - rank < FEWEST_ERRORS:
-        return _linear(errors, present, true, None, values, who)
-    if np.square(directions[:rank, :k]).sum(axis=0).min() < 1 - NEGLIGIBLE:
+    if others and len(known) - rank < FEWEST_ERRORS:
+        return _linear(errors, true, data, who)
+    if true is not None and np.square(directions[:rank, :k]).sum(axis=0).min() < 1 - NEGLIGIBLE:
         raise FitError("The validation study cannot show b: its true values are constant, or follow other columns.")
     to_contrasts = directions[:rank].T / sizes[:rank]
     by_true = scale[:k, None] * to_contrasts[:k]
 
     def loadings(true: Array) -> Array:
-        return with_constant(np.hstack([true, others])) @ to_contrasts
+        return with_constant(np.hstack([true, *others])) @ to_contrasts
 
     measured = _regression(errors, present, regressors[:, :rank])
     slope = np.eye(k) + by_true @ measured.shifts
