@@ -164,7 +164,7 @@ def _share_chart(left: float, low: float, high: float, tolerance: float | None) 
     marks = [Mark("as on clean rows", "y", 0.0), Mark("as with no correction", "y", 1.0)]
     if tolerance:
         marks.append(Mark("tolerance", "y", -tolerance, tolerance))
-    return Chart("The bias that the loop leaves", "", "share of the bias", (series,), tuple(marks), categories=("",))
+    return Chart("The bias that is left", "", "share of the bias", (series,), tuple(marks), categories=(AS_WRITTEN,))
 
 
 def _losses_chart(arms: ThreeArms, count: int) -> Chart:
