@@ -19,9 +19,10 @@ from .calling.form import adapt_for_correction, unusual_inputs
 from .method.adapter import Form, ScoreFunction
 from .method.data_pieces import Data, Piece, read
 from .method.engines.choice import Engine, engine_for, engine_name
-from .method.engines.task import Run, Task
+from .method.engines.task import Task
 from .method.gradient import corrected
 from .method.noise.base import Noise, if_labelled, noise_for
+from .method.run import Run, stride_for
 from .method.schedules import StepSize, checked_step_size, require_one_per_step, step_sizes
 from .method.scores import SingleIndexScore
 from .method.single_index import corrected_single_index, shortcut_pays
@@ -152,7 +153,7 @@ def ccsgd(
     Returns
     -------
     Run
-        ``theta``, the last iterate, and ``average``, the mean of the iterates; (p,), or (R, p).
+        ``theta``, the last iterate, ``average``, the mean of the iterates, their ``path``, and ``conf_int()``.
 
     Raises
     ------
@@ -204,7 +205,7 @@ def ccsgd(
     tasks = _tasks(first, chain([(first_w, first_y)], pieces), step_size)
     chosen = engine_for(engine, first, rows, partial(unusual_inputs, *sample))
     run = _run_in_turn(chosen, tasks, guard if check_bias and noise.rank else None, rows)
-    return run if shape.replicates else Run(run.theta[0], run.average[0])
+    return run if shape.replicates else run.of_one(0)
 
 
 def _run_in_turn(engine: Engine, tasks: Iterator[Task], guard: ScoreGuard | None, rows: int | None) -> Run:
@@ -212,25 +213,26 @@ def _run_in_turn(engine: Engine, tasks: Iterator[Task], guard: ScoreGuard | None
 
     The guard looks at θ_1 on the first piece of the data, and at the result on a sample of all pieces.
     """
-    thetas, total, steps, rows_done = None, np.zeros(()), 0, 0
+    run, rows_done = None, 0
     seen: Rows | None = None
     with np.errstate(over="ignore", invalid="ignore"):
         for task in tasks:
-            if guard is not None and thetas is None:
+            if guard is not None and run is None:
                 guard.check_first(task.theta0, _rows_of(task, guard.noise), rows or task.w.shape[1], "the start, ")
             if guard is not None and not guard.trace.settles(task.noise):
                 piece, share = _rows_of(task, guard.noise), task.w.shape[1] / (rows_done + task.w.shape[1])
                 seen = sample_of(piece) if seen is None else merged(seen, piece, share, guard.noise)
-            run = engine(task if thetas is None else replace(task, starts=thetas))
-            thetas, steps, rows_done = run.theta, steps + len(task.step_sizes), rows_done + task.w.shape[1]
-            total = total + run.average * len(task.step_sizes)
-    last, average = run.theta, total / steps
+            marks = engine(task if run is None else replace(task, starts=run.theta))
+            run = (run or Run(np.empty(0, int), marks[:, :0, 0], marks[:, :0, 1])).then(task, marks)
+            rows_done += task.w.shape[1]
+    assert run is not None
+    last, average = run.theta, run.average
     if guard is not None and seen is not None:
         # Last iterates scatter, so of many replicates a typical one is checked, and the largest average.
         typical, largest = np.argsort(np.vecdot(last, last))[len(last) // 2], np.argmax(np.vecdot(average, average))
         for theta in (last[typical], average[largest]):
             guard.check(theta, seen, rows_done, "the result, ")
-    return Run(last, average)
+    return run
 
 
 def _rows_of(task: Task, noise: Noise) -> Rows:
@@ -249,7 +251,8 @@ def _tasks(first: Task, pieces: Iterator[Piece], step_size: StepSize) -> Iterato
         if noise.n_rows is not None and rows.stop > noise.n_rows:
             raise ValueError(f"noise describes {noise.n_rows} rows, but the data have more.")
         sizes = step_sizes(step_size, steps_done, math.ceil(w.shape[1] / first.batch_size))
-        yield replace(first, w=w, y=y, noise=noise.rows(rows), step_sizes=sizes, done=steps_done)
+        stride = stride_for(steps_done + len(sizes))
+        yield replace(first, w=w, y=y, noise=noise.rows(rows), step_sizes=sizes, done=steps_done, stride=stride)
         rows_done, steps_done = rows.stop, steps_done + len(sizes)
     # Only now is the length of an iterator known.
     noise_for(noise, noise.dim, rows=rows_done)

@@ -9,10 +9,10 @@ from ..._util.validation import one_of
 from ..adapter import Form
 from ..scores import SingleIndexScore
 from .numpy import run_numpy
-from .task import Run, Task, TrialRows
+from .task import Marks, Task, TrialRows
 from .textbook import run_textbook
 
-Engine = Callable[[Task], Run]
+Engine = Callable[[Task], Marks]
 
 ENGINES = ("auto", "textbook", "numpy", "numba")
 
@@ -43,7 +43,7 @@ def engine_for(name: str, first: Task, rows: int | None, trial_rows: TrialRows) 
             return _numba(first, trial_rows)
         return run_numpy
 
-    def run_auto(task: Task) -> Run:
+    def run_auto(task: Task) -> Marks:
         # An iterator is expected to go on for as long again as it has so far.
         steps = task.done + len(task.step_sizes) if rows is None else rows / task.batch_size
         return (fastest() if _numba_pays(task, steps) else run_numpy)(task)

@@ -18,7 +18,7 @@ from ..adapter import Form, of_size
 from ..gradient import complex_points, corrected
 from ..scores import IndexScore
 from ..update_rule import project
-from .task import DivergenceError, Run, Task, gather
+from .task import DivergenceError, Marks, Task, gather
 
 # From so many replicates, sharing the work of a step pays even if each needs a call of the score to itself.
 MANY_REPLICATES = 32
@@ -27,7 +27,7 @@ MANY_REPLICATES = 32
 Block = tuple[Array, Callable[..., Array], list[Array]]  # the weights, the function, and each argument by step
 
 
-def run_numpy(task: Task) -> Run:
+def run_numpy(task: Task) -> Marks:
     """Replicates with small steps advance together, as many as a block of one step holds."""
     size = min(block_length(2 * task.batch_size * task.m * task.width), len(task.w))
     if task.score.form is not Form.BROADCAST and size < MANY_REPLICATES:
@@ -35,10 +35,10 @@ def run_numpy(task: Task) -> Run:
     return gather(lambda first: _run_together(task.replicates(slice(first, first + size))), range(0, len(task.w), size))
 
 
-def _run_together(task: Task) -> Run:
+def _run_together(task: Task) -> Marks:
     shape, size, radius = task.starts.shape, task.starts.size, task.radius
     state, centres = task.starts.astype(complex).ravel(), np.tile(task.theta0, len(task.w))
-    thetas, total, done = state.real, np.zeros(size), task.done
+    thetas, total, done, marks = state.real, np.zeros(size), task.done, []
     for weights, score_sum, arguments in _blocks(task):
         path = np.zeros((len(weights), size))
         # These are lazy, so each step copies the θ that the step before has left.
@@ -53,9 +53,10 @@ def _run_together(task: Task) -> Run:
             finite = np.isfinite(np.vecdot(path, path))
             if not finite.all():
                 raise DivergenceError(done + 1 + int(finite.argmin())) from None
-        total += path.sum(axis=0)
-        done += len(path)
-    return Run(thetas.reshape(shape), total.reshape(shape) / len(task.step_sizes))
+        totals, kept = total + path.cumsum(axis=0), slice(-(done + 1) % task.stride, None, task.stride)
+        marks.append(np.stack([path[kept], totals[kept]], axis=1))
+        total, done = totals[-1], done + len(path)
+    return np.moveaxis(np.concatenate([*marks, [(thetas, total)]]).reshape(-1, 2, *shape), 2, 0)
 
 
 def _blocks(task: Task) -> Iterator[Block]:

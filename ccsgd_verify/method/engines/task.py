@@ -60,34 +60,30 @@ class Task:
     # A long run is a task for each piece of its data, which takes up where the last one stopped.
     starts: Array  # (R, p)
     done: int = 0  # steps
+    stride: int = 1  # the steps between checkpoints, a power of two
 
     @property
     def width(self) -> int:
         """Numbers held for each draw."""
         return max(self.noise.dim, self.score.n_params)
 
+    @property
+    def checkpoints(self) -> Array:
+        """The steps of this task, counted from the start of the run, at which the path is kept."""
+        first = self.done - self.done % self.stride + self.stride
+        return np.arange(first, self.done + len(self.step_sizes) + 1, self.stride)
+
     def replicates(self, some: slice) -> "Task":
         """The task of some replicates alone."""
         return replace(self, w=self.w[some], y=take(self.y, some), streams=self.streams[some], starts=self.starts[some])
 
 
-@dataclass(frozen=True)
-class Run:
-    """The result of ``ccsgd``. Each attribute has shape (p,), or (R, p) for replicates.
-
-    Attributes
-    ----------
-    theta
-        The last iterate, θ_{T+1}.
-    average
-        The mean of θ_2, …, θ_{T+1}.
-    """
-
-    theta: Array
-    average: Array
+# What an engine returns (R, checkpoints + 1, 2, p): θ, and the sum of the task's iterates so far, at each of its
+# checkpoints and then after its last step.
+Marks = Array
 
 
-def gather(run: Callable[[Any], Run], replicates: Iterable[Any]) -> Run:
+def gather(run: Callable[[Any], Marks], replicates: Iterable[Any]) -> Marks:
     """Stacks the runs of some replicates. If any diverge, the earliest step is the one reported."""
     runs, errors = [], []
     for replicate in replicates:
@@ -97,4 +93,4 @@ def gather(run: Callable[[Any], Run], replicates: Iterable[Any]) -> Run:
             errors.append(error)
     if errors:
         raise min(errors, key=lambda error: error.step)
-    return Run(np.vstack([run.theta for run in runs]), np.vstack([run.average for run in runs]))
+    return np.concatenate(runs)

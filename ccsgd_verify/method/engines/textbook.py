@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 
 from ..._util.arrays import Array, repeat, take
-from .task import DivergenceError, Run, Task, gather
+from .task import DivergenceError, Marks, Task, gather
 
 
-def run_textbook(task: Task) -> Run:
+def run_textbook(task: Task) -> Marks:
     return gather(partial(_replicate, task), range(len(task.w)))
 
 
-def _replicate(task: Task, r: int) -> Run:
-    theta, total = task.starts[r], np.zeros_like(task.theta0)
+def _replicate(task: Task, r: int) -> Marks:
+    theta, total, marks = task.starts[r], np.zeros_like(task.theta0), []
     for t, eta in enumerate(task.step_sizes):
         batch = range(t * task.batch_size, min((t + 1) * task.batch_size, task.w.shape[1]))
         gradient = sum(_corrected(task, theta, r, row) for row in batch) / len(batch)
@@ -24,8 +24,10 @@ def _replicate(task: Task, r: int) -> Run:
             raise DivergenceError(task.done + t + 1)
         if task.radius is not None and distance > task.radius:
             theta = task.theta0 + (theta - task.theta0) * (task.radius / distance)
-        total += theta
-    return Run(theta, total / len(task.step_sizes))
+        total = total + theta
+        if (task.done + t + 1) % task.stride == 0:
+            marks.append((theta, total))
+    return np.array([[*marks, (theta, total)]])
 
 
 def _corrected(task: Task, theta: Array, r: int, row: int) -> Array:

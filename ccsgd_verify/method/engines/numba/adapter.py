@@ -74,7 +74,7 @@ def _kernel(score: JittedScore, by_row: bool, takes_y: bool) -> Kernel:
         return advance(add, lent, _borrowed(state), _borrowed(w), _borrowed(y), _borrowed(v), plan)
 
     def kernel(state: Array, w: Array, y: Array, v: Array, plan: Any) -> int:
-        _, batch_size, _ = plan
+        batch_size = plan[1]
         points = batch_size * v.shape[1]
         # The score may overwrite its arguments, so they are copied into these before each call.
         copies = np.empty(state.shape[1]), np.empty((points, w.shape[1]), complex), np.empty((points, *y.shape[1:]))
@@ -112,7 +112,7 @@ def _agrees(kernel: Kernel, task: Task, thetas: Array, w: Array, y: Array | None
     states, responses = np.zeros((len(w), STATE_ROWS, thetas.shape[1])), np.zeros(len(w)) if y is None else y
     states[:, THETA] = thetas
     for i, state in enumerate(states):
-        kernel(state, w[[i]], responses[[i]], v[[i]], (np.ones(1), 1, np.inf))
+        kernel(state, w[[i]], responses[[i]], v[[i]], (np.ones(1), 1, np.inf, 2, 0))
     plain = corrected_at(task.score, thetas, w[:, None], take(y, np.s_[:, None]), v[:, None])[:, 0]
     finite = np.isfinite(plain).all(axis=1)
     fast, plain = states[finite, LAST_GRADIENT] / TRIAL_DRAWS, plain[finite]

@@ -13,12 +13,12 @@ from ... import scores
 from ...noise.base import Noise
 from ...noise.gaussian import GaussianNoise
 from ..numpy import run_numpy
-from ..task import DivergenceError, Run, Task, TrialRows, gather
+from ..task import DivergenceError, Marks, Task, TrialRows, gather
 from .adapter import Kernel, checked_kernel
 from .kernels import CENTRE, STATE_ROWS, THETA, TOTAL, Link, normals_kernel, single_index_kernel
 
 
-def compile_engine(task: Task, trial_rows: TrialRows) -> Callable[[Task], Run]:
+def compile_engine(task: Task, trial_rows: TrialRows) -> Callable[[Task], Marks]:
     """The engine for this task's score. Raises ``ScoreError`` if numba cannot reproduce the score."""
     if task.y is not None and task.y.ndim == 2:
         for link in Link:
@@ -27,7 +27,7 @@ def compile_engine(task: Task, trial_rows: TrialRows) -> Callable[[Task], Run]:
     return partial(_run, checked_kernel(task, trial_rows))
 
 
-def _run(kernel: Kernel, task: Task) -> Run:
+def _run(kernel: Kernel, task: Task) -> Marks:
     if min(task.batch_size, task.w.shape[1]) * task.m * task.width > MEMORY_VALUES:
         return run_numpy(task)  # which takes so large a step in parts
     if len(task.w) == 1:
@@ -37,20 +37,20 @@ def _run(kernel: Kernel, task: Task) -> Run:
     return gather(Future.result, futures)
 
 
-def _replicate(kernel: Kernel, task: Task, r: int) -> Run:
-    state = np.zeros((STATE_ROWS, len(task.theta0)))
+def _replicate(kernel: Kernel, task: Task, r: int) -> Marks:
+    state = np.zeros((STATE_ROWS + 2 * len(task.checkpoints), len(task.theta0)))
     state[THETA], state[CENTRE] = task.starts[r], task.theta0
     w = task.w[r]
     y = np.zeros(len(w)) if task.y is None else task.y[r]
-    size = min(task.batch_size, len(w))
+    size, since = min(task.batch_size, len(w)), task.done % task.stride
     steps = block_length(size * task.m * task.width)
     for done in range(0, len(task.step_sizes), steps):
         rows = slice(done * size, (done + steps) * size)
         v = _conjugates(task.noise.rows(rows), task.streams[r], (len(w[rows]), task.m))
-        plan = _plain(task.step_sizes[done : done + steps]), size, task.radius or np.inf
+        plan = _plain(task.step_sizes[done : done + steps]), size, task.radius or np.inf, task.stride, since + done
         if step := kernel(state, _plain(w[rows]), _plain(y[rows]), v, plan):
             raise DivergenceError(task.done + done + step)
-    return Run(state[None, THETA], state[None, TOTAL] / len(task.step_sizes))
+    return np.concatenate([state[STATE_ROWS:], state[[THETA, TOTAL]]]).reshape(1, -1, 2, len(task.theta0))
 
 
 def _conjugates(noise: Noise, rng: np.random.Generator, shape: tuple[int, int]) -> Array:

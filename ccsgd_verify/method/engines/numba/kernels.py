@@ -15,7 +15,7 @@ from ...._util.arrays import Array
 F = TypeVar("F", bound=Callable[..., Any])
 
 # A replicate's state has a row for θ, the sum of the iterates, the sums of this step's scores and of the last one's,
-# and the ball's centre.
+# and the ball's centre. Then come two for each checkpoint, which keep the first two as they were there.
 STATE_ROWS = 5
 THETA, TOTAL, GRADIENT, LAST_GRADIENT, CENTRE = range(STATE_ROWS)
 SUMS_IN_ANY_ORDER = {"reassoc", "contract", "nsz"}  # which lets loops be vectorised, and keeps NaN and infinity
@@ -57,14 +57,19 @@ def advance(add: Any, context: Any, state: Array, w: Array, y: Array, v: Array, 
     """Takes the steps on a block of rows, which have the draws v (n, m, d).
 
     ``add`` sums the score over some rows into the state, and is handed ``context``. ``plan`` holds the step sizes,
-    the rows in a step, and the radius. Returns the step that diverged, counted from 1, or 0.
+    the rows in a step, the radius, the stride, and the steps since the checkpoint before the state's first.
+    Returns the step that diverged, counted from 1, or 0.
     """
-    step_sizes, batch_size, radius = plan
+    step_sizes, batch_size, radius, stride, since = plan
     for t in range(len(step_sizes)):
         first, last = t * batch_size, min((t + 1) * batch_size, len(w))
         add(context, state, w, y, v, first, last)
         if not _step(state, step_sizes[t] / ((last - first) * v.shape[1]), radius):
             return t + 1
+        if not (since + t + 1) & (stride - 1):  # a remainder, without the cost of a division
+            row = STATE_ROWS + 2 * ((since + t) // stride)
+            for j in range(state.shape[1]):
+                state[row, j], state[row + 1, j] = state[THETA, j], state[TOTAL, j]
     return 0
 
 
@@ -111,7 +116,7 @@ def _mean(link: int, index: complex) -> complex:
 @cache
 def single_index_kernel() -> Callable[..., int]:
     """``advance`` for the built-in scores. Its first argument is the value of a ``Link``."""
-    signature = "(i8, f8[:, ::1], f8[:, ::1], f8[::1], f8[:, :, ::1], Tuple((f8[::1], i8, f8)))"
+    signature = "(i8, f8[:, ::1], f8[:, ::1], f8[::1], f8[:, :, ::1], Tuple((f8[::1], i8, f8, i8, i8)))"
     # It allocates nothing, and counting references to its arrays would take longer than its arithmetic.
     return cached_on_disk(_advance_single_index, signature, _nrt=False, fastmath=SUMS_IN_ANY_ORDER)
 
