@@ -22,6 +22,7 @@ from ..validity.samples import sample_of
 from ..validity.score_guard import ScoreGuard
 from ..validity.trace.dependence import Trace
 from .equation.built_in import BuiltIn
+from .equation.general import GeneralEquation
 from .errors import MATTERS, TO_LOG_SCALE, FitError
 from .inference.estimates import Inference, with_estimated_noise, with_known_noise
 from .inputs import DataSet
@@ -65,8 +66,8 @@ class Correction:
 
         Error-free columns absorb a share h of each row's error, and only the rest biases the fit. Correcting for
         (1 − h) Ω is exact for least squares. For other scores it removes most of the difference, which must then be
-        small. For least squares that is at most Σh / √(2n) standard errors, and usually a third of it, so with under
-        √n / 2 such columns it is not looked for.
+        small. For least squares the difference is at most Σh / √(2n) standard errors, and usually a third of it, so
+        with under √n / 2 such columns it is not looked for.
         """
         rows, absorbed = self.naive.equation.rows, self.naive.absorbed.clip(0, 1)
         if not rows.noise.rank or absorbed.sum() <= MATTERS * np.sqrt(len(rows)):
@@ -76,13 +77,16 @@ class Correction:
         with suppress(FitError):  # the whole noise may be more than those columns leave of the variance
             if (whole := self._solve()).move_on(reduced) <= TOLERABLE:
                 return whole
-        solution = replace(self, naive=self.naive.on(reduced))._solve()
+        cause = f"Many parameters, as with a dummy for each small group, absorb {absorbed.mean():.0%} of the noise."
+        try:
+            solution = self._of(replace(self.naive.equation, rows=reduced))._solve()
+        except FitError as error:
+            raise FitError(f"{error} {cause}") from None
         if not self.naive.is_least_squares and (move := solution.move_on(rows)) > MOST_ABSORBED:
             raise FitError(
-                f"There are too many parameters for these rows, as with a dummy for each small group. They absorb "
-                f"{absorbed.mean():.0%} of the noise, which moves an estimate by {move:.2g} standard errors. Only "
-                f"least squares on terms that are linear in the noisy variables is corrected for that exactly. Use it, "
-                f"merge levels, or drop the dummies and give groups=."
+                f"{cause} That moves an estimate by {move:.2g} standard errors, and is allowed for exactly only in "
+                f"least squares on terms that are linear in the noisy variables. Use that, merge levels, or drop the "
+                f"dummies and give groups=."
             )
         return solution._replace(absorbed=absorbed.mean())
 
@@ -107,13 +111,16 @@ class Correction:
 
     def refit(self, factor: float) -> Inference:
         """The fit if Ω were ``factor`` times as large."""
-        naive = replace(self.naive, equation=scaled(self.naive.equation, factor))
         with quietly():
-            return replace(self, naive=naive).solve().estimates
+            return self._of(scaled(self.naive.equation, factor)).solve().estimates
 
     def excess_noise(self) -> str | None:
         """In words, where the noise is more than the data vary."""
         return self.data.noisy_columns.excess_noise(self.naive.equation.rows.noise)
+
+    def _of(self, equation: GeneralEquation) -> "Correction":
+        """The same for an ``equation`` that differs only in its noise."""
+        return replace(self, naive=replace(self.naive, equation=equation))
 
     def _root(self) -> tuple[CorrectedRoot, float]:
         """The root, and the bound on its bias."""

@@ -114,16 +114,13 @@ def fit(
     names = tuple(theta0.index) if isinstance(theta0, pd.Series) else data.names
     names = names if names and len(names) == len(start) else None
     simulated = f"{monte_carlo_error:.2g} standard errors, at {root.draws:,} draws per row"
-    where = f"in {', '.join(map(str, data.variables))}: " if data.variables else ""
     heading = {
         "Score": getattr(score, "__name__", repr(score)),
         "Formula": formula,
         "Equation": in_words,
-        "Noise": f"{where}{correction.data.noise_in_words}",
-        "Absorbed": f"{absorbed:.1%} of its variance, by error-free columns; the rest is corrected"
-        if absorbed
-        else None,
-        "Note": correction.excess_noise(),
+        "Noise": correction.data.noise_in_words,
+        "Absorbed": f"{absorbed:.1%} of its variance, by the error-free columns" if absorbed else None,
+        "Note": None if absorbed else correction.excess_noise(),
         "Observations": f"{len(data.rows):,}{data.groups}{'' if weights is None else ', weighted'}",
         "Monte Carlo error": simulated if root.draws else "none, nothing was simulated",
         "Bias bound": f"{bias_bound:.2g} standard errors",

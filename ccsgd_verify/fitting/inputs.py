@@ -37,8 +37,10 @@ class DataSet:
         Their z as it was given. From ``rows``, any systematic shift that a study of the noise found is taken out.
     names
         Of the columns of the design matrix, if they have any.
+    has_error
+        Marks those of its columns that are noisy.
     design
-        A formula that is not linear in its noisy ``variables``, and so is evaluated at each value of V.
+        A formula that is not linear in the noisy ``variables``, and so is evaluated at each value of V.
     copies
         The rows that carry one measurement, and so one error: the ``groups`` if no noisy column varies within them.
     rule
@@ -48,6 +50,7 @@ class DataSet:
     rows: Rows
     observed: Array
     names: tuple[Any, ...] | None
+    has_error: Array
     offset: Array | None
     groups: Groups
     copies: Groups
@@ -61,11 +64,6 @@ class DataSet:
     def width(self) -> int:
         """The number of columns of the design matrix."""
         return len(self.names or self.rows.z.T)
-
-    @property
-    def has_error(self) -> Array:
-        """Marks the columns of the design matrix that have any."""
-        return self.rows.noise.largest_sd > 0 if self.design is None else _has_error(self.design)
 
     @cached_property
     def columns(self) -> Columns:
@@ -111,14 +109,16 @@ def from_formula(
     design = read_formula(formula, frame, scope, variables, data.rows.z, data.rows.noise)
     y = response_of(design, y)
     matrix, y = observations(design.at(data.observed), None if y is None else complete("y", y, FitError), name="data")
+    has_error = np.isin(range(len(design.names)), [target for use in design.uses for target in use.targets])
     if isinstance(noise, Validation):  # its model takes in the error-free terms, which only the formula could give
-        data = _data_set(data.observed, y, variables, noise, tables, matrix[:, ~_has_error(design)])
+        data = _data_set(data.observed, y, variables, noise, tables, matrix[:, ~has_error])
     _require_underived(data, dict(zip(design.names, design.error_free.T, strict=True)))
 
     rows, law, study = data.rows, data.rows.noise, data.uncertainty
-    data = replace(data, rows=replace(rows, y=y), names=design.names, variables=variables)
+    in_words = f"in {', '.join(map(str, variables))}: {data.noise_in_words}"
+    data = replace(data, rows=replace(rows, y=y), names=design.names, has_error=has_error, noise_in_words=in_words)
     if (slopes := design.slopes(rows.z, law)) is None:
-        return replace(data, design=design)
+        return replace(data, design=design, variables=variables)
     # Every column is linear in the noisy variables, as x:g is in x, and so has an additive error of its own. The
     # formula can then be dropped, for a noise that may differ by row.
     additive = Rows(design.at(rows.z), y, law.with_factor(slopes @ law.factor), rows.weight)
@@ -143,12 +143,9 @@ def _data_set(
         rows, study = noise.for_data(rows, names, tables, groups, covariates)
     else:
         rows, study = replace(rows, noise=noise_for(noise, dim, names, n)), None
-    copies = groups if groups.share(z[:, rows.noise.largest_sd > 0]) else UNGROUPED
-    return DataSet(rows, z, names, offset, groups, copies, study, study.usage.in_words if study else repr(rows.noise))
-
-
-def _has_error(design: Design) -> Array:
-    return np.isin(range(len(design.names)), [target for use in design.uses for target in use.targets])
+    has_error, in_words = rows.noise.largest_sd > 0, study.usage.in_words if study else repr(rows.noise)
+    copies = groups if groups.share(z[:, has_error]) else UNGROUPED
+    return DataSet(rows, z, names, has_error, offset, groups, copies, study, in_words)
 
 
 def _require_underived(data: DataSet, terms: dict[str, Array]) -> None:

@@ -8,7 +8,6 @@ kept unless the data show it to move an estimate.
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import hadamard
 
 from .._util.arrays import Array, ratio
 from ..validity.bias import TOLERABLE
@@ -24,8 +23,9 @@ def with_own_replicates(data: DataSet, pooled: Solution) -> DataSet | None:
     study = data.uncertainty
     if study is None or (replicates := study.usage.replicates) is None:
         return None
-    level, can_serve = replicates - study.usage.occasions, study.usage.relative_sd.max() < 1
-    if (move := _move_by_spread(study, level, pooled)) <= (TOLERABLE if can_serve else MATTERS):
+    level, counts = replicates - study.usage.occasions, np.isfinite(replicates[..., 0]).sum(axis=1)
+    means, can_serve = np.nanmean(level, axis=1), study.usage.relative_sd.max() < 1
+    if (move := _move_by_spread(study, means, pooled)) <= (TOLERABLE if can_serve else MATTERS):
         return None
     differs = f"The replicates' spread differs between rows, which moves an estimate by {move:.2g} standard errors."
     if not can_serve:
@@ -33,18 +33,20 @@ def with_own_replicates(data: DataSet, pooled: Solution) -> DataSet | None:
             f"{differs} To allow for that, every row needs two or more, and the column must be their mean. "
             f"{TO_LOG_SCALE}"
         )
-    if _move_by_skewness(study, replicates, pooled) > MATTERS:
+    if _move_by_skewness(study, replicates, counts, pooled) > MATTERS:
         raise FitError(f"{differs} Their errors are skewed too, which leaves a bias that matters. {TO_LOG_SCALE}")
 
-    noise = study.placement.with_factor(study.placement.factor @ _contrasts(level).mT)
-    # Any signs make another contrast of the same length. With those of a Hadamard matrix, cross terms cancel.
-    signs = hadamard(2 ** (noise.rank - 1).bit_length())[:, : noise.rank]
-    in_words = f"{study.usage.in_words}; but their spread differs between rows, so each row's own give its V"
-    rule = Fixed(signs, np.full(len(signs), 1 / len(signs)))
+    # The contrasts are each replicate less the mean. The row's first stands in for any that are missing.
+    deviations, occasions = level - means[:, None], level.shape[1]
+    first = deviations[np.arange(len(level)), np.isfinite(level[..., 0]).argmax(axis=1), None]
+    contrasts = np.where(np.isnan(level), first, deviations) / np.sqrt((counts - 1) * occasions)[:, None, None]
+    noise = study.placement.with_factor(study.placement.factor @ contrasts.mT)
+    rule = Fixed(np.sqrt(occasions) * np.eye(occasions), np.full(occasions, 1 / occasions))
+    in_words = f"{data.noise_in_words}; but their spread differs between rows, so each row's own give its V"
     return replace(data, rows=replace(data.rows, noise=noise), rule=rule, uncertainty=None, noise_in_words=in_words)
 
 
-def _move_by_spread(study: NoiseUncertainty, replicates: Array, pooled: Solution) -> float:
+def _move_by_spread(study: NoiseUncertainty, means: Array, pooled: Solution) -> float:
     """The standard errors by which the rows' own variances would move an estimate, unless they differ by chance.
 
     The move is the covariance, over the rows with replicates, of a row's variance with the estimates' derivative in
@@ -52,7 +54,7 @@ def _move_by_spread(study: NoiseUncertainty, replicates: Array, pooled: Solution
     there. That is tested on its tanh, which has no tails.
     """
     usage, equation, at = study.usage, pooled.root.equation, pooled.root.linearisation
-    shown, means = np.flatnonzero(usage.model.counts), np.nanmean(replicates, axis=1)
+    shown = usage.model.counts > 0
     rows = replace(equation.rows, z=equation.rows.z + study.placement.mix(means - usage.values))[shown]
     shares = np.broadcast_to(usage.relative_sd**2, (len(means), 1))
     scores, moves = replace(equation, rows=rows).scores(at.preconditioner, at.theta), np.zeros(len(at.theta))
@@ -66,13 +68,13 @@ def _move_by_spread(study: NoiseUncertainty, replicates: Array, pooled: Solution
     return pooled.estimates.length_of(moves)
 
 
-def _move_by_skewness(study: NoiseUncertainty, replicates: Array, pooled: Solution) -> float:
+def _move_by_skewness(study: NoiseUncertainty, replicates: Array, counts: Array, pooled: Solution) -> float:
     """The standard errors by which skewed errors would move an estimate under the rows' own V.
 
     If one of m errors has the third cumulant κ, U + iV has the third moment −2κ/m². That adds −κ/3m² times its third
     derivative to the score, which is a central difference over the cube root of that factor.
     """
-    rows, counts, moves = pooled.root.equation.rows, np.isfinite(replicates[..., 0]).sum(axis=1), []
+    rows, moves = pooled.root.equation.rows, []
     for axis, table in zip(np.eye(study.placement.rank), np.moveaxis(replicates, -1, 0), strict=True):
         step = study.placement.mix(np.outer(np.cbrt(_third_cumulants(table, counts) / 3 / counts**2), axis))
         for multiple, weight in ((2, 0.5), (1, -1), (-1, 1), (-2, -0.5)):
@@ -104,11 +106,3 @@ def _third_cumulants(table: Array, counts: Array) -> Array:
 def _is_positive(values: Array) -> bool:
     """Whether their mean is, by two standard errors."""
     return bool(values.sum() > 2 * np.linalg.norm(values))
-
-
-def _contrasts(replicates: Array) -> Array:
-    """Helmert's (n, occasions − 1, k), scaled so that their squares sum to the estimated variance of a row's mean."""
-    seen, totals = np.isfinite(replicates).cumsum(axis=1), np.nancumsum(replicates, axis=1)
-    before, counts = seen[:, :-1], seen[:, -1:]
-    gaps = np.nan_to_num(replicates[:, 1:] - ratio(totals[:, :-1], before))
-    return gaps * np.sqrt(before / (before + 1) / (counts * (counts - 1)))

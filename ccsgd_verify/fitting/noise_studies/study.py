@@ -8,6 +8,7 @@ equation in each estimated quantity, and each person's contribution to the error
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,24 +113,21 @@ class NoiseUncertainty:
     ----------
     placement
         Takes a change in those k columns to that in the columns of the rows, which may be a formula's terms.
-    influence
-        (people, quantities): what each person adds to the error of each.
     """
 
     usage: Usage
     placement: Noise
-    influence: Array
 
-    @classmethod
-    def of(cls, usage: Usage, placement: Noise) -> "NoiseUncertainty":
-        model, (i, j) = usage.model, np.tril_indices(placement.rank)
+    @cached_property
+    def influence(self) -> Array:
+        """(people, quantities): what each person adds to the error of each."""
+        model, (i, j) = self.usage.model, np.tril_indices(self.placement.rank)
         whitened = np.tensordot(model.residuals, np.linalg.inv(model.root).T, 1)
         # A person's residuals are smaller than their errors, by their leverage on the shifts.
         dof = np.maximum(model.counts - np.einsum("nos,nos->n", model.contrasts, model.contrasts), 0)
         on_omega = (np.einsum("noq,noq->nq", whitened[..., i], whitened[..., j]) - np.outer(dof, i == j)) / model.dof
         on_shifts = np.einsum("nos,nok,n->nsk", model.contrasts, whitened, np.sqrt(ratio(model.counts, dof)))
-        influence = np.hstack([on_omega, on_shifts.reshape(len(dof), -1)]) if usage.loadings.any() else on_omega
-        return cls(usage, placement, influence)
+        return np.hstack([on_omega, on_shifts.reshape(len(dof), -1)]) if self.usage.loadings.any() else on_omega
 
     def perturbed(self, rows: Rows, change: Array) -> Rows:
         """The rows and their noise if that ``change`` were added to the estimated quantities."""
@@ -184,7 +182,7 @@ class EstimatedNoise(NoiseStudy):
         z = rows.z.copy()
         z[:, positions] = usage.values
         noise = placement.with_factor(usage.relative_sd[..., None] * (placement.factor @ usage.model.root))
-        return replace(rows, z=z, noise=noise), NoiseUncertainty.of(usage, placement)
+        return replace(rows, z=z, noise=noise), NoiseUncertainty(usage, placement)
 
 
 def stacked(tables: Mapping[str, ArrayLike]) -> Array:

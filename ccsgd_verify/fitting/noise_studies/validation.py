@@ -65,7 +65,7 @@ class Validation(EstimatedNoise):
             raise ValueError(f"Give validated measurements one for each person; got shape {values.shape[:2]}.")
         self._errors, self._true = values[:, 0], None
         if true is not None:
-            if not isinstance(true, Mapping) or true.keys() != measured.keys():
+            if not isinstance(true, Mapping) or set(true) != set(measured):
                 raise ValueError(f"true must map the same columns, {list(measured)}, to their true values.")
             of_true = {f"the true values of {column!r}": true[column] for column in self.columns}
             if (known := stacked(of_true)).shape != values.shape:
@@ -95,8 +95,8 @@ class Validation(EstimatedNoise):
         is_declared = len(self._errors) == n and not self._shown.all()
         if labels is not None and self._labels is not None and not labels.equals(self._labels):
             places = self._labels.get_indexer(labels) if labels.is_unique and self._labels.is_unique else np.full(n, -1)
-        if is_declared and places.min() < 0:
-            raise ValueError("The validation study and the data have different row labels; take both from one table.")
+            if is_declared and places.min() < 0:
+                raise ValueError("The study and the data have different row labels; take both from one table.")
         errors = np.where(places[:, None] < 0, np.nan, self._errors[places])
         if (shown := np.isfinite(errors[:, 0])).sum() < FEWEST_ERRORS:
             return None

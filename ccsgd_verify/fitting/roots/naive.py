@@ -67,10 +67,6 @@ class NaiveFit:
         here, at_zero = (self.model.terms(at, 0.0, rows.y).a_by_index for at in (index, 0 * index))
         return np.allclose(here, at_zero, atol=0)
 
-    def on(self, rows: Rows) -> "NaiveFit":
-        """With ``rows`` that differ from its own in their noise."""
-        return replace(self, equation=replace(self.equation, rows=rows))
-
 
 def fit_built_in(score: BuiltIn, data: DataSet) -> NaiveFit:
     """Raises ``FitError`` if there is no root."""
