@@ -47,13 +47,14 @@ def corrected_loss(
         Under autocast it keeps its own precision.
     loss
         ``loss(output, y)``, such as ``F.mse_loss``, or ``loss(output)`` if there is no y. If it returns a value for
-        each row, they are averaged.
+        each row, they are averaged. ``mse_loss`` and ``poisson_nll_loss`` match a y (n,) to an output (n, 1).
     w
         The noisy inputs (n, ...), as a tensor, an array or a table. They get the model's device and precision.
     y
         The responses, which are never perturbed.
     noise
         The law of W − Z, with a column for each number in one input. If the inputs were rescaled, it must be too.
+        If it differs by row, it describes the rows of this batch.
     m
         Draws of V for each row.
     floor

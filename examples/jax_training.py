@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from marriage_survey import NOISE, NOISE_SD, compare, y, z
 
 import ccsgd_verify as cv
-from ccsgd_verify.jax import corrected_loss
+from ccsgd_verify.jax import clean_loss, corrected_loss
 
-EPOCHS, BATCH, STEP, MOMENTUM = 8, 100, 0.003, 0.9
+EPOCHS, BATCH, HELD_OUT, STEP, MOMENTUM = 8, 100, 500, 0.003, 0.9
 MEAN, SD = z.mean().to_numpy(), z.std().to_numpy()
 
 
@@ -34,7 +34,8 @@ start = {
 
 
 def train(loss, w, y, seed, noise_sd=NOISE_SD):
-    gradient = jax.grad(corrected_loss(loss, noise=cv.GaussianNoise(sd=noise_sd)))
+    noise = cv.GaussianNoise(sd=noise_sd)
+    gradient, estimator = jax.grad(corrected_loss(loss, noise=noise, floor=0.0)), clean_loss(loss, noise=noise)
     w, y = jnp.asarray(w), jnp.asarray(y)
 
     def step(state, inputs):
@@ -42,12 +43,15 @@ def train(loss, w, y, seed, noise_sd=NOISE_SD):
         velocity = jax.tree.map(lambda v, g: MOMENTUM * v + g, velocity, gradient(params, key, w[rows], y[rows]))
         return (jax.tree.map(lambda p, v: p - step_size * v, params, velocity), velocity), None
 
-    shuffle_key, noise_key = jax.random.split(jax.random.key(seed))
-    epochs = jnp.tile(jnp.arange(len(w)), (EPOCHS, 1))
-    batches = jax.random.permutation(shuffle_key, epochs, axis=1, independent=True).reshape(-1, BATCH)
-    inputs = jax.random.split(noise_key, len(batches)), batches, jnp.linspace(STEP, 0, len(batches))
-    (params, _), _ = jax.lax.scan(step, (start, jax.tree.map(jnp.zeros_like, start)), inputs)
-    return params
+    state, checkpoints = (start, jax.tree.map(jnp.zeros_like, start)), []
+    for epoch, key in enumerate(jax.random.split(jax.random.key(seed), EPOCHS)):
+        shuffle_key, noise_key, held_out_key = jax.random.split(key, 3)
+        batches = jax.random.permutation(shuffle_key, jnp.arange(HELD_OUT, len(w))).reshape(-1, BATCH)
+        step_sizes = STEP * (1 - jnp.linspace(epoch, epoch + 1, len(batches)) / EPOCHS)
+        state, _ = jax.lax.scan(step, state, (jax.random.split(noise_key, len(batches)), batches, step_sizes))
+        checkpoints.append((estimator(state[0], held_out_key, w[:HELD_OUT], y[:HELD_OUT]).upper, state[0]))
+    _, best = min(checkpoints, key=lambda checkpoint: checkpoint[0])
+    return best
 
 
 problem = cv.Problem.from_jax(loss, start, z, y, noise=NOISE, name="jax_network")

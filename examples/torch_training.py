@@ -11,9 +11,9 @@ from marriage_survey import NOISE, NOISE_SD, compare, y, z
 from torch import nn
 
 import ccsgd_verify as cv
-from ccsgd_verify.torch import corrected_loss
+from ccsgd_verify.torch import clean_loss, corrected_loss
 
-EPOCHS, BATCH = 8, 100
+EPOCHS, BATCH, HELD_OUT = 8, 100, 500
 
 
 class Standardise(nn.Module):
@@ -43,12 +43,17 @@ def train(model, w, y, seed, noise_sd=NOISE_SD):
     optimiser = torch.optim.Adam(model.parameters(), lr=0.03)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, total_iters=EPOCHS)
     w, y = torch.tensor(w), torch.tensor(y)
+    checkpoints = []
     for _ in range(EPOCHS):
-        for rows in torch.randperm(len(w), generator=generator).split(BATCH):
+        for rows in (HELD_OUT + torch.randperm(len(w) - HELD_OUT, generator=generator)).split(BATCH):
             optimiser.zero_grad()
-            corrected_loss(model, loss, w[rows], y[rows], noise=noise, generator=generator).backward()
+            corrected_loss(model, loss, w[rows], y[rows], noise=noise, floor=0.0, generator=generator).backward()
             optimiser.step()
         schedule.step()
+        estimate = clean_loss(model, loss, w[:HELD_OUT], y[:HELD_OUT], noise=noise, generator=generator)
+        checkpoints.append((estimate.upper, copy.deepcopy(model.state_dict())))
+    _, best = min(checkpoints, key=lambda checkpoint: checkpoint[0])
+    model.load_state_dict(best)
     return model
 
 

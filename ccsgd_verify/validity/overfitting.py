@@ -46,10 +46,10 @@ class OverfittingTest:
         if loss < -self.margin:
             raise ScoreError(
                 f"The model overfits the noise: on rows that it has seen before, its corrected loss has fallen to "
-                f"{loss:.3g}, which no clean loss could be. More steps will make it worse.",
+                f"{loss:.3g}, which no clean loss could be.",
                 "Start again, and give corrected_loss the least that a clean loss can be, such as floor=0.0 for a "
-                "squared error. Choose the epoch by the upper bound of clean_loss on held-out rows. Fewer epochs, more "
-                "rows, weight decay and a smaller model help too. Check also that the noise is not overstated.",
+                "squared error. Choose the epoch by the upper bound of clean_loss on held-out rows. Fewer epochs, "
+                "smaller steps, more rows and weight decay help too. Check also that the noise is not overstated.",
                 cause=OVERFITS,
             )
 

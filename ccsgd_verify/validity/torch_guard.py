@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._util.arrays import take
 from .._util.quiet import quietly
 from ..method.noise.base import Noise
 from ..subjects.model_layout import Layout
@@ -98,5 +98,5 @@ class TorchGuard(ComplexArithmetic):
     def _examined(self) -> Trace:
         copy, rows = self._copy(), self._rows()
         with quietly():
-            require_rows_apart(lambda some: shapes_in_loss(copy, rows.z[some], take(rows.y, some)), len(rows))
+            require_rows_apart(partial(shapes_in_loss, copy, rows.z, rows.y), len(rows))
         return examine_model(copy, copy.theta0, rows, max(len(rows), NOMINAL_ROWS))

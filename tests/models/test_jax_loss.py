@@ -9,7 +9,7 @@ import ccsgd_verify as cv
 jax = pytest.importorskip("jax")
 import jax.numpy as jnp  # noqa: E402
 
-from ccsgd_verify.jax import corrected_loss  # noqa: E402
+from ccsgd_verify.jax import clean_loss, corrected_loss  # noqa: E402
 
 NEVER = 1e-9  # the level of the tests of a law
 KEY = jax.random.key(0)
@@ -88,3 +88,61 @@ def test_a_floor_reflects_the_batchs_loss_and_its_gradient(shift, sign):
     value, reflected = with_gradient(float(plain) + shift)
     assert float(value) == pytest.approx(float(plain) + shift + 1, abs=1e-5)
     np.testing.assert_allclose(reflected, sign * gradient, rtol=1e-5)
+
+
+def squared_error(slopes, z, y):
+    return (z @ slopes - y) ** 2
+
+
+@pytest.mark.parametrize("law", [lambda sd: cv.GaussianNoise(sd=sd), lambda sd: cv.TwoPointNoise(size=sd)])
+def test_traced_error_bars_give_the_loss_of_a_noise_that_has_them(law):
+    w, y, sd = jax.random.normal(KEY, (6, 2)), jnp.ones(6), np.outer(np.arange(1, 7), [0.1, 0])
+    expected = corrected_loss(squared_error, noise=law(sd[2:]))(jnp.ones(2), KEY, w[2:], y[2:])
+    for noise in (law([3, 0]), law(sd)):
+        corrected = corrected_loss(squared_error, noise=noise)
+        for function in (corrected, jax.jit(corrected)):
+            assert function(jnp.ones(2), KEY, w[2:], y[2:], sd=sd[2:]) == pytest.approx(float(expected), rel=1e-5)
+
+
+def test_error_bars_that_cannot_be_right_are_refused_or_if_traced_give_nan():
+    corrected = corrected_loss(squared_error, noise=cv.GaussianNoise(sd=[1, 0]))
+    batch = jnp.ones(2), KEY, jnp.ones((2, 2)), jnp.ones(2)
+    for sd in (jnp.ones((2, 2)), jnp.array([[-1.0, 0]])):
+        with pytest.raises(ValueError, match="sd must be 0"):
+            corrected(*batch, sd=sd)
+        assert jnp.isnan(jax.jit(corrected)(*batch, sd=sd))
+    for sd in (jnp.ones((3, 2)), jnp.array([1.0, 0])):  # the second could be by row or by column
+        with pytest.raises(ValueError, match="broadcast"):
+            corrected(*batch, sd=sd)
+
+
+def test_a_pole_is_judged_at_the_batchs_own_error_bars():
+    corrected = corrected_loss(lambda p, z, y: squared_error(p, jnp.tanh(z), y), noise=cv.GaussianNoise(sd=[0.01]))
+    batch = jnp.ones(1), KEY, jax.random.normal(KEY, (32, 1)), jnp.ones(32)
+    with pytest.raises(ValueError, match="tanh"):
+        corrected(*batch, sd=2.0)
+
+
+@pytest.mark.parametrize("reduce", [jnp.asarray, jnp.mean])
+def test_a_loss_that_pairs_every_row_with_every_other_is_refused_but_not_a_layer_as_wide_as_the_batch(reduce):
+    def loss(weights, z, y):
+        return reduce(((z @ weights).sum(axis=1) - y) ** 2)
+
+    corrected = jax.jit(corrected_loss(loss, noise=cv.GaussianNoise(sd=[1, 1])))
+    assert jnp.isfinite(corrected(jnp.ones((2, 3)), KEY, jnp.ones((3, 2)), jnp.ones(3)))
+    with pytest.raises(ValueError, match=r"shape \(n, n\)"):
+        corrected(jnp.ones((2, 3)), KEY, jnp.ones((3, 2)), jnp.ones((3, 1)))
+
+
+@pytest.mark.parametrize("reduce", [jnp.asarray, jnp.mean])
+def test_the_clean_loss_and_its_standard_error_have_their_closed_forms(reduce):
+    """With a residual of variance 1, and errors of variance 1, a row's loss is 2χ² less the mean of m others."""
+    n, m = 40_000, 2
+    z, u, residual = jax.random.normal(jax.random.key(1), (3, n))
+    estimator = clean_loss(lambda *arguments: reduce(squared_error(*arguments)), noise=cv.GaussianNoise(sd=[1]), m=m)
+    batch = jnp.ones(1), KEY, (z + u)[:, None], z + residual
+    estimate, se = estimator(*batch), ((8 + 2 / m) / n) ** 0.5
+    assert estimate.mean == pytest.approx(1, abs=6 * se)  # the loss on the noisy rows is twice that
+    assert estimate.se == pytest.approx(se, rel=0.05)
+    with pytest.raises(TypeError, match="outside jit"):
+        jax.jit(estimator)(*batch)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ..._util.arrays import Array
+from ..._util.arrays import Array, take
 from ...subjects.torch.arithmetic import CopyArithmetic, Function, on_real_parts
 from ...subjects.torch.model import TorchModel
 from .dependence import CONSTANT, UNKNOWN, Dependence, Suspect, Trace
@@ -34,12 +34,18 @@ def trace_module(model: TorchModel, theta: Array, q: Array, y: Array | None, deg
     return tracer.unfinished()
 
 
-def shapes_in_loss(model: TorchModel, z: Array, y: Array | None) -> list[tuple[int, ...]]:
-    """Those of all that the loss computes from the module's output."""
-    output, results = model.output_at(z), []
+def shapes_in_loss(model: TorchModel, z: Array, y: Array | None, rows: Any) -> list[tuple[int, ...]]:
+    """Those of all that the loss computes from the module's output on some ``rows``.
+
+    A loss may hold a weight for each row of the whole batch. So an axis of that length is given as one of ``rows``,
+    unless the output has such an axis of its own.
+    """
+    output, results = model.output_at(z[rows]), []
     with model.trial(_Kernels(lambda _, result: results.extend(leaves(result)))):
-        model.loss_at(output, y)
-    return [result.shape for result in results if torch.is_tensor(result)]
+        model.loss_at(output, take(y, rows))
+    own = {1, *(length for part in output.by_row for length in part.shape)}
+    lengths = {} if len(z) in own else {len(z): len(z[rows])}
+    return [tuple(lengths.get(k, k) for k in result.shape) for result in results if torch.is_tensor(result)]
 
 
 class _TorchTracer(EagerTracer, CopyArithmetic):
