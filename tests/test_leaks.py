@@ -1,8 +1,9 @@
-"""Values and folders that are planted in subjects reach neither the terminal, the JSON nor the page."""
+"""Values and folders that are planted in subjects reach neither the JSON nor the page."""
 
 import json
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 import ccsgd_verify as cv
-from ccsgd_verify._util.redaction import redacted
+from ccsgd_verify._util.source import location_in
 from ccsgd_verify.cli import main, replay_command
 
 FOLDER = "ward of dr secret"
@@ -76,33 +77,94 @@ def test_nothing_that_was_planted_is_reported(tmp_path, monkeypatch):
         description.subject for description in report.subjects
     }
     assert not any(result.traceback for result in report.results)
-    assert "patient of size …" in output
+    assert "patient of size 73.19" in output
     stored = Path("out/report.json").read_text(encoding="utf-8")
     page = re.sub(r"<svg.*?</svg>|base64,[^\"]*", "", Path("out/report.html").read_text(encoding="utf-8"), flags=re.S)
-    for text in (output.rpartition("Report:")[0], stored, page):
+    for text in (stored, page):
         assert not re.findall(rf"(?<![\d.])(?:73\.(?:19|2\b)|7\.319|4127\b|4\.1\d*e\+03)|secret|{tmp_path.name}", text)
     assert not np.isin(np.abs(numbers_in(json.loads(stored))), [AGE, RESPONSE]).any()
 
 
+def stored_texts(report, folder):
+    report.to_json(folder / "report.json")
+    report.to_html(folder / "report.html")
+    return [report._repr_html_(), *(file.read_text(encoding="utf-8") for file in folder.iterdir())]
+
+
+def one(**_):
+    return 1.0
+
+
+def raising(error):
+    def score(theta, z):
+        raise error
+
+    return score
+
+
+def late(theta, z):
+    assert np.abs(z.imag).max() < 2, "hunter2"
+    return theta - z
+
+
+def tiring(rng, n):
+    return rng.normal(size=(n, 1)) if n < 10 else np.full((n, 1), "hunter2")
+
+
 @pytest.mark.parametrize(
-    ("text", "shown"),
+    ("score", "sample", "kept"),
     [
-        ("age 63, bmi=27.4 and -1e-03", "age …, bmi=… and …"),
-        ("tumour size 63.5 or size 12", "tumour size … or size …"),
-        ("[[63.  1.]\n [ 5.+0.2j  2.-1.j]]", "[[…]]"),
-        ("(np.float64(63.5), np.complex128(1+2j))", "(np.float64(…), np.complex128(…))"),
-        ("index 63 is out of bounds for axis 0 with size 2", "index … is out of bounds for axis 0 with size 2"),
-        ("could not convert string to float: 'Ann Lee'", "could not convert string to float: …"),
-        ("no /home/ann/my trial/rows.csv or C:\\Users\\ann\\rows.csv here", "no rows.csv or rows.csv here"),
-        ("cannot write to /home/ann", "cannot write to …"),
-        ("operands could not be broadcast together with shapes (5,2) (3,)", None),
-        ("not enough values to unpack (expected 2, got 1)", None),
-        ("f() takes 2 positional arguments but 3 were given", None),
-        ("unsupported operand type(s) for /: 'float' and 'str'", None),
+        (raising(ConnectionError("postgresql://ann:hunter2@db")), None, "ConnectionError"),
+        (raising(ValueError("a › hunter2 ‹\n› hunter2")), None, "`raise error`"),
+        (raising(ValueError("hunter2" * 1000)), None, "in score"),
+        (lambda theta, z: np.loadtxt("/hunter2/rows.csv"), None, 'np.loadtxt("…")'),
+        (lambda theta, z: np.array(["hunter2"], float), None, "ValueError"),
+        (late, None, "AssertionError"),
+        (lambda theta, z: theta - z, tiring, "must hold real numbers"),
     ],
 )
-def test_an_exception_keeps_its_words_and_shapes_and_loses_its_values(text, shown):
-    assert redacted(text) == (shown or text)
+def test_the_text_of_an_exception_is_printed_and_not_stored(tmp_path, score, sample, kept):
+    problem = cv.Problem(score, dim=1, sample=sample, noise=cv.GaussianNoise(sd=[0.3]))
+    report = cv.verify(problem, checks="holomorphy", effort="quick")
+    assert "hunter2" in str(report)
+    assert not any("hunter2" in text for text in stored_texts(report, tmp_path))
+    stored = cv.Report.from_json(tmp_path / "report.json")
+    assert stored == report
+    assert kept in stored.results[0].message
+
+
+@pytest.mark.parametrize(
+    "score", [lambda theta, z: np.clip(theta * z * one(token="hunter2"), -1, 1), lambda theta, z: "hunter2"]
+)
+def test_a_string_that_a_score_holds_or_returns_is_not_stored(tmp_path, score):
+    report = cv.verify(cv.Problem(score, dim=1), checks="holomorphy", effort="quick")
+    assert report.results[0].locations[0].file == "test_leaks.py"
+    assert not any("hunter2" in text for text in stored_texts(report, tmp_path))
+
+
+def test_the_traceback_of_our_own_fault_is_stored_without_its_text(tmp_path, monkeypatch):
+    monkeypatch.setattr("ccsgd_verify.harness.subject_run._explained", partial(np.load, "hunter2"))
+    report = cv.verify(cv.Problem(cv.scores.least_squares, dim=1), checks="contract", effort="quick")
+    assert "hunter2" in report.results[0].traceback
+    assert not any("hunter2" in text for text in stored_texts(report, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("source", "span", "quote"),
+    [
+        ("""x = f('a', rb"b", 2.5)  # c""", (1, 1, None, None), 'x = f("…", "…", 2.5)'),
+        ("""f(f"a{b:c>3}{f'd'}e" 'g')""", (1, 1, None, None), 'f("…" "…")'),
+        ('f(  # a\n    """b\n    c""",\n    z\n)', (1, 5, 0, 1), 'f("…", z)'),
+        ('f("""a\nb c\n""")', (2, 2, None, None), ""),
+        ("é = 'θθ' + abs(θ) + 'a'", (1, 1, 14, 21), "abs(θ)"),
+        ('f("""a\nb', (1, 2, None, None), ""),
+        ("f(z)", (7, 7, 0, 4), ""),
+    ],
+    ids=["strings", "f-string", "lines", "inside a string", "bytes", "damaged", "shortened file"],
+)
+def test_quoted_code_has_no_string_and_no_comment(tmp_path, source, span, quote):
+    (tmp_path / "model.py").write_text(source, encoding="utf-8")
+    assert location_in(str(tmp_path / "model.py"), span, "score").expression == quote
 
 
 @pytest.mark.parametrize(

@@ -274,6 +274,19 @@ class TestIt:
     assert (pytester.path / "all.json").read_bytes() == whole
 
 
+def test_options_parameters_and_reasons_stay_out_of_the_report_and_the_replay_still_works(run, pytester):
+    (pytester.mkdir("lib") / "neighbour.py").touch()
+    first = "import neighbour\n@pytest.mark.parametrize('url', ['db://hunter2'])"
+    tests = module("[faulty, sound], checks='holomorphy'", first).replace("(check)", "(check, url)")
+    tests += module("broken, checks='contract'", name="test_skip", body="pytest.skip(f'hunter2 {__file__}')")
+    options = ["-o", f"pythonpath={pytester.path / 'lib'}", "--override-ini=junit_suite_name=" + "hunter2" * 50]
+    _, report = run(tests, *options, "-m", "not hunter2")
+    for file in (pytester.path / "out").iterdir():
+        assert not any(word in file.read_text(encoding="utf-8") for word in ("hunter2", str(pytester.path)))
+    assert report.results[0].replay.endswith("# add your -o junit_suite_name")
+    assert "1 case: 1 fail" in shell(report.results[0].replay, pytester.path).stdout
+
+
 def test_an_unrelated_run_loads_nothing_and_prints_nothing(pytester):
     pytester.makepyfile("""
         import sys

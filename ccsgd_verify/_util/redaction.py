@@ -1,62 +1,60 @@
-"""Takes folders and data out of text that is not ours, so that a report which quotes it can be forwarded."""
+"""Keeps the user's own text out of stored reports, so that they can be forwarded.
+
+No pattern can tell a password or a patient's name from other words, so text is judged by where it comes from. Quoted
+code loses its strings and comments. What the user's code says as it runs, such as an exception's message, is put
+between ‹ and ›: the terminal shows it, and a stored report does not. NumPy's exceptions are no different, because they
+quote paths and values too.
+"""
 
 import re
+import tokenize
+from contextlib import suppress
+from functools import lru_cache
+from io import StringIO
 
 LONGEST_QUOTE = 300  # characters of someone's exception or expression
 HIDDEN = "…"
 
-# An absolute path with its last part as the one group. A folder's name may hold spaces.
-QUOTED_PATH = re.compile(r"""(?<=['"])(?:~|[A-Za-z]:)?[/\\][^'"\n]*[/\\]([^'"\n]*)(?=['"])""")
-_NAME = r"""[^/\\\s'"():,]+"""
-PATH = re.compile(rf"(?<![\w)\]/.])(?:~|[A-Za-z]:)?(?:[/\\]+{_NAME}(?: {_NAME})*)+[/\\]+({_NAME})")
-FILE_NAME = re.compile(r".+\.\w+\W*")
-
-# Whole numbers that describe an array or a call, and not its contents.
-_SHAPE = r"[(\[][\d, ]*[)\]]"
-STRUCTURE = (
-    rf"\b(?:shapes?|Size|broadcasting:)(?: ?(?:and |to |into )?{_SHAPE},?)+"
-    r"|(?:\b(?:Errno|base|axis|dim|dimension|operand|with size|of size|different from)"
-    r"|\((?:size|expected)) \d+\b(?!\.\d)"
-    r"|(?<=\d, )got \d+\)|(?<=dimensions \()has \d+|(?<=\) )requires \d+\)"
-    r"|\b\d+(?= (?:required )?positional| (?:was|were) (?:given|indexed)|-dimensional| dimension|-th leading)"
-)
-NUMBER = r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?j?"
-UNREADABLE = r"(?:(?<=to float: )|(?<=with base 10: )|(?<=convert string ))'[^']*'"
-# A run of numbers is hidden as one. So is the text that could not be read as a number.
-VALUES = re.compile(rf"(?P<kept>{STRUCTURE})|{NUMBER}(?:[-+, \[\]]*(?:{NUMBER}|(?<=[-+])\d[\d.]*j))*|{UNREADABLE}")
+Position = tuple[int, int]  # a line, counted from 1, and a character in it
 
 
-def without_quoted_folders(code: str) -> str:
-    """Source code with each absolute path in a string cut down to its file's name. Divisions are left alone."""
-    return QUOTED_PATH.sub(_file_name, code)
-
-
-def without_folders(text: str) -> str:
-    """The text with each absolute path cut down to its file's name.
-
-    Examples
-    --------
-    >>> without_folders("No such file: '/home/ann/trial 2/rows.csv'")
-    "No such file: 'rows.csv'"
-    """
-    return PATH.sub(_file_name, without_quoted_folders(text))
+def private(text: str) -> str:
+    """The text on one line, marked as being for the terminal alone."""
+    return f"‹{shortened(' '.join(text.replace('›', '>').split()), LONGEST_QUOTE)}›"
 
 
 def redacted(text: str) -> str:
-    """An exception's text on one line, without folders and without any number that could be a value in the data.
+    """The text without its private parts.
 
     Examples
     --------
-    >>> redacted("bad row [63.0, 1.0] for shape (5, 2)")
-    'bad row […] for shape (5, 2)'
+    >>> redacted(f"OSError: {private('no /home/ann')}, in score")
+    'OSError: ‹not stored›, in score'
     """
-    line = " ".join(without_folders(text[: 10 * LONGEST_QUOTE]).split())
-    return shortened(VALUES.sub(lambda match: match["kept"] or HIDDEN, line), LONGEST_QUOTE)
+    return re.sub("‹[^›]*›?", "‹not stored›", text)
 
 
-def _file_name(path: re.Match[str]) -> str:
-    """A last part without a suffix is a folder, which may bear someone's name."""
-    return path[1] if FILE_NAME.fullmatch(path[1]) else HIDDEN
+def quoted_code(source: str, start: Position, end: Position) -> str:
+    """The names, numbers and operators between two positions, on one line. Each string reads "…"."""
+    text, previous_end, open_strings = "", start, 0
+    for token in _tokens(source):
+        if token.start < start or token.end > end or token.type == tokenize.COMMENT or not token.string.strip():
+            continue
+        if not open_strings:
+            text += "" if token.start == previous_end else " "
+            text += token.string if token.type in (tokenize.NAME, tokenize.NUMBER, tokenize.OP) else f'"{HIDDEN}"'
+        kind, previous_end = tokenize.tok_name[token.type], token.end
+        # From Python 3.12 on, an f-string is several tokens.
+        open_strings += kind.endswith("STRING_START") - kind.endswith("STRING_END")
+    return shortened(text.strip().replace("( ", "(").replace(" )", ")"), LONGEST_QUOTE)
+
+
+@lru_cache
+def _tokens(source: str) -> list[tokenize.TokenInfo]:
+    """A whole file is read, because a part of one may begin inside a string."""
+    with suppress(SyntaxError, tokenize.TokenError):
+        return list(tokenize.generate_tokens(StringIO(source).readline))
+    return []
 
 
 def shortened(text: str, longest: int) -> str:

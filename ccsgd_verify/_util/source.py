@@ -6,11 +6,10 @@ import sysconfig
 from dis import opname
 from itertools import islice
 from pathlib import Path
-from traceback import walk_tb
 from types import CodeType, FrameType
 
 from .location import Location
-from .redaction import LONGEST_QUOTE, shortened, without_quoted_folders
+from .redaction import quoted_code
 
 PACKAGE = __name__.partition(".")[0]
 # Installed packages that a score may be made with, and that hold nobody's score.
@@ -50,14 +49,15 @@ class UsersCode:
 def location_in(path: str, span: Span, function: str) -> Location:
     """The place of a span in a file, with its text if the source is at hand. Without offsets, the whole line."""
     first, last, start, end = span
-    lines = [line.encode() for line in linecache.getlines(path)[first - 1 : last or first]] if first else []
-    if lines:
-        lines[-1] = lines[-1][:end]
-        lines[0] = lines[0][start:]
-    text = " ".join(b" ".join(lines).decode(errors="replace").split()).replace("( ", "(").replace(" )", ")")
+    lines, text = linecache.getlines(path), ""
+    if first and (last := last or first) <= len(lines):
+        # The offsets count bytes.
+        start = len(lines[first - 1].encode()[: start or 0].decode(errors="ignore"))
+        end = len(lines[last - 1].encode()[:end].decode(errors="ignore"))
+        text = quoted_code("".join(lines), (first, start), (last, end))
     file = Path(path)
     name = "a notebook cell" if file.parent.name.startswith("ipykernel_") else file.name
-    return Location(name, first or 0, shortened(without_quoted_folders(text), LONGEST_QUOTE), function)
+    return Location(name, first or 0, text, function)
 
 
 def location_at(code: CodeType, offset: int) -> Location:
@@ -78,10 +78,12 @@ def where_raised(error: BaseException) -> tuple[Location, ...]:
 
 def is_our_refusal(error: BaseException) -> bool:
     """Whether a raise statement of this package made the exception, so that its words are ours."""
-    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
-    if not frames or _package(frames[-1]) != PACKAGE:
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or _package(last.tb_frame) != PACKAGE:
         return False
-    return opname[frames[-1].f_code.co_code[frames[-1].f_lasti]] == "RAISE_VARARGS"
+    return opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 def module_of(frame: FrameType) -> str:

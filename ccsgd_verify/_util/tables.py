@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .arrays import Array
 from .frames import PLAIN, as_narwhals, column_names, named_columns
+from .text import words_of
 
 REAL_KINDS = "biuf"  # NumPy's codes for booleans, integers and floats
 TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -34,7 +35,7 @@ def numeric_array(name: str, value: Any) -> Array:
         return _real(value)
     except (TypeError, ValueError) as error:
         _blame_a_column(name, value)
-        raise ValueError(f"{name} must be an array of real numbers: {str(error).rstrip('.')}.") from None
+        raise ValueError(f"{name} must be an array of real numbers: {words_of(error)}.") from None
 
 
 def numbers(name: str, table: ArrayLike) -> Array:
@@ -101,7 +102,7 @@ def _side_by_side(name: str, columns: list[tuple[Any, Any]]) -> Array:
             if arrays[-1].ndim != 1:
                 raise TypeError("it holds lists or records")
         except (TypeError, ValueError) as error:
-            raise ValueError(f"Column {label!r} of {name} must hold real numbers: {str(error).rstrip('.')}.") from None
+            raise ValueError(f"Column {label!r} of {name} must hold real numbers: {words_of(error)}.") from None
     return np.column_stack(arrays)
 
 

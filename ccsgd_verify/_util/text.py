@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .redaction import redacted
+from .redaction import private
 from .source import is_our_refusal, where_raised
 
 if TYPE_CHECKING:  # reading a stored report loads no NumPy
@@ -21,13 +21,15 @@ def two_digits(value: float) -> str:
     return f"{float(f'{value:.2g}'):,.12g}"
 
 
-def describe_error(error: BaseException, *, verbatim: bool = False) -> str:
-    """An exception from someone's code in one clause, with the last expression of theirs that it came through.
+def words_of(error: BaseException) -> str:
+    """An exception's text. It may quote a row, a path or a password, so it is marked as private unless we wrote it."""
+    words = str(error).strip().rstrip(".")
+    return words if not words or is_our_refusal(error) else private(words)
 
-    Its text may quote a row of the data or a path, so those are taken out unless it is wanted ``verbatim``.
-    """
-    text = str(error).strip().rstrip(".")
-    text = f"{type(error).__name__}: {text if verbatim or is_our_refusal(error) else redacted(text)}"
+
+def describe_error(error: BaseException) -> str:
+    """An exception from someone's code in one clause, with the last expression of theirs that it came through."""
+    text = ": ".join(filter(None, [type(error).__name__, words_of(error)]))
     for location in where_raised(error):
         text += f", at `{location.expression}`" if location.expression else ""
         text += f" ({location.place}, in {location.function})"
@@ -35,10 +37,10 @@ def describe_error(error: BaseException, *, verbatim: bool = False) -> str:
 
 
 def kind_of(value: object) -> str:
-    """What someone's code returned, without showing it: it may hold their data."""
-    return (
-        redacted(repr(value)) if value is None or isinstance(value, str) else f"a value of type {type(value).__name__}"
-    )
+    """What someone's code returned, without storing it: it may hold their data."""
+    if isinstance(value, str):
+        return private(repr(value))
+    return "None" if value is None else f"a value of type {type(value).__name__}"
 
 
 def listed(words: Sequence[str]) -> str:

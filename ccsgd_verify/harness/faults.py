@@ -3,14 +3,15 @@
 import sys
 from traceback import walk_tb
 
-from .._util.redaction import redacted
+from .._util.redaction import private
 from .._util.source import PACKAGE, module_of
 from ..method.adapter import ScoreError
 
 # What our own code computes with. A frame of any other package belongs to the user's function.
 OUR_LIBRARIES = {PACKAGE, "narwhals", "numpy", "pandas", "scipy", "statsmodels", "threadpoolctl"}
 # Subjects call the user's functions, and refuse what they return. Built-in ones are our own.
-SUBJECTS, BUILT_IN = f"{PACKAGE}.subjects.", f"{PACKAGE}.subjects.builtin"
+SUBJECTS = (f"{PACKAGE}.subjects.", f"{PACKAGE}._util.tables")
+BUILT_IN = f"{PACKAGE}.subjects.builtin"
 
 
 def is_ours(error: BaseException) -> bool:
@@ -30,5 +31,5 @@ def traceback_text(error: BaseException) -> str:
     lines = ["Traceback (most recent call last):"]
     for frame, line in walk_tb(error.__traceback__):
         lines.append(f"  {module_of(frame)}, line {line}, in {frame.f_code.co_name}")
-    lines.append(f"{type(error).__name__}: {redacted(str(error))}")
+    lines.append(f"{type(error).__name__}: {private(str(error))}")
     return "\n".join(lines)

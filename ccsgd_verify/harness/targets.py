@@ -59,7 +59,7 @@ def _variables(source: str) -> Mapping[str, Any]:
     try:
         return runpy.run_path(str(Path(source).absolute())) if is_file else vars(import_module(source))
     except (Exception, SystemExit) as error:
-        raise ValueError(f"Loading {source} raised {describe_error(error, verbatim=True)}.") from error
+        raise ValueError(f"Loading {source} raised {describe_error(error)}.") from error
 
 
 def _subjects_among(values: Sequence[object]) -> list[Subject]:

@@ -85,7 +85,7 @@ def _scheduled(schedule: Callable[[Array], ArrayLike], t: Array) -> ArrayLike:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"step_size must take an array of step numbers, as PowerSchedule does, "
-            f"but it raised {describe_error(error, verbatim=True)}."
+            f"but it raised {describe_error(error)}."
         ) from error
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from .._util.groups import grouped
+from .._util.redaction import private
 from ..results import Report, Result, Verdict
 from ..results.result import ADMISSION_CHECKS
 from ..results.status import status_of
@@ -127,6 +128,6 @@ def _explained(placeholder: Result, test_report: pytest.TestReport) -> Result:
     if str(test_report.when) == CRASH:
         return replace(placeholder, message="The worker process crashed while it ran this case.", advice=CRASH_ADVICE)
     if reason := _skip_reason(test_report):
-        return replace(placeholder, verdict=Verdict.SKIPPED, message=f"pytest skipped the test: {reason}")
+        return replace(placeholder, verdict=Verdict.SKIPPED, message=f"pytest skipped the test: {private(reason)}")
     advice = "Make sure that the test calls check(). pytest's output says what stopped it."
     return replace(placeholder, message="The test ended without a result from check().", advice=advice)

@@ -51,7 +51,7 @@ class WorkerPlugin:
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.options = options_to_repeat(config)
+        self.options, self.left_out = options_to_repeat(config)
         self.entries: dict[pytest.Item, Entry] = {}
         self.seen: Counter[object] = Counter()
         self.subject_runs: dict[object, SubjectRun] = {}
@@ -72,7 +72,8 @@ class WorkerPlugin:
             function = (item.parent, item.originalname)
             self.seen[function, test.case.id] += 1  # other parameters of the function repeat its cases
             row = (function, test.case.label, self.seen[function, test.case.id])
-            replay = replay_command(item, [*self.options, f"--ccsgd-effort={test.plan.effort}"])
+            options = [*self.options, f"--ccsgd-effort={test.plan.effort}"]
+            replay = replay_command(item, test.case.id, options, self.left_out)
             self.entries[item] = Entry(test, item.originalname, row, replay)
 
     @pytest.hookimpl(tryfirst=True)

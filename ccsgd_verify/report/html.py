@@ -43,6 +43,7 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
     """The page's text, for one report or for several side by side."""
     if not reports:
         raise ValueError("reports is empty; give at least one report.")
+    reports = [report.as_stored() for report in reports]
     cases = line_up(reports)
     grid, verdict = grid_of(cases), overall(reports)
     summaries = summaries_of(reports, cases)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._util.files import StrPath
 from .._util.text import counted
@@ -93,6 +93,10 @@ class Report:
         """What one subject's verdict is about; only its name, if the report does not say."""
         return next((known for known in self.subjects if known.subject == subject), Description(subject=subject))
 
+    def as_stored(self) -> Report:
+        """Without the text of the user's exceptions, which only the terminal shows. Pages and files hold this."""
+        return replace(self, results=tuple(result.as_stored() for result in self.results))
+
     def to_html(self, path: StrPath) -> None:
         """Write one self-contained page to the file ``path``, creating its folder if need be."""
         from ..report.html import write_html  # loads matplotlib
@@ -100,8 +104,8 @@ class Report:
         write_html([self], path)
 
     def to_json(self, path: StrPath) -> None:
-        """Write strict JSON to the file ``path``, from which ``from_json`` restores everything."""
-        write_json(self, path)
+        """Write strict JSON to the file ``path``, from which ``from_json`` restores the report ``as_stored``."""
+        write_json(self.as_stored(), path)
 
     @classmethod
     def from_json(cls, path: StrPath) -> Report:
@@ -109,8 +113,8 @@ class Report:
         return read_json(cls, path)
 
     def __eq__(self, other: object) -> bool:
-        # Compared as data, in which a NaN equals a NaN.
-        return to_data(self) == to_data(other) if isinstance(other, Report) else NotImplemented
+        # Compared as stored data, in which a NaN equals a NaN.
+        return to_data(self.as_stored()) == to_data(other.as_stored()) if isinstance(other, Report) else NotImplemented
 
     def __repr__(self) -> str:
         return f"<Report {self.verdict}; {counts_line(self)}>"

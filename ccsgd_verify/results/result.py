@@ -1,10 +1,11 @@
 """The outcome of one case."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from .._util.location import Location
+from .._util.redaction import redacted
 from .charts import Chart
 from .shift import Shift
 
@@ -116,6 +117,11 @@ class Result:
     charts: tuple[Chart, ...] = ()
     stages: tuple[Stage, ...] = ()
     replay: str = ""
+
+    def as_stored(self) -> "Result":
+        """Without the text that is marked as private."""
+        evidence = {key: redacted(value) if isinstance(value, str) else value for key, value in self.evidence.items()}
+        return replace(self, message=redacted(self.message), advice=redacted(self.advice), evidence=evidence)
 
     @property
     def scope(self) -> str:

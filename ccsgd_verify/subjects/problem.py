@@ -282,7 +282,7 @@ class Problem(Subject):
         except Exception as error:
             raise ValueError(
                 f"sample(rng, n) must take a NumPy Generator and then a number of rows, but with n = {n} it "
-                f"raised {describe_error(error, verbatim=True)}."
+                f"raised {describe_error(error)}."
             ) from error
         self._checked(z, y, n)
         return column_names(z)

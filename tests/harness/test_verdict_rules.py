@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
+from ccsgd_verify._util.redaction import redacted
 from ccsgd_verify.checks.suites import SUITES
 from ccsgd_verify.harness import stages
 from ccsgd_verify.harness.faults import traceback_text
@@ -75,7 +76,7 @@ def test_a_value_error_of_ours_in_the_pilot_study_is_not_blamed_on_the_user(monk
 
 def test_a_folder_in_the_text_of_an_exception_is_left_out():
     error = FileNotFoundError(2, "No such file", "/home/someone/project/cache.bin")
-    assert traceback_text(error).endswith("No such file: 'cache.bin'")
+    assert redacted(traceback_text(error)).endswith("FileNotFoundError: ‹not stored›")
 
 
 @pytest.mark.parametrize(("stop", "verdict"), [(np.linalg.inv, "pass"), (sys.exit, "inconclusive")])

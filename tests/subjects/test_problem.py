@@ -93,5 +93,5 @@ def test_a_sample_whose_rows_and_responses_disagree_is_refused():
 
 
 def test_a_sample_that_raises_is_named_with_the_cause():
-    with pytest.raises(ValueError, match=r"^sample\(rng, n\) .* AttributeError: 'int' object has no .*'normal'"):
+    with pytest.raises(ValueError, match=r"^sample\(rng, n\) .* AttributeError: ‹'int' object has no .*'normal'"):
         cv.Problem(SCORE, dim=2, sample=lambda n, rng: rng.normal(size=(n, 2)))

@@ -26,7 +26,7 @@ def copy_of(original: Any, copies: dict[int, Any] | None = None) -> Any:
         return _copied(original, {} if copies is None else copies)
     except Exception as error:
         raise ValueError(
-            f"The model is examined on a copy, but copy.deepcopy raised {describe_error(error, verbatim=True)}. Keep "
+            f"The model is examined on a copy, but copy.deepcopy raised {describe_error(error)}. Keep "
             "that object outside the module, or give corrected_loss check_bias=False."
         ) from error
 

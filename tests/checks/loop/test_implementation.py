@@ -138,7 +138,7 @@ def test_miswiring_that_starts_after_the_wiring_trials_still_fails():
     ("run", "words"),
     [
         (Parts(result=lambda path: None), "returned None"),
-        (Parts(result=lambda path: "done"), "returned 'done'"),
+        (Parts(result=lambda path: "done"), "returned ‹'done'›"),
         (Parts(result=lambda path: path[-1] * np.nan), "nan"),
         (Parts(factor=lambda cov: np.sqrt(-cov @ cov)), "not finite"),
         (Parts(gradient=lambda score, theta, w, v, y: score(theta, w[1:], y)), "q of shape (4,) or (k, 4)"),
