@@ -22,6 +22,7 @@ NAMES = (
     "start_up",
     "reports",
     "overhead",
+    "simulation",
     "wide",
     "jobs",
 )

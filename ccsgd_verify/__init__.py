@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .sgd import ccsgd as ccsgd
     from .sgd import corrected_score as corrected_score
     from .studies.compare import compare as compare
+    from .studies.simulate import simulate as simulate
     from .subjects.loops import BlackBox as BlackBox
     from .subjects.loops import Implementation as Implementation
     from .subjects.loops import Training as Training
@@ -55,6 +56,7 @@ _HOMES = {
     "parametrize_with_checks": "pytest_plugin",
     "random_psd": "method.noise.psd",
     "scores": "method",
+    "simulate": "studies.simulate",
     "verify": "harness.verify",
 }
 

@@ -46,7 +46,7 @@ def on_cluster(cases: Sequence[Case], client: Any, workspaces: Workspaces) -> Ge
             opened = client.submit(_open, subject.packed(), pure=False)
             for index, case in enumerate(subject.cases):
                 tasks[client.submit(_results, opened, index, pure=False)] = case, opened.key
-        for future in _as_completed(client, set(tasks)):
+        for future in as_completed(client, set(tasks)):
             case, opening_key = tasks[future]
             try:
                 yield from future.result()
@@ -64,7 +64,7 @@ def _require_workers(client: Any) -> None:
         raise ConnectionError(f"The cluster has had no workers for {WORKER_SECONDS} s; start some.") from None
 
 
-def _as_completed(client: Any, futures: set[Any]) -> Generator[Any]:
+def as_completed(client: Any, futures: set[Any]) -> Generator[Any]:
     """Unlike Dask's own, this does not wait for ever when the last worker is gone."""
     from distributed import wait
 

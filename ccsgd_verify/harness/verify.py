@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from joblib import cpu_count
-
-from .._util.validation import positive_number, true_or_false, whole_number
+from .._util.validation import positive_number, true_or_false
 from ..results import Report, Result
 from ..subjects.subject import Subject
+from .jobs import process_count
 from .plan import plan
 from .runner import Progress, in_processes
 
@@ -61,9 +60,7 @@ def verify(
     >>> verify(Problem(lambda theta, z: theta * abs(z), dim=1), checks=["holomorphy"]).verdict
     <Verdict.FAIL: 'fail'>
     """
-    if whole_number("n_jobs", n_jobs, least=-1) == 0:
-        raise ValueError("n_jobs must be a number of processes, or -1 for one per core, got 0.")
-    processes = cpu_count() if n_jobs == -1 else n_jobs
+    processes = process_count(n_jobs)
     seconds = None if timeout is None else positive_number("timeout", timeout)
     progress = true_or_false("progress", progress)
     planned = plan(subjects, seed=seed, effort=effort, alpha=alpha)

@@ -1,1 +1,1 @@
-"""Studies that put CCSGD beside the baselines."""
+"""CCSGD beside the baselines: ``compare`` gives their limits, and ``simulate`` what they do in finite samples."""

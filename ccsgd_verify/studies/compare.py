@@ -105,11 +105,15 @@ def compare(
     return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
 
 
-def _noise_of(problem: Problem) -> Noise:
+def require_sample(problem: Problem) -> None:
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Problem, got {problem!r:.60}.")
     if problem.sample is None:
-        raise ValueError("problem has no sample, and limits depend on the data; give sample= or use Problem.from_data.")
+        raise ValueError("problem has no sample, and a study needs data; give sample= or use Problem.from_data.")
+
+
+def _noise_of(problem: Problem) -> Noise:
+    require_sample(problem)
     if problem.noise is None or not problem.noise.rank:
         raise ValueError("problem has no noise, so every method would agree; give it a noise= that is not zero.")
     if problem.noise.per_row:

@@ -1,0 +1,28 @@
+"""One self-contained page for a simulation study."""
+
+from itertools import chain, repeat
+from typing import Any
+
+import pandas as pd
+
+from ..results import Chart, Mark, Series
+from .charts import Drawing, draw
+from .html import _environment
+
+
+def render_study(title: str, truth: pd.DataFrame, table: pd.DataFrame, refusals: pd.DataFrame) -> str:
+    """The arguments are the attributes of a ``Study``."""
+    page = _environment().get_template("study.html")
+    return page.render(title=title, truth=truth, table=table, refusals=refusals, plot=_plot)
+
+
+def _plot(lines: pd.DataFrame, measure: str, heading: str, aim: float | None) -> Drawing:
+    """A measure against n, for the ``lines`` of one parameter and one noise. ``aim`` is its ideal value."""
+    roles: Any = chain(["measured", "control"], repeat("other"))
+    series = []
+    for method, own in lines.sort_values("n", kind="stable").groupby("method", sort=False):
+        value, margin = own[measure], 2 * own[f"{measure}_mcse"]
+        points: Any = map(tuple, (range(len(own)), value, value - margin, value + margin))
+        series.append(Series(method, next(roles), *points))
+    marks = () if aim is None else (Mark(f"aim: {aim}", "y", aim),)
+    return draw(Chart(heading, "n", "", tuple(series), marks, categories=tuple(f"{n:,}" for n in own["n"])))
