@@ -17,12 +17,18 @@ def render_study(title: str, truth: pd.DataFrame, table: pd.DataFrame, refusals:
 
 
 def _plot(lines: pd.DataFrame, measure: str, heading: str, aim: float | None) -> Drawing:
-    """A measure against n, for the ``lines`` of one parameter and one noise. ``aim`` is its ideal value."""
+    """A measure against n, for the ``lines`` of one parameter and one noise. ``aim`` is its ideal value.
+
+    A measure without one is a spread, and gets a log scale.
+    """
     roles: Any = chain(["measured", "control"], repeat("other"))
     series = []
     for method, own in lines.sort_values("n", kind="stable").groupby("method", sort=False):
         value, margin = own[measure], 2 * own[f"{measure}_mcse"]
         points: Any = map(tuple, (range(len(own)), value, value - margin, value + margin))
         series.append(Series(method, next(roles), *points))
-    marks = () if aim is None else (Mark(f"aim: {aim}", "y", aim),)
-    return draw(Chart(heading, "n", "", tuple(series), marks, categories=tuple(f"{n:,}" for n in own["n"])))
+    marks = () if aim is None else (Mark(f"ideal: {aim}", "y", aim),)
+    sizes = tuple(f"{n:,}" for n in own["n"])
+    return draw(
+        Chart(f"{heading} by sample size", "n", heading, tuple(series), marks, log_y=aim is None, categories=sizes)
+    )
