@@ -1,12 +1,11 @@
 """The command line. Each command imports what it needs, so that ``--help`` loads no numerical library."""
 
-import io
 import math
 import shutil
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,8 @@ from typing import Any
 import click
 
 from ._util.commands import command, is_far, portable, program
+from ._util.files import is_our_file, replacing
+from ._util.output import make_printing_safe
 from ._util.progress import with_progress_lines
 from .results import Report, Result, Verdict, worst
 
@@ -52,8 +53,7 @@ class Commands(click.Group):
     """Keeps the exit status 1 for a failed verdict. Python and click would also use it for any error."""
 
     def invoke(self, context: click.Context) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack Greek
+        make_printing_safe()
         handler = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C
         try:
             return super().invoke(context)
@@ -82,19 +82,14 @@ def refuse_nan(context: click.Context, parameter: click.Parameter, value: float 
     return value
 
 
-def clear(folder: Path, *names: str) -> None:
-    """Remove an earlier run's files first of all, so that they cannot stand for this run however it ends."""
-    with usage_errors():
-        for name in names:
-            (folder / name).unlink(missing_ok=True)
-
-
-def try_to_write(path: Path, write: Callable[[Path], None]) -> bool:
-    """Whether it was written. A full disk must not keep the verdict from being printed."""
+def try_to_write(files: Mapping[Path, Callable[[Path], None]]) -> bool:
+    """Whether each file was written by its function. A full disk must not keep the verdict from being printed."""
     try:
-        write(path)
+        with replacing(*files):
+            for path, write in files.items():
+                write(path)
     except OSError as error:
-        click.echo(f"Error: could not write {path}: {error.strerror or error}", err=True)
+        click.echo(f"Error: could not write the report: {error}", err=True)
         return False
     return True
 
@@ -167,7 +162,6 @@ def run(
     if timeout is not None and scheduler is not None:
         raise WrongUsage("--timeout cannot be used with --scheduler, because Dask cannot stop a running task.")
     json_file, page = out / "report.json", out / "report.html"
-    clear(out, json_file.name, page.name)
 
     from rich.console import Console
 
@@ -176,14 +170,12 @@ def run(
     from .harness.plan import plan
     from .harness.runner import Progress, in_processes
     from .harness.targets import load
-    from .report.html import write_html
     from .report.terminal import summary
 
     with usage_errors():
         subjects, workspaces = load(targets)
         planned = plan(subjects, seed=seed, effort=effort, alpha=ALPHA, level=level)
         planned = planned.select(selected) if selected else planned
-        out.mkdir(parents=True, exist_ok=True)
         client = None if scheduler is None else connect(scheduler)
 
     def replay(result: Result) -> str:
@@ -191,8 +183,9 @@ def run(
         return replay_command(targets, options if timeout is None else [*options, "--timeout", f"{timeout:g}"], out)
 
     progress = Progress(planned, replay)
-    with suppress(OSError):  # the last write will say so
-        progress.report().to_json(json_file)  # if this process is killed, a merged page shows the run as unfinished
+    # An earlier report must not stand for this run. If this process is killed, a merged page shows it as unfinished.
+    with usage_errors(), replacing(json_file, page), suppress(OSError):  # the last write will tell of a full disk
+        progress.report().to_json(json_file)
     if client is None:
         results = in_processes(planned.cases, jobs, timeout=timeout, workspaces=workspaces, shielded=True)
     else:
@@ -205,11 +198,11 @@ def run(
         say_why_it_stopped(error)
 
     report = progress.report()
-    has_json = try_to_write(json_file, report.to_json)
+    written = try_to_write({json_file: report.to_json, page: report.to_html})
     click.echo(summary(report, Console()), nl=False, color=True)  # the console has decided on colour
-    if has_page := try_to_write(page, lambda path: write_html([report], path, jobs)):
+    if written:
         click.echo(f"Report: {page}")
-    exit_with(report.verdict, complete=has_json and has_page)
+    exit_with(report.verdict, complete=written)
 
 
 @main.command("list")
@@ -255,14 +248,15 @@ def report(files: tuple[str, ...], out: Path) -> None:
 
     The runs stand side by side, named by their Python versions. The exit status is that of the worst verdict.
     """
-    clear(out, "report.html")
-
     from .report.html import write_html
 
+    json_file, page = out / "report.json", out / "report.html"
     with usage_errors():
         reports = [Report.from_json(file) for file in files]
-        write_html(reports, out / "report.html")
-    click.echo(f"Report: {out / 'report.html'}")
+        is_of_another_run = is_our_file(json_file) and not any(map(json_file.samefile, files))
+        with replacing(page, json_file) if is_of_another_run else replacing(page):
+            write_html(reports, page)
+    click.echo(f"Report: {page}")
     exit_with(worst(report.verdict for report in reports))
 
 
@@ -282,8 +276,6 @@ def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
     Writes calibration.json, and exits with 1 if a rate plainly misses its target. Run it again after an interruption
     and it resumes.
     """
-    clear(out, "calibration.json")
-
     from rich.console import Console
 
     from .calibration.journal import outcomes
@@ -291,9 +283,9 @@ def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
     from .calibration.summary import summarise
     from .calibration.trials import trials
 
-    with usage_errors():
-        out.mkdir(parents=True, exist_ok=True)
-    planned = trials(runs, seed)
+    json_file = out / "calibration.json"
+    with usage_errors(), replacing(json_file):
+        planned = trials(runs, seed)
     try:
         with closing(outcomes(planned, out, jobs)) as finished:
             tables = summarise(with_progress_lines(finished, "Calibrating", len(planned)))
@@ -301,7 +293,7 @@ def calibrate(out: Path, runs: int, seed: int, jobs: int) -> None:
         click.echo("The same command resumes from here.", err=True)
         raise
     call = f"ccsgd-verify calibrate --runs {runs} --seed {seed}"
-    written = try_to_write(out / "calibration.json", lambda path: write_tables(tables, call, path))
+    written = try_to_write({json_file: lambda path: write_tables(tables, call, path)})
     print_tables(tables, Console())
     missed = any(rate.missed for rates in tables.values() for rate in rates)
     exit_with(Verdict.FAIL if missed else Verdict.PASS, complete=written)

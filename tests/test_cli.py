@@ -79,6 +79,44 @@ def test_wrong_usage_is_one_sentence_and_status_2(arguments, message):
     assert message in outcome.output
 
 
+def files_in(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+@pytest.mark.parametrize("arguments", [["run", "poison"], ["run", "poisson", "--case=a"], ["report", "absent.json"]])
+def test_a_command_that_cannot_start_keeps_the_last_report(arguments):
+    invoke("run", "my_models:sound", "--case=growth")
+    before = files_in("reports")
+    assert invoke(*arguments).exit_code == 2
+    assert files_in("reports") == before != {}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        (["run", "poisson"], "report.json"),
+        (["run", "poisson"], "report.html"),
+        (["report", Path(__file__).parent / "report/format_1.json"], "report.html"),
+        (["calibrate"], "calibration.json"),
+    ],
+)
+def test_someone_else_s_file_is_never_replaced(arguments, name):
+    Path("reports").mkdir()
+    Path("reports", name).write_bytes(mine := b'{"tool": "ccsgd-verify report"}')
+    outcome = invoke(*arguments)
+    assert (outcome.exit_code, files_in("reports")) == (2, {name: mine})
+    assert f"{name} was not written by ccsgd-verify" in outcome.output
+
+
+def test_a_page_from_stored_reports_has_no_other_run_s_json_beside_it():
+    invoke("run", "my_models:sound", "--case=growth")
+    invoke("run", "my_models:others", "--case=holomorphy", "--out=other")
+    assert invoke("report", "other/report.json", "reports/report.json").exit_code == 1
+    assert files_in("reports").keys() == {"report.html", "report.json"}
+    assert invoke("report", "other/report.json").exit_code == 1
+    assert files_in("reports").keys() == {"report.html"}
+
+
 def test_list_names_the_problems_the_checks_and_a_target_s_cases():
     assert all(word in invoke("list").output for word in ("random_holomorphic", "variance_scaling", "wiring"))
     assert "poisson/identity/low_rank" in invoke("list", "poisson").output.split()

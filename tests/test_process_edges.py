@@ -115,8 +115,9 @@ def has_ended(pid):
 
 def leave_an_earlier_pass():
     result = cv.Result(subject="a", check="identity", case_id="a/identity", verdict=cv.Verdict.PASS, message="")
-    cv.Report(results=(result,), seed=0, effort="quick", alpha=1e-3).to_json("reports/report.json")
-    write("reports/report.html", "Passed")
+    report = cv.Report(results=(result,), seed=0, effort="quick", alpha=1e-3)
+    report.to_json("reports/report.json")
+    report.to_html("reports/report.html")
 
 
 @pytest.mark.parametrize(("jobs", "thread"), [("1", ""), ("2", ""), ("2", THREAD)], ids=["one", "forked", "fresh"])
@@ -179,16 +180,50 @@ def test_sigkill_leaves_no_earlier_pass_and_no_worker(start):
     assert not Path("reports/report.html").exists()
 
 
-def test_a_target_that_crashes_as_it_loads_leaves_no_earlier_pass():
-    leave_an_earlier_pass()
-    assert run("segfault()").returncode == -signal.SIGSEGV
-    assert list(Path("reports").iterdir()) == []
+@pytest.mark.parametrize(("options", "thread"), [([], ""), (["--jobs", "2"], THREAD)], ids=["forked", "fresh"])
+def test_a_pass_is_a_pass_when_nobody_reads_the_output(options, thread):
+    talkative = "sound = problem(lambda theta, z: print('.' * 10_000) or theta - z, 'talkative')\nprint(flush=True)\n"
+    write("check.py", PREAMBLE + talkative + thread)
+    reader, writer = os.pipe()
+    os.close(reader)
+    status = subprocess.call([*COMMAND, "run", "check.py", "--case=growth", *options], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert (status, stored().verdict) == (0, "pass")
+    assert Path("reports/report.html").exists()
 
 
-def test_a_merge_that_fails_leaves_no_earlier_page():
-    leave_an_earlier_pass()
-    assert execute(*COMMAND, "report", "absent.json").returncode == 2
-    assert not Path("reports/report.html").exists()
+def test_what_a_case_started_ends_at_its_timeout():
+    target = """
+import subprocess
+def start_three():
+    plain, apart = (subprocess.Popen(["sleep", "300"], start_new_session=own) for own in (False, True))
+    Path("pids").write_text(f"{plain.pid} {apart.pid} ")
+    os.system("sleep 300 & echo $! >> pids")  # an orphan
+    hang()
+sound = troubled(start_three)
+"""
+    write("check.py", PREAMBLE + target)
+    assert subprocess.call([*COMMAND, "run", "check.py", "--case=holomorphy", "--timeout=3"]) == 3
+    pids = Path("pids").read_text().split()
+    assert len(pids) == 3
+    assert all(map(has_ended, pids))
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "cause"),
+    [("signal.signal(signal.SIGCHLD, signal.SIG_IGN)", "SIGCHLD"), ("current_process().daemon = True", "daemon")],
+)
+def test_where_no_worker_can_start_one_job_runs_and_a_timeout_is_refused(obstacle, cause):
+    target = f"""
+from multiprocessing import current_process
+{obstacle}
+try:
+    cv.verify(sound, timeout=60)
+except ValueError as error:
+    print(error)
+"""
+    outcome = run(target)
+    assert (outcome.returncode, cause in outcome.stdout) == (0, True), outcome
 
 
 def test_a_full_disk_still_prints_the_verdict():
@@ -196,7 +231,7 @@ def test_a_full_disk_still_prints_the_verdict():
     outcome = run("import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))")
     assert outcome.returncode == 3, outcome
     assert "Verdict: PASS" in outcome.stdout
-    assert "could not write reports/report.json" in outcome.stderr
+    assert "could not write the report" in outcome.stderr
     assert list(Path("reports").iterdir()) == []
 
 
@@ -314,7 +349,7 @@ def test_a_terminal_without_greek_is_no_obstacle(arguments):
 
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_an_interrupted_calibration_stops_and_leaves_no_earlier_table(start, jobs):
-    write("reports/calibration.json", "{}")
+    write("reports/calibration.json", '{"command": "ccsgd-verify calibrate"}')
     process = start("calibrate", "--runs", "3000", "--jobs", jobs)
     wait_until(lambda: any(path.stat().st_size for path in Path("reports").glob("*.jsonl")))
     os.killpg(process.pid, signal.SIGINT)

@@ -244,9 +244,25 @@ def test_a_module_that_cannot_be_collected_leaves_a_partial_report(run, pytester
     assert (report.verdict_of("holomorphy"), report.unfinished) == ("pass", ("test_lost.py/collection",))
 
 
-def test_a_run_without_cases_replaces_an_earlier_report(run):
+@pytest.mark.parametrize("options", [["test_scor.py"], ["-k", "absent"], ["lost.py"], ["--setup-plan"]])
+def test_a_run_that_starts_no_test_keeps_the_earlier_report(run, pytester, options):
+    pytester.makepyfile(lost="import nothing_of_that_name")
     tests = module("sound, checks='holomorphy'")
-    assert [run(tests, "-k", word)[1].verdict for word in ("sound", "absent")] == ["pass", "inconclusive"]
+    earlier = run(tests)[1]
+    assert run(tests, *options)[1] == earlier
+
+
+def test_a_run_of_other_tests_replaces_an_earlier_report(run):
+    tests = module("sound, checks='holomorphy'") + "def test_other(): pass"
+    assert [run(tests, "-k", word)[1].verdict for word in ("sound", "other")] == ["pass", "inconclusive"]
+
+
+@pytest.mark.parametrize("name", ["results.json", "results.html"])
+def test_someone_else_s_file_is_never_replaced(pytester, name):
+    (pytester.path / name).write_text("mine")
+    outcome = pytester.runpytest("--ccsgd-report=results.html")
+    assert (outcome.ret, (pytester.path / name).read_text()) == (pytest.ExitCode.USAGE_ERROR, "mine")
+    assert f"{name} was not written by ccsgd-verify" in outcome.stderr.str()
 
 
 @pytest.mark.parametrize("folder", ["-it's $HOME; é", "a/[b]"])
@@ -350,10 +366,9 @@ def test_subjects_in_a_set_or_from_one_run_under_xdist(run):
     assert sorted(result.subject for result in report.results) == list("abcuvwxyz")
 
 
-@pytest.mark.parametrize("file", ["test_score", "conftest"])
-def test_a_run_that_dies_leaves_no_earlier_pass(run, pytester, file):
+def test_a_run_that_dies_leaves_no_earlier_pass(run, pytester):
     assert run(module("sound, checks='holomorphy'"))[1].verdict == "pass"
-    pytester.makepyfile(**{file: "import os; os._exit(1)"})
+    pytester.makepyfile(test_score="def test_it(): import os; os._exit(1)")
     assert pytester.runpytest_subprocess("--ccsgd-report=out/page.html").ret == 1
     assert list((pytester.path / "out").iterdir()) == []
 

@@ -18,6 +18,9 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
+
+from .output import make_printing_safe
 from .quiet import quietly
 
 Task = TypeVar("Task")
@@ -36,13 +39,21 @@ class Lost:
     timed_out: bool = False
 
 
+def _why_no_workers() -> str | None:
+    if multiprocessing.current_process().daemon:
+        return "this process is a daemon, such as a worker of multiprocessing.Pool; use a ProcessPoolExecutor"
+    if os.name == "posix" and signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:
+        return "SIGCHLD is ignored, which hides their ends; set it to signal.SIG_DFL"
+    return None
+
+
 def can_fork() -> bool:
     """Whether a forked copy of this process would work.
 
     A copy has the whole state of its parent, but none of its other threads, and would wait for ever on a pool
     such as JAX's or OpenMP's. OpenBLAS ends its threads at a fork, so the threads are counted after a trial fork.
     """
-    if sys.platform != "linux" or threading.active_count() > 1:
+    if sys.platform != "linux" or threading.active_count() > 1 or _why_no_workers():
         return False
     with quietly():
         if (child := os.fork()) == 0:
@@ -77,8 +88,11 @@ def supervise(
     fork
         Whether workers are copies of this process, or fresh interpreters that are sent ``prepare``.
     timeout
-        The seconds that one task may take. Starting a worker does not count.
+        The seconds that one task may take. Starting a worker does not count. The processes that a worker started
+        end with it.
     """
+    if reason := _why_no_workers():
+        raise ValueError(f"A timeout or several jobs need worker processes, but {reason}.")
     workers: list[_Worker] = []
     try:
         while True:
@@ -86,7 +100,7 @@ def supervise(
                 tasks = tasks_of_a_worker()
                 if (task := next(tasks, None)) is None:
                     break
-                workers.append(_Worker(prepare, fork, tasks))
+                workers.append(_Worker(prepare, fork, tasks, timed=timeout is not None))
                 workers[-1].assign(task)
             if not workers:
                 return
@@ -122,14 +136,14 @@ def in_parallel(
 class _Worker:
     """The parent's end of one worker process."""
 
-    def __init__(self, prepare: Callable[[], Any], fork: bool, tasks: Iterator[Any]) -> None:
+    def __init__(self, prepare: Callable[[], Any], fork: bool, tasks: Iterator[Any], *, timed: bool) -> None:
         # Unlike "spawn", loky does not run the user's script again in each worker.
         from joblib.externals.loky.backend import get_context
 
         self.tasks = tasks
         self.pipe, their_pipe = multiprocessing.Pipe()
         context: Any = multiprocessing.get_context("fork") if fork else get_context("loky")
-        self.process = context.Process(target=_serve, args=(prepare, their_pipe))
+        self.process = context.Process(target=_serve, args=(prepare, their_pipe, timed))
         with quietly():  # Python warns of a fork beside any thread, a housekeeping one too
             self.process.start()
         their_pipe.close()
@@ -164,14 +178,32 @@ class _Worker:
 
     def kill(self) -> None:
         if self.process.is_alive():
+            _kill_descendants(self.process.pid)
             # loky's processes lack ``kill``, and Windows lacks SIGKILL.
             os.kill(self.process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        _kill_group(self.process.pid)
         self.process.join()
         self.pipe.close()
 
 
-def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Connection) -> None:
+def _kill_descendants(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+
+
+def _kill_group(pid: int) -> None:
+    """A process that has lost its parent is no one's descendant, but stays in the group of a timed worker."""
+    with suppress(AttributeError, OSError):  # Windows has no groups, and other workers lead none
+        os.killpg(pid, signal.SIGKILL)
+
+
+def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Connection, timed: bool) -> None:
     """The life of a worker."""
+    if timed and os.name == "posix":
+        os.setsid()  # a group of its own, at the price of the terminal's Ctrl-Z
+    make_printing_safe()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which decides
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
@@ -181,8 +213,7 @@ def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Connection) -> Non
             task = pipe.recv()
             pipe.send(None)  # the task's time starts now
             answer = work(task)
-            with suppress(OSError):  # what the task printed would be lost when the worker is killed
-                print(end="", flush=True)
+            print(end="", flush=True)  # what the task printed would be lost when the worker is killed
             pipe.send(answer)
     except BaseException as error:
         with suppress(ConnectionError):
@@ -192,4 +223,6 @@ def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Connection) -> Non
 def _end_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(POLL_SECONDS)
+    _kill_descendants(os.getpid())
+    _kill_group(os.getpid())
     os._exit(1)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from time import monotonic
 from typing import TypeVar
 
@@ -17,5 +18,6 @@ def with_progress_lines(items: Iterable[T], doing: str, total: int) -> Iterator[
     for done, item in enumerate(items, 1):
         yield item
         if done < total and (seconds := monotonic() - start) >= due:
-            print(f"{doing}: {done:,} of {total:,} done after {seconds:,.0f} s", file=sys.stderr, flush=True)
+            with suppress(OSError):  # nobody is reading
+                print(f"{doing}: {done:,} of {total:,} done after {seconds:,.0f} s", file=sys.stderr, flush=True)
             due = max(seconds + QUIET_SECONDS, GROWTH * seconds)

@@ -1,12 +1,14 @@
 """The conditions under which a score is examined: no warnings, and one BLAS thread.
 
 Warning filters belong to the whole process. Saving and restoring them, as ``warnings.catch_warnings`` does,
-goes wrong when threads overlap: the last to leave restores what another thread had set.
+goes wrong when threads overlap: the last to leave restores what another thread had set. The same goes
+for the number of BLAS threads.
 """
 
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -15,6 +17,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _depth = ContextVar("quiet_depth", default=0)
+_is_working = ContextVar("is_working", default=False)
+_limits: list[Any] = []  # one for each thread that is working, with the numbers of threads that it found
+_limits_lock = threading.Lock()
 
 
 class _MatchesWhileQuiet(type):
@@ -52,8 +57,22 @@ def quiet_depth() -> int:
 @contextmanager
 def working() -> Iterator[None]:
     """No warnings, and one BLAS thread: workers do not multiply threads, and sums keep their order."""
-    with quietly(), _thread_pools().limit(limits=1):
+    with quietly(), nullcontext() if _is_working.get() else _one_thread():
         yield
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """A thread that leaves lifts the latest limit, and not its own, so the last one restores what the first found."""
+    with _limits_lock:
+        _limits.append(_thread_pools().limit(limits=1))
+    token = _is_working.set(True)
+    try:
+        yield
+    finally:
+        _is_working.reset(token)
+        with _limits_lock, _limits.pop():
+            pass
 
 
 @cache

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
+from .._util.files import require_replaceable
 from .controller import ControllerPlugin
 
 if TYPE_CHECKING:
@@ -67,19 +67,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    # A conftest.py that cannot be imported ends the run before pytest_configure.
-    _clear_page(early_config, early_config.known_args_namespace)
-
-
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "ccsgd: a test that ccsgd_verify.parametrize_with_checks made.")
     if (seed := config.option.ccsgd_seed) < 0:
         raise pytest.UsageError(f"--ccsgd-seed must be 0 or more, got {seed}.")
     if not hasattr(config, "workerinput"):  # an xdist worker leaves the report to its controller
-        page = _clear_page(config, config.option)
-        config.pluginmanager.register(ControllerPlugin(config, page), "ccsgd-controller")
+        config.pluginmanager.register(ControllerPlugin(config, _page(config)), "ccsgd-controller")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -91,19 +84,17 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("check", tests, ids=[test.case.id for test in tests])
 
 
-def _clear_page(config: pytest.Config, options: Namespace) -> Path | None:
-    """The path of this run's page. An earlier report there is removed, so that it cannot stand for this run."""
-    if not (given := options.ccsgd_report) or options.collectonly or options.help:
+def _page(config: pytest.Config) -> Path | None:
+    """The path of this run's page, if it is to have one."""
+    options = config.option
+    if not (given := options.ccsgd_report) or options.collectonly or options.setuponly or options.help:
         return None
     page: Path = config.invocation_params.dir / Path(given).expanduser()
-    if page.suffix != ".html" or page.is_dir():
+    if page.suffix != ".html":
         raise pytest.UsageError(f"--ccsgd-report must name a file that ends in .html, got {given!r}.")
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
-        page.unlink(missing_ok=True)
-        page.with_suffix(".json").unlink(missing_ok=True)
+        require_replaceable(page, page.with_suffix(".json"))
     except OSError as error:
-        raise pytest.UsageError(
-            f"--ccsgd-report needs a folder that can be written to, got {given!r}: {error}"
-        ) from None
+        raise pytest.UsageError(f"--ccsgd-report cannot be {given!r}: {error}") from None
     return page

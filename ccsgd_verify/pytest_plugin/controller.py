@@ -1,10 +1,12 @@
 """Gathers the tests' results into one Report, then prints and writes it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from .._util.files import replacing
 from .._util.groups import grouped
 from .._util.redaction import private
 from ..results import Report, Result, Verdict
@@ -27,6 +29,7 @@ class ControllerPlugin:
         self.results_by_test: dict[str, list[Result]] = {}
         self.unpassed: dict[str, pytest.TestReport] = {}  # by node id, the reports of failures, skips and xfails
         self.uncollected: set[str] = set()
+        self.has_started = self.keeps_earlier = False
         self.write_error: OSError | None = None
 
     @property
@@ -36,6 +39,13 @@ class ControllerPlugin:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:  # it may have held subjects
             self.uncollected.add(f"{Path(report.fspath).name}/collection")
+
+    def pytest_runtest_logstart(self) -> None:
+        """From the first test on, an earlier report must not stand for this run, however it ends."""
+        if self.page and not self.has_started:
+            with suppress(OSError), replacing(self.page, self.page.with_suffix(".json")):
+                pass  # if this fails, so will the last write, which says why
+        self.has_started = True
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         agenda, results = note_on(report)
@@ -48,11 +58,13 @@ class ControllerPlugin:
             self.unpassed[report.nodeid] = report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.page is not None:
-            report = self.report()
+        self.keeps_earlier = self.page is not None and not self.has_started and self.page.exists()
+        if self.page and not self.keeps_earlier:
+            report, json_file = self.report(), self.page.with_suffix(".json")
             try:
-                report.to_json(self.page.with_suffix(".json"))
-                report.to_html(self.page)
+                with replacing(json_file, self.page):
+                    report.to_json(json_file)
+                    report.to_html(self.page)
             except OSError as error:  # the summary is still to be printed
                 self.write_error = error
         unverified = self._a_skip_hides_a_failure() or self._no_claim_applies_to_a_subject()
@@ -78,6 +90,8 @@ class ControllerPlugin:
             terminalreporter.line("The inconclusive cases that xfailed are few enough for least_passes.")
         if self.write_error:
             terminalreporter.line(f"Error: could not write the report: {self.write_error}", red=True)
+        elif self.keeps_earlier:
+            terminalreporter.line("No test was run, so the earlier report was kept.")
         elif self.page is not None:
             terminalreporter.line(f"Report: {self.config.option.ccsgd_report}")
 
