@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from .._util.redaction import redacted
 from ..results import Chart, Mark, Series
 from .charts import Drawing, draw
 from .html import _environment
@@ -13,7 +14,7 @@ from .html import _environment
 def render_study(title: str, truth: pd.DataFrame, table: pd.DataFrame, refusals: pd.DataFrame) -> str:
     """The arguments are the attributes of a ``Study``."""
     page = _environment().get_template("study.html")
-    return page.render(title=title, truth=truth, table=table, refusals=refusals, plot=_plot)
+    return page.render(title=title, truth=truth, table=table, refusals=refusals, redacted=redacted, plot=_plot)
 
 
 def _plot(lines: pd.DataFrame, measure: str, heading: str, aim: float | None) -> Drawing:

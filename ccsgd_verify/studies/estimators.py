@@ -55,6 +55,7 @@ def as_if_clean(pilot: Pilot, z: Array, y: Array | None, groups: Array | None = 
     """What ``fit`` makes of rows that have no error."""
     no_noise = GaussianNoise(sd=np.zeros(pilot.problem.dim))
     data = from_matrix(z, y, no_noise, {"offset": None, "groups": groups, "weights": None})
+    data.columns.require_independent()
     return fit_own(pilot.score, data, pilot.problem.theta0)
 
 
@@ -146,7 +147,7 @@ def _ccsgd(data: Replicate, rng: np.random.Generator) -> Array:
         rng=rng,
     )
     if at.length_of(at.preconditioner.coordinates @ (run.average - at.root)) > FAR * n**0.5:
-        raise ArithmeticError("CCSGD diverged: it ended far beyond what any one row would estimate.")
+        raise FitError("CCSGD diverged: it ended far beyond what any one row would estimate.")
     figures = np.vstack([run.average, np.full((3, len(newton)), np.nan)])
     with suppress(ValueError):  # too few steps for intervals
         figures[2:] = run.conf_int().T

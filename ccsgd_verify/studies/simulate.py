@@ -14,8 +14,8 @@ import pandas as pd
 from .._util.arrays import Array
 from .._util.progress import with_progress_lines
 from .._util.quiet import working
-from .._util.redaction import redacted
 from .._util.streams import named_stream
+from .._util.text import describe_error
 from .._util.validation import one_of, true_or_false, whole_number
 from ..harness.jobs import process_count, share_out
 from ..method.noise.base import Noise
@@ -162,13 +162,13 @@ class _Plan:
         return lines
 
     def _outcome(self, method: str, data: Replicate, rng: np.random.Generator) -> tuple[Array, str]:
-        """The method's figures (4, p), and the reason if there are none. A reason holds no number from the data."""
+        """The method's figures (4, p), and the reason if there are none."""
         try:
             figures = self.methods[method](data, rng)
         except WrongAnswerError as error:
             raise ValueError(f"The estimator {method} {error}.") from None
         except Exception as error:
-            reason = f"{type(error).__name__}: {redacted(str(error))}"
+            reason = describe_error(error)
         else:
             if np.isfinite(figures[0]).all():
                 figures[1:, ~np.isfinite(figures[2:]).all(axis=0)] = np.nan

@@ -14,6 +14,7 @@ CELL = ["method", "n", "noise"]
 KEYS = [*CELL, "parameter"]
 FIGURES = ["estimate", "se", "low", "high"]  # of one run
 MEASURES = ["bias", "empirical_se", "model_se", "rmse", "coverage"]
+NUMBER = r"-?\b\d[\d.e+-]*"  # reasons that differ only in these are counted as one
 NO_INTERVAL = "An estimate had no interval. It is kept, and counts as not covering."
 
 
@@ -59,7 +60,8 @@ class Study:
         runs = self.estimates
         gives_intervals = runs.groupby(KEYS)["low"].transform("count") > 0
         lacks_interval = gives_intervals & runs["estimate"].notna() & runs["low"].isna()
-        runs = runs.assign(reason=runs["reason"].mask(lacks_interval, NO_INTERVAL))
+        kinds = runs["reason"].replace(NUMBER, "…", regex=True)
+        runs = runs.assign(reason=kinds.mask(lacks_interval, NO_INTERVAL))
         counts = runs[runs["reason"] != ""].groupby([*CELL, "reason"], sort=False)["run"].nunique()
         return counts.reset_index(name="runs")
 

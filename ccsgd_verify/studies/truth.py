@@ -5,6 +5,7 @@ import numpy as np
 from .._util.arrays import Array
 from .._util.text import vector
 from ..fitting.errors import FitError
+from ..fitting.roots.naive import ROWS_PER_PARAMETER, NaiveFit
 from ..pilot.pilot import SIZING_ROWS, Pilot
 from ..solving.stability import BLOCKS
 from .estimators import as_if_clean
@@ -22,14 +23,14 @@ def true_value(pilot: Pilot) -> tuple[Array, Array, str]:
     study's sizes, noises or methods.
     """
     given, exact, rng = pilot.problem.optimum, np.zeros(pilot.problem.n_params), pilot.stream("truth")
-    rows = pilot.every_row(rng, SIZING_ROWS)
+    count = TRUTH_ROWS // BLOCKS if pilot.score.is_slow else TRUTH_ROWS
     try:
-        found = as_if_clean(pilot, rows.z, rows.y)
+        found = _first_fit(pilot, rng, count)
     except FitError as error:
         if given is None or pilot.data is not None:
             raise ValueError(f"problem has no true value to measure from, even on clean rows. {error}") from error
         return given, exact, "the problem's optimum"
-    at = found.linearisation
+    at, rows = found.linearisation, found.equation.rows
     if pilot.data is not None:
         return at.root, exact, f"the root on all {len(rows):,} rows of the data"
     if given is not None:
@@ -39,7 +40,21 @@ def true_value(pilot: Pilot) -> tuple[Array, Array, str]:
                 f"{vector(at.root)}. One of the score, the sample and the optimum is wrong."
             )
         return given, exact, "the problem's optimum"
-    theta, count = at.root, TRUTH_ROWS // BLOCKS if pilot.score.is_slow else TRUTH_ROWS
+    theta = at.root
     for size in (count // BLOCKS, count):
         theta = theta + at.basis @ at.step_for(pilot.mean_score(theta, rng, size))
     return theta, at.bse * np.sqrt(len(rows) / count), f"the root on {count:,} clean rows"
+
+
+def _first_fit(pilot: Pilot, rng: np.random.Generator, most_rows: int) -> NaiveFit:
+    """On a whole data set, or on enough rows of the sample for a good Jacobian. A rare level takes more.
+
+    Its relative error is about 1 / √dof, and the last step is √BLOCKS errors of the truth long. So with BLOCKS²
+    degrees of freedom it adds a sixteenth to the truth's variance.
+    """
+    size = max(SIZING_ROWS, ROWS_PER_PARAMETER * pilot.problem.n_params)
+    while True:
+        rows = pilot.every_row(rng, size)
+        found, size = as_if_clean(pilot, rows.z, rows.y), 4 * size
+        if pilot.data is not None or found.leverage.dof.min() >= BLOCKS**2 or size > most_rows:
+            return found

@@ -175,13 +175,10 @@ def test_refused_and_diverged_runs_are_counted_with_their_reasons():
     assert table.loc["moody", ["bias", "bias_mcse"]].tolist() == pytest.approx([kept.mean(), kept.sem()])
     assert table.loc["moody", "coverage"] == pytest.approx((kept <= 0).mean())
     assert table.loc["never", MEASURES].isna().all()
-    assert dict(zip(study.refusals["reason"], study.refusals["runs"], strict=True)) == {
-        "RuntimeError: too large: …": (means > 0.2).sum(),
-        "It diverged: an estimate is not finite.": (means < -0.2).sum(),
-        "An estimate had no interval. It is kept, and counts as not covering.": (kept > 0).sum(),
-        "FitError: No.": 200,
-    }
-    assert "never, in 200 runs: FitError: No." in str(study)
+    counts = {"too large": (means > 0.2).sum(), "diverged": (means < -0.2).sum(), "no interval": (kept > 0).sum()}
+    for words, count in counts.items():
+        assert study.refusals[study.refusals["reason"].str.contains(words)]["runs"].tolist() == [count]
+    assert "never, in 200 runs: FitError" in str(study)
 
 
 def test_a_noise_that_the_rows_cannot_hold_is_refused_by_the_methods_that_use_it():
@@ -207,6 +204,18 @@ def test_the_error_of_an_estimated_truth_is_measured_and_counted():
     lines = pd.concat(cv.simulate(problem, 10, methods=exactly_right, runs=2, seed=k).table for k in range(30))
     np.testing.assert_allclose(lines["bias_mcse"], 2**-10, rtol=0.1)
     assert stats.chi2(30).ppf(1e-7) < ((lines["bias"] / lines["bias_mcse"]) ** 2).sum() < stats.chi2(30).isf(1e-7)
+
+
+def test_the_truth_is_right_for_a_level_that_a_first_sample_barely_shows():
+    def sample(rng, n):
+        z = np.column_stack([np.ones(n), rng.random(n) < 0.004])
+        return z, rng.poisson(np.exp(z @ [0, 1] + rng.normal(-0.125, 0.5, n)))
+
+    problem = cv.Problem(cv.scores.poisson, dim=2, sample=sample, noise=LINE.noise)
+    truths = pd.concat(cv.simulate(problem, 10, methods=lambda *_: (0, 0), runs=2, seed=k).truth[1:] for k in range(4))
+    # The counts have the mean e and the variance e + e² (exp(1/4) − 1).
+    np.testing.assert_allclose(truths["mcse"], np.sqrt((1 / np.e + np.expm1(0.25)) / (0.004 * 2**20)), rtol=0.3)
+    assert (abs(truths["value"] - 1) < MARGIN * truths["mcse"]).all()
 
 
 def test_the_truth_of_a_data_set_is_exact_and_rows_keep_their_own_noise():
@@ -257,17 +266,19 @@ def test_progress_is_shown_unless_it_is_turned_off(progress, monkeypatch, capsys
 
 def test_the_page_has_the_figures_shows_text_as_text_and_holds_no_data(tmp_path):
     def tells(w, y, noise, rng):
-        raise ValueError(f"<i>row</i> {w[0]}")
+        raise ValueError(f"secret {w[0]}")
 
     z = pd.DataFrame({"<u>x</u>": 71234.5 + np.arange(20.0)})
     problem = cv.Problem.from_data(lambda theta, z: theta + 71230 - z, z, noise=UNIT, name="<script>a</script>")
     methods, noise = {"<b>mine</b>": tells, "naive": "naive"}, {"<s>one</s>": UNIT}
     cv.simulate(problem, [10, 20], methods=methods, noise=noise, runs=3).to_html(tmp_path / "study.html")
     page = (tmp_path / "study.html").read_text(encoding="utf-8")
-    for tag in ("script", "u", "b", "s", "i"):
+    for tag in ("script", "u", "b", "s"):
         assert f"&lt;{tag}&gt;" in page
         assert f"<{tag}>" not in page
     assert page.count("<figure>") == 4
+    assert "ValueError" in page
+    assert "secret" not in page
     assert "7123" not in page
     assert "://" not in page
 
