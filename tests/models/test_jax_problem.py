@@ -70,3 +70,19 @@ def test_a_convex_model_has_its_convergence_checked(regression):
     z, y, noise = regression
     problem = cv.Problem.from_jax(lambda theta, z, y: (z @ theta - y) ** 2, jnp.zeros(3), z, y, noise=noise)
     assert cv.verify(problem, checks="convergence", effort="quick").verdict == "pass"
+
+
+@pytest.mark.parametrize("is_compiled_first", [False, True])
+def test_a_loss_that_holds_a_numpy_array_works_before_and_after_it_is_verified(is_compiled_first):
+    centre, batch = np.array([1.0, 2.0]), (jnp.ones(2), jnp.eye(2), jnp.zeros(2))
+
+    def loss(slopes, z, y):
+        return ((z - centre) @ slopes - y) ** 2
+
+    compiled = jax.jit(loss)
+    if is_compiled_first:
+        compiled(*batch)
+    model = cv.Problem.from_jax(loss, *batch, noise=cv.GaussianNoise(sd=[1, 1])).model
+    assert model.batch_loss(np.ones(2), np.eye(2), np.zeros(2)) == 4
+    for function in (loss, compiled):
+        np.testing.assert_array_equal(function(*batch), np.float32([4, 4]), strict=True)

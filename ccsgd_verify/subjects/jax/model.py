@@ -1,12 +1,15 @@
 """A JAX loss and its pytree of weights, as the checks see them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from threading import RLock
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src import dtypes
 
 from ..._util.arrays import Array, take
 from ..model import ROWS_AT_ONCE, Model
@@ -16,6 +19,7 @@ from .arithmetic import Loss, call_loss, has_dtype, one_rows_loss, require_loss,
 from .watched import watched_loss
 
 FEW_ROWS = 32  # a batch is padded to this size or to the largest, since each new shape is compiled afresh
+_PATCHING = RLock()
 
 
 class JaxModel(Model):
@@ -59,7 +63,7 @@ class JaxModel(Model):
         return self._call("row gradients", thetas[rows], z[rows], take(y, rows))[: len(z)]
 
     def _call(self, name: str, theta: Array, z: Array, y: Array | None) -> Array:
-        with jax.enable_x64():
+        with _in_double_precision():
             return np.array(self._compiled[name](theta, self.layout.inputs(z), self.layout.responses(y)))
 
     @cached_property
@@ -86,6 +90,22 @@ class JaxModel(Model):
             size = leaves[place].size
             leaves[place], start = theta[start : start + size].reshape(leaves[place].shape), start + size
         return jax.tree.unflatten(self.structure, leaves)
+
+
+@contextmanager
+def _in_double_precision() -> Iterator[None]:
+    """JAX 0.10 remembers the precision that it gave a NumPy array, even after ``enable_x64`` has changed.
+
+    A loss that holds such an array would then break in the user's next call, or in ours after theirs. A view of the
+    array is new to that memory.
+    """
+    with _PATCHING, jax.enable_x64():
+        canonical = dtypes.canonicalize_value
+        dtypes.canonicalize_value = lambda value: canonical(value.view() if type(value) is np.ndarray else value)
+        try:
+            yield
+        finally:
+            dtypes.canonicalize_value = canonical
 
 
 def is_weight(leaf: Any) -> bool:
