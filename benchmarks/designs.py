@@ -163,6 +163,17 @@ def growing_spread(rng: Generator, n: int = 2000, occasions: int = 2) -> Simulat
     return Simulation(data, 0.7, score=cv.scores.poisson, noise=cv.Replicates({"x": table}))
 
 
+def survival(rng: Generator) -> Simulation:
+    """Piecewise exponential: a row for each person and year, of five, in which they are at risk."""
+    z, x = true_and_measured(rng)
+    times = rng.exponential(5 * np.exp(-0.5 * z))
+    person, year = np.nonzero(times[:, None] > np.arange(5))
+    left = times[person] - year
+    options = {"groups": person, "offset": np.log(np.minimum(left, 1))}
+    data = {"x": x[person], "year": year, "y": left < 1}
+    return Simulation(data, 0.5, formula="y ~ x + C(year)", score=cv.scores.poisson, options=options)
+
+
 def rare_level(rng: Generator) -> Simulation:
     (z, x), rare = true_and_measured(rng), np.arange(ROWS) < 3
     data = {"x": x, "site": np.where(rare, "rare", "common"), "y": rng.normal(z + rare)}
@@ -210,6 +221,7 @@ DESIGNS: dict[str, tuple[str, Callable[[Generator], Simulation]]] = {
         partial(with_a_slope, people=50, internal=False, counts=True),
     ),
     "spread": ("Poisson, 2,000 pairs of replicates with sd 0.3 z", growing_spread),
+    "survival": ("piecewise exponential, five periods", survival),
     "rare-level": ("a level with 3 rows", rare_level),
     "combined": ("logistic x:g, with groups, weights and shifted replicates", combined),
 }

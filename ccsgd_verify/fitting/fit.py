@@ -1,5 +1,6 @@
 """The public ``fit`` function: checks the arguments, solves the uncorrected equation, and then corrects it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from ..method import scores
 from ..method.adapter import ScoreError, ScoreFunction
 from ..method.noise.base import Noise
 from ..subjects.formula.table import FormulaError
-from .correction import Correction
+from .correction import Correction, Solution
+from .data.sampling import scaled_weights, weights_of
 from .equation.built_in import BUILT_IN, PLAINLY
 from .errors import FitError
 from .inference.estimates import with_known_noise
@@ -97,17 +99,14 @@ def fit(
     except FormulaError as error:
         raise FitError(str(error)) from error
     theta0 = in_column_order(theta0, data.names, data.width)
-    start = _start(theta0, n_params, data)
+    start, seed = _start(theta0, n_params, data), int(spawn(rng, 1)[0].integers(2**63))
 
     try:
         with quietly():
-            naive, to_correct, in_words = _naive_fits(score, data, start)
-            correction = Correction(data, to_correct, int(spawn(rng, 1)[0].integers(2**63)))
+            naive, correction, in_words = _naive_fits(score, data, start, seed)
             solution = correction.solve()
-            if by_row_data := with_own_replicates(data, solution):
-                _, to_correct, in_words = _naive_fits(score, by_row_data, start)
-                correction = Correction(by_row_data, to_correct, correction.seed)
-                solution = correction.solve()
+            if own := with_own_replicates(data, solution):
+                correction, solution, in_words = _with_own_v(score, own, start, seed)
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
     corrected, root, monte_carlo_error, bias_bound, absorbed = solution
@@ -137,18 +136,39 @@ def _start(theta0: ArrayLike | None, n_params: int | None, data: DataSet) -> Arr
     return start
 
 
-def _naive_fits(score: ScoreFunction, data: DataSet, start: Array) -> tuple[NaiveFit, NaiveFit, str]:
-    """The fit that ignores the noise, the one from which the corrected root is followed, and that equation's name.
+def _naive_fits(score: ScoreFunction, data: DataSet, start: Array, seed: int) -> tuple[NaiveFit, Correction, str]:
+    """The fit that ignores the noise, the correction that is to be solved, and its equation's name.
 
-    The two differ where a systematic shift is taken out of the data, or the logistic score gives way to another.
+    The correction starts from another naive fit where a systematic shift is taken out of the data, or the logistic
+    score gives way to another.
     """
     observed = data.as_observed()
     observed.columns.require_independent()
     if not (isinstance(score, scores.IndexScore) and score in BUILT_IN):
         naive = fit_own(score, observed, start)
-        return naive, naive if observed is data else fit_own(score, data, naive.linearisation.root), PLAINLY
+        shifted = naive if observed is data else fit_own(score, data, naive.linearisation.root)
+        return naive, Correction(data, shifted, seed), PLAINLY
     if len(start) != data.width:
         raise ValueError(f"{score!r} has one parameter per column of w, {data.width}; got {len(start)}.")
     naive = fit_built_in(BUILT_IN[score], observed)
     exact = BUILT_IN[score].without_poles(data.rows, additive=not (data.design or data.rule))
-    return naive, naive if observed is data and exact.score == score else fit_built_in(exact, data), exact.in_words
+    other = naive if observed is data and exact.score == score else fit_built_in(exact, data)
+    return naive, Correction(data, other, seed), exact.in_words
+
+
+def _with_own_v(score: ScoreFunction, data: DataSet, start: Array, seed: int) -> tuple[Correction, Solution, str]:
+    """The fit of rows that bring their own V, and its equation's name.
+
+    One row with a high level and a large V can take the Poisson equation's root away. Over exp(θ'z / 2) the score keeps
+    its mean of zero, and such a row counts far less. That is the exponential loss of y / (1 + y), weighted by 1 + y.
+    """
+    _, correction, in_words = _naive_fits(score, data, start, seed)
+    try:
+        return correction, correction.solve(), in_words
+    except FitError:
+        if score is not scores.poisson or (y := data.rows.y) is None:
+            raise
+    weight = scaled_weights(weights_of(data.rows) * (1 + y), len(y))
+    odds = replace(data, rows=replace(data.rows, y=y / (1 + y), weight=weight))
+    correction, solution, _ = _with_own_v(scores.exponential_loss, odds, start, seed)
+    return correction, solution, "the corrected score over exp(θ'z / 2), as the Poisson one has no root"

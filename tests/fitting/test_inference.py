@@ -134,6 +134,27 @@ def test_bad_groups_and_weights_are_named(cause):
         least_squares(np.ones((20, 1)), pd.Series(np.arange(20)), **CHANGES[cause])
 
 
+@pytest.mark.parametrize("container", ["masked", "text", "arrow", "arrow table", "polars", "arrow in pandas"])
+def test_missing_groups_are_seen_in_any_container(container):
+    arrow, polars = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
+    labels = [None, None, *map(str, np.arange(18) // 2)]
+    encoded = arrow.chunked_array([labels]).dictionary_encode()
+    groups = {
+        "masked": np.ma.masked_less(np.arange(20) // 2, 1),
+        "text": [np.nan, np.nan, *labels[2:]],
+        "arrow": encoded,
+        "arrow table": arrow.table({"g": encoded}),
+        "polars": polars.Series(labels, dtype=polars.Categorical),
+        "arrow in pandas": pd.Series(encoded, dtype=pd.ArrowDtype(encoded.type)),
+    }[container]
+    with pytest.raises(cv.FitError, match="groups has missing values: 2 of 20"):
+        least_squares(np.ones((20, 1)), np.arange(20), groups=groups)
+    if container in ("arrow", "arrow in pandas"):
+        data = {"x": np.arange(20) % 7, "y": np.arange(20), "g": groups}
+        with pytest.raises(cv.FitError, match="groups has missing values: 2 of 20"):
+            least_squares(data, None, cv.GaussianNoise(sd={"x": 0.1}), formula="y ~ x", groups="g")
+
+
 ERRORS = {
     "shows 9 errors": {0: [*range(9), np.nan]},
     "one for each person": {0: np.ones((20, 2))},

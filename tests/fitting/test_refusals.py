@@ -118,3 +118,13 @@ def test_bad_input_is_named(cause, simulate):
     arguments = {"score": cv.scores.poisson, "w": data.w, "y": data.y, "noise": data.noise}
     with pytest.raises(ValueError, match=cause):
         cv.fit(**arguments | CHANGES[cause](data))
+
+
+def test_a_cox_score_is_pointed_to_the_piecewise_exponential_model():
+    def cox(theta, z, died):  # on rows from the last exit to the first
+        hazards = np.exp(z @ theta)[:, None]
+        return died[:, None] * (z - np.cumsum(hazards * z, axis=0) / np.cumsum(hazards, axis=0))
+
+    w = np.random.default_rng(0).standard_normal((50, 2))
+    with pytest.raises(cv.FitError, match=r"rows are coupled.*piecewise exponential"):
+        cv.fit(cox, w, np.ones(50), noise=cv.GaussianNoise(sd=[0.3, 0]))
