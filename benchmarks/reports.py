@@ -32,15 +32,14 @@ def ratios() -> list[Row]:
             lambda: json.loads(path.read_bytes()),
             rounds=2,
         )
-    # The page draws only so many charts, which would hide how the rest grows.
-    pages = (partial(render, [_without_charts(report)]) for report in (whole, tenth))
+    pages = (partial(render, [report]) for report in (whole, tenth))
     whole_page, tenth_page = best_seconds(*pages, rounds=2)
     wide = _with_parameters(one, MANY_PARAMETERS)
     wide_page, page = best_seconds(partial(render, [wide]), partial(render, [one]), rounds=2)
     return [
         (f"to_json, {cases}", "json.dumps of the same data", "none", write / dump),
         (f"from_json, {cases}", "json.loads, which checks no field", "none", read / load),
-        (f"to_html, {cases}, without charts", "a tenth of them", "at most 11×", whole_page / tenth_page),
+        (f"to_html, {cases}", "a tenth of them", "at most 11×", whole_page / tenth_page),
         (f"to_html, {MANY_PARAMETERS:,} parameters", "3 parameters", "none", wide_page / page),
         ("the same: size of the page", "the same", "none", len(render([wide])) / len(render([one]))),
     ]
@@ -56,10 +55,6 @@ def _copies(report: cv.Report, count: int) -> cv.Report:
         for result in report.results
     )
     return replace(report, results=results, subjects=tuple(replace(description, subject=name) for name in names))
-
-
-def _without_charts(report: cv.Report) -> cv.Report:
-    return replace(report, results=tuple(replace(result, charts=()) for result in report.results))
 
 
 def _with_parameters(report: cv.Report, count: int) -> cv.Report:

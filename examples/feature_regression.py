@@ -17,7 +17,6 @@ from feature_regression_runs import simulate
 from matplotlib.figure import Figure
 from scipy.stats import chi2
 
-from ccsgd_verify.report.charts import STYLE
 from ccsgd_verify.report.pens import COLOURS
 from ccsgd_verify.theory.limit_covariances import last_iterate
 from ccsgd_verify.theory.recursion import exact_moments
@@ -72,7 +71,8 @@ def measure(seeds, runs, steps):
 
 def draw(found, path):
     times = found["t"]
-    with matplotlib.style.context(["default", {**STYLE, "text.parse_math": True, "svg.hashsalt": path.name}]):
+    style = {"svg.fonttype": "none", "svg.hashsalt": path.name, "axes.spines.top": False, "axes.spines.right": False}
+    with matplotlib.style.context(["default", style]):
         figure = Figure(figsize=(6.4, 4), layout="constrained")
         axes = figure.add_subplot(xscale="log", yscale="log", xlabel="steps t", ylabel="mean squared error")
         axes.set_prop_cycle(

@@ -10,7 +10,6 @@ from .._util.arrays import Array
 from .._util.groups import grouped
 from ..results import Chart, Mark, Result, Role, Series, Verdict
 from .cases import FEW_SUBJECTS
-from .charts import Drawing, draw
 
 # The names of the evidence that the figures read. The checks in tests/claims record it.
 BIAS_Z, UNCORRECTED_Z = "z-score of the bias", "z-score without the correction"
@@ -22,23 +21,23 @@ MEASURED_RATE, PREDICTED_RATE = "measured slope of log error on log t", "predict
 class Across:
     """The figures, and for each check how many of its cases passed and how many it has."""
 
-    drawings: list[Drawing]
+    charts: list[Chart]
     passes: dict[str, tuple[int, int]]
 
 
 def across(results: Sequence[Result]) -> Across | None:
     """What the results show together, or None if too few of them hold the evidence for any figure."""
-    drawings = []
+    charts = []
     if (z := _evidence(results, BIAS_Z, UNCORRECTED_Z)) is not None:
-        drawings += [draw(_quantiles(z[0]), scatter=True), draw(_sizes(*z))]
+        charts += [_quantiles(z[0]), _sizes(*z)]
     if (slopes := _evidence(results, SLOPE_ON_M)) is not None:
-        drawings.append(draw(_slopes(*slopes), scatter=True))
+        charts.append(_slopes(*slopes))
     if (rates := _evidence(results, PREDICTED_RATE, MEASURED_RATE)) is not None:
-        drawings.append(draw(_rates(*rates), scatter=True))
+        charts.append(_rates(*rates))
     subjects = {result.subject for result in results if result.evidence.keys() & {BIAS_Z, SLOPE_ON_M, MEASURED_RATE}}
     by_check = grouped((result for result in results if result.subject in subjects), lambda result: result.check)
     passes = {check: (sum(one.verdict is Verdict.PASS for one in own), len(own)) for check, own in by_check.items()}
-    return Across(drawings, passes) if drawings else None
+    return Across(charts, passes) if charts else None
 
 
 def _evidence(results: Iterable[Result], *names: str) -> Array | None:

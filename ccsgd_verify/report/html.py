@@ -1,33 +1,29 @@
 """One self-contained page for one run, or for several side by side."""
 
 from collections.abc import Sequence
-from itertools import count
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import escape
+from markupsafe import Markup, escape
 
 from .._util.files import StrPath, write_atomically
-from .._util.processes import in_parallel
 from .._util.text import counted
 from ..results import Chart, Report
 from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import UNSETTLED, Status, most_urgent, status_of, tally
 from .across import across
-from .cases import FEW_SUBJECTS, CaseRow, by_check, grid_of, line_up
+from .cases import FEW_SUBJECTS, by_check, grid_of, line_up
 from .charts import draw
 from .glossary import QUESTIONS, terms_in
 from .shift_table import HEADINGS, IMPORTANCE, estimate_text, largest_shifts
 from .summaries import Summary, summaries_of
-from .svg import with_own_ids
 from .wording import number, prose, signed
 
-MOST_CHARTS = 300  # they take some five seconds to draw, and leave a page small enough to send by mail
+ONE_FIGURE = '{% from "figure.html" import figure %}{{ figure(chart) }}'
 
 
-def write_html(reports: Sequence[Report], path: StrPath, n_jobs: int = 1) -> None:
-    """``n_jobs`` processes draw the charts, which is most of the work."""
-    write_atomically(path, render(reports, n_jobs))
+def write_html(reports: Sequence[Report], path: StrPath) -> None:
+    write_atomically(path, render(reports))
 
 
 def notebook_frame(report: Report) -> str:
@@ -39,7 +35,12 @@ def notebook_frame(report: Report) -> str:
     )
 
 
-def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
+def chart_html(chart: Chart) -> Markup:
+    """A ``<figure>`` with its title and legend, for any page that includes ``templates/page.css``."""
+    return Markup(_environment().from_string(ONE_FIGURE).render(chart=chart))
+
+
+def render(reports: Sequence[Report]) -> str:
     """The page's text, for one report or for several side by side."""
     if not reports:
         raise ValueError("reports is empty; give at least one report.")
@@ -56,14 +57,10 @@ def render(reports: Sequence[Report], n_jobs: int = 1) -> str:
     unfolded = {case for case in cases if case.status in UNSETTLED}
     if len(grid) <= FEW_SUBJECTS:
         unfolded |= {case for case in typical if case.result and case.status is not Status.SKIPPED}
-    charts_of = _charts_with_room(cases, leading, typical)
-    charts_of |= {summary: summary.lead_charts for summary in leading[:FEW_SUBJECTS]}
     environment = _environment()
     environment.globals.update(
         reports=reports,
         runs=_run_names(reports),
-        charts_of=charts_of,
-        drawings=dict(in_parallel(draw, {chart for charts in charts_of.values() for chart in charts}, n_jobs)),
         unfolded=unfolded,
     )
     scopes = dict.fromkeys(line for report in reports for line in scope_lines(report.results))
@@ -95,7 +92,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    figures = count()
     environment.filters.update(
         number=number,
         signed=signed,
@@ -105,7 +101,7 @@ def _environment() -> Environment:
         status=status_of,
         terms_in=terms_in,
         largest_shifts=largest_shifts,
-        with_own_ids=lambda svg: with_own_ids(svg, next(figures)),
+        draw=draw,
     )
     environment.globals.update(Status=Status, UNSETTLED=UNSETTLED, overall=overall, counts_line=counts_line)
     environment.globals.update(HEADINGS=HEADINGS, IMPORTANCE=IMPORTANCE, estimate_text=estimate_text)
@@ -125,18 +121,3 @@ def _run_names(reports: Sequence[Report]) -> list[str]:
     """Each run's Python version, with its number where that does not tell it apart."""
     names = [f"Python {report.versions.get('Python', 'unknown')}" for report in reports]
     return [f"{name}, run {run}" if names.count(name) > 1 else name for run, name in enumerate(names, 1)]
-
-
-def _charts_with_room(
-    cases: Sequence[CaseRow], leading: Sequence[Summary], typical: set[CaseRow]
-) -> dict[object, Sequence[Chart]]:
-    """Charts while there is room: a case for each cause, what did not pass, one variant of each check, the rest."""
-    causes = {card.cases[0] for summary in leading for card in summary.cards}
-    chosen: dict[object, Sequence[Chart]] = {}
-    room = MOST_CHARTS
-    for case in sorted(cases, key=lambda case: (case not in causes, case.statuses[case.run].rank, case not in typical)):
-        if case.result and case.result.charts:
-            room -= len(case.result.charts)
-            if room >= 0:
-                chosen[case] = case.result.charts
-    return chosen

@@ -1,7 +1,7 @@
 """How each series and mark of a chart is drawn. The chart and its legend both read it, so they cannot disagree."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from ..results import Chart
 
@@ -13,7 +13,16 @@ COLOURS = {
     "other": ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#666666"),
 }
 DASHES = ((), (4, 2), (1, 1.6), (6, 2, 1, 2), (2, 2), (8, 3))  # each role starts at its place in COLOURS
-MARKERS = "os^Dv<>"
+# As SVG paths from a point: a circle, a square, a triangle, a diamond, and triangles that face the other ways.
+MARKERS = (
+    "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
+    "m-3-3h6v6h-6z",
+    "m0-3.5l3.5 7h-7z",
+    "m0-4l4 4-4 4-4-4z",
+    "m0 3.5l3.5-7h-7z",
+    "m-3.5 0l7-3.5v7z",
+    "m3.5 0l-7-3.5v7z",
+)
 MARK_COLOUR = "#57606a"
 
 Interval = Literal["none", "band", "bars", "too narrow"]
@@ -28,10 +37,6 @@ class Pen:
     interval: Interval
     marker: str = ""
     joined: bool = True
-
-    @property
-    def line(self) -> dict[str, Any]:
-        return {"color": self.colour, "linestyle": (0, self.dashes) if self.joined else "none"}
 
 
 def series_pen(chart: Chart, index: int, interval: Interval, *, joined: bool) -> Pen:

@@ -99,7 +99,7 @@ class Report:
 
     def to_html(self, path: StrPath) -> None:
         """Write one self-contained page to the file ``path``, creating its folder if need be."""
-        from ..report.html import write_html  # loads matplotlib
+        from ..report.html import write_html  # loads Jinja
 
         write_html([self], path)
 
@@ -133,7 +133,7 @@ class Report:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from ..report.html import notebook_frame  # loads matplotlib
+        from ..report.html import notebook_frame  # loads Jinja
 
         return notebook_frame(self)
 

@@ -4,6 +4,7 @@ from scipy.stats import norm
 
 from ccsgd_verify.report import html
 from ccsgd_verify.report.across import BIAS_Z, MEASURED_RATE, PREDICTED_RATE, SLOPE_ON_M, UNCORRECTED_Z, across
+from ccsgd_verify.report.charts import draw
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def results(make_result):
 
 def test_the_figures_hold_every_result_whatever_its_verdict(results):
     together = across(results)
-    quantiles, sizes, slopes, rates = (drawing.chart for drawing in together.drawings)
+    quantiles, sizes, slopes, rates = together.charts
     assert together.passes == {"bias": (3, 4), "rate": (4, 4)}
     assert quantiles.series[0].y == (-2, 0.5, 1, 9)
     np.testing.assert_allclose(quantiles.series[0].x, norm.ppf([1 / 8, 3 / 8, 5 / 8, 7 / 8]))
@@ -29,7 +30,6 @@ def test_the_figures_hold_every_result_whatever_its_verdict(results):
     np.testing.assert_allclose(2 * norm.cdf(normal.x) - 1, normal.y)
     np.testing.assert_allclose(slopes.series[0].y, [-0.99, -1.02, -0.995, -0.91])
     assert (rates.series[0].x, rates.series[0].y) == ((-1, 2, -0.5, -9), (1, -2, 0.5, 9))
-    assert [pen.joined for _, pen in together.drawings[-1].series] == [False, True]
 
 
 def test_only_a_page_with_that_evidence_has_the_figures(results, make_report):
@@ -39,7 +39,7 @@ def test_only_a_page_with_that_evidence_has_the_figures(results, make_report):
 
 def test_evidence_that_is_not_finite_or_no_number_breaks_nothing(results, make_result):
     odd = [make_result(f"{value}/rate", evidence={SLOPE_ON_M: value}) for value in (np.nan, np.inf, "text")]
-    assert across([*results, *odd]).drawings[2].left_out == {"6 problems": 2}
+    assert draw(across([*results, *odd]).charts[2]).left_out == {"6 problems": 2}
 
 
 def test_a_run_on_other_subjects_lacks_nothing_and_is_drawn_once(results, make_result, make_report):

@@ -86,7 +86,7 @@ def is_uncovered(locator):
 def test_plots_are_drawn_and_nothing_overflows_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.locator(".case .plot svg:visible").count() == 2
-    curve = page.locator('.plot path[style*="stroke:#0072b2"]').first.bounding_box()
+    curve = page.locator('.plot .line[stroke="#0072b2"]').first.bounding_box()
     assert curve["width"] > 200
     assert curve["height"] > 100
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from ccsgd_verify.report import html
-from ccsgd_verify.report.charts import draw
 from ccsgd_verify.report.glossary import terms_in
 from ccsgd_verify.results import Chart, Description, Location, Mark, Report, Series, Shift
 
@@ -34,13 +33,6 @@ def headline(page):
 @pytest.fixture(scope="module")
 def page(mixed):
     return html.render([mixed])
-
-
-@pytest.fixture
-def one_drawing(monkeypatch, charts):
-    """Every chart becomes the same real drawing, which keeps large reports quick."""
-    drawing = draw(charts[0])
-    monkeypatch.setattr(html, "draw", lambda chart: drawing)
 
 
 def test_the_page_runs_from_the_verdict_to_the_replay_commands(page):
@@ -132,7 +124,6 @@ def test_a_long_table_keeps_the_shifts_that_matter(make_result, make_report):
     assert "8 most affected of 2,000 parameters" in findings
 
 
-@pytest.mark.usefixtures("one_drawing")
 def test_of_many_subjects_those_that_need_attention_lead_or_else_one_example(make_result, make_report, charts):
     sound = [make_result(f"s{i}/convergence", charts=charts) for i in range(130)]
     expected = make_result("logistic/holomorphy", "fail", expected_failure="It has poles.")
@@ -269,23 +260,12 @@ def test_a_partial_or_empty_run_is_not_a_pass(make_result, make_report):
         html.render([])
 
 
-@pytest.mark.usefixtures("one_drawing")
-def test_short_of_room_failures_are_drawn_first_then_a_variant_each(make_result, make_report, charts, monkeypatch):
-    monkeypatch.setattr(html, "MOST_CHARTS", 24)
-    results = [make_result(f"s{i // 5}/identity/v{i % 5}", charts=charts) for i in range(50)]
-    results[-2:] = [make_result(result.case_id, "fail", charts=charts) for result in results[-2:]]
-    page = html.render([make_report(*results)])
-    drawn = [i for i, card in enumerate(case_cards(page)) if 'class="plot"' in card]
-    assert drawn == [0, 1, *range(5, 45, 5), 48, 49]
-    assert "charts are drawn for 12 cases" in words(page)
-
-
-@pytest.mark.usefixtures("one_drawing")
-def test_500_failures_with_two_charts_each_stay_under_10_mb(mixed, make_report, tmp_path):
+def test_500_failures_with_two_charts_each_are_all_drawn_in_under_10_mb(mixed, make_report, tmp_path):
     failure = replace(mixed.results[1], verdict=mixed.verdict, message="word " * 80, advice="word " * 80)
     results = [replace(failure, subject=f"s{i}", case_id=f"s{i}/identity") for i in range(500)]
     make_report(*results).to_html(tmp_path / "new" / "report.html")
     assert (tmp_path / "new" / "report.html").stat().st_size < 10e6
+    assert {card.count('class="plot"') for card in case_cards((tmp_path / "new" / "report.html").read_text())} == {2}
 
 
 def test_a_formula_s_level_is_not_taken_for_a_symbol():
