@@ -7,7 +7,6 @@ import pandas as pd
 
 from .._util.redaction import redacted
 from ..results import Chart, Mark, Series
-from .charts import Drawing, draw
 from .html import _environment
 
 
@@ -17,7 +16,7 @@ def render_study(title: str, truth: pd.DataFrame, table: pd.DataFrame, refusals:
     return page.render(title=title, truth=truth, table=table, refusals=refusals, redacted=redacted, plot=_plot)
 
 
-def _plot(lines: pd.DataFrame, measure: str, heading: str, aim: float | None) -> Drawing:
+def _plot(lines: pd.DataFrame, measure: str, heading: str, aim: float | None) -> Chart:
     """A measure against n, for the ``lines`` of one parameter and one noise. ``aim`` is its ideal value.
 
     A measure without one is a spread, and gets a log scale.
@@ -30,6 +29,4 @@ def _plot(lines: pd.DataFrame, measure: str, heading: str, aim: float | None) ->
         series.append(Series(method, next(roles), *points))
     marks = () if aim is None else (Mark(f"ideal: {aim}", "y", aim),)
     sizes = tuple(f"{n:,}" for n in own["n"])
-    return draw(
-        Chart(f"{heading} by sample size", "n", heading, tuple(series), marks, log_y=aim is None, categories=sizes)
-    )
+    return Chart(f"{heading} by sample size", "n", heading, tuple(series), marks, log_y=aim is None, categories=sizes)
