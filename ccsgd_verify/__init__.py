@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from .harness.verify import verify as verify
     from .method import scores as scores
     from .method.engines.task import DivergenceError as DivergenceError
+    from .method.noise.custom import CustomNoise as CustomNoise
     from .method.noise.gaussian import GaussianNoise as GaussianNoise
+    from .method.noise.laplace import LaplaceNoise as LaplaceNoise
     from .method.noise.psd import random_psd as random_psd
     from .method.noise.two_point import TwoPointNoise as TwoPointNoise
     from .method.noise.uniform import UniformNoise as UniformNoise
@@ -35,10 +37,12 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "BlackBox": "subjects.loops",
+    "CustomNoise": "method.noise.custom",
     "DivergenceError": "method.engines.task",
     "FitError": "fitting.errors",
     "GaussianNoise": "method.noise.gaussian",
     "Implementation": "subjects.loops",
+    "LaplaceNoise": "method.noise.laplace",
     "PowerSchedule": "method.schedules",
     "Problem": "subjects.problem",
     "Replicates": "fitting.noise_studies.replicates",

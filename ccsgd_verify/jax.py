@@ -142,7 +142,7 @@ class _WithV:
             widest = noise if sd is None or not is_known else noise.with_sd(np.asarray(sd).reshape(len(w), -1))
             self.guard.check(params, w, y, widest, is_noise_known=is_known)
 
-        normals = jax.random.normal(key, (self.m, len(w), noise.rank), w.dtype)
+        normals = jax.random.normal(key, (self.m, len(w), noise.rank * noise.normals_per_unit), w.dtype)
         v = drawn_v(noise, normals, jnp, jax.scipy.special.ndtr, lambda values: jnp.asarray(values, w.dtype))
         v = v.reshape(self.m, *w.shape)
         return w + 1j * (v if sd is None else sd * v), y

@@ -187,9 +187,10 @@ def _with_v(w: torch.Tensor, noise: Noise, m: int, generator: torch.Generator | 
         return torch.as_tensor(values, dtype=w.dtype, device=w.device)
 
     device = w.device if generator is None else generator.device
-    normals = torch.randn((m, len(w), noise.rank), generator=generator, dtype=w.dtype, device=device)
+    shape = m, len(w), noise.rank * noise.normals_per_unit
+    normals = torch.randn(shape, generator=generator, dtype=w.dtype, device=device)
     v = drawn_v(noise, like_w(normals), torch, torch.special.ndtr, like_w).reshape(m, *w.shape)
-    return torch.complex(w, v).flatten(0, 1)
+    return (w + 1j * v if v.is_complex() else torch.complex(w, v)).flatten(0, 1)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..method.noise.custom import CustomNoise
 from ..pilot.models import MOST_PARAMETERS_FOR_RATES, ModelPilot, model_pilot_study
 from ..pilot.pilot import pilot_study
 from ..results import Verdict
@@ -20,6 +21,7 @@ from .loop.implementation.suite import IMPLEMENTATION_CHECKS
 from .loop.implementation.wiring import trace_implementation
 from .loop.training.runs import WatchedTraining
 from .loop.training.suite import TRAINING_CHECKS
+from .score.conjugacy import CONJUGACY
 from .score.contract import CONTRACT
 from .score.convergence import CONVERGENCE
 from .score.counterexamples.visited import design_sparingly
@@ -88,6 +90,10 @@ class WithOwnSuite(Subject):
 def suite_of(subject: Subject) -> Suite:
     if isinstance(subject, WithOwnSuite):
         return subject.suite
-    if isinstance(subject, Problem) and subject.model is not None:
-        return MODEL_SUITE
-    return next(suite for kind, suite in SUITES.items() if isinstance(subject, kind))
+    if not isinstance(subject, Problem):
+        return next(suite for kind, suite in SUITES.items() if isinstance(subject, kind))
+    suite = SUITES[Problem] if subject.model is None else MODEL_SUITE
+    if isinstance(subject.noise, CustomNoise) and subject.noise.rank:
+        contract, *claims = suite.checks
+        return replace(suite, checks=(contract, CONJUGACY, *claims))
+    return suite

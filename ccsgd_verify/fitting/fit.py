@@ -142,6 +142,7 @@ def _naive_fits(score: ScoreFunction, data: DataSet, start: Array, seed: int) ->
     The correction starts from another naive fit where a systematic shift is taken out of the data, or the logistic
     score gives way to another.
     """
+    data.rows.noise.require_conjugate()
     observed = data.as_observed()
     observed.columns.require_independent()
     if not (isinstance(score, scores.IndexScore) and score in BUILT_IN):

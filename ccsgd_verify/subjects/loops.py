@@ -171,6 +171,8 @@ class Training(Subject):
             raise ValueError("problem must have rows to train on: give it sample=, or use Problem.from_data.")
         if problem.noise is None or not problem.noise.rank:
             raise ValueError("problem must have the noise that train corrects for, and that noise must not be zero.")
+        if not problem.noise.has_plain_v:
+            raise ValueError(f"No loop can be audited under {type(problem.noise).__name__}. Verify the problem alone.")
         super().__init__(train, name, expected_failures)
         self.train, self.problem = train, problem
 

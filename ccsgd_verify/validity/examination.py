@@ -67,7 +67,7 @@ def examine(
         score_at = _on_stand_ins(score, theta, rows, rng)
         if len(score_at) and (steepest := steepest_envelope(score_at, noise, rng)).diverges(1):
             raise ScoreError(
-                f"At this noise the corrected {noun} has no mean, {where}. It grows faster off the real axis than the "
+                f"At this noise the corrected {noun} has no mean, {where}. It grows faster than the "
                 "noise's density falls, as a kernel does that is narrower than the noise, or a network of sines once "
                 "its weights are large.",
                 f"Use a {noun} that varies more slowly with z.",

@@ -51,6 +51,7 @@ class ScoreGuard:
 
     def check_first(self, theta: Array, rows: Rows, study_rows: int, place: str = "") -> None:
         """At the θ that a call starts from, where the score must also answer alike in batches of every size."""
+        rows.noise.require_conjugate()
         tried, extremes = off_zero(theta, rows.z), extreme_rows(rows.z, rows.y, CLOSE_ROWS // 2)
         few, some = rows[extremes], rows[np.union1d(extremes, np.arange(len(rows))[: CLOSE_ROWS // 2])]
         with quietly():

@@ -46,6 +46,7 @@ RADIUS_IN_GRADIENTS, RADIUS_IN_BIASES = 12, 3
 RATE = "slope's departure from theory"
 LIMIT = "limit's error"
 ROOT = "gap from the given optimum to the score's root"
+THROWN = "The other runs end near the clean optimum. Expect CCSGD to need small steps, or less noise."
 ADVICE = {
     LIMIT: "CCSGD settles away from where SGD on clean data does. The holomorphy check looks for the cause.",
     ROOT: WRONG_ROOT,
@@ -92,6 +93,10 @@ class PairedRuns(Experiment):
             sample[f"{arm} path"] = Moments.of(seen @ axes[self.most_biased])
             sample[f"{arm} limit"] = Moments.of(shifts @ self.to_parameters)
             sample[f"{arm} shift"] = Moments.of(shifts @ axes.T)
+
+        is_thrown = np.isclose(np.linalg.norm(corrected, axis=2), self.radius).any(axis=1, keepdims=True)
+        sample["thrown"] = Moments.of(1.0 * is_thrown)
+        sample["limit of the others"] = Moments.of(~is_thrown * (corrected - clean)[:, -1] @ self.to_parameters)
 
         relative_errors = (corrected[:, self.runs.checkpoints] ** 2).sum(axis=2) / self.predicted
         gradients, clean_gradients = _gradients_along(corrected), _gradients_along(clean)
@@ -142,6 +147,11 @@ class PairedRuns(Experiment):
         )
         rejected = {label for label, _ in finding.rejected}
         if any(label.startswith(LIMIT) for label in rejected):
+            # Projection hides heavy tails from the guard, and biases the runs that meet it.
+            thrown = sample["thrown"].mean.item()
+            if 0 < thrown < 1 / 2 and (np.abs(sample["limit of the others"].mean) <= tolerance).all():
+                message = f"Rare large gradients throw {thrown:.1%} of the runs far off, so their limit does not show."
+                return Finding(Verdict.INCONCLUSIVE, message, THROWN, evidence=self.runs.evidence, shortfall=np.inf)
             return replace(finding, explain=self._explained)
         if any(label.startswith(ROOT) for label in rejected):
             return replace(finding, cause=NO_ROOT)

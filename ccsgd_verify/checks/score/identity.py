@@ -2,8 +2,8 @@
 
 Where no defect is within reach and the mean exists, Cauchy's formula gives the claim. Where there is one, quadrature
 sizes its bias to a millionth of the score. Monte Carlo exercises the sampler. A pass means that one of these puts the
-bias inside its tolerance and that none finds it outside; under bounded noise Monte Carlo must pass by itself. A failure
-means that the correction is not exact; where there is a sample, it also says how far that moves the estimates.
+bias inside its tolerance and that none finds it outside; under any law but the Gaussian, so must Monte Carlo. A
+failure means that the correction is not exact; with a sample, it also says how far that moves the estimates.
 """
 
 from collections.abc import Iterable
@@ -57,8 +57,8 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
         simulated, exact = [at_defect, *simulated], _with_figures(message, bias.share, rows, setting)
     elif not search.unresolved:
         exact = _with_figures(BY_CAUCHY, 0.0, simulated[0], setting)
-    # A bounded law's V has a sampler of its own, which only a simulation tests. A network is too costly for that.
-    if not steepest.converges(1) or (noise.unit_bound and not pilot.is_network):
+    # Any V but the Gaussian has a sampler of its own, which only a simulation tests. A network is too costly for that.
+    if not steepest.converges(1) or (noise.order == 1 and not pilot.is_network):
         exact = None
 
     charts = _against_noise_scale(simulated[0][:1], setting)

@@ -8,6 +8,7 @@ import numpy as np
 from ..._util.arrays import Array
 from ..._util.blocks import block_length
 from ...method.adapter import Score
+from ...method.gradient import complex_points
 from ...solving.derivatives import RowScores
 from ...solving.linearisation import Linearisation
 from ...solving.preconditioner import Preconditioner
@@ -62,8 +63,7 @@ def _share(score: Score, rows: Rows, units: Array, weights: Array) -> RowScores:
     """What k values of V, in ``units`` and with those ``weights``, add to the average of some rows."""
     points, y = rows.z, rows.y
     if units.any():  # all the rows for each value in turn
-        points = np.empty((len(weights), *points.shape), complex)
-        points.real, points.imag = rows.z, rows.noise.mix(units).swapaxes(0, 1)
+        points = complex_points(rows.z, rows.noise.mix(units).swapaxes(0, 1)[..., None, :])
         points, y = points.reshape(-1, rows.z.shape[1]), None if y is None else np.concatenate([y] * len(weights))
     if isinstance(score.function, OnDesign) and y is not None:  # a formula's terms do not change with θ
         points, y = score.function.arguments(points, y)

@@ -1,14 +1,18 @@
 """What is known of each noise law in closed form, which lets a fit do without draws of V."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
+from scipy.linalg import eigh_tridiagonal
 
 from ..._util.arrays import Array
 from ..._util.precision import DOUBLE
 from ...method.noise.base import Noise
 from ...method.noise.gaussian import GaussianNoise
+from ...method.noise.laplace import LaplaceNoise
 from ...method.noise.two_point import TwoPointNoise
 from ...method.noise.uniform import UNIT_HALF_WIDTH, UniformNoise
 
@@ -22,15 +26,15 @@ class Law(NamedTuple):
     ----------
     cumulants
         Takes t to log E exp(tU), and to its first two derivatives.
-    recurrence
-        Takes k to b_k, where the polynomials that are orthogonal under V's law have P_{k+1} = v P_k − b_k P_{k−1}.
+    rule
+        Takes a number of real nodes for V, which lie symmetrically and in order, to those nodes and their weights.
     is_spherical
         Whether U along any direction has the law of one coordinate, and is independent of U across it. The conditional
         score and the quadrature along an index rest on that.
     """
 
     cumulants: Callable[[Array], tuple[Array, Array, Array]]
-    recurrence: Callable[[Array], Array]
+    rule: Callable[[int], tuple[Array, Array]]
     is_spherical: bool = False
 
 
@@ -44,11 +48,32 @@ def _uniform_cumulants(t: Array) -> tuple[Array, Array, Array]:
     return values, UNIT_HALF_WIDTH * slopes, UNIT_HALF_WIDTH**2 * curvatures
 
 
-GAUSSIAN = Law(lambda t: (t**2 / 2, t, np.ones_like(t)), lambda k: k, is_spherical=True)
+def _laplace_cumulants(t: Array) -> tuple[Array, Array, Array]:
+    rest = np.where(t**2 < 2, 1 - t**2 / 2, np.nan)  # beyond, there is no mean
+    return -np.log(rest), t / rest, (2 - rest) / rest**2
+
+
+def _gauss_rule(recurrence: Callable[[Array], Array], count: int) -> tuple[Array, Array]:
+    """By Golub and Welsch, for a V whose orthogonal polynomials have P_{k+1} = v P_k − recurrence(k) P_{k−1}."""
+    nodes, vectors = eigh_tridiagonal(np.zeros(count), np.sqrt(recurrence(np.arange(1.0, count))))
+    return nodes, vectors[0] ** 2
+
+
+def _laplace_rule(count: int) -> tuple[Array, Array]:
+    """The mean of an analytic f over this complex V is f(0) + f″(0) / 2, which is read off an interpolant near 0."""
+    nodes, basis = chebyshev.chebpts1(count), np.eye(count)
+    means = chebyshev.chebval(0, basis) + chebyshev.chebval(0, chebyshev.chebder(basis, 2, scl=2)) / 2
+    return nodes / 2, np.linalg.solve(chebyshev.chebvander(nodes, count - 1).T, means)
+
+
+GAUSSIAN = Law(lambda t: (t**2 / 2, t, np.ones_like(t)), partial(_gauss_rule, lambda k: k), is_spherical=True)
 LAWS: dict[type[Noise], Law] = {
     GaussianNoise: GAUSSIAN,
-    TwoPointNoise: Law(lambda t: (np.logaddexp(t, -t) - np.log(2), np.tanh(t), np.cosh(t) ** -2), lambda k: k**2),
-    UniformNoise: Law(_uniform_cumulants, lambda k: 3 * k**4 / (4 * k**2 - 1)),
+    LaplaceNoise: Law(_laplace_cumulants, _laplace_rule),
+    TwoPointNoise: Law(
+        lambda t: (np.logaddexp(t, -t) - np.log(2), np.tanh(t), np.cosh(t) ** -2), partial(_gauss_rule, lambda k: k**2)
+    ),
+    UniformNoise: Law(_uniform_cumulants, partial(_gauss_rule, lambda k: 3 * k**4 / (4 * k**2 - 1))),
 }
 
 

@@ -10,7 +10,6 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
 
 from ..._util.arrays import Array
 from ..._util.streams import named_stream
@@ -75,11 +74,11 @@ def quadratic_term(rank: int) -> Fixed:
 
 @cache
 def gaussian_quadrature(law: Law, count: int, rank: int) -> Fixed:
-    """``count`` nodes along each axis, from the eigenvectors of the Jacobi matrix (Golub and Welsch)."""
-    nodes, vectors = eigh_tridiagonal(np.zeros(count), np.sqrt(law.recurrence(np.arange(1.0, count))))
+    """``count`` nodes along each axis."""
+    nodes, on_an_axis = law.rule(count)
     nodes = (nodes - nodes[::-1]) / 2  # so that a middle node is exactly 0, and needs no complex numbers
     grid = np.array(list(product(range(count), repeat=rank)), int)
-    weights = np.prod(vectors[0, grid] ** 2, axis=1)
+    weights = np.prod(on_an_axis[grid], axis=1)
     # Re g is even in V, so a node in the first half stands for its mirror image too.
     weights[: len(grid) // 2] *= 2
     half = slice((len(grid) + 1) // 2)

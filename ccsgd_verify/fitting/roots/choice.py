@@ -27,7 +27,7 @@ CHEAP_TO_DIFFERENCE = 8  # parameters; up to so many, differences on few nodes c
 def is_exact(naive: NaiveFit) -> bool:
     """Whether the correction needs no values of V, and so leaves no bias."""
     model, noise = naive.model, naive.equation.rows.noise
-    return not noise.rank or (isinstance(model, BuiltIn) and (model.is_linear or law_of(noise) is not None))
+    return not noise.rank or (isinstance(model, BuiltIn) and law_of(noise) is not None)
 
 
 def _in_closed_form(naive: NaiveFit) -> CorrectedRoot | None:

@@ -79,7 +79,8 @@ def average_epochs(naive: NaiveFit, start: Linearisation, rng: np.random.Generat
     equation, limits = naive.equation, ENTIRE_LIMITS if smooth else NEAR_POLE_LIMITS
     most = _per_row(equation, limits.in_all, limits.per_row)
     most_for_jacobian = _per_row(equation, limits.in_all, limits.jacobian_per_row)
-    rule = LessQuadratic if smooth and _control_pays(naive, start, rng) else Draws
+    has_control = smooth and naive.equation.rows.noise.has_plain_v
+    rule = LessQuadratic if has_control and _control_pays(naive, start, rng) else Draws
     last = start
     m = m_jacobian = _per_row(equation, *FEW_DRAWS)
     for _ in range(MAX_ROUNDS):

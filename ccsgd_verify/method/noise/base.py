@@ -37,10 +37,13 @@ class Noise(ABC):
     # Far out, the density of a unit coordinate of U + iV falls as exp(−decay · r^order), in the ``order``-norm. A small
     # enough noise bears a score whose growth is of that order.
     order: ClassVar[int]
-    decay: ClassVar[float]
+    decay: float
     # The most that a unit coordinate of U can be, or 0 if it has no bound.
     unit_bound: ClassVar[float] = 0.0
     reach_in_words: ClassVar[str]  # with a place for the number
+    # Whether the coordinates of V are real and independent, with a variance that is known to be exactly 1.
+    has_plain_v: ClassVar[bool] = True
+    normals_per_unit: ClassVar[int] = 1  # that ``unit_v_from_normals`` takes for each coordinate
 
     @abstractmethod
     def draw_unit_u(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
@@ -52,7 +55,7 @@ class Noise(ABC):
 
     @abstractmethod
     def unit_v_from_normals(self, normals: Any, xp: Any, ndtr: Callable[[Any], Any]) -> Any:
-        """The coordinates of V that have the same quantiles as some standard normals, in any array library.
+        """Coordinates of V from standard normals, in any array library. A plain V has the same quantiles as they do.
 
         ``xp`` is that library, such as ``torch``, and ``ndtr`` its normal distribution function.
         """
@@ -85,6 +88,10 @@ class Noise(ABC):
         weighted change of a function from the centre to the points is an unbiased estimate of its bias, and is zero if
         it is analytic. ``axis`` is the direction that matters most, and a circle has ``turns`` points.
         """
+
+    def require_conjugate(self) -> None:
+        """Raises a ValueError if V is seen not to cancel U, which can happen only where the user draws them."""
+        return
 
     def covering_shares(self, radii: Array) -> Array:
         """The shares whose ``circles`` cover the reach, for a search that asks for these ``radii``."""
@@ -197,7 +204,7 @@ class Noise(ABC):
         Returns
         -------
         ndarray
-            Real numbers of shape (n, d). A loop of your own evaluates its score at ``w + 1j * v``.
+            Shape (n, d), and complex for some laws. A loop of your own evaluates its score at ``w + 1j * v``.
 
         Examples
         --------

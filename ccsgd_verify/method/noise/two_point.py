@@ -25,7 +25,7 @@ class TwoPointNoise(BoundedNoise):
     """
 
     decay = np.pi / 2
-    unit_bound = 1.0
+    unit_bound = half_width = 1.0
     u_rule = np.array([-1.0, 1.0]), np.ones(2)
 
     def __init__(self, *, size: Spreads) -> None:

@@ -28,7 +28,7 @@ class UniformNoise(BoundedNoise):
     """
 
     decay = np.pi / UNIT_HALF_WIDTH
-    unit_bound = UNIT_HALF_WIDTH
+    unit_bound = half_width = UNIT_HALF_WIDTH
     u_rule = np.polynomial.legendre.leggauss(6)  # good to 1e-8 for exp(au) at any a that leaves a finite variance
 
     def __init__(self, *, half_width: Spreads) -> None:

@@ -108,7 +108,7 @@ def _accumulate(state: Array, answer: Any, points: int) -> None:
 
 def _agrees(kernel: Kernel, task: Task, thetas: Array, w: Array, y: Array | None) -> bool:
     """Compares the mean over some draws, row by row. The plain score is called only if the other compiled."""
-    v = task.noise.rows(np.zeros(len(w), int)).draw_v(named_stream("numba"), (len(w), TRIAL_DRAWS))
+    v = task.noise.rows(np.zeros(len(w), int)).draw_v(named_stream("numba"), (len(w), TRIAL_DRAWS)).real.copy()
     states, responses = np.zeros((len(w), STATE_ROWS, thetas.shape[1])), np.zeros(len(w)) if y is None else y
     states[:, THETA] = thetas
     for i, state in enumerate(states):

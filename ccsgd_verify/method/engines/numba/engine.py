@@ -47,8 +47,12 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Marks:
     for done in range(0, len(task.step_sizes), steps):
         rows = slice(done * size, (done + steps) * size)
         v = _conjugates(task.noise.rows(rows), task.streams[r], (len(w[rows]), task.m))
-        plan = _plain(task.step_sizes[done : done + steps]), size, task.radius or np.inf, task.stride, since + done
-        if step := kernel(state, _plain(w[rows]), _plain(y[rows]), v, plan):
+        points, responses, per_step = w[rows], y[rows], size
+        if np.iscomplexobj(v):  # which moves the real part too, so each draw becomes a row of its own
+            points, responses = (points[:, None] - v.imag).reshape(-1, v.shape[2]), responses.repeat(task.m, axis=0)
+            v, per_step = v.real.reshape(len(points), 1, -1), size * task.m
+        plan = _plain(task.step_sizes[done : done + steps]), per_step, task.radius or np.inf, task.stride, since + done
+        if step := kernel(state, _plain(points), _plain(responses), _plain(v), plan):
             raise DivergenceError(task.done + done + step)
     return np.concatenate([state[STATE_ROWS:], state[[THETA, TOTAL]]]).reshape(1, -1, 2, len(task.theta0))
 
@@ -56,10 +60,10 @@ def _replicate(kernel: Kernel, task: Task, r: int) -> Marks:
 def _conjugates(noise: Noise, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
     """``noise.draw_v(rng, shape)``, with compiled normals if the noise is Gaussian."""
     if type(noise) is not GaussianNoise:
-        return _plain(noise.draw_v(rng, shape))
+        return noise.draw_v(rng, shape)
     normals = np.empty((*shape, noise.rank))
     normals_kernel()(rng, normals.ravel())
-    return _plain(noise.mix(normals))
+    return noise.mix(normals)
 
 
 def _plain(array: Array) -> Array:
