@@ -11,15 +11,19 @@ from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..method.adapter import ScoreError
+from ..method.noise.laplace import LaplaceNoise
 from ..solving.continuation import LostRootError
 from ..solving.derivatives import jacobian
 from ..solving.linearisation import Linearisation
 from ..solving.rounding import ROUNDING
 from ..subjects.rows import Rows
 from ..validity.bias import TOLERABLE
+from ..validity.budget import FEW_ROWS
 from ..validity.examination import examine
 from ..validity.samples import sample_of
+from ..validity.score_at import ScoreAt
 from ..validity.score_guard import ScoreGuard
+from ..validity.steepest_growth import steepest_envelope
 from ..validity.trace.dependence import Trace
 from .equation.built_in import BuiltIn
 from .equation.general import GeneralEquation
@@ -102,6 +106,7 @@ class Correction:
             has_defect = self._bias(failure.last, every_row=True) is not None
             raise self._refusal(_explanation(failure, has_defect)) from None
         _require_standard_errors(root.linearisation, has_error)
+        self._require_a_variance(root.linearisation.root)
         estimates = self._estimates(root)
         # Errors were measured against the standard errors of independent rows, and those of groups can be smaller.
         to_final = float(np.max(root.linearisation.bse / estimates.bse, where=has_error, initial=1))
@@ -139,6 +144,18 @@ class Correction:
         # Nodes may not reach a defect, and the bound on the bias is for the mean over all V.
         root = average_epochs(self.naive, start, rng, smooth=smooth)
         return root, self._bias(root.linearisation, every_row=not smooth) or 0.0
+
+    def _require_a_variance(self, theta: Array) -> None:
+        """Taking the mean over V tames its tails, but those of a Laplace U are in the data themselves."""
+        score, rows = self.naive.equation.score, self.naive.equation.rows
+        if not isinstance(rows.noise, LaplaceNoise) or not rows.noise.rank:
+            return
+        score_at = ScoreAt.of(score.tolerant, theta, replace(rows, position=np.arange(len(rows)))[:FEW_ROWS])
+        if steepest_envelope(score_at, rows.noise, named_stream("variance")).diverges(2):
+            raise FitError(
+                "At this noise the corrected score has infinite variance, so there are no standard errors. If it grows "
+                "as exp(a|z|), as Poisson's does with a slope of a, the Laplace scale must be under 1 / (2a)."
+            )
 
     def _estimates(self, root: CorrectedRoot) -> Inference:
         at, uncertainty = root.linearisation, self.data.uncertainty

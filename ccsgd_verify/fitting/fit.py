@@ -16,6 +16,7 @@ from .._util.validation import MAX_DIM, parameters, whole_number
 from ..method import scores
 from ..method.adapter import ScoreError, ScoreFunction
 from ..method.noise.base import Noise
+from ..method.noise.laplace import LaplaceNoise
 from ..subjects.formula.table import FormulaError
 from .correction import Correction, Solution
 from .data.sampling import scaled_weights, weights_of
@@ -152,6 +153,9 @@ def _naive_fits(score: ScoreFunction, data: DataSet, start: Array, seed: int) ->
     if len(start) != data.width:
         raise ValueError(f"{score!r} has one parameter per column of w, {data.width}; got {len(start)}.")
     naive = fit_built_in(BUILT_IN[score], observed)
+    if score == scores.logistic and isinstance(data.rows.noise, LaplaceNoise):
+        # This V stays short of the poles, while the exponential loss would soon have no variance.
+        return naive, replace(naive if observed is data else fit_built_in(BUILT_IN[score], data), model=None), PLAINLY
     exact = BUILT_IN[score].without_poles(data.rows, additive=not (data.design or data.rule))
     other = naive if observed is data and exact.score == score else fit_built_in(exact, data)
     return naive, Correction(data, other, seed), exact.in_words

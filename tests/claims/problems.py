@@ -8,7 +8,7 @@ import ccsgd_verify as cv
 from ccsgd_verify.method.noise.psd import FAMILIES
 from ccsgd_verify.subjects.builtin.index_models import KINDS, Z_VARIANCE, IndexModel, largest_rate, noise_variance
 
-NOISES = (*FAMILIES, "uniform", "two_point")
+NOISES = (*FAMILIES, "uniform", "two_point", "laplace")
 RELIABILITIES = (0.5, 0.6, 0.7, 0.8)  # var Z / var W in the noisiest column
 # The cost of a problem grows with d, so most are small.
 DIMS = [1] * 14 + [2] * 21 + [3] * 21 + [4] * 14 + [5] * 14 + [6] * 10 + [7] * 7 + [8] * 7
@@ -53,13 +53,15 @@ class Slot:
 
 
 def random_noise(rng, name, dim, largest_variance):
-    """A Gaussian noise whose Ω is of the named family, or a noise of the named bounded law."""
+    """A Gaussian noise whose Ω is of the named family, or a noise of the named law."""
     cov = cv.random_psd(rng, dim, family=name if name in FAMILIES else "diagonal")
     cov *= largest_variance / cov.max()
     if name == "uniform":
         return cv.UniformNoise(half_width=np.sqrt(3 * np.diag(cov)))
     if name == "two_point":
         return cv.TwoPointNoise(size=np.sqrt(np.diag(cov)))
+    if name == "laplace":
+        return cv.LaplaceNoise(scale=np.sqrt(np.diag(cov) / 2))
     return cv.GaussianNoise(cov=cov)
 
 
@@ -68,7 +70,7 @@ def signed(rng, n):
     return rng.uniform(0.5, 1, n) * rng.choice([-1, 1], n)
 
 
-# Five kinds and seven noises are dealt out in turn, so any 35 neighbours hold every pairing of the two.
+# Five kinds and eight noises are dealt out in turn, so any 40 neighbours hold every pairing of the two.
 SLOTS = [
     Slot(list(KINDS)[k % len(KINDS)], NOISES[k % len(NOISES)], dim, RELIABILITIES[k % len(RELIABILITIES)])
     for k, dim in enumerate(DIMS)

@@ -9,6 +9,7 @@ LAWS = {
     "gaussian": lambda size: cv.GaussianNoise(sd=size),
     "uniform": lambda size: cv.UniformNoise(half_width=size),
     "two_point": lambda size: cv.TwoPointNoise(size=size),
+    "laplace": lambda size: cv.LaplaceNoise(scale=size).scaled(0.5),
 }
 
 
@@ -80,7 +81,7 @@ def test_noise_that_does_not_fit_the_data_is_refused(noise, complaint):
     "size", [[-1], [np.nan], [], np.ones((2, 2, 2)), {}, {"a": [1, 2], "b": [1, 2, 3]}, "wide", np.ones(2001)]
 )
 def test_bad_sizes_are_named(law, size):
-    with pytest.raises(ValueError, match=r"(sd|half_width|size) must"):
+    with pytest.raises(ValueError, match=r"(sd|half_width|size|scale) must"):
         law(size)
 
 
