@@ -23,6 +23,7 @@ from ..method.noise.gaussian import GaussianNoise
 from ..method.schedules import PowerSchedule
 from ..pilot.pilot import Pilot
 from ..sgd import ccsgd
+from ..solving.rounding import NEGLIGIBLE
 from .noisy_copies import COPIES
 
 Estimator = Callable[[Array, Array | None, Noise, np.random.Generator], Any]
@@ -85,6 +86,8 @@ def _simex(data: Replicate, rng: np.random.Generator) -> Array:
 def _regression_calibration(data: Replicate, rng: np.random.Generator) -> Array:
     """E[Z | W] is taken as W − ΩΣ⁻¹(W − μ), where μ and Σ are the mean and the covariance of these rows.
 
+    ``compare`` calibrates on the sample itself, which a limit may do. Here that would hide much of the variance.
+
     The sandwich allows for their error. Through them, row j moves the mean score along each column l of Ω's root by
     l'Σ⁻¹(w_j − μ) / n times the fitted value at w_j, in a regression of the score's slopes along l on the rows.
     """
@@ -92,11 +95,11 @@ def _regression_calibration(data: Replicate, rng: np.random.Generator) -> Array:
         raise FitError("Regression calibration needs one noise for all rows.")
     n, factor, sd = len(data.w), data.noise.factor, data.w.std(axis=0) * (np.ptp(data.w, axis=0) > 0)
     standardised = ratio(data.w - data.w.mean(axis=0), sd)
-    inverse = np.linalg.pinv(standardised)
+    inverse = np.linalg.pinv(standardised, rtol=NEGLIGIBLE)  # a dummy for every level leaves Σ singular
     errors = (n - 1) * ratio(inverse.T, sd) @ factor  # each row's expected error, in the noise's unit coordinates
     if np.linalg.eigvalsh(errors.T @ errors).max(initial=0) >= n - 1:
         raise FitError("The noise is larger than the variance of the rows.")
-    update = reference.regression_calibration(data.w, lambda w: w - data.noise.mix(errors))
+    update = reference.regression_calibration(data.w, lambda w: w - errors @ factor.T)
     found = as_if_clean(data.pilot, update.w, data.y)
     at, step = found.linearisation, found.precision ** (1 / 3)
     pulls = np.zeros_like(at.rows)
