@@ -9,6 +9,7 @@ import pandas as pd
 from .._util.arrays import Array
 from .._util.files import StrPath, write_atomically
 from .._util.quiet import quietly
+from ..report.study import render_study
 
 CELL = ["method", "n", "noise"]
 KEYS = [*CELL, "parameter"]
@@ -73,8 +74,6 @@ class Study:
         path
             The file to write.
         """
-        from ..report.study import render_study  # Matplotlib takes a while to load
-
         write_atomically(path, render_study(self.title, self.truth, self.table, self.refusals))
 
     def __repr__(self) -> str:

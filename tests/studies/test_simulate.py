@@ -117,6 +117,14 @@ def test_methods_believe_in_the_noise_while_the_real_error_differs():
     assert near(table.loc["right"], "bias", 0)
 
 
+def test_the_corrected_methods_follow_a_law_whose_conjugate_is_complex():
+    # Laplace error of scale 1 halves E cos Z.
+    problem = cv.Problem(lambda theta, z: theta - np.cos(z), dim=1, sample=normal, noise=cv.LaplaceNoise(scale=[1]))
+    naive, *corrected = cv.simulate(problem, 1000, methods=["naive", "fit", "CCSGD"], runs=30).table.to_dict("records")
+    assert near(naive, "bias", -np.exp(-0.5) / 2)
+    assert all(near(line, "bias", 0) and not near(line, "bias", naive["bias"]) for line in corrected)
+
+
 def test_all_methods_see_the_same_data_whatever_one_does_to_them():
     def vandal(w, y, noise, rng):
         w[:], y[:] = 0, 0
