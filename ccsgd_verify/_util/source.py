@@ -50,14 +50,15 @@ def location_in(path: str, span: Span, function: str) -> Location:
     """The place of a span in a file, with its text if the source is at hand. Without offsets, the whole line."""
     first, last, start, end = span
     lines, text = linecache.getlines(path), ""
-    if first and (last := last or first) <= len(lines):
+    first, last = first or 0, last or first or 0
+    if 0 < first <= last <= len(lines):
         # The offsets count bytes.
         start = len(lines[first - 1].encode()[: start or 0].decode(errors="ignore"))
         end = len(lines[last - 1].encode()[:end].decode(errors="ignore"))
         text = quoted_code("".join(lines), (first, start), (last, end))
     file = Path(path)
     name = "a notebook cell" if file.parent.name.startswith("ipykernel_") else file.name
-    return Location(name, first or 0, text, function)
+    return Location(name, first, text, function)
 
 
 def location_at(code: CodeType, offset: int) -> Location:
