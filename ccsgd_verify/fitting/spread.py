@@ -85,9 +85,10 @@ def _move_by_skewness(study: NoiseUncertainty, replicates: Array, counts: Array,
 def _third_cumulants(table: Array, counts: Array) -> Array:
     """That of each row's errors, from its replicates (n, occasions). Zero where they show no skewness.
 
-    Three replicates estimate it without bias. Two cannot, so errors are then taken to be in proportion to the level z.
-    If their logarithms have the variance s² and the third cumulant c, theirs is about (c + 3s⁴) z³, and c is m times
-    the covariance of the mean of m logarithms with their variance. Errors that grow more slowly give less than zero.
+    Three replicates estimate it without bias. Two cannot, so errors are then taken to be in proportion to the level z,
+    if no measurement is negative. If their logarithms have the variance s² and the third cumulant c, theirs is about
+    (c + 3s⁴) z³, and c is m times the covariance of the mean of m logarithms with their variance. A spread that grows
+    faster than z raises that covariance too, so c is held to a lognormal error's 0.
     """
     if counts.min() > 2:
         centred = table - np.nanmean(table, axis=0)
@@ -95,12 +96,14 @@ def _third_cumulants(table: Array, counts: Array) -> Array:
         cumulants = np.nansum(deviations**3, axis=1) * counts / ((counts - 1) * (counts - 2))
         skewness = ratio(cumulants, np.nanstd(centred, axis=1) ** 3)
         return cumulants * _is_positive(skewness * np.sign(skewness.sum()))
-    if not (positive := np.nanmin(table, axis=1) > 0).any():
+    least = np.nanmin(table, axis=1)
+    if least.min() < 0 or not least.any():
         return np.zeros(len(table))
-    logs = np.log(table[positive])
+    logs = np.log(table[least > 0])
     means, variances = np.nanmean(logs, axis=1), np.nanvar(logs, axis=1, ddof=1)
-    relative = counts[positive] * (means - means.mean()) * (variances - variances.mean()) + 3 * variances.mean() ** 2
-    return relative.mean() * np.nanmean(table, axis=1) ** 3 * _is_positive(relative)
+    lognormal = 3 * variances.mean() ** 2
+    relative = counts[least > 0] * (means - means.mean()) * (variances - variances.mean()) + lognormal
+    return min(relative.mean(), lognormal) * np.nanmean(table, axis=1) ** 3 * _is_positive(relative)
 
 
 def _is_positive(values: Array) -> bool:

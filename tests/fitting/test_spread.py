@@ -84,6 +84,16 @@ def test_skewed_errors_are_sent_to_the_log_scale(occasions, origin):
         fit(table - origin, y)
 
 
+@pytest.mark.parametrize("origin", [0, 8])
+def test_gaussian_errors_are_not_taken_for_skewed_wherever_the_scale_starts(origin):
+    rng = np.random.default_rng(0)
+    z = rng.uniform(-2, 2, 5000)
+    table = origin + rng.normal(z[:, None], 0.4 * np.exp(z / 2)[:, None], (len(z), 2))
+    result = fit(table, rng.poisson(np.exp(0.6 * z)))
+    assert "each row's own give its V" in result.summary()
+    assert abs(result.params.x - 0.6) < 4.5 * result.bse.x
+
+
 def test_the_log_scale_serves_lognormal_errors():
     rng = np.random.default_rng(0)
     z = rng.uniform(0.3, 3, 5000)
