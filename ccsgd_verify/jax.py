@@ -31,9 +31,10 @@ def corrected_loss(
 ) -> Callable[..., jax.Array]:
     """Turns a loss into the real part of its mean at W + iV, whose gradient is the corrected score of the batch.
 
-    The result is a pure function, so ``jit``, ``scan`` and ``vmap`` apply to it. For the same reason it cannot
-    refuse a model that overfits the noise, as PyTorch's does: that takes a memory of earlier steps, and an exception
-    that depends on a value. So give it a ``floor`` whenever rows are used more than once.
+    The result is a pure function, so ``jit``, ``scan`` and ``vmap`` apply to it. It cannot refuse a model that overfits
+    the noise, as PyTorch's does. A pure function has no memory of earlier steps and cannot raise on a value, and a loss
+    that hides the model's output does not show how low it can rightly go. So give it a ``floor`` whenever rows are used
+    more than once.
 
     Parameters
     ----------

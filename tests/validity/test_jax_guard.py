@@ -62,7 +62,7 @@ UNSOUND = {
     "abs": (jnp.abs, "abs"),
     "real": (jnp.real, "real"),
     "conjugate": (lambda z: z * z.conj(), "conj"),
-    "relu": (jax.nn.relu, "ReLU"),
+    "relu": (jax.nn.relu, "ReLU has a kink"),
     "tanh": (jnp.tanh, "tanh"),
     "quotient": (lambda z: 1 / (NEVER + z), "divide"),
     "root": (lambda z: (NEVER + z) ** 0.5, "pow"),

@@ -15,8 +15,9 @@ from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 from torch.nn import _reduction, functional
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map
 
+from ..._util.trees import mapped
 from .elementary import elementary
 
 Function = Callable[..., Any]
@@ -33,7 +34,7 @@ class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
         self.dropout: Function = _masked
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
+        hooks = None if torch.compiler.is_compiling() else torch._C._autograd._top_saved_tensors_default_hooks(False)
         if hooks is None and not torch._C._is_any_autocast_enabled():
             return self._step(function, args, kwargs or {})
         with without_autocast(), saved_tensors_hooks(*self.saving(*hooks)) if hooks else nullcontext():
@@ -70,7 +71,8 @@ class CopyArithmetic(ComplexArithmetic):
 
     def _step(self, function: Function, args: Any, kwargs: Any) -> Any:
         # The code may hold tensors that are no part of any module, and are still on the user's device.
-        return super()._step(function, *tree_map_only(Tensor, Tensor.cpu, (args, kwargs)))
+        args, kwargs = mapped(lambda leaf: leaf.cpu() if isinstance(leaf, Tensor) else leaf, (args, kwargs))
+        return super()._step(function, args, kwargs)
 
 
 def _within_the_rules(function: Function, *args: Any) -> Any:

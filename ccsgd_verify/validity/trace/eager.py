@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._util.location import Location
 from ..._util.source import PACKAGE, TOOLS, location_at
+from ..._util.trees import leaves, mapped
 from .dependence import Dependence, Tracer, joined
 from .operations import Action, operation_named
 
@@ -84,15 +85,3 @@ class EagerTracer(Tracer):
 def users_line(frame: FrameType) -> Location | None:
     is_users = str(frame.f_globals.get("__name__")).partition(".")[0] not in (PACKAGE, *TOOLS)
     return location_at(frame.f_code, frame.f_lasti) if is_users else None
-
-
-def leaves(tree: Any) -> list[Any]:
-    if type(tree) is dict:
-        return leaves(list(tree.values()))
-    return [leaf for item in tree for leaf in leaves(item)] if isinstance(tree, list | tuple) else [tree]
-
-
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    if type(tree) is dict:
-        return {key: mapped(function, item) for key, item in tree.items()}
-    return type(tree)(mapped(function, item) for item in tree) if type(tree) in (list, tuple) else function(tree)

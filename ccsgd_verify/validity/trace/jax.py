@@ -24,7 +24,8 @@ WITH_OWN_BACKWARD = ("custom_jvp_call", "custom_vjp_call")
 CALLS = ("jit", "pjit", "closed_call", "core_call", "checkpoint", "remat2", *WITH_OWN_BACKWARD)
 LIBRARIES = ("jax", "flax", "equinox", "haiku", "optax")
 # Files whose functions only pass a call on, and so never name an operation.
-WRAPPERS = ("traceback_util", "custom_derivatives", "pjit", "array_methods", "ufunc_api", "contextlib")
+WRAPPERS = ("array_methods", "ufunc_api", "contextlib")
+MACHINERY = ("jax/_src/*.py", "jax/_src/interpreters/*.py")
 
 
 def trace_loss(loss: Loss, params: Any, q: Any, y: Any, degrees: Array) -> Trace:
@@ -83,7 +84,7 @@ class _JaxTracer(Tracer):
                 library = next((homes[folder] for folder in file.parents if folder in homes), None)
                 if file.is_relative_to(Path(__file__).parents[2]):
                     break
-                if file.stem in WRAPPERS:
+                if file.stem in WRAPPERS or any(map(file.match, MACHINERY)):
                     continue
                 if library is None:
                     return Suspect(name, location_at(code, offset))

@@ -19,11 +19,12 @@ from scipy import special
 
 from ..._util.arrays import Array, take
 from ..._util.quiet import quietly
+from ..._util.trees import leaves, mapped
 from ...calling.form import off_zero
 from ...calling.rules import agree, precision_of
 from ...method.adapter import Form, Score, ScoreFunction
 from .dependence import CONSTANT, Dependence, Suspect, Trace
-from .eager import EagerTracer, leaves, mapped, users_line
+from .eager import EagerTracer, users_line
 from .operations import NOT_LISTED, Action, operation_named
 
 CONVERTERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "full")

@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..._util.arrays import Array, take
+from ..._util.trees import leaves
 from ...subjects.torch.arithmetic import CopyArithmetic, Function, on_real_parts
 from ...subjects.torch.model import TorchModel
 from .dependence import CONSTANT, UNKNOWN, Dependence, Suspect, Trace
-from .eager import EagerTracer, leaves, users_line
+from .eager import EagerTracer, users_line
 from .operations import NOT_LISTED, Action, operation_named
 
 REFLECTED = {"__rdiv__": "div", "__rtruediv__": "div", "__rpow__": "pow"}
