@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .checks.own import check as check
     from .fitting.errors import FitError as FitError
     from .fitting.fit import fit as fit
     from .fitting.noise_studies.replicates import Replicates as Replicates
@@ -54,6 +55,7 @@ _HOMES = {
     "Validation": "fitting.noise_studies.validation",
     "Verdict": "results",
     "ccsgd": "sgd",
+    "check": "checks.own",
     "compare": "studies.compare",
     "corrected_score": "sgd",
     "fit": "fitting.fit",

@@ -173,9 +173,10 @@ def run(
     from .report.terminal import summary
 
     with usage_errors():
-        subjects, workspaces = load(targets)
-        planned = plan(subjects, seed=seed, effort=effort, alpha=ALPHA, level=level)
-        planned = planned.select(selected) if selected else planned
+        subjects, workspaces, own = load(targets)
+        planned = plan(
+            subjects, seed=seed, effort=effort, alpha=ALPHA, checks=selected or None, own_checks=own, level=level
+        )
         client = None if scheduler is None else connect(scheduler)
 
     def replay(result: Result) -> str:
@@ -223,8 +224,8 @@ def list_(targets: tuple[str, ...], effort: str) -> None:
 
     if targets:
         with usage_errors():
-            subjects, _ = load(targets)
-            planned = plan(subjects, seed=0, effort=effort, alpha=ALPHA)
+            subjects, _, own = load(targets)
+            planned = plan(subjects, seed=0, effort=effort, alpha=ALPHA, own_checks=own)
         click.echo("\n".join(case.id for case in planned.cases))
         return
     tables = {"Built-in problems": [(name, str(build.__doc__)) for name, build in BUILT_IN.items()]}

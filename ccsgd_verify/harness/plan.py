@@ -14,10 +14,16 @@ from .._util.validation import one_of, positive_number, whole_number
 from ..checks.check import Check
 from ..checks.descriptions import describe
 from ..checks.effort import EFFORTS, Effort
+from ..checks.own import OwnCheck
 from ..checks.suites import suite_of
 from ..results import Description, Report, Result
 from ..stats.budget import stage_level
+from ..subjects.problem import Problem
 from ..subjects.subject import Subject
+
+DEFAULT = "default"  # among the names of checks, it stands for all that the effort includes
+
+Checks = str | OwnCheck | Iterable[str | OwnCheck] | None
 
 
 @dataclass(frozen=True)
@@ -55,11 +61,11 @@ class Plan:
     def checks(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(case.check.name for case in self.everything))
 
-    def select(self, names: str | Iterable[str]) -> Self:
+    def select(self, names: Iterable[str]) -> Self:
         """The cases of the named checks, or with the named ids. Their levels do not change."""
-        if not isinstance(names, Iterable):
-            raise TypeError(f"checks must be the name of a check or a list of such names, got {names!r:.60}.")
-        wanted = {names} if isinstance(names, str) else set(map(str, names))
+        wanted = set(names)
+        if DEFAULT in wanted:
+            wanted = wanted - {DEFAULT} | {case.id for case in self.cases}
         if not wanted:
             raise ValueError("checks is empty; name at least one check, or leave it out to run them all.")
         if unknown := wanted - {*self.checks, *(case.id for case in self.everything)}:
@@ -86,13 +92,24 @@ class Plan:
 
 
 def plan(
-    subjects: Subject | Iterable[Subject], *, seed: int, effort: str, alpha: float, level: float | None = None
+    subjects: Subject | Iterable[Subject],
+    *,
+    seed: int,
+    effort: str,
+    alpha: float,
+    checks: Checks = None,
+    own_checks: Mapping[Subject, list[OwnCheck]] | None = None,
+    level: float | None = None,
 ) -> Plan:
     """Every case of the subjects, at the level that keeps the chance of a false failure under ``alpha``.
 
-    A replay gives the ``level`` of the larger run that its case was part of.
+    ``checks`` selects some. Each problem gets the user's checks among them, and its ``own_checks``. A replay gives the
+    ``level`` of the larger run that its case was part of.
     """
-    subjects = subject_list(subjects)
+    subjects, selected = subject_list(subjects), check_list(checks)
+    for_all = [check for check in selected if isinstance(check, OwnCheck)]
+    if for_all and not any(isinstance(subject, Problem) for subject in subjects):
+        raise ValueError(f"The check {for_all[0].name} takes a Problem, but no subject is one.")
     seed = whole_number("seed", seed, least=0)
     chosen = EFFORTS[one_of("effort", effort, EFFORTS)]
     if (alpha := positive_number("alpha", alpha)) >= 1:
@@ -101,13 +118,34 @@ def plan(
     specs = [
         (subject, label, check, variant)
         for subject, label in zip(subjects, labels, strict=True)
-        for check in suite_of(subject).checks
+        for check in _checks_of(subject, for_all + (own_checks or {}).get(subject, []))
         for variant in check.variants(subject, chosen)
     ]
     level = level or stage_level(alpha, len(specs))
     everything = tuple(Case(*spec, chosen, seed, level) for spec in specs)
     by_default = tuple(case for case in everything if chosen.runs_optional_checks or not case.check.optional)
-    return Plan(everything, by_default, seed, effort, alpha)
+    names = (check if isinstance(check, str) else check.name for check in selected)
+    return Plan(everything, by_default, seed, effort, alpha).select(names)
+
+
+def check_list(given: Checks) -> list[str | OwnCheck]:
+    """The argument ``checks``, as a list of its own."""
+    given = DEFAULT if given is None else given
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for check in listed:
+        if not isinstance(check, str | OwnCheck):
+            raise TypeError(f"checks must be names of checks, or functions under @cv.check, got {check!r:.60}.")
+    return listed
+
+
+def _checks_of(subject: Subject, own: list[OwnCheck]) -> list[Check]:
+    checks = [*suite_of(subject).checks, *dict.fromkeys(own if isinstance(subject, Problem) else ())]
+    names = [check.name for check in checks]
+    if (clash := Counter([DEFAULT, *names]).most_common(1)[0])[1] > 1:
+        raise ValueError(f"Two checks are named {clash[0]}; give your function another name.")
+    for name in subject.expected_failures:
+        one_of("each key of expected_failures", name, names)
+    return checks
 
 
 def descriptions(subjects: Mapping[str, Subject]) -> tuple[Description, ...]:
@@ -128,9 +166,6 @@ def subject_list(given: Subject | Iterable[Subject]) -> list[Subject]:
     for subject in subjects:
         if not isinstance(subject, Subject):
             raise TypeError(f"subjects must be such as Problem(score, dim=...), got {subject!r:.60}.")
-        checks = [check.name for check in suite_of(subject).checks]
-        for name in subject.expected_failures:
-            one_of("each key of expected_failures", name, checks)
     return in_fixed_order(given) if isinstance(given, Set) else subjects
 
 

@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from .._util.text import describe_error
+from ..checks.own import OwnCheck
 from ..subjects.builtin import BUILT_IN
 from ..subjects.subject import Subject
 from .plan import in_fixed_order
 from .workspace import Workspace
 
 
-def load(targets: Sequence[str]) -> tuple[list[Subject], dict[Subject, Workspace]]:
-    """The subjects of the targets, and the workspace of each that is not built in.
+def load(targets: Sequence[str]) -> tuple[list[Subject], dict[Subject, Workspace], dict[Subject, list[OwnCheck]]]:
+    """The subjects of the targets, and for each that is not built in, its workspace and the checks in its file.
 
     A target is ``file.py``, ``file.py:name``, ``module:name`` or a built-in's name. None means every built-in.
     """
     subjects: list[Subject] = []
     workspaces: dict[Subject, Workspace] = {}
+    own_checks: dict[Subject, list[OwnCheck]] = {}
     for target in targets or BUILT_IN:
         if target in BUILT_IN:
             subjects.append(BUILT_IN[target]())
@@ -37,7 +39,8 @@ def load(targets: Sequence[str]) -> tuple[list[Subject], dict[Subject, Workspace
             raise ValueError(f"{target} holds no subject; write problem = cv.Problem(score, dim=...) at its top level.")
         subjects += found
         workspaces |= dict.fromkeys(found, workspace)
-    return subjects, workspaces
+        own_checks |= dict.fromkeys(found, [value for value in variables.values() if isinstance(value, OwnCheck)])
+    return subjects, workspaces, own_checks
 
 
 def _split(target: str) -> tuple[str, str]:

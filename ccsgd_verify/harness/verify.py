@@ -3,17 +3,18 @@
 from collections.abc import Iterable
 
 from .._util.validation import positive_number, true_or_false
+from ..checks.own import OwnCheck
 from ..results import Report, Result
 from ..subjects.subject import Subject
 from .jobs import process_count
-from .plan import plan
+from .plan import Checks, plan
 from .runner import Progress, in_processes
 
 
 def verify(
     subjects: Subject | Iterable[Subject],
     *,
-    checks: str | Iterable[str] | None = None,
+    checks: Checks = None,
     seed: int = 0,
     effort: str = "standard",
     alpha: float = 1e-3,
@@ -27,8 +28,9 @@ def verify(
     ----------
     subjects : Problem, Implementation, BlackBox, Training or an iterable of them
         What to verify.
-    checks : str or iterable of str, optional
-        Names of checks or ids of cases; by default, all that the effort includes. A selection changes no result.
+    checks : str, check or an iterable of them, optional
+        Names of checks, ids of cases, and functions under ``@check``. By default, or under the name "default", all that
+        the effort includes. A selection changes no result.
     seed : int
         The root of every random stream.
     effort : {"quick", "standard", "thorough"}
@@ -63,14 +65,15 @@ def verify(
     processes = process_count(n_jobs)
     seconds = None if timeout is None else positive_number("timeout", timeout)
     progress = true_or_false("progress", progress)
-    planned = plan(subjects, seed=seed, effort=effort, alpha=alpha)
-    if checks is not None:
-        planned = planned.select(checks)
+    planned = plan(subjects, seed=seed, effort=effort, alpha=alpha, checks=checks)
+    own = {case.check.name for case in planned.cases if isinstance(case.check, OwnCheck)}
 
     def replay(result: Result) -> str:
         limit = "" if seconds is None else f", timeout={seconds:g}"
         options = f"seed={seed}, effort={effort!r}, alpha={alpha}{limit}"
-        return f"cv.verify(subjects, checks=[{result.case_id!r}], {options})"
+        return (
+            f"cv.verify(subjects, checks=[{result.check if result.check in own else repr(result.case_id)}], {options})"
+        )
 
     finished = Progress(planned, replay)
     try:

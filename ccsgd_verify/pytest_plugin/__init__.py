@@ -12,13 +12,14 @@ from .._util.files import require_replaceable
 from .controller import ControllerPlugin
 
 if TYPE_CHECKING:
+    from ..harness.plan import Checks
     from ..subjects.subject import Subject
 
 
 def parametrize_with_checks(
     subjects: Subject | Iterable[Subject],
     *,
-    checks: str | Iterable[str] | None = None,
+    checks: Checks = None,
     alpha: float = 1e-3,
     effort: str = "standard",
     least_passes: float | None = None,
@@ -29,8 +30,8 @@ def parametrize_with_checks(
     ----------
     subjects : Problem, Training, Implementation, BlackBox or an iterable of them
         What to verify. A set is sorted by name.
-    checks : str or iterable of str, optional
-        Names of checks or ids of cases; by default, all that the effort includes. A selection changes no result.
+    checks : str, check or an iterable of them, optional
+        As in ``verify``.
     alpha : float
         Bounds the chance that correct code fails in any of these tests.
     effort : {"quick", "standard", "thorough"}

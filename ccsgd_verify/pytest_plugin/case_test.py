@@ -7,7 +7,7 @@ import pytest
 
 from .._util.validation import one_of, positive_number
 from ..checks.effort import EFFORTS
-from ..harness.plan import Case, Plan, plan, subject_list
+from ..harness.plan import Case, Checks, Plan, check_list, plan, subject_list
 from ..report.terminal import printable
 from ..results import Result, Verdict
 from ..subjects.subject import Subject
@@ -20,22 +20,21 @@ class Parametrization:
     def __init__(
         self,
         subjects: Subject | Iterable[Subject],
-        checks: str | Iterable[str] | None,
+        checks: Checks,
         alpha: float,
         effort: str,
         least_passes: float | None,
     ) -> None:
         # Copies, because a generator can be read only once, and a list may change before the tests are collected.
         self.subjects = subject_list(subjects)
-        self.checks = list(checks) if isinstance(checks, Iterable) and not isinstance(checks, str) else checks
+        self.checks = check_list(checks)
         self.alpha, self.effort, self.least_passes = alpha, one_of("effort", effort, EFFORTS), least_passes
         if least_passes is not None and positive_number("least_passes", least_passes) > 1:
             raise ValueError(f"least_passes must be a share of the cases, such as 0.97, got {least_passes:g}.")
         self.plan(0, "thorough")  # has every case, and refuses a wrong argument where it was written
 
     def plan(self, seed: int, effort: str | None) -> Plan:
-        planned = plan(self.subjects, seed=seed, effort=effort or self.effort, alpha=self.alpha)
-        return planned if self.checks is None else planned.select(self.checks)
+        return plan(self.subjects, seed=seed, effort=effort or self.effort, alpha=self.alpha, checks=self.checks)
 
 
 @dataclass(frozen=True, eq=False)
