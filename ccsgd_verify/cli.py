@@ -174,9 +174,8 @@ def run(
 
     with usage_errors():
         subjects, workspaces, own = load(targets)
-        planned = plan(
-            subjects, seed=seed, effort=effort, alpha=ALPHA, checks=selected or None, own_checks=own, level=level
-        )
+        checks = selected or None
+        planned = plan(subjects, seed=seed, effort=effort, alpha=ALPHA, checks=checks, own_checks=own, level=level)
         client = None if scheduler is None else connect(scheduler)
 
     def replay(result: Result) -> str:

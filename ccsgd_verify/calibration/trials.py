@@ -97,8 +97,8 @@ def _fault(name: str, seed: int) -> Outcome:
     if name in NAMED_FAULTS:
         return _hidden_fault(name, seed)
     build, check = THEOREM_CONTROLS.get(name) or (FAULTY[name], None)
-    planned = plan(build(), seed=seed, effort="standard", alpha=ALPHA)
-    results = in_processes((planned.select(check) if check else planned).cases, 1)
+    planned = plan(build(), seed=seed, effort="standard", alpha=ALPHA, checks=check)
+    results = in_processes(planned.cases, 1)
     return {"found by": next((result.check for result in results if result.verdict is Verdict.FAIL), None)}
 
 

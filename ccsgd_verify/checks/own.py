@@ -97,7 +97,8 @@ class ZeroMean(Experiment):
         size = np.nan_to_num(np.hypot(moments.mean, sd), posinf=0).max() + np.finfo(float).tiny
         rounding = ROUNDING_ALLOWANCE * DOUBLE * size
         unit = np.where(sd <= rounding, size, sd)
-        labels = [f"of column {column}" for column in range(len(sd))] if len(sd) > 1 else []
+        columns = range(len(sd))
+        labels = [f"of column {column}" for column in columns] if len(sd) > 1 else []
         means = Estimates.of_means(
             moments,
             name="mean",
@@ -107,11 +108,8 @@ class ZeroMean(Experiment):
             unit=unit,
             rounding=rounding / unit,
         )
-        series = banded("mean", "measured", range(len(sd)), means.value, means.error)
-        columns = tuple(map(str, range(len(sd))))
-        chart = Chart(
-            "The replicates' means", "column", UNITS, (series,), (Mark("claimed", "y", 0.0),), categories=columns
-        )
+        series, marks = (banded("mean", "measured", columns, means.value, means.error),), (Mark("claimed", "y", 0.0),)
+        chart = Chart("The replicates' means", "column", UNITS, series, marks, categories=tuple(map(str, columns)))
         passed = f"Over {moments.count:,} replicates, no mean can be told from zero."
         advice = "The claim is false for this problem, unless the replicates of one call depend on each other."
         return conclude([means], level, passed=passed, advice=advice, charts=(chart,))

@@ -39,7 +39,8 @@ def load(targets: Sequence[str]) -> tuple[list[Subject], dict[Subject, Workspace
             raise ValueError(f"{target} holds no subject; write problem = cv.Problem(score, dim=...) at its top level.")
         subjects += found
         workspaces |= dict.fromkeys(found, workspace)
-        own_checks |= dict.fromkeys(found, [value for value in variables.values() if isinstance(value, OwnCheck)])
+        for subject in found:
+            own_checks[subject] = [value for value in variables.values() if isinstance(value, OwnCheck)]
     return subjects, workspaces, own_checks
 
 

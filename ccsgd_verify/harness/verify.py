@@ -71,9 +71,8 @@ def verify(
     def replay(result: Result) -> str:
         limit = "" if seconds is None else f", timeout={seconds:g}"
         options = f"seed={seed}, effort={effort!r}, alpha={alpha}{limit}"
-        return (
-            f"cv.verify(subjects, checks=[{result.check if result.check in own else repr(result.case_id)}], {options})"
-        )
+        case = result.check if result.check in own else repr(result.case_id)
+        return f"cv.verify(subjects, checks=[{case}], {options})"
 
     finished = Progress(planned, replay)
     try:

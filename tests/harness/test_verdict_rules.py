@@ -97,7 +97,7 @@ def test_a_sample_of_the_wrong_shape_in_a_later_check_is_not_blamed_on_us():
         return rng.standard_normal((n, 2 if wrong else 1))
 
     wrong = False
-    (case,) = plan(problem(sample=sample), seed=0, effort="quick", alpha=1e-3).select("unbiasedness").cases
+    (case,) = plan(problem(sample=sample), seed=0, effort="quick", alpha=1e-3, checks="unbiasedness").cases
     subject_run = SubjectRun.open(case)
     wrong = True
     result = subject_run.result(case)
