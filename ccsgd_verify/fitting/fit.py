@@ -155,7 +155,8 @@ def _naive_fits(score: ScoreFunction, data: DataSet, start: Array, seed: int) ->
     naive = fit_built_in(BUILT_IN[score], observed)
     if score == scores.logistic and isinstance(data.rows.noise, LaplaceNoise):
         # This V stays short of the poles, while the exponential loss would soon have no variance.
-        return naive, replace(naive if observed is data else fit_built_in(BUILT_IN[score], data), model=None), PLAINLY
+        other = naive if observed is data else fit_built_in(BUILT_IN[score], data)
+        return naive, Correction(data, replace(other, model=None), seed), PLAINLY
     exact = BUILT_IN[score].without_poles(data.rows, additive=not (data.design or data.rule))
     other = naive if observed is data and exact.score == score else fit_built_in(exact, data)
     return naive, Correction(data, other, seed), exact.in_words

@@ -52,7 +52,7 @@ def test_more_subjects_share_one_budget():
     [
         ({"checks": ["identiy"]}, "'identiy' is neither a check"),
         ({"checks": []}, "checks is empty"),
-        ({"checks": 3}, "checks must be the name"),
+        ({"checks": 3}, "checks must be names"),
         ({"timeout": 0}, "timeout must be positive"),
         ({"timeout": float("nan")}, "timeout must be"),
         ({"subjects": {square(), square()}}, "Two subjects in a set are named 'square'"),

@@ -1,11 +1,9 @@
 """Calls someone's loop, and holds it to returning a θ."""
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
-from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -30,8 +28,6 @@ SEEDS = 2**30  # so many seeds suit every library, and a loop may seed each of i
 RAISED = "the loop raised"  # the cause of such a failure
 
 LoopSeed = int | np.random.BitGenerator  # what the loop's generator is made from
-
-_GLOBAL_STATE = RLock()
 
 
 def call(run: Callable[..., Any], *arguments: object) -> Any:
@@ -104,18 +100,3 @@ def new_seed(rng: np.random.Generator) -> int:
 def in_single_precision(values: Array) -> Array:
     """Whether single precision holds each row exactly, which is almost never so of a computed double."""
     return (values.astype(np.float32) == values).all(axis=-1)
-
-
-@contextmanager
-def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
-    """Makes a loop that draws from NumPy's or Python's global state reproducible, and then restores both."""
-    # The lock keeps one thread from rewinding the state under another, which would repeat its draws.
-    with _GLOBAL_STATE:
-        numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
-        np.random.seed(rng.integers(2**32, size=4))  # noqa: NPY002
-        random.seed(new_seed(rng))
-        try:
-            yield
-        finally:
-            np.random.set_state(numpy_state)  # noqa: NPY002
-            random.setstate(python_state)

@@ -14,6 +14,7 @@ from torch.nn.utils.parametrizations import _SpectralNorm
 
 from ..._util.arrays import Array
 from ..._util.blocks import MEMORY_VALUES
+from ..._util.global_state import seeded_globals
 from ..model import ROWS_AT_ONCE, Model
 from ..model_layout import Layout
 from ..model_watch import Watch
@@ -100,7 +101,8 @@ class TorchModel(Model):
 
         A model that draws random numbers gets those of the ``seed``, and leaves the caller's stream as it was.
         """
-        with _IN_USE, torch.random.fork_rng(devices=[]), torch.inference_mode(False), ExitStack() as stack:
+        others = seeded_globals(np.random.default_rng(seed))
+        with others, _IN_USE, torch.random.fork_rng(devices=[]), torch.inference_mode(False), ExitStack() as stack:
             torch.default_generator.manual_seed(seed)
             for mode in (torch.enable_grad(), without_autocast(), *modes):
                 stack.enter_context(mode)

@@ -12,12 +12,13 @@ import numpy as np
 from scipy.special import lambertw
 
 from ...._util.arrays import Array, take
+from ...._util.global_state import seeded_globals
 from ...._util.precision import SINGLE
 from ....method.noise.gaussian import GaussianNoise
 from ....results import Verdict
 from ...check import Check, CheckContext, Decided
 from ...effort import EFFORTS
-from ..calling import NEVER, ROUNDING, LoopArguments, new_seed, seeded_globals
+from ..calling import NEVER, ROUNDING, LoopArguments, new_seed
 from ..mistakes import REUSED, WRONG_LAW, ZERO_OR_FIXED
 from ..omegas import awkward_omegas
 from ..ranks.rank_test import POSITION, SHAPE, SPREAD, RankTest

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._util.arrays import Array, repeat, root_mean_square, take
+from ...._util.global_state import seeded_globals
 from ...._util.precision import DOUBLE, ROUNDING_ALLOWANCE, SINGLE
 from ....method.noise.gaussian import GaussianNoise
 from ....method.noise.psd import FAMILIES
@@ -19,7 +20,7 @@ from ....pilot.pilot import Pilot, noise_scales, pilot_study
 from ....results import Verdict
 from ....subjects.loops import BlackBox
 from ...check import Check, CheckContext, Decided, Finding
-from ..calling import JITTER, LoopArguments, in_single_precision, new_seed, seeded_globals
+from ..calling import JITTER, LoopArguments, in_single_precision, new_seed
 from ..mistakes import NOT_PLAIN_SGD
 from ..omegas import WORDS, random_omega
 from ..ranks.under_test import COPIES, LoopUnderTest

@@ -13,9 +13,9 @@ from math import ceil
 import numpy as np
 
 from ...._util.arrays import Array
+from ...._util.global_state import seeded_globals
 from ...check import Check, CheckContext
 from ...effort import EFFORTS
-from ..calling import seeded_globals
 from ..draws.covariance import DueCovariance
 from ..draws.law_test import LawTest
 from .input_specs import InputSpec

@@ -6,10 +6,11 @@ means that each step of each trial was right to rounding, and a failure names th
 
 import numpy as np
 
+from ...._util.global_state import seeded_globals
 from ....results import Verdict
 from ....subjects.loops import Implementation, Loop
 from ...check import Check, Decided, Finding
-from ..calling import RAISED, new_seed, seeded_globals
+from ..calling import RAISED, new_seed
 from .input_specs import UNUSUAL_OMEGAS, InputSpec
 from .recording import RecordedRun
 from .traced_loop import TracedLoop

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...._util.arrays import Array, repeat, root_mean_square, take
+from ...._util.global_state import seeded_globals
 from ...._util.precision import DOUBLE, SINGLE
 from ....method.gradient import corrected_at
 from ....method.noise.base import Noise
@@ -17,7 +18,7 @@ from ....subjects.loops import Loop
 from ....validity.score_at import ScoreAt
 from ...check import CheckContext, Decided, Finding
 from ...noises import affordable_noise, noisy_residuals
-from ..calling import LoopArguments, in_single_precision, new_seed, seeded_globals
+from ..calling import LoopArguments, in_single_precision, new_seed
 
 COPIES = 7  # runs of the reference for each of the loop's: 78% of the information of infinitely many
 MOVE = 0.25  # how far a short run takes θ, in parameter units: well above rounding, and far from diverging

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...._util.arrays import Array
+from ...._util.global_state import seeded_globals
 from ...._util.streams import named_stream
 from ....method.adapter import ScoreError
 from ....method.noise.base import Noise
@@ -23,7 +24,7 @@ from ....subjects.noise_words import noise_by_name
 from ....subjects.problem import DataRows, Problem
 from ....subjects.rows import Rows
 from ...check import Decided
-from ..calling import SEEDS, as_weights, call, seeded_globals
+from ..calling import SEEDS, as_weights, call
 from ..equal_rows import first_equal
 from .row_matching import Match, match_rows
 from .watched_score import WatchedScore
