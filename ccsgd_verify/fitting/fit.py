@@ -85,6 +85,16 @@ def fit(
     FitError
         If there is no estimate that can be trusted.
 
+    Notes
+    -----
+    Newton's method solves the uncorrected equation in coordinates that make its Jacobian the identity, so a column's
+    units and origin change nothing else. That root is followed as the corrected share of Ω grows to 1. The mean over V
+    is a closed form for a built-in score on terms that are linear in the noisy variables. Otherwise it is a quadrature,
+    along θ'V or on a grid for a noise of low rank, and failing that it is simulated. Only then does ``rng`` matter.
+
+    To recognise the form r(θ'z, y) z, your score is also called on made-up rows: (θ'z, 1, 0, …) with θ = (1, 0, …), and
+    zeros. A score with a pole or a kink is refused if that may move an estimate by a tenth of a standard error.
+
     Examples
     --------
     >>> from ccsgd_verify import GaussianNoise, scores
