@@ -16,7 +16,7 @@ from ._util.commands import command, is_far, portable, program
 from ._util.files import is_our_file, replacing
 from ._util.output import make_printing_safe
 from ._util.progress import with_progress_lines
-from .results import Report, Result, Verdict, worst
+from .results import Report, Verdict, worst
 
 EXIT_STATUS = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
 ALPHA = 1e-3
@@ -178,8 +178,10 @@ def run(
         planned = plan(subjects, seed=seed, effort=effort, alpha=ALPHA, checks=checks, own_checks=own, level=level)
         client = None if scheduler is None else connect(scheduler)
 
-    def replay(result: Result) -> str:
-        options = f"--case {result.case_id} --seed {seed} --effort {effort} --level {result.level!r}".split()
+    def replay(ids: list[str]) -> str:
+        options = (
+            f"--case {' --case '.join(ids)} --seed {seed} --effort {effort} --level {planned.cases[0].level}".split()
+        )
         return replay_command(targets, options if timeout is None else [*options, "--timeout", f"{timeout:g}"], out)
 
     progress = Progress(planned, replay)
@@ -246,7 +248,7 @@ def list_(targets: tuple[str, ...], effort: str) -> None:
 def report(files: tuple[str, ...], out: Path) -> None:
     """Write one report.html from stored reports.
 
-    The runs stand side by side, named by their Python versions. The exit status is that of the worst verdict.
+    The runs stand side by side, named by what differs between them. The exit status is that of the worst verdict.
     """
     from .report.html import write_html
 
@@ -255,7 +257,7 @@ def report(files: tuple[str, ...], out: Path) -> None:
         reports = [Report.from_json(file) for file in files]
         is_of_another_run = is_our_file(json_file) and not any(map(json_file.samefile, files))
         with replacing(page, json_file) if is_of_another_run else replacing(page):
-            write_html(reports, page)
+            write_html(reports, page, files)
     click.echo(f"Report: {page}")
     exit_with(worst(report.verdict for report in reports))
 

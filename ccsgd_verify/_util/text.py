@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from .redaction import private
@@ -11,6 +13,22 @@ from .source import is_our_refusal, where_raised
 if TYPE_CHECKING:  # reading a stored report loads no NumPy
     from .arrays import Array
 
+# Code between backticks, which is left alone, or else a number with an exponent as Python formats it.
+EXPONENT = re.compile(r"`[^`]*`|(?<![\w.])(\d\.?\d*e[-+]\d\d+)\b")
+
+
+def written(digits: str) -> str:
+    """The one format of numbers: 7,600 and 0.00002, and an exponent only from 1e9 up and under 1e-5."""
+    value = Decimal(digits)
+    if not value.is_finite():
+        return digits
+    return f"{value:,f}" if -6 < value.adjusted() < 9 else f"{value:e}".replace("+", "")
+
+
+def in_plain_numbers(text: str) -> str:
+    """A message whose numbers are ``written`` like all others, whichever check formatted them."""
+    return EXPONENT.sub(lambda found: written(found[1]) if found[1] else found[0], text)
+
 
 def vector(values: Array) -> str:
     """The first six values, to three digits."""
@@ -18,7 +36,7 @@ def vector(values: Array) -> str:
 
 
 def two_digits(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,.12g}"
+    return written(f"{value:.2g}")
 
 
 def words_of(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """Puts statistical estimates into words, in the same way for every check."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,36 +47,36 @@ def conclude(
         verdict, shown = Verdict.FAIL, next(group for group in assessments if group.rejected.any())
         index = _most_telling(shown)
         message = f"{_interval(shown, index)}, where it should be {_claimed(shown, index)}."
+        if shown.estimates.exact and shown.departure[index] - shown.half_width[index] <= shown.tolerance[index]:
+            message += " The claim is exact, so an error that is surely there fails it, however small."
         advice = advice if isinstance(advice, str) else advice[shown.estimates.name]
     elif all(group.settled.all() for group in assessments):
         verdict, shown = Verdict.PASS, assessments[0]
         index = _most_telling(shown)
-        detectable = f"{shown.detectable[index]:.2g} {shown.estimates.units}"
+        detectable = f"{_detectable(shown):.2g} {shown.estimates.units}"
         message, advice = f"{passed} An error of {detectable} would have been detected.", ""
     else:
         verdict = Verdict.INCONCLUSIVE
         shown = max(assessments, key=lambda group: (not group.settled.all(), group.shortfall.max()))
         index = int(np.argmax(shown.shortfall))
         message, advice = _unsettled(shown, index)
-    if verdict is not Verdict.PASS and np.isfinite(shown.departure[index] + shown.half_width[index]):
-        charts = (_quoted_chart(shown, index, control if shown is assessments[0] else None), *charts)
     summaries = {group.estimates.name: _summary(group) for group in assessments if group.trusted.any()}
     if control is not None:
         summaries["control"] = _control_summary(Assessment(control, assessments[0].z))
-    return Finding(
-        verdict,
-        message,
-        advice,
+    evidence = {**(evidence or {}), **summaries}
+    finding = Finding(verdict, message, advice, evidence=evidence, rejected=rejected, shortfall=shortfall, scope=scope)
+    if not shown.trusted[index] and verdict is not Verdict.PASS:
+        return replace(finding, charts=charts)  # an interval that is not believed must not be read as a pass
+    if verdict is not Verdict.PASS:
+        charts = (_quoted_chart(shown, index, control if shown is assessments[0] else None), *charts)
+    return replace(
+        finding,
         estimate=float(shown.estimates.value[index]),
-        tolerance=float(shown.tolerance[index]),
-        detectable=float(shown.detectable[index]),
+        tolerance=_tolerance(shown, index),
+        detectable=_detectable(shown),
         units=shown.estimates.units,
         one_sided=shown.estimates.upper_only,
-        evidence={**(evidence or {}), **summaries},
         charts=charts,
-        rejected=rejected,
-        shortfall=shortfall,
-        scope=scope,
     )
 
 
@@ -99,8 +100,8 @@ def replicates_for_squares(rank: int = 1) -> int:
 
 
 def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Chart:
-    """The estimates fall into ``groups`` of equal size. Each shows the one whose uncorrected bias is largest."""
-    sizes = np.nan_to_num(np.abs(control.value)).reshape(len(groups), -1)
+    """The estimates fall into ``groups`` of equal size. Each shows the one with the largest bias, corrected or not."""
+    sizes = np.nan_to_num(np.fmax(np.abs(control.value), np.abs(bias.value))).reshape(len(groups), -1)
     shown = sizes.argmax(axis=1) + sizes.shape[1] * np.arange(len(groups))
     series = tuple(
         banded(label, role, range(len(groups)), estimates.value[shown], estimates.error[shown])
@@ -108,7 +109,7 @@ def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Ch
     )
     return Chart(
         "Bias with and without the correction",
-        "in the component that noise biases most",
+        "in the component with the largest bias",
         f"bias ({bias.units})",
         series,
         (NO_BIAS,),
@@ -146,22 +147,32 @@ def _quoted_chart(shown: Assessment, index: int, control: Estimates | None) -> C
         value, half_width = float(estimates.value[index]), shown.z * float(estimates.error[index])
         return Series(label, role, (0,), (value,), (value - half_width,), (value + half_width,), "the test's interval")
 
-    estimates, tolerance = shown.estimates, float(shown.tolerance[index])
+    estimates, tolerance = shown.estimates, _tolerance(shown, index)
     series = [point("measured" if control is None else "corrected", "measured", estimates)]
     if control is not None and control.value.shape == estimates.value.shape:
         series.append(point("uncorrected", "control", control))
     marks = [Mark("the most that is claimed" if estimates.upper_only else "no error", "y", 0.0)]
-    if np.isfinite(tolerance) and not estimates.upper_only:
+    if tolerance and not estimates.upper_only:
         marks.append(Mark("tolerance", "y", -tolerance, tolerance))
     category = estimates.labels[index] if estimates.labels else ""
     return Chart(f"The {estimates.name}", "", estimates.units, tuple(series), tuple(marks), categories=(category,))
 
 
 def _most_telling(assessment: Assessment) -> int:
-    """The worst estimate that is rejected, or else the least certain one that is trusted."""
-    if assessment.rejected.any():
-        return int(np.argmax(np.where(assessment.rejected, assessment.departure, -np.inf)))
-    return int(np.argmax(np.where(assessment.trusted, assessment.detectable, -np.inf)))
+    """The largest departure among those that are rejected, or else trusted. A chart of them all shows none larger."""
+    among = assessment.rejected if assessment.rejected.any() else assessment.trusted
+    return int(np.argmax(np.where(among, assessment.departure, -np.inf)))
+
+
+def _detectable(assessment: Assessment) -> float:
+    """That of the least certain estimate that is trusted, so that it holds for all of those."""
+    return float(assessment.detectable.max(where=assessment.trusted, initial=0))
+
+
+def _tolerance(assessment: Assessment, index: int) -> float | None:
+    """None where it decides nothing: an exact claim fails once the interval excludes zero."""
+    tolerance = float(assessment.tolerance[index])
+    return None if np.isinf(tolerance) or (assessment.rejected[index] and assessment.estimates.exact) else tolerance
 
 
 def _figure(assessment: Assessment, index: int, digits: int = 2) -> str:
@@ -199,11 +210,11 @@ def _unsettled(assessment: Assessment, index: int) -> tuple[str, str]:
 def _summary(assessment: Assessment) -> str:
     estimates, index = assessment.estimates, _most_telling(assessment)
     figure = f"{_figure(assessment, index)} {estimates.units}"
-    where = f", at worst ({estimates.labels[index]})" if estimates.labels else ""
-    tolerance = f"; tolerance {assessment.tolerance[index]:.2g}" if np.isfinite(assessment.tolerance[index]) else ""
+    where = f", the largest, {estimates.labels[index]}" if estimates.labels else ""
+    tolerance = f"; tolerance {allowed:.2g}" if (allowed := _tolerance(assessment, index)) else ""
     if estimates.upper_only:
         tolerance = "; no excess is allowed, so a negative one is room to spare"
-    return f"{figure}{where}{tolerance}; detectable {assessment.detectable[index]:.2g}"
+    return f"{figure}{where}{tolerance}; detectable {_detectable(assessment):.2g}"
 
 
 def _control_summary(control: Assessment) -> str:

@@ -6,13 +6,14 @@ from functools import singledispatch
 
 import numpy as np
 
-from .._util.text import counted
+from .._util.text import counted, in_plain_numbers
 from ..method.noise.base import Noise
 from ..results import Description
 from ..subjects.loops import BlackBox, Implementation, Training
 from ..subjects.noise_words import noise_by_name, typical_sd
 from ..subjects.problem import DataRows, Problem, entry_names
 from ..subjects.subject import Subject
+from .loop.training.convergence import CONVERGENCE as TRAINING_OUTCOME
 
 RANDOM_NOISE = "None was given, so Gaussian errors of several random covariances were tried"
 RATE = (
@@ -68,7 +69,8 @@ def _black_box(loop: BlackBox) -> Description:
 @describe.register
 def _training(loop: Training) -> Description:
     trained = describe(loop.problem)
-    return replace(trained, subject=loop.name, kind=f"a training loop for {trained.kind}", rate=RATE_OF_A_LOOP)
+    kind = f"a training loop for {trained.kind}"
+    return replace(trained, subject=loop.name, kind=kind, rate=RATE_OF_A_LOOP, outcome=TRAINING_OUTCOME.name)
 
 
 def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:
@@ -84,7 +86,7 @@ def noise_in_words(noise: Noise | None, columns: Sequence[str]) -> str:
         return RANDOM_NOISE
     if not (noisy := np.count_nonzero(typical_sd(noise))):
         return "No error in any column"
-    words = noise_by_name(noise, columns)
+    words = in_plain_numbers(noise_by_name(noise, columns))
     if exact := noise.dim - noisy:
         words += "; the other column is exact" if exact == 1 else f"; the other {exact:,} columns are exact"
     return words

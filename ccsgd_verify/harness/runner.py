@@ -126,7 +126,8 @@ def _unpacked_runner(sent: Sequence[tuple[Packed, Workspace | None]]) -> _CaseRu
 class Progress:
     """The results of a run so far, so that they outlast whatever stops it."""
 
-    def __init__(self, plan: Plan, replay: Callable[[Result], str]) -> None:
+    def __init__(self, plan: Plan, replay: Callable[[list[str]], str]) -> None:
+        """``replay`` writes the command that runs the cases with some ids."""
         self.plan, self.replay = plan, replay
         self.results: dict[str, Result] = {}
 
@@ -137,7 +138,8 @@ class Progress:
                 # Each worker on a subject runs its prerequisites, and one's pass must not hide another's crash.
                 earlier = self.results.get(result.case_id)
                 if earlier is None or not earlier.prevents_a_pass:
-                    self.results[result.case_id] = replace(result, replay=self.replay(result))
+                    self.results[result.case_id] = replace(result, replay=self.replay([result.case_id]))
 
     def report(self) -> Report:
-        return self.plan.report(self.results.values())
+        report = self.plan.report(self.results.values())
+        return replace(report, finish=self.replay([*report.unfinished])) if report.partial else report

@@ -10,7 +10,7 @@ from .._util.processes import Lost
 from .._util.quiet import working
 from .._util.source import where_raised
 from .._util.streams import named_stream
-from .._util.text import describe_error
+from .._util.text import describe_error, in_plain_numbers
 from ..checks.check import CheckContext, Decided, Experiment, Finding
 from ..checks.suites import suite_of
 from ..method.adapter import ScoreError
@@ -137,8 +137,8 @@ def result_of(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> R
     values = {name: _plain(value) for name, value in vars(finding).items() if name in Result.__annotations__}
     values["evidence"] = {key: _plain(value) for key, value in finding.evidence.items()}
     if finding.scope and finding.verdict is Verdict.PASS:
-        values["message"] += f" Scope: {finding.scope}."
-        values["evidence"]["scope"] = finding.scope
+        values["message"] += f" Scope: {_plain(finding.scope)}."
+        values["evidence"]["scope"] = _plain(finding.scope)
     return Result(
         subject=case.label,
         check=case.check.name,
@@ -152,4 +152,6 @@ def result_of(case: Case, finding: Finding, stages: tuple[Stage, ...] = ()) -> R
 
 
 def _plain(value: Any) -> Any:
+    if type(value) is str:
+        return in_plain_numbers(value)
     return value.item() if isinstance(value, np.generic) else value

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from .._util.validation import positive_number, true_or_false
 from ..checks.own import OwnCheck
-from ..results import Report, Result
+from ..results import Report
 from ..subjects.subject import Subject
 from .jobs import process_count
 from .plan import Checks, plan
@@ -66,13 +66,13 @@ def verify(
     seconds = None if timeout is None else positive_number("timeout", timeout)
     progress = true_or_false("progress", progress)
     planned = plan(subjects, seed=seed, effort=effort, alpha=alpha, checks=checks)
-    own = {case.check.name for case in planned.cases if isinstance(case.check, OwnCheck)}
+    own = {case.id: case.check.name for case in planned.cases if isinstance(case.check, OwnCheck)}
 
-    def replay(result: Result) -> str:
+    def replay(ids: list[str]) -> str:
         limit = "" if seconds is None else f", timeout={seconds:g}"
         options = f"seed={seed}, effort={effort!r}, alpha={alpha}{limit}"
-        case = result.check if result.check in own else repr(result.case_id)
-        return f"cv.verify(subjects, checks=[{case}], {options})"
+        cases = ", ".join(dict.fromkeys(own.get(case_id, repr(case_id)) for case_id in ids))
+        return f"cv.verify(subjects, checks=[{cases}], {options})"
 
     finished = Progress(planned, replay)
     try:

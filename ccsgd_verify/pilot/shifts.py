@@ -2,7 +2,8 @@
 
 Both are solved on the same clean rows as the optimum is measured from, so the rows' own scatter cancels. The corrected
 mean score is the clean one plus its bias, in which only the defect varies. The roots are found by Broyden's method,
-starting from the clean Jacobian.
+starting from the clean Jacobian. A shift is quoted in the sandwich standard errors of the corrected equation at its
+root, which are those that ``fit`` would give.
 """
 
 import copy
@@ -17,6 +18,7 @@ from .._util.arrays import Array, column_means, ratio
 from ..method.adapter import Form, Score
 from ..method.noise.base import Noise
 from ..results import Shift
+from ..solving.derivatives import jacobian
 from ..solving.stability import Stability
 from ..stats.estimates import critical_value
 from ..subjects.rows import Rows
@@ -31,6 +33,7 @@ from .search import at_unusual_rows
 MORE_CLEAN_ROWS = 16  # times as many as there are draws, for the optimum of a sample
 MOST_STEPS, SOLVED = 25, 1e-5  # a root is sought to this share of one row's standard deviation
 FURTHEST = 10  # times the first step; so far out the mean score is too flat for a root of it to mean anything
+STEP = 0.05  # of that standard deviation, for a derivative: wide enough to step over the roughness that poles cause
 
 
 # From a position near the optimum, to a mean score there less the clean one at the optimum, and its standard error.
@@ -52,12 +55,20 @@ class Shifts:
     quoted: int
 
 
-def shifts_at(pilot: Pilot, noise: Noise) -> Shifts | None:
-    """None without a stable optimum to measure from. Every case of a problem gets the same figures for one noise."""
+def shifts_at(pilot: Pilot, noise: Noise) -> Shifts | str:
+    """Or a sentence on why there are none. Every case of a problem gets the same figures for one noise."""
     optimum = pilot.optimum
-    if optimum is None or optimum.stability is not Stability.STABLE or pilot.score.is_model:
-        return None
-    return pilot.once("shifts", partial(_measured, pilot, optimum, noise), noise)
+    if pilot.score.is_model:
+        why = "that needs the Hessian in all the model's weights"
+    elif pilot.invented:
+        why = "the rows were invented: give sample=, or use Problem.from_data"
+    elif optimum is None:
+        why = "no optimum was found on clean rows to measure it from"
+    elif optimum.stability is not Stability.STABLE:
+        why = "the optimum on clean rows is not surely a stable root"
+    else:
+        return pilot.once("shifts", partial(_measured, pilot, optimum, noise), noise)
+    return f"No shift in the estimates could be found, because {why}."
 
 
 def _measured(pilot: Pilot, optimum: Optimum, noise: Noise, rng: np.random.Generator) -> Shifts:
@@ -94,6 +105,13 @@ def _measured(pilot: Pilot, optimum: Optimum, noise: Noise, rng: np.random.Gener
     corrected = _root(partial(gap, corrected=True), unit) if has_mean else None
     uncorrected = _root(partial(gap, corrected=False), unit)
 
+    if corrected is not None:  # the root that fit would find
+        slopes = jacobian(lambda at: gap(at, corrected=True)[0, : len(unit)], corrected, STEP * unit, central=True)
+        covariance = _covariance_over_rows(effects(target + basis @ corrected, pilot.draw(rng, n)), noise, rng)
+        influence = basis @ np.linalg.pinv(np.nan_to_num(slopes))
+        sandwich = np.sum(influence @ covariance[: len(unit), : len(unit)] * influence, axis=1)
+        spread = np.sqrt(np.where(sandwich > 0, sandwich, spread**2))
+
     # Without a root, the first step towards one still says whether the optimum is far from being it.
     step, error = gap(0 * unit if corrected is None else corrected, corrected=True)[:, len(unit) :]
     study = NOMINAL_ROWS if pilot.data is None else len(pilot.data)
@@ -114,6 +132,18 @@ def _measured(pilot: Pilot, optimum: Optimum, noise: Noise, rng: np.random.Gener
     moved = 0 * spread if uncorrected is None else ratio(np.abs(basis @ uncorrected), spread)
     quoted = max(range(len(shifts)), key=lambda j: (bool(matters(j)), moved[j]))
     return Shifts(shifts, cost, study, has_mean, quoted)
+
+
+def _covariance_over_rows(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Array:
+    """That of the corrected score's mean over V, on noisy rows. Two independent means multiply to its square."""
+    halves = []
+    for block in score_at.blocks(FEW_TURNS):
+        some = score_at[block]
+        own, count = some.own(noise), len(some)
+        values = some.near(own.draw_u(rng, (count, 1)) + 1j * own.draw_v(rng, (count, FEW_TURNS)))
+        halves.append(np.nan_to_num(values, posinf=0, neginf=0).reshape(count, 2, FEW_TURNS // 2, -1).mean(axis=2))
+    first, second = np.concatenate(halves).swapaxes(0, 1)
+    return np.asarray((first - column_means(first)).T @ second / len(first))
 
 
 def _root(gap: Gap, unit: Array) -> Array | None:

@@ -105,11 +105,12 @@ class ControllerPlugin:
             if test_report and (str(test_report.when) == CRASH or placeholder.case_id not in finished):
                 results.append(_explained(placeholder, test_report))
         found = grouped(results, lambda result: result.case_id)
-        missing = (placeholder.case_id for placeholder in planned.values() if placeholder.case_id not in found)
+        missing = {case.case_id: case.replay for case in planned.values() if case.case_id not in found}
         return replace(
             self.agenda.blank,
             results=tuple(min(own, key=lambda result: status_of(result).rank) for own in found.values()),
             unfinished=(*missing, *sorted(self.uncollected)),
+            finish="\n".join(missing.values()),
         )
 
     def _missed_quotas(self) -> list[str]:

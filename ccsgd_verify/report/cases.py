@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .._util.groups import grouped
+from .._util.text import counted
 from ..results import Report, Result
 from ..results.status import Status, most_urgent, status_of
 
@@ -87,6 +88,12 @@ def _entries(report: Report) -> Iterator[tuple[str, str, str, Result | None]]:
     for case_id in report.unfinished:
         subject, check, *_ = case_id.split("/")
         yield case_id, names.get(subject, subject), check, None
+
+
+def subjects_in_brief(subjects: Iterable[str]) -> str:
+    """Their names, or of many their number."""
+    names = dict.fromkeys(subjects)
+    return ", ".join(names) if 0 < len(names) <= FEW_SUBJECTS else counted(len(names), "subject")
 
 
 def by_subject(cases: Iterable[CaseRow]) -> dict[str, list[CaseRow]]:

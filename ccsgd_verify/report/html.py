@@ -8,22 +8,25 @@ from markupsafe import Markup, escape
 from .._util.files import StrPath, write_atomically
 from .._util.text import counted
 from ..results import Chart, Report
+from ..results.causes import HOW_TO_ACCEPT
 from ..results.report import counts_line, overall, reason
-from ..results.scope import scope_lines
+from ..results.scope import MOST_LINES, scope_lines
 from ..results.status import UNSETTLED, Status, most_urgent, status_of, tally
-from .across import across
-from .cases import FEW_SUBJECTS, by_check, grid_of, line_up
+from .across import claims_in
+from .cases import FEW_SUBJECTS, by_check, grid_of, line_up, subjects_in_brief
 from .charts import draw
 from .glossary import QUESTIONS, terms_in
+from .runs import differences, in_brief, run_names
 from .shift_table import HEADINGS, IMPORTANCE, estimate_text, largest_shifts
 from .summaries import Summary, summaries_of
-from .wording import number, prose, signed
+from .wording import number, prose, signed, unbroken
 
 ONE_FIGURE = '{% from "figure.html" import figure %}{{ figure(chart) }}'
 
 
-def write_html(reports: Sequence[Report], path: StrPath) -> None:
-    write_atomically(path, render(reports))
+def write_html(reports: Sequence[Report], path: StrPath, files: Sequence[StrPath] = ()) -> None:
+    """The ``files`` that the reports came from name those runs that nothing else tells apart."""
+    write_atomically(path, render(reports, files))
 
 
 def notebook_frame(report: Report) -> str:
@@ -40,7 +43,7 @@ def chart_html(chart: Chart) -> Markup:
     return Markup(_environment().from_string(ONE_FIGURE).render(chart=chart))
 
 
-def render(reports: Sequence[Report]) -> str:
+def render(reports: Sequence[Report], files: Sequence[StrPath] = ()) -> str:
     """The page's text, for one report or for several side by side."""
     if not reports:
         raise ValueError("reports is empty; give at least one report.")
@@ -49,23 +52,25 @@ def render(reports: Sequence[Report]) -> str:
     grid, verdict = grid_of(cases), overall(reports)
     summaries = summaries_of(reports, cases)
     results = [case.result for case in cases if case.result]
-    together = across(results)
+    claims = claims_in(cases)
     # Figures across subjects take the place of an example.
-    leading = [summary for summary in _leading(list(summaries.values())) if summary.unsettled or not together]
+    leading = [summary for summary in _leading(list(summaries.values())) if summary.unsettled or not claims]
     # For each subject and check, the variant that stands for the others: the first of the worst.
     typical = {min(cell, key=lambda case: case.status.rank) for row in grid.values() for cell in row.values()}
     unfolded = {case for case in cases if case.status in UNSETTLED}
     if len(grid) <= FEW_SUBJECTS:
         unfolded |= {case for case in typical if case.result and case.status is not Status.SKIPPED}
-    environment = _environment()
+    environment, runs = _environment(), run_names(reports, files)
     environment.globals.update(
         reports=reports,
-        runs=_run_names(reports),
+        runs=runs,
+        short_runs=in_brief(runs),
+        summaries=summaries,
         unfolded=unfolded,
     )
     scopes = dict.fromkeys(line for report in reports for line in scope_lines(report.results))
     return environment.get_template("page.html").render(
-        about=", ".join(grid) if 0 < len(grid) <= FEW_SUBJECTS else counted(len(grid), "subject"),
+        about=subjects_in_brief(grid),
         verdict=verdict,
         reason=reason((case.status for case in cases), reports),
         scopes=list(scopes) if verdict is Status.PASS else [],
@@ -77,9 +82,9 @@ def render(reports: Sequence[Report]) -> str:
         # In plain words where the glossary has them, or else as the claim puts it.
         questions={result.check: result.claim for result in results} | QUESTIONS,
         offered=dict.fromkeys(check for report in reports for check in report.checks),
-        summaries=summaries,
+        differences=differences(reports),
         leading=leading,
-        across=together,
+        claims=claims,
         packages=dict.fromkeys(name for report in reports for name in report.versions),
     )
 
@@ -96,6 +101,8 @@ def _environment() -> Environment:
         number=number,
         signed=signed,
         prose=prose,
+        unbroken=unbroken,
+        tally=tally,
         counted=counted,
         most_urgent=most_urgent,
         status=status_of,
@@ -105,6 +112,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(Status=Status, UNSETTLED=UNSETTLED, overall=overall, counts_line=counts_line)
     environment.globals.update(HEADINGS=HEADINGS, IMPORTANCE=IMPORTANCE, estimate_text=estimate_text)
+    environment.globals.update(MOST_LINES=MOST_LINES, HOW_TO_ACCEPT=HOW_TO_ACCEPT)
     return environment
 
 
@@ -115,9 +123,3 @@ def _leading(summaries: Sequence[Summary]) -> list[Summary]:
         return worst_first
     examples = [summary for summary in summaries if summary.lead_charts and not summary.cards]
     return [summary for summary in worst_first if summary.unsettled] or examples[:1]
-
-
-def _run_names(reports: Sequence[Report]) -> list[str]:
-    """Each run's Python version, with its number where that does not tell it apart."""
-    names = [f"Python {report.versions.get('Python', 'unknown')}" for report in reports]
-    return [f"{name}, run {run}" if names.count(name) > 1 else name for run, name in enumerate(names, 1)]

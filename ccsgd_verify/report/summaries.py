@@ -53,9 +53,16 @@ def _summary(cases: Sequence[CaseRow], reports: Sequence[Report], by_run: Sequen
     run = cards[0].run if cards else by_run.index(max(by_run, key=len))
     # A card shows its own shifts. Beside a failure, those of a check that passed would seem to excuse it.
     cards_suffice = any(card.explanation.shifts or card.explanation.status is Status.FAIL for card in cards)
-    # Convergence is preferred, because it shows training itself.
+    # A chart beside a card is from one of its cases. Convergence is preferred, because it shows training itself.
+    told = cards[0].cases if cards else cases
     lead = min(
-        cases, key=lambda case: (not _comparisons(case, run), case.check != "convergence", case.statuses[run].rank)
+        cases,
+        key=lambda case: (
+            not _comparisons(case, run),
+            case not in told,
+            case.check != "convergence",
+            case.statuses[run].rank,
+        ),
     )
     return Summary(
         status=most_urgent(statuses),

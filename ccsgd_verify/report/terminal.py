@@ -44,6 +44,9 @@ def summary(report: Report, console: Console) -> str:
         if verdict is Status.PASS:
             for line in scope_lines(report.results):
                 console.print(_text(f"Scope of {line}"))
+        for result in report.outcomes:
+            if result.verdict == "pass":  # any other has been told above
+                console.print(_text(f"{result.subject}: {result.finding}"))
         if report.partial:
             left_out = counted(len(report.unfinished), "case")
             console.print(_text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))

@@ -4,7 +4,10 @@ import re
 
 from markupsafe import Markup, escape
 
+from .._util.text import written
+
 CODE = re.compile(r"`([^`\n]+)`")
+WORD = re.compile(r"(-\S+ [^-\s]\S*|\S+)")  # an option with its value, or any other word
 
 
 def number(value: float | str) -> str:
@@ -17,9 +20,8 @@ def number(value: float | str) -> str:
 
 
 def rounded(value: float, digits: int) -> str:
-    """To so many significant digits, with true minus signs and a short exponent: −1.5e−7."""
-    mantissa, _, power = f"{value:.{digits}g}".partition("e")
-    return (f"{mantissa}e{int(power)}" if power else mantissa).replace("-", "−")
+    """To so many significant digits, with true minus signs."""
+    return written(f"{value:.{digits}g}").replace("-", "−")
 
 
 def signed(value: float) -> str:
@@ -30,3 +32,8 @@ def signed(value: float) -> str:
 def prose(text: str) -> Markup:
     """A message as HTML. What stands between backticks is set as code, and nothing else is markup."""
     return Markup(CODE.sub(r"<code>\1</code>", str(escape(text))))
+
+
+def unbroken(command: str) -> Markup:
+    """A command as HTML whose lines break only between options. A browser would also break them at any hyphen."""
+    return Markup(WORD.sub(r"<span>\1</span>", str(escape(command))))

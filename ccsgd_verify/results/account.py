@@ -35,6 +35,8 @@ class Explanation:
         largest shift itself.
     note : str
         How the other cases follow from this cause, and why any that seem to disagree do not. It may be empty.
+    how_to_accept : str
+        The subject's one list for ``expected_failures``, in the words that end any advice which offers that.
     locations, shifts : tuple
         Every place in the code that is at fault, and what the fault costs in each parameter. Either may be empty.
     results : list of Result
@@ -46,6 +48,7 @@ class Explanation:
     headline: str
     advice: str
     note: str
+    how_to_accept: str
     locations: tuple[Location, ...]
     shifts: tuple[Shift, ...]
     results: list[Result]
@@ -76,7 +79,8 @@ def explanations_of(results: Iterable[Result]) -> list[Explanation]:
 def _of_one_subject(results: Sequence[Result]) -> list[Explanation]:
     noticed = (result for result in results if status_of(result) not in (Status.PASS, Status.SKIPPED))
     groups = grouped(noticed, lambda result: _group(result, results))
-    explanations = [_explanation(group, results) for group in groups.values()]
+    how = _how_to_accept(groups.values(), results)
+    explanations = [_explanation(group, results, how) for group in groups.values()]
     return sorted(explanations, key=lambda explanation: explanation.status.rank)
 
 
@@ -100,7 +104,7 @@ def _failure_behind(result: Result, results: Sequence[Result]) -> Result | None:
     return next((failures[check] for check in upsetting if check in failures), None)
 
 
-def _explanation(group: Sequence[Result], results: Sequence[Result]) -> Explanation:
+def _explanation(group: Sequence[Result], results: Sequence[Result], how: str) -> Explanation:
     first, *others = ordered = sorted(group, key=lambda result: (status_of(result).rank, not result.cause))
     cause = next((result.cause for result in group if result.cause), group[0].check)
     locations = tuple(dict.fromkeys(location for result in ordered for location in result.locations))
@@ -114,7 +118,8 @@ def _explanation(group: Sequence[Result], results: Sequence[Result]) -> Explanat
         cause=cause,
         status=status_of(first),
         headline=first.message.removesuffix(SEE_IDENTITY) if size_of_bias else first.message,
-        advice=_advice(first, group, results),
+        advice=_advice(first, group).replace(HOW_TO_ACCEPT, how),
+        how_to_accept=how,
         note=" ".join(filter(None, notes)),
         locations=locations,
         shifts=first_shifts(ordered),
@@ -150,19 +155,29 @@ def _why_others_pass(results: Sequence[Result]) -> str:
     return f"{subject} all the same, because the bias is inside the tolerance at the θ and the noise that were tried."
 
 
-def _advice(first: Result, group: Sequence[Result], results: Sequence[Result]) -> str:
-    """The first case's advice. Where it offers ``expected_failures``, it names exactly the checks to list there."""
-    # Checks that were left out may fail too.
-    if first.failed_as_expected or not {"growth", "identity"} <= {result.check for result in results}:
-        return first.advice
-    checks = listed(list(dict.fromkeys(result.check for result in group)))
-    how = f"list {checks} under expected_failures, each with your reason."
+def _advice(first: Result, group: Sequence[Result]) -> str:
+    """The first case's. If it follows from a fault that was accepted, it may be accepted too."""
+    accepted = {result.cause for result in group if result.failed_as_expected}
+    if accepted & {NOT_HOLOMORPHIC, GROWS_TOO_FAST} and not (first.cause or first.failed_as_expected):
+        return f"{first.advice} To accept this too, {HOW_TO_ACCEPT}".lstrip()
+    return first.advice
+
+
+def _how_to_accept(groups: Iterable[Sequence[Result]], results: Sequence[Result]) -> str:
+    """The subject's one list for ``expected_failures``: what it lists already, and all that may be accepted."""
+    if not {"growth", "identity"} <= {result.check for result in results}:
+        return HOW_TO_ACCEPT  # checks that were left out may fail too
+    checks = {
+        result.check
+        for group in groups
+        if any(one.failed_as_expected or HOW_TO_ACCEPT in one.advice for one in group)
+        for result in group
+    }
+    in_order = listed([check for check in grouped(results, lambda result: result.check) if check in checks])
+    how = f"list {in_order} under expected_failures, each with your reason."
     if not any(result.upholds_a_claim for result in results):
         how += " The verdict will then be inconclusive, since no claim was shown to hold."
-    accepted = {result.cause for result in group if result.failed_as_expected}
-    if accepted & {NOT_HOLOMORPHIC, GROWS_TOO_FAST} and not first.cause:
-        return f"{first.advice} To accept this too, {how}".lstrip()
-    return first.advice.replace(HOW_TO_ACCEPT, how)
+    return how
 
 
 def first_shifts(results: Iterable[Result]) -> tuple[Shift, ...]:

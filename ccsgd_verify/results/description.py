@@ -23,6 +23,8 @@ class Description:
         The names of the inputs z and of the parameters θ, in order. Unnamed ones read "z[0]" and "θ[0]".
     rate : str
         A sentence on how fast the error is expected to fall.
+    outcome : str
+        The check that says whether the correction helped a loop. Its message stands beside the verdict.
 
     Examples
     --------
@@ -37,3 +39,4 @@ class Description:
     columns: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
     rate: str = ""
+    outcome: str = ""

@@ -14,5 +14,8 @@ def migrate(report: dict[str, Any], version: int) -> None:
             one_sided = result["tolerance"] == 0 and isinstance(result["estimate"], float) and result["estimate"] < 0
             result |= {"cause": "", "locations": [], "shifts": [], "one_sided": one_sided}
     if version < 3:
+        report["finish"] = ""
+        for subject in report["subjects"]:
+            subject["outcome"] = ""
         for result in report["results"]:
             result["proved"] = False  # every case was searched

@@ -36,6 +36,8 @@ class Report:
         All the checks that the subjects have, selected or not.
     unfinished : tuple of str
         The ids of the cases that an interruption left out.
+    finish : str
+        A command or a call that runs those cases alone.
     subjects : tuple of Description
         What each subject's verdict is about. A report that was stored in format 1 has none.
 
@@ -57,6 +59,7 @@ class Report:
     versions: Mapping[str, str] = field(default_factory=dict)
     checks: tuple[str, ...] = ()
     unfinished: tuple[str, ...] = ()
+    finish: str = ""
     subjects: tuple[Description, ...] = ()
 
     @property
@@ -92,6 +95,12 @@ class Report:
     def description_of(self, subject: str) -> Description:
         """What one subject's verdict is about; only its name, if the report does not say."""
         return next((known for known in self.subjects if known.subject == subject), Description(subject=subject))
+
+    @property
+    def outcomes(self) -> list[Result]:
+        """For each training loop, the result that says whether the correction helped."""
+        wanted = {(about.subject, about.outcome) for about in self.subjects}
+        return [result for result in self.results if (result.subject, result.check) in wanted]
 
     def as_stored(self) -> Report:
         """Without the text of the user's exceptions, which only the terminal shows. Pages and files hold this."""

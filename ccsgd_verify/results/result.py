@@ -129,6 +129,11 @@ class Result:
         return str(self.evidence.get("scope", ""))
 
     @property
+    def finding(self) -> str:
+        """The message without the scope."""
+        return self.message.removesuffix(f" Scope: {self.scope}.")
+
+    @property
     def traceback(self) -> str:
         """Where ccsgd_verify's own code raised, if it did."""
         return str(self.evidence.get("traceback", ""))

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from .._util.text import written
+
 USUAL_DIGITS = 3
 
 
@@ -47,4 +49,4 @@ class Shift:
 
     def figure(self, value: float) -> str:
         """One of the three estimates as text, with the same digits as the others."""
-        return f"{value:#.{self.digits}g}".replace(".e", "e").rstrip(".")
+        return written(f"{value:#.{self.digits}g}")

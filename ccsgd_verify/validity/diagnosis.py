@@ -28,21 +28,25 @@ LINE_POINTS, WINDOW, SPIKE = 2**12, 17, 10
 Found = tuple[Flaw, list[Location]]
 
 
-def diagnose(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator) -> Diagnosis:
+def diagnose(
+    defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator, *, with_distance: bool = True
+) -> Diagnosis:
     """The likeliest flaw, from the score's behaviour inside the circle on which it failed, and where it arises.
 
     Each flaw is traced on a circle that holds it alone, so that the words fit the expression. A model's layers are
-    named by its ``trace``.
+    named by its ``trace``. A pole's distance differs by row and θ, so words that several cases share go without it.
     """
     if defect.score_at.score.is_model:
         return blaming("The model is not holomorphic.", trace)
-    flaw, locations = _flaw_and_places(defect, defect.score_at.own_alone(noise), trace, rng)
+    flaw, locations = _flaw_and_places(defect, defect.score_at.own_alone(noise), trace, rng, with_distance)
     # Code whose source is not at hand cannot be recorded, so its fault first shows in a name. Its trace has the lines.
     locations = [location for location in locations if not location.expression.isidentifier()]
     return flaw.at(locations or [suspect.location for suspect in trace.suspects if suspect.location])
 
 
-def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator) -> Found:
+def _flaw_and_places(
+    defect: Defect, noise: Noise, trace: Trace, rng: np.random.Generator, with_distance: bool
+) -> Found:
     row, offset = defect.score_at, defect.offset
     wide = DISTANCE * offset / noise.distance(offset)
     roughness = _rounding_error(defect, wide)
@@ -55,7 +59,8 @@ def _flaw_and_places(defect: Defect, noise: Noise, trace: Trace, rng: np.random.
     if defect_everywhere(row, wide[None] / 2, rng) is not None:
         return _located(DROPPED if ignores_imaginary_part else NOWHERE_SMOOTH, defect, row, TINY_CIRCLE * offset)
     if (pole := find_pole(defect)) is not None:
-        flaw = replace(POLE, what=f"{POLE.what} {pole_distance(defect, pole, noise)}")
+        where = pole_distance(defect, pole, noise) if with_distance else "within the noise's reach"
+        flaw = replace(POLE, what=f"{POLE.what} {where}")
         return flaw, has_frequencies_at(row.moved(pole * offset[None]), TINY_CIRCLE**3 * offset, 1 / 2, high=False)
     for direction in (offset.real, offset.imag):
         if kink := _kink(row.on_the_real_axis(), direction, defect.component):

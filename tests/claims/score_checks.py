@@ -1,11 +1,14 @@
 """Checks of the public ``corrected_score``: it meets the identity, and given W its variance falls as 1/m."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import ccsgd_verify as cv
 from ccsgd_verify.checks.check import Check, Experiment
 from ccsgd_verify.checks.conclusions import banded, bias_chart, bias_tolerance, conclude, floats, replicates_for
-from ccsgd_verify.report.across import BIAS_Z, SLOPE_ON_M, UNCORRECTED_Z
+from ccsgd_verify.checks.score.unbiasedness import Paths
+from ccsgd_verify.report.across import BIAS_Z, DRIFT_Z, SLOPE_ON_M, UNCORRECTED_DRIFT_Z, UNCORRECTED_Z
 from ccsgd_verify.results import Chart, Series
 from ccsgd_verify.stats.estimates import Estimates
 from ccsgd_verify.stats.moments import Moments
@@ -87,6 +90,15 @@ class Identity(Experiment):
             charts=(bias_chart(bias, control, places),),
             control=control,
         )
+
+
+class PathsWithZScores(Paths):
+    """A user's check of unbiasedness, which also records the first component's mean error along the paths."""
+
+    def judge(self, sample, level):
+        finding, arms = super().judge(sample, level), {DRIFT_Z: "corrected", UNCORRECTED_DRIFT_Z: "naive"}
+        z_scores = {name: sample[arm].mean[0] / sample[arm].error[0] for name, arm in arms.items()}
+        return replace(finding, evidence={**finding.evidence, **z_scores})
 
 
 class OneOverM(Experiment):

@@ -19,11 +19,14 @@ from .ccsgd_checks import CCSGD_RATE, ENGINES_AGREE
 from .non_convex_check import NonConvexRuns
 from .problems import SLOTS
 from .regime_checks import REGIMES, LeastSquares, RegimeRuns
-from .score_checks import SCORE_IDENTITY, SCORE_VARIANCE
+from .score_checks import SCORE_IDENTITY, SCORE_VARIANCE, PathsWithZScores
 
 ENGINES = ("textbook", "numpy", "numba")
 # A problem here always has a noise of its own, so each of a user's checks has one variant.
-USERS_CHECKS = [replace(check, variants=one_variant) for check in (IDENTITY, UNBIASEDNESS, VARIANCE_SCALING)]
+USERS_CHECKS = [
+    replace(check, variants=one_variant)
+    for check in (IDENTITY, replace(UNBIASEDNESS, design=PathsWithZScores), VARIANCE_SCALING)
+]
 CLAIMS = (*USERS_CHECKS, SCORE_IDENTITY, SCORE_VARIANCE, CCSGD_RATE)
 # ccsgd_rate tests the rate on every problem. A user's check of it is costly, and at quick effort gets every third.
 ON_QUICK_CONVERGENCE = SLOTS[::3]

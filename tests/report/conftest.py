@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from ccsgd_verify.report import across
 from ccsgd_verify.results import Chart, Description, Location, Mark, Report, Result, Series, Shift, Stage, Verdict
 
 STEPS = tuple(2.0**k for k in range(12))
@@ -130,3 +131,21 @@ def kinked(make_result, make_report):
         rate="The squared error should fall as 1/t.",
     )
     return replace(report, subjects=(description,))
+
+
+@pytest.fixture(scope="session")
+def make_claims(make_result):
+    """Results like those of tests/claims, from a z-score for each problem. One above 4 fails the identity."""
+
+    def make(z_scores):
+        for name, z in z_scores.items():
+            for check, evidence in {
+                "score_identity": {across.BIAS_Z: z, across.UNCORRECTED_Z: 50 * z},
+                "unbiasedness": {across.DRIFT_Z: z, across.UNCORRECTED_DRIFT_Z: 10 * z},
+                "score_variance": {across.SLOPE_ON_M: z / 100 - 1},
+                "ccsgd_rate": {across.PREDICTED_RATE: -z, across.MEASURED_RATE: z},
+            }.items():
+                verdict = "fail" if z > 4 and check == "score_identity" else "pass"
+                yield make_result(f"{name}/{check}", verdict, evidence=evidence, charts=(CURVE,))
+
+    return make

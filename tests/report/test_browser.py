@@ -221,3 +221,41 @@ def test_in_a_notebook_it_keeps_its_styles_to_itself_and_copies(tab, mixed):
     frame.locator(".command button").first.press("Enter")
     tab.locator("input").press("ControlOrMeta+V")
     assert tab.locator("input").input_value() == "replay --case faulty/identity/dense"
+
+
+def test_the_claims_lead_and_the_last_problem_shows_its_plot_offline(tab, make_claims, make_report, tmp_path):
+    make_report(*make_claims({f"d{k}": k / 60 - 1 for k in range(120)})).to_html(tmp_path / "report.html")
+    tab.context.set_offline(True)
+    tab.set_viewport_size({"width": 1280, "height": 900})
+    tab.goto((tmp_path / "report.html").as_uri())
+    assert tab.locator("#across .plot").count() == 4
+    for part in (*tab.locator("#across .plot").all(), tab.locator("#filter")):
+        sync_api.expect(part).to_be_in_viewport(ratio=1)
+
+    tab.locator(".grid a").last.click()
+    assert is_uncovered(tab.locator(".case:target h4"))
+    assert tab.locator(".case:target").get_attribute("data-id") == "d119/ccsgd_rate"
+    sync_api.expect(tab.locator('.case:target .plot .line[stroke="#0072b2"]')).to_be_in_viewport()
+
+    tab.locator("#across a").nth(1).click()
+    assert shown(tab) == [f"d{k}/unbiasedness" for k in range(120)]
+    tab.get_by_label("Filter by text").fill("d119")
+    sync_api.expect(tab.locator(".case:visible")).to_be_in_viewport()
+
+
+def test_a_command_breaks_only_between_options(tab, make_result, make_report, tmp_path):
+    options = [f"--ccsgd-some-option-{k} value-{k}" for k in range(12)]
+    make_report(make_result("a/b", "fail", replay=" ".join(options))).to_html(tmp_path / "report.html")
+    tab.set_viewport_size({"width": 500, "height": 740})
+    tab.goto((tmp_path / "report.html").as_uri())
+    lines = tab.locator(".finding .command code").evaluate("""code => {
+        const lines = {}, range = new Range(), walker = document.createTreeWalker(code, NodeFilter.SHOW_TEXT);
+        for (let node; (node = walker.nextNode()); ) for (let i = 0; i < node.length; i++) {
+            range.setStart(node, i), range.setEnd(node, i + 1);
+            const top = Math.round(range.getBoundingClientRect().top);
+            lines[top] = (lines[top] ?? "") + node.data[i];
+        }
+        return Object.values(lines);
+    }""")
+    assert len(lines) > 1
+    assert all(any(option in line for line in lines) for option in options)

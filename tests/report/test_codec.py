@@ -41,7 +41,7 @@ def test_format_1_opens_whole(tmp_path):
     report = Report.from_json(FORMAT_1)
     assert report.verdict == stored["verdict"]
     data = to_data(report)
-    assert data.pop("subjects") == []
+    assert (data.pop("subjects"), data.pop("finish")) == ([], "")
     for result in data["results"]:
         assert [result.pop(field) for field in ("cause", "locations", "shifts", "one_sided")] == ["", [], [], False]
         assert result.pop("proved") is False
@@ -53,6 +53,7 @@ def test_format_2_opens_whole(tmp_path):
     report = Report.from_json(FORMAT_2)
     data = to_data(report)
     assert {result.pop("proved") for result in data["results"]} == {False}
+    assert {data.pop("finish"), *(subject.pop("outcome") for subject in data["subjects"])} == {""}
     assert data == json.loads(FORMAT_2.read_bytes())["report"]
     report.to_html(tmp_path / "report.html")
 

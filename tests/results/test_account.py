@@ -78,3 +78,16 @@ def test_a_selection_of_checks_does_not_shorten_the_list_to_accept():
 )
 def test_a_shift_that_matters_has_the_digits_to_show_it(clean, corrected, shown):
     assert Shift("x", clean, corrected, None, matters=True).figure(corrected) == shown
+
+
+def test_all_the_cards_of_a_subject_give_one_list_to_accept():
+    results = [
+        result("a/holomorphy", "fail", cause="a pole", advice=HOW_TO_ACCEPT),
+        result("a/growth", "pass"),
+        result("a/identity", "inconclusive", cause="a kink", advice=HOW_TO_ACCEPT),
+        result("a/convergence", "fail", cause="a reversed sign", advice="Turn it."),
+    ]
+    assert {told.advice for told in explanations_of(results)} == {
+        "list holomorphy and identity under expected_failures, each with your reason.",
+        "Turn it.",
+    }

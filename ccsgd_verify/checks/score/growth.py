@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 
-from ...method.noise.base import Noise
 from ...pilot.clean_tails import heavy_tail
 from ...pilot.far_tails import far_tail
 from ...pilot.pilot import Pilot
@@ -19,7 +18,7 @@ from ...results import Chart, Series, Verdict
 from ...results.causes import GROWS_TOO_FAST, NOT_HOLOMORPHIC
 from ...validity.circles import Defect
 from ...validity.envelope import LOWER_ORDER, Envelope, envelope
-from ...validity.poles import find_pole, pole_distance
+from ...validity.poles import find_pole
 from ..check import Check, CheckContext, Finding
 from ..conclusions import floats
 from ..noises import every_family, full_noise
@@ -43,7 +42,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
     pilot, noise = context.pilot, full_noise(context)
     setting = Setting.of(context, noise)
     defect = defect_search(setting).defect
-    if defect is not None and (message := _near_a_pole(defect, noise)):
+    if defect is not None and (message := _near_a_pole(defect)):
         explain = partial(explained_bias, setting)
         return Finding(Verdict.FAIL, message, evidence=setting.evidence, cause=NOT_HOLOMORPHIC, explain=explain)
 
@@ -79,7 +78,7 @@ def design(context: CheckContext[Pilot]) -> Finding:
         return replace(passed, estimate=0.0, scope=proved_scope(setting), proved=defect is None)
     if pilot.is_network:  # larger weights outgrow any noise
         return passed
-    return unless_in_doubt(passed, setting, lambda defect, _: _near_a_pole(defect, noise), moment=2)
+    return unless_in_doubt(passed, setting, lambda defect, _: _near_a_pole(defect), moment=2)
 
 
 def heavy_tails(setting: Setting, steepest: Envelope) -> str | None:
@@ -93,13 +92,10 @@ def heavy_tails(setting: Setting, steepest: Envelope) -> str | None:
     return why and f"The variance is finite on each row, but may be infinite over the sample: {why}."
 
 
-def _near_a_pole(defect: Defect, noise: Noise) -> str:
-    if (pole := find_pole(defect)) is None:
+def _near_a_pole(defect: Defect) -> str:
+    if find_pole(defect) is None:
         return ""
-    return (
-        f"The variance is infinite at {defect.score_at.where}, since the rare draws that land near a pole, "
-        f"{pole_distance(defect, pole, noise)}, are unbounded."
-    )
+    return f"The variance is infinite at {defect.score_at.where}, since the rare draws near a pole are unbounded."
 
 
 def _finite(finding: Finding, worst: Envelope, setting: Setting) -> Finding:

@@ -14,6 +14,7 @@ from ...pilot.pilot import Pilot
 from ...results import Verdict
 from ...results.causes import NOT_HOLOMORPHIC, SEE_IDENTITY
 from ...validity.circles import Defect
+from ...validity.poles import find_pole, pole_distance
 from ..check import Check, CheckContext, Finding
 from ..noises import every_family, full_noise
 from ..setting import Setting
@@ -66,6 +67,8 @@ def _explained(setting: Setting, defect: Defect, failure: Finding) -> Finding:
     pilot, found = setting.pilot, explained_bias(setting, detail)
     is_trained = pilot.score.is_model and np.array_equal(defect.score_at.theta, pilot.centre.theta)
     seen = f"It shows at {'the trained weights, ' * is_trained}{defect.score_at.where}."
+    if not pilot.score.is_model and (pole := find_pole(defect)) is not None:
+        seen += f" There the pole is {pole_distance(defect, pole, setting.noise)}."
     size = "" if found.shifts else SEE_IDENTITY
     return replace(found, message=f"{found.message} {seen}{size}")
 

@@ -21,6 +21,8 @@ from ...pilot.row_bias import Bias, describe, describe_harmless_noise, tolerance
 from ...pilot.search import at_unusual_rows, visited_thetas
 from ...results import Chart, Mark, Series, Verdict
 from ...stats.moments import Moments
+from ...validity.bias import mean_bias
+from ...validity.budget import FIRST_DRAWS
 from ...validity.poles import has_multiple_pole
 from ...validity.score_at import ScoreAt
 from ..check import Check, CheckContext, Experiment, Finding, Sample
@@ -121,8 +123,7 @@ def _biased(bias: Bias, rows: ScoreAt, setting: Setting, *, has_mean: bool) -> F
         log_y=True,
         categories=(rows.score.component(bias.component),),
     )
-    by_scale, variances = _against_noise_scale(bias.score_at, setting, bias.component)
-    by_scale = replace(by_scale, marks=(*by_scale.marks, Mark("at this noise, by quadrature", "y", bias.absolute)))
+    by_scale, variances = _against_noise_scale(bias.score_at, setting, bias)
     return replace(
         _with_figures(message, bias.share, rows, setting),
         verdict=verdict,
@@ -176,20 +177,22 @@ class MonteCarlo(Experiment):
         evidence = {**finding.evidence, **{name: point.where for name, point in self.points.items()}}
         charts = finding.charts + self.charts
         if self.exact is not None and not finding.rejected:
-            agrees = "agrees"
-            if finding.verdict is not Verdict.PASS:
-                agrees, charts = "does not contradict it", charts[1:]  # the first chart's figure is not quoted
+            agrees = "agrees" if finding.verdict is Verdict.PASS else "does not contradict it"
+            charts = finding.charts[-1:] + self.charts  # without that of an estimate which is no longer quoted
             finding = replace(self.exact, message=f"{self.exact.message} Monte Carlo {agrees}.")
         return replace(finding, evidence={**evidence, **finding.evidence}, charts=charts, scope=self.scope)
 
 
-def _against_noise_scale(point: ScoreAt, setting: Setting, component: int | None = None) -> tuple[Chart, Chart]:
-    """Pictures, not tests: one component, by default the one that noise biases most, and the cost in variance."""
-    by_scale = [noisy_residuals(point, setting.noise.scaled(scale), setting.rng, CHART_DRAWS) for scale in CHART_SCALES]
+def _against_noise_scale(point: ScoreAt, setting: Setting, quoted: Bias | None = None) -> tuple[Chart, Chart]:
+    """Pictures, not tests: the bias in the component that noise biases most, and the cost in variance.
+
+    Beside a ``quoted`` bias they show its component, and that very figure. Near a pole a plain mean may be far from it.
+    """
+    noises, rng = [setting.noise.scaled(scale) for scale in CHART_SCALES], setting.rng
+    by_scale = [noisy_residuals(point, noise, rng, CHART_DRAWS) for noise in noises]
     by_arm = [[Moments.of(residuals[0]) for residuals in arm] for arm in zip(*by_scale, strict=True)]
-    if component is None:
-        uncorrected = by_arm[1][-1]
-        component = int(np.argmax(np.nan_to_num(ratio(np.abs(uncorrected.mean), uncorrected.error))))
+    naive = by_arm[1][-1]
+    component = quoted.component if quoted else int(np.argmax(np.nan_to_num(ratio(np.abs(naive.mean), naive.error))))
 
     biases, variances = [], []
     for (label, role), moments in zip(ARMS, by_arm, strict=True):
@@ -197,6 +200,9 @@ def _against_noise_scale(point: ScoreAt, setting: Setting, component: int | None
         biases.append(banded(label, role, CHART_SCALES, means, errors))
         totals = [at_scale.variance.sum() for at_scale in moments]
         variances.append(Series(label, role, floats(CHART_SCALES), floats(totals)))
+    if quoted:
+        smaller = (mean_bias(point, noise, rng, FIRST_DRAWS)[0][component] for noise in noises[:-1])
+        biases[0] = Series("corrected", "measured", floats(CHART_SCALES), floats([*smaller, quoted.absolute]))
     x_label, y_label = "noise, as a multiple of this case's", f"bias of {point.score.component(component)}"
     return (
         Chart("Bias against noise scale", x_label, y_label, tuple(biases), (NO_BIAS,)),

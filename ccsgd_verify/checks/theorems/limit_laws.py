@@ -68,7 +68,10 @@ class LimitLawRuns(RecursionRuns):
             scope=self.runs.scope("at the optimum"),
             charts=(
                 departures_chart(covariance, ESTIMATORS, entries, "entry of the upper triangle"),
-                departures_chart(coverage, ESTIMATORS, NOMINAL, "nominal coverage of the recursion's region"),
+                replace(
+                    departures_chart(coverage, ESTIMATORS, np.arange(len(NOMINAL)), "the recursion's normal region"),
+                    categories=tuple(f"{nominal:.0%} region" for nominal in NOMINAL),
+                ),
             ),
         )
 

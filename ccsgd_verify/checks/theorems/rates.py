@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from ..._util.text import listed
 from ...method.schedules import PowerSchedule
 from ...results import Chart, Series
 from ...stats.estimates import Estimates
@@ -30,6 +31,7 @@ REGIMES = {
     "2μc = 1": PowerSchedule(0.5, OFFSET),
     "2μc = 1/2": PowerSchedule(0.25, OFFSET),
 }
+STATED = dict(zip(REGIMES, ("t^−0.6", "a plateau", "1/t", "log t / t", "t^−0.5"), strict=True))
 
 
 class RateRuns(RecursionRuns):
@@ -56,7 +58,9 @@ class RateRuns(RecursionRuns):
             )
             groups.append(self.with_prediction_error(replace(ratios, value=ratios.value - 1), gradient, ratios.value))
             slope, due = np.log([sample[name].mean, theory]) @ slope_weights(times)
-            evidence[f"slope at {name}"] = f"{slope:.2f}, where the recursion has {due:.2f}"
+            evidence[f"slope at {name}"] = (
+                f"{slope:.2f}, where the recursion has {due:.2f} on its way to {STATED[name]}"
+            )
             series += beside_theory(name, "other", times, sample[name], theory, f"recursion, {name}")
         charts = (
             Chart(title, f"t + {OFFSET}", "mean squared error (whitened)", tuple(shown), log_x=True, log_y=True)
@@ -65,7 +69,8 @@ class RateRuns(RecursionRuns):
         return conclude(
             groups,
             level,
-            passed="Under all five schedules the error follows the exact recursion.",
+            passed="Under all five schedules the error follows the exact recursion, which goes on to the stated rates: "
+            f"{listed([f'{rate} ({name})' for name, rate in STATED.items()])}.",
             advice=ADVICE,
             evidence=evidence,
             scope=self.runs.scope("near the optimum"),
@@ -75,5 +80,6 @@ class RateRuns(RecursionRuns):
 
 RATES = Theorem(partial(RateRuns, start_variance=START_VARIANCE)).check(
     "rates",
-    "The error falls at the stated rate for α < 1 and in each regime of α = 1, and a constant step leaves a plateau.",
+    "The error falls as t^−α for α < 1. For α = 1 it falls as 1/t, log t / t or t^−2μc, as 2μc is above, at or "
+    "below 1. A constant step leaves a plateau.",
 )

@@ -25,6 +25,10 @@ CAP = 4  # mean absolute deviations, which is 3.2 standard deviations of a norma
 CENTRING_ROWS = 4 * SIZING_ROWS
 # Centring on an estimated mean adds some n / CENTRING_ROWS of itself to a variance. This allows 20 times that.
 CENTRING_ERROR = 20 * LARGEST / CENTRING_ROWS
+CAPPED = {
+    "what is tested": f"the score with each component cut off at {CAP} mean absolute deviations. The split holds for "
+    "any function of a draw, and this one has light tails. v_obs and v_sim are those of the score itself."
+}
 ADVICE = (
     "Rows or draws that should be independent are not. At n > 1, check that sample returns independent rows; "
     "at n = 1, that each draw of V is fresh."
@@ -44,7 +48,7 @@ class VarianceSplit(Experiment):
             raise Decided(Verdict.SKIPPED, "The gradient has no variance to split.")
         capped = pilot.score.mapped(lambda values: np.clip(ratio(values - mean, spread), -CAP, CAP), len(mean))
         self.calls = RepeatedCalls(replace(setting, pilot=replace(pilot, score=capped)), theta, CENTRING_ROWS)
-        self.evidence = setting.evidence | _measured_terms(uncapped.first, uncapped.second)
+        self.evidence = setting.evidence | CAPPED | _measured_terms(uncapped.first, uncapped.second)
         self.scope = setting.scope(f"= {vector(theta)}")
 
         self.first_size = max(2 * replicates_for_squares(), replicates_for(self.tolerance, 1.2))
@@ -77,7 +81,7 @@ class VarianceSplit(Experiment):
             unit=np.abs(predicted),
             rounding=CENTRING_ERROR,
         )
-        passed = "With the score's extremes capped, the variance is v_obs/n + v_sim/(nm) over both n and m."
+        passed = "The variance is v_obs/n + v_sim/(nm) over both n and m."
         if predicted[0] < (1 + self.tolerance) * predicted[len(SIZES) - 1]:
             passed += " v_sim is too small here to matter, and variance_scaling tests it alone."
         charts = (departures_chart(departures, [f"n = {n}" for n in SIZES], SIZES, "draws of V per row, m"),)

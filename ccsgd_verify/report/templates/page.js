@@ -13,7 +13,8 @@ for (const button of document.querySelectorAll(".command button")) {
 // Filtering.
 const filter = document.getElementById("filter");
 const listTop = filter.previousElementSibling;
-const [search, verdict, differing, count] = ["[type=search]", "select", "[type=checkbox]", "output"].map((part) => filter.querySelector(part));
+const [search, verdict, claim, differing, count] = filter.querySelectorAll("input, select, output");
+const longOverview = document.querySelector("#evidence #overview");
 // Without case or accents. Upper case, because it also makes ß and ss alike.
 const plain = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "").toUpperCase();
 const cases = [...document.querySelectorAll(".case")].map((card) => {
@@ -33,19 +34,23 @@ function matching(query) {
 
 function applyFilter() {
   const matches = matching(search.value);
+  const checks = document.getElementById(claim.value)?.dataset.checks.split(" ");
   for (const entry of cases) {
-    const { statuses, differs } = entry.card.dataset;
+    const { statuses, differs, check } = entry.card.dataset;
     const hasVerdict = !verdict.value || statuses.split(" ").includes(verdict.value);
-    entry.card.hidden = !(matches.has(entry) && hasVerdict && (!differing.checked || differs !== undefined));
+    const hasClaim = !checks || checks.includes(check);
+    entry.card.hidden = !(matches.has(entry) && hasVerdict && hasClaim && (!differing.checked || differs !== undefined));
   }
   for (const subject of document.querySelectorAll(".subject")) {
     subject.hidden = !subject.querySelector(".case:not([hidden])");
   }
+  if (longOverview) longOverview.hidden = Boolean(search.value || verdict.value || checks || differing.checked);
   count.textContent = `Showing ${cases.filter(({ card }) => !card.hidden).length} of ${cases.length}`;
   measureFilter();
 }
 
-function setFilter({ text = "", status = "", onlyDiffering = false }) {
+function setFilter({ text = "", status = "", about = "", onlyDiffering = false }) {
+  claim.value = about;
   search.value = text;
   verdict.value = status;
   differing.checked = onlyDiffering;
@@ -60,13 +65,14 @@ function measureFilter() {
 const links = [...document.links];
 
 function remember(link) {
-  const state = { text: search.value, status: verdict.value, onlyDiffering: differing.checked, link: links.indexOf(link) };
+  const state = { text: search.value, status: verdict.value, about: claim.value, onlyDiffering: differing.checked, link: links.indexOf(link) };
   history.replaceState(state, "");
 }
 
 function goTo(hash) {
   const target = document.getElementById(hash.slice(1));
   if (target?.id === "differences") setFilter({ onlyDiffering: true });
+  if (target?.dataset.checks) setFilter({ about: target.id });
   if (target?.hidden) setFilter({});
   if (target?.matches(".case")) target.open = true;
   (target?.matches(".case") ? target.firstElementChild : target)?.focus({ preventScroll: true });

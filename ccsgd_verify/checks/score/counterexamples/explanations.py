@@ -29,15 +29,14 @@ ORDERS = ("polynomial", "exponential", "Gaussian")
 def explained_bias(setting: Setting, finding: Finding) -> Finding:
     """The finding with the faulty line and the shift in the parameters ahead of its own message.
 
-    If the search finds no defect, only a shift that matters is added.
+    If the search finds no defect, only a shift that matters is added, or why none was measured.
     """
     defect, shifts = defect_search(setting).defect, shifts_at(setting.pilot, setting.noise)
-    cost, by_parameter = (cost_in_words(shifts), shifts.by_parameter) if shifts else ("", ())
+    cost, by_parameter = (shifts, ()) if isinstance(shifts, str) else (cost_in_words(shifts), shifts.by_parameter)
     verdicts = {shift.matters for shift in by_parameter}
     if defect is None:
-        return (
-            replace(finding, message=f"{finding.message} {cost}", shifts=by_parameter) if True in verdicts else finding
-        )
+        with_cost = replace(finding, message=f"{finding.message} {cost}", shifts=by_parameter)
+        return with_cost if True in verdicts or not verdicts else finding
     diagnosis = diagnosis_of(setting, defect)
     advice = diagnosis.advice
     if diagnosis.is_approximate and True not in verdicts:
@@ -54,7 +53,8 @@ def explained_bias(setting: Setting, finding: Finding) -> Finding:
 
 
 def diagnosis_of(setting: Setting, defect: Defect) -> Diagnosis:
-    return diagnose(defect, setting.noise, setting.pilot.trace, setting.pilot.stream("explanation"))
+    pilot = setting.pilot
+    return diagnose(defect, setting.noise, pilot.trace, pilot.stream("explanation"), with_distance=False)
 
 
 def too_fast(worst: Envelope, noise: Noise, figures: Finding = NO_FIGURES) -> Finding:
@@ -92,11 +92,11 @@ def cost_in_words(shifts: Shifts) -> str:
     tolerable = f"That does not matter: no parameter moves by {TOLERABLE} {of_a_fit}."
     if shift.corrected is None:
         why = (
-            "No limit of CCSGD was found"
+            "No limit of CCSGD was found, because the corrected mean score has no root near the optimum"
             if shifts.has_mean
             else "The corrected score has no mean, so CCSGD has no limit"
         )
-        no_limit = f"{why}, where {shift.name} should be {clean}; without correction {naive}."
+        no_limit = f"{why}. On clean rows {shift.name} is {clean}; without correction {naive}."
         if shifts.cost.is_tolerable.all():
             return f"{no_limit} {tolerable}"
         return f"{no_limit} That {'matters' if shift.matters else 'may matter'}: CCSGD may never settle."

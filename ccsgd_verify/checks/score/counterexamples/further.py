@@ -36,21 +36,14 @@ Harm = Callable[[Defect, ScoreAt], str]
 
 
 def unless_in_doubt(passed: Finding, setting: Setting, harm: Harm, moment: int = 0) -> Finding:
-    """``passed`` with its figures, but inconclusive if a fault shows.
+    """``passed``, unless a fault shows. Then its figures and charts go, since they are from where there is none.
 
     ``moment`` is the moment of the corrected score that the claim needs, or 0.
     """
     search = _FurtherSearch(**vars(setting), harm=harm, moment=moment)
     if (doubt := search.at_other_thetas() or search.on_other_responses() or search.on_other_z()) is None:
         return passed
-    return replace(
-        passed,
-        verdict=Verdict.INCONCLUSIVE,
-        message=doubt.message,
-        advice=doubt.advice,
-        cause=doubt.cause,
-        locations=doubt.locations,
-    )
+    return replace(doubt, verdict=Verdict.INCONCLUSIVE, evidence=setting.evidence, explain=None)
 
 
 @dataclass(frozen=True)
