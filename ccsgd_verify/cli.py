@@ -179,9 +179,8 @@ def run(
         client = None if scheduler is None else connect(scheduler)
 
     def replay(ids: list[str]) -> str:
-        options = (
-            f"--case {' --case '.join(ids)} --seed {seed} --effort {effort} --level {planned.cases[0].level}".split()
-        )
+        cases, level = " --case ".join(ids), planned.cases[0].level
+        options = f"--case {cases} --seed {seed} --effort {effort} --level {level}".split()
         return replay_command(targets, options if timeout is None else [*options, "--timeout", f"{timeout:g}"], out)
 
     progress = Progress(planned, replay)
