@@ -1,4 +1,4 @@
-"""Prints the table of docs/performance.md."""
+"""Prints every ratio. docs/performance.md has the headline rows."""
 
 from importlib import import_module
 

@@ -1,4 +1,8 @@
-"""A user's score on the numba engine against ``jax.lax.scan``. Without JAX there are no rows."""
+"""A user's score on the numba engine against ``jax.lax.scan``. Without JAX there are no rows.
+
+Least squares for one row, d = 10, a dense Ω, in double precision. The scan draws V up front inside ``jit``. A first
+call is made in a new process.
+"""
 
 import multiprocessing
 import sys

@@ -1,4 +1,7 @@
-"""The contract alone, on a small network in each form. Needs the extras torch and jax."""
+"""The contract alone, on a small network in each form. Needs the extras torch and jax.
+
+160 sines of one input, on 2,000 rows. JAX's compilation is counted, and imports are not.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial

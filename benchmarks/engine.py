@@ -1,4 +1,8 @@
-"""The numba engine against a loop in NumPy, and against compiled SGD that corrects nothing."""
+"""The numba engine against a loop in NumPy, and against compiled SGD that corrects nothing.
+
+d = 10, a dense Ω, one draw a step, with the kernel already loaded. The loop runs on 50,000 rows and is scaled up.
+``SGDRegressor`` has no penalty, intercept or shuffling, each of which would slow it.
+"""
 
 from functools import partial
 

@@ -1,4 +1,7 @@
-"""``fit`` beside a plain SIMEX, on the RAND Health Insurance Experiment with noise added to one column."""
+"""``fit`` beside a plain SIMEX, on the RAND Health Insurance Experiment with noise added to one column.
+
+Four columns, one of them noisy.
+"""
 
 from functools import partial
 

@@ -1,4 +1,8 @@
-"""``corrected_score`` against its floor, and against the obvious loop."""
+"""``corrected_score`` against its floor, and against the obvious loop.
+
+d = 10 and a dense Ω. The loop runs on 5,000 rows and is scaled up. The floor does not mix the normals by Ω, build
+complex rows, check its input or keep a result.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""The built-in problems on two cores against one. It needs both cores to itself."""
+"""The built-in problems on two cores against one. It needs both cores to itself.
+
+Every built-in problem, once each way, by the wall clock. It needs both cores to itself.
+"""
 
 import subprocess
 import sysconfig

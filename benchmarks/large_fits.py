@@ -1,4 +1,7 @@
-"""``fit`` on many rows, and on as many columns as it takes."""
+"""``fit`` on many rows, and on as many columns as it takes.
+
+Four columns, one noisy; memory is that of a process of its own. At p = 2,000 every column but the constant is noisy.
+"""
 
 import ccsgd_verify as cv
 

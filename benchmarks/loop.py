@@ -1,4 +1,8 @@
-"""``ccsgd`` as it comes, with a user's score, against the NumPy loop that the user would write."""
+"""``ccsgd`` as it comes, with a user's score, against the NumPy loop that the user would write.
+
+Least squares, independent errors, the default engine and the bias check. The loop draws V up front, keeps the average
+and checks nothing. At 1e6 rows ``"auto"`` compiles the score, which takes about two seconds once and is not counted.
+"""
 
 from collections.abc import Callable
 

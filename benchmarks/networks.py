@@ -1,4 +1,8 @@
-"""A step of Adam with ``corrected_loss``, against the same step without it. Needs the extras torch and jax."""
+"""A step of Adam with ``corrected_loss``, against the same step without it. Needs the extras torch and jax.
+
+Twenty steps of Adam in single precision, with every input noisy. JAX runs them in one compiled ``scan``. PyTorch's
+occasional check of the model is not counted.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial

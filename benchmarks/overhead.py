@@ -1,4 +1,7 @@
-"""A whole ``verify`` against the work that no harness could spare."""
+"""A whole ``verify`` against the work that no harness could spare.
+
+A batched Poisson score at d = 4 and standard effort, by the wall clock.
+"""
 
 import time
 from collections.abc import Callable

@@ -1,4 +1,10 @@
-"""``fit`` beside statsmodels' uncorrected GLM, through each interface. Of several settings, the worst counts."""
+"""``fit`` beside statsmodels' uncorrected GLM, through each interface. Of several settings, the worst counts.
+
+The worst of least squares, Poisson and logistic regression, at reliability 0.8; plain functions leave out the logistic.
+The interfaces have 50,000 rows and 8 columns, one noisy. Plain functions have 10,000 to 100,000 rows and 4 to 60
+columns with one noisy, and 3,000 to 50,000 rows with 30 noisy. The one that is not single-index has its components
+rescaled.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial

@@ -1,4 +1,7 @@
-"""Writing and reading reports of thousands of cases, and of thousands of parameters."""
+"""Writing and reading reports of thousands of cases, and of thousands of parameters.
+
+The built-in Poisson problem's report at quick effort, copied under 200 names, or given 2,000 names and shifts.
+"""
 
 import json
 import tempfile

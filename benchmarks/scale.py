@@ -1,4 +1,7 @@
-"""Ten times the draws, in time and in memory."""
+"""Ten times the draws, in time and in memory.
+
+Ten times m for ``corrected_score``, and ten times the chunks for ``ccsgd``. Memory is what ``tracemalloc`` sees.
+"""
 
 from collections.abc import Callable
 from functools import partial

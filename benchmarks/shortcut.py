@@ -1,4 +1,7 @@
-"""The single-index shortcut against the literal algorithm, which a user's score gets."""
+"""The single-index shortcut against the literal algorithm, which a user's score gets.
+
+5,000 rows and a dense Ω; the same Poisson score, as a plain function, takes the literal algorithm.
+"""
 
 from functools import partial
 

@@ -1,4 +1,8 @@
-"""A simulation study against the time in its estimators. ``python -m benchmarks.simulation`` times a whole one."""
+"""A simulation study against the time in its estimators. ``python -m benchmarks.simulation`` times a whole one.
+
+Censored Weibull, ``naive`` and ``fit``, 100 runs at three sizes and two noises. With 500 runs and every method but
+SIMEX (``python -m benchmarks.simulation``) it takes 195 s of one core.
+"""
 
 import time
 from unittest.mock import patch

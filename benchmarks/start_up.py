@@ -1,4 +1,7 @@
-"""What the command line and the pytest plugin cost before any check runs, each in a process of its own."""
+"""What the command line and the pytest plugin cost before any check runs, each in a process of its own.
+
+Each command in a new process. The 7,000 cases are those of 1,000 subjects.
+"""
 
 import resource
 import subprocess

@@ -1,4 +1,8 @@
-"""An audit of a NumPy training loop, against the time that the loop itself runs for."""
+"""An audit of a NumPy training loop, against the time that the loop itself runs for.
+
+Two epochs of least squares in NumPy, in batches of 64, with rescaled inputs. The largest trains on four fifths of its
+rows. Each is timed once.
+"""
 
 import time
 from collections.abc import Callable

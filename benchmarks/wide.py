@@ -1,4 +1,8 @@
-"""A whole ``verify`` on many columns: its memory, in a process of its own, and its time."""
+"""A whole ``verify`` on many columns: its memory, in a process of its own, and its time.
+
+Least squares at standard effort. At d = 200 it has a sample and a dense Ω, and runs in a process of its own. At d = 500
+it is a plain function on 5,000 rows, with an independent error in every column.
+"""
 
 import ccsgd_verify as cv
 

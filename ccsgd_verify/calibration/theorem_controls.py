@@ -1,6 +1,8 @@
 """Faulty subjects that the theorem checks must fail, each with the check that is to find it.
 
 The rows that ``sample`` returns are shuffled, so dependence between neighbours is put in the draws of U or V.
+
+No subject can break the update rule, so the tests of the theorem checks replace it with one whose steps are too long.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""The noise that a case is about: the user's own, or a random Ω of one family."""
+"""The noise that a case is about: the user's own, or a random Ω of one family.
+
+``holomorphy`` and ``growth`` take a random noise as large as the spread of each column. The other checks shrink it
+until the score's tails are light enough to measure.
+"""
 
 import numpy as np
 

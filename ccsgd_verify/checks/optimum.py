@@ -1,4 +1,10 @@
-"""What a check needs of the optimum, and its verdict where that is missing."""
+"""What a check needs of the optimum, and its verdict where that is missing.
+
+Multiplying by the inverse Jacobian would hide a root that plain SGD runs away from, so stability is tested first, from
+the eigenvalues of the Jacobian itself. Before a check is skipped for want of a root, descent with growing steps is run
+on clean rows. If that runs off without bound, the check fails where negating the score mends it. It is otherwise
+inconclusive, as it always is on invented rows.
+"""
 
 import numpy as np
 

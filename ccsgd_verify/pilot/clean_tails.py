@@ -11,6 +11,9 @@ looks, and that is for ``far_tails`` to find.
 A polynomial of high degree misleads it too, and has its tails from those of its columns. 1/α adds up over a product
 (Hölder's inequality), as a degree does. So a trace in which each column has that for its degree bounds the score's.
 Powers of a light-tailed column change no tail index, so they are divided out before the response's tail is read.
+
+A wide lognormal column cannot be told from a power tail, although its moments are finite. Nor can t(14), or a lighter
+power tail, be told for sure from an exponential one. A data set has every moment, and needs no such test.
 """
 
 from collections.abc import Callable, Iterator

@@ -2,6 +2,10 @@
 
 They should neither hide a fault nor cause one. So responses of every common kind are tried, and only the kinds on
 which the score is finite are kept. z is standard normal, unless the score is not defined there.
+
+The first kind that is left is used throughout. If the score indexes columns of y, it is given two to four, or as many
+as z has, or one more. The search also tries one value of z as large as 10,000, and small whole numbers in the error-
+free columns.
 """
 
 import inspect

@@ -1,4 +1,8 @@
-"""Where to look for a counterexample: the values of θ that training may visit, and the most unusual rows."""
+"""Where to look for a counterexample: the values of θ that training may visit, and the most unusual rows.
+
+Each parameter is moved on its own scale: by a step that changes the score appreciably, and over which it is roughly
+linear.
+"""
 
 from functools import partial
 

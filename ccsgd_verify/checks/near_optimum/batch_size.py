@@ -2,6 +2,10 @@
 
 The gradient is tried along random steps as long as a run's longest. What the recursion leaves out there falls
 as one over the batch size, so each trial says how many times larger the batch must be.
+
+Over half a Newton step, the mean gradient must be nearly linear and its variance nearly constant, no single row may
+throw θ past the optimum, and the batch's mean must have light tails. If the largest batch does not meet the first two,
+a random Ω is shrunk. The user's own noise never is: the check is inconclusive, and says what smaller noise would do.
 """
 
 import numpy as np

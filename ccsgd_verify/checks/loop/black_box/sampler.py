@@ -2,6 +2,10 @@
 
 V cannot be seen, so the results are ranked among the reference's. Two kinds of fault are too rare for that to
 find unaided, and are searched for first: a V that comes again late in a run, and a factor that is wrong for a few Ω.
+
+The first is seen only if its period divides the largest power of two in the longest run, or its round length. ``sqrtm``
+was found in 8 of 10 runs at standard effort, for least squares with d = 4. The check is skipped if the short runs of
+``wiring`` fail, since it would put their fault down to V, and if V does not move the score.
 """
 
 from dataclasses import replace

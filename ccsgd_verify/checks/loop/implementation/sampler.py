@@ -3,6 +3,10 @@
 ``sampler_search`` looks for a gross error at extreme inputs, and for any error where V can be replayed. Then ordinary
 runs are tested statistically for a subtle one. A pass means that the search found no fault, and that every moment
 tested is inside its tolerance.
+
+If ``wiring`` has failed, V is judged only where the loop returned a real θ and called the score exactly m times for
+each row. At the user's own noise no jitter is allowed for, and an error-free column may get 0.1% of the smallest
+variance.
 """
 
 from collections.abc import Iterator

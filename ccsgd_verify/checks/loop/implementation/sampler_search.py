@@ -2,6 +2,11 @@
 
 A sampler that is right on typical inputs may hold a cutoff, a clip, a buffer or a cap. Each trial here goes far
 in one direction and keeps the rest small, so that it stays cheap. The cheapest come first.
+
+Mixed units find a cutoff or a jitter of 1e-13 of the largest variance. Singular and patterned Ω find ``sqrtm`` and
+``eig``. Many columns find a factor that keeps only the largest axes, and many draws a cap on m or a dropped remainder.
+Clipping is found out to 5.6 sd where V can be replayed, and otherwise by counting, to 3.9, 4.6 or 5.0 sd by effort.
+Each test rejects a correct loop with a chance under 1e-13, so its failures need no confirmation.
 """
 
 from collections.abc import Iterator

@@ -5,6 +5,9 @@ its result is as likely to have any rank among them as any other: exactly, at an
 tails of the score. So each test is of the mean of a function of ranks, whose variance is known. As in Neyman's
 smooth test, those functions are orthonormal polynomials: a linear one of the result's rank shows a shift, a linear
 one of the rank of its distance from the other runs a change of spread, and higher orders a change of shape.
+
+Runs that diverge, or that raise only at full step sizes, are ranked too, and the loop may not lose more of them than
+the reference.
 """
 
 from collections.abc import Mapping, Sequence
