@@ -1,4 +1,8 @@
-"""Reads the data of a run in pieces of one size, so that neither memory nor the result depends on chunks."""
+"""Reads the data of a run in pieces of one size, so that neither memory nor the result depends on chunks.
+
+Data in memory are checked before the first step. A NaN in a memory map or an iterator is refused when it is reached,
+and so is an iterator whose length does not match an array of step sizes or the rows of the noise.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -2,6 +2,9 @@
 
 With V_k = Lξ_k and h_k = h(θ'W + iθ'V_k), G = (mean Re h_k − y) W − L mean(ξ_k Im h_k). Each h_k depends on
 ξ_k only along e = L'θ / ‖L'θ‖. Across e, the sum of the ξ_k Im h_k is one normal of variance Σ (Im h_k)².
+
+The law is the same, though the values for a seed are not. ``ccsgd`` does not take this shortcut, so that its engines
+use the same draws.
 """
 
 import numpy as np

@@ -1,4 +1,9 @@
-"""The square root of a covariance matrix that may be singular, and may have been rounded."""
+"""The square root of a covariance matrix that may be singular, and may have been rounded.
+
+Ω is judged by its correlations, so the columns' units never decide what counts as zero. A negative eigenvalue beyond
+the arithmetic's rounding is set to zero only if the entries show three or more digits, half a unit in their last place
+explains it, and it is under 0.01.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""Builds the compiled loop around a user's score, and trusts it only once it agrees with the plain score."""
+"""Builds the compiled loop around a user's score, and trusts it only once it agrees with the plain score.
+
+A score for a batch that agrees only when it is given one row (d,) is compiled for one row.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache

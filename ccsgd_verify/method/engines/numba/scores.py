@@ -1,4 +1,8 @@
-"""Hands a user's score to numba, with the plain functions that it calls and today's values of its names."""
+"""Hands a user's score to numba, with the plain functions that it calls and today's values of its names.
+
+Functions, lambdas and closures are compiled, and ``@`` and ``np.dot`` may mix complex and real arrays in them. Methods,
+other callable objects and ``functools.partial`` are not. A change of a global in the middle of a run is not seen.
+"""
 
 import dis
 import hashlib
