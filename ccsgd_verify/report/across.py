@@ -67,8 +67,8 @@ def _biases(corrected: Array, uncorrected: Array) -> Figure:
         _series("no bias", "theory", normal, shares),
     )
     measured = (
-        f"The bias has z-scores of mean {corrected.mean():.2f} and sd {corrected.std(ddof=1):.2f}, where 0 and 1 are "
-        f"due. Uncorrected, their median size is {two_digits(np.median(sizes[1]))}."
+        f"The z-scores of the bias have mean {corrected.mean():.2f} and sd {corrected.std(ddof=1):.2f}, "
+        f"where 0 and 1 are due. Uncorrected, their median size is {two_digits(np.median(sizes[1]))}."
     )
     return measured, Chart("", "size of the z-score", "share of problems under it", series, log_x=True)
 
@@ -84,7 +84,7 @@ def _slopes(slopes: Array) -> Figure:
 def _rates(predicted: Array, measured: Array) -> Figure:
     line, gaps = sorted(predicted), np.abs(measured - predicted)
     series = (
-        _series(f"{len(measured)} cases", "measured", predicted, measured),
+        _series(f"{len(measured)} slopes", "measured", predicted, measured),
         _series("equal", "theory", line, line),
     )
     words = f"Slopes are off the predicted ones by {np.median(gaps):.2f} at the median, and {gaps.max():.2f} at most."
@@ -109,7 +109,7 @@ CLAIMS: tuple[tuple[str, str, tuple[str, ...], tuple[str, ...], Callable[..., Fi
     ),
     (
         "Variance as 1/m",
-        "The mean of m imaginary draws adds 1/m of the variance that one adds.",
+        "The variance that m imaginary draws add falls as 1/m.",
         ("variance_scaling", "score_variance"),
         (SLOPE_ON_M,),
         _slopes,

@@ -15,15 +15,16 @@ from .axes import Axis
 from .pens import Interval, Pen, mark_pen, series_pen
 
 # In points, at a font size of 10. The picture is about as wide as a phone, so that its labels stay legible there.
-RIGHT, TOP, BOTTOM, LETTER, MARKER = 315, 6, 186, 6, 6
+RIGHT, BOTTOM, LETTER, MARKER = 315, 186, 6.5, 6
+TOP = MARKER
 MOST_ACROSS = 16  # markers of one curve, or labels of categories, that fit side by side
-LINE_OF_TEXT = 48  # characters that fit under the axes
+LINE_OF_TEXT = int(RIGHT / LETTER)  # characters that fit under the axes
 
 Span = tuple[float, float]  # the places of an interval's two ends
 
 
 @dataclass(frozen=True)
-class Trace:
+class Strokes:
     """A series or a mark as SVG paths, any of which may be empty."""
 
     source: Series | Mark
@@ -42,8 +43,8 @@ class Drawing:
     y: Axis
     labels: list[tuple[float, list[str]]]
     is_slanted: bool
-    series: list[Trace]
-    marks: list[Trace]
+    series: list[Strokes]
+    marks: list[Strokes]
     left_out: dict[str, int]  # by label, the number of points that the axes cannot show
 
 
@@ -67,16 +68,16 @@ def draw(chart: Chart, *, scatter: bool = False) -> Drawing:
 
     spans = [_spans(series, y) for series in chart.series]
     pens = _series_pens(chart, spans, scatter)
-    traces, left_out = [], {}
+    strokes, left_out = [], {}
     for index, series in enumerate(chart.series):
         offset = _offset(chart, pens, index)
         points = [(x.place(across) + offset, y.place(up)) for across, up in zip(series.x, series.y, strict=True)]
         if lost := sum(map(_has_gap, points)):
             left_out[series.label] = lost
         if lost < len(points):
-            traces.append(_series_trace(series, pens[index], points, spans[index]))
-    marks = (_mark_trace(mark, index, x, y) for index, mark in enumerate(chart.marks))
-    return Drawing(chart, x, y, labels, is_slanted, traces, list(filter(None, marks)), left_out)
+            strokes.append(_series_strokes(series, pens[index], points, spans[index]))
+    marks = (_mark_strokes(mark, index, x, y) for index, mark in enumerate(chart.marks))
+    return Drawing(chart, x, y, labels, is_slanted, strokes, list(filter(None, marks)), left_out)
 
 
 def _category_labels(categories: Sequence[str]) -> tuple[dict[int, list[str]], bool]:
@@ -131,7 +132,7 @@ def _offset(chart: Chart, pens: Sequence[Pen], index: int) -> float:
     return MARKER * (neighbours.index(index) - (len(neighbours) - 1) / 2) if index in neighbours else 0
 
 
-def _series_trace(series: Series, pen: Pen, points: list[tuple[float, float]], spans: list[Span]) -> Trace:
+def _series_strokes(series: Series, pen: Pen, points: list[tuple[float, float]], spans: list[Span]) -> Strokes:
     curves = _unbroken(points)
     # Without its marker, a point between two gaps would not show at all.
     stride = math.ceil(len(points) / MOST_ACROSS) if pen.joined and len(curves) == 1 else 1
@@ -140,10 +141,10 @@ def _series_trace(series: Series, pen: Pen, points: list[tuple[float, float]], s
     if pen.interval == "bars":
         bands = [[bar] for band in bands for bar in band[::stride]]
     outlines = ([*((x, low) for x, low, _ in band), *((x, high) for x, _, high in band[::-1])] for band in bands)
-    return Trace(series, pen, "".join(map(_path, curves)) * pen.joined, "".join(map(_path, outlines)), markers)
+    return Strokes(series, pen, "".join(map(_path, curves)) * pen.joined, "".join(map(_path, outlines)), markers)
 
 
-def _mark_trace(mark: Mark, index: int, x: Axis, y: Axis) -> Trace | None:
+def _mark_strokes(mark: Mark, index: int, x: Axis, y: Axis) -> Strokes | None:
     """None if it has no place on its axis. A span too narrow to see becomes a line."""
     own, other, order = (x, y, 1) if mark.axis == "x" else (y, x, -1)
 
@@ -152,9 +153,9 @@ def _mark_trace(mark: Mark, index: int, x: Axis, y: Axis) -> Trace | None:
 
     if mark.until is not None and _is_visible([span := (own.reach(mark.at), own.reach(mark.until))]):
         first, second = map(across, span)
-        return Trace(mark, mark_pen(index, "band"), _path(first) + _path(second), _path(first + second[::-1]))
+        return Strokes(mark, mark_pen(index, "band"), _path(first) + _path(second), _path(first + second[::-1]))
     place = own.place(mark.at)
-    return None if math.isnan(place) else Trace(mark, mark_pen(index, "none"), _path(across(place)))
+    return None if math.isnan(place) else Strokes(mark, mark_pen(index, "none"), _path(across(place)))
 
 
 def _unbroken(points: Iterable[Sequence[float]]) -> list[list[Sequence[float]]]:

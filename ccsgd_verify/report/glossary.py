@@ -50,7 +50,7 @@ MEANINGS = {
 # What finds a use of a term as a whole word, where its name alone does not.
 PATTERNS = {
     "θ*": r"θ\*",
-    "z": "[zZ]",
+    "z": "[zZ](?!-score)",
     "y": "[yY]",
     "d": "d(?= [=≤])",
     "p": "p(?= [=≤])",

@@ -1,8 +1,9 @@
 """What a table of shifts holds, in the terminal and on the page alike."""
 
+import math
 from collections.abc import Sequence
 
-from ..results import Shift
+from ..results import Chart, Mark, Series, Shift
 from ..results.scope import MOST_LINES
 
 HEADINGS = ("estimate of", "without error", "by CCSGD", "uncorrected")
@@ -23,3 +24,14 @@ def largest_shifts(shifts: Sequence[Shift]) -> list[Shift]:
 def estimate_text(shift: Shift, value: float | None) -> str:
     """One of a shift's three estimates."""
     return "none found" if value is None else shift.figure(value)
+
+
+def shift_chart(shifts: Sequence[Shift]) -> Chart:
+    """The very figures of the table."""
+    shown = largest_shifts(shifts)
+    x = tuple(range(len(shown)))
+    corrected = tuple(math.nan if one.corrected is None else one.corrected - one.clean for one in shown)
+    uncorrected = tuple(math.nan if one.uncorrected is None else one.uncorrected - one.clean for one in shown)
+    series = Series("CCSGD", "measured", x, corrected), Series("uncorrected SGD", "control", x, uncorrected)
+    names, marks = tuple(one.name for one in shown), (Mark("no shift", "y", 0.0),)
+    return Chart("Where training ends", "", "shift from the estimate without error", series, marks, categories=names)

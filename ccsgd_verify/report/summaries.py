@@ -8,6 +8,7 @@ from ..results import Chart, Description, Explanation, Report, Result, Shift
 from ..results.account import explanations_of, first_shifts
 from ..results.status import UNSETTLED, Status, most_urgent
 from .cases import CaseRow, by_subject
+from .shift_table import shift_chart
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ def _summary(cases: Sequence[CaseRow], reports: Sequence[Report], by_run: Sequen
             case.statuses[run].rank,
         ),
     )
+    charts = _comparisons(lead, run)[: 1 if cards else 2]  # a row has three places, and the words take one
+    if cards and cards[0].explanation.shifts:
+        # Any other chart is of one row or of short runs, and would seem to contradict the card's table.
+        lead, charts = cards[0].cases[0], [shift_chart(cards[0].explanation.shifts)]
     return Summary(
         status=most_urgent(statuses),
         run=run,
@@ -71,7 +76,7 @@ def _summary(cases: Sequence[CaseRow], reports: Sequence[Report], by_run: Sequen
         cards=cards,
         shifts=() if cards_suffice else first_shifts(by_run[run]),
         lead_case=lead,
-        lead_charts=_comparisons(lead, run)[: 1 if cards else 2],  # a row has three places, and the words take one
+        lead_charts=charts,
     )
 
 

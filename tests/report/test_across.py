@@ -35,7 +35,7 @@ def test_the_page_leads_with_each_claim_its_result_and_its_figure(results, make_
     places = [text.index(words) for words in ("Identity ✕", "Unbiasedness ✓", "Variance as 1/m ✓", "Rates ✓")]
     assert places == sorted(places)
     assert places[-1] < text.index("Finding of")
-    assert "3 of 4 cases pass ; 1 fail. The bias has z-scores of mean 2.12 and sd 4.77" in text
+    assert "3 of 4 cases pass ; 1 fail. The z-scores of the bias have mean 2.12 and sd 4.77" in text
     assert "between −1.020 and −0.910" in text
     assert "by 3.00 at the median, and 18.00 at most" in text
 

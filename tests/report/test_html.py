@@ -7,6 +7,7 @@ import pytest
 
 from ccsgd_verify.report import html
 from ccsgd_verify.report.glossary import terms_in
+from ccsgd_verify.report.shift_table import shift_chart
 from ccsgd_verify.results import Chart, Description, Location, Mark, Report, Series, Shift
 
 
@@ -271,3 +272,11 @@ def test_500_failures_with_two_charts_each_are_all_drawn_in_under_10_mb(mixed, m
 def test_a_formula_s_level_is_not_taken_for_a_symbol():
     assert terms_in("region[T.south]") == {}
     assert list(terms_in("It ends at T.")) == ["T"]
+
+
+def test_the_chart_beside_a_table_of_shifts_shows_that_table(kinked):
+    findings = section(html.render([replace(kinked, results=kinked.results[1:])]), "findings")
+    assert "Where training ends shift from" in findings
+    assert "Error against steps" not in findings
+    corrected, uncorrected = shift_chart(kinked.results[2].shifts).series
+    assert (*corrected.y[:2], *uncorrected.y) == pytest.approx((0.0002, -0.004, -0.25, -0.009, 1))

@@ -106,5 +106,6 @@ def test_the_terminal_and_the_page_show_the_same_shifts_of_many(make_result, mak
     shifts = tuple(Shift(f"beta{j}", 1.0, 1 + j / 100, 1 + j / 10, matters=True) for j in range(1, 21))
     report = make_report(make_result("wide/identity", "fail", shifts=shifts))
     largest = [f"beta{j}" for j in range(13, 21)]
-    assert re.findall(r"beta\d+", summary(report)) == re.findall(r"beta\d+", render([report])) == largest
+    assert re.findall(r"beta\d+", summary(report)) == largest
+    assert re.findall(r"beta\d+", render([report])) == 2 * largest  # in the table, and in its chart
     assert "12 more" in summary(report)

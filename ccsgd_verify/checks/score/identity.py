@@ -203,7 +203,7 @@ def _against_noise_scale(point: ScoreAt, setting: Setting, quoted: Bias | None =
     if quoted:
         smaller = (mean_bias(point, noise, rng, FIRST_DRAWS)[0][component] for noise in noises[:-1])
         biases[0] = Series("corrected", "measured", floats(CHART_SCALES), floats([*smaller, quoted.absolute]))
-    x_label, y_label = "noise, as a multiple of this case's", f"bias of {point.score.component(component)}"
+    x_label, y_label = "noise, as a multiple of this case's", f"bias of {point.score.component(component)} at one row"
     return (
         Chart("Bias against noise scale", x_label, y_label, tuple(biases), (NO_BIAS,)),
         Chart("Variance against noise scale", x_label, "variance at one z", tuple(variances), log_x=True, log_y=True),
