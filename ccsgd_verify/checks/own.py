@@ -41,6 +41,9 @@ def check(claim: str, *, tolerance: float | None = None) -> Callable[[Replicates
     It is called for blocks of them until the verdict is clear, and a failure must recur on a fresh sample. List the
     check under ``checks=``, or put it in a file that ``ccsgd-verify run`` is given. It has the function's name.
 
+    A column that varies by less than 1e-12 of the largest is taken for rounding, so give the columns similar units. A
+    claim that holds on every row, but for rounding, is one for ``np.allclose``.
+
     Parameters
     ----------
     claim
@@ -111,12 +114,12 @@ class ZeroMean(Experiment):
         series, marks = (banded("mean", "measured", columns, means.value, means.error),), (Mark("claimed", "y", 0.0),)
         chart = Chart("The replicates' means", "column", UNITS, series, marks, categories=tuple(map(str, columns)))
         passed = f"Over {moments.count:,} replicates, no mean can be told from zero."
-        advice = "The claim is false for this problem, unless the replicates of one call depend on each other."
+        advice = "The claim is false here, unless the replicates depend on each other or are only rounding errors."
         return conclude([means], level, passed=passed, advice=advice, charts=(chart,))
 
     def _drawn(self, size: int, rng: np.random.Generator) -> Array:
-        values = np.asarray(self.replicates(self.problem, rng, size))
+        values = np.ma.asarray(self.replicates(self.problem, rng, size))
         if values.shape[:1] != (size,) or values.ndim > 2 or not values.size or values.dtype.kind not in "biuf":
             message = f"Asked for {size} replicates, the function returned {values.dtype} of shape {values.shape}."
             raise Decided(Verdict.INCONCLUSIVE, message, "Return real numbers of shape (n,) or (n, k).")
-        return values.reshape(size, -1).astype(float)
+        return values.reshape(size, -1).astype(float).filled(np.nan)

@@ -11,7 +11,6 @@ from .._util.arrays import Array
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..method.adapter import ScoreError
-from ..method.noise.laplace import LaplaceNoise
 from ..solving.continuation import LostRootError
 from ..solving.derivatives import jacobian
 from ..solving.linearisation import Linearisation
@@ -146,15 +145,16 @@ class Correction:
         return root, self._bias(root.linearisation, every_row=not smooth) or 0.0
 
     def _require_a_variance(self, theta: Array) -> None:
-        """Taking the mean over V tames its tails, but those of a Laplace U are in the data themselves."""
+        """Taking the mean over V tames its tails, but those of a Laplace or a custom U are in the data themselves."""
         score, rows = self.naive.equation.score, self.naive.equation.rows
-        if not isinstance(rows.noise, LaplaceNoise) or not rows.noise.rank:
+        if rows.noise.has_plain_v or not rows.noise.rank:
             return
         score_at = ScoreAt.of(score.tolerant, theta, replace(rows, position=np.arange(len(rows)))[:FEW_ROWS])
         if steepest_envelope(score_at, rows.noise, named_stream("variance")).diverges(2):
             raise FitError(
                 "At this noise the corrected score has infinite variance, so there are no standard errors. If it grows "
-                "as exp(a|z|), as Poisson's does with a slope of a, the Laplace scale must be under 1 / (2a)."
+                "as exp(a|z|), as Poisson's does with a slope of a, the error's tails must fall faster than "
+                "exp(−2a|u|), so a Laplace scale must be under 1 / (2a)."
             )
 
     def _estimates(self, root: CorrectedRoot) -> Inference:
@@ -206,7 +206,8 @@ def _explanation(failure: LostRootError | UnsettledError, has_defect: bool) -> s
         return (
             "The noise is too large for this score: it is not entire in z (the logistic has poles), and "
             "draws of V come so near a singularity that the fit does not settle and its bias cannot be bounded. "
-            "For logistic regression, fit cv.scores.logistic or cv.scores.exponential_loss: both are exact."
+            "For logistic regression, fit cv.scores.logistic or cv.scores.exponential_loss: both are exact. Under "
+            "Laplace noise the first is so only while 2 Σ b|θ| < π."
         )
     if isinstance(failure, UnsettledError):
         return (

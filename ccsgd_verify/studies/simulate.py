@@ -197,7 +197,9 @@ def _laid_out(problem: Problem, noise: Noise | None) -> Noise | None:
     """Over the problem's columns, which it may name."""
     if noise is None:
         raise ValueError("problem has no noise; give noise= to it or to simulate.")
-    return Problem(problem.score, dim=problem.dim, sample=problem.sample, noise=noise).noise
+    laid_out = Problem(problem.score, dim=problem.dim, sample=problem.sample, noise=noise).noise
+    noise.require_conjugate()
+    return laid_out
 
 
 def _method(method: str | Estimator) -> SampleMethod:

@@ -66,6 +66,7 @@ def test_it_runs_beside_the_default_checks_in_any_process_and_may_be_expected_to
         (lambda _, rng, n: np.column_stack([rng.normal(size=n), np.full(n, 1e-16)]), "pass", ""),
         (lambda _, rng, n: rng.standard_cauchy(n), "inconclusive", "extreme draws"),
         (lambda _, rng, n: np.full(n, np.nan), "inconclusive", "not finite"),
+        (lambda _, rng, n: np.ma.masked_less(rng.normal(size=n), 0), "inconclusive", "not finite"),
         (lambda _, rng, n: np.random.default_rng(0).normal(size=n), "inconclusive", "same replicates"),
         (lambda _, rng, n: rng.normal(size=n).mean(), "inconclusive", "shape ()"),
         (lambda _, rng, n: 1j * rng.normal(size=n), "inconclusive", "complex128"),

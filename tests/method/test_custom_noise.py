@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ccsgd_verify as cv
+from ccsgd_verify.baselines import reference
 
 TWO_POINT, NORMAL = cv.TwoPointNoise(size=[0.4, 0]), cv.GaussianNoise(sd=[0.2, 0])
 CORRELATED, LAPLACE = cv.GaussianNoise(cov=[[0.2, 0.1], [0.1, 0.2]]), cv.LaplaceNoise(scale=[0.2, 0])
@@ -28,7 +29,15 @@ def verified(error, conjugate, score=cv.scores.poisson, checks=None):
     return cv.verify(problem, checks=checks, effort="quick")
 
 
-@pytest.mark.parametrize("pair", [(mixture, its_conjugate), (LAPLACE.sample, LAPLACE.conjugate)])
+def shared(sampler, weights):
+    """The first column's draw, in every column."""
+    return lambda rng, n: sampler(rng, n)[:, :1] * weights
+
+
+OPPOSITE = shared(NORMAL.sample, [1, -1]), shared(NORMAL.conjugate, [1, -1])
+
+
+@pytest.mark.parametrize("pair", [(mixture, its_conjugate), (LAPLACE.sample, LAPLACE.conjugate), OPPOSITE])
 def test_a_sound_pair_passes(pair):
     report = verified(*pair)
     assert report.verdict == report.verdict_of("conjugacy") == "pass", str(report)
@@ -50,6 +59,42 @@ def test_the_first_wrong_moment_is_named_and_nothing_else_is_run(error, conjugat
     assert conjugacy.verdict == "fail"
     assert conjugacy.message.startswith(f"The {words}")
     assert {result.verdict for result in others} == {"skipped"}
+
+
+def test_a_wrong_pair_of_columns_is_found_among_many():
+    independent = cv.GaussianNoise(sd=np.ones(10))
+
+    def error(rng, n):  # the two covariances cancel in the sum of all columns
+        u = independent.sample(rng, n)
+        u[:, [5, 7]] = u[:, [0, 2]] * [1, -1]
+        return u
+
+    problem = cv.Problem(lambda theta, z: theta - z, dim=10, noise=cv.CustomNoise(error, independent.conjugate))
+    message = cv.verify(problem, checks="conjugacy", effort="quick").results[-1].message
+    assert message.startswith("The mixed moment of order 2")
+    assert "z[0] + z[5]" in message or "z[2] + z[7]" in message
+
+
+@pytest.mark.parametrize(("weights", "verdict"), [([1, 1], "fail"), ([1, -1], "pass")])
+def test_growth_adds_up_over_columns_that_share_an_error(weights, verdict):
+    # exp(1.8 U) has a variance at the scale 0.2, and exp(3.6 U) has none.
+    noise = cv.CustomNoise(shared(LAPLACE.sample, weights), shared(LAPLACE.conjugate, weights))
+    problem = cv.Problem(
+        lambda theta, z: theta - np.exp(1.8 * z.sum(-1, keepdims=True)), dim=2, n_params=1, noise=noise
+    )
+    assert cv.verify(problem, checks="growth", effort="quick").verdict == verdict
+
+
+def test_fit_gives_no_standard_errors_where_there_is_no_variance():
+    w = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    with pytest.raises(cv.FitError, match="infinite variance"):
+        cv.fit(lambda theta, z: theta - np.exp(3.2 * z), w, noise=cv.CustomNoise(LAPLACE.sample, LAPLACE.conjugate))
+
+
+def test_the_baselines_see_the_covariance_between_columns():
+    noise = cv.CustomNoise(CORRELATED.sample, CORRELATED.conjugate)
+    for update in (reference.taylor([[0, 0]], noise, 2), reference.imaginary_shift([[0, 0]], noise)):
+        assert update(lambda theta, z: z[..., :1] * z[..., 1:], [0]).item() == pytest.approx(-0.1, rel=0.03)
 
 
 def test_a_sound_pair_does_not_excuse_the_score():
@@ -75,14 +120,23 @@ def test_fit_agrees_with_the_closed_form_of_the_same_law(score):
     assert np.abs(exact.naive_params - exact.params).max() > 0.5 * exact.bse.max()
 
 
-def test_a_plainly_wrong_pair_is_refused_wherever_it_would_give_a_number():
-    noise, (w, y) = cv.CustomNoise(mixture, NORMAL.conjugate), sample(np.random.default_rng(0), 100)
+@pytest.mark.parametrize(
+    ("error", "conjugate", "order"),
+    [
+        (mixture, NORMAL.conjugate, 2),
+        (CORRELATED.sample, cv.GaussianNoise(sd=CORRELATED.sd).conjugate, 2),
+        (LAPLACE.sample, cv.GaussianNoise(sd=LAPLACE.sd).conjugate, 4),
+    ],
+)
+def test_a_plainly_wrong_pair_is_refused_wherever_it_would_give_a_number(error, conjugate, order):
+    noise, (w, y) = cv.CustomNoise(error, conjugate), sample(np.random.default_rng(0), 100)
     for use in (
         lambda: cv.fit(cv.scores.poisson, w, y, noise=noise),
         lambda: cv.corrected_score(cv.scores.poisson, [0, 0], w, y, noise=noise, rng=0),
         lambda: cv.ccsgd(cv.scores.poisson, [0, 0], w, y, noise=noise, step_size=0.01, rng=0),
+        lambda: cv.simulate(cv.Problem(cv.scores.poisson, dim=2, sample=sample), 100, noise=noise, methods="CCSGD"),
     ):
-        with pytest.raises(ValueError, match="not conjugate: the moment of order 2"):
+        with pytest.raises(ValueError, match=f"not conjugate: the moment of order {order}"):
             use()
 
 

@@ -1,18 +1,18 @@
 """Claim: the two samplers of a ``CustomNoise`` are conjugate, so that every moment of U + iV vanishes.
 
 Only the real parts count, since a score is real on real rows. Mixed moments show in the powers of a sum of columns: of
-each pair (of neighbours only, among many columns), and of them all. Orders up to four must be shown to be small. The
-next two can fail, but their tails are too heavy for a pass to wait for them.
+each pair (among many columns, those that looked worst on another sample), and of them all. Orders up to four must be
+shown to be small. The next two can fail, but their tails are too heavy for a pass to wait for them.
 """
 
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from ..._util.precision import SINGLE
-from ...method.noise.base import Noise
+from ...method.noise.custom import SETTLED_ORDERS, CustomNoise
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...subjects.problem import Problem
@@ -20,8 +20,8 @@ from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import conclude, replicates_for
 from ..effort import Effort
 
-ORDERS, SETTLED_ORDERS = range(1, 7), 4
-MOST_PAIRED = 8  # columns, of which every pair is tried
+ORDERS = range(1, 7)
+MOST_PAIRS = 28  # which is every pair of eight columns
 ADVICE = "V must have E exp(isV) = 1 / E exp(sU), jointly over the columns. For a sum of errors, add their conjugates."
 
 
@@ -29,10 +29,11 @@ class Conjugacy(Experiment):
     """A replicate is one draw of U + iV, with each column in units of its error's standard deviation."""
 
     def __init__(self, problem: Problem, effort: Effort) -> None:
-        assert problem.noise is not None
-        self.noise: Noise = problem.noise
+        assert isinstance(problem.noise, CustomNoise)
+        self.noise, evidence = problem.noise, problem.noise.evidence.max(axis=0)
         self.tolerance, noisy = effort.sd_share, np.flatnonzero(self.noise.sd).tolist()
-        pairs = combinations(noisy, 2) if len(noisy) <= MOST_PAIRED else pairwise(noisy)
+        worst_first = np.argsort(-np.maximum(evidence, evidence.T)[np.triu_indices(len(noisy), 1)])
+        pairs = np.reshape(list(combinations(noisy, 2)), (-1, 2))[worst_first[:MOST_PAIRS]]
         sums = [*((column,) for column in noisy), *pairs, *([tuple(noisy)] if len(noisy) > 2 else [])]
         self.directions = np.array([np.isin(noisy, columns) / self.noise.sd[noisy] for columns in sums]).T
         self.labels = [f"in {' + '.join(problem.column_names[column] for column in columns)}" for columns in sums]
@@ -54,7 +55,8 @@ class Conjugacy(Experiment):
     def judge(self, sample: Sample, level: float) -> Finding:
         groups = []
         for place, (name, moments) in enumerate(sample.items()):
-            is_settled = place < len(sample) * SETTLED_ORDERS / len(ORDERS)
+            is_settled = place < len(sample) * len(SETTLED_ORDERS) / len(ORDERS)
+            unit = np.sqrt(moments.variance) + SINGLE
             groups.append(
                 Estimates.of_means(
                     moments,
@@ -62,10 +64,11 @@ class Conjugacy(Experiment):
                     units="standard deviations of one draw's term",
                     tolerance=self.tolerance if is_settled else np.inf,
                     labels=self.labels[len(self.noisy) :] if name.startswith("mixed") else self.labels,
-                    unit=np.sqrt(moments.variance) + SINGLE,
+                    unit=unit,
+                    rounding=SINGLE / unit,  # which is all that is left where two columns' errors cancel
                 )
             )
-        passed = f"The moments of U + iV cannot be told from 0, up to order {SETTLED_ORDERS}."
+        passed = f"The moments of U + iV cannot be told from 0, up to order {SETTLED_ORDERS[-1]}."
         finding = conclude(groups, level, passed=passed, advice=ADVICE)
         return replace(finding, cause="the samplers are not conjugate") if finding.rejected else finding
 
