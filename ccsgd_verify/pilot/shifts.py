@@ -8,7 +8,7 @@ root, which are those that ``fit`` would give.
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -106,10 +106,11 @@ def _measured(pilot: Pilot, optimum: Optimum, noise: Noise, rng: np.random.Gener
     uncorrected = _root(partial(gap, corrected=False), unit)
 
     if corrected is not None:  # the root that fit would find
-        slopes = jacobian(lambda at: gap(at, corrected=True)[0, : len(unit)], corrected, STEP * unit, central=True)
-        covariance = _covariance_over_rows(effects(target + basis @ corrected, pilot.draw(rng, n)), noise, rng)
-        influence = basis @ np.linalg.pinv(np.nan_to_num(slopes))
-        sandwich = np.sum(influence @ covariance[: len(unit), : len(unit)] * influence, axis=1)
+        at_root = Score(pilot.score.tolerant, Form.BATCH, len(target)), target + basis @ corrected
+        slopes = left.T @ _mean_slopes(ScoreAt.of(*at_root, rows), noise, basis, STEP * unit, rng)
+        influence = basis @ np.linalg.pinv(slopes) @ left.T
+        covariance = _covariance_over_rows(ScoreAt.of(*at_root, pilot.draw(rng, n)), noise, rng)
+        sandwich = np.sum(influence @ covariance * influence, axis=1)
         spread = np.sqrt(np.where(sandwich > 0, sandwich, spread**2))
 
     # Without a root, the first step towards one still says whether the optimum is far from being it.
@@ -132,6 +133,17 @@ def _measured(pilot: Pilot, optimum: Optimum, noise: Noise, rng: np.random.Gener
     moved = 0 * spread if uncorrected is None else ratio(np.abs(basis @ uncorrected), spread)
     quoted = max(range(len(shifts)), key=lambda j: (bool(matters(j)), moved[j]))
     return Shifts(shifts, cost, study, has_mean, quoted)
+
+
+def _mean_slopes(score_at: ScoreAt, noise: Noise, directions: Array, steps: Array, rng: np.random.Generator) -> Array:
+    """The derivatives of the corrected mean score. Each costs two calls, so a wide score gets one draw for a row."""
+    draws = max(FEW_TURNS // max(noise.dim, len(directions)), 1)
+    offsets = score_at.own(noise).draw_offsets(rng, (len(score_at), draws))
+
+    def mean(theta: Array) -> Array:
+        return np.asarray(np.nan_to_num(replace(score_at, theta=theta).near(offsets), posinf=0, neginf=0).mean((0, 1)))
+
+    return jacobian(mean, score_at.theta, steps, directions=directions, central=True)
 
 
 def _covariance_over_rows(score_at: ScoreAt, noise: Noise, rng: np.random.Generator) -> Array:

@@ -25,6 +25,8 @@ UPSETS = {
 }
 
 # Ends the advice of one case, which cannot know how the others ended. An account puts the exact list in its place.
-HOW_TO_ACCEPT = "list the checks that it keeps from passing under expected_failures, each with your reason."
+HOW_TO_ACCEPT = (
+    "list holomorphy, growth and identity under expected_failures, with any other check that then does not pass."
+)
 # Ends the message of a defect whose cost is not known. An account puts that check's figure in its place.
 SEE_IDENTITY = " The identity check gives the size of the bias."

@@ -49,7 +49,7 @@ NAMED = {
     "m_capped_at_4096": ("wiring", "too few draws", "4,096 of its 11,003"),
     "blocks_of_256_draws_unweighted": ("wiring", "wrong update", "m = 307"),
     "reseeded_each_16384_steps": ("sampler", "V is reused", "step 16,385 has the V of step 1."),
-    "absolute_cutoff_at_tiny_noise": ("sampler", "V depends on the units", "V[0] is 0, where Ω says 5e-06"),
+    "absolute_cutoff_at_tiny_noise": ("sampler", "V depends on the units", "V[0] is 0, where Ω says 5e-6"),
     "jitter_at_tiny_noise": ("sampler", "V depends on the units", "your GaussianNoise"),
     "boxed_no_v": ("sampler", "V is zero or fixed", ""),
     "boxed_v_recycled_after_1000_steps": ("sampler", "V is reused", "step 4,001 has the V of step 1."),
