@@ -1,7 +1,8 @@
 """Checks of arguments: each turns a caller's argument into what the code needs, or says what is wrong."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,6 +38,11 @@ def true_or_false(name: str, value: object) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
+
+
+def as_list(given: Any) -> list[Any]:
+    """An argument that is one item or several, as a list of its own."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

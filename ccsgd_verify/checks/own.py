@@ -118,8 +118,8 @@ class ZeroMean(Experiment):
         return conclude([means], level, passed=passed, advice=advice, charts=(chart,))
 
     def _drawn(self, size: int, rng: np.random.Generator) -> Array:
-        values = np.ma.asarray(self.replicates(self.problem, rng, size))
+        values: Any = np.ma.asarray(self.replicates(self.problem, rng, size))
         if values.shape[:1] != (size,) or values.ndim > 2 or not values.size or values.dtype.kind not in "biuf":
             message = f"Asked for {size} replicates, the function returned {values.dtype} of shape {values.shape}."
             raise Decided(Verdict.INCONCLUSIVE, message, "Return real numbers of shape (n,) or (n, k).")
-        return values.reshape(size, -1).astype(float).filled(np.nan)
+        return np.ma.filled(values.reshape(size, -1).astype(float), np.nan)

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from itertools import pairwise
 from typing import Self
 
-from .._util.validation import one_of, positive_number, whole_number
+from .._util.validation import as_list, one_of, positive_number, whole_number
 from ..checks.check import Check
 from ..checks.descriptions import describe
 from ..checks.effort import EFFORTS, Effort
@@ -130,12 +130,11 @@ def plan(
 
 def check_list(given: Checks) -> list[str | OwnCheck]:
     """The argument ``checks``, as a list of its own."""
-    given = DEFAULT if given is None else given
-    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    for check in listed:
+    checks = as_list(DEFAULT if given is None else given)
+    for check in checks:
         if not isinstance(check, str | OwnCheck):
             raise TypeError(f"checks must be names of checks, or functions under @cv.check, got {check!r:.60}.")
-    return listed
+    return checks
 
 
 def _checks_of(subject: Subject, own: list[OwnCheck]) -> list[Check]:
@@ -160,7 +159,7 @@ def slug(label: str) -> str:
 
 def subject_list(given: Subject | Iterable[Subject]) -> list[Subject]:
     """The subjects of an argument, checked, and in an order that is the same in every process."""
-    subjects = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    subjects = as_list(given)
     if not subjects:
         raise ValueError("subjects is empty; give at least one Problem.")
     for subject in subjects:

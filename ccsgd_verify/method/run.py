@@ -1,6 +1,6 @@
 """The result of a pass of CCSGD: its path, and intervals from that path alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ MOST_CHECKPOINTS = 100
 FEW_RELAXATIONS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
     """The result of ``ccsgd``. With replicates, each attribute but ``steps`` has a first axis for them.
 
@@ -29,7 +29,7 @@ class Run:
 
     steps: Array
     path: Array
-    _totals: Array = field(repr=False)  # the sum of the iterates up to each checkpoint
+    _totals: Array  # the sum of the iterates up to each checkpoint
 
     @property
     def theta(self) -> Array:
@@ -68,6 +68,9 @@ class Run:
             widening = 1 + (FEW_RELAXATIONS / relaxations) ** 2
         half_width = _critical_value(alpha) * np.sqrt((bridge**2).mean(axis=-2)) * widening
         return np.stack([self.average - half_width, self.average + half_width], axis=-1)
+
+    def __repr__(self) -> str:
+        return f"Run(theta={self.theta!r}, average={self.average!r})"
 
     def then(self, task: Task, marks: Marks) -> Self:
         """The run of some replicates, continued by a task, with only the checkpoints of that task's stride."""

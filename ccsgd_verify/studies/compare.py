@@ -1,15 +1,13 @@
 """CCSGD beside the baselines, on a user's own problem."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from .._util.quiet import working
 from .._util.streams import named_stream
 from .._util.text import vector
-from .._util.validation import one_of, whole_number
+from .._util.validation import as_list, one_of, whole_number
 from ..baselines import reference
 from ..baselines.update import Update
 from ..method.noise.base import Noise
@@ -18,28 +16,18 @@ from ..pilot.pilot import Pilot, pilot_study
 from ..pilot.search import at_unusual_rows
 from ..solving.stability import BLOCKS
 from ..subjects.problem import Problem
-from ..subjects.subject import require_function
 from ..validity.tails import Excursion, Tails
 from .comparison import Comparison, Limit
 from .expected_z import fit_expected_z
+from .method_root import Method, NoLimitError, Root, root_of_method
 from .noisy_copies import ErrorSampler, NoisyCopies, draw_copies, real_errors
-from .update_root import UpdateRoot, root_of_update
 
 CLEAN = "clean data"
 LEAST_ROWS = 64 * BLOCKS  # with fewer, roots are too far from normal for a standard error to mean much
 PAIRS_PER_ROW = 64  # that a block's calibration is fitted to, so that it adds little to the block's error
 MOST_PAIRS = 2**17  # its basis is held in memory
 
-
-Runs = list[tuple[float, Update]]  # the updates that SGD is run on, each with its weight in the estimate
-
-
-@dataclass(frozen=True)
-class Method:
-    """A line of the table: its runs on a block of rows, and how far from z they evaluate the score."""
-
-    runs: Callable[[NoisyCopies], Runs]
-    excursion: Excursion
+Line = tuple[Method, Excursion]  # of the table: a method, and how far from z it evaluates the score
 
 
 def compare(
@@ -83,26 +71,25 @@ def compare(
     """
     noise = _noise_of(problem)
     rows, seed = whole_number("rows", rows, least=LEAST_ROWS), whole_number("seed", seed, least=0)
-    if error is not None:
-        require_function("error", error, "(rng, n)")
-        real_errors(noise, error, named_stream("error"), problem.dim + 3)
     with working():
         pilot = pilot_study(problem, named_stream(seed, "study"))
         known = _methods(pilot, noise, error, named_stream(seed, "calibration"), rows // BLOCKS)
-        if methods is None:
-            methods = known
-        names = [one_of("methods", name, known) for name in ([methods] if isinstance(methods, str) else methods)]
+        names = [one_of("methods", name, known) for name in as_list(known if methods is None else methods)]
         blocks = [draw_copies(pilot, noise, error, named_stream(seed, k), rows // BLOCKS) for k in range(BLOCKS)]
         clean = _clean_root(pilot, blocks)
-        limits = {CLEAN: Limit.of([(1.0, clean)], clean)}
+        limits = Comparison({CLEAN: Limit.of(clean, clean)})
         for name in names:
-            limit = _limit(pilot, blocks, known[name], clean)
-            theta = clean.theta if limit.theta is None else limit.theta
+            method, excursion = known[name]
+            try:
+                root = root_of_method(pilot, blocks, method, clean[0])
+                limit = Limit.of(root, clean)
+            except NoLimitError as reason:
+                root, limit = clean, Limit(note=str(reason))
             rng = named_stream(seed, "tails")
-            tails = Tails.of(at_unusual_rows(pilot, theta, rng), noise, rng, known[name].excursion)
-            limits[name] = limit.with_tails(tails)
+            limits[name] = limit.with_tails(Tails.of(at_unusual_rows(pilot, root[0], rng), noise, rng, excursion))
     believed = "" if error is None else ", which is not the real error"
-    return Comparison(f"Limits on {problem.name}, for {noise}{believed}", limits)
+    limits.title = f"Limits on {problem.name}, for {noise}{believed}"
+    return limits
 
 
 def require_sample(problem: Problem) -> None:
@@ -123,39 +110,39 @@ def _noise_of(problem: Problem) -> Noise:
 
 def _methods(
     pilot: Pilot, noise: Noise, error: ErrorSampler | None, rng: np.random.Generator, block_rows: int
-) -> dict[str, Method]:
+) -> dict[str, Line]:
     # Nothing is known of the tails of a user's own error, so only those of V are then judged.
     stated = 1.0 if error is None else 0.0
 
-    def one_run(update: Callable[[NoisyCopies], Update], reach: float = stated) -> Method:
-        return Method(lambda block: [(1, update(block))], Excursion(reach, 0))
+    def one_run(update: Callable[[NoisyCopies], Update], reach: float = stated) -> Line:
+        return lambda block: [(1, update(block))], Excursion(reach, 0)
 
-    def taylor(order: int, block: NoisyCopies) -> Update:
-        return reference.taylor(block.w, noise, order, along=block.normal, precision=pilot.precision)
+    def taylor(order: int) -> Line:
+        return one_run(
+            lambda block: reference.taylor(block.w, noise, order, along=block.normal, precision=pilot.precision)
+        )
 
     def calibrated(block: NoisyCopies) -> Update:
         z = pilot.draw(rng, min(PAIRS_PER_ROW * block_rows, MOST_PAIRS)).z
         expected_z = fit_expected_z(z, z + real_errors(noise, error, rng, len(z)), rng)
         return reference.regression_calibration(block.w, expected_z)
 
-    def ccsgd(factor: float, *, laplace: bool = False) -> Method:
+    def ccsgd(factor: float, *, laplace: bool = False) -> Line:
         """Told that the covariance is ``factor`` times Ω."""
+        return (
+            lambda block: [(1, Update(block.laplace if laplace else block.w, [(1, 1j * factor**0.5 * block.v)]))],
+            Excursion(stated, factor**0.5, laplace),
+        )
 
-        def runs(block: NoisyCopies) -> Runs:
-            w = block.laplace if laplace else block.w
-            return [(1, Update(w, [(1, 1j * factor**0.5 * block.v)]))]
-
-        return Method(runs, Excursion(stated, factor**0.5, laplace))
-
-    # The last run of SIMEX adds twice the stated variance to the error.
-    simex_excursion = Excursion((stated + 2) ** 0.5, 0)
+    # The last run of SIMEX adds twice the stated variance to the error. Of exponential tails, the wider counts.
+    simex_excursion = Excursion((2 + stated * (noise.order > 1)) ** 0.5, 0)
     methods = {
         "CCSGD": ccsgd(1),
         "naive": one_run(lambda block: reference.naive(block.w)),
-        "Taylor, order 2": one_run(partial(taylor, 2)),
-        "Taylor, order 4": one_run(partial(taylor, 4)),
+        "Taylor, order 2": taylor(2),
+        "Taylor, order 4": taylor(4),
         "fixed imaginary shift": one_run(lambda block: reference.imaginary_shift(block.w, noise)),
-        "quadratic SIMEX": Method(lambda block: reference.simex(block.w, block.added), simex_excursion),
+        "quadratic SIMEX": (lambda block: reference.simex(block.w, block.added), simex_excursion),
         "regression calibration": one_run(calibrated, reach=0),  # E[Z | W] has no heavier tails than Z
     }
     if error is None:
@@ -165,22 +152,12 @@ def _methods(
     return methods
 
 
-def _clean_root(pilot: Pilot, blocks: list[NoisyCopies]) -> UpdateRoot:
+def _clean_root(pilot: Pilot, blocks: list[NoisyCopies]) -> Root:
     start = pilot.problem.theta0 if pilot.optimum is None else pilot.optimum.theta
-    root = root_of_update(pilot, [(Update(block.z), block.y) for block in blocks], start)
-    if root is None or root.stability != "stable":
+    try:
+        return root_of_method(pilot, blocks, lambda block: [(1, Update(block.z))], start)
+    except NoLimitError:
         raise ValueError(
             f"problem has no clear, isolated minimum near θ = {vector(start)} to measure bias from; "
             "check the score's sign, look for collinear columns, or give a nearer theta0= or more rows=."
-        )
-    return root
-
-
-def _limit(pilot: Pilot, blocks: list[NoisyCopies], method: Method, clean: UpdateRoot) -> Limit:
-    """The weighted sum of the roots of a method's runs. Only SIMEX has more than one run."""
-    runs_by_block = [method.runs(block) for block in blocks]
-    weighted_roots = []
-    for index, (weight, _) in enumerate(runs_by_block[0]):
-        updates = [(runs[index][1], block.y) for runs, block in zip(runs_by_block, blocks, strict=True)]
-        weighted_roots.append((weight, root_of_update(pilot, updates, clean.theta)))
-    return Limit.of(weighted_roots, clean)
+        ) from None

@@ -1,6 +1,5 @@
 """Each method's limit and squared bias, and the table that shows them."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +10,7 @@ from .._util.text import vector
 from ..solving.linearisation import CONVERGED
 from ..stats.moments import Moments
 from ..validity.tails import Tails
-from .update_root import UpdateRoot
+from .method_root import Root
 
 # Kurtosis over n. Above this, ten rows or fewer carry the variance, and the rarer ones were probably not drawn.
 HEAVY_TAILS = 0.1
@@ -40,27 +39,17 @@ class Limit:
     note: str = ""
 
     @classmethod
-    def of(cls, runs: Sequence[tuple[float, UpdateRoot | None]], clean: UpdateRoot) -> Self:
-        """The weighted sum of the runs' roots. The bias is from the clean root of the same rows."""
-        found = [(weight, root) for weight, root in runs if root is not None]
-        if len(found) < len(runs):
-            return cls(note="No stable limit: its mean update has no isolated root that could be found.")
-        for _, root in found:
-            if root.stability == "unstable":
-                return cls(note=f"No stable limit: SGD runs away from its root at {vector(root.theta)}.")
-            if root.stability == "unclear":
-                return cls(note="This sample cannot tell whether it has a stable limit; raise rows=.")
-        theta = np.sum([weight * root.theta for weight, root in found], axis=0)
-        influence = np.sum([weight * root.influence for weight, root in found], axis=0)
-        # The clean root comes from the same rows, so most of the error cancels in the difference.
-        paired = influence - clean.influence
+    def of(cls, root: Root, clean: Root) -> Self:
+        """The bias is from the ``clean`` root of the same rows, so most of the error cancels in the difference."""
+        theta, influence = root
+        bias, paired = map(np.subtract, root, clean)
         error = np.sqrt(np.diag(_covariance(influence)))
         note = (
             "A few rows carry its Monte Carlo error, which may be understated."
             if _few_rows_dominate(paired, influence)
             else ""
         )
-        return cls(theta, error, *_squared_length(theta - clean.theta, _covariance(paired)), note)
+        return cls(theta, error, *_squared_length(bias, _covariance(paired)), note)
 
     def with_tails(self, tails: Tails) -> Self:
         """The same line with no figures if the update has no mean, and with a note if its variance is infinite."""
@@ -69,21 +58,10 @@ class Limit:
         return replace(self, note=f"{tails.note} {self.note}".strip())
 
 
-@dataclass(frozen=True, repr=False)
-class Comparison(Mapping[str, Limit]):
+class Comparison(dict[str, Limit]):
     """What ``compare`` returns: a mapping from each method's name to its ``Limit``. It prints as a table."""
 
     title: str
-    limits: Mapping[str, Limit]
-
-    def __getitem__(self, method: str) -> Limit:
-        return self.limits[method]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.limits)
-
-    def __len__(self) -> int:
-        return len(self.limits)
 
     def __repr__(self) -> str:
         rows = [("method", "squared bias", "±", "limit", "± at most")]

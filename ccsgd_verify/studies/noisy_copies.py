@@ -12,6 +12,7 @@ from .._util.validation import real_array
 from ..method.noise.base import Noise
 from ..method.noise.gaussian import GaussianNoise
 from ..pilot.pilot import Pilot
+from ..subjects.subject import require_function
 
 ErrorSampler = Callable[[np.random.Generator, int], ArrayLike]
 
@@ -72,6 +73,7 @@ def real_errors(noise: Noise, error: ErrorSampler | None, rng: np.random.Generat
     """n draws of the real error: from ``error`` if that is given, and otherwise from ``noise``."""
     if error is None:
         return noise.draw_u(rng, (n,))
+    require_function("error", error, "(rng, n)")
     errors = real_array("what error returns", error(rng, n))
     if errors.shape != (n, noise.dim):
         raise ValueError(f"error(rng, {n}) must return an array of shape {(n, noise.dim)}, got {errors.shape}.")

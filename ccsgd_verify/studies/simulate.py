@@ -3,9 +3,8 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
-from itertools import count, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,12 @@ from .._util.progress import with_progress_lines
 from .._util.quiet import working
 from .._util.streams import named_stream
 from .._util.text import describe_error
-from .._util.validation import one_of, true_or_false, whole_number
+from .._util.validation import as_list, one_of, true_or_false, whole_number
 from ..harness.jobs import process_count, share_out
+from ..harness.plan import distinct_labels
 from ..method.noise.base import Noise
 from ..pilot.pilot import Pilot, first_pilot
 from ..subjects.problem import Problem
-from ..subjects.subject import require_function
 from .compare import require_sample
 from .estimators import BY_NAME, Estimator, Replicate, SampleMethod, WrongAnswerError, own
 from .noisy_copies import ErrorSampler, real_errors
@@ -104,8 +103,6 @@ def simulate(
     estimators = _labelled("methods", methods, _method)
     runs, seed = whole_number("runs", runs, least=2), whole_number("seed", seed, least=0)
     processes, progress = process_count(n_jobs), true_or_false("progress", progress)
-    if error is not None:
-        require_function("error", error, "(rng, n)")
     with working():
         pilot = first_pilot(problem, named_stream(seed, "study"))
         theta, theta_error, source = true_value(pilot)
@@ -122,9 +119,9 @@ def simulate(
         kept = [line for task in tasks if task[:2] not in unfinished for line in lines[task]]
         return Study(title, truth, pd.DataFrame(kept, columns=COLUMNS))
 
-    plan = _Plan(pilot, estimators, laws, error, seed)
+    work = partial(_lines, pilot, estimators, laws, error, seed)
     try:
-        with closing(share_out(plan, tasks, problem.name, processes, scheduler)) as answers:
+        with closing(share_out(work, tasks, problem.name, processes, scheduler)) as answers:
             lines.update(with_progress_lines(answers, "Simulating blocks of runs", len(tasks)) if progress else answers)
     except KeyboardInterrupt as interrupt:
         # Returning would let a script take a cut-off study for a whole one.
@@ -134,63 +131,54 @@ def simulate(
     return study(title)
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """All that a worker needs."""
+@working()
+def _lines(
+    pilot: Pilot,
+    methods: dict[str, SampleMethod],
+    laws: dict[str, Noise],
+    error: ErrorSampler | None,
+    seed: int,
+    task: Task,
+) -> list[Line]:
+    n, law, runs = task
+    lines = []
+    for run in runs:
+        stream = partial(named_stream, seed, n, run)
+        rows = pilot.draw(stream("rows"), n)
+        noise = laws[law].rows(rows.position)
+        data = Replicate(pilot, rows.z, rows.z + real_errors(noise, error, stream("error"), n), rows.y, noise)
+        for label, method in methods.items():
+            figures, reason = _outcome(label, method, data, stream("method"))
+            by_parameter = zip(pilot.problem.parameter_names, *figures.tolist(), strict=True)
+            lines += [(label, n, law, run, *entries, reason) for entries in by_parameter]
+    return lines
 
-    pilot: Pilot
-    methods: dict[str, SampleMethod]
-    laws: dict[str, Noise]
-    error: ErrorSampler | None
-    seed: int
 
-    def __call__(self, task: Task) -> list[Line]:
-        n, law, runs = task
-        lines = []
-        with working():
-            for run in runs:
-                stream = partial(named_stream, self.seed, n, run)
-                rows = self.pilot.draw(stream("rows"), n)
-                noise = self.laws[law].rows(rows.position)
-                w = rows.z + real_errors(noise, self.error, stream("error"), n)
-                for method in self.methods:
-                    figures, reason = self._outcome(
-                        method, Replicate(self.pilot, rows.z, w, rows.y, noise), stream("method")
-                    )
-                    by_parameter = zip(self.pilot.problem.parameter_names, *figures.tolist(), strict=True)
-                    lines += [(method, n, law, run, *entries, reason) for entries in by_parameter]
-        return lines
-
-    def _outcome(self, method: str, data: Replicate, rng: np.random.Generator) -> tuple[Array, str]:
-        """The method's figures (4, p), and the reason if there are none."""
-        try:
-            figures = self.methods[method](data, rng)
-        except WrongAnswerError as error:
-            raise ValueError(f"The estimator {method} {error}.") from None
-        except Exception as error:
-            reason = describe_error(error)
-        else:
-            if np.isfinite(figures[0]).all():
-                figures[1:, ~np.isfinite(figures[2:]).all(axis=0)] = np.nan
-                return figures, ""
-            reason = "It diverged: an estimate is not finite."
-        return np.full((4, self.pilot.problem.n_params), np.nan), reason
+def _outcome(label: str, method: SampleMethod, data: Replicate, rng: np.random.Generator) -> tuple[Array, str]:
+    """The method's figures (4, p), and the reason if there are none."""
+    try:
+        figures = method(data, rng)
+    except WrongAnswerError as error:
+        raise ValueError(f"The estimator {label} {error}.") from None
+    except Exception as error:
+        reason = describe_error(error)
+    else:
+        if np.isfinite(figures[0]).all():
+            figures[1:, ~np.isfinite(figures[2:]).all(axis=0)] = np.nan
+            return figures, ""
+        reason = "It diverged: an estimate is not finite."
+    return np.full((4, data.pilot.problem.n_params), np.nan), reason
 
 
 def _labelled(name: str, given: Any, checked: Callable[[Any], Any]) -> dict[str, Any]:
     """One item, several or a mapping of them, by labels that differ."""
-    if isinstance(given, Mapping):
-        pairs = list(given.items())
-    else:
-        items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        pairs = [(getattr(item, "__name__", "estimator") if callable(item) else item, item) for item in items]
-    if not pairs:
+    if not isinstance(given, Mapping):
+        items = as_list(given)
+        names = (getattr(item, "__name__", "estimator") if callable(item) else str(item) for item in items)
+        given = dict(zip(distinct_labels(names), items, strict=True))
+    if not given:
         raise ValueError(f"{name} is empty; give at least one.")
-    labelled: dict[str, Any] = {}
-    for label, item in pairs:
-        numbered = (f"{label} ({k})" if k > 1 else str(label) for k in count(1))
-        labelled[next(text for text in numbered if text not in labelled)] = checked(item)
-    return labelled
+    return {str(label): checked(item) for label, item in given.items()}
 
 
 def _laid_out(problem: Problem, noise: Noise | None) -> Noise | None:

@@ -68,3 +68,9 @@ def test_a_short_run_and_a_bad_level_are_refused():
         running_mean(np.ones((99, 1))).conf_int()
     with pytest.raises(ValueError, match="alpha must be below 1"):
         running_mean(np.ones((200, 1))).conf_int(95)
+
+
+def test_a_run_prints_its_estimates_and_not_its_path():
+    noise = cv.GaussianNoise(sd=[0])
+    run = cv.ccsgd(lambda theta, z: theta - z, [0], np.full((200, 1), 2.0), noise=noise, step_size=1, rng=0)
+    assert repr(run) == "Run(theta=array([2.]), average=array([2.]))"

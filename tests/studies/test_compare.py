@@ -138,6 +138,14 @@ def test_a_moment_that_does_not_exist_is_named(function, sd, method, expected):
     assert (limit.squared_bias is None) == (expected == "no mean")
 
 
+@pytest.mark.parametrize(("scale", "words"), [(0.32, ""), (0.62, "infinite variance:"), (0.75, "no mean")])
+def test_simex_has_the_tails_of_the_laplace_error_that_it_adds(scale, words):
+    # E exp(k √2 U) is finite while k √2 b < 1.
+    limit = cv.compare(moment(np.exp, cv.LaplaceNoise(scale=[scale])), methods="quadratic SIMEX", rows=ROWS)
+    note = limit["quadratic SIMEX"].note
+    assert words in note if words else "Its update" not in note
+
+
 def test_at_the_edge_of_having_no_mean_there_is_no_figure_and_no_false_certainty():
     limit = cv.compare(moment(bump, cv.GaussianNoise(sd=[0.7])), methods="CCSGD", rows=ROWS)["CCSGD"]
     assert limit.squared_bias is None

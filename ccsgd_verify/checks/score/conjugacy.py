@@ -15,10 +15,8 @@ from ..._util.precision import SINGLE
 from ...method.noise.custom import SETTLED_ORDERS, CustomNoise
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
-from ...subjects.problem import Problem
 from ..check import Check, CheckContext, Experiment, Finding, Sample
 from ..conclusions import conclude, replicates_for
-from ..effort import Effort
 
 ORDERS = range(1, 7)
 MOST_PAIRS = 28  # which is every pair of eight columns
@@ -28,10 +26,11 @@ ADVICE = "V must have E exp(isV) = 1 / E exp(sU), jointly over the columns. For 
 class Conjugacy(Experiment):
     """A replicate is one draw of U + iV, with each column in units of its error's standard deviation."""
 
-    def __init__(self, problem: Problem, effort: Effort) -> None:
+    def __init__(self, context: CheckContext[Any]) -> None:
+        problem = context.pilot.problem
         assert isinstance(problem.noise, CustomNoise)
         self.noise, evidence = problem.noise, problem.noise.evidence.max(axis=0)
-        self.tolerance, noisy = effort.sd_share, np.flatnonzero(self.noise.sd).tolist()
+        self.tolerance, noisy = context.effort.sd_share, np.flatnonzero(self.noise.sd).tolist()
         worst_first = np.argsort(-np.maximum(evidence, evidence.T)[np.triu_indices(len(noisy), 1)])
         pairs = np.reshape(list(combinations(noisy, 2)), (-1, 2))[worst_first[:MOST_PAIRS]]
         sums = [*((column,) for column in noisy), *pairs, *([tuple(noisy)] if len(noisy) > 2 else [])]
@@ -73,8 +72,4 @@ class Conjugacy(Experiment):
         return replace(finding, cause="the samplers are not conjugate") if finding.rejected else finding
 
 
-def design(context: CheckContext[Any]) -> Experiment:
-    return Conjugacy(context.pilot.problem, context.effort)
-
-
-CONJUGACY = Check("conjugacy", "Every moment of U + iV vanishes, mixed ones too.", design, prerequisite=True)
+CONJUGACY = Check("conjugacy", "Every moment of U + iV vanishes, mixed ones too.", Conjugacy, prerequisite=True)
