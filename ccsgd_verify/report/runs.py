@@ -39,6 +39,7 @@ def in_brief(names: Sequence[str]) -> list[str]:
 def _settings(report: Report) -> dict[str, str]:
     planned = [about.subject for about in report.subjects] or [result.subject for result in report.results]
     return {
+        "Python": "",  # first of all; the versions below fill it in
         "subjects": subjects_in_brief(planned) if planned else "",
         **{f"noise of {about.subject}": about.noise.partition(";")[0] for about in report.subjects},
         **{f"data of {about.subject}": about.data for about in report.subjects},

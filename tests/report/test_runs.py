@@ -38,6 +38,7 @@ def with_noise(sd):
             [{}, {"seed": 8}, {"effort": "thorough"}],
             ["quick effort, seed 7", "quick effort, seed 8", "thorough effort"],
         ),
+        ([{}, {"versions": {"Python": "3.14.0"}, "seed": 8, **with_noise(1)}], ["Python 3.12.1", "Python 3.14.0"]),
         ([{}, {}], ["run 1", "run 2"]),
     ],
 )
