@@ -153,7 +153,8 @@ def _ask(score: Score, theta: Array, z: Array, y: Array | None, parts: Iterable[
         if shape not in (answer.shape, (*answer.shape, 1)):
             return _WrongAnswer(
                 f"returned shape {answer.shape}, not {shape}",
-                "Return one row of n_params values per observation, with no mean or sum over the batch.",
+                "Return one row of n_params values per observation, with no mean or sum over the batch. In place of "
+                "Cox's partial likelihood, fit a piecewise exponential model, as under 'Survival' in docs/fitting.md.",
             )
         found.append(answer.reshape(-1, score.n_params))
     return np.concatenate(found)

@@ -20,6 +20,7 @@ from ..method.noise.laplace import LaplaceNoise
 from ..subjects.formula.table import FormulaError
 from .correction import Correction, Solution
 from .data.sampling import scaled_weights, weights_of
+from .departures import with_better_noise
 from .equation.built_in import BUILT_IN, PLAINLY
 from .errors import FitError
 from .inference.estimates import with_known_noise
@@ -27,7 +28,6 @@ from .inputs import DataSet, from_formula, from_matrix
 from .noise_studies.study import EstimatedNoise
 from .result import Fit
 from .roots.naive import NaiveFit, fit_built_in, fit_own
-from .spread import with_own_replicates
 
 
 def fit(
@@ -116,8 +116,8 @@ def fit(
         with quietly():
             naive, correction, in_words = _naive_fits(score, data, start, seed)
             solution = correction.solve()
-            if own := with_own_replicates(data, solution):
-                correction, solution, in_words = _with_own_v(score, own, start, seed)
+            if better := with_better_noise(correction, solution):
+                correction, solution, in_words = _refitted(score, better, start, seed)
     except ScoreError as error:
         raise FitError(f"The score fails the contract. {error}") from error
     corrected, root, monte_carlo_error, bias_bound, absorbed = solution
@@ -165,15 +165,14 @@ def _naive_fits(score: ScoreFunction, data: DataSet, start: Array, seed: int) ->
     naive = fit_built_in(BUILT_IN[score], observed)
     if score == scores.logistic and isinstance(data.rows.noise, LaplaceNoise):
         # This V stays short of the poles, while the exponential loss would soon have no variance.
-        other = naive if observed is data else fit_built_in(BUILT_IN[score], data)
-        return naive, Correction(data, replace(other, model=None), seed), PLAINLY
+        return naive, Correction(data, replace(naive, model=None), seed), PLAINLY
     exact = BUILT_IN[score].without_poles(data.rows, additive=not (data.design or data.rule))
     other = naive if observed is data and exact.score == score else fit_built_in(exact, data)
     return naive, Correction(data, other, seed), exact.in_words
 
 
-def _with_own_v(score: ScoreFunction, data: DataSet, start: Array, seed: int) -> tuple[Correction, Solution, str]:
-    """The fit of rows that bring their own V, and its equation's name.
+def _refitted(score: ScoreFunction, data: DataSet, start: Array, seed: int) -> tuple[Correction, Solution, str]:
+    """The fit of rows that each have a noise of their own, and its equation's name.
 
     One row with a high level and a large V can take the Poisson equation's root away. Over exp(θ'z / 2) the score keeps
     its mean of zero, and such a row counts far less. That is the exponential loss of y / (1 + y), weighted by 1 + y.
@@ -186,5 +185,5 @@ def _with_own_v(score: ScoreFunction, data: DataSet, start: Array, seed: int) ->
             raise
     weight = scaled_weights(weights_of(data.rows) * (1 + y), len(y))
     odds = replace(data, rows=replace(data.rows, y=y / (1 + y), weight=weight))
-    correction, solution, _ = _with_own_v(scores.exponential_loss, odds, start, seed)
+    correction, solution, _ = _refitted(scores.exponential_loss, odds, start, seed)
     return correction, solution, "the corrected score over exp(θ'z / 2), as the Poisson one has no root"

@@ -128,3 +128,5 @@ def test_a_cox_score_is_pointed_to_the_piecewise_exponential_model():
     w = np.random.default_rng(0).standard_normal((50, 2))
     with pytest.raises(cv.FitError, match=r"rows are coupled.*piecewise exponential"):
         cv.fit(cox, w, np.ones(50), noise=cv.GaussianNoise(sd=[0.3, 0]))
+    with pytest.raises(cv.FitError, match=r"returned shape.*piecewise exponential"):
+        cv.fit(lambda theta, z, y: cox(theta, z, y).sum(axis=0), w, np.ones(50), noise=cv.GaussianNoise(sd=[0.3, 0]))

@@ -111,6 +111,28 @@ def test_rows_without_their_own_replicates_are_refused_where_that_matters():
         fit(y=y, score=cv.scores.least_squares, **arguments)  # only the mean of the variances matters to it
 
 
+def test_a_trend_in_the_spread_that_is_short_of_proof_is_allowed_for():
+    """The first 400 of 2,000 rows have a second reading. The sizes of their errors are set, and not drawn."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(2000)
+    x[200:400] = -x[:200]
+    variances = 0.25 * (1 + 0.18 * x / x[:400].std())
+    halves = np.sqrt(variances[:400] / 2 * np.tile([0.02, 0.02, 0.6, 3.36], 100)) * np.repeat([1, -1] * 50, 4)
+    table = np.column_stack([x, np.full(2000, np.nan)])
+    table[:400] = x[:400, None] + np.outer(halves, [1, -1])
+    y = rng.poisson(np.exp(0.5 + 0.5 * x))
+
+    def known(variances):
+        noise = cv.GaussianNoise(sd={"x": np.sqrt(variances / np.isfinite(table).sum(axis=1))})
+        return cv.fit(cv.scores.poisson, {"x": x, "y": y}, formula="y ~ x", noise=noise)
+
+    level, slope = np.polynomial.polynomial.polyfit(x[:400], 2 * halves**2, 1)
+    result, linear, pooled = fit(table, y), known(level + slope * x), known(level)
+    assert "linear in the level" in result.summary()
+    assert 10 * abs(result.params.x - linear.params.x) < abs(pooled.params.x - linear.params.x)
+    assert result.bse.x > linear.bse.x
+
+
 def test_one_spread_for_all_rows_is_pooled_even_if_the_column_is_one_occasion():
     """That column holds its own error, and so is not independent of the spread."""
     table, y = counts(n=100_000, errors="additive")

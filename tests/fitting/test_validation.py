@@ -111,6 +111,59 @@ def test_a_small_study_leaves_out_the_columns_that_it_cannot_estimate():
     assert "error-free columns" not in fit(data, with_true(data), "y ~ x + g + C(site)").summary()
 
 
+def test_errors_alone_are_not_taken_for_other_peoples_because_labels_repeat():
+    data = table("slope").set_axis(np.arange(N) % 100)
+    with pytest.raises(ValueError, match="row labels repeat"):
+        fit(data, errors_of(data.dropna()))
+    assert "rows of the data" in fit(data, errors_of(data)).summary()
+    assert "other people" in fit(data, cv.Validation({"x": pd.Series(np.linspace(-0.3, 0.3, 50))})).summary()
+
+
+def validated_fit(x, z, y, score, internal=True, formula="y ~ x", **columns):
+    """A quarter of the people are validated. They are left out of the data, unless the study is ``internal``."""
+    known = np.arange(len(z)) % 4 == 0
+    study, rows = (slice(None), slice(None)) if internal else (known, ~known)
+    noise = cv.Validation({"x": x[study]}, true={"x": np.where(known, z, np.nan)[study]})
+    return cv.fit(score, pd.DataFrame({"x": x, "y": y, **columns})[rows], formula=formula, noise=noise)
+
+
+@pytest.mark.parametrize("internal", [True, False])
+@pytest.mark.parametrize("score", [cv.scores.poisson, cv.scores.logistic])
+def test_berkson_error_about_a_few_doses_is_refused_where_it_matters(score, internal):
+    rng = np.random.default_rng(0)
+
+    def fitted(x, score, scatter=0.5):
+        z = rng.normal(x, scatter)
+        y = rng.logistic(size=len(z)) < 1.5 * z if score is cv.scores.logistic else rng.poisson(np.exp(z / 2))
+        return validated_fit(x, z, rng.normal(z / 2) if score is cv.scores.least_squares else y, score, internal)
+
+    doses, slope = rng.choice([-1.5, -0.5, 0.5, 1.5], 20_000), 1.5 if score is cv.scores.logistic else 0.5
+    with pytest.raises(cv.FitError, match="Berkson error about a few doses"):
+        fitted(doses, score)
+    for result in (fitted(rng.standard_normal(2000), score), fitted(doses[:2000], score, scatter=0.03)):
+        assert abs(result.params.x - slope) < 4.5 * result.bse.x
+    result = fitted(doses, cv.scores.least_squares)
+    assert abs(result.params.x - 0.5) < 4.5 * result.bse.x
+
+
+def test_a_skewed_error_is_refused_where_it_matters():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal(40_000)
+    with pytest.raises(cv.FitError, match="skewed error"):
+        validated_fit(z + rng.exponential(0.6, len(z)), z, rng.poisson(np.exp(z / 2)), cv.scores.poisson)
+
+
+@pytest.mark.parametrize(("slope", "sd", "cause"), [(0.7, 0.4, "differs between groups"), (1, 0.8, "spread differs")])
+def test_an_instrument_that_differs_by_group_is_refused_in_a_product_with_the_group(slope, sd, cause):
+    rng = np.random.default_rng(0)
+    z, g = rng.standard_normal(N), rng.integers(2, size=N)
+    model = {"y": rng.normal(z + g * z / 2, 0.5), "score": cv.scores.least_squares, "formula": "y ~ x * g", "g": g}
+    with pytest.raises(cv.FitError, match=cause):
+        validated_fit(np.where(g, rng.normal(slope * z, sd), rng.normal(z, 0.4)), z, **model)
+    result = validated_fit(rng.normal(slope * z, sd), z, **model)
+    assert abs(result.params["x:g"] - 0.5) < 4.5 * result.bse["x:g"]
+
+
 BAD = {
     "true must map the same columns": lambda data: cv.Validation({"x": data.x}, true={"g": data.gold}),
     "one value for each of the 3000": lambda data: cv.Validation({"x": data.x}, true={"x": np.arange(20)}),

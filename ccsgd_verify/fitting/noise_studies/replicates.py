@@ -22,7 +22,7 @@ class Replicates(EstimatedNoise):
     correlated.
 
     Where the spread differs between rows by enough to move an estimate, ``fit`` takes each row's V from its own
-    replicates. If those cannot serve, it refuses.
+    replicates. If those cannot serve, it refuses, or allows for a trend that the data only suggest.
 
     Parameters
     ----------
@@ -76,7 +76,10 @@ class Replicates(EstimatedNoise):
             )
         in_words = f"Replicates with sd {vector(model.sd)} in one measurement, on {model.dof:,} degrees of freedom"
         values, occasions = data.values - loadings @ model.shifts, to_occasions @ model.shifts
-        return Usage(model, values, loadings, in_words, counts**-0.5, replicates=self._values, occasions=occasions)
+        levels = np.nanmean(self._values - occasions, axis=1)
+        return Usage(
+            model, values, loadings, in_words, counts**-0.5, levels, replicates=self._values, occasions=occasions
+        )
 
     def _model(self, groups: Groups) -> tuple[ErrorModel, Array]:
         """The two-way analysis of variance, and the matrix that takes its shifts to each occasion's effect.

@@ -87,6 +87,10 @@ class Usage(NamedTuple):
         Those columns (n, k) without their systematic shifts, and how much (n, s) of each shift they held.
     relative_sd
         (n, 1) or (1,): the sd of their errors over that of one measurement.
+    levels
+        (N, k): each person's true values, or the mean of their replicates, if the study has either.
+    of_rows
+        Whether those people are the rows of the data.
     by_true
         (k, s): the slopes of the loadings in the true values, if they have any.
     replicates, occasions
@@ -98,6 +102,8 @@ class Usage(NamedTuple):
     loadings: Array
     in_words: str
     relative_sd: Array = np.ones(1)
+    levels: Array | None = None
+    of_rows: bool = True
     by_true: Array | None = None
     replicates: Array | None = None
     occasions: Array = np.zeros(1)
@@ -107,16 +113,20 @@ class Usage(NamedTuple):
 class NoiseUncertainty:
     """How well the noise is known, in the unit coordinates of its k columns, where the estimate of Ω is the identity.
 
-    The quantities that were estimated are the lower triangle of Ω, and then each shift in each coordinate.
+    The quantities that were estimated are the lower triangle of Ω, any slopes of its diagonal in the level, and then
+    each shift in each coordinate.
 
     Attributes
     ----------
     placement
         Takes a change in those k columns to that in the columns of the rows, which may be a formula's terms.
+    on_trend
+        (k, N): what each person adds to the error of those slopes, if they were estimated.
     """
 
     usage: Usage
     placement: Noise
+    on_trend: Array | tuple[()] = ()
 
     @cached_property
     def influence(self) -> Array:
@@ -127,20 +137,32 @@ class NoiseUncertainty:
         dof = np.maximum(model.counts - np.einsum("nos,nos->n", model.contrasts, model.contrasts), 0)
         on_omega = (np.einsum("noq,noq->nq", whitened[..., i], whitened[..., j]) - np.outer(dof, i == j)) / model.dof
         on_shifts = np.einsum("nos,nok,n->nsk", model.contrasts, whitened, np.sqrt(ratio(model.counts, dof)))
-        return np.hstack([on_omega, on_shifts.reshape(len(dof), -1)]) if self.usage.loadings.any() else on_omega
+        of_shifts = [on_shifts.reshape(len(dof), -1)] if self.usage.loadings.any() else []
+        return np.column_stack([on_omega, *self.on_trend, *of_shifts])
+
+    @property
+    def variances(self) -> Array:
+        """The positions of Ω's diagonal among the quantities."""
+        return np.flatnonzero(np.equal(*np.tril_indices(self.placement.rank)))
 
     def perturbed(self, rows: Rows, change: Array) -> Rows:
         """The rows and their noise if that ``change`` were added to the estimated quantities."""
         usage, rank = self.usage, self.placement.rank
         omega, lower = np.eye(rank), np.tril_indices(rank)
-        of_omega, of_shifts = np.split(change, [len(lower[0])])
+        of_omega, of_trend, of_shifts = np.split(change, np.cumsum([len(lower[0]), len(self.on_trend)]))
         omega[lower] += of_omega
         root, shifts = np.linalg.cholesky(omega), of_shifts.reshape(-1, rank)
         if shifts.any():
             rows = replace(rows, z=rows.z - self.placement.mix(usage.loadings @ shifts @ usage.model.root.T))
             if usage.by_true is not None:  # a shift in proportion to a column rescales its error too
                 root -= (usage.model.root.T @ usage.by_true @ shifts).T
-        return replace(rows, noise=rows.noise.with_factor(rows.noise.factor @ root))
+        noise = rows.noise.with_factor(rows.noise.factor @ root)
+        return replace(rows, noise=self.with_trend(noise, of_trend) if of_trend.any() else noise)
+
+    def with_trend(self, noise: Noise, slopes: Array) -> Noise:
+        """The ``noise`` with those relative slopes (k,) of its variances in the measurements."""
+        values = self.usage.values
+        return noise.with_factor(noise.factor * np.sqrt((1 + slopes * (values - values.mean(axis=0))).clip(0))[:, None])
 
 
 class EstimatedNoise(NoiseStudy):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..._util.arrays import Array, ratio, with_responses
@@ -34,6 +35,8 @@ class Validation(EstimatedNoise):
 
     People are matched with rows by label, or by position if there are none. Whether a row is validated must not depend
     on its measurement.
+
+    ``fit`` refuses where the study shows a U that is not Gaussian and independent of Z, and that moves an estimate.
 
     Parameters
     ----------
@@ -81,8 +84,8 @@ class Validation(EstimatedNoise):
 
     def _usage(self, data: Readings) -> Usage:
         if (errors := self._errors_of_rows(data)) is None:
-            return _linear(self._errors, self._true, data, "other people")
-        return _linear(errors, data.values - errors, data, "rows of the data", data.covariates)
+            return _linear(self._errors, self._true, data, of_rows=False)
+        return _linear(errors, data.values - errors, data, data.covariates)
 
     def _errors_of_rows(self, data: Readings) -> Array | None:
         """The error (n, k) of each row of the data, or NaN; None if the study is of other people.
@@ -95,6 +98,11 @@ class Validation(EstimatedNoise):
         is_declared = len(self._errors) == n and not self._shown.all()
         if labels is not None and self._labels is not None and not labels.equals(self._labels):
             places = self._labels.get_indexer(labels) if labels.is_unique and self._labels.is_unique else np.full(n, -1)
+            if self._true is None and labels.has_duplicates and type(self._labels) is not pd.RangeIndex:
+                raise ValueError(
+                    "The data's row labels repeat, so the study cannot be matched with them. Give an error for every "
+                    "row, with NaN for the others or, if these are other people's, give an array."
+                )
             if is_declared and places.min() < 0:
                 raise ValueError("The study and the data have different row labels; take both from one table.")
         errors = np.where(places[:, None] < 0, np.nan, self._errors[places])
@@ -120,7 +128,9 @@ def _regression(errors: Array, present: Array, regressors: Array) -> ErrorModel:
     return ErrorModel(np.where(present[:, None], errors, 0)[:, None], contrasts, present)
 
 
-def _linear(errors: Array, true: Array | None, data: Readings, who: str, covariates: Array | None = None) -> Usage:
+def _linear(
+    errors: Array, true: Array | None, data: Readings, covariates: Array | None = None, of_rows: bool = True
+) -> Usage:
     """Regresses the errors on any true values and covariates, and solves that for the data's measured values.
 
     With f the fitted error, W* = W − f(W*) is the true value plus U / b. The model that is returned is that of W*.
@@ -136,7 +146,7 @@ def _linear(errors: Array, true: Array | None, data: Readings, who: str, covaria
     regressors, sizes, directions = np.linalg.svd(with_constant(known), full_matrices=False)
     rank = np.count_nonzero(sizes > NEGLIGIBLE * sizes[0])
     if others and len(known) - rank < FEWEST_ERRORS:
-        return _linear(errors, true, data, who)
+        return _linear(errors, true, data)
     if true is not None and np.square(directions[:rank, :k]).sum(axis=0).min() < 1 - NEGLIGIBLE:
         raise FitError("The validation study cannot show b: its true values are constant, or follow other columns.")
     to_contrasts = directions[:rank].T / sizes[:rank]
@@ -151,9 +161,10 @@ def _linear(errors: Array, true: Array | None, data: Readings, who: str, covaria
     rescaled = values - loadings(values) @ measured.shifts @ undo
     offset = (values - rescaled @ slope).mean(axis=0)
     of_others = " on average, linear in the error-free columns," if rank > k + 1 else ","
+    who = "rows of the data" if of_rows else "other people"
     in_words = (
         f"Validation on {len(known):,} {who}: W = a + bZ + U, with a = {vector(offset)}{of_others} "
         f"b = {vector(np.diag(slope))} and U of sd {vector(measured.sd)}"
     )
     model = ErrorModel(measured.residuals @ undo, measured.contrasts, present)
-    return Usage(model, rescaled, loadings(rescaled), in_words, by_true=by_true)
+    return Usage(model, rescaled, loadings(rescaled), in_words, levels=true, of_rows=of_rows, by_true=by_true)
