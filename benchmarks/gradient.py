@@ -15,7 +15,7 @@ from .timing import Row, best_seconds
 
 ROWS, DIM = 1_000_000, 10
 LOOP_ROWS = 5_000  # the loop costs the same for every row, and would take a minute on all of them
-SIZES = ((32, 10), (300_000, 10), (3_000, 1_000))  # rows and columns
+SIZES = ((32, 10, "at most 10×"), (300_000, 10, "none"), (3_000, 1_000, "none"))  # rows, columns and the target
 
 
 def ratios() -> list[Row]:
@@ -49,7 +49,7 @@ def ratios() -> list[Row]:
     ]
 
 
-def _against_one_expression(rows: int, dim: int) -> Row:
+def _against_one_expression(rows: int, dim: int, target: str) -> Row:
     """With errors that are independent, and whose sizes differ by row."""
     rng, calls = np.random.default_rng(0), max(100_000 // (rows * dim), 1)
     w, y, sd = rng.standard_normal((rows, dim)), rng.poisson(1, rows), rng.uniform(0.1, 0.3, (rows, dim))
@@ -59,4 +59,4 @@ def _against_one_expression(rows: int, dim: int) -> Row:
         lambda: [poisson(theta, w + 1j * (sd * rng.standard_normal(w.shape)), y).real for _ in range(calls)],
     )
     work = f"corrected_score, {rows:,} rows, d = {dim:,}, an sd for each value"
-    return work, "score(θ, w + 1j * v, y).real, with nothing checked", "none", ours / bare
+    return work, "score(θ, w + 1j * v, y).real, with nothing checked", target, ours / bare

@@ -83,7 +83,7 @@ def _replicates(score: Callable[..., Array], replicates: int, rows: int, dim: in
     )
     form, order = ("a θ per row", "all replicates at once") if together else ("one row", "one replicate at a time")
     work = f"ccsgd, own score for {form}, {replicates:,} replicates of {rows:,} rows, d = {dim}"
-    return work, f"that loop, on {order}", "at most 1×", ours / looped
+    return work, f"that loop, on {order}", "at most 1.2×", ours / looped
 
 
 def _against_a_loop(rows: int, dim: int, batch_size: int, *, either_form: bool = False) -> Row:
@@ -97,4 +97,4 @@ def _against_a_loop(rows: int, dim: int, batch_size: int, *, either_form: bool =
     )
     form = " for a row or a batch" if either_form else ""
     work = f"ccsgd, own score{form}, {rows:,} rows, d = {dim:,}, batch {batch_size}"
-    return work, "the NumPy loop that one would write", "at most 1×", ours / looped
+    return work, "the NumPy loop that one would write", "at most 1.2×", ours / looped

@@ -74,10 +74,10 @@ def observations(w: ArrayLike, y: ArrayLike | None, *, name: str = "w") -> tuple
     if not len(rows):
         raise ValueError(f"{name} must have shape (n, d), with at least one row, got {rows.shape}.")
     require_complete(name, rows, w)
-    if responses is None:
-        return rows.astype(float, copy=False), None
-    require_complete("y", responses, y)
-    return rows.astype(float, copy=False), responses.astype(float, copy=False)
+    if responses is not None:
+        require_complete("y", responses, y)
+        responses = np.asarray(responses, float)
+    return np.asarray(rows, float), responses
 
 
 def shaped_observations(

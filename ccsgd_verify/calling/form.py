@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
@@ -67,8 +67,9 @@ def adapt(
     n = next(n for n in count(FEWEST_ROWS) if n not in other_axes)  # or a wrong axis would fit
     score = Score(function, Form.BATCH, width, is_loss=is_loss)
     with quietly():
-        score = replace(score, form=_row_or_batch(score, *trial_inputs(theta, z, y, n)))
-        if score.form is Form.BATCH and not one_theta:
+        if _row_or_batch(score, *trial_inputs(theta, z, y, n)) is Form.ROW:
+            return replace(score, form=Form.ROW)
+        if not one_theta:
             thetas, z, y = unusual_inputs(theta, z, y)
             if broadcasts(score, thetas, z[:, None], take(y, np.s_[:, None]), ASSUMED_PRECISION):
                 return replace(score, form=Form.BROADCAST)
@@ -118,13 +119,18 @@ def _row_or_batch(score: Score, thetas: Array, z: Array, y: Array | None) -> For
 
 def trial_inputs(theta: Array, z: Array, y: Array | None, n: int) -> tuple[Array, Array, Array | None]:
     """n rows, each with a θ of its own near ``theta``; at θ = 0 most mistakes cancel."""
-    rows = np.rint(np.arange(n) * ((len(z) - 1) / (n - 1))).astype(int)
-    z, rng = z[rows], named_stream("forms")
+    rows, shares = _trial_plan(len(z), n, len(theta))
+    z = z[rows]
     reach = NEARBY * np.abs(theta) + INDEX_STEP / (1 + np.abs(z).sum(axis=1).max())
-    thetas = theta + reach * rng.uniform(0.2, 1, (n, len(theta)))
     if (z == z[0]).all():  # equal rows, and above all zeros, would make every form agree
-        z = z + NEARBY * (1 + np.abs(z)) * rng.random(z.shape)
-    return thetas, z, take(y, rows)
+        z = z + NEARBY * (1 + np.abs(z)) * named_stream("equal rows").random(z.shape)
+    return theta + reach * shares, z, take(y, rows)
+
+
+@lru_cache  # a loop asks for the same at every step
+def _trial_plan(among: int, n: int, p: int) -> tuple[Array, Array]:
+    """n evenly spaced rows, and for each the share of its reach that each parameter moves."""
+    return np.linspace(0, among - 1, n).round().astype(int), named_stream("forms").uniform(0.2, 1, (n, p))
 
 
 def unusual_inputs(theta: Array, z: Array, y: Array | None) -> tuple[Array, Array, Array | None]:

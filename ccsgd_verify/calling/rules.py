@@ -39,7 +39,7 @@ def agree(first: Array, second: Array, precision: float) -> bool:
     A value near zero is often a difference of larger terms, so each is also allowed the rounding
     error of a typical value of its component.
     """
-    if first.shape == second.shape and (first == second).all():  # the usual case, and far quicker to tell
+    if not np.count_nonzero(first != second):  # the usual case, and far quicker to tell
         return True
     with np.errstate(all="ignore"):
         typical = root_mean_square(np.where(np.isfinite(first), np.abs(first), 0).astype(float))
@@ -140,10 +140,11 @@ def require_rows_apart(score: Score, theta: Array, z: Array, y: Array | None, pr
     among_all = score(theta, z, y)
     if not agree(among_all[half], score(theta, z[half], take(y, half)), precision):
         raise coupled_rows(score, theta, z, y)
-    for rows in [np.arange(size) % len(z), *extreme_rows(z.real, y, UNUSUAL_ROWS // 2)[:, None]]:
+    for batches in (np.arange(size)[None] % len(z), extreme_rows(z.real, y, UNUSUAL_ROWS // 2)[:, None]):
         apart = among_all.copy()
-        with suppress(Exception):  # a score that squeezes a batch of one says so itself, if it is ever given one
-            apart[rows] = score(theta, z[rows], take(y, rows))
+        for rows in batches:
+            with suppress(Exception):  # a score that squeezes a batch of one says so itself, if it is ever given one
+                apart[rows] = score(theta, z[rows], take(y, rows))
         if not agree(among_all, apart, SINGLE):  # each shape may take another route through the arithmetic
             raise ScoreError(
                 f"The {score.noun}'s rows are coupled: a row gets another answer in a batch of {len(rows):,} than in "

@@ -40,9 +40,9 @@ def corrected_at(score: Score, thetas: Array, w: Array, y: Array | None, v: Arra
 
 def complex_points(w: Array, v: Array) -> Array:
     """W + iV (…, n · m, d), from rows w (…, n, d) and m draws for each, v (…, n, m, d)."""
-    *leading, n, m, dim = shape = np.broadcast_shapes(w[..., None, :].shape, v.shape)
-    q = np.empty(shape, complex)
-    q.real, q.imag = w[..., None, :], v.real
+    w = w[..., None, :]
+    q = np.empty(np.broadcast(w, v).shape, complex)
+    q.real, q.imag = w, v.real
     if np.iscomplexobj(v):
         q.real -= v.imag
-    return q.reshape(*leading, n * m, dim)
+    return q.reshape(*q.shape[:-3], -1, w.shape[-1])

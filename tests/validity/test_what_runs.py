@@ -39,6 +39,37 @@ def test_a_path_for_one_row_is_held_to_the_answers_of_a_batch():
         assert cv.verify(problem, checks="holomorphy", effort="quick").verdict == verdict
 
 
+def test_a_row_that_cannot_be_given_alone_does_not_excuse_the_others():
+    _, w, y = counts()
+
+    def with_a_path_for_extremes(factor):
+        def score(theta, z, response):
+            if len(z) == 1 and z[0, 1].real == w[:, 1].min():
+                raise IndexError
+            is_alone_and_largest = len(z) == 1 and z[0, 1].real == w[:, 1].max()
+            return (factor if is_alone_and_largest else 1) * cv.scores.poisson(theta, z, response)
+
+        return score
+
+    run(with_a_path_for_extremes(1), w, y, batch_size=50)
+    with pytest.raises(ValueError, match="batch of 1 "):
+        run(with_a_path_for_extremes(2), w, y, batch_size=50)
+
+
+@pytest.mark.parametrize(("activation", "advice"), [(np.conj, "conjugates"), (np.tanh, "poles?")])
+def test_a_proof_is_not_carried_over_to_a_score_whose_closure_has_changed(activation, advice):
+    _, w, y = counts(32)
+    layers = [np.sin]
+
+    def score(theta, z, y):
+        return (layers[0](z @ theta) - y)[:, None] * z
+
+    cv.corrected_score(score, [0.2, 2], w, y, noise=NOISE, rng=0)
+    layers[0] = activation
+    with pytest.raises(ValueError, match=advice):
+        cv.corrected_score(score, [0.2, 2], w, y, noise=NOISE, rng=0)
+
+
 def test_rows_that_are_coupled_through_a_rare_event_are_refused():
     def balanced(theta, z, y):
         return np.where(y > 0, 1 / (y.mean() + 1e-9), 1)[:, None] * cv.scores.poisson(theta, z, y)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +38,7 @@ class Suspect:
         return f"{self.name}{layer} {self.fault}" + (f" ({self.location})" if self.location else "")
 
 
-@dataclass(frozen=True)
-class Dependence:
+class Dependence(NamedTuple):  # a trace makes dozens, and a frozen dataclass is slow to make
     """How the noise moves the entries of an array.
 
     Attributes
@@ -70,22 +69,22 @@ class Dependence:
     @property
     def moves(self) -> bool:
         """Whether some entry is a function of the noise that is entire, or has the mean of one."""
-        return bool(np.any(self.degree > 0))
+        return bool(np.count_nonzero(self.degree > 0))  # np.any takes several times as long
 
     @property
     def is_constant(self) -> bool:
-        return not np.any(self.degree)
+        return not np.count_nonzero(self.degree)
 
     @property
     def mixed(self) -> "Dependence":
         """What holds for any one of the entries, whatever its place."""
-        return replace(self, degree=np.max(self.degree, initial=0))
+        return self._replace(degree=np.asarray(self.degree).max(initial=0))
 
     def with_degree(self, degree: Any) -> "Dependence":
         """That of some of the entries, in other places."""
-        if not np.any(degree > 0):
-            return Dependence(degree, suspects=self.suspects) if np.any(degree) else CONSTANT
-        return replace(self, degree=degree, order=self.order if np.isinf(degree).any() else 0.0, literal=None)
+        if not np.count_nonzero(degree > 0):
+            return Dependence(degree, suspects=self.suspects) if np.count_nonzero(degree) else CONSTANT
+        return self._replace(degree=degree, order=self.order if np.isinf(degree).any() else 0.0, literal=None)
 
 
 CONSTANT, UNKNOWN = Dependence(), Dependence(np.nan)
@@ -93,13 +92,9 @@ CONSTANT, UNKNOWN = Dependence(), Dependence(np.nan)
 
 def joined(operands: Sequence[Dependence], combine: Any = np.maximum) -> Dependence:
     """What holds for any of the operands, entry by entry. With ``np.add``, it holds for their product."""
-    return Dependence(
-        reduce(combine, (operand.degree for operand in operands)),
-        max(operand.order for operand in operands),
-        next(filter(None, (operand.real_part for operand in operands)), None),
-        any(operand.has_zeros for operand in operands),
-        frozenset().union(*(operand.suspects for operand in operands)),
-    )
+    degrees, orders, real_parts, have_zeros, suspects, _ = zip(*operands, strict=True)
+    real_part = next(filter(None, real_parts), None)
+    return Dependence(reduce(combine, degrees), max(orders), real_part, any(have_zeros), frozenset().union(*suspects))
 
 
 @dataclass(frozen=True)
@@ -197,7 +192,7 @@ class Tracer(ABC):
     def _real_part(self, operand: Dependence, name: str) -> Dependence:
         if operand.real_part is not None or not operand.moves:
             return operand
-        return replace(operand, real_part=replace(self.place(name), fault=CONJUGATES), has_zeros=True)
+        return operand._replace(real_part=replace(self.place(name), fault=CONJUGATES), has_zeros=True)
 
 
 def _entire(action: Action, operands: Sequence[Dependence]) -> Dependence | None:
@@ -206,7 +201,7 @@ def _entire(action: Action, operands: Sequence[Dependence]) -> Dependence | None
         case Action.COPY | Action.REAL_PART:
             return operands[0]
         case Action.SUM:
-            return replace(joined(operands), has_zeros=True)
+            return joined(operands)._replace(has_zeros=True)
         case Action.PRODUCT:
             return joined(operands, np.add)
         case Action.SQUARE:
@@ -220,7 +215,7 @@ def _entire(action: Action, operands: Sequence[Dependence]) -> Dependence | None
             return _exponential(joined(operands))
         case Action.SINE | Action.ERROR_FUNCTION:
             factors = [joined(operands)] * (1 if action is Action.SINE else 2)
-            return replace(_exponential(joined(factors, np.add)), has_zeros=True)
+            return _exponential(joined(factors, np.add))._replace(has_zeros=True)
         case Action.EXPONENTIAL_SUM:
             return _entire(Action.SINE, [operand.mixed for operand in operands])
         case Action.SOLVE if not operands[0].is_constant:
@@ -230,14 +225,13 @@ def _entire(action: Action, operands: Sequence[Dependence]) -> Dependence | None
     result = joined(mixed, np.add if action in (Action.CONTRACTION, Action.HERMITIAN) else np.maximum)
     if action in (Action.MOVE, Action.LOOKUP):
         return result
-    return replace(result, degree=result.degree * (ANY_DEGREE if action is Action.POLYNOMIAL else 1), has_zeros=True)
+    return result._replace(degree=result.degree * (ANY_DEGREE if action is Action.POLYNOMIAL else 1), has_zeros=True)
 
 
 def _exponential(exponent: Dependence) -> Dependence:
-    order = np.max(exponent.degree, where=exponent.degree > 0, initial=0)
-    return replace(
-        exponent, degree=np.where(exponent.degree > 0, np.inf, exponent.degree), order=order, has_zeros=False
-    )
+    degree = exponent.degree
+    order = np.fmax.reduce(degree, axis=None, initial=0)
+    return exponent._replace(degree=np.where(degree > 0, np.inf, degree), order=order, has_zeros=False)
 
 
 def _power(base: Dependence, exponent: Dependence) -> Dependence | None:

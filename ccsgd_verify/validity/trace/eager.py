@@ -13,7 +13,7 @@ import numpy as np
 from ..._util.location import Location
 from ..._util.source import PACKAGE, TOOLS, location_at
 from ..._util.trees import leaves, mapped
-from .dependence import Dependence, Tracer, joined
+from .dependence import CONSTANT, Dependence, Tracer, joined
 from .operations import Action, operation_named
 
 
@@ -74,7 +74,7 @@ class EagerTracer(Tracer):
     def write(self, storage: Hashable, written: Dependence, name: str) -> None:
         if len(self.kinds[storage]) > 1:  # a write to z.imag changes z, whatever is written
             self.lose_sight(name)
-        self._written[storage] = joined([written.mixed, self._written.get(storage, written.mixed)])
+        self._written[storage] = joined([written.mixed, self._written.get(storage, CONSTANT)])
 
     def callers(self) -> Iterator[FrameType]:
         """The frames of the traced call, the innermost first."""

@@ -57,22 +57,22 @@ def trace_score(
         calls = [(theta, np.arange(size) % len(z)) for size in batch_sizes]
     if score.form is Form.BROADCAST:
         calls += [(np.tile(theta, (len(rows), 1)), rows) for _, rows in calls]
-    dependences = CONSTANT, Dependence(degrees, has_zeros=True), CONSTANT
     with quietly():
-        traces = (
-            _trace_call(score.function, (at, z[rows] + 1j * sd, take(y, rows)), dependences) for at, rows in calls
-        )
+        traces = (_trace_call(score.function, degrees, at, z[rows] + 1j * sd, take(y, rows)) for at, rows in calls)
         return sum(traces, Trace())
 
 
-def _trace_call(function: ScoreFunction, arguments: Iterable[Any], dependences: Iterable[Dependence]) -> Trace:
+def _trace_call(function: ScoreFunction, degrees: Array, *arguments: Any) -> Trace:
     """The traced call must answer as a plain one does, or the function has told the two kinds of array apart."""
-    given = [pair for pair in zip(arguments, dependences, strict=True) if pair[0] is not None]
+    dependences = CONSTANT, Dependence(degrees, has_zeros=True), CONSTANT
+    given = [value.copy() for value in arguments if value is not None]
     tracer = _NumPyTracer()
     with suppress(Exception):
-        expected = np.array(function(*(value.copy() for value, _ in given)))
+        expected = np.array(function(*(value.copy() for value in given)))
         with _standing_in(tracer):
-            answer = np.array(function(*(Traced(tracer, value.copy(), dependence) for value, dependence in given)))
+            answer = function(*map(partial(Traced, tracer), given, dependences))
+            if type(answer) is not Traced:  # a list of components, say
+                answer = np.array(answer)
         if agree(np.atleast_2d(expected), np.atleast_2d(_plain(answer)), precision_of(expected)):
             return tracer.trace_of(tracer.dependence_of(answer))
     return tracer.unfinished()
@@ -221,20 +221,27 @@ class _Stacker:
         return self.stack(parts)
 
 
-class _NumPyWithStandIns(ModuleType):
-    def __getattribute__(self, name: str) -> Any:
-        original = super().__getattribute__(name)
-        if name not in (*CONVERTERS, *BUFFERS, *STACKERS) or (tracer := _ACTIVE.get()) is None:
-            return original
-        if name in STACKERS:
-            return _Stacker(STACKERS[name])
+def _stand_in_for(name: str, module: ModuleType) -> Any:
+    original = vars(module)[name]
+    if (tracer := _ACTIVE.get()) is None:
+        return original
+    if name in STACKERS:
+        return _Stacker(STACKERS[name])
 
-        def stand_in(*args: Any, **kwargs: Any) -> Any:
-            if name in BUFFERS or tracer.follows_any((args, kwargs)):
-                return tracer.call(name, original, *args, **kwargs)
-            return original(*args, **kwargs)
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if name in BUFFERS or tracer.follows_any((args, kwargs)):
+            return tracer.call(name, original, *args, **kwargs)
+        return original(*args, **kwargs)
 
-        return stand_in
+    return stand_in
+
+
+# With properties, and no ``__getattribute__``, all other names are found as fast as ever.
+_NumPyWithStandIns = type(
+    "NumPyWithStandIns",
+    (ModuleType,),
+    {name: property(partial(_stand_in_for, name)) for name in (*CONVERTERS, *BUFFERS, *STACKERS)},
+)
 
 
 @contextmanager
