@@ -79,7 +79,7 @@ TRAINING_FAULTS = {
     **_twins(
         "real_part_of_complex_randn",
         "sampler",
-        "Ω, not Ω",
+        "half the variance",
         Adam(normals=lambda rng, shape: _unit_complex_normal(rng, shape).real),
         Adam(normals=lambda rng, shape: rng.standard_normal(shape, np.float32)),
     ),

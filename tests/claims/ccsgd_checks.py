@@ -1,4 +1,7 @@
-"""Checks of the public ``ccsgd`` on a random problem: it follows the recursion, and its engines agree."""
+"""Checks of the public ``ccsgd`` on a random problem: it follows the recursion, and its engines agree.
+
+The recursion is exact for a score that is linear in θ, and is that of the linearised score for any other.
+"""
 
 from dataclasses import replace
 from itertools import pairwise

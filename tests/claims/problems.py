@@ -70,8 +70,9 @@ def signed(rng, n):
     return rng.uniform(0.5, 1, n) * rng.choice([-1, 1], n)
 
 
-# Five kinds and eight noises are dealt out in turn, so any 40 neighbours hold every pairing of the two.
+# Five kinds and eight noises are dealt out in turn, so any 40 neighbours hold every pairing of the two. Reliabilities
+# move on by one at each round of the noises, or a noise would always meet the same.
 SLOTS = [
-    Slot(list(KINDS)[k % len(KINDS)], NOISES[k % len(NOISES)], dim, RELIABILITIES[k % len(RELIABILITIES)])
+    Slot(list(KINDS)[k % len(KINDS)], NOISES[k % len(NOISES)], dim, RELIABILITIES[(k + k // len(NOISES)) % 4])
     for k, dim in enumerate(DIMS)
 ]

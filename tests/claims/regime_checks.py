@@ -1,6 +1,9 @@
 """Checks of one engine of ``ccsgd``: each rate of the theorem, and the stall of uncorrected SGD.
 
 The problem is least squares on normal z, whose recursion is exact and in closed form.
+
+Runs take plain steps from a distant start, in three dimensions and at a random Ω. The mean and the mean squared error
+must match the recursion at each checkpoint, and the slope over the last decade must be the theorem's.
 """
 
 from collections.abc import Callable

@@ -32,7 +32,7 @@ CLAIMS = (*USERS_CHECKS, SCORE_IDENTITY, SCORE_VARIANCE, CCSGD_RATE)
 ON_QUICK_CONVERGENCE = SLOTS[::3]
 # The textbook engine repeats a run for every pairing of a kind with a noise. numba takes seconds to compile a score,
 # so it repeats one: the widest, whose score is not linear in θ.
-ON_TEXTBOOK, ON_NUMBA = SLOTS[-35:], SLOTS[-1:]
+ON_TEXTBOOK, ON_NUMBA = SLOTS[-40:], SLOTS[-1:]
 
 
 class RandomProblem(WithOwnSuite):

@@ -119,7 +119,7 @@ def test_a_sound_loop_passes(audit, train):
     ("train", "check", "words"),
     [
         (by_hand(draw=lambda w, _: torch.randn_like(w + 0j)), "sampler", "of its due variance"),
-        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j).imag), "sampler", "Ω, not Ω"),
+        (by_hand(draw=lambda w, _: torch.randn_like(w + 0j).imag), "sampler", "half the variance"),
         (by_hand(draw=lambda w, _: torch.randn(w.shape, generator=torch.Generator())), "sampler", "reused"),
         (by_hand(draw=lambda w, _: torch.randn(3).expand_as(w)), "sampler", "repeat"),
         (by_hand(draw=lambda w, _: (torch.rand_like(w) - 0.5) * 12**0.5), "sampler", "departure"),

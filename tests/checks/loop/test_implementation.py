@@ -63,7 +63,7 @@ def test_a_wrong_v_is_still_named_beside_a_wrong_update():
     results = verdicts(Parts(factor=lambda cov: eigh_factor(cov / 2), result=lambda path: path[-2]))
     assert (results["wiring"].cause, results["sampler"].cause) == ("wrong update", "wrong covariance")
     assert "θ_T" in results["wiring"].message
-    assert float(re.search(r"covariance (.*?)Ω", results["sampler"].message)[1]) == pytest.approx(0.5, abs=0.15)
+    assert "half the variance" in results["sampler"].message
 
 
 def test_an_exception_is_given_with_its_file_and_line():

@@ -304,10 +304,11 @@ def test_an_exception_is_given_its_line_and_not_the_row_that_it_quotes():
     def train(score, w, y, seed):
         raise ValueError(f"cannot use {y[0]:.6f}")
 
-    result = audit(train).results[0]
-    assert result.locations[0].file == "test_training.py"
+    report = audit(train)
+    result, stored = report.results[0], report.as_stored().results[0]
+    assert stored.locations[0].file == "test_training.py"
     assert "cannot use" in result.message
-    assert f"{abs(Y[0]):.6f}" not in result.message
+    assert f"{abs(Y[0]):.6f}" not in stored.message
 
 
 def test_the_three_clean_losses_are_those_of_theory():

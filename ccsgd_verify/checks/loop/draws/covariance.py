@@ -57,6 +57,7 @@ class DueCovariance:
         lower = np.linalg.cholesky(omega + self.allowed * identity)
         transposed = "V has covariance L'L, not LL': the factor is transposed."
         guesses = [
+            ("V has half the variance that it should.", omega / 2),
             (f"V has covariance {kappa:.{digits}g}Ω, not Ω.", kappa * omega),
             (transposed, lower.T @ lower),
             (transposed, np.diag(self.variances)),  # a factor from eigh
