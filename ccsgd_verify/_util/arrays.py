@@ -28,8 +28,8 @@ def extreme_rows(z: Array, y: Array | None, most: int) -> Array:
 
     A rare event, or a group that a score treats apart, is usually marked by such a value.
     """
-    columns = [*(() if y is None else y.reshape(len(y), -1).T), *z.T][: most // 2]
-    return np.unique([(column.argmax(), column.argmin()) for column in columns])
+    columns = np.array([*(() if y is None else y.reshape(len(y), -1).T), *z.T][: most // 2])
+    return np.union1d(columns.argmax(1), columns.argmin(1))
 
 
 def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:

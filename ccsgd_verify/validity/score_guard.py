@@ -53,7 +53,7 @@ class ScoreGuard:
         """At the θ that a call starts from, where the score must also answer alike in batches of every size."""
         rows.noise.require_conjugate()
         tried, extremes = off_zero(theta, rows.z), extreme_rows(rows.z, rows.y, CLOSE_ROWS // 2)
-        few, some = rows[extremes], rows[np.union1d(extremes, np.arange(len(rows))[: CLOSE_ROWS // 2])]
+        few, some = rows[extremes], rows[np.union1d(extremes, range(len(rows))[: CLOSE_ROWS // 2])]
         with quietly():
             if self.trace.is_entire:
                 require_any_type(self.score(tried, few.z, few.y), self.score(tried, few.z + 0j, few.y))
