@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from ._util.commands import command, is_far, portable, program
-from ._util.files import is_our_file, replacing
+from ._util.files import replacing
 from ._util.output import make_printing_safe
 from ._util.progress import with_progress_lines
 from .results import Report, Verdict, worst
@@ -251,11 +251,10 @@ def report(files: tuple[str, ...], out: Path) -> None:
     """
     from .report.html import write_html
 
-    json_file, page = out / "report.json", out / "report.html"
+    page = out / "report.html"
     with usage_errors():
         reports = [Report.from_json(file) for file in files]
-        is_of_another_run = is_our_file(json_file) and not any(map(json_file.samefile, files))
-        with replacing(page, json_file) if is_of_another_run else replacing(page):
+        with replacing(page):
             write_html(reports, page, files)
     click.echo(f"Report: {page}")
     exit_with(worst(report.verdict for report in reports))

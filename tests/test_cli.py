@@ -108,13 +108,13 @@ def test_someone_else_s_file_is_never_replaced(arguments, name):
     assert f"{name} was not written by ccsgd-verify" in outcome.output
 
 
-def test_a_page_from_stored_reports_has_no_other_run_s_json_beside_it():
+def test_a_page_from_stored_reports_deletes_no_stored_report():
     invoke("run", "my_models:sound", "--case=growth")
     invoke("run", "my_models:others", "--case=holomorphy", "--out=other")
     assert invoke("report", "other/report.json", "reports/report.json").exit_code == 1
     assert files_in("reports").keys() == {"report.html", "report.json"}
     assert invoke("report", "other/report.json").exit_code == 1
-    assert files_in("reports").keys() == {"report.html"}
+    assert cv.Report.from_json("reports/report.json").verdict == "pass"
 
 
 def test_list_names_the_problems_the_checks_and_a_target_s_cases():

@@ -24,10 +24,7 @@ RATE_OF_A_MODEL = (
     "If the objective is convex and the steps shrink like 1/t, the mean squared error should fall like 1/t. For a "
     "network with hidden layers no theorem gives a rate."
 )
-RATE_OF_A_LOOP = (
-    "No theorem gives a rate for an arbitrary optimiser. The loss on clean rows should end no higher with the "
-    "correction than without it."
-)
+RATE_OF_A_LOOP = "No theorem gives a rate for an arbitrary optimiser. The loop should end where it would on clean rows."
 
 
 @singledispatch
