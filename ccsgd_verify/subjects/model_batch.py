@@ -13,7 +13,7 @@ from .._util.frames import column_names
 from .._util.labels import require_aligned
 from .._util.tables import numeric_array, require_complete
 from ..method.noise.base import Noise, if_labelled, noise_for
-from .model_watch import note_floor
+from .model_watch import keeps_floor
 
 HELD_OUT_DRAWS = 8  # of V for each row, which leave an eighth of the variance that one draw adds
 STANDARD_ERRORS = 3  # up to the upper bound. A mean that one row has dragged down comes back with the first of them.
@@ -56,9 +56,8 @@ def require_floor(floor: object) -> None:
 
 def floored(loss: Any, floor: float | None, xp: Any) -> Any:
     """|loss − floor| + floor (Kiryo et al. 2017; Ishida et al. 2020). A loss above the floor keeps every bit."""
-    if floor is None:
+    if floor is None or not keeps_floor():
         return loss
-    note_floor()
     return xp.where(loss < floor, 2 * floor - loss, loss)
 
 

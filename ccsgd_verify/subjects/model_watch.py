@@ -47,14 +47,14 @@ class Watch:
         Whether anything is to be recorded.
     sees_gradients
         Whether a call counts only once its gradient is taken. If not, evaluations count too.
+    removes_floor
+        Whether ``corrected_loss`` is to ignore its floor, which shows what the floor does to the loop.
     corrected
         For each call, whether its input had an imaginary part.
     complex_weights, stale_gradient
         Whether a weight had an imaginary part, and whether an optimiser got an earlier step's gradient again.
     has_floor
         Whether the loop gave ``corrected_loss`` a floor, which trades some bias for a smaller loss.
-    last_theta
-        That of the last call, if the watched function is a score. Otherwise it is empty.
     finishers
         What must be done when the run ends.
     """
@@ -63,12 +63,12 @@ class Watch:
     removes_v: bool = False
     records: bool = True
     sees_gradients: bool = True
+    removes_floor: bool = False
     calls: list[Call] = field(default_factory=list)
     corrected: list[bool] = field(default_factory=list)
     complex_weights: bool = False
     stale_gradient: bool = False
     has_floor: bool = False
-    last_theta: Array = field(default_factory=lambda: np.empty(0))
     finishers: ExitStack = field(default_factory=ExitStack)
     _values: int = 0
     _depth: int = field(default_factory=quiet_depth)
@@ -94,7 +94,8 @@ class Watch:
 RUNNING: ContextVar[Watch | None] = ContextVar("watch", default=None)
 
 
-def note_floor() -> None:
-    """Tells the audit, if one is running this loop, that the loss has a floor."""
-    if (watch := RUNNING.get()) is not None:
+def keeps_floor() -> bool:
+    """Tells the audit, if one is running this loop, that the loss has a floor, and asks whether it is to apply."""
+    if watch := RUNNING.get():
         watch.has_floor = True
+    return not (watch and watch.removes_floor)

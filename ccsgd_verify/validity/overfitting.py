@@ -3,7 +3,8 @@
 On fresh rows the corrected loss has the mean of the clean one, so nothing is judged until a row comes back. Until then
 the loss only shows how far from zero it strays by chance, however heavy its tails. After that a batch is low if it lies
 further below zero than any of those lay on either side. A mean would be no use: once a network has run away, the
-loss's spread grows faster than its mean falls.
+loss's spread grows faster than its mean falls. A row is known by its values, so a tie in discrete data under discrete
+noise counts as one that came back.
 
 Low batches are counted by Page's CUSUM test. If at most one in ten is low by chance, it errs less than once in a
 billion steps. Before it refuses, it asks how low real outputs can take the loss, since a likelihood may be negative.

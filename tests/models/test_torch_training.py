@@ -204,3 +204,39 @@ def test_the_clean_loss_is_that_of_the_module_with_its_buffers(audit, regression
     least = np.linalg.lstsq(np.column_stack([z, np.ones(len(z))]), y)[1][0] / len(z)
     evidence = audit(by_hand(prepare=centred_in_a_buffer), "convergence").results[-1].evidence
     assert least <= evidence["clean loss, clean rows"] < least + 0.5  # without the buffer it is over 1 higher
+
+
+def audit_of_a_slope(*, floor=None, plain_steps=0, converts=False):
+    """Standardised steps for a slope of 1, which the noise halves."""
+    rng, noise = np.random.default_rng(0), cv.GaussianNoise(sd=[1])
+    z = rng.standard_normal((2000, 1))
+
+    def train(model, w, y, seed):
+        scale = w.std()
+        w, y = torch.tensor(w / scale).float(), torch.tensor(y).float()
+        optimiser = torch.optim.SGD(model.parameters(), lr=0.4)
+        for step in range(8):
+            optimiser.zero_grad()
+            own = noise.scaled((step >= plain_steps) / scale)
+            corrected_loss(model, mse_loss, w, y, noise=own, floor=floor, check_bias=False).backward()
+            optimiser.step()
+        model.weight.data /= scale if converts else 1
+        return model
+
+    line = nn.Linear(1, 1, bias=False)
+    nn.init.zeros_(line.weight)
+    problem = cv.Problem.from_torch(line, mse_loss, z, z + rng.normal(0, 1, z.shape), noise=noise)
+    return cv.verify(cv.Training(train, problem), checks="convergence", effort="quick").results[-1]
+
+
+@pytest.mark.parametrize("converts", [False, True], ids=["as shown", "converted back"])
+@pytest.mark.parametrize(("plain_steps", "verdict"), [(0, "pass"), (7, "fail")])
+def test_an_idle_floor_excuses_no_late_start(converts, plain_steps, verdict):
+    result = audit_of_a_slope(floor=0.0, plain_steps=plain_steps, converts=converts)
+    assert result.verdict == verdict, result.message
+
+
+def test_a_floor_excuses_the_bias_that_goes_with_it():
+    result = audit_of_a_slope(floor=1.1)
+    assert result.verdict == "pass", result.message
+    assert "floor keeps some bias" in result.message

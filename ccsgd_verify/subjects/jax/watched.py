@@ -13,8 +13,8 @@ from .arithmetic import Loss, has_dtype
 
 def watched_loss(loss: Loss, watch: Watch) -> Loss:
     """A call is reported by the backward pass, so that one which only evaluates the loss is left out."""
-    if not (watch.records or watch.removes_v):
-        return loss  # for which the loop may have compiled its step already
+    if not (watch.records or watch.removes_v or watch.removes_floor):
+        return loss  # for which the loop may have compiled its step already, floor and all
     report = _reporter(watch)
     reported = jax.custom_vjp(lambda values, seen: values)
 

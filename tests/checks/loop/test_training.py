@@ -8,7 +8,7 @@ from scipy import optimize
 
 import ccsgd_verify as cv
 from ccsgd_verify.calibration.training_loops import SOUND_TRAINING, TRAINING_FAULTS
-from ccsgd_verify.checks.loop.training.arms import ARMS, ThreeArms
+from ccsgd_verify.checks.loop.training.arms import AS_WRITTEN, ThreeArms
 from ccsgd_verify.checks.loop.training.runs import WatchedTraining
 from ccsgd_verify.checks.loop.training.share import ShareLeft
 
@@ -300,7 +300,7 @@ def test_a_loop_that_adds_v_only_to_its_final_evaluation_makes_no_correction():
     assert "removes 0% of the bias" in report.results[-1].message
 
 
-def test_an_exception_is_given_its_line_and_not_the_row_that_it_quotes():
+def test_an_exception_is_given_its_line_and_the_row_that_it_quotes_is_not_stored():
     def train(score, w, y, seed):
         raise ValueError(f"cannot use {y[0]:.6f}")
 
@@ -347,7 +347,7 @@ def test_the_share_that_is_left_is_that_of_theory(variance, units):
     training = cv.Training(train, cv.Problem.from_data(cv.scores.least_squares, z, z[:, 0], noise=noise))
     rng = np.random.default_rng(1)
     arms = ThreeArms(WatchedTraining.of(training, rng), rng)
-    low, high = ShareLeft.of(*(arms.predictions(arm, 24) for arm in ARMS)).interval(1e-7)
+    low, high = arms.share_left(AS_WRITTEN, 24).interval(1e-7)
     assert low - 0.01 < 2 - 2 / (2 - variance) < high + 0.01  # the ratio of two sample moments is biased by 1 / n
     assert high - low < 0.4 * (1 + abs(low))
 
@@ -397,6 +397,24 @@ def test_a_loop_that_climbs_does_not_pass_and_one_that_starts_at_the_optimum_doe
 
     problem = cv.Problem.from_data(cv.scores.least_squares, Z, Y, noise=NOISE, theta0=best)
     assert audit(from_the_optimum, problem).verdict == "pass"
+
+
+def test_class_weights_that_move_the_optimum_are_not_taken_for_harm():
+    """The noise shrinks the weighted fit towards the plain one, so the problem's own loss is lowest without V."""
+    z = np.c_[np.ones(2000), np.random.default_rng(0).standard_normal((2000, 30))]
+    labels, noise = 1.0 * (z[:, 1] > 1.3), cv.GaussianNoise(sd=[0] + [0.5] * 30)
+    weights = np.where(labels, 1 / labels.mean(), 1 / (1 - labels.mean())) / 4000
+
+    def train(score, w, y, seed):
+        rng, theta = np.random.default_rng(seed), np.zeros(31)
+        for step in range(6):
+            theta = theta - 2 / (step + 3) * weights @ score(theta, w + 1j * noise.conjugate(rng, len(w)), y).real
+        return theta
+
+    problem = cv.Problem.from_data(cv.scores.least_squares, z, labels, noise=noise)
+    result = audit(train, problem, "convergence").results[-1]
+    assert result.verdict == "inconclusive", result.message
+    assert "weights rows or classes" in result.advice
 
 
 def test_a_response_far_from_zero_hides_no_harm():

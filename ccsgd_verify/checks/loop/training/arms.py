@@ -15,8 +15,10 @@ from .clean_loss import CleanLoss
 from .responses import response_columns, response_map
 from .row_matching import AffineMap, evenly_spaced
 from .runs import TrainingRun, WatchedTraining
+from .share import ShareLeft
 
 CLEAN, UNCORRECTED, AS_WRITTEN = ARMS = "clean rows", "uncorrected", "as written"
+WITHOUT_FLOOR = "without its floor"
 PREDICTED_ROWS = 2048
 UNKNOWN_UNITS = (
     Verdict.INCONCLUSIVE,
@@ -52,7 +54,7 @@ class ThreeArms:
 
     def __init__(self, pilot: WatchedTraining, rng: np.random.Generator) -> None:
         self.pilot, self.trainer, self.stream = pilot, pilot.trainer, new_seed(rng)
-        first, problem = pilot.first, pilot.trainer.problem
+        first, problem = pilot.first, self.trainer.problem
         if first.match is None and not self._treats_each_row_alone():
             raise Decided(*UNKNOWN_UNITS)
         self._outcomes: dict[tuple[str, int, int], Outcome] = {}
@@ -62,9 +64,8 @@ class ThreeArms:
         responses = first.match and response_map(first)
         self.knows_the_loss = responses is not None
         self.response_maps = {0: responses or AffineMap.identity(response_columns(first.rows).shape[1])}
-        maps = (first.match.map, self.response_maps[0]) if first.match else ()
-        is_as_given = all(part.is_identity for part in maps)
-        self.rescales = not (is_as_given or (first.model is None and self._converts_back()))
+        is_as_given = not first.match or (first.match.map.is_identity and self.response_maps[0].is_identity)
+        self.rescales = not (is_as_given or self._converts_back())
         if self.rescales:  # the loss at theta0 would depend on each run's units, and a regression's at zero does not
             self.clean_loss = replace(self.clean_loss, origin=np.zeros(problem.n_params))
 
@@ -75,9 +76,9 @@ class ThreeArms:
     def losses(self, arm: str, count: int) -> Array:
         return np.reshape([outcome.loss for outcome in self.outcomes(arm, count)], (count, 2))
 
-    def predictions(self, arm: str, count: int) -> Array:
-        """The mean for each replicate."""
-        return np.reshape([outcome.predictions for outcome in self.outcomes(arm, count)], (count, 2, -1)).mean(axis=1)
+    def share_left(self, arm: str, count: int) -> ShareLeft:
+        runs = [[run.predictions for run in self.outcomes(each, count)] for each in (CLEAN, UNCORRECTED, arm)]
+        return ShareLeft.of(*np.reshape(runs, (3, count, 2, -1)).mean(axis=2))
 
     def outcome(self, arm: str, k: int, sign: int = 1) -> Outcome:
         """That of one run of the k-th replicate, with errors of this sign. It is made when it is first asked for."""
@@ -87,14 +88,20 @@ class ThreeArms:
             noisy, seed = self.trainer.noised(clean, rng) if k else (run.rows, run.seed)
             if (arm, k, sign) != (AS_WRITTEN, 0, 1):
                 rows = clean if arm == CLEAN else noisy if sign > 0 else replace(noisy, z=2 * clean.z - noisy.z)
-                run = self.trainer.run(rows, seed, removes_v=arm != AS_WRITTEN, records=self.rescales)
+                run = self.trainer.run(
+                    rows,
+                    seed,
+                    removes_v=arm in (CLEAN, UNCORRECTED),
+                    removes_floor=arm == WITHOUT_FLOOR,
+                    records=self.rescales,
+                )
             self._outcomes[arm, k, sign] = self._scored(arm, k, run, clean)
         return self._outcomes[arm, k, sign]
 
     def _scored(self, arm: str, k: int, run: TrainingRun, clean: Rows) -> Outcome:
-        if not np.isfinite(run.theta).all():
-            return Outcome(np.inf, np.empty(0), run.refusal)
         predicted = self.predicted_rows
+        if not np.isfinite(run.theta).all():
+            return Outcome(np.inf, np.full(len(predicted), np.nan), run.refusal)
         if self.rescales:
             # A replicate's runs have the same responses, and only V makes a module's gradients show their units.
             if arm != AS_WRITTEN:
@@ -112,8 +119,8 @@ class ThreeArms:
         if run.match is None:
             raise Decided(*UNKNOWN_UNITS)
         responses = self.response_maps.get(k, self.response_maps[0])
-        y = None if rows.y is None or responses.is_identity else responses(response_columns(rows)).reshape(rows.y.shape)
-        return replace(rows, z=run.match.map(rows.z), y=rows.y if y is None else y)
+        y = None if rows.y is None else responses(response_columns(rows)).reshape(rows.y.shape)
+        return replace(rows, z=run.match.map(rows.z), y=y)
 
     def _treats_each_row_alone(self) -> bool:
         """If the model is shown some of the same inputs when every other row changes, all runs have the same units."""
@@ -122,21 +129,24 @@ class ThreeArms:
         return first.shares_inputs_with(self.trainer.run(replace(first.rows, z=z), first.seed))
 
     def _converts_back(self) -> bool:
-        """Whether a NumPy loop that rescales its rows returns θ in the data's units.
+        """Whether a loop that rescales its rows returns weights in the data's units.
 
-        One that standardises takes the very same steps when the noisy columns are halved, and then only a converted θ
-        changes. Any other has the same units in all three arms, and θ is read in those where it is nearer to a root.
+        One that standardises takes the same steps when the noisy columns are halved. Converted weights then say of the
+        halved rows what the first run's say of the whole ones. Any other loop has the same units in all three arms, and
+        a score's θ is read in those where it is nearer to a root.
         """
         clean, seed = self.pilot.clean, self.pilot.first.seed
         halved = replace(clean, z=clean.z / (1 + (self.trainer.noise.largest_sd > 0)))
         run, again = (self.trainer.run(rows, seed, removes_v=True) for rows in (clean, halved))
         if run.refusal or again.refusal:
             return False
-        if np.allclose(run.watch.last_theta, again.watch.last_theta):
-            return not np.allclose(run.theta, again.theta)
+        if run.seen.shape == again.seen.shape and np.allclose(run.seen, again.seen):
+            losses = replace(self.clean_loss, origin=np.zeros_like(run.theta.real))
+            converted, kept = (np.linalg.norm(losses(again, rows) - losses(run, clean)) for rows in (halved, clean))
+            return bool(converted < kept)
 
         def distance_from_a_root(rows: Rows) -> float:
             scores = rows.scores(self.clean_loss.score, run.theta.real)
             return float(ratio(scores.mean(axis=0) ** 2, (scores**2).mean(axis=0)).sum())
 
-        return distance_from_a_root(clean) < distance_from_a_root(self._rescaled(clean, run))
+        return not run.model and distance_from_a_root(clean) < distance_from_a_root(self._rescaled(clean, run))

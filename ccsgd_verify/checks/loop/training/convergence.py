@@ -6,7 +6,8 @@ rows, on noisy rows with V removed, and as written. Three things are asked of th
 - None collapses. The theory needs a fresh W at every step. Over many epochs on rows that were noised once the corrected
   loss may have no lower bound, and a loop that is right in every step is then ruined in some runs.
 - They leave little of the bias, which is the way from the clean runs' predictions to the uncorrected ones'. A loop may
-  pass by its loss instead, if that is as low as on clean rows, or if it has a floor, which keeps some bias on purpose.
+  pass by its loss instead, if that is as low as on clean rows, or if a floor is to blame, which keeps some bias on
+  purpose. The loop is then run without its floor too, and must either remove the bias or reach a higher loss.
 - Their clean loss is no higher than without V. That covers the variance of the correction, and any other bias.
 """
 
@@ -15,21 +16,21 @@ from dataclasses import replace
 import numpy as np
 
 from ...._util.arrays import Array
-from ....results import Chart, Mark, Role, Series, Verdict
+from ....results import Chart, Mark, Series, Verdict
 from ....stats.budget import LOOKS, TAIL_ALLOWANCE
 from ....stats.estimates import critical_value
 from ...check import Check, CheckContext, Finding
 from ..mistakes import BIAS_IS_LEFT, COLLAPSE, WORSE_THAN_NOTHING
-from .arms import ARMS, AS_WRITTEN, CLEAN, UNCORRECTED, ThreeArms
+from .arms import ARMS, AS_WRITTEN, CLEAN, UNCORRECTED, WITHOUT_FLOOR, ThreeArms
 from .runs import WatchedTraining
-from .share import ShareLeft
 
 TOLERANCE = 0.25  # of the bias: a sound network that stops long before it converges leaves a tenth
 REPLICATES = (6, 12, 24, 48, 96)  # at each look
 COLLAPSED = 10  # times the whole range of the losses without V: a run that ends so far above them is no chance
 BETTER_WITH_NOISE = (
-    "With V removed it does better than on clean rows. So it makes a second correction beside V, or it stops long "
-    "before it converges, and the noise only lengthens its steps."
+    "With V removed it does better than on clean rows. If it weights rows or classes, put the weights into the "
+    "problem's loss, as a part of y. Otherwise it makes a second correction beside V, or it stops long before it "
+    "converges, and the noise only lengthens its steps."
 )
 
 
@@ -72,10 +73,11 @@ def _without_comparison(arms: ThreeArms, count: int) -> Finding | None:
     """A loop that starts at the optimum gains nothing, but only one that climbs raises most rows' losses."""
     if np.isfinite(_controls(arms, count)).all() and -arms.gains.mean() < TOLERANCE * arms.gains.std():
         return None
-    refusals = (outcome.refusal for arm in (CLEAN, UNCORRECTED) for outcome in arms.outcomes(arm, count))
-    seen = next((refusal.message for refusal in refusals if refusal), "")
+    controls = arms.outcomes(CLEAN, count) + arms.outcomes(UNCORRECTED, count)
+    seen = next((outcome.refusal.message for outcome in controls if outcome.refusal), "")
     message = f"Even without V the loop diverges or does not learn, so there is no comparison. {seen}"
-    return Finding(Verdict.INCONCLUSIVE, message.strip(), "Check the step size and the sign.")
+    advice = "Check the step size and the sign, and return the weights for the inputs that the model was shown."
+    return Finding(Verdict.INCONCLUSIVE, message.strip(), advice)
 
 
 def _collapse(arms: ThreeArms, count: int) -> Finding | None:
@@ -93,53 +95,58 @@ def _collapse(arms: ThreeArms, count: int) -> Finding | None:
 
 
 def _compared(arms: ThreeArms, count: int, level: float, failing_level: float) -> Finding:
-    share = ShareLeft.of(*(arms.predictions(arm, count) for arm in ARMS))
+    share = arms.share_left(AS_WRITTEN, count)
+    low, high = share.interval(level)
     clean, uncorrected, written = (arms.losses(arm, count).mean(axis=1) for arm in ARMS)
     cost, harm, excess = uncorrected - clean, written - uncorrected, written - clean
-    has_floor, (low, high) = arms.pilot.first.watch.has_floor, share.interval(level)
     figures = (
         f"{_removed(share.estimate, low, high)} The {_loss_name(arms)} is {written.mean():.4g} as written, "
         f"{uncorrected.mean():.4g} with V removed, and {clean.mean():.4g} after training on clean rows."
     )
-
-    def finding(verdict: Verdict, message: str, advice: str = "", cause: str = "", by_loss: bool = False) -> Finding:
-        plain = Finding(verdict, message, advice, cause=cause, shortfall=np.inf)
-        if not np.isfinite(high):
-            return plain
-        tolerance = None if by_loss or has_floor else TOLERANCE
-        return replace(
-            plain,
+    by_share = Finding(Verdict.INCONCLUSIVE, figures, shortfall=np.inf)
+    if np.isfinite(high):
+        by_share = replace(
+            by_share,
             estimate=share.estimate,
-            tolerance=tolerance,
+            tolerance=TOLERANCE,
             units="of the bias",
-            charts=(_share_chart(share.estimate, low, high, tolerance),),
-            shortfall=((high - low) / 2 / (tolerance - abs(share.estimate))) ** 2 if tolerance else np.inf,
+            charts=(_share_chart(share.estimate, low, high),),
+            shortfall=((high - low) / 2 / (TOLERANCE - abs(share.estimate))) ** 2,
         )
 
-    surely_low, surely_high = share.interval(failing_level)
+    suspects_floor = arms.pilot.first.watch.has_floor and high > TOLERANCE
+    unfloored = WITHOUT_FLOOR if suspects_floor else AS_WRITTEN
+    own_share = arms.share_left(unfloored, count)
+    # The loss that the floor saves. It is capped, or one run that collapses would hide that in its variance.
+    saved = np.minimum(arms.losses(unfloored, count).mean(axis=1), uncorrected) - written
+    is_biased = all(part.exceeds(TOLERANCE, failing_level) for part in (share, own_share)) and saved.mean() <= 0
+
     # V that the loop uses outside the model stays in the clean runs, which may then be the ones that are off.
-    if not has_floor and max(surely_low, -surely_high) > TOLERANCE and (excess.mean() > 0 or not arms.knows_the_loss):
-        return finding(Verdict.FAIL, figures, BIAS_IS_LEFT.advice, BIAS_IS_LEFT.cause)
-    if arms.knows_the_loss and _is_positive(harm, failing_level) and _is_positive(excess, failing_level):
-        message = f"The loop ends worse than with no correction. {figures}"
-        return finding(Verdict.FAIL, message, WORSE_THAN_NOTHING.advice, WORSE_THAN_NOTHING.cause, by_loss=True)
+    if is_biased and (excess.mean() > 0 or not arms.knows_the_loss):
+        return replace(by_share, verdict=Verdict.FAIL, advice=BIAS_IS_LEFT.advice, cause=BIAS_IS_LEFT.cause)
+    # Weights on rows move the optimum, and the noise may then lower the loss. So the excess must outweigh either sign.
+    if arms.knows_the_loss and all(_is_positive(part, failing_level) for part in (harm, excess + cost)):
+        return WORSE_THAN_NOTHING.failure(f"The loop ends worse than with no correction. {figures}").finding
     if harm.mean() > 0:
         message = f"The loop ends no better than with no correction. {figures}"
         advice = BETTER_WITH_NOISE if _is_positive(-cost, level) else WORSE_THAN_NOTHING.advice
-        return finding(Verdict.INCONCLUSIVE, message, advice, by_loss=True)
+        return Finding(Verdict.INCONCLUSIVE, message, advice, shortfall=np.inf)
 
     helps = _is_positive(-harm, level)
     is_no_worse = helps or (arms.knows_the_loss and _is_positive(TOLERANCE * cost - harm, level))
     if max(-low, high) <= TOLERANCE and is_no_worse:
-        return finding(Verdict.PASS, figures)
-    if helps and has_floor:
-        return finding(Verdict.PASS, f"{figures} A floor keeps some bias on purpose, so the lower loss decides.")
+        return replace(by_share, verdict=Verdict.PASS)
+    if helps and suspects_floor and (own_share.estimate < min(low, TOLERANCE) or _is_positive(saved, level)):
+        return Finding(Verdict.PASS, f"{figures} Its floor keeps some bias on purpose, so the lower loss decides.")
     # Near an optimum, the loss grows as the square of the bias.
     if helps and arms.knows_the_loss and _is_positive(TOLERANCE**2 * cost - excess, level):
-        return finding(Verdict.PASS, f"{figures} It passes by that loss, as low as on clean rows.", by_loss=True)
-    due = "a surely lower loss" if has_floor else f"at most {TOLERANCE:.0%} of the bias left, and no higher loss"
-    message = f"{figures} A pass needs {due}, and {count} seeds do not show that."
-    return finding(Verdict.INCONCLUSIVE, message, "Raise the effort, or train on more rows, or until the loop settles.")
+        return Finding(Verdict.PASS, f"{figures} It passes by that loss, as low as on clean rows.")
+    return replace(
+        by_share,
+        message=f"{figures} A pass needs no higher loss, and at most {TOLERANCE:.0%} of the bias left unless a floor "
+        f"is to blame. {count} seeds do not show that.",
+        advice="Raise the effort, or train on more rows, or until the loop settles.",
+    )
 
 
 def _removed(left: float, low: float, high: float) -> str:
@@ -159,26 +166,24 @@ def _loss_name(arms: ThreeArms) -> str:
     return "clean loss" if problem.model or problem.loss else "clean loss, up to a constant,"
 
 
-def _share_chart(left: float, low: float, high: float, tolerance: float | None) -> Chart:
+def _share_chart(left: float, low: float, high: float) -> Chart:
     series = Series(AS_WRITTEN, "measured", (0.0,), (left,), (low,), (high,), "the test's interval")
-    marks = [Mark("as on clean rows", "y", 0.0), Mark("as with no correction", "y", 1.0)]
-    if tolerance:
-        marks.append(Mark("tolerance", "y", -tolerance, tolerance))
-    return Chart("The bias that is left", "", "share of the bias", (series,), tuple(marks), categories=(AS_WRITTEN,))
+    marks = (
+        Mark("as on clean rows", "y", 0.0),
+        Mark("as with no correction", "y", 1.0),
+        Mark("tolerance", "y", -TOLERANCE, TOLERANCE),
+    )
+    return Chart("The bias that is left", "", "share of the bias", (series,), marks, categories=(AS_WRITTEN,))
 
 
 def _losses_chart(arms: ThreeArms, count: int) -> Chart:
     losses = np.array([arms.losses(arm, count) for arm in ARMS])
-    roles: tuple[Role, ...] = ("theory", "control", "measured")
-    series = []
-    for place, (arm, role, own) in enumerate(zip(ARMS, roles, losses, strict=True)):
-        mean, low, high = ((float(value),) for value in (own.mean(), own.min(), own.max()))
-        series.append(Series(arm, role, (float(place),), mean, low, high, "range over the runs"))
+    mean, low, high = (tuple(summary(losses, axis=(1, 2)).tolist()) for summary in (np.mean, np.min, np.max))
     return Chart(
         "Loss on clean rows, after training three ways",
         "how the loop was run",
         "mean loss on clean rows",
-        tuple(series),
+        (Series("clean loss", "measured", (0.0, 1.0, 2.0), mean, low, high, "range over the runs"),),
         log_y=bool(0 < 10 * losses.min() < losses.max()),
         categories=ARMS,
     )

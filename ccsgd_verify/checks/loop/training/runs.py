@@ -92,12 +92,10 @@ class Trainer:
         """What one run is given: the rows with new errors, and a new seed."""
         return replace(clean, z=clean.z + self.noise.draw_u(rng, (len(clean),))), int(rng.integers(SEEDS))
 
-    def run(
-        self, rows: Rows, seed: int, *, removes_v: bool = False, records: bool = True, imaginary_factor: float = 1
-    ) -> TrainingRun:
+    def run(self, rows: Rows, seed: int, *, imaginary_factor: float = 1, **options: Any) -> TrainingRun:
         """One run, with these options of its ``Watch`` and its ``WatchedScore``."""
         problem, model = self.problem, self.problem.model
-        watch = Watch(problem.dim, removes_v, records, self.sees_gradients)
+        watch = Watch(problem.dim, sees_gradients=self.sees_gradients, **options)
         try:
             with _seeded(seed), watch.finishers:
                 watch.finishers.callback(RUNNING.reset, RUNNING.set(watch))

@@ -40,6 +40,11 @@ class ShareLeft:
         root = max(b**2 - a * c, 0) ** 0.5
         return float((b - root) / a), float((b + root) / a)
 
+    def exceeds(self, tolerance: float, level: float) -> bool:
+        """Whether the loop surely falls short or overshoots by more."""
+        low, high = self.interval(level)
+        return max(low, -high) > tolerance
+
 
 def _pseudo_values(products: Array) -> Array:
     """Those of the mean of a square matrix's entries off its diagonal, when each run is left out in turn."""

@@ -26,7 +26,6 @@ class WatchedScore:
             return self.score(theta, q, *y)
         if self.watch.records:
             self.watch.complex_weights |= np.iscomplexobj(theta) and bool(np.imag(theta).any())
-            self.watch.last_theta = np.real(theta).copy()
             self.watch.saw(q, *y)
         if self.watch.removes_v and np.iscomplexobj(q):
             q = np.real(q) + 0j

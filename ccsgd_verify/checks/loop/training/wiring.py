@@ -106,11 +106,13 @@ def _require_real_part(trainer: Trainer, run: TrainingRun) -> str:
             raise NOT_THE_REAL_PART.failure(f"{message}: it takes abs of the loss, or its imaginary part.")
         return "The gradient that was taken was that of the real part of the loss."
     if run.model is None:
-        if changed := _uses_the_imaginary_part(trainer, run):
-            what = "The loop uses the imaginary part of the score, as abs would, where it should take .real alone."
-            raise NOT_THE_REAL_PART.failure(what)
-        if changed is not None:
-            return "Only the real part of the score moved θ."
+        again = trainer.run(run.rows, run.seed, imaginary_factor=OTHER_IMAGINARY)
+        if again.calls and np.array_equal(again.calls[0].q, run.calls[0].q):  # or the seed does not fix its draws
+            if np.allclose(again.theta, run.theta, rtol=ROUNDING, atol=0, equal_nan=True):
+                return "Only the real part of the score moved θ."
+            raise NOT_THE_REAL_PART.failure(
+                "The loop uses the imaginary part of the score, as abs would, where it should take .real alone."
+            )
     return "What became of the gradient could not be seen."
 
 
@@ -118,15 +120,6 @@ def _is_real(values: Array) -> bool:
     """To within the rounding of single precision."""
     finite = values[np.isfinite(values)]
     return bool((np.abs(finite.imag) <= ROUNDING_ALLOWANCE * SINGLE * np.abs(finite)).all())
-
-
-def _uses_the_imaginary_part(trainer: Trainer, run: TrainingRun) -> bool | None:
-    """Of a NumPy score. None if that cannot be told, because the loop cannot be reproduced."""
-
-    again = trainer.run(run.rows, run.seed, imaginary_factor=OTHER_IMAGINARY)
-    if not again.calls or not np.array_equal(again.calls[0].q, run.calls[0].q):  # the seed does not fix its draws
-        return None
-    return not np.allclose(again.theta, run.theta, rtol=ROUNDING, atol=0, equal_nan=True)
 
 
 WIRING = Check(
