@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtri
 
 from .._util.arrays import Array, ratio
 from ..validity.bias import TOLERABLE
@@ -22,6 +23,7 @@ from .roots.path import scaled
 # The chance at which a trend in the variance is allowed for. One that moves an estimate by a standard error is often
 # short of proof, and allowing for one that is not there costs little.
 SUGGESTIVE = 0.1
+NOT_GAUSSIAN = 0.01  # the chance that Gaussian errors seem not to be: half the share of sound data that may be refused
 NEIGHBOURS = 25  # the mean over so many leaves a fifth of what chance adds to a row's own error
 
 
@@ -78,11 +80,10 @@ def _with_trend(data: DataSet, study: NoiseUncertainty, levels: Array, pooled: S
         return None
     on_trend = excess * centred * model.dof / (model.counts @ centred**2)
     study, slopes = replace(study, on_trend=on_trend.T), on_trend.sum(axis=0)
-    noise = study.with_trend(data.rows.noise, slopes)
-    if pooled.move_on(replace(pooled.root.equation.rows, noise=noise)) <= TOLERABLE:
+    if pooled.move_on(study.with_trend(pooled.root.equation.rows, slopes)) <= TOLERABLE:
         return None
     in_words = f"{data.noise_in_words}; its variance is taken to be linear in the level"
-    return replace(data, rows=replace(data.rows, noise=noise), uncertainty=study, noise_in_words=in_words)
+    return replace(data, rows=study.with_trend(data.rows, slopes), uncertainty=study, noise_in_words=in_words)
 
 
 def _move_by_errors(study: NoiseUncertainty, true: Array, is_least_squares: bool, pooled: Solution) -> float:
@@ -97,7 +98,7 @@ def _move_by_errors(study: NoiseUncertainty, true: Array, is_least_squares: bool
     shown, equation = study.usage.model.counts > 0, pooled.root.equation
     true, errors = true[shown], study.usage.model.residuals[shown, 0]
     gaps = np.hstack([_cumulant_terms(true + errors) - _cumulant_terms(true), _cumulant_terms(errors)])
-    is_in_doubt, clean = not is_least_squares and _mean_if_shown(gaps, 3).any(), scaled(equation, 0).rows
+    is_in_doubt, clean = not is_least_squares and _mean_if_shown(gaps, NOT_GAUSSIAN).any(), scaled(equation, 0).rows
     if not study.usage.of_rows:
         return pooled.move_on(clean) if is_in_doubt else 0
     rows, mix, step_on = equation.rows[shown], study.placement.rows(shown).mix, pooled.root.step_on
@@ -164,7 +165,7 @@ def _third_cumulants(table: Array, counts: Array) -> Array:
         centred = table - np.nanmean(table, axis=0)
         deviations = centred - np.nanmean(centred, axis=1, keepdims=True)
         cumulants = np.nansum(deviations**3, axis=1) * counts / ((counts - 1) * (counts - 2))
-        return cumulants * bool(_mean_if_shown(ratio(cumulants, np.nanstd(centred, axis=1) ** 3), 2))
+        return cumulants * bool(_mean_if_shown(ratio(cumulants, np.nanstd(centred, axis=1) ** 3)))
     least = np.nanmin(table, axis=1)
     if least.min() < 0 or not least.any():
         return np.zeros(len(table))
@@ -172,9 +173,10 @@ def _third_cumulants(table: Array, counts: Array) -> Array:
     means, variances = np.nanmean(logs, axis=1), np.nanvar(logs, axis=1, ddof=1)
     lognormal = 3 * variances.mean() ** 2
     relative = counts[least > 0] * (means - means.mean()) * (variances - variances.mean()) + lognormal
-    return _mean_if_shown(relative, 2).clip(0, lognormal) * np.nanmean(table, axis=1) ** 3
+    return _mean_if_shown(relative).clip(0, lognormal) * np.nanmean(table, axis=1) ** 3
 
 
-def _mean_if_shown(values: Array, deviates: float) -> Array:
-    """The mean of each column, or zero if it is within so many standard errors of that."""
+def _mean_if_shown(values: Array, chance: float = 0.05) -> Array:
+    """The mean of each column, or zero unless it is so far from that as any would be only by that ``chance``."""
+    deviates = -ndtri(chance / 2 / values[0].size)
     return values.mean(axis=0) * (np.abs(values.sum(axis=0)) > deviates * np.linalg.norm(values, axis=0))

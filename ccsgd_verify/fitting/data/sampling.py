@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from ..._util.arrays import Array
 from ..._util.blocks import block_slices
-from ..._util.frames import as_narwhals, named_columns
+from ..._util.frames import named_columns
 from ..._util.streams import named_stream
 from ..._util.tables import complete
+from ...subjects.formula.table import plain
 from ...subjects.rows import Rows
 from ..errors import FitError
 
@@ -25,7 +25,7 @@ class Groups:
     def __init__(self, labels: Any, n: int) -> None:
         self.codes: Array | None = None
         if labels is not None:
-            codes, _ = pd.factorize(_one_per_row("groups", _with_missing_as_none(labels), n))
+            codes, _ = pd.factorize(_one_per_row("groups", _with_missing_as_nan(labels), n))
             if missing := np.count_nonzero(codes < 0):
                 raise FitError(
                     f"groups has missing values: {missing} of {n} rows; drop those rows or give each a group."
@@ -88,15 +88,11 @@ def scaled_weights(weights: Any, n: int) -> Array | None:
     return values / values.mean()
 
 
-def _with_missing_as_none(labels: Any) -> Array:
+def _with_missing_as_nan(labels: Any) -> Array:
     """NumPy drops a mask, takes a null in a dictionary column for a label, and turns NaN among text into text."""
     if len(columns := named_columns(labels) or []) == 1:
         labels = columns[0][1]
-    if isinstance(column := as_narwhals(labels), nw.Series) and column.null_count():
-        labels = column.to_list()
-    elif np.ma.is_masked(labels):
-        labels = labels.tolist()
-    return np.array(labels, object) if isinstance(labels, list | tuple) else np.asarray(labels)
+    return np.asarray(plain(labels) if np.ndim(labels) == 1 else labels)
 
 
 def _one_per_row(name: str, values: Array, n: int) -> Array:

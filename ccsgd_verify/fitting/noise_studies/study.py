@@ -156,13 +156,14 @@ class NoiseUncertainty:
             rows = replace(rows, z=rows.z - self.placement.mix(usage.loadings @ shifts @ usage.model.root.T))
             if usage.by_true is not None:  # a shift in proportion to a column rescales its error too
                 root -= (usage.model.root.T @ usage.by_true @ shifts).T
-        noise = rows.noise.with_factor(rows.noise.factor @ root)
-        return replace(rows, noise=self.with_trend(noise, of_trend) if of_trend.any() else noise)
+        rows = replace(rows, noise=rows.noise.with_factor(rows.noise.factor @ root))
+        return self.with_trend(rows, of_trend) if of_trend.any() else rows
 
-    def with_trend(self, noise: Noise, slopes: Array) -> Noise:
-        """The ``noise`` with those relative slopes (k,) of its variances in the measurements."""
-        values = self.usage.values
-        return noise.with_factor(noise.factor * np.sqrt((1 + slopes * (values - values.mean(axis=0))).clip(0))[:, None])
+    def with_trend(self, rows: Rows, slopes: Array) -> Rows:
+        """The ``rows`` with those relative slopes (k,) of their variances in the measurements, about the same mean."""
+        variances = (1 + slopes * (self.usage.values - self.usage.values.mean(axis=0))).clip(0)
+        relative_sd = np.sqrt(variances / variances.mean(axis=0))
+        return replace(rows, noise=rows.noise.with_factor(rows.noise.factor * relative_sd[:, None]))
 
 
 class EstimatedNoise(NoiseStudy):
