@@ -72,8 +72,10 @@ def design(context: CheckContext[Pilot]) -> Finding | Experiment:
         scope = searched_scope(setting)
         passed = replace(exact or Finding(Verdict.PASS, ""), evidence=setting.evidence, charts=charts)
         doubt = unless_in_doubt(passed, setting, lambda _, rows: _bias_in_words(rows, setting), moment=1)
-        if doubt is not passed:
+        if doubt is not passed and (defect is None or exact is None):
             return doubt
+        if doubt is not passed:  # holomorphy has failed, and leaves the size of its defect's bias to this check
+            return replace(doubt, message=f"{doubt.message} {describe(bias)}", estimate=bias.share, units=UNITS)
     points = {f"point {k}": rows[:1] for k, rows in enumerate(simulated[:MONTE_CARLO_THETAS], start=1)}
     return MonteCarlo(as_written, points, exact, scope, charts)
 
