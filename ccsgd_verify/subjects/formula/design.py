@@ -22,7 +22,7 @@ from ...method.adapter import ScoreFunction
 from ...method.noise.base import Noise
 from ..subject import require_function
 from .factors import EXACT, FEW_ROWS, BoundFactor, as_matrix
-from .reading import Source
+from .reading import Names
 from .side import Side
 from .table import FormulaError
 
@@ -140,7 +140,7 @@ def read_formula(
     if not isinstance(formula, str):
         raise TypeError(f'formula must be text, such as "y ~ x * g"; got {type(formula).__name__}.')
     noisy = {variables[position]: position for position in np.flatnonzero(noise.largest_sd).tolist()}
-    source = Source(frame, scope, noisy, z)
+    source = Names(frame, scope, noisy, z)
     with quietly():
         left, right = _sides(formula, frame)
         response = None

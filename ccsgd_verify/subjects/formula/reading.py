@@ -31,7 +31,7 @@ NUMBER_AS_TEXT = r"[-+$€£ ]*[.,]?\d[\d., ]*(?:[eE][-+]?\d+)?[%$€£ ]*"
 FOR_GAPS = re.compile(r"fillna|[bf]fill|interpolate|combine_first|nan_to_num|(is|not)(nan?|null)|isfinite")
 
 
-class Source(NamedTuple):
+class Names(NamedTuple):
     """The table, the caller's names, and the position of each ``noisy`` variable among the columns of z (n, k)."""
 
     frame: pd.DataFrame
@@ -46,7 +46,7 @@ class Reading(ChainMap[str, Any]):
     Columns of integers and booleans are handed out as ``integers``, if that type is given.
     """
 
-    def __init__(self, factor: Factor, source: Source, integers: type | None = None) -> None:
+    def __init__(self, factor: Factor, source: Names, integers: type | None = None) -> None:
         super().__init__(source.frame, source.scope)  # type: ignore[arg-type]
         self.source, self.integers = source, integers
         self.bound = BoundFactor(factor.expr, factor.eval_method is Factor.EvalMethod.LOOKUP, {}, {}, {}, {})
@@ -74,7 +74,7 @@ class Reading(ChainMap[str, Any]):
         return self.bound.columns.setdefault(name, column)
 
 
-def read_factor(factor: Factor, source: Source) -> tuple[BoundFactor, Any]:
+def read_factor(factor: Factor, source: Names) -> tuple[BoundFactor, Any]:
     """The factor with what it reads, and its value for formulaic: doubles or a categorical, with no gaps."""
     if factor.expr.startswith("offset("):
         raise FormulaError(f"{factor} is not a term; pass its values, or their column's name, as fit's offset=.")
@@ -101,7 +101,7 @@ def _joins_the_table(value: Any, z: Array) -> bool:
     return columns.dtype.kind not in REAL_KINDS or not np.any((1 - cdist(z.T, columns, "correlation")) ** 2 > 1 - EXACT)
 
 
-def _without_wrapping(factor: Factor, source: Source) -> Reading:
+def _without_wrapping(factor: Factor, source: Names) -> Reading:
     """Integers stay integers, as labels, flags and indices must, unless that fails or their arithmetic wraps round.
 
     Where doubles give another value, Python's unbounded integers show which is right.

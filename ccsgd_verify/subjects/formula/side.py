@@ -12,7 +12,7 @@ from ..._util.arrays import Array
 from ..._util.tables import complete
 from ..._util.validation import MAX_DIM
 from .factors import BoundFactor
-from .reading import Source, has_levels, read_factor
+from .reading import Names, has_levels, read_factor
 from .table import FormulaError, require_distinct
 
 
@@ -25,7 +25,7 @@ class Side:
         By a factor's expression: its value, and the levels that occur if it is categorical.
     """
 
-    def __init__(self, terms: Any, source: Source) -> None:
+    def __init__(self, terms: Any, source: Names) -> None:
         self.terms, self.frame = terms, source.frame
         self.evaluated: dict[str, Any] = {}
         self.levels: dict[str, Any] = {}
