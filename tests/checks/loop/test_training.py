@@ -374,7 +374,8 @@ def test_a_loop_that_collapses_in_some_runs_fails_and_a_pass_says_what_it_could_
     assert (ruined.verdict, ruined.cause) == ("fail", "the loop collapses")
     seeds = sound.evidence["seeds as written"]
     assert seeds >= 20
-    assert f"at none of {seeds} seeds, so with 95% confidence at under {1 - 0.05 ** (1 / seeds):.0%}" in sound.message
+    rate = 1 - 0.05 ** (1 / seeds)
+    assert f"None of {seeds} runs collapsed, so with 95% confidence fewer than {rate:.0%}" in sound.message
 
 
 @pytest.mark.parametrize(("v_size", "verdict"), [(1, "pass"), (0.5, "fail")])

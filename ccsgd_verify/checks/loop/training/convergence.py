@@ -54,7 +54,8 @@ def design(context: CheckContext[WatchedTraining]) -> Finding:
     assert finding is not None
 
     if finding.verdict is Verdict.PASS:
-        rare = f"It collapsed at none of {runs} seeds, so with 95% confidence at under {1 - 0.05 ** (1 / runs):.0%}."
+        rate = 1 - 0.05 ** (1 / runs)
+        rare = f"None of {runs} runs collapsed, so with 95% confidence fewer than {rate:.0%} of all runs do."
         finding = replace(finding, message=f"{finding.message} {rare}")
     evidence = {f"clean loss, {arm}": arms.losses(arm, count).mean() for arm in ARMS}
     return replace(
