@@ -8,10 +8,11 @@ kept unless the data show it to move an estimate.
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
-from .._util.arrays import Array, ratio
+from .._util.arrays import Array, ratio, with_responses
 from ..validity.bias import TOLERABLE
 from .correction import PERTURBATION, Correction, Solution
 from .equation.rules import Fixed
@@ -32,6 +33,11 @@ def with_better_noise(correction: Correction, pooled: Solution) -> DataSet | Non
     data = correction.data
     if (study := data.uncertainty) is None or (levels := study.usage.levels) is None:
         return None
+    if study.usage.of_rows and (move := _move_by_selection(data, study, pooled)) > MATTERS:
+        raise FitError(
+            f"Which rows were measured again depends on their first reading. That selects on the error, and moves an "
+            f"estimate by about {move:.2g} standard errors. Estimate the noise from rows that were chosen at random."
+        )
     replicates = study.usage.replicates
     if (
         replicates is None
@@ -84,6 +90,37 @@ def _with_trend(data: DataSet, study: NoiseUncertainty, levels: Array, pooled: S
         return None
     in_words = f"{data.noise_in_words}; its variance is taken to be linear in the level"
     return replace(data, rows=study.with_trend(data.rows, slopes), uncertainty=study, noise_in_words=in_words)
+
+
+def _move_by_selection(data: DataSet, study: NoiseUncertainty, pooled: Solution) -> float:
+    """The standard errors by which an estimate moves because rows were chosen for the study by their first reading.
+
+    A choice by the response or by an error-free column does no harm, so only what those leave of the reading counts.
+    For Gaussian values a person's influence on the study is a quadratic in that. Its total over the chosen rows, which
+    would be zero by chance, is the bias of the study.
+    """
+    usage = study.usage
+    people = slice(None) if data.copies.codes is None else np.unique(data.copies.first_rows)
+    counts, readings = usage.model.counts[people].astype(float), usage.values[people]
+    if usage.replicates is not None:  # those of the occasions on which everyone was measured
+        readings = usage.replicates[people].reshape(len(counts), -1)
+        readings = readings[:, np.isfinite(readings).all(axis=0)]
+    if not (np.ptp(counts) and readings.size):
+        return 0
+    known = with_responses(data.columns.rows.z[:, ~data.has_error], data.rows.y)[people]
+    known = known - known.mean(axis=0)
+    axes = orth(ratio(known, known.std(axis=0)))
+
+    def unexplained(values: Array) -> Array:
+        return values - values.mean(axis=0) - axes @ (axes.T @ values)
+
+    readings = unexplained(readings)
+    terms = np.hstack([readings, unexplained(readings**2)])
+    if not are_related(unexplained(counts)[:, None], terms):
+        return 0
+    slopes = np.linalg.lstsq(np.column_stack([counts, counts[:, None] * terms]), study.influence[people])[0][1:]
+    change = PERTURBATION * (counts @ terms @ slopes)
+    return pooled.move_on(study.perturbed(pooled.root.equation.rows, change)) / PERTURBATION
 
 
 def _move_by_errors(study: NoiseUncertainty, true: Array, is_least_squares: bool, pooled: Solution) -> float:

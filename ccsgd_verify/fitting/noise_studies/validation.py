@@ -33,10 +33,10 @@ class Validation(EstimatedNoise):
     rows of the data, a is linear in the error-free columns, as long as that leaves 10 degrees of freedom. With several
     noisy columns b is a matrix. The standard errors of a fit allow for the uncertainty in a, b and Ω.
 
-    People are matched with rows by label, or by position if there are none. Whether a row is validated must not depend
-    on its measurement.
+    People are matched with rows by label, or by position if there are none.
 
-    ``fit`` refuses where the study shows a U that is not Gaussian and independent of Z, and that moves an estimate.
+    ``fit`` refuses where the study shows a U that is not Gaussian and independent of Z, or that rows were validated
+    because of their measurement, if that moves an estimate.
 
     Parameters
     ----------
