@@ -11,7 +11,6 @@ from .._util.groups import grouped
 from .._util.redaction import private
 from ..results import Report, Result, Verdict
 from ..results.result import ADMISSION_CHECKS
-from ..results.status import status_of
 from .note import Agenda, left_to_quota, note_on
 
 CRASH = "???"  # the phase that xdist gives the report of a test whose worker died
@@ -108,7 +107,7 @@ class ControllerPlugin:
         missing = {case.case_id: case.replay for case in planned.values() if case.case_id not in found}
         return replace(
             self.agenda.blank,
-            results=tuple(min(own, key=lambda result: status_of(result).rank) for own in found.values()),
+            results=tuple(min(own, key=lambda result: result.status.rank) for own in found.values()),
             unfinished=(*missing, *sorted(self.uncollected)),
             finish="\n".join(missing.values()),
         )

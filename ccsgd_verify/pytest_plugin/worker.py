@@ -13,7 +13,7 @@ from ..checks.check import Finding
 from ..harness.plan import Case, descriptions, distinct_labels, slug
 from ..harness.subject_run import SubjectRun, breakdown
 from ..results import Report, Result, Verdict
-from ..results.status import Status, status_of
+from ..results.status import Status
 from .case_test import CaseTest, Parametrization, end_test
 from .note import Agenda, Quota, attach_note
 from .replay import options_to_repeat, replay_command
@@ -115,7 +115,7 @@ class WorkerPlugin:
         if results or self.agenda:  # the agenda goes first, because a crash would lose what is sent at the end
             attach_note(report, self.agenda, results)
             self.agenda = None
-        if results and report.passed and status_of(results[-1]) is Status.PASSED_AFTER_ALL:
+        if results and report.passed and results[-1].status is Status.PASSED_AFTER_ALL:
             report.wasxfail = "it was expected to fail"
         return report
 

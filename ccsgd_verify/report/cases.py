@@ -8,7 +8,7 @@ from functools import cached_property
 from .._util.groups import grouped
 from .._util.text import counted
 from ..results import Report, Result
-from ..results.status import Status, most_urgent, status_of
+from ..results.status import Status, most_urgent
 
 # Up to here a page names its subjects in its title, leads with each, and unfolds a case for each check. Only more make
 # a distribution that is worth a figure.
@@ -73,7 +73,7 @@ def line_up(reports: Sequence[Report]) -> list[CaseRow]:
             seen[case_id] += 1
             blank = CaseRow(f"case-{len(cases)}", case_id, subject, check, [Status.MISSING] * runs, [None] * runs, [])
             case = cases.setdefault((case_id, seen[case_id]), blank)
-            case.statuses[run] = status_of(result) if result else Status.UNFINISHED
+            case.statuses[run] = result.status if result else Status.UNFINISHED
             case.results[run] = result
             case.peers = sorted(related.union(case.peers))
     return list(cases.values())

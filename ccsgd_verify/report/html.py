@@ -11,7 +11,7 @@ from ..results import Chart, Report
 from ..results.causes import HOW_TO_ACCEPT
 from ..results.report import counts_line, overall, reason
 from ..results.scope import MOST_LINES, scope_lines
-from ..results.status import UNSETTLED, Status, most_urgent, status_of, tally
+from ..results.status import UNSETTLED, Status, most_urgent, tally
 from .across import claims_in
 from .cases import FEW_SUBJECTS, by_check, grid_of, line_up, subjects_in_brief
 from .charts import draw
@@ -105,7 +105,6 @@ def _environment() -> Environment:
         tally=tally,
         counted=counted,
         most_urgent=most_urgent,
-        status=status_of,
         terms_in=terms_in,
         largest_shifts=largest_shifts,
         draw=draw,

@@ -34,9 +34,9 @@ COLUMN_WIDTH = len("expected failure ")
 
 def summary(report: Report, console: Console) -> str:
     """The table of outcomes, each cause of failure once, and the verdict last, fit for the console and its encoding."""
-    cases, verdict = line_up([report]), overall([report])
+    verdict = overall([report])
     with console.capture() as printed:
-        _print_grid(cases, console)
+        _print_grid(line_up([report]), console)
         for explanation in explanations_of(report.results):
             console.print()
             _print_explanation(explanation, console)
@@ -51,7 +51,7 @@ def summary(report: Report, console: Console) -> str:
             left_out = counted(len(report.unfinished), "case")
             console.print(_text(f"Partial run: {left_out} did not finish.", STYLES[Status.UNFINISHED]))
         console.print(_text(counts_line(report)))
-        why = reason((case.status for case in cases), [report])
+        why = reason(report.statuses, [report])
         console.print(_text(f"Verdict: {verdict.word.upper()}.", f"bold {STYLES[verdict]}"), _text(why))
     return printed.get().encode(console.encoding, "backslashreplace").decode(console.encoding)
 

@@ -10,7 +10,7 @@ from .._util.text import listed
 from .causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC, SEE_IDENTITY, UPSETS
 from .result import Result, Verdict
 from .shift import Shift
-from .status import Status, status_of
+from .status import Status
 
 NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)*(e[-+]?\d+)?")
 OUTCOMES = {
@@ -77,7 +77,7 @@ def explanations_of(results: Iterable[Result]) -> list[Explanation]:
 
 
 def _of_one_subject(results: Sequence[Result]) -> list[Explanation]:
-    noticed = (result for result in results if status_of(result) not in (Status.PASS, Status.SKIPPED))
+    noticed = (result for result in results if result.status not in (Status.PASS, Status.SKIPPED))
     groups = grouped(noticed, lambda result: _group(result, results))
     how = _how_to_accept(groups.values(), results)
     explanations = [_explanation(group, results, how) for group in groups.values()]
@@ -86,13 +86,13 @@ def _of_one_subject(results: Sequence[Result]) -> list[Explanation]:
 
 def _group(result: Result, results: Sequence[Result]) -> object:
     """What results that are told together share. Advice that differs only in figures is the same."""
-    if status_of(result) is Status.PASSED_AFTER_ALL:
+    if result.status is Status.PASSED_AFTER_ALL:
         return result.check, Status.PASSED_AFTER_ALL
     if result.cause:
         return result.cause
     if (root := _failure_behind(result, results)) is not None:
         return _group(root, results)
-    return result.check, status_of(result), NUMBER.sub("#", result.advice or result.message)
+    return result.check, result.status, NUMBER.sub("#", result.advice or result.message)
 
 
 def _failure_behind(result: Result, results: Sequence[Result]) -> Result | None:
@@ -105,7 +105,7 @@ def _failure_behind(result: Result, results: Sequence[Result]) -> Result | None:
 
 
 def _explanation(group: Sequence[Result], results: Sequence[Result], how: str) -> Explanation:
-    first, *others = ordered = sorted(group, key=lambda result: (status_of(result).rank, not result.cause))
+    first, *others = ordered = sorted(group, key=lambda result: (result.status.rank, not result.cause))
     cause = next((result.cause for result in group if result.cause), group[0].check)
     locations = tuple(dict.fromkeys(location for result in ordered for location in result.locations))
     notes = [_consequences(first, others)]
@@ -116,7 +116,7 @@ def _explanation(group: Sequence[Result], results: Sequence[Result], how: str) -
         notes += [size_of_bias, _why_others_pass(results)]
     return Explanation(
         cause=cause,
-        status=status_of(first),
+        status=first.status,
         headline=first.message.removesuffix(SEE_IDENTITY) if size_of_bias else first.message,
         advice=_advice(first, group).replace(HOW_TO_ACCEPT, how),
         how_to_accept=how,
@@ -130,7 +130,7 @@ def _explanation(group: Sequence[Result], results: Sequence[Result], how: str) -
 def _consequences(first: Result, others: Sequence[Result]) -> str:
     """What became of the other checks, each of which counts by its most urgent case."""
     by_check = grouped((result for result in others if result.check != first.check), lambda result: result.check)
-    by_status = grouped(by_check, lambda check: status_of(by_check[check][0]))
+    by_status = grouped(by_check, lambda check: by_check[check][0].status)
     clauses = [f"{listed(checks)} {OUTCOMES[status][len(checks) > 1]}" for status, checks in by_status.items()]
     opening = "For" if all(result.cause for result in others) else "Probably for"
     return f"{opening} the same reason {', and '.join(clauses)}." if clauses else ""
@@ -139,7 +139,7 @@ def _consequences(first: Result, others: Sequence[Result]) -> str:
 def _size_of_bias(results: Sequence[Result]) -> str:
     """The identity check's figure, for a defect that has no shifts to size it."""
     sized = [result for result in results if "bias in words" in result.evidence]
-    return str(min(sized, key=lambda result: status_of(result).rank).evidence["bias in words"]) if sized else ""
+    return str(min(sized, key=lambda result: result.status.rank).evidence["bias in words"]) if sized else ""
 
 
 def _why_others_pass(results: Sequence[Result]) -> str:

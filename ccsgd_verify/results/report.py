@@ -13,7 +13,7 @@ from .codec import read_json, to_data, write_json
 from .description import Description
 from .result import Result, Verdict, worst
 from .scope import scope_lines
-from .status import Status, most_urgent, status_of, tally
+from .status import Status, most_urgent, tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,11 +68,16 @@ class Report:
         return bool(self.unfinished)
 
     @property
+    def statuses(self) -> list[Status]:
+        """One for each case, finished or not."""
+        return [result.status for result in self.results] + [Status.UNFINISHED for _ in self.unfinished]
+
+    @property
     def verdict(self) -> Verdict:
         """A pass needs every case finished and settled, some claim upheld, and no subject left unchecked."""
-        if any(result.failed_unexpectedly for result in self.results):
+        if Status.FAIL in self.statuses:
             return Verdict.FAIL
-        if self.partial or any(result.prevents_a_pass for result in self.results):
+        if self.partial or Status.INCONCLUSIVE in self.statuses:
             return Verdict.INCONCLUSIVE
         if self.unchecked_subjects or not any(result.upholds_a_claim for result in self.results):
             return Verdict.INCONCLUSIVE
@@ -138,7 +143,7 @@ class Report:
         if self.verdict is Verdict.PASS:
             lines += [f"Scope of {line}" for line in scope_lines(self.results)]
         elif len(lines) == 1:
-            lines.append(reason(map(status_of, self.results), [self]))
+            lines.append(reason(self.statuses, [self]))
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -149,7 +154,7 @@ class Report:
 
 def counts_line(report: Report) -> str:
     """For instance "7 cases: 1 fail, 6 pass"."""
-    counts = tally([*map(status_of, report.results), *(Status.UNFINISHED for _ in report.unfinished)])
+    counts = tally(report.statuses)
     parts = ", ".join(
         counted(n, status.word) if status is Status.EXPECTED_FAILURE else f"{n:,} {status.word}"
         for status, n in counts.items()
@@ -159,7 +164,7 @@ def counts_line(report: Report) -> str:
 
 def overall(reports: Iterable[Report]) -> Status:
     """The worst of the reports' verdicts, as the status that shows it."""
-    return most_urgent(Status[report.verdict.upper()] for report in reports)
+    return most_urgent(Status[report.verdict.name] for report in reports)
 
 
 def reason(statuses: Iterable[Status], reports: Sequence[Report]) -> str:

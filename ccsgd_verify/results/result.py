@@ -8,6 +8,7 @@ from .._util.location import Location
 from .._util.redaction import redacted
 from .charts import Chart
 from .shift import Shift
+from .status import UNSETTLED, Status
 
 # These checks only admit a subject to the others. They claim nothing about the correction.
 ADMISSION_CHECKS = ("contract", "wiring")
@@ -139,17 +140,23 @@ class Result:
         return str(self.evidence.get("traceback", ""))
 
     @property
+    def status(self) -> Status:
+        """An expected failure covers an inconclusive result too: near its threshold a check gives either."""
+        if self.expected_failure is None or self.verdict is Verdict.SKIPPED:
+            return Status[self.verdict.name]
+        return Status.PASSED_AFTER_ALL if self.verdict is Verdict.PASS else Status.EXPECTED_FAILURE
+
+    @property
     def failed_unexpectedly(self) -> bool:
-        return self.verdict is Verdict.FAIL and self.expected_failure is None
+        return self.status is Status.FAIL
 
     @property
     def failed_as_expected(self) -> bool:
-        """An expected failure covers an inconclusive result too: near its threshold a check gives either."""
-        return self.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) and self.expected_failure is not None
+        return self.status is Status.EXPECTED_FAILURE
 
     @property
     def prevents_a_pass(self) -> bool:
-        return self.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE) and self.expected_failure is None
+        return self.status in UNSETTLED
 
     @property
     def upholds_a_claim(self) -> bool:

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from enum import Enum
 from functools import cached_property
 
-from .result import Result
-
 
 class Status(Enum):
     """In order of need for attention. Each has a word, and a symbol for the page."""
@@ -30,14 +28,6 @@ class Status(Enum):
 
 
 UNSETTLED = (Status.FAIL, Status.INCONCLUSIVE)
-
-
-def status_of(result: Result) -> Status:
-    if result.failed_as_expected:
-        return Status.EXPECTED_FAILURE
-    if result.expected_failure is not None and result.verdict == "pass":
-        return Status.PASSED_AFTER_ALL
-    return Status[result.verdict.upper()]
 
 
 def most_urgent(statuses: Iterable[Status]) -> Status:
