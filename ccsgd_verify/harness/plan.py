@@ -17,6 +17,7 @@ from ..checks.effort import EFFORTS, Effort
 from ..checks.own import OwnCheck
 from ..checks.suites import suite_of
 from ..results import Description, Report, Result
+from ..results.result import by_case
 from ..stats.budget import stage_level
 from ..subjects.problem import Problem
 from ..subjects.subject import Subject
@@ -77,7 +78,7 @@ class Plan:
 
     def report(self, results: Iterable[Result]) -> Report:
         """Results in the order of the plan; selected cases without one are marked as unfinished."""
-        found = {result.case_id: result for result in results}
+        found = by_case(results)
         libraries = {name: version(name) for name in ("ccsgd_verify", "numpy", "scipy")}
         return Report(
             results=tuple(found[case.id] for case in self.everything if case.id in found),

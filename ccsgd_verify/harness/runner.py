@@ -129,17 +129,14 @@ class Progress:
     def __init__(self, plan: Plan, replay: Callable[[list[str]], str]) -> None:
         """``replay`` writes the command that runs the cases with some ids."""
         self.plan, self.replay = plan, replay
-        self.results: dict[str, Result] = {}
+        self.results: list[Result] = []
 
     def record(self, results: Generator[Result], *, aloud: bool = True) -> None:
         """Take the results as they finish. Whatever stops that ends the workers too."""
         with closing(results):
             for result in with_progress_lines(results, "Verifying", len(self.plan.cases)) if aloud else results:
-                # Each worker on a subject runs its prerequisites, and one's pass must not hide another's crash.
-                earlier = self.results.get(result.case_id)
-                if earlier is None or not earlier.prevents_a_pass:
-                    self.results[result.case_id] = replace(result, replay=self.replay([result.case_id]))
+                self.results.append(replace(result, replay=self.replay([result.case_id])))
 
     def report(self) -> Report:
-        report = self.plan.report(self.results.values())
+        report = self.plan.report(self.results)
         return replace(report, finish=self.replay([*report.unfinished])) if report.partial else report

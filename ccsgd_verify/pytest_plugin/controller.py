@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 from .._util.files import replacing
-from .._util.groups import grouped
 from .._util.redaction import private
 from ..results import Report, Result, Verdict
-from ..results.result import ADMISSION_CHECKS
+from ..results.result import ADMISSION_CHECKS, by_case
 from .note import Agenda, left_to_quota, note_on
 
 CRASH = "???"  # the phase that xdist gives the report of a test whose worker died
@@ -95,7 +94,6 @@ class ControllerPlugin:
             terminalreporter.line(f"Report: {self.config.option.ccsgd_report}")
 
     def report(self) -> Report:
-        """Where a case has several results, the one that most needs attention stands."""
         finished = {result.case_id for result in self.results}
         results, planned = [], self.agenda.placeholders
         for node_id, placeholder in planned.items():
@@ -103,11 +101,11 @@ class ControllerPlugin:
             test_report = self.unpassed.get(node_id)
             if test_report and (str(test_report.when) == CRASH or placeholder.case_id not in finished):
                 results.append(_explained(placeholder, test_report))
-        found = grouped(results, lambda result: result.case_id)
+        found = by_case(results)
         missing = {case.case_id: case.replay for case in planned.values() if case.case_id not in found}
         return replace(
             self.agenda.blank,
-            results=tuple(min(own, key=lambda result: result.status.rank) for own in found.values()),
+            results=tuple(found.values()),
             unfinished=(*missing, *sorted(self.uncollected)),
             finish="\n".join(missing.values()),
         )
