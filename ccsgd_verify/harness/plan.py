@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from itertools import pairwise
-from typing import Self
 
 from .._util.validation import as_list, one_of, positive_number, whole_number
 from ..checks.check import Check
@@ -43,6 +42,12 @@ class Case:
     def id(self) -> str:
         return "/".join(filter(None, (slug(self.label), self.check.name, self.variant)))
 
+    @property
+    def names(self) -> set[str]:
+        """Any of these selects it."""
+        is_default = self.effort.runs_optional_checks or not self.check.optional
+        return {self.id, self.check.name, DEFAULT} if is_default else {self.id, self.check.name}
+
     def prerequisites(self) -> list["Case"]:
         """The cases of this subject that must not fail for the others to run."""
         return [replace(self, check=check, variant="") for check in suite_of(self.subject).checks if check.prerequisite]
@@ -61,20 +66,6 @@ class Plan:
     @property
     def checks(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(case.check.name for case in self.everything))
-
-    def select(self, names: Iterable[str]) -> Self:
-        """The cases of the named checks, or with the named ids. Their levels do not change."""
-        wanted = set(names)
-        if DEFAULT in wanted:
-            wanted = wanted - {DEFAULT} | {case.id for case in self.cases}
-        if not wanted:
-            raise ValueError("checks is empty; name at least one check, or leave it out to run them all.")
-        if unknown := wanted - {*self.checks, *(case.id for case in self.everything)}:
-            raise ValueError(
-                f"{min(unknown)!r} is neither a check nor a case of this run; the checks are {', '.join(self.checks)}, "
-                f"and a case looks like {self.everything[0].id}."
-            )
-        return replace(self, cases=tuple(case for case in self.everything if wanted & {case.check.name, case.id}))
 
     def report(self, results: Iterable[Result]) -> Report:
         """Results in the order of the plan; selected cases without one are marked as unfinished."""
@@ -104,8 +95,8 @@ def plan(
 ) -> Plan:
     """Every case of the subjects, at the level that keeps the chance of a false failure under ``alpha``.
 
-    ``checks`` selects some. Each problem gets the user's checks among them, and its ``own_checks``. A replay gives the
-    ``level`` of the larger run that its case was part of.
+    ``checks`` selects some, which changes no level. Each problem gets the user's checks among them, and its
+    ``own_checks``. A replay gives the ``level`` of the larger run that its case was part of.
     """
     subjects, selected = subject_list(subjects), check_list(checks)
     for_all = [check for check in selected if isinstance(check, OwnCheck)]
@@ -124,14 +115,21 @@ def plan(
     ]
     level = level or stage_level(alpha, len(specs))
     everything = tuple(Case(*spec, chosen, seed, level) for spec in specs)
-    by_default = tuple(case for case in everything if chosen.runs_optional_checks or not case.check.optional)
-    names = (check if isinstance(check, str) else check.name for check in selected)
-    return Plan(everything, by_default, seed, effort, alpha).select(names)
+    wanted = {check if isinstance(check, str) else check.name for check in selected}
+    planned = Plan(everything, tuple(case for case in everything if case.names & wanted), seed, effort, alpha)
+    if unknown := wanted - {name for case in everything for name in case.names}:
+        raise ValueError(
+            f"{min(unknown)!r} is neither a check nor a case of this run; the checks are {', '.join(planned.checks)}, "
+            f"and a case looks like {everything[0].id}."
+        )
+    return planned
 
 
 def check_list(given: Checks) -> list[str | OwnCheck]:
     """The argument ``checks``, as a list of its own."""
     checks = as_list(DEFAULT if given is None else given)
+    if not checks:
+        raise ValueError("checks is empty; name at least one check, or leave it out to run them all.")
     for check in checks:
         if not isinstance(check, str | OwnCheck):
             raise TypeError(f"checks must be names of checks, or functions under @cv.check, got {check!r:.60}.")
