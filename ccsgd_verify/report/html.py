@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import escape
 
 from .._util.files import StrPath, write_atomically
 from .._util.text import counted
-from ..results import Chart, Report
+from ..results import Report
 from ..results.causes import HOW_TO_ACCEPT
 from ..results.report import counts_line, overall, reason
 from ..results.scope import MOST_LINES, scope_lines
@@ -17,11 +17,9 @@ from .cases import FEW_SUBJECTS, by_check, grid_of, line_up, subjects_in_brief
 from .charts import draw
 from .glossary import QUESTIONS, terms_in
 from .runs import differences, in_brief, run_names
-from .shift_table import HEADINGS, IMPORTANCE, estimate_text, largest_shifts
+from .shift_table import HEADINGS, IMPORTANCE, largest_shifts
 from .summaries import Summary, summaries_of
 from .wording import number, prose, signed, unbroken
-
-ONE_FIGURE = '{% from "figure.html" import figure %}{{ figure(chart) }}'
 
 
 def write_html(reports: Sequence[Report], path: StrPath, files: Sequence[StrPath] = ()) -> None:
@@ -36,11 +34,6 @@ def notebook_frame(report: Report) -> str:
         '<iframe title="CCSGD verification report" sandbox="allow-scripts" '
         f'style="width:100%;height:44rem;border:1px solid #d0d7de" srcdoc="{page}"></iframe>'
     )
-
-
-def chart_html(chart: Chart) -> Markup:
-    """A ``<figure>`` with its title and legend, for any page that includes ``templates/page.css``."""
-    return Markup(_environment().from_string(ONE_FIGURE).render(chart=chart))
 
 
 def render(reports: Sequence[Report], files: Sequence[StrPath] = ()) -> str:
@@ -110,8 +103,9 @@ def _environment() -> Environment:
         draw=draw,
     )
     environment.globals.update(Status=Status, UNSETTLED=UNSETTLED, overall=overall, counts_line=counts_line)
-    environment.globals.update(HEADINGS=HEADINGS, IMPORTANCE=IMPORTANCE, estimate_text=estimate_text)
-    environment.globals.update(MOST_LINES=MOST_LINES, HOW_TO_ACCEPT=HOW_TO_ACCEPT)
+    environment.globals.update(
+        HEADINGS=HEADINGS, IMPORTANCE=IMPORTANCE, MOST_LINES=MOST_LINES, HOW_TO_ACCEPT=HOW_TO_ACCEPT
+    )
     return environment
 
 

@@ -21,11 +21,6 @@ def largest_shifts(shifts: Sequence[Shift]) -> list[Shift]:
     return sorted(sorted(shifts, key=urgency)[:MOST_LINES], key=shifts.index)
 
 
-def estimate_text(shift: Shift, value: float | None) -> str:
-    """One of a shift's three estimates."""
-    return "none found" if value is None else shift.figure(value)
-
-
 def shift_chart(shifts: Sequence[Shift]) -> Chart:
     """The very figures of the table."""
     shown = largest_shifts(shifts)

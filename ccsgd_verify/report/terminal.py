@@ -17,7 +17,7 @@ from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent
 from .cases import CaseRow, by_check, grid_of, line_up
-from .shift_table import HEADINGS, IMPORTANCE, estimate_text, largest_shifts
+from .shift_table import HEADINGS, IMPORTANCE, largest_shifts
 
 STYLES = {
     Status.FAIL: "bold red",
@@ -133,7 +133,7 @@ def _shift_table(shifts: Sequence[Shift]) -> Table:
     table = _table([*HEADINGS, "CCSGD's shift"])
     shown = largest_shifts(shifts)
     for shift in shown:
-        estimates = (estimate_text(shift, value) for value in (shift.clean, shift.corrected, shift.uncorrected))
+        estimates = map(shift.figure, (shift.clean, shift.corrected, shift.uncorrected))
         table.add_row(_text(shift.name), *estimates, IMPORTANCE[shift.matters])
     if left_out := len(shifts) - len(shown):
         table.add_row(f"{left_out:,} more")

@@ -47,6 +47,6 @@ class Shift:
         hidden = math.log10(abs(self.clean / (self.corrected - self.clean)))
         return max(math.ceil(hidden) + 1, USUAL_DIGITS) if math.isfinite(hidden) else USUAL_DIGITS
 
-    def figure(self, value: float) -> str:
+    def figure(self, value: float | None) -> str:
         """One of the three estimates as text, with the same digits as the others."""
-        return written(f"{value:#.{self.digits}g}")
+        return "none found" if value is None else written(f"{value:#.{self.digits}g}")

@@ -10,12 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ccsgd_verify.report.charts import BOTTOM, TOP, draw
-from ccsgd_verify.report.html import chart_html
+from ccsgd_verify.report.html import _environment
 from ccsgd_verify.results import Chart, Mark, Series
 
 
 def chart_of(x, y, low=(), high=(), **options):
     return Chart("title", "x", "y", (Series("CCSGD", "measured", x, y, low, high),), **options)
+
+
+def chart_html(chart):
+    return _environment().get_template("figure.html").module.figure(chart)
 
 
 def svg_of(chart):
