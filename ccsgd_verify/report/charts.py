@@ -38,7 +38,6 @@ class Strokes:
 class Drawing:
     """What can be shown of a chart. Under the x axis each label has a place and its lines of text."""
 
-    chart: Chart
     x: Axis
     y: Axis
     labels: list[tuple[float, list[str]]]
@@ -77,7 +76,7 @@ def draw(chart: Chart, *, scatter: bool = False) -> Drawing:
         if lost < len(points):
             strokes.append(_series_strokes(series, pens[index], points, spans[index]))
     marks = (_mark_strokes(mark, index, x, y) for index, mark in enumerate(chart.marks))
-    return Drawing(chart, x, y, labels, is_slanted, strokes, list(filter(None, marks)), left_out)
+    return Drawing(x, y, labels, is_slanted, strokes, list(filter(None, marks)), left_out)
 
 
 def _category_labels(categories: Sequence[str]) -> tuple[dict[int, list[str]], bool]:

@@ -102,9 +102,15 @@ def _environment() -> Environment:
         largest_shifts=largest_shifts,
         draw=draw,
     )
-    environment.globals.update(Status=Status, UNSETTLED=UNSETTLED, overall=overall, counts_line=counts_line)
     environment.globals.update(
-        HEADINGS=HEADINGS, IMPORTANCE=IMPORTANCE, MOST_LINES=MOST_LINES, HOW_TO_ACCEPT=HOW_TO_ACCEPT
+        Status=Status,
+        UNSETTLED=UNSETTLED,
+        overall=overall,
+        counts_line=counts_line,
+        HEADINGS=HEADINGS,
+        IMPORTANCE=IMPORTANCE,
+        MOST_LINES=MOST_LINES,
+        HOW_TO_ACCEPT=HOW_TO_ACCEPT,
     )
     return environment
 

@@ -164,7 +164,7 @@ def counts_line(report: Report) -> str:
 
 def overall(reports: Iterable[Report]) -> Status:
     """The worst of the reports' verdicts, as the status that shows it."""
-    return most_urgent(Status[report.verdict.name] for report in reports)
+    return most_urgent(Status[report.verdict.upper()] for report in reports)
 
 
 def reason(statuses: Iterable[Status], reports: Sequence[Report]) -> str:

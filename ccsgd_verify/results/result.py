@@ -144,7 +144,7 @@ class Result:
     def status(self) -> Status:
         """An expected failure covers an inconclusive result too: near its threshold a check gives either."""
         if self.expected_failure is None or self.verdict is Verdict.SKIPPED:
-            return Status[self.verdict.name]
+            return Status[self.verdict.upper()]
         return Status.PASSED_AFTER_ALL if self.verdict is Verdict.PASS else Status.EXPECTED_FAILURE
 
     @property

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from .._util.arrays import Array
 from .._util.text import vector
@@ -64,12 +65,10 @@ class Comparison(dict[str, Limit]):
     title: str
 
     def __repr__(self) -> str:
-        rows = [("method", "squared bias", "±", "limit", "± at most")]
-        rows += [(method, *_cells(limit)) for method, limit in self.items()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        headings = pd.Index(["squared bias", "±", "limit", "± at most"], name="method")
+        table = pd.DataFrame(map(_cells, self.values()), list(self), headings).to_string()
         notes = [f"{method}: {limit.note}" for method, limit in self.items() if limit.note]
-        return "\n".join([self.title, "", *table, "", "± is one Monte Carlo standard error.", *notes])
+        return "\n".join([self.title, "", table, "", "± is one Monte Carlo standard error.", *notes])
 
 
 def _cells(limit: Limit) -> tuple[str, str, str, str]:
