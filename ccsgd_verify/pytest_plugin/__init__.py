@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,9 +53,12 @@ def parametrize_with_checks(
     ... def test_my_score(check):
     ...     check()
     """
+    from ..harness.plan import check_list, plan, subject_list
     from .case_test import Parametrization
 
-    return pytest.mark.ccsgd(Parametrization(subjects, checks, alpha, effort, least_passes))
+    # Copies, because a generator can be read only once, and a list may change before the tests are collected.
+    planner = partial(plan, subject_list(subjects), checks=check_list(checks), alpha=alpha)
+    return pytest.mark.ccsgd(Parametrization(planner, effort, least_passes))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

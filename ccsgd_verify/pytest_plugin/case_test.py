@@ -7,34 +7,26 @@ import pytest
 
 from .._util.validation import one_of, positive_number
 from ..checks.effort import EFFORTS
-from ..harness.plan import Case, Checks, Plan, check_list, plan, subject_list
+from ..harness.plan import Case, Plan
 from ..report.terminal import printable
 from ..results import Result, Verdict
-from ..subjects.subject import Subject
 from .note import left_to_quota
 
 
+@dataclass(frozen=True, eq=False)
 class Parametrization:
-    """The arguments of one call of ``parametrize_with_checks``, whose subjects share a budget."""
+    """One call of ``parametrize_with_checks``, whose subjects share a budget. ``plan`` takes a seed and an effort."""
 
-    def __init__(
-        self,
-        subjects: Subject | Iterable[Subject],
-        checks: Checks,
-        alpha: float,
-        effort: str,
-        least_passes: float | None,
-    ) -> None:
-        # Copies, because a generator can be read only once, and a list may change before the tests are collected.
-        self.subjects = subject_list(subjects)
-        self.checks = check_list(checks)
-        self.alpha, self.effort, self.least_passes = alpha, one_of("effort", effort, EFFORTS), least_passes
-        if least_passes is not None and positive_number("least_passes", least_passes) > 1:
-            raise ValueError(f"least_passes must be a share of the cases, such as 0.97, got {least_passes:g}.")
-        self.plan(0, "thorough")  # has every case, and refuses a wrong argument where it was written
+    plan: Callable[..., Plan]
+    effort: str
+    least_passes: float | None
 
-    def plan(self, seed: int, effort: str | None) -> Plan:
-        return plan(self.subjects, seed=seed, effort=effort or self.effort, alpha=self.alpha, checks=self.checks)
+    def __post_init__(self) -> None:
+        """Refuses a wrong argument where it was written."""
+        one_of("effort", self.effort, EFFORTS)
+        if self.least_passes is not None and positive_number("least_passes", self.least_passes) > 1:
+            raise ValueError(f"least_passes must be a share of the cases, such as 0.97, got {self.least_passes:g}.")
+        self.plan(seed=0, effort="thorough")  # has every case
 
 
 @dataclass(frozen=True, eq=False)

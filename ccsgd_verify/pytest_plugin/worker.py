@@ -64,7 +64,8 @@ class WorkerPlugin:
         return config.pluginmanager.get_plugin(NAME)
 
     def tests_for(self, parametrization: Parametrization) -> list[CaseTest]:
-        plan = parametrization.plan(self.config.option.ccsgd_seed, self.config.option.ccsgd_effort)
+        options = self.config.option
+        plan = parametrization.plan(seed=options.ccsgd_seed, effort=options.ccsgd_effort or parametrization.effort)
         return [CaseTest(parametrization, plan, case, self._run_current) for case in plan.cases]
 
     def pytest_itemcollected(self, item: pytest.Function) -> None:
