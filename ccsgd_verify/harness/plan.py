@@ -167,7 +167,7 @@ def subject_list(given: Subject | Iterable[Subject]) -> list[Subject]:
     return in_fixed_order(given) if isinstance(given, Set) else subjects
 
 
-def in_fixed_order(subjects: Set[Subject]) -> list[Subject]:
+def in_fixed_order(subjects: Iterable[Subject]) -> list[Subject]:
     """A set's order differs between processes, and with it which of two namesakes an id would mean."""
     ordered = sorted(subjects, key=lambda subject: subject.name)
     for first, second in pairwise(ordered):

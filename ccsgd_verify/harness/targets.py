@@ -1,7 +1,7 @@
 """Finds the subjects that a command line names."""
 
 import runpy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -70,9 +70,7 @@ def _subjects_among(values: Sequence[object]) -> list[Subject]:
     """Each subject once, whether it stands alone or in a list, a tuple or a set."""
     subjects: list[Subject] = []
     for value in values:
-        if isinstance(value, set | frozenset):
-            subjects += in_fixed_order({item for item in value if isinstance(item, Subject)})
-        else:
-            items = value if isinstance(value, list | tuple) else [value]
-            subjects += [item for item in items if isinstance(item, Subject)]
+        items = value if isinstance(value, list | tuple | set | frozenset) else [value]
+        found = [item for item in items if isinstance(item, Subject)]
+        subjects += in_fixed_order(found) if isinstance(value, Set) else found
     return list(dict.fromkeys(subjects))
