@@ -16,7 +16,7 @@ from ..checks.effort import EFFORTS, Effort
 from ..checks.own import OwnCheck
 from ..checks.suites import suite_of
 from ..results import Description, Report, Result
-from ..results.result import by_case
+from ..results.grouping import by_case
 from ..stats.budget import stage_level
 from ..subjects.problem import Problem
 from ..subjects.subject import Subject

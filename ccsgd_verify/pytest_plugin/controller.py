@@ -9,7 +9,8 @@ import pytest
 from .._util.files import replacing
 from .._util.redaction import private
 from ..results import Report, Result, Verdict
-from ..results.result import ADMISSION_CHECKS, by_case
+from ..results.grouping import by_case
+from ..results.result import ADMISSION_CHECKS
 from .note import Agenda, left_to_quota, note_on
 
 CRASH = "???"  # the phase that xdist gives the report of a test whose worker died

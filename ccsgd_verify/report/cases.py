@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from .._util.groups import grouped
 from .._util.text import counted
 from ..results import Report, Result
+from ..results.grouping import by_check, by_subject
 from ..results.status import Status, most_urgent
 
 # Up to here a page names its subjects in its title, leads with each, and unfolds a case for each check. Only more make
@@ -94,14 +94,6 @@ def subjects_in_brief(subjects: Iterable[str]) -> str:
     """Their names, or of many their number."""
     names = dict.fromkeys(subjects)
     return ", ".join(names) if 0 < len(names) <= FEW_SUBJECTS else counted(len(names), "subject")
-
-
-def by_subject(cases: Iterable[CaseRow]) -> dict[str, list[CaseRow]]:
-    return grouped(cases, lambda case: case.subject)
-
-
-def by_check(cases: Iterable[CaseRow]) -> dict[str, list[CaseRow]]:
-    return grouped(cases, lambda case: case.check)
 
 
 def grid_of(cases: Iterable[CaseRow]) -> Grid:

@@ -9,11 +9,12 @@ from .._util.files import StrPath, write_atomically
 from .._util.text import counted
 from ..results import Report
 from ..results.causes import HOW_TO_ACCEPT
+from ..results.grouping import by_check
 from ..results.report import counts_line, overall, reason
 from ..results.scope import MOST_LINES, scope_lines
 from ..results.status import UNSETTLED, Status, most_urgent, tally
 from .across import claims_in
-from .cases import FEW_SUBJECTS, by_check, grid_of, line_up, subjects_in_brief
+from .cases import FEW_SUBJECTS, grid_of, line_up, subjects_in_brief
 from .charts import draw
 from .glossary import QUESTIONS, terms_in
 from .runs import differences, in_brief, run_names

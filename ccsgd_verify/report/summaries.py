@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._util.groups import grouped
 from ..results import Chart, Description, Explanation, Report, Result, Shift
 from ..results.account import explanations_of, first_shifts
+from ..results.grouping import by_subject
 from ..results.status import UNSETTLED, Status, most_urgent
-from .cases import CaseRow, by_subject
+from .cases import CaseRow
 from .shift_table import shift_chart
 
 
@@ -39,7 +39,7 @@ class Summary:
 
 def summaries_of(reports: Sequence[Report], cases: Sequence[CaseRow]) -> dict[str, Summary]:
     """A summary of each subject that has a case, by name."""
-    runs = [grouped(report.results, lambda result: result.subject) for report in reports]
+    runs = [by_subject(report.results) for report in reports]
     return {
         subject: _summary(own, reports, [results.get(subject, []) for results in runs])
         for subject, own in by_subject(cases).items()

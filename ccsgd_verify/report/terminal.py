@@ -13,10 +13,11 @@ from .._util.groups import grouped
 from .._util.text import counted
 from ..results import Explanation, Report, Result, Shift
 from ..results.account import explanations_of
+from ..results.grouping import by_check
 from ..results.report import counts_line, overall, reason
 from ..results.scope import scope_lines
 from ..results.status import Status, most_urgent
-from .cases import CaseRow, by_check, grid_of, line_up
+from .cases import CaseRow, grid_of, line_up
 from .shift_table import HEADINGS, IMPORTANCE, largest_shifts
 
 STYLES = {
@@ -123,7 +124,7 @@ def _cases_in_brief(results: Sequence[Result]) -> str:
     """The first case by its id, and the others by what sets theirs apart."""
     first, *others = results
     named = []
-    for check, own in grouped(others, lambda result: result.check).items():
+    for check, own in by_check(others).items():
         variants = ", ".join(variant for result in own for variant in result.case_id.split("/", 2)[2:])
         named.append(f"{check} ({variants})" if variants else check)
     return f"{first.case_id}, also {', '.join(named)}" if named else first.case_id

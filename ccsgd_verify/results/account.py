@@ -8,6 +8,7 @@ from .._util.groups import grouped
 from .._util.location import Location
 from .._util.text import listed
 from .causes import GROWS_TOO_FAST, HOW_TO_ACCEPT, NOT_HOLOMORPHIC, SEE_IDENTITY, UPSETS
+from .grouping import by_check, by_subject
 from .result import Result, Verdict
 from .shift import Shift
 from .status import Status
@@ -72,8 +73,7 @@ def explanations_of(results: Iterable[Result]) -> list[Explanation]:
     >>> len(explanations_of(cv.verify(problem, checks="holomorphy").results))
     1
     """
-    by_subject = grouped(results, lambda result: result.subject)
-    return [explanation for own in by_subject.values() for explanation in _of_one_subject(own)]
+    return [explanation for own in by_subject(results).values() for explanation in _of_one_subject(own)]
 
 
 def _of_one_subject(results: Sequence[Result]) -> list[Explanation]:
@@ -129,8 +129,8 @@ def _explanation(group: Sequence[Result], results: Sequence[Result], how: str) -
 
 def _consequences(first: Result, others: Sequence[Result]) -> str:
     """What became of the other checks, each of which counts by its most urgent case."""
-    by_check = grouped((result for result in others if result.check != first.check), lambda result: result.check)
-    by_status = grouped(by_check, lambda check: by_check[check][0].status)
+    upset = by_check(result for result in others if result.check != first.check)
+    by_status = grouped(upset, lambda check: upset[check][0].status)
     clauses = [f"{listed(checks)} {OUTCOMES[status][len(checks) > 1]}" for status, checks in by_status.items()]
     opening = "For" if all(result.cause for result in others) else "Probably for"
     return f"{opening} the same reason {', and '.join(clauses)}." if clauses else ""
@@ -165,7 +165,7 @@ def _advice(first: Result, group: Sequence[Result]) -> str:
 
 def _how_to_accept(groups: Iterable[Sequence[Result]], results: Sequence[Result]) -> str:
     """The subject's one list for ``expected_failures``: what it lists already, and all that may be accepted."""
-    if not {"growth", "identity"} <= {result.check for result in results}:
+    if not {"growth", "identity"} <= by_check(results).keys():
         return HOW_TO_ACCEPT  # checks that were left out may fail too
     checks = {
         result.check
@@ -173,7 +173,7 @@ def _how_to_accept(groups: Iterable[Sequence[Result]], results: Sequence[Result]
         if any(one.failed_as_expected or HOW_TO_ACCEPT in one.advice for one in group)
         for result in group
     }
-    in_order = listed([check for check in grouped(results, lambda result: result.check) if check in checks])
+    in_order = listed([check for check in by_check(results) if check in checks])
     how = f"list {in_order} under expected_failures, each with your reason."
     if not any(result.upholds_a_claim for result in results):
         how += " The verdict will then be inconclusive, since no claim was shown to hold."

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from .._util.groups import grouped
 from .._util.location import Location
 from .._util.redaction import redacted
 from .charts import Chart
@@ -167,12 +166,6 @@ class Result:
     def tests_a_claim(self) -> bool:
         """Whether it says anything of the correction, for or against."""
         return self.upholds_a_claim or self.verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE)
-
-
-def by_case(results: Iterable[Result]) -> dict[str, Result]:
-    """By id. Each worker on a subject runs its prerequisites, so of a case's results the most urgent stands."""
-    repeats = grouped(results, lambda result: result.case_id)
-    return {case_id: min(own, key=lambda result: result.status.rank) for case_id, own in repeats.items()}
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

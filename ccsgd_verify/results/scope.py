@@ -6,8 +6,8 @@ bury the verdict. So a subject shows the scope of its first claim, and names the
 
 from collections.abc import Iterable, Sequence
 
-from .._util.groups import grouped
 from .._util.text import counted, listed
+from .grouping import by_check, by_subject
 from .result import Result
 
 SEPARATOR = "; "
@@ -18,8 +18,8 @@ def scope_lines(results: Iterable[Result]) -> list[str]:
     """A line for each subject. Subjects that differ only in their sizes share one."""
     stated = (result for result in results if result.upholds_a_claim and result.scope)
     sizes_by_scope: dict[tuple[str, ...], dict[str, str]] = {}
-    for subject, own in grouped(stated, lambda result: result.subject).items():
-        clauses = {check: _shared_clauses(its) for check, its in grouped(own, lambda result: result.check).items()}
+    for subject, own in by_subject(stated).items():
+        clauses = {check: _shared_clauses(its) for check, its in by_check(own).items()}
         first = clauses[own[0].check]
         checks = listed([check for check in clauses if clauses[check] == first])
         *common, sizes = first if first[1:] else [*first, ""]
