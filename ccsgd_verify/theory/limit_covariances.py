@@ -18,38 +18,19 @@ def last_iterate(hessian: Array, covariance: Array, schedule: PowerSchedule) -> 
     >>> last_iterate(np.eye(1), np.eye(1), PowerSchedule(2)).round(4)
     array([[1.3333]])
     """
-    return _stationary(_drift(hessian, schedule), schedule.c**2 * covariance)
+    if not 0.5 < schedule.power <= 1:
+        raise ValueError(f"schedule must have 1/2 < power ≤ 1 for a limit law to hold, got {schedule.power:g}.")
+    drift = schedule.c * hessian - (schedule.power == 1) * np.eye(len(hessian)) / 2
+    if not np.linalg.eigvals(drift).real.min() > 0:
+        raise ValueError("There is no limit law: it needs λ_min(H) > 0 and, if the power is 1, c λ_min(H) > 1/2.")
+    return np.asarray(solve_continuous_lyapunov(drift, schedule.c**2 * covariance))
 
 
 def polyak_average(hessian: Array, covariance: Array, schedule: PowerSchedule) -> Array:
     """The limiting covariance of √T(θ̄ − θ*), for the uniform average θ̄.
 
-    For α < 1 it is H⁻¹SH⁻¹. For α = 1 it is ∫₀¹ KSK' du, with K(u) = c u^{cH−I} ∫_u^1 v^{−cH} dv.
+    For α < 1 it is H⁻¹SH⁻¹. For α = 1 it is ∫₀¹ KSK' du, with K(u) = c u^{cH−I} ∫_u^1 v^{−cH} dv. Both equal
+    (cH)⁻¹Σ plus its transpose, where Σ is that of the last iterate.
     """
-    drift, p = _drift(hessian, schedule), len(hessian)
-    if schedule.power < 1:
-        return np.linalg.solve(hessian, np.linalg.solve(hessian, covariance).T)
-    # In log t, x = √t(θ − θ*) and y = √t(θ̄ − θ*) are stationary together, with y' = x − y/2. That gives the
-    # integral without inverting cH − I, which may be singular.
-    identity, zero = np.eye(p), np.zeros((p, p))
-    joint = np.block([[drift, zero], [-identity, identity / 2]])
-    return _stationary(joint, np.block([[schedule.c**2 * covariance, zero], [zero, zero]]))[p:, p:]
-
-
-def plateau(hessian: Array, covariance: Array, step: float) -> Array:
-    """ηP with HP + PH' = S: where the covariance settles under a constant step, to first order in η."""
-    return step * _stationary(hessian, covariance)
-
-
-def _drift(hessian: Array, schedule: PowerSchedule) -> Array:
-    """cH, less I/2 if α = 1: the drift of the rescaled error."""
-    if not 0.5 < schedule.power <= 1:
-        raise ValueError(f"schedule must have 1/2 < power ≤ 1 for a limit law to hold, got {schedule.power:g}.")
-    return schedule.c * hessian - (schedule.power == 1) * np.eye(len(hessian)) / 2
-
-
-def _stationary(drift: Array, noise: Array) -> Array:
-    """The Σ with drift Σ + Σ drift' = noise: the stationary covariance of an Ornstein–Uhlenbeck process."""
-    if not np.linalg.eigvals(drift).real.min() > 0:
-        raise ValueError("There is no limit law: it needs λ_min(H) > 0 and, if the power is 1, c λ_min(H) > 1/2.")
-    return np.asarray(solve_continuous_lyapunov(drift, noise))
+    half = np.linalg.solve(schedule.c * hessian, last_iterate(hessian, covariance, schedule))
+    return half + half.T

@@ -6,12 +6,13 @@ Asymptotically the error depends on a score only through H and S, so these are t
 
 import numpy as np
 import pytest
+from scipy.linalg import solve_continuous_lyapunov
 
 from ccsgd_verify import PowerSchedule, random_psd
 from ccsgd_verify.checks.theorems.limit_laws import ESTIMATORS, SCHEDULES
 from ccsgd_verify.checks.theorems.rates import REGIMES
 from ccsgd_verify.stats.slopes import slope_weights
-from ccsgd_verify.theory.limit_covariances import last_iterate, plateau, polyak_average
+from ccsgd_verify.theory.limit_covariances import last_iterate, polyak_average
 from ccsgd_verify.theory.recursion import LinearGradient, exact_moments
 
 RATE_STEPS, LAW_STEPS = np.array([5_000, 50_000]), 2**17
@@ -55,10 +56,11 @@ def far_covariance(matrices, schedule, average=False):
 
 
 def test_a_constant_step_settles_at_the_plateau(matrices):
+    """That is ηP, with HP + PH' = S."""
     hessian, covariance = matrices
     exact = far_covariance(matrices, PowerSchedule(SMALL_STEP, power=0))
-    assert departure(plateau(hessian, covariance, SMALL_STEP), exact) < TOLERANCE
-    assert departure(plateau(hessian.T, covariance, SMALL_STEP), exact) > TOLERANCE
+    assert departure(SMALL_STEP * solve_continuous_lyapunov(hessian, covariance), exact) < TOLERANCE
+    assert departure(SMALL_STEP * solve_continuous_lyapunov(hessian.T, covariance), exact) > TOLERANCE
 
 
 def limit_law(hessian, covariance, schedule, average):
