@@ -18,7 +18,7 @@ from scipy.special import bdtrc
 
 from ...._util.arrays import Array, ratio, root_mean_square
 from ....results import Chart, Verdict
-from ....stats.estimates import TAIL_GUARD, Estimates
+from ....stats.estimates import Estimates
 from ....stats.moments import Moments
 from ...check import Experiment, Finding, Sample
 from ...conclusions import bias_chart, conclude, replicates_for
@@ -56,8 +56,7 @@ class RankTest(Experiment):
 
     def __post_init__(self) -> None:
         self.start = self.plans[0].start
-        self.kurtosis = (POLYNOMIALS[:4] ** 4).mean(axis=1).max()  # of the orders that are used
-        self.first_size = max(replicates_for(self.tolerance, sd=SD_MARGIN), int(self.kurtosis / TAIL_GUARD) + 1)
+        self.first_size = replicates_for(self.tolerance, sd=SD_MARGIN)
         self.largest_size = 4 * self.first_size
         per_draw = COPIES * self.loop.pilot.width
         self.values_per_replicate = per_draw * max(plan.m for plan in self.plans)
@@ -131,7 +130,7 @@ class RankTest(Experiment):
             units="standard deviations of the rank",
             value=moments.mean,
             error=np.full_like(moments.mean, moments.count**-0.5),
-            kurtosis_over_n=np.full_like(moments.mean, self.kurtosis / moments.count),
+            kurtosis_over_n=np.zeros_like(moments.mean),  # ranks have no tails, and a sample has over 200 of them
             tolerance=self.tolerance,
             labels=[f"{part}from the reference's, {plan.words}," for plan in self.plans for part in parts],
             rounding=1 / BLUR / 2,
