@@ -138,8 +138,7 @@ def _largest_values(
         drawn = pilot.draw(rng, block)
         here, there = (drawn.scores(pilot.score, theta) for theta in thetas)
         sizes = np.fmin(np.abs(np.hstack([here, there - here])) / envelope(drawn.z), np.finfo(float).max)
-        new = sizes[(sizes > largest.min(axis=0)).any(axis=1)]
-        largest = np.partition(np.concatenate([largest, new]), len(new), axis=0)[len(new) :]
+        largest = np.partition(np.concatenate([largest, sizes]), -count, axis=0)[-count:]
     return np.sort(largest, axis=0)[::-1]
 
 

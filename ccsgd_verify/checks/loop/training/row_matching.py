@@ -65,9 +65,7 @@ class AffineMap:
         return cls(matrix, seen.mean(axis=0) - centre @ matrix)
 
     def __call__(self, rows: Array) -> Array:
-        slopes = self.matrix.diagonal()
-        mixes_columns = np.count_nonzero(self.matrix) > np.count_nonzero(slopes)
-        return (rows @ self.matrix if mixes_columns else rows * slopes) + self.shift
+        return rows @ self.matrix + self.shift
 
     @property
     def is_identity(self) -> bool:
@@ -188,16 +186,11 @@ def _nearest(seen: Array, images: Array, weights: Array | float = 1) -> Array:
     centre, scale = images.mean(axis=0), ratio(np.asarray(weights), images.std(axis=0))
     seen, images = (seen - centre) * scale, (images - centre) * scale
     if images.shape[1] <= SEARCH_AXES:
-        return _tree(images).query(seen)[1]
+        return KDTree(images).query(seen)[1]
     # |a − b|² is least where |b|² / 2 − a·b is, which takes one matrix product for many rows.
     half_squares = np.vecdot(images, images) / 2
     parts = np.array_split(seen, 1 + len(seen) * len(images) // MEMORY_VALUES)
     return np.concatenate([(half_squares - part @ images.T).argmin(axis=1) for part in parts])
-
-
-def _tree(points: Array) -> KDTree:
-    """With the options that make it quickest to build."""
-    return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 
 def _match_under(guess: AffineMap, seen: Array, known: Array) -> Match | None:
@@ -210,7 +203,7 @@ def _match_under(guess: AffineMap, seen: Array, known: Array) -> Match | None:
     axes = named_stream("row matching").standard_normal((known.shape[1], SEARCH_AXES))
     reach = np.linalg.norm(np.abs(axes).sum(axis=0))
     axes /= rounding[:, None]
-    tree = _tree(images @ axes)
+    tree = KDTree(images @ axes)
     for tried in (seen[:TRIAL_ROWS], seen):  # a wrong map fails on the first few
         distances, two_nearest = tree.query(tried @ axes, k=2, distance_upper_bound=reach)
         fits = np.isfinite(distances)

@@ -147,7 +147,7 @@ def _with_factors(noise: Noise, run: TrainingRun) -> tuple[Array, Array, Array]:
 
 def _times(matrices: Array, rows: Array) -> Array:
     """One matrix times each row, or each row's own."""
-    return rows @ matrices.T if matrices.ndim == 2 else np.vecdot(matrices, rows[:, None])
+    return np.vecdot(matrices, rows[:, None])
 
 
 def _as_normals(noise: Noise, run: TrainingRun) -> tuple[Array, Array, int]:
