@@ -17,6 +17,8 @@ NO_BIAS = Mark("no bias", "y", 0.0)
 # Standard errors from zero to the far end of a typical interval: some 4 of half-width, and 2.5 of luck.
 TYPICAL_EXTENT = 6.5
 NORMAL_KURTOSIS = 4.5  # where 3 is due: what the worst of many nearly normal columns shows in a sample
+# The sample at which the tail guard trusts the square of a normal error, whose kurtosis exceeds a normal's by 12.
+REPLICATES_FOR_SQUARES = int((NORMAL_KURTOSIS + 12) / TAIL_GUARD)
 
 
 def conclude(
@@ -89,14 +91,6 @@ def bias_tolerance(effort: Effort, uncorrected_bias: Array) -> Array:
 def replicates_for(tolerance: float, sd: float = 1.0) -> int:
     """The sample that usually settles a true claim."""
     return int((TYPICAL_EXTENT * sd / tolerance) ** 2)
-
-
-def replicates_for_squares(rank: int = 1) -> int:
-    """The sample at which the tail guard trusts the squared length of a normal error in ``rank`` directions.
-
-    That is χ², whose kurtosis exceeds a normal's by 12 / rank.
-    """
-    return int((NORMAL_KURTOSIS + 12 / rank) / TAIL_GUARD)
 
 
 def bias_chart(bias: Estimates, control: Estimates, groups: Sequence[str]) -> Chart:

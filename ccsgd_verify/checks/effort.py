@@ -43,7 +43,7 @@ class Effort:
     convergence_tolerance: float = _row(0.25, 0.1, 0.05)  # in the slope of log error on log t
     convergence_steps: int = _row(24, 64, 200)  # up to ten parameters; runs with more are shorter ...
     convergence_least_steps: int = _row(16, 24, 80)  # ... down to this
-    convergence_least_runs: int = _row(36, 24, 24)  # of many parameters: the tail guard wants some 570 steps in all
+    convergence_least_runs: int = _row(36, 24, 24)  # the tail guard wants some 570 steps in all
     convergence_chart_batch: int = _row(0, 512, 1024)  # the most rows a step, to show the uncorrected runs stall
 
     # The batches of runs near the optimum.

@@ -4,9 +4,9 @@ Rate and limit are tested apart, because V ~ 0.98Ω has the right slope. Each re
 SGD on the same rows, which cancels the finite-time bias that any nonlinear score has. A pass is about
 preconditioned mini-batch steps from the optimum: plain steps, or a distant start, may still diverge.
 
-With p parameters a run sees some 100 p rows, so that when p is large a few dozen runs settle both claims, and hundreds
-would serve only the tail guard. Student's intervals hold if each run's result is a sum of many terms, none of which
-carries its variance (the method of batch means). So there the guard accepts the steps' gradients in place of the runs.
+The more parameters there are, the fewer runs settle both claims, and hundreds more would serve only the tail guard.
+Student's intervals hold if each run's result is a sum of many terms, none of which carries its variance (the method of
+batch means). So the guard accepts the steps' gradients in place of the runs.
 """
 
 from dataclasses import replace
@@ -25,7 +25,7 @@ from ...stats.moments import Moments
 from ...stats.slopes import closeness, log_log_slope, slope_of_typical_size, slope_weights
 from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
-from ..conclusions import banded, bias_tolerance, conclude, floats, replicates_for, replicates_for_squares
+from ..conclusions import REPLICATES_FOR_SQUARES, banded, bias_tolerance, conclude, floats, replicates_for
 from ..near_optimum.batch_size import FEW_PARAMETERS
 from ..near_optimum.given_optimum import NO_ROOT, WRONG_ROOT, GivenOptimum
 from ..near_optimum.local_runs import LocalRuns
@@ -36,8 +36,7 @@ from .counterexamples.explanations import explained_bias
 
 # c λ_min = 2 is well inside the 1/t regime, and this offset makes the first step half of Newton's.
 SCHEDULE = PowerSchedule(2, offset=3)
-MANY_PARAMETERS = 32  # from here a squared error is nearly normal: χ² has a kurtosis of 3 + 12 / 32
-MOST_VALUES = 10**9  # up to which heavy tails may call for as many runs of many parameters as a few would get
+MOST_VALUES = 10**9  # up to which heavy tails may call for as many runs of many parameters as one would get
 ROOT_ERROR = 0.01  # of the last squared error, which moves the slope by as much at most
 CLEAR_STALL = 16  # for the chart, the uncorrected squared bias should be this many times the last squared error
 # Runs are projected onto a ball that a sound one never reaches: so many typical gradients, and uncorrected biases.
@@ -74,13 +73,13 @@ class PairedRuns(Experiment):
         self.to_parameters = _unit_columns(axes @ decorrelation(axes)[0])
         self.most_biased = int(np.argmax(np.abs(runs.naive_bias @ _unit_columns(axes))))
 
-        for_guard, self.has_few_runs = replicates_for_squares(runs.rank), runs.rank >= MANY_PARAMETERS
         # A squared error is χ², with a relative variance of 2 / rank. A few runs have wider intervals than normal ones.
-        slope_sd = (1.5 if self.has_few_runs else 1.2) * (2 / runs.rank) ** 0.5 / np.log(self.times[-1] / self.times[0])
-        least_runs = effort.convergence_least_runs if self.has_few_runs else for_guard
+        widening = 1.5 if runs.rank > FEW_PARAMETERS else 1.2
+        slope_sd = widening * (2 / runs.rank) ** 0.5 / np.log(self.times[-1] / self.times[0])
+        least_runs = max(effort.convergence_least_runs, REPLICATES_FOR_SQUARES // runs.rank)  # each has rank squares
         self.first_size = max(least_runs, replicates_for(effort.convergence_tolerance, slope_sd))
         affordable = MOST_VALUES // (runs.steps * runs.values_per_run)
-        self.largest_size = max(16 * self.first_size, min(8 * for_guard, affordable))
+        self.largest_size = max(16 * self.first_size, min(8 * REPLICATES_FOR_SQUARES, affordable))
         self.values_per_replicate = runs.values_per_run
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
@@ -125,7 +124,7 @@ class PairedRuns(Experiment):
             )
 
         def with_intervals(estimates: Estimates) -> Estimates:
-            guard = self._guard(estimates.kurtosis_over_n, sample[estimates.name])
+            guard = np.minimum(estimates.kurtosis_over_n, sample[estimates.name].kurtosis_over_n)
             return replace(estimates, kurtosis_over_n=guard, degrees_of_freedom=runs - 1)
 
         predicted = float(slope_weights(self.times) @ np.log(self.predicted))
@@ -157,15 +156,11 @@ class PairedRuns(Experiment):
             return replace(finding, cause=NO_ROOT)
         return replace(finding, shifts=self._shifts(sample)) if finding.verdict is Verdict.PASS else finding
 
-    def _guard(self, of_runs: Array, terms: Moments) -> Array:
-        """The kurtosis over n that the tail guard judges."""
-        return np.minimum(of_runs, terms.kurtosis_over_n) if self.has_few_runs else of_runs
-
     def _rate(self, sample: Sample, predicted: float) -> Estimates:
         """Of the mean squared error or, where a few runs would carry that, of its typical size."""
         slope, error = log_log_slope(self.times, sample["corrected errors"])
         departure, kurtosis_over_n = slope - predicted, sample["slope"].kurtosis_over_n
-        if self._guard(kurtosis_over_n, sample[RATE]) >= TAIL_GUARD:
+        if np.minimum(kurtosis_over_n, sample[RATE].kurtosis_over_n) >= TAIL_GUARD:
             departure, error = slope_of_typical_size(self.times, sample["closeness"], self.runs.rank)
             kurtosis_over_n = sample["closeness"].kurtosis_over_n.max(keepdims=True)
         return Estimates(

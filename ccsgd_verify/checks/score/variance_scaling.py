@@ -18,7 +18,7 @@ from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...validity.budget import SAMPLE_ROWS
 from ..check import Check, CheckContext, Decided, Experiment, Finding, Sample
-from ..conclusions import banded, conclude, floats, replicates_for, replicates_for_squares
+from ..conclusions import REPLICATES_FOR_SQUARES, banded, conclude, floats, replicates_for
 from ..noises import affordable_noise, some_families
 from ..repeated_calls import LARGEST, SIZES, RepeatedCalls, variance_from_v
 from ..setting import Setting
@@ -49,7 +49,7 @@ class Pairs(Experiment):
         self.scope = setting.scope(f"= {vector(theta)}") + f", m ≤ {LARGEST}"
         self.tolerance = context.effort.scaling_tolerance
 
-        self.first_size = max(2 * replicates_for_squares(), replicates_for(self.tolerance, DEPENDENCE_SD) // 2)
+        self.first_size = max(2 * REPLICATES_FOR_SQUARES, replicates_for(self.tolerance, DEPENDENCE_SD) // 2)
         self.largest_size = context.effort.scaling_most_pairs
         self.values_per_replicate = LARGEST * context.pilot.width
 

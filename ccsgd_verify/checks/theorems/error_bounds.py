@@ -20,7 +20,7 @@ from ...results import Chart, Verdict
 from ...solving.derivatives import jacobian
 from ...stats.moments import Moments
 from ..check import Decided, Experiment, Finding, Sample
-from ..conclusions import beside_theory, conclude, replicates_for_squares
+from ..conclusions import REPLICATES_FOR_SQUARES, beside_theory, conclude
 from ..near_optimum.local_runs import LocalRuns
 from ..optimum import strongly_convex_optimum
 from ..setting import Setting
@@ -71,7 +71,7 @@ class BoundRuns(Experiment):
         self.bounds = {NON_CONVEX: (2 * first_gap + smoothness * sigma2 * squares) / total}
         if curvatures.min() > 0:
             self.bounds[CONVEX] = (self.start @ self.start + sigma2 * squares) / (2 * total)
-        self.first_size = 2 * replicates_for_squares()
+        self.first_size = 2 * REPLICATES_FOR_SQUARES
         self.largest_size, self.values_per_replicate = 12 * self.first_size, runs.values_per_run
 
     def _clean_gradients(self, positions: Array, count: int, rng: np.random.Generator) -> Array:

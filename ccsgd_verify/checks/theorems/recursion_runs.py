@@ -18,7 +18,7 @@ from ...stats.estimates import Estimates
 from ...stats.moments import Moments
 from ...theory.recursion import LinearGradient, exact_moments
 from ..check import Decided, Experiment
-from ..conclusions import replicates_for, replicates_for_squares
+from ..conclusions import REPLICATES_FOR_SQUARES, replicates_for
 from ..near_optimum.batch_size import KURTOSIS_PER_ROW
 from ..near_optimum.local_runs import LocalRuns
 from ..optimum import strongly_convex_optimum
@@ -49,7 +49,7 @@ class RecursionRuns(Experiment):
         self.start_sd[runs.varying] = (start_variance / runs.batch) ** 0.5
         # The worst of a dozen samples of χ² shows twice its kurtosis. A square has a relative variance of 2, and the
         # prediction's own error adds about 1.5.
-        self.first_size = max(2 * replicates_for_squares(), replicates_for(self.tolerance, 3.5**0.5))
+        self.first_size = max(2 * REPLICATES_FOR_SQUARES, replicates_for(self.tolerance, 3.5**0.5))
         self.largest_size, self.values_per_replicate = 8 * self.first_size, runs.values_per_run
 
     def paths(self, schedules: Sequence[PowerSchedule], size: int, rng: np.random.Generator) -> Array:

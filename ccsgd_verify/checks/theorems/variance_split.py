@@ -16,7 +16,7 @@ from ...results import Verdict
 from ...stats.estimates import TAIL_GUARD, Estimates
 from ...stats.moments import Moments
 from ..check import Decided, Experiment, Finding, Sample
-from ..conclusions import conclude, departures_chart, replicates_for, replicates_for_squares
+from ..conclusions import REPLICATES_FOR_SQUARES, conclude, departures_chart, replicates_for
 from ..repeated_calls import LARGEST, SIZES, RepeatedCalls, variance_from_v
 from ..setting import Setting
 from .premises import Theorem
@@ -51,7 +51,7 @@ class VarianceSplit(Experiment):
         self.evidence = setting.evidence | CAPPED | _measured_terms(uncapped.first, uncapped.second)
         self.scope = setting.scope(f"= {vector(theta)}")
 
-        self.first_size = max(2 * replicates_for_squares(), replicates_for(self.tolerance, 1.2))
+        self.first_size = max(2 * REPLICATES_FOR_SQUARES, replicates_for(self.tolerance, 1.2))
         self.largest_size, self.values_per_replicate = 10 * self.first_size, LARGEST**2 * pilot.width
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:

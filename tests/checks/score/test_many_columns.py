@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import ccsgd_verify as cv
-from ccsgd_verify.checks.score.convergence import MANY_PARAMETERS, SCHEDULE
+from ccsgd_verify.checks.score.convergence import SCHEDULE
 from ccsgd_verify.method.adapter import Form, Score
 from ccsgd_verify.pilot.pilot import pilot_study
 from ccsgd_verify.stats.estimates import Estimates, assess
@@ -17,7 +17,7 @@ from ccsgd_verify.validity.envelope import envelope
 from ccsgd_verify.validity.score_at import DOUBLE_OVERFLOW, ScoreAt
 from ccsgd_verify.validity.steepest_growth import steepest_envelope
 
-DIM, ODD_ONE = MANY_PARAMETERS, 17
+DIM, ODD_ONE = 32, 17
 SLOPES = np.full(DIM, 0.2)
 NOISE = cv.GaussianNoise(sd=[0.5] * DIM)
 
