@@ -50,7 +50,8 @@ def corrected_loss(
         batch's loss L becomes ``abs(L - floor) + floor``, which is biased where L often falls below it by chance.
     check_bias
         Whether to refuse a loss that the correction may leave biased. Inside ``jit`` or ``grad`` only its operations
-        can be seen, so each one on a noisy number must be entire. Called on plain arrays, it is examined in full.
+        can be seen, so they must prove it sound: each one on a noisy number must be entire, and its growth at most
+        exponential under Gaussian noise, or polynomial under any other. Called on plain arrays, it is examined in full.
 
     Returns
     -------

@@ -16,12 +16,15 @@ from .bias import NOMINAL_ROWS
 from .flaws import blaming
 from .model_guard import batch_rows, examine_model, require_rows_apart, takes_no_complex_input
 from .schedule import Schedule
-from .score_guard import way_out
+from .score_guard import ELSEWHERE, way_out
 from .trace.dependence import Trace
 from .trace.jax import shapes_in_loss, trace_loss
 
 UNPROVED = "The loss is not proved entire, and inside jit or grad its bias cannot be measured."
-MAY_HAVE_NO_MEAN = "The loss grows as a Gaussian kernel does, and inside jit or grad it cannot be shown to have a mean."
+MAY_HAVE_NO_MEAN = (
+    "The loss is entire, but inside jit or grad it cannot be shown to have a mean. It may grow faster than the noise's "
+    "density falls, as Gaussian kernels and nested sines can, and exp or sin can unless the noise is Gaussian."
+)
 
 
 def is_traced(tree: Any) -> bool:
@@ -29,7 +32,7 @@ def is_traced(tree: Any) -> bool:
 
 
 class JaxGuard:
-    """Refuses a loss that is not proved entire, unless its values are at hand and show that V corrects it."""
+    """Refuses a loss that is not proved sound, unless its values are at hand and show that V corrects it."""
 
     def __init__(self, loss: Loss) -> None:
         self.loss = loss
@@ -47,17 +50,15 @@ class JaxGuard:
         if is_noise_known and not is_traced((params, w + 0, y)):
             self._examine(params, np.asarray(w), None if y is None else np.asarray(y), noise, self.schedules[trace])
             return
-        if not trace.is_entire:
-            call_loss(self.loss, params, w, y)  # an error on real input is not ours to explain
-            try:
-                call_loss(self.loss, params, w + 0j, y)
-            except Exception as error:
-                raise takes_no_complex_input(trace, error) from error
+        if trace.is_entire:
+            raise ScoreError(MAY_HAVE_NO_MEAN, ELSEWHERE)
+        call_loss(self.loss, params, w, y)  # an error on real input is not ours to explain
+        try:
+            call_loss(self.loss, params, w + 0j, y)
+        except Exception as error:
+            raise takes_no_complex_input(trace, error) from error
         with way_out():
-            if not trace.is_entire:
-                raise blaming(UNPROVED, trace).refusal()
-            if 2 <= trace.order < np.inf:  # any higher is that of nested sines, which small weights make harmless
-                raise ScoreError(MAY_HAVE_NO_MEAN, "Kernels must be much wider than the noise.")
+            raise blaming(UNPROVED, trace).refusal()
 
     def _examine(self, params: Any, w: Any, y: Any, noise: Noise, schedule: Schedule) -> None:
         model, rows = JaxModel(self.loss, params, Layout.of(w, y)), batch_rows(w, y, noise)

@@ -35,7 +35,8 @@ def draws_of(noise, key, rows, m=1):
 def test_the_gradient_is_the_corrected_score_on_the_same_draws(noise, monkeypatch):
     rng, theta = np.random.default_rng(1), np.array([0.4, -0.3])
     w, y = rng.standard_normal((50, 2)), rng.poisson(2, 50)
-    gradient = jax.jit(jax.grad(corrected_loss(poisson_loss, noise=noise, m=3)))(theta, KEY, w, y)
+    is_proved = isinstance(noise, cv.GaussianNoise)  # any other bears exponential growth only up to some slope
+    gradient = jax.jit(jax.grad(corrected_loss(poisson_loss, noise=noise, m=3, check_bias=is_proved)))(theta, KEY, w, y)
 
     v = draws_of(noise, KEY, 50, m=3).swapaxes(0, 1)
     monkeypatch.setattr(type(noise), "draw_v", lambda *_: v)

@@ -40,7 +40,7 @@ SOUND = {
     "checkpointed": (jax.checkpoint(jnp.exp), 1),
     "solve": (lambda z: jnp.linalg.solve(jnp.array([[2.0, 1], [0, 1]]), z.T).T, 0),
     "scaled in place": (lambda z: z.at[:, 0].multiply(2), 0),
-    "a loop": (lambda z: jax.lax.fori_loop(0, 2, lambda _, h: jnp.sin(h), z), np.inf),
+    "a loop": (lambda z: jax.lax.fori_loop(0, 2, lambda _, h: h * h, z), 0),
 }
 
 
@@ -93,10 +93,22 @@ def test_a_backward_pass_on_the_weights_gets_noisy_input_too():
         jax.grad(corrected)(jnp.array(WEIGHTS), jax.random.key(0), Z, Y)
 
 
-def test_a_kernel_is_entire_but_under_jit_it_cannot_be_shown_to_have_a_mean():
-    assert trace(lambda z: jnp.exp(-z * z)).order == 2
-    with pytest.raises(ValueError, match="to have a mean"):
-        gradient(lambda z: jnp.exp(-z * z))
+STEEP = {
+    "a kernel": (lambda z: jnp.exp(-z * z), 2, NOISE.scaled(2)),
+    "nested sines": (lambda z: jax.lax.fori_loop(0, 2, lambda _, h: jnp.sin(h), z), np.inf, NOISE.scaled(5)),
+    "exp under Laplace noise": (jnp.exp, 1, cv.LaplaceNoise(scale=[1, 0])),
+    "a sine under bounded noise": (jnp.sin, 1, cv.UniformNoise(half_width=[3, 0])),
+}
+
+
+@pytest.mark.parametrize(("step", "order", "noise"), STEEP.values(), ids=STEEP)
+def test_an_entire_loss_without_a_mean_is_refused_under_jit_as_on_plain_arrays(step, order, noise):
+    found = trace(step)
+    assert (found.suspects, found.order) == ((), order)
+    with pytest.raises(ValueError, match="no mean"):
+        corrected_loss(squared_error(step), noise=noise)(jnp.array(WEIGHTS), jax.random.key(0), Z, Y)
+    with pytest.raises(ValueError, match=r"to have a mean.*check_bias=False"):
+        gradient(step, noise)
 
 
 def test_a_loss_that_was_verified_runs_without_the_check():
