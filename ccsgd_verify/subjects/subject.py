@@ -8,8 +8,7 @@ class Subject:
 
     def __init__(self, function: object, name: str | None, expected_failures: Mapping[str, str] | None) -> None:
         if name is None:
-            own_name = getattr(function, "__name__", None) or getattr(function, "name", None)
-            name = own_name if isinstance(own_name, str) and own_name != "<lambda>" else type(self).__name__.lower()
+            name = name_of(function) or type(self).__name__.lower()
         if not isinstance(name, str) or not name.strip():
             raise ValueError(f"name must be text that is not empty, got {name!r}.")
         expected_failures = {} if expected_failures is None else expected_failures
@@ -20,6 +19,12 @@ class Subject:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
+
+
+def name_of(function: object) -> str:
+    """Empty if it has no name of its own."""
+    name = getattr(function, "__name__", None) or getattr(function, "name", None)
+    return name if isinstance(name, str) and name != "<lambda>" else ""
 
 
 def require_function(name: str, value: object, arguments: str) -> None:

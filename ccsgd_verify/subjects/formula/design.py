@@ -20,7 +20,7 @@ from ..._util.quiet import quietly
 from ..._util.streams import complex_normal, named_stream
 from ...method.adapter import ScoreFunction
 from ...method.noise.base import Noise
-from ..subject import require_function
+from ..subject import name_of, require_function
 from .factors import EXACT, FEW_ROWS, BoundFactor, as_matrix
 from .reading import Names
 from .side import Side
@@ -84,7 +84,7 @@ class Design:
         if not is_linear(first, z[:FEW_ROWS]):
             return None
         # Slopes that all rows share are tried first, since a set for each row takes k times the design's memory.
-        if (first == first[0]).all() and is_linear(first[0], z):
+        if is_linear(first[0], z):
             return first[0]
         slopes = slopes_at(z)
         return slopes if is_linear(slopes, z) else None
@@ -109,8 +109,8 @@ class OnDesign:
     response_shape: tuple[int, ...] | None
 
     @property
-    def name(self) -> object:
-        return getattr(self.function, "__name__", None) or getattr(self.function, "name", None)
+    def name(self) -> str:
+        return name_of(self.function)
 
     def __call__(self, theta: Array, q: Array, data: Array) -> Any:
         design, y = self.arguments(q, data)
@@ -194,7 +194,7 @@ def _multiply(uses: Sequence[FactorUse], error_free: Array, q: Array, rows: Arra
 
 
 def _times(slopes: Array, moves: Array) -> Array:
-    return moves @ slopes.T if slopes.ndim == 2 else np.einsum("npk,nk->np", slopes, moves)
+    return np.einsum("...pk,...k->...p", slopes, moves, optimize=True)
 
 
 def _sides(formula: str, frame: pd.DataFrame) -> tuple[Any, Any]:

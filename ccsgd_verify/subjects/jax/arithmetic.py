@@ -1,6 +1,6 @@
 """Lets a loss with real weights take complex input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,21 @@ def row_losses(loss: Loss, params: Any, q: Any, y: Any) -> Any:
 
 def one_rows_loss(loss: Loss, params: Any, q: Any, y: Any) -> Any:
     return jnp.mean(call_loss(loss, params, q[None], None if y is None else y[None]))
+
+
+def weights_in(params: Any) -> list[Any]:
+    """The leaves that are trained. Others, such as counts and flags, are not."""
+    return list(filter(_is_weight, jax.tree.leaves(params)))
+
+
+def with_weights(params: Any, weights: Iterable[Any]) -> Any:
+    """The same pytree, with others in the places of ``weights_in``."""
+    remaining = iter(weights)
+    return jax.tree.map(lambda leaf: next(remaining) if _is_weight(leaf) else leaf, params)
+
+
+def _is_weight(leaf: Any) -> bool:
+    return isinstance(leaf, float) or has_dtype(leaf, jnp.inexact)
 
 
 def has_dtype(leaf: Any, kind: Any) -> bool:

@@ -15,7 +15,8 @@ from ..._util.arrays import Array, take
 from ..model import ROWS_AT_ONCE, Model
 from ..model_layout import Layout
 from ..model_watch import Watch
-from .arithmetic import Loss, call_loss, has_dtype, one_rows_loss, require_loss, row_losses
+from ..subject import name_of
+from .arithmetic import Loss, call_loss, one_rows_loss, require_loss, row_losses, weights_in, with_weights
 from .watched import watched_loss
 
 FEW_ROWS = 32  # a batch is padded to this size or to the largest, since each new shape is compiled afresh
@@ -29,12 +30,9 @@ class JaxModel(Model):
 
     def __init__(self, loss: Loss, params: Any, layout: Layout) -> None:
         require_loss(loss)
-        self.loss_function = loss
-        leaves, self.structure = jax.tree.flatten(params)
-        self.leaves = [np.array(leaf) if is_weight(leaf) else leaf for leaf in leaves]
-        self.places = [place for place, leaf in enumerate(leaves) if is_weight(leaf)]
-        name = getattr(loss, "__name__", "<lambda>")
-        super().__init__("model" if name == "<lambda>" else name, layout, self.weights_of(params))
+        weights = list(map(np.array, weights_in(params)))
+        self.loss_function, self.start = loss, with_weights(params, weights)
+        super().__init__(name_of(loss) or "model", layout, weights)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
@@ -49,10 +47,10 @@ class JaxModel(Model):
         return watched_loss(self.loss_function, watch)
 
     def weights_of(self, trained: Any) -> list[Array]:
-        leaves = jax.tree.leaves(trained)
-        if list(map(np.shape, leaves)) != list(map(np.shape, self.leaves)):
+        weights = weights_in(trained)
+        if list(map(np.shape, weights)) != list(map(np.shape, weights_in(self.start))):
             raise TypeError("That is not a pytree like params.")
-        return [np.asarray(leaves[place]) for place in self.places]
+        return list(map(np.asarray, weights))
 
     def _losses(self, theta: Array, z: Array, y: Array | None) -> Array:
         rows = _padded(len(z))
@@ -85,11 +83,9 @@ class JaxModel(Model):
         }
 
     def params(self, theta: Any) -> Any:
-        leaves, start = list(self.leaves), 0
-        for place in self.places:
-            size = leaves[place].size
-            leaves[place], start = theta[start : start + size].reshape(leaves[place].shape), start + size
-        return jax.tree.unflatten(self.structure, leaves)
+        weights = weights_in(self.start)
+        parts = jnp.split(theta, np.cumsum(list(map(np.size, weights))))
+        return with_weights(self.start, map(jnp.reshape, parts, map(np.shape, weights)))
 
 
 @contextmanager
@@ -106,10 +102,6 @@ def _in_double_precision() -> Iterator[None]:
             yield
         finally:
             dtypes.canonicalize_value = canonical
-
-
-def is_weight(leaf: Any) -> bool:
-    return isinstance(leaf, float) or has_dtype(leaf, jnp.inexact)
 
 
 def _padded(count: int) -> Array:

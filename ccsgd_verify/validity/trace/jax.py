@@ -14,8 +14,7 @@ from jax.extend.core import Literal
 from ..._util.arrays import Array, take
 from ..._util.quiet import quietly
 from ..._util.source import location_at
-from ...subjects.jax.arithmetic import Loss, call_loss
-from ...subjects.jax.model import is_weight
+from ...subjects.jax.arithmetic import Loss, call_loss, weights_in, with_weights
 from .dependence import CONSTANT, Dependence, Suspect, Trace, Tracer, joined
 from .operations import Action, operation_named
 
@@ -33,16 +32,13 @@ def trace_loss(loss: Loss, params: Any, q: Any, y: Any, degrees: Array) -> Trace
 
     A hand-written backward pass is not covered by its forward one, so where there is one the gradient is traced too.
     """
-    leaves, structure = jax.tree.flatten(params)
 
     def total(rows: Any, weights: list[Any], responses: Any) -> Any:
-        remaining = iter(weights)
-        filled = jax.tree.unflatten(structure, [next(remaining) if is_weight(leaf) else leaf for leaf in leaves])
-        return jnp.sum(call_loss(loss, filled, rows, responses)).real
+        return jnp.sum(call_loss(loss, with_weights(params, weights), rows, responses)).real
 
     def of(function: Callable[..., Any], rows: Any, tracer: _JaxTracer) -> Trace:
         with quietly(), jax.disable_jit():  # so that loops are unrolled, and every primitive knows all its callers
-            program = jax.make_jaxpr(function)(rows, list(filter(is_weight, leaves)), y)
+            program = jax.make_jaxpr(function)(rows, weights_in(params), y)
             of_rows = Dependence(degrees.reshape(q.shape[1:]), has_zeros=True)
             results = tracer.run(program, [of_rows, *[CONSTANT] * (len(program.in_avals) - 1)])
         return tracer.trace_of(joined([result.mixed for result in results]))
