@@ -190,7 +190,7 @@ def _with_v(w: torch.Tensor, noise: Noise, m: int, generator: torch.Generator | 
     shape = m, len(w), noise.rank * noise.normals_per_unit
     normals = torch.randn(shape, generator=generator, dtype=w.dtype, device=device)
     v = drawn_v(noise, like_w(normals), torch, torch.special.ndtr, like_w).reshape(m, *w.shape)
-    return (w + 1j * v if v.is_complex() else torch.complex(w, v)).flatten(0, 1)
+    return (w + 1j * v).flatten(0, 1)
 
 
 @contextmanager

@@ -38,15 +38,12 @@ def batch_noise(noise: Noise, w: Any, y: Any, *, is_native: Callable[[Any], bool
 def drawn_v(noise: Noise, normals: Any, xp: Any, ndtr: Callable[[Any], Any], convert: Callable[[Any], Any]) -> Any:
     """V (m, n, d) from standard normals (m, n, rank). ``convert`` puts a NumPy array where the normals are."""
     units = noise.unit_v_from_normals(normals, xp, ndtr)
-    if noise.rank and (diagonal := noise.diagonal) is not None:  # whose factor would be rank times as large as V
-        if noise.rank < noise.dim:
-            sources = np.zeros(noise.dim, int)  # an error-free column takes the first, times its sd of 0
-            sources[diagonal.positions] = np.arange(noise.rank)
-            units = units[..., sources]
-        return units * convert(noise.sd.copy())
-    if noise.per_row:
-        return xp.einsum("mnr,ndr->mnd", units, convert(noise.factor.copy()))
-    return units @ convert(noise.factor.T.copy())
+    if not (noise.rank and noise.diagonal):
+        return xp.einsum("...r,...dr->...d", units, convert(noise.factor.copy()))
+    # A diagonal factor would be rank times as large as V.
+    if noise.rank < noise.dim:  # an error-free column takes another's coordinate, times its sd of 0
+        units = units[..., np.cumsum(noise.largest_sd > 0) - 1]
+    return units * convert(noise.sd.copy())
 
 
 def require_floor(floor: object) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 from torch.nn import _reduction, functional
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ..._util.trees import mapped
 from .elementary import elementary
@@ -29,13 +29,9 @@ without_autocast = torch._C._DisableAutocast  # on every device at once. Half pr
 class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
     """Within this context the rules apply, in full precision."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.dropout: Function = _masked
-
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         hooks = None if torch.compiler.is_compiling() else torch._C._autograd._top_saved_tensors_default_hooks(False)
-        if hooks is None and not torch._C._is_any_autocast_enabled():
+        if hooks is None and not torch._C._is_any_autocast_enabled():  # torch.compile cannot follow the other path
             return self._step(function, args, kwargs or {})
         with without_autocast(), saved_tensors_hooks(*self.saving(*hooks)) if hooks else nullcontext():
             return self._step(function, args, kwargs or {})
@@ -46,7 +42,6 @@ class ComplexArithmetic(TorchFunctionMode):  # type: ignore[misc]
 
     def _step(self, function: Function, args: Any, kwargs: Any) -> Any:
         if (rule := RULES.get(function)) is not None and args:
-            rule = self.dropout if rule is _masked else rule
             return rule(function, *args, **kwargs)
         try:
             return function(*args, **kwargs)
@@ -63,7 +58,7 @@ class CopyArithmetic(ComplexArithmetic):
 
     def __init__(self, dropout: Function | None = None) -> None:
         super().__init__()
-        self.dropout = dropout or self.dropout
+        self.dropout = dropout
 
     def saving(self, pack: Function, unpack: Function) -> tuple[Function, Function]:
         """Nothing is computed again, since θ is in the module only during its forward pass."""
@@ -72,6 +67,8 @@ class CopyArithmetic(ComplexArithmetic):
     def _step(self, function: Function, args: Any, kwargs: Any) -> Any:
         # The code may hold tensors that are no part of any module, and are still on the user's device.
         args, kwargs = mapped(lambda leaf: leaf.cpu() if isinstance(leaf, Tensor) else leaf, (args, kwargs))
+        if self.dropout and RULES.get(function) is _masked:
+            return self.dropout(function, *args, **kwargs)
         return super()._step(function, args, kwargs)
 
 
@@ -96,7 +93,7 @@ def inexact_tensors(tree: Any) -> list[Tensor]:
 
 
 def map_inexact(function: Function, tree: Any) -> Any:
-    return tree_map(lambda leaf: function(leaf) if is_inexact(leaf) else leaf, tree)
+    return tree_map_only(is_inexact, function, tree)
 
 
 def _promoted(function: Function, *args: Any, **kwargs: Any) -> Any:
@@ -108,9 +105,7 @@ def _promoted(function: Function, *args: Any, **kwargs: Any) -> Any:
 
 def _layer(function: Function, x: Tensor, weight: Tensor, bias: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:
     """A dense or convolutional layer. Real weights act on each part alone, at half the cost of complex ones."""
-    if x.dtype == weight.dtype and not x.is_complex():
-        return function(x, weight, bias, *args, **kwargs)
-    if x.dtype != weight.dtype.to_complex() or weight.is_complex():
+    if not x.is_complex() or x.dtype.to_real() != weight.dtype:
         return _promoted(function, x, weight, bias, *args, **kwargs)
     real, imaginary = torch.view_as_real(x.resolve_conj()).unbind(-1)
     return torch.complex(
@@ -196,8 +191,8 @@ RULES: dict[Function, Function] = {
     **_each(functional, "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", _affine),
     **_each(functional, "dropout dropout1d dropout2d dropout3d", _masked),
     **_each(torch, "rand_like randn_like", _like_real_part),
-    **_each(torch, "sin cos exp", elementary),
-    **_each(Tensor, "sin cos exp", elementary),
+    **_each(torch, "sin cos", elementary),
+    **_each(Tensor, "sin cos", elementary),
     torch.bilinear: _bilinear,
     functional.batch_norm: _batch_norm,
     functional.mse_loss: _squared_error,
