@@ -17,7 +17,6 @@ from .flaws import CUT, DROPPED, EDGE, KINK, NOWHERE_SMOOTH, POLE, ROUNDING, STE
 from .poles import find_pole, pole_distance
 from .score_at import ScoreAt
 from .trace.dependence import Trace
-from .trace.operations import BRANCH_CUT
 
 DISTANCE = 4  # standard deviations from the row, at which the score is tried for a fault that is everywhere
 EXPLAINS = 1000  # times the rounding error: a defect up to this size is put down to it
@@ -65,7 +64,6 @@ def _flaw_and_places(
     for direction in (offset.real, offset.imag):
         if kink := _kink(row.on_the_real_axis(), direction, defect.component):
             flaw, about_it = kink
-            flaw = EDGE if {suspect.fault for suspect in trace.suspects} == {BRANCH_CUT} else flaw
             return _located(flaw, defect, about_it, TINY_CIRCLE * direction)
     # A faint conjugate is lost in rounding on the circles that were tried. A row that lies on a cut fails this one too.
     if trace.may_conjugate and not residuals(row, TINY_CIRCLE * offset[None], rng, COARSE).cleared[0]:

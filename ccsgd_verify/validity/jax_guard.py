@@ -12,7 +12,6 @@ from ..method.noise.base import Noise
 from ..subjects.jax.arithmetic import Loss, call_loss
 from ..subjects.jax.model import JaxModel
 from ..subjects.model_layout import Layout
-from .bias import NOMINAL_ROWS
 from .flaws import blaming
 from .model_guard import batch_rows, examine_model, require_rows_apart, takes_no_complex_input
 from .schedule import Schedule
@@ -37,12 +36,9 @@ class JaxGuard:
     def __init__(self, loss: Loss) -> None:
         self.loss = loss
         self.schedules: defaultdict[Trace, Schedule] = defaultdict(Schedule)
-        self.shapes: set[Any] = set()  # of the data on which the loss keeps rows apart
 
     def check(self, params: Any, w: jax.Array, y: Any, noise: Noise, *, is_noise_known: bool = True) -> None:
-        if (shapes := (w.shape[1:], np.shape(y)[1:])) not in self.shapes:
-            require_rows_apart(partial(shapes_in_loss, self.loss, params, w, y), len(w))
-            self.shapes.add(shapes)
+        require_rows_apart(partial(shapes_in_loss, self.loss, params, w, y), len(w))
         trace = trace_loss(self.loss, params, w + 0j, y, 1.0 * (noise.largest_sd > 0))
         if trace.settles(noise):
             return
@@ -64,5 +60,5 @@ class JaxGuard:
         model, rows = JaxModel(self.loss, params, Layout.of(w, y)), batch_rows(w, y, noise)
         sizes = np.array([np.linalg.norm(model.theta0)])
         if schedule.is_due(sizes, rows):
-            examine_model(model, model.theta0, rows, max(len(w), NOMINAL_ROWS))
+            examine_model(model, rows)
             schedule.passed(sizes, rows)

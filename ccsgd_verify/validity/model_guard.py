@@ -18,6 +18,7 @@ from ..method.adapter import Form, Score, ScoreError
 from ..method.noise.base import Noise
 from ..subjects.model import Model
 from ..subjects.rows import Rows
+from .bias import NOMINAL_ROWS
 from .budget import CLOSE_ROWS, FEW_ROWS
 from .circles import defect_everywhere
 from .examination import examine
@@ -47,10 +48,10 @@ def batch_rows(w: Array, y: Array | None, noise: Noise) -> Rows:
     )
 
 
-def examine_model(model: Model, theta: Array, rows: Rows, study_rows: int) -> Trace:
-    """Raises ``ScoreError`` unless V corrects the model near these weights, on a batch like these rows."""
+def examine_model(model: Model, rows: Rows) -> Trace:
+    """Raises ``ScoreError`` unless V corrects the model near its present weights, on a batch like these rows."""
     rng = named_stream("model")
-    theta = theta + NEARBY * model.units * rng.standard_normal(len(theta))
+    theta = rng.normal(model.theta0, NEARBY * model.units)
     trace, sample = trace_model(model, theta, rows.z, rows.y, rows.noise.largest_sd), sample_of(rows, 2 * CLOSE_ROWS)
 
     def effects(score_at: ScoreAt) -> Score:
@@ -69,7 +70,7 @@ def examine_model(model: Model, theta: Array, rows: Rows, study_rows: int) -> Tr
                 raise blaming(DROPS_V, trace).refusal()
             if has_wrong_backward(model, theta, few, rng):
                 raise ScoreError(WRONG_BACKWARD, MEND_BACKWARD, tuple(suspect.place for suspect in trace.suspects))
-            examine(model.loss, theta, sample, trace, study_rows, "at these weights", effects)
+            examine(model.loss, theta, sample, trace, max(len(rows), NOMINAL_ROWS), "at these weights", effects)
     return trace
 
 

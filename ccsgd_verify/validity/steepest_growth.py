@@ -52,8 +52,6 @@ def steepest_envelope(score_at: ScoreAt, noise: Noise, rng: np.random.Generator)
 def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
     """The axes (k, rank) of the noisy columns that deserve a whole envelope, by a few points on a few of its rings."""
     axes = noise.factor[noise.factor.any(axis=1)]
-    if len(axes) <= STEEPEST_COLUMNS:
-        return axes
     rings = noise.rings(radii_for(noise)[::RADII_PER_DOUBLING], FEW_TURNS)
     peaks = np.array([ring_peaks(row, rings, direction) for direction in unit_directions(noise, axes)])
     rises = np.nan_to_num(peaks.max(axis=1) - peaks[:, 0], nan=np.inf)  # NaN if even the first ring overflows

@@ -1,7 +1,6 @@
 """The guard of PyTorch's ``corrected_loss``. It knows a model and its loss by the steps that each call really takes."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,7 +16,6 @@ from ..subjects.rows import Rows
 from ..subjects.torch.arithmetic import ComplexArithmetic, Function
 from ..subjects.torch.model import TorchModel
 from ..subjects.torch.modules import Loss, as_array
-from .bias import NOMINAL_ROWS
 from .model_guard import batch_rows, examine_model, require_rows_apart
 from .overfitting import OverfittingTest
 from .schedule import Schedule
@@ -27,16 +25,9 @@ from .trace.torch import shapes_in_loss
 
 ARITHMETIC = (Action.SUM, Action.PRODUCT, Action.QUOTIENT)
 
-
-@dataclass
-class _Memory:
-    """Of one way of calling a model. For each list of steps it has when to examine it again, or None for never."""
-
-    schedules: dict[Hashable, Schedule | None] = field(default_factory=dict)
-    overfitting: OverfittingTest = field(default_factory=OverfittingTest)
-
-
-_MEMORIES: WeakKeyDictionary[Any, dict[Hashable, _Memory]] = WeakKeyDictionary()
+Schedules = dict[Hashable, Schedule | None]  # for each list of steps, when to examine it again, or None for never
+# For each model, and each way of calling it.
+_MEMORIES: WeakKeyDictionary[Any, dict[Hashable, tuple[Schedules, OverfittingTest]]] = WeakKeyDictionary()
 
 
 class TorchGuard(ComplexArithmetic):
@@ -53,8 +44,8 @@ class TorchGuard(ComplexArithmetic):
         # A lambda or a module that is made anew at each step is the same loss.
         way: Any = getattr(loss, "__code__", type(loss)), type(noise), (noise.largest_sd > 0).tobytes(), m
         way += (None if y is None else y.shape[1:],)
-        memory = _MEMORIES.setdefault(model, {}).setdefault(way, _Memory())
-        self.schedules, self.overfitting = memory.schedules, memory.overfitting
+        memories = _MEMORIES.setdefault(model, {})
+        self.schedules, self.overfitting = memories.setdefault(way, ({}, OverfittingTest()))
         self.trace = None if self.schedules else self._examined()
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -99,4 +90,4 @@ class TorchGuard(ComplexArithmetic):
         copy, rows = self._copy(), self._rows()
         with quietly():
             require_rows_apart(partial(shapes_in_loss, copy, rows.z, rows.y), len(rows))
-        return examine_model(copy, copy.theta0, rows, max(len(rows), NOMINAL_ROWS))
+        return examine_model(copy, rows)

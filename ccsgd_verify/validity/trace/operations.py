@@ -22,7 +22,6 @@ CLASSIFICATION = (
 )
 SQUARED_ERROR = "Use the squared error, written (output - y)**2."
 CONJUGATES = "drops or conjugates the imaginary part"
-BRANCH_CUT = "has a branch cut"
 UNSEEN = "is not known to be entire"
 
 
@@ -146,7 +145,7 @@ OPERATIONS = {
     **_not_entire("tanh tan sigmoid SiLU swish GLU", "has poles", ACTIVATION),
     **_not_entire("logistic expit", "has poles", ACTIVATION, "sigmoid"),
     **_not_entire("softplus Mish LogSigmoid", "has branch points", ACTIVATION),
-    **_not_entire("log log1p log2 log10 sqrt rsqrt arctan atan", BRANCH_CUT),
+    **_not_entire("log log1p log2 log10 sqrt rsqrt arctan atan", "has a branch cut"),
     **_not_entire(
         "GELU",
         "has poles in its tanh form, and in its exact form no complex version, which would grow as exp(x**2 / 2)",
