@@ -80,5 +80,5 @@ def _jax_steps(widths: tuple[int, ...], batch: int, noise: Any) -> list[Callable
 
     return [
         steps(lambda params, key, w, y: loss(params, w, y).mean()),
-        steps(for_jax.corrected_loss(loss, noise=noise)),
+        steps(for_jax.corrected_loss(loss, noise=noise, check_bias=False)),
     ]

@@ -42,9 +42,10 @@ def explained_bias(setting: Setting, finding: Finding) -> Finding:
     if diagnosis.is_approximate and True not in verdicts:
         opening = "To accept this bias," if verdicts == {False} else "If the bias is small enough for you,"
         advice += f" {opening} {HOW_TO_ACCEPT}"
+    details = (cost, finding.message) if by_parameter else (finding.message, cost)
     return replace(
         finding,
-        message=" ".join(filter(None, (diagnosis.sentence, cost, finding.message))),
+        message=" ".join(filter(None, (diagnosis.sentence, *details))),
         advice=advice,
         cause=NOT_HOLOMORPHIC,
         locations=diagnosis.locations,
