@@ -456,3 +456,21 @@ def test_a_sound_loop_fails_if_its_score_drops_the_correction():
 def test_bad_arguments_are_named(train, problem, words):
     with pytest.raises((TypeError, ValueError), match=words):
         cv.Training(train, problem)
+
+
+@pytest.mark.parametrize("converts_back", [False, True])
+@pytest.mark.parametrize("column_sd", [1, 0.9, 1.1])
+def test_the_units_of_standardised_weights_are_known_when_the_clean_rows_hardly_show_them(converts_back, column_sd):
+    """These clean rows are all but standardised, and three steps end far from a root in either units."""
+    z, rng = column_sd * (Z - Z.mean(axis=0)) / Z.std(axis=0), np.random.default_rng(0)
+
+    def train(score, w, y, seed):
+        rng, scale, theta = np.random.default_rng(seed), w.std(axis=0), np.zeros(2)
+        for _ in range(3):
+            q = (w + 1j * NOISE.conjugate(rng, len(w))) / scale
+            theta = theta - 0.2 * score(theta, q, y).real.mean(axis=0)
+        return theta / scale if converts_back else theta
+
+    problem = cv.Problem.from_data(cv.scores.least_squares, z, z @ [1, -0.5], noise=NOISE)
+    arms = ThreeArms(WatchedTraining.of(cv.Training(train, problem), rng), rng)
+    assert arms.rescales is not converts_back

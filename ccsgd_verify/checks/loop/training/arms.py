@@ -140,7 +140,7 @@ class ThreeArms:
         run, again = (self.trainer.run(rows, seed, removes_v=True) for rows in (clean, halved))
         if run.refusal or again.refusal:
             return False
-        if run.seen.shape == again.seen.shape and np.allclose(run.seen, again.seen):
+        if run.seen.shape == again.seen.shape and np.allclose(run.seen.real, again.seen.real):
             losses = replace(self.clean_loss, origin=np.zeros_like(run.theta.real))
             converted, kept = (np.linalg.norm(losses(again, rows) - losses(run, clean)) for rows in (halved, clean))
             return bool(converted < kept)
