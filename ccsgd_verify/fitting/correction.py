@@ -140,22 +140,26 @@ class Correction:
         smooth = self._bias(start, every_row=True) is None and smooth
         if root and smooth:
             return root, 0.0
+        if smooth and self._has_infinite_variance(start.root):  # which draws would take minutes to show
+            raise UnsettledError(start)
         # Nodes may not reach a defect, and the bound on the bias is for the mean over all V.
         root = average_epochs(self.naive, start, rng, smooth=smooth)
         return root, self._bias(root.linearisation, every_row=not smooth) or 0.0
 
     def _require_a_variance(self, theta: Array) -> None:
         """Taking the mean over V tames its tails, but those of a Laplace or a custom U are in the data themselves."""
-        score, rows = self.naive.equation.score, self.naive.equation.rows
-        if rows.noise.has_plain_v or not rows.noise.rank:
-            return
-        score_at = ScoreAt.of(score.tolerant, theta, replace(rows, position=np.arange(len(rows)))[:FEW_ROWS])
-        if steepest_envelope(score_at, rows.noise, named_stream("variance")).diverges(2):
+        noise = self.naive.equation.rows.noise
+        if noise.rank and not noise.has_plain_v and self._has_infinite_variance(theta):
             raise FitError(
                 "At this noise the corrected score has infinite variance, so there are no standard errors. If it grows "
                 "as exp(a|z|), as Poisson's does with a slope of a, the error's tails must fall faster than "
                 "exp(−2a|u|), so a Laplace scale must be under 1 / (2a)."
             )
+
+    def _has_infinite_variance(self, theta: Array) -> bool:
+        score, rows = self.naive.equation.score, self.naive.equation.rows
+        score_at = ScoreAt.of(score.tolerant, theta, replace(rows, position=np.arange(len(rows)))[:FEW_ROWS])
+        return steepest_envelope(score_at, rows.noise, named_stream("variance")).diverges(2)
 
     def _estimates(self, root: CorrectedRoot) -> Inference:
         at, uncertainty = root.linearisation, self.data.uncertainty

@@ -52,9 +52,16 @@ CASES = {
 }
 
 
+def misses(simulation, analysis):
+    """A sound study is refused now and then by chance, which counts as a miss."""
+    try:
+        return int(np.searchsorted(analysis(simulation), simulation.truth) != 1)
+    except cv.FitError:
+        return 1
+
+
 def misses_too_often(design, analysis):
-    simulations = (design(np.random.default_rng(seed)) for seed in range(DATA_SETS))
-    missed = (int(np.searchsorted(analysis(simulation), simulation.truth) != 1) for simulation in simulations)
+    missed = (misses(design(np.random.default_rng(seed)), analysis) for seed in range(DATA_SETS))
     return any(count > MOST_MISSES for count in accumulate(missed))
 
 
