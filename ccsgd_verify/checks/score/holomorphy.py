@@ -63,14 +63,14 @@ def design(context: CheckContext[Pilot]) -> Finding:
 
 def _explained(setting: Setting, defect: Defect, failure: Finding) -> Finding:
     """The size of the bias at one row is left to the identity check, so that the two cannot disagree on it."""
-    detail = replace(failure, message="", evidence={**failure.evidence, "defect": failure.message})
-    pilot, found = setting.pilot, explained_bias(setting, detail)
+    pilot = setting.pilot
     is_trained = pilot.score.is_model and np.array_equal(defect.score_at.theta, pilot.centre.theta)
     seen = f"It shows at {'the trained weights, ' * is_trained}{defect.score_at.where}."
     if not pilot.score.is_model and (pole := find_pole(defect)) is not None:
         seen += f" There the pole is {pole_distance(defect, pole, setting.noise)}."
-    size = "" if found.shifts else SEE_IDENTITY
-    return replace(found, message=f"{found.message} {seen}{size}")
+    detail = replace(failure, message=seen, evidence={**failure.evidence, "defect": failure.message})
+    found = explained_bias(setting, detail)
+    return found if found.shifts else replace(found, message=found.message + SEE_IDENTITY)
 
 
 HOLOMORPHY = Check(
