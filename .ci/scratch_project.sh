@@ -58,7 +58,7 @@ assert results["faulty/holomorphy"].verdict == results["faulty/identity"].verdic
 assert "fail" in re.search("<title>(.*?)</title>", page)[1].lower()
 assert all(case_id in page for case_id in results)
 assert results["faulty/holomorphy"].advice in page
-assert results["faulty/holomorphy"].replay in page
+assert results["faulty/holomorphy"].replay in re.sub("</?span[^>]*>", "", page)
 assert "<svg" in page
 PY
 
