@@ -27,6 +27,12 @@ EXPLAINED = 0.01
 CHANCE = 1e-9  # of so close a fit to an honest column; small, because many are tried
 # Functions are tried first on CLOSE_ROWS at random, with so many more from any column that hardly varies on those.
 RARE_ROWS = 10
+# With so many pairs of columns to try, most are first ruled out on a window of rows that are neighbours in x. Among
+# so many rows the narrowest such window spans under a seventh of x's sd.
+MANY_PAIRS, WINDOW, ROWS_FOR_A_WINDOW = 1000, 40, 1000
+# Rounding and the change in x leave about 0.02 of a column's variance there, and so a correlation of 0.9 if it keeps
+# 0.1 in all. Independent columns exceed 0.7 once in a million.
+HARDLY_VARIES, CORRELATED = 0.1, 0.7
 AS_CLOSE = 4  # misfits within this factor of each other differ by rounding
 # Noise would swap two rows that are this many sd apart one time in three. So many are never all in order by chance.
 NEIGHBOURLY, NEIGHBOURS = 0.5, 25
@@ -55,9 +61,7 @@ def require_underived(w: Array, noise: Noise, labels: Sequence[Any], others: Seq
     if not len(noisy) or not len(error_free):
         return
     w[:, ~varies] = 0  # or the rounding error of a constant's mean would be scaled up
-    w -= w.mean(axis=0)
-    to_unit_sd = ratio(np.ones(1), w.std(axis=0))
-    w *= to_unit_sd
+    to_unit_sd = _standardise(w)
 
     def loadings(column: int) -> Array:
         return noise.loadings(to_unit_sd[column] * (np.arange(noise.dim) == column))
@@ -71,6 +75,14 @@ def require_underived(w: Array, noise: Noise, labels: Sequence[Any], others: Seq
             f"{labels[relation.noisy]!r}{partner}, and carries its error. Let formula= compute such terms, "
             f'as in "y ~ x * g + I(x**2)".'
         )
+
+
+def _standardise(columns: Array) -> Array:
+    """Gives the columns a mean of 0 and an sd of 1, in place, and returns the factors that did so."""
+    columns -= columns.mean(axis=0)
+    factors = ratio(np.ones(1), np.sqrt(np.einsum("nd,nd->d", columns, columns) / len(columns)))
+    columns *= factors
+    return factors
 
 
 def _likeliest(relations: list[Relation]) -> list[Relation]:
@@ -99,14 +111,37 @@ def _polynomials(w: Array, sample: Array, loadings: Loadings, noisy: Array, erro
                 partners.append((None, w[:, column] != values[counts.argmax()]))
 
     to_explain, on_sample = w[np.ix_(sample, targets)], np.array([values[sample] for _, values in partners])
+    is_wide = len(partners) * len(targets) >= MANY_PAIRS and len(w) >= ROWS_FOR_A_WINDOW
     for x in noisy.tolist():
-        for trial, suspect in np.argwhere(_needs_products(to_explain, w[sample, x], on_sample)):
-            partner, target = partners[trial], targets[suspect]
+        trials, suspects = np.arange(len(partners)), np.arange(len(targets))
+        if is_wide:
+            trials, suspects = _possible_products(w, x, targets, partners)
+        for trial, suspect in np.argwhere(_needs_products(to_explain[:, suspects], w[sample, x], on_sample[trials])):
+            partner, target = partners[trials[trial]], targets[suspects[suspect]]
             # The lowest degree leaves the most rows to judge by.
             for degree in range(1, HIGHEST_POWER + 1):
                 if (misfit := _misfit(w, loadings, target, x, partner, degree)) < EXPLAINED:
                     yield Relation(misfit, target, x, partner[0])
                     break
+
+
+def _possible_products(w: Array, x: int, targets: list[int], partners: list[Partner]) -> tuple[Array, Array]:
+    """The positions of the partners and of the targets that could be related through a polynomial in column x.
+
+    On rows whose x is nearly the same, such a target is nearly linear in its partner. So there it either hardly varies
+    or is strongly correlated with that partner. One product of two thin matrices tests that for every pair.
+    """
+    order = np.argsort(w[:, x])
+    spans = w[order[WINDOW - 1 :], x] - w[order[: 1 - WINDOW], x]
+    window = order[spans.argmin() :][:WINDOW]
+    of_targets, of_partners = w[window][:, targets], np.array([values[window] for _, values in partners], float).T
+    hardly_varies = of_targets.var(axis=0) < HARDLY_VARIES
+    _standardise(of_targets)
+    _standardise(of_partners)
+    possible = (np.abs(of_partners.T @ of_targets / WINDOW) > CORRELATED) | hardly_varies
+    positions = np.array([position for position, _ in partners], float)  # NaN if it is no column
+    possible &= positions[:, None] != targets  # no column is its own partner
+    return np.flatnonzero(possible.any(axis=1)), np.flatnonzero(possible.any(axis=0))
 
 
 def _products(x: Array, partners: Array, degree: int) -> Array:
