@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .blocks import block_slices
+
 Array = NDArray[Any]
 
 
@@ -28,8 +30,17 @@ def extreme_rows(z: Array, y: Array | None, most: int) -> Array:
 
     A rare event, or a group that a score treats apart, is usually marked by such a value.
     """
-    columns = np.array([*(() if y is None else y.reshape(len(y), -1).T), *z.T][: most // 2])
-    return np.union1d(columns.argmax(1), columns.argmin(1))
+    columns = [*(() if y is None else y.reshape(len(y), -1).T), *z.T][: most // 2]
+
+    def ends(rows: slice | Array) -> Array:
+        by_column = np.array([column[rows] for column in columns])
+        return np.union1d(by_column.argmax(1), by_column.argmin(1))
+
+    blocks = block_slices(len(z), len(columns))
+    if len(blocks) == 1:
+        return ends(blocks[0])
+    candidates = np.concatenate([block.start + ends(block) for block in blocks])
+    return candidates[ends(candidates)]
 
 
 def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:

@@ -61,16 +61,17 @@ def _steep_columns(row: ScoreAt, noise: Noise) -> Array:
 
 
 def _steepest_row(score_at: ScoreAt, noise: Noise, axis: Array) -> ScoreAt:
-    directions = score_at.own(noise).mix(np.tile(axis, (len(score_at), 1, 1)))
+    def peaks(rows: ScoreAt, ring: Array) -> Array:
+        directions = rows.own(noise).mix(np.tile(axis, (len(rows), 1, 1)))
+        blocks = rows.blocks(len(ring))
+        return np.concatenate([log_peaks(rows[some], ring[:, None] * directions[some]) for some in blocks])
 
-    def on(ring: Array) -> Array:
-        blocks = score_at.blocks(len(ring))
-        return np.concatenate([log_peaks(score_at[some], ring[:, None] * directions[some]) for some in blocks])
-
-    inner, outer = map(on, noise.rings(noise.radius_at(DEPTHS), FEW_TURNS))
+    inner, outer = noise.rings(noise.radius_at(DEPTHS), FEW_TURNS)
+    on_outer = peaks(score_at, outer).round()
     # Rows that overflow or meet a cap on the outer ring tie. They go by their size on the inner one, and then at the
     # row itself: where growth starts far below the score's other terms, its sudden rise hides its order.
-    return score_at[np.lexsort((np.abs(score_at.clean).max(axis=1), inner, outer.round()))[-1:]]
+    tied = score_at[on_outer == on_outer.max()]
+    return tied[np.lexsort((np.abs(tied.clean).max(axis=1), peaks(tied, inner)))[-1:]]
 
 
 def _climb(row: ScoreAt, noise: Noise, axis: Array) -> Array:
