@@ -153,31 +153,33 @@ class Preconditioner:
 
     def _sized_jacobian(self, rows: RowScores, theta: Array, here: Array) -> tuple[Array, Array]:
         """A step along each direction over which the rows are nearly linear, and the Jacobian from those steps."""
-
-        def change(move: Array) -> Array:
-            return rows(theta + move) - here
-
         count, projection = len(self.steps), self.left
         if count > PROJECTIONS:  # or each trial step would cost n·p² operations
             projection = self.left @ named_stream("projections").standard_normal((count, PROJECTIONS))
         least_change = CLEAR * np.linalg.norm(here @ projection)
 
+        def change(move: Array) -> tuple[Array, Array]:
+            """That of each row's projections, and that of the mean."""
+            by_row = rows(theta + move) - here
+            return by_row @ projection, column_means(by_row)
+
         def sized_slope(direction: Array, step: float) -> tuple[float, Array]:
-            near = change(step * direction)
+            """Change and nonlinearity are both in proportion to a short step. Each is aimed at with a margin of two."""
+            near, near_mean = change(step * direction)
             for _ in range(DECADES):
-                if not np.linalg.norm(near @ projection) < least_change:
+                if not (size := np.linalg.norm(near)) < least_change:
                     break
-                step *= 10
-                near = change(step * direction)
+                step *= min(2 * least_change / size, 10) if size else 10
+                near, near_mean = change(step * direction)
             for _ in range(2 * DECADES):
                 if not near.any():
                     break
                 # Both points lie on one side: about θ = 0 an odd score would look linear at any distance.
-                far = change(2 * step * direction)
-                if nonlinearity(np.zeros(1), near @ projection, far @ projection) < NEARLY_LINEAR:
-                    return step, (2 * column_means(near) - column_means(far) / 2) / step  # exact for a parabola
-                step /= 10
-                near = change(step * direction)
+                far, far_mean = change(2 * step * direction)
+                if (bend := nonlinearity(np.zeros(1), near, far)) < NEARLY_LINEAR:
+                    return step, (2 * near_mean - far_mean / 2) / step  # exact for a parabola
+                step *= NEARLY_LINEAR / bend / 2 if bend < 1 else 0.1  # past a pole or an edge there is no proportion
+                near, near_mean = change(step * direction)
             raise SingularError
 
         if count >= MANY_DIRECTIONS:  # a step that suits all the directions at once suits each

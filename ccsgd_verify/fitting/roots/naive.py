@@ -31,8 +31,9 @@ from .regression import regression
 
 # With this many rows to each of a subsample's, the search is made on the subsample, and only finished on them all.
 WORTH_A_SUBSAMPLE = 3
-# A subsample has so many rows, or so many for each parameter if that is more. Its Jacobian is then near that of all.
-SUBSAMPLE, ROWS_PER_PARAMETER = 2048, 100
+# A subsample has so many rows, or so many for each parameter if that is more. Its Jacobian is then within 30% of that
+# of all (Marchenko–Pastur), which is near enough to go on from.
+SUBSAMPLE, ROWS_PER_PARAMETER = 2048, 50
 FAR = 30  # standard errors: an equation that is still linear so far out has no other root that matters
 
 
