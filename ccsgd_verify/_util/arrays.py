@@ -43,6 +43,11 @@ def extreme_rows(z: Array, y: Array | None, most: int) -> Array:
     return candidates[ends(candidates)]
 
 
+def evenly_spaced(count: int, most: int) -> Array:
+    """The positions of at most so many among ``count`` things, from the first to the last."""
+    return np.linspace(0, count - 1, min(most, count)).astype(int)
+
+
 def root_mean_square(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
     return np.sqrt(np.mean(values**2, axis=axis))
 

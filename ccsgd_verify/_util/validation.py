@@ -34,6 +34,12 @@ def positive_number(name: str, value: object) -> float:
     return float(value)
 
 
+def error_rate(alpha: object) -> float:
+    if (rate := positive_number("alpha", alpha)) >= 1:
+        raise ValueError(f"alpha must be below 1, since it is a probability such as 0.05; got {alpha}.")
+    return rate
+
+
 def true_or_false(name: str, value: object) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, got {value!r}.")

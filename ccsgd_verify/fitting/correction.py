@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._util.arrays import Array
+from .._util.precision import ROUNDING
 from .._util.quiet import quietly
 from .._util.streams import named_stream
 from ..method.adapter import ScoreError
 from ..solving.continuation import LostRootError
 from ..solving.derivatives import jacobian
 from ..solving.linearisation import Linearisation
-from ..solving.rounding import ROUNDING
 from ..subjects.rows import Rows
 from ..validity.bias import TOLERABLE
 from ..validity.budget import FEW_ROWS

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._util.arrays import Array
-from .._util.validation import positive_number
+from .._util.validation import error_rate, positive_number
 from .errors import FitError
 from .inference.estimates import Inference
 
@@ -101,8 +101,7 @@ class Fit:
         alpha
             One minus the confidence level, so that the default gives 95% intervals.
         """
-        if positive_number("alpha", alpha) >= 1:
-            raise ValueError(f"alpha must be below 1, such as 0.05 for 95% intervals; got {alpha}.")
+        alpha = error_rate(alpha)
         return self._labelled(self._corrected.limits(alpha))
 
     def summary(self) -> str:

@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib.metadata import version
 from itertools import pairwise
 
-from .._util.validation import as_list, one_of, positive_number, whole_number
+from .._util.validation import as_list, error_rate, one_of, whole_number
 from ..checks.check import Check
 from ..checks.descriptions import describe
 from ..checks.effort import EFFORTS, Effort
@@ -104,8 +104,7 @@ def plan(
         raise ValueError(f"The check {for_all[0].name} takes a Problem, but no subject is one.")
     seed = whole_number("seed", seed, least=0)
     chosen = EFFORTS[one_of("effort", effort, EFFORTS)]
-    if (alpha := positive_number("alpha", alpha)) >= 1:
-        raise ValueError(f"alpha must be a probability under 1, got {alpha:g}.")
+    alpha = error_rate(alpha)
     labels = distinct_labels(subject.name for subject in subjects)
     specs = [
         (subject, label, check, variant)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._util.arrays import Array
-from .._util.validation import positive_number
+from .._util.validation import error_rate
 from .engines.task import Marks, Task
 
 MOST_CHECKPOINTS = 100
@@ -56,8 +56,7 @@ class Run:
         alpha
             One minus the confidence level, so that the default gives 95% intervals.
         """
-        if positive_number("alpha", alpha) >= 1:
-            raise ValueError(f"alpha must be below 1, such as 0.05 for 95% intervals; got {alpha}.")
+        alpha = error_rate(alpha)
         if (last := self.steps[-1]) < MOST_CHECKPOINTS:
             raise ValueError(f"Intervals need a run of at least {MOST_CHECKPOINTS} steps, but this one has {last}.")
         bridge = (self._totals - self.steps[:, None] * self.average[..., None, :]) / last

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._util.arrays import Array, column_means, ratio, root_mean_square
-from .._util.precision import ROUNDING_ALLOWANCE
+from .._util.precision import NEGLIGIBLE, ROUNDING_ALLOWANCE
 from ..solving.derivatives import RowScores, curves_both_ways
 from ..solving.descent import SETTLED, descend
 from ..solving.preconditioner import Preconditioner, SingularError
 from ..solving.roots import stable_root
-from ..solving.rounding import NEGLIGIBLE
 from ..solving.stability import Stability, is_stable, stability
 
 # Of the score's size. Where descent settles, a smooth mean score is within a few of its last steps of zero.

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from .._util.arrays import Array, column_means
+from .._util.arrays import Array, column_means, evenly_spaced
 from .._util.blocks import block_length
 from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE
 from .._util.streams import complex_normal, named_stream
@@ -238,7 +238,7 @@ def noise_scales(pilot: Pilot) -> Array:
 def centre_at(pilot: Pilot, theta: Array) -> Centre:
     """θ with its natural steps. They are measured on a few rows, among them extreme ones and rare levels."""
     rows = pilot.data or pilot.rows
-    typical = np.linspace(0, len(rows) - 1, min(2 * CLOSE_ROWS, len(rows))).astype(int)
+    typical = evenly_spaced(len(rows), 2 * CLOSE_ROWS)
     few = rows[np.union1d(typical, (pilot.unusual or Unusual.among(rows)).extremes)]
     units = parameter_units(pilot.score, theta, few.z, few.y)
     return Centre(theta, units, SPREAD if theta.any() else ORIGIN_SPREAD)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.optimize import root
 
 from .._util.arrays import Array, column_means, ratio
+from .._util.precision import TINY
 from ..method.adapter import Form, Score
 from ..method.noise.base import Noise
 from ..results import Shift
@@ -101,7 +102,7 @@ def _measured(pilot: Pilot, optimum: Optimum, noise: Noise, rng: np.random.Gener
         change = here.clean - at_optimum
         return np.array([column_means(change) + bias, np.hypot(change.std(axis=0) / n**0.5, error)])
 
-    unit += np.finfo(float).tiny
+    unit += TINY
     corrected = _root(partial(gap, corrected=True), unit) if has_mean else None
     uncorrected = _root(partial(gap, corrected=False), unit)
 

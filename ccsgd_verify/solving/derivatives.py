@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._util.arrays import Array
+from .._util.precision import TINY
 from .._util.streams import named_stream
-from .rounding import TINY
 
 RowScores = Callable[[Array], Array]  # θ (p,) → the score of each row (n, p)
 

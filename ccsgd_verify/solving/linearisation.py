@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import eigh, solve_triangular
 
 from .._util.arrays import Array, column_means
+from .._util.precision import NEGLIGIBLE, TINY
 from .derivatives import RowScores
 from .preconditioner import Preconditioner
-from .rounding import NEGLIGIBLE, TINY
 
 # A parameter that one row determines has no spread to measure against. Two floors keep rounding from counting as
 # many standard errors: this share of the mean variance, and a NEGLIGIBLE share of the parameter itself.

@@ -16,9 +16,9 @@ from typing import Self
 import numpy as np
 
 from .._util.arrays import Array, column_means, ratio
+from .._util.precision import ROUNDING
 from .._util.streams import named_stream
 from .derivatives import CLEAR, RowScores, jacobian, nonlinearity
-from .rounding import ROUNDING
 
 # A step should make a CLEAR change in the rows, but is shortened until their nonlinearity over twice its length is
 # under this.

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from .._util.arrays import Array, ratio, root_mean_square, take
+from .._util.precision import ROUNDING
 from ..method.adapter import Score
 from .derivatives import ROUGHLY_LINEAR, nonlinearity
 from .preconditioner import DECADES
-from .rounding import ROUNDING
 
 # A step should change the score by between these multiples of its size.
 LEAST_CHANGE, MOST_CHANGE = 0.01, 10

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._util.arrays import Array, ratio, take
+from .._util.precision import NEGLIGIBLE
 from .._util.text import counted
 from ..baselines import reference
 from ..fitting.errors import FitError
@@ -23,7 +24,6 @@ from ..method.noise.gaussian import GaussianNoise
 from ..method.schedules import PowerSchedule
 from ..pilot.pilot import Pilot
 from ..sgd import ccsgd
-from ..solving.rounding import NEGLIGIBLE
 from .noisy_copies import COPIES
 
 Estimator = Callable[[Array, Array | None, Noise, np.random.Generator], Any]

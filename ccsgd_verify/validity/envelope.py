@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._util.arrays import Array
+from .._util.precision import TINY
 from ..method.noise.base import Noise
 from .score_at import ScoreAt
 
@@ -152,7 +153,7 @@ def log_peaks(score_at: ScoreAt, offsets: Array) -> Array:
     """
     by_component = np.abs(score_at.near(offsets)).max(axis=1)
     peaks = (by_component / np.where(score_at.size > 0, score_at.size, 1)).max(axis=1)
-    return np.where(by_component.max(axis=1) < score_at.overflow, np.log(peaks + np.finfo(float).tiny), np.inf)
+    return np.where(by_component.max(axis=1) < score_at.overflow, np.log(peaks + TINY), np.inf)
 
 
 def ring_peaks(row: ScoreAt, rings: Array, direction: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from .._util.arrays import Array, ratio, repeat
 from .._util.fourier import negative_frequencies, not_holomorphic
 from .._util.location import Location
-from .._util.precision import ROUNDING_ALLOWANCE
+from .._util.precision import ROUNDING_ALLOWANCE, TINY
 from ..calling.locating.origins import Series, Symptom, origins, plain_if
 from ..method.adapter import Form
 from .score_at import ScoreAt
@@ -75,7 +75,7 @@ def grows_at(row: ScoreAt, offset: Array, rings: Array, order: int) -> list[Loca
 
     def symptom_of(stacked: Array) -> Symptom:
         peaks = np.abs(stacked + 0j).reshape(*rings.shape, -1).max(axis=1)
-        before, last = np.diff(np.log(peaks + np.finfo(float).tiny), axis=0)
+        before, last = np.diff(np.log(peaks + TINY), axis=0)
         return plain_if(((last > LEAST_RISE) & (last > 2 ** (order - 0.5) * before)).any())
 
     return list(_origins_at(row, row.z + np.outer(rings, offset), symptom_of))

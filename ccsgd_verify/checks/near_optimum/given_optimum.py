@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._util.arrays import Array, root_mean_square
+from ..._util.precision import TINY
 from ...pilot.pilot import Pilot
 from ...stats.estimates import Estimates
 from ...stats.moments import Moments
@@ -38,7 +39,7 @@ class GivenOptimum(Experiment):
         return {"at optimum": Moments.of(self.pilot.draw(rng, size).scores(self.pilot.score, self.optimum))}
 
     def judge(self, sample: Sample, level: float) -> Finding:
-        unit = np.sqrt(sample["at optimum"].variance) + self.rounding + np.finfo(float).tiny
+        unit = np.sqrt(sample["at optimum"].variance) + self.rounding + TINY
         mean = Estimates.of_means(
             sample["at optimum"],
             name="mean clean score at the given optimum",

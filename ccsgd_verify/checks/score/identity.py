@@ -14,7 +14,7 @@ from itertools import chain
 import numpy as np
 
 from ..._util.arrays import ratio
-from ..._util.precision import ROUNDING_ALLOWANCE
+from ..._util.precision import ROUNDING_ALLOWANCE, TINY
 from ...pilot.decorrelation import decorrelated
 from ...pilot.pilot import Pilot
 from ...pilot.row_bias import Bias, describe, describe_harmless_noise, tolerance, worst_bias
@@ -164,7 +164,7 @@ class MonteCarlo(Experiment):
         size = np.concatenate([point.size + np.abs(point.clean[0]) for point in points])
         rounding = ROUNDING_ALLOWANCE * max(point.precision for point in points) * size
         # A component that the noise does not move has no spread to be measured in, and is held to rounding.
-        unit = np.where(sd <= rounding, size + np.finfo(float).tiny, sd)
+        unit = np.where(sd <= rounding, size + TINY, sd)
         passed = "Monte Carlo puts the bias inside its tolerance."
         finding = conclude_on_bias(
             self.setting,

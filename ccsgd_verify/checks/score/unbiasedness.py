@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from ..._util.arrays import Array, ratio, root_mean_square
+from ..._util.precision import TINY
 from ...method.noise.base import Noise
 from ...method.update_rule import project, sgd_step
 from ...pilot.batches import ARMS, Batches, batch_means
@@ -60,7 +61,7 @@ class Sizes:
         residuals = (batches.gradients("corrected", thetas) - clean) * row_weights(clean, size)
         residual_sd = root_mean_square(residuals, (0, 1))
         # One that never varies still needs a unit that stands clear of rounding.
-        sd = np.hypot(root_mean_square(clean.std(axis=1)), residual_sd) + CLEAR * size + np.finfo(float).tiny
+        sd = np.hypot(root_mean_square(clean.std(axis=1)), residual_sd) + CLEAR * size + TINY
         return cls(size, sd, residual_sd)
 
 

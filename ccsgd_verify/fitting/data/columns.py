@@ -8,8 +8,8 @@ from scipy.linalg import solve_triangular
 
 from ..._util.arrays import Array, ratio
 from ..._util.blocks import block_length
+from ..._util.precision import NEGLIGIBLE
 from ...method.noise.base import Noise
-from ...solving.rounding import NEGLIGIBLE
 from ...subjects.rows import Rows
 from ..errors import FitError
 from .sampling import weights_of

@@ -15,9 +15,9 @@ from scipy.linalg import orth
 from scipy.special import chdtr
 
 from ..._util.arrays import Array, ratio
+from ..._util.precision import ROUNDING
 from ..._util.streams import named_stream
 from ...method.noise.base import Noise
-from ...solving.rounding import ROUNDING
 from ...validity.budget import CLOSE_ROWS
 from ..errors import FitError
 

@@ -17,9 +17,9 @@ import numpy as np
 
 from ..._util.arrays import Array, take
 from ..._util.blocks import block_slices
+from ..._util.precision import NEGLIGIBLE, TINY
 from ..._util.streams import named_stream
 from ...method.adapter import Score
-from ...solving.rounding import NEGLIGIBLE, TINY
 from ...subjects.rows import Rows
 from .index import IndexForm, Terms
 from .laws import GAUSSIAN

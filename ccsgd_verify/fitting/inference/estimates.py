@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import chdtri, gammaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from ..._util.arrays import Array, ratio
+from ..._util.precision import TINY
 from ...solving.linearisation import Linearisation
-from ...solving.rounding import TINY
 from ..noise_studies.study import NoiseUncertainty
 from .leverage import Leverage
 

@@ -22,9 +22,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._util.arrays import Array, ratio
+from ..._util.precision import ROUNDING
 from ...solving.linearisation import Linearisation
 from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
-from ...solving.rounding import ROUNDING
 from ..data.columns import in_coordinates, triangle_of
 from ..data.sampling import Groups
 from ..equation.general import GeneralEquation

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from ..._util.arrays import Array, ratio
 from ..._util.labels import require_aligned
+from ..._util.precision import NEGLIGIBLE
 from ..._util.text import vector
-from ...solving.rounding import NEGLIGIBLE
 from ..data.sampling import UNGROUPED, Groups
 from .study import ErrorModel, EstimatedNoise, Readings, Usage, counted_once, stacked
 

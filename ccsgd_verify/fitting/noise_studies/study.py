@@ -17,10 +17,10 @@ from scipy.special import ndtri
 
 from ..._util.arrays import Array, ratio
 from ..._util.labels import require_aligned, row_labels
+from ..._util.precision import NEGLIGIBLE
 from ..._util.tables import numbers
 from ...method.noise.base import Noise, noise_for
 from ...method.noise.gaussian import GaussianNoise
-from ...solving.rounding import NEGLIGIBLE
 from ...subjects.rows import NoiseStudy, Rows
 from ..data.sampling import UNGROUPED, Groups
 from ..errors import FitError

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..._util.arrays import Array, ratio, with_responses
+from ..._util.precision import NEGLIGIBLE
 from ..._util.text import vector
-from ...solving.rounding import NEGLIGIBLE
 from ..errors import FitError
 from .study import (
     BY_CHANCE,

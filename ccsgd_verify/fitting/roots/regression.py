@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from ..._util.arrays import Array, ratio, take
+from ..._util.precision import NEGLIGIBLE, ROUNDING
 from ...solving.linearisation import CONTRACTION, Linearisation
 from ...solving.preconditioner import FORWARD_SHARE, Preconditioner
 from ...solving.roots import MAX_STEPS, line_search
-from ...solving.rounding import NEGLIGIBLE, ROUNDING
 from ..data.columns import in_coordinates, inverse_of, row_blocks
 from ..data.sampling import weights_of
 from ..equation.index import IndexForm

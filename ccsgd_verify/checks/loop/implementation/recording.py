@@ -35,12 +35,13 @@ class RecordedRun:
         # A point is kept as one row (θ, q, y), whose product with these is θ + A'q.
         self._weights = np.vstack([np.eye(self.p), mixing, np.zeros(self.p)]).astype(complex)
         self._asked = [np.empty((0, len(self._weights)), complex)]
+        self._told = [np.empty((0, self.p), complex)]
 
         self.result = arguments.result_of(partial(run, self.score), seed)
 
         points = np.concatenate(self._asked)
         self.theta, self.q, self.y = points[:, : self.p].real, points[:, self.p : -1], points[:, -1]
-        self.answers, self.rows = self._answers(points), self._rows()
+        self.answers, self.rows = np.concatenate(self._told), self._rows()
         self.by_row = np.argsort(self.rows, kind="stable")
 
     def score(self, theta: ArrayLike, q: ArrayLike, y: ArrayLike) -> Array:
@@ -54,15 +55,13 @@ class RecordedRun:
         points = np.empty((*q.shape[:-1], len(self._weights)), complex)
         points[..., : self.p], points[..., self.p : -1], points[..., -1] = theta, q, y
         self._asked.append(points.reshape(-1, len(self._weights)))
-        answers = self._answers(points)
+        answers = np.sin(points @ self._weights) * points[..., -1:]
+        self._told.append(answers.reshape(-1, self.p).copy())  # the loop may overwrite its own
         return answers if q.dtype.kind == "c" else answers.real
 
     def same_w(self, q: Array, w: Array) -> Array:
         """Whether the real part of each q is that row of w. A complex square root of Ω puts some 1e-8 of V there."""
         return (np.abs(q.real - w) <= ROUNDING * (1 + self.v_length)).all(axis=-1)
-
-    def _answers(self, points: Array) -> Array:
-        return np.sin(points @ self._weights) * points[..., -1:]
 
     def _rows(self) -> Array:
         responses = np.asarray(self.arguments.y)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...._util.arrays import Array, ratio
+from ...._util.arrays import Array, evenly_spaced, ratio
 from ...._util.streams import named_stream
 from ....method.adapter import ScoreError
 from ....results import Verdict
@@ -13,7 +13,7 @@ from ...check import Decided
 from ..calling import new_seed
 from .clean_loss import CleanLoss
 from .responses import response_columns, response_map
-from .row_matching import AffineMap, evenly_spaced
+from .row_matching import AffineMap
 from .runs import TrainingRun, WatchedTraining
 from .share import ShareLeft
 

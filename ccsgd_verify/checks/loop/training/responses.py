@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from ...._util.arrays import Array, ratio
+from ...._util.arrays import Array, evenly_spaced, ratio
 from ....subjects.model_watch import Call
 from ....subjects.rows import Rows
-from .row_matching import AffineMap, evenly_spaced
+from .row_matching import AffineMap
 from .runs import TrainingRun
 
 MOST_GAP = 1e-2  # of the gradient's imaginary part: single precision loses digits where the model nearly fits

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...._util.arrays import Array, ratio
+from ...._util.arrays import Array, evenly_spaced, ratio
 from ...._util.blocks import MEMORY_VALUES, block_slices
 from ...._util.streams import named_stream
 from ..calling import ROUNDING
@@ -94,11 +94,6 @@ def match_rows(seen: Array, known: Array) -> Match | None:
         if np.isfinite(guess.matrix).all() and (match := _match_under(guess, seen, known)):
             return match
     return None
-
-
-def evenly_spaced(count: int, most: int) -> Array:
-    """The positions of at most so many among ``count`` things, from the first to the last."""
-    return np.linspace(0, count - 1, min(most, count)).astype(int)
 
 
 def _guesses(seen: Array, known: Array) -> Iterator[AffineMap]:
