@@ -58,7 +58,7 @@ def test_more_subjects_share_one_budget():
         ({"subjects": {square(), square()}}, "Two subjects in a set are named 'square'"),
         ({"effort": "fast"}, "effort must be one of"),
         ({"alpha": 0}, "alpha must be positive"),
-        ({"alpha": 2}, "alpha must be a probability"),
+        ({"alpha": 2}, "alpha must be below 1"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"seed": 0.5}, "seed must be a whole number"),
         ({"n_jobs": 0}, "n_jobs must be"),
