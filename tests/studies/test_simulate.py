@@ -240,10 +240,7 @@ def test_the_truth_of_a_data_set_is_exact_and_rows_keep_their_own_noise():
     assert not study.table["refused"].any()
 
 
-def test_ctrl_c_keeps_the_finished_cells(request):
-    # A shell's background job starts with Ctrl-C ignored.
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+def test_ctrl_c_keeps_the_finished_cells():
     calls = []
 
     def interrupted(w, y, noise, rng):
