@@ -1,14 +1,10 @@
+import os
 import signal
 
 import pytest
-from threadpoolctl import threadpool_limits
 
-
-@pytest.fixture(autouse=True, scope="session")
-def one_blas_thread():
-    """With a worker on every core, further threads only wait for each other."""
-    with threadpool_limits(1):
-        yield
+# With a worker on every core, further threads of BLAS only wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")
