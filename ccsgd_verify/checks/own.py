@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._util.arrays import Array
-from .._util.precision import DOUBLE, ROUNDING_ALLOWANCE, TINY
+from .._util.precision import ROUNDING, TINY
 from .._util.validation import positive_number
 from ..results import Chart, Mark, Verdict
 from ..stats.estimates import TAIL_GUARD, Estimates
@@ -98,7 +98,7 @@ class ZeroMean(Experiment):
         sd = np.sqrt(moments.variance)
         # A column that varies by rounding alone is measured against the largest.
         size = np.nan_to_num(np.hypot(moments.mean, sd), posinf=0).max() + TINY
-        rounding = ROUNDING_ALLOWANCE * DOUBLE * size
+        rounding = ROUNDING * size
         unit = np.where(sd <= rounding, size, sd)
         columns = range(len(sd))
         labels = [f"of column {column}" for column in columns] if len(sd) > 1 else []

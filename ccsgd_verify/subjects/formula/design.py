@@ -15,7 +15,7 @@ from formulaic.errors import FormulaicError
 from formulaic.materializers import PandasMaterializer
 
 from ..._util.arrays import Array, ratio
-from ..._util.precision import DOUBLE, ROUNDING_ALLOWANCE
+from ..._util.precision import DOUBLE, ROUNDING
 from ..._util.quiet import quietly
 from ..._util.streams import complex_normal, named_stream
 from ...method.adapter import ScoreFunction
@@ -77,7 +77,7 @@ class Design:
         def is_linear(slopes: Array, q: Array) -> bool:
             moves = reach[: len(q)] * complex_normal(named_stream("linear"), q.shape)
             here, change = self.at(q), _times(slopes, moves)
-            rounding = ROUNDING_ALLOWANCE * DOUBLE * (np.abs(here) + _times(np.abs(slopes), np.abs(q)))
+            rounding = ROUNDING * (np.abs(here) + _times(np.abs(slopes), np.abs(q)))
             return bool(np.all(np.abs(self.at(q + moves) - here - change) <= EXACT * np.abs(change) + rounding))
 
         first = slopes_at(z[:FEW_ROWS])
