@@ -52,16 +52,17 @@ CASES = {
 }
 
 
-def misses(simulation, analysis):
-    """A sound study is refused now and then by chance, which counts as a miss."""
+def interval_or_none(simulation):
+    """A sound study is refused now and then by chance. It then has an empty interval, which misses."""
     try:
-        return int(np.searchsorted(analysis(simulation), simulation.truth) != 1)
+        return interval(simulation)
     except cv.FitError:
-        return 1
+        return []
 
 
 def misses_too_often(design, analysis):
-    missed = (misses(design(np.random.default_rng(seed)), analysis) for seed in range(DATA_SETS))
+    simulations = (design(np.random.default_rng(seed)) for seed in range(DATA_SETS))
+    missed = (int(np.searchsorted(analysis(simulation), simulation.truth) != 1) for simulation in simulations)
     return any(count > MOST_MISSES for count in accumulate(missed))
 
 
@@ -69,7 +70,7 @@ def misses_too_often(design, analysis):
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover_and_those_that_ignore_the_design_do_not(case):
     design, control = CASES[case]
-    assert not misses_too_often(design, interval)
+    assert not misses_too_often(design, interval_or_none)
     assert misses_too_often(design, control)
 
 
